@@ -1,0 +1,66 @@
+package driver
+
+import (
+	"time"
+
+	"github.com/findconv/findconv/internal/conv"
+)
+
+// SolverInfo holds a solver's fixed traits. Users store and type Name and Number,
+// so these never change, and no two solvers of any device share either.
+type SolverInfo struct {
+	Name    string
+	Number  int
+	Version int // raised when stored timings or parameters no longer hold
+	Summary string
+
+	// Dynamic solvers compile nothing for a new batch or image size.
+	Dynamic bool
+	// Deterministic solvers give the same bits at every run and thread count.
+	Deterministic bool
+	// Naive marks the last resort, which applies to every problem with no workspace.
+	Naive bool
+}
+
+// Params is one setting of a solver's tunable parameters, in its own readable
+// notation. A solver with nothing to tune has the one value "".
+type Params string
+
+// Solver is one algorithm on one device. It is stateless, and none of its answers
+// depends on timing or on the number of threads.
+type Solver interface {
+	Info() SolverInfo
+	// Applies reports whether the solver can run the problem. The methods below
+	// are called only for such problems.
+	Applies(p conv.Problem) bool
+	// Params lists every setting accepted for the problem, with the default first.
+	Params(p conv.Problem) []Params
+	// Workspace returns the bytes of scratch memory that the plan needs.
+	Workspace(p conv.Problem, params Params) int
+	// Cost estimates a run's time with the default parameters; on a CPU, on one core.
+	Cost(p conv.Problem) time.Duration
+	// Prepare compiles and decides all that it can. It refuses parameters that
+	// Params does not list.
+	Prepare(p conv.Problem, params Params) (Plan, error)
+}
+
+// Plan is a solver prepared for one problem. It keeps nothing from run to run,
+// and holds nothing that needs releasing.
+type Plan interface {
+	// Run enqueues the pass and need not wait. It overwrites all of the result
+	// and changes no operand. A panic in it comes back as an error.
+	Run(s Stream, args Args) error
+}
+
+// Args holds a plan's buffers, which do not overlap. Each starts at a multiple of
+// Alignment, except that a host device's tensors are aligned only to their elements.
+type Args struct {
+	X, W, Y   Buffer
+	Bias      Buffer
+	Workspace Buffer // uninitialised
+}
+
+// Of returns the field for one of the three tensors.
+func (a *Args) Of(r conv.Role) *Buffer {
+	return [...]*Buffer{conv.X: &a.X, conv.W: &a.W, conv.Y: &a.Y}[r]
+}

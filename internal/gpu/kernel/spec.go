@@ -1,0 +1,42 @@
+package kernel
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Spec asks for a kernel: a device function of one struct, from HIP sources.
+type Spec struct {
+	Name     string   // of the device function
+	Sources  []string // source text, in order; nothing can be included
+	Template []string // the function's template arguments
+	Defines  []string // NAME=VALUE, as for -D
+
+	ArgsType    string // the struct that the function takes
+	ArgsSize    int    // of its Go mirror, which the compiler checks
+	Threads     int    // in a block
+	SharedBytes int    // of dynamic shared memory
+}
+
+// Entry returns the symbol that Program exports.
+func (s Spec) Entry() string { return "findconv_" + s.Name }
+
+// Program returns the kernel as one translation unit, which needs no header or option.
+func (s Spec) Program(t Target) string {
+	var text strings.Builder
+	vendor := [...]string{AMD: "FINDCONV_AMD=1", NVIDIA: "FINDCONV_NVIDIA=1"}[t.Vendor]
+	for _, define := range append([]string{vendor, fmt.Sprint("WAVE_SIZE=", t.WaveSize)}, s.Defines...) {
+		fmt.Fprintf(&text, "#define %s\n", strings.Replace(define, "=", " ", 1))
+	}
+	for _, source := range s.Sources {
+		text.WriteString(source)
+	}
+	call := s.Name
+	if len(s.Template) > 0 {
+		call += "<" + strings.Join(s.Template, ", ") + ">"
+	}
+	fmt.Fprintf(&text, "\nstatic_assert(sizeof(%s) == %d, \"the Go mirror has another size\");\n", s.ArgsType, s.ArgsSize)
+	fmt.Fprintf(&text, "extern \"C\" __global__ void __launch_bounds__(%d) %s(%s args) { %s(args); }\n",
+		s.Threads, s.Entry(), s.ArgsType, call)
+	return text.String()
+}
