@@ -1,0 +1,89 @@
+package parallel
+
+import (
+	"runtime"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+)
+
+func TestEveryTaskRunsOnceWhileJobsCompete(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(6))
+	var callers sync.WaitGroup
+	for range 4 {
+		callers.Go(func() {
+			for tasks := range 100 {
+				runs := make([]int, tasks)
+				if err := For(tasks, func(task int) { runs[task]++ }); err != nil {
+					t.Error(err)
+				}
+				for task, n := range runs {
+					if n != 1 {
+						t.Errorf("task %d of %d ran %d times", task, tasks, n)
+					}
+				}
+			}
+		})
+	}
+	callers.Wait()
+}
+
+func TestAJobGetsEveryThread(t *testing.T) {
+	const threads = 4
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(threads))
+	var arrived sync.WaitGroup
+	arrived.Add(threads)
+	if err := For(threads, func(int) { arrived.Done(); arrived.Wait() }); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestTwoJobsShareTheThreads(t *testing.T) {
+	const threads = 4
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(threads))
+	started, release := make(chan struct{}), make(chan struct{})
+	var other sync.WaitGroup
+	other.Go(func() { _ = For(1, func(int) { close(started); <-release }) })
+	<-started
+
+	var active atomic.Int32
+	err := For(50, func(int) {
+		if n := active.Add(1); n > threads/2 {
+			t.Errorf("one of two jobs has %d of %d threads", n, threads)
+		}
+		time.Sleep(100 * time.Microsecond)
+		active.Add(-1)
+	})
+	close(release)
+	other.Wait()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestPanicBecomesAnError(t *testing.T) {
+	err := For(64, func(task int) {
+		if task%7 == 6 {
+			panic("broken tile")
+		}
+	})
+	if err == nil || !strings.Contains(err.Error(), "broken tile") {
+		t.Fatalf("got %v, want the panic", err)
+	}
+}
+
+func TestNoGoroutineIsLeft(t *testing.T) {
+	before := runtime.NumGoroutine()
+	for range 1000 {
+		if err := For(8, func(int) {}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for deadline := time.Now().Add(time.Minute); runtime.NumGoroutine() > before; time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("%d goroutines, want %d", runtime.NumGoroutine(), before)
+		}
+	}
+}
