@@ -1,0 +1,166 @@
+package find
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/find/db"
+	"github.com/pkg/errors"
+)
+
+// convTask is a convolution, with the device's solvers by name.
+type convTask struct {
+	problem conv.Problem
+	solvers map[string]driver.Solver
+	room    room
+}
+
+func (f *Finder) convJob(dev driver.Device, r Request) (*job, error) {
+	if f.only.err != nil {
+		return nil, f.only.err
+	}
+	info := dev.Info()
+	t := &convTask{problem: r.Problem, solvers: map[string]driver.Solver{}, room: roomOn(info)}
+	j := &job{
+		task: t, policy: newPolicy(f.cfg, r.Mode, r.Budget, r.Tune), store: f.store,
+		device: dev, info: info, key: db.KeyOfConv(info, r.Problem, r.Deterministic), byCost: r.Deterministic,
+	}
+	for _, s := range dev.Solvers() {
+		c := &candidate{SolverInfo: s.Info()}
+		if !f.only.allows(c.Name) || slices.Contains(r.Exclude, c.Name) || r.Deterministic && !c.Deterministic {
+			continue
+		}
+		if err := protect(func() error { return c.consult(s, r) }); err != nil {
+			j.warn(c.Name, "failed", err)
+			j.drop(c, err)
+		} else if len(c.settings) > 0 {
+			t.solvers[c.Name] = s
+			j.candidates = append(j.candidates, c)
+		}
+	}
+	slices.SortFunc(j.candidates, func(a, b *candidate) int { return cmp.Or(cmp.Compare(a.cost, b.cost), a.Number-b.Number) })
+	return j, nil
+}
+
+// consult asks a solver for its cost and settings. It gets none if it does not apply.
+func (c *candidate) consult(s driver.Solver, r Request) error {
+	if !s.Applies(r.Problem) {
+		return nil
+	}
+	if c.cost = s.Cost(r.Problem); c.cost < 0 {
+		return errors.Errorf("its cost of %v is negative", c.cost)
+	}
+	for _, params := range s.Params(r.Problem) {
+		c.offer(params, s.Workspace(r.Problem, params), r.WorkspaceLimit)
+	}
+	return nil
+}
+
+func (t *convTask) prepare(c *candidate, params driver.Params) (any, error) {
+	return t.solvers[c.Name].Prepare(t.problem, params)
+}
+
+// heat halves the problem until it fits the room, as long as every candidate still applies.
+func (t *convTask) heat(candidates []*candidate) heat {
+	part := t.problem
+	for {
+		tooBig := part.Bytes(conv.X)+part.Bytes(conv.Y) > t.room.bytes || part.Bytes(conv.W) > 2*t.room.bytes
+		if !tooBig && t.cost(candidates[0], part) <= t.room.time*time.Duration(t.room.threads) {
+			break
+		}
+		halves := smaller(part, tooBig)
+		i := slices.IndexFunc(halves, func(half conv.Problem) bool { return t.allApply(candidates, half) })
+		if i < 0 {
+			break
+		}
+		part = halves[i]
+	}
+	return convHeat{t, part}
+}
+
+// cost is 0 from a solver that panics, which fails again, and alone, when it is fitted.
+func (t *convTask) cost(c *candidate, p conv.Problem) (cost time.Duration) {
+	_ = protect(func() error {
+		cost = t.solvers[c.Name].Cost(p)
+		return nil
+	})
+	return cost
+}
+
+func (t *convTask) allApply(candidates []*candidate, p conv.Problem) bool {
+	return !slices.ContainsFunc(candidates, func(c *candidate) bool {
+		applies := true
+		_ = protect(func() error {
+			applies = t.solvers[c.Name].Applies(p)
+			return nil
+		})
+		return !applies
+	})
+}
+
+type convHeat struct {
+	*convTask
+	part conv.Problem
+}
+
+func (h convHeat) whole() bool { return h.part == h.problem }
+
+func (h convHeat) layout() layout {
+	p := h.part
+	operands, outputs := p.Pass.Operands(), p.Len(p.Pass.Result())
+	return layout{
+		elementType: p.Type, tolerance: p.Tolerance(),
+		operands: [3]int{p.Len(operands[0]), p.Len(operands[1]), p.BiasLen()},
+		result:   outputs, outputs: outputs, termsEach: int(p.FLOP()/2/float64(outputs)) + 1,
+		reference: h.reference,
+	}
+}
+
+func (h convHeat) reference(output int) sample {
+	s := sample{index: output}
+	channel := h.part.Terms(output, func(run conv.Run) {
+		s.want += dot(run)
+		s.terms += run.Count
+	})
+	if h.part.Bias {
+		s.want += patterns()[2].at(channel)
+	}
+	if h.part.Rectify && s.want < 0 {
+		s.want *= h.part.Slope
+	}
+	// A steep slope magnifies the error of a sum near zero.
+	s.terms = int(min(float64(s.terms)*max(h.part.Slope*h.part.Slope, 1), 1<<30))
+	return s
+}
+
+// fit scales by the solver's own cost, which knows what does not shrink with the
+// part, such as the transform of a filter.
+func (h convHeat) fit(c *candidate, params driver.Params) (fitting, error) {
+	s, p := h.solvers[c.Name], h.part
+	f := fitting{estimate: c.cost / time.Duration(h.room.threads), scale: 1}
+	if !h.whole() {
+		f.scale = max(float64(c.cost)/float64(max(s.Cost(p), 1)), 1)
+		if accepted := s.Params(p); !slices.Contains(accepted, params) {
+			if params != c.settings[0] {
+				return fitting{}, errUnfit
+			}
+			params = accepted[0]
+		}
+	}
+	f.scratch = s.Workspace(p, params)
+	f.prepare = func() (any, runner, error) {
+		plan, err := s.Prepare(p, params)
+		return plan, func(r *rig, workspace driver.Buffer) error {
+			args := driver.Args{Bias: r.inputs[2], Workspace: workspace}
+			for i, role := range p.Pass.Operands() {
+				*args.Of(role) = r.inputs[i]
+			}
+			*args.Of(p.Pass.Result()) = r.output
+			return plan.Run(r.stream, args)
+		}, err
+	}
+	return f, nil
+}

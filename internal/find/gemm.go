@@ -1,0 +1,127 @@
+package find
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/find/db"
+	"github.com/findconv/findconv/internal/gemm"
+)
+
+// quickKernels is how many of a GEMM's kernels stand for its dynamic solvers: those that the default mode tries.
+const quickKernels = 3
+
+// gemmTask is a matrix product. Each of its kernels is a candidate with one setting.
+type gemmTask struct {
+	geometry gemm.Geometry
+	gemm     driver.GEMM
+	room     room
+}
+
+func (f *Finder) gemmJob(dev driver.Device, r GEMMRequest) (*job, error) {
+	if err := r.Geometry.Check(); err != nil {
+		return nil, err
+	}
+	info := dev.Info()
+	j := &job{
+		task: &gemmTask{r.Geometry, dev.GEMM(), roomOn(info)}, policy: newPolicy(f.cfg, r.Mode, r.Budget, r.Tune),
+		store: f.store, device: dev, info: info, key: db.KeyOfGEMM(info, r.Geometry, r.Deterministic),
+	}
+	j.trustNearby = false
+	for _, kernel := range dev.GEMM().Kernels(r.Geometry) {
+		c := &candidate{SolverInfo: driver.SolverInfo{
+			Name: strings.TrimSpace("gemm " + string(kernel.Params)), Dynamic: len(j.candidates) < quickKernels,
+		}}
+		c.offer(kernel.Params, kernel.Workspace, r.WorkspaceLimit)
+		if len(c.settings) > 0 && !slices.Contains(r.Exclude, c.Name) && (kernel.Deterministic || !r.Deterministic) {
+			j.candidates = append(j.candidates, c)
+		}
+	}
+	return j, nil
+}
+
+func (t *gemmTask) prepare(_ *candidate, params driver.Params) (any, error) {
+	return t.gemm.Prepare(t.geometry, params)
+}
+
+// heat halves the product until it fits the room, as long as the first candidate is still listed.
+func (t *gemmTask) heat(candidates []*candidate) heat {
+	h := gemmHeat{t, t.geometry}
+	for {
+		a, b, c := h.part.Lens()
+		if (a+b+c)*h.part.Type.Size() <= t.room.bytes && h.part.FLOP() <= t.room.flop {
+			return h
+		}
+		half := gemmHeat{t, halved(h.part)}
+		if _, listed := half.kernel(candidates[0].settings[0]); !listed || half.part == h.part {
+			return h
+		}
+		h = half
+	}
+}
+
+// halved cuts the batch, or else the longest side, and closes the gaps between rows.
+func halved(g gemm.Geometry) gemm.Geometry {
+	side := &g.Batch
+	if g.Batch == 1 {
+		side = slices.MaxFunc([]*int{&g.M, &g.N, &g.K}, func(a, b *int) int { return *a - *b })
+	}
+	*side = conv.CeilDiv(*side, 2)
+	g.LDA, g.LDB, g.LDC = g.K, g.N, g.N
+	if g.TransA {
+		g.LDA = g.M
+	}
+	if g.TransB {
+		g.LDB = g.K
+	}
+	g.StrideA, g.StrideB, g.StrideC = min(g.StrideA, g.M*g.K), min(g.StrideB, g.K*g.N), g.M*g.N
+	return g
+}
+
+type gemmHeat struct {
+	*gemmTask
+	part gemm.Geometry
+}
+
+func (h gemmHeat) whole() bool { return h.part == h.geometry }
+
+func (h gemmHeat) kernel(params driver.Params) (driver.GEMMKernel, bool) {
+	kernels := h.gemm.Kernels(h.part)
+	if i := slices.IndexFunc(kernels, func(k driver.GEMMKernel) bool { return k.Params == params }); i >= 0 {
+		return kernels[i], true
+	}
+	return driver.GEMMKernel{}, false
+}
+
+func (h gemmHeat) layout() layout {
+	g := h.part
+	a, b, c := g.Lens()
+	return layout{
+		elementType: g.Type, tolerance: conv.Tolerance(g.Type, g.Precision),
+		operands: [3]int{a, b}, result: c, outputs: g.Batch * g.M * g.N, termsEach: g.K,
+		reference: func(output int) sample {
+			batch, i, j := output/g.N/g.M, output/g.N%g.M, output%g.N
+			a, b := g.IndexA(batch, i, 0), g.IndexB(batch, 0, j)
+			run := conv.Run{A: a, StepA: g.IndexA(batch, i, 1) - a, B: b, StepB: g.IndexB(batch, 1, j) - b, Count: g.K}
+			return sample{g.IndexC(batch, i, j), dot(run), g.K}
+		},
+	}
+}
+
+func (h gemmHeat) fit(_ *candidate, params driver.Params) (fitting, error) {
+	kernel, listed := h.kernel(params)
+	if !listed {
+		return fitting{}, errUnfit
+	}
+	return fitting{
+		scale: h.geometry.FLOP() / h.part.FLOP(), scratch: kernel.Workspace,
+		prepare: func() (any, runner, error) {
+			plan, err := h.gemm.Prepare(h.part, params)
+			return plan, func(r *rig, workspace driver.Buffer) error {
+				return plan.Run(r.stream, driver.GEMMArgs{Alpha: 1, A: r.inputs[0], B: r.inputs[1], C: r.output, Workspace: workspace})
+			}, err
+		},
+	}, nil
+}

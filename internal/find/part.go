@@ -1,0 +1,63 @@
+package find
+
+import (
+	"time"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/driver"
+)
+
+// room is the most that a heat may take. A GPU's is large, so that it mostly times
+// and verifies the very kernel that it will run.
+type room struct {
+	bytes int
+	time  time.Duration // of one run
+	flop  float64       // of one run, where there is no estimate of its time
+	// threads divides a solver's Cost.
+	threads int
+}
+
+func roomOn(device driver.DeviceInfo) room {
+	if !device.Host {
+		return room{bytes: 768 << 20, time: 20 * time.Millisecond, flop: 2e11, threads: 1}
+	}
+	threads := max(device.Threads, 1)
+	return room{bytes: min(threads, 6) * 12 << 20, time: 4 * time.Millisecond, flop: 5e8 * float64(threads), threads: threads}
+}
+
+// minCut is the shortest axis worth halving: edges and part-filled tiles would rule a shorter one.
+const minCut = 24
+
+// smaller lists the problems of about half the size, the most alike first.
+func smaller(p conv.Problem, cutChannels bool) (list []conv.Problem) {
+	if p.N > 1 {
+		q := p
+		q.N = conv.CeilDiv(p.N, 2)
+		list = append(list, q)
+	}
+	// The width goes last, since kernels run along it.
+	for axis := range p.Out {
+		q, cut := p, p.Out[axis]/2
+		q.Out[axis] -= cut
+		q.In[axis] -= cut * p.Stride[axis]
+		if p.Out[axis] >= minCut && q.In[axis] > 0 {
+			list = append(list, q)
+		}
+	}
+	if !cutChannels {
+		return list
+	}
+	q := p
+	switch {
+	case p.Groups > 1:
+		q.Groups = conv.CeilDiv(p.Groups, 2)
+		q.C, q.K = p.C/p.Groups*q.Groups, p.K/p.Groups*q.Groups
+	case p.C > p.K:
+		q.C = conv.CeilDiv(p.C, 2)
+	case p.K > 1:
+		q.K = conv.CeilDiv(p.K, 2)
+	default:
+		return list
+	}
+	return append(list, q)
+}

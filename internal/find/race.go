@@ -1,0 +1,291 @@
+package find
+
+import (
+	"context"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/find/db"
+	"github.com/pkg/errors"
+)
+
+const (
+	// hopeless is how many times slower than the best a contender must be estimated, not to be run.
+	hopeless = 3
+	// Contenders within closeRace times the best are timed finalRounds more times, in turn.
+	closeRace   = 1.4
+	finalRounds = 2
+	// A timing repeats a short run, up to maxRepeats times, to last about minTiming.
+	minTiming  = 500 * time.Microsecond
+	maxRepeats = 10
+)
+
+// errUnfit means that a setting is for the whole problem, and not for the part that is timed.
+var errUnfit = errors.New("the part does not take the setting")
+
+// heat is the problem, or the part of it, on which contenders are timed and verified.
+type heat interface {
+	layout() layout
+	// whole reports whether nothing was cut from the problem.
+	whole() bool
+	// fit returns how a setting runs here.
+	fit(c *candidate, params driver.Params) (fitting, error)
+}
+
+// fitting is one setting of a candidate, fitted to a heat.
+type fitting struct {
+	estimate time.Duration // for the whole problem, on all of the device
+	scale    float64       // from a time on the heat to one on the whole problem
+	scratch  int           // bytes of workspace on the heat
+	prepare  func() (plan any, run runner, err error)
+}
+
+// contender is a fitting with its result so far.
+type contender struct {
+	*candidate
+	fitting
+	params driver.Params
+
+	plan    any
+	run     runner
+	repeats int
+
+	status db.Status     // empty while it waits
+	time   time.Duration // the least so far, scaled
+	err    error
+}
+
+// race times contenders in their order, under a budget of the device's time.
+type race struct {
+	task       task
+	heat       heat
+	rig        *rig
+	contenders []*contender
+	left       time.Duration
+	firstWins  bool
+}
+
+func (j *job) newRace(field []*candidate) (*race, error) {
+	r := &race{task: j.task, left: j.budget, firstWins: j.byCost}
+	err := protect(func() (err error) {
+		r.heat = j.heat(field)
+		r.rig, err = newRig(j.device, r.heat.layout())
+		return err
+	})
+	return r, err
+}
+
+func (r *race) close() { r.rig.close() }
+
+// enter adds a contender, and reports whether it can run.
+func (r *race) enter(c *candidate, params driver.Params) bool {
+	next := &contender{candidate: c, params: params}
+	r.contenders = append(r.contenders, next)
+	err := protect(func() (err error) {
+		next.fitting, err = r.heat.fit(c, params)
+		return err
+	})
+	switch {
+	case errors.Is(err, errUnfit):
+		next.status = db.Skipped
+	case err != nil:
+		next.status, next.err = db.Failed, err
+	}
+	return err == nil
+}
+
+// run returns the fastest contender whose numbers are right, or nil if there is none.
+func (r *race) run(ctx context.Context) (*contender, error) {
+	for {
+		for wave := r.nextWave(); len(wave) > 0; wave = r.nextWave() {
+			if err := r.runWave(ctx, wave); err != nil {
+				return nil, err
+			}
+		}
+		if err := r.runFinals(ctx); err != nil {
+			return nil, err
+		}
+		best := r.best()
+		if best == nil {
+			return nil, nil
+		}
+		if err := r.verify(ctx, best); err != nil {
+			return nil, err
+		}
+		if best.status == db.Verified {
+			r.dismissWaiting(best)
+			return best, nil
+		}
+	}
+}
+
+// nextWave returns the waiting contenders that are worth compiling together.
+func (r *race) nextWave() (wave []*contender) {
+	best := r.best()
+	size := max(runtime.GOMAXPROCS(0), 2)
+	if r.firstWins || r.left <= 0 {
+		size = 1
+	}
+	for _, c := range r.contenders {
+		if c.status != "" || len(wave) == size {
+			continue
+		}
+		if best != nil && r.worthRunning(c, best) || best == nil && (len(wave) == 0 || !c.hopelessBeside(wave[0])) {
+			wave = append(wave, c)
+		}
+	}
+	return wave
+}
+
+func (r *race) worthRunning(c, best *contender) bool {
+	return !r.firstWins && !c.hopelessBeside(best) && scaled(c.estimate, 1/c.scale) < r.left
+}
+
+// hopelessBeside goes by the other's time too, so that a hopeful estimate cannot shut out the rest.
+func (c *contender) hopelessBeside(other *contender) bool {
+	return c.estimate > scaled(max(other.estimate, other.time), hopeless)
+}
+
+func (r *race) runWave(ctx context.Context, wave []*contender) error {
+	if err := ctx.Err(); err != nil {
+		return errors.WithStack(err)
+	}
+	failures := make([]error, len(wave))
+	var compiling sync.WaitGroup
+	for i, c := range wave {
+		if c.run == nil {
+			compiling.Go(func() {
+				failures[i] = protect(func() (err error) {
+					c.plan, c.run, err = c.prepare()
+					return err
+				})
+			})
+		}
+	}
+	compiling.Wait()
+	for i, c := range wave {
+		if best := r.best(); failures[i] == nil && best != nil && !r.worthRunning(c, best) {
+			continue
+		}
+		if err := r.attempt(ctx, c, func() error {
+			if failures[i] != nil {
+				return failures[i]
+			}
+			return r.firstTiming(c)
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// firstTiming warms a contender up, and times it. The cold run counts if the budget allows no other.
+func (r *race) firstTiming(c *contender) error {
+	c.repeats, c.time = 1, noBudget
+	if err := r.timing(c); err != nil {
+		return err
+	}
+	c.status = db.Timed
+	cold := max(scaled(c.time, 1/c.scale), 1)
+	if cold > r.left {
+		return nil
+	}
+	c.repeats = int(min(max(min(minTiming, r.left)/cold, 1), maxRepeats))
+	return r.timing(c)
+}
+
+func (r *race) timing(c *contender) error {
+	elapsed, err := r.rig.time(c.run, c.scratch, c.repeats)
+	if err != nil {
+		return err
+	}
+	r.left -= elapsed
+	c.time = min(c.time, scaled(elapsed, c.scale/float64(c.repeats)))
+	return nil
+}
+
+// runFinals takes turns, so that a clock that speeds up or a busy neighbour favours nobody.
+func (r *race) runFinals(ctx context.Context) error {
+	for range finalRounds {
+		for _, c := range r.contenders {
+			if c.status != db.Timed || c.time > scaled(r.best().time, closeRace) ||
+				scaled(c.time, float64(c.repeats)/c.scale) > r.left {
+				continue
+			}
+			if err := r.attempt(ctx, c, func() error { return r.timing(c) }); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// verify checks a contender's numbers, and leaves it with a plan for the whole problem.
+func (r *race) verify(ctx context.Context, c *contender) error {
+	return r.attempt(ctx, c, func() (err error) {
+		if err := r.rig.verify(c.run, c.scratch); err != nil {
+			return err
+		}
+		if !r.heat.whole() {
+			c.plan, err = r.task.prepare(c.candidate, c.params)
+		}
+		c.status = db.Verified
+		return err
+	})
+}
+
+// attempt takes a step for a contender. A failure is the contender's alone, unless
+// it ends the race. Wrong numbers under one setting strike out every setting.
+func (r *race) attempt(ctx context.Context, c *contender, step func() error) error {
+	if err := ctx.Err(); err != nil {
+		return errors.WithStack(err)
+	}
+	switch err := protect(step); {
+	case errors.Is(err, driver.ErrDeviceLost):
+		return errors.Wrap(err, c.Name)
+	case errors.As(err, new(mismatch)):
+		for _, other := range r.contenders {
+			if other.candidate == c.candidate {
+				other.params, other.status, other.err = c.params, db.Wrong, err
+			}
+		}
+	case err != nil:
+		c.status, c.err = db.Failed, err
+	}
+	return nil
+}
+
+func (r *race) dismissWaiting(best *contender) {
+	for _, c := range r.contenders {
+		switch {
+		case c.status != "":
+		case r.firstWins || c.hopelessBeside(best):
+			c.status = db.Skipped
+		default:
+			c.status = db.OverBudget
+		}
+	}
+}
+
+func (r *race) best() *contender { return fastest(r.contenders) }
+
+// bestOf returns a candidate's fastest setting, or else its first.
+func (r *race) bestOf(c *candidate) *contender {
+	own := slices.DeleteFunc(slices.Clone(r.contenders), func(other *contender) bool { return other.candidate != c })
+	if best := fastest(own); best != nil {
+		return best
+	}
+	return own[0]
+}
+
+func fastest(contenders []*contender) (best *contender) {
+	for _, c := range contenders {
+		if (c.status == db.Timed || c.status == db.Verified) && (best == nil || c.time < best.time) {
+			best = c
+		}
+	}
+	return best
+}

@@ -1,0 +1,174 @@
+package find
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/findconv/findconv/internal/find/db"
+	"github.com/pkg/errors"
+)
+
+// trustedSlowdown is how much slower than recorded a system record's solver may run under TRUST_VERIFY.
+const trustedSlowdown = 1.15
+
+// recall answers from a record, if the policy allows one. Only with the turn may it time anything.
+func (j *job) recall(ctx context.Context, hasTurn bool) (pick, bool, error) {
+	user := j.store.user(db.Find, j.key, j.info.Compiler)
+	system := j.store.shipped(db.Find, j.key, j.info.Compiler)
+	j.strike(user, system)
+	if p, ok, err := j.answer(user); ok || err != nil || !j.trustStored {
+		return p, ok, err
+	}
+	if c, e := j.winner(system); c != nil {
+		if !j.retimeSystem {
+			return j.answer(system)
+		}
+		if !hasTurn {
+			return pick{}, false, nil
+		}
+		if holds, err := j.stillHolds(ctx, c, e); !holds {
+			return pick{}, false, err
+		}
+		j.keep(system)
+		return j.answer(system)
+	}
+	if !j.trustNearby {
+		return pick{}, false, nil
+	}
+	return j.recallNearby()
+}
+
+func (j *job) recallNearby() (pick, bool, error) {
+	places := []func(db.Key) []db.Record{j.store.memory.Nearby, j.store.dir.Nearby}
+	if !j.retimeSystem {
+		places = append(places, j.store.system().Nearby)
+	}
+	for _, nearby := range places {
+		for _, r := range nearby(j.key) {
+			if p, ok, err := j.answer(r); ok || err != nil {
+				return p, ok, err
+			}
+		}
+	}
+	return pick{}, false, nil
+}
+
+// strike drops the candidates that are known to give wrong numbers, but never the last resort.
+func (j *job) strike(user, system db.Record) {
+	for _, c := range slices.Clone(j.candidates) {
+		e, ok := user.Entry(c.SolverInfo)
+		if !ok {
+			e, _ = system.Entry(c.SolverInfo)
+		}
+		if e.Status == db.Wrong && !c.Naive {
+			j.drop(c, errors.Errorf("struck out by an earlier search: %s", e.Detail))
+		}
+	}
+}
+
+// answer prepares a record's winner, if it has one for this request.
+func (j *job) answer(r db.Record) (pick, bool, error) {
+	c, e := j.winner(r)
+	if c == nil {
+		return pick{}, false, nil
+	}
+	exact := r.Key == j.key
+	scale := 1.0
+	if !exact {
+		scale = j.key.Conv.Outputs() / r.Key.Conv.Outputs()
+	}
+	o := Outcome{Params: e.Params, Source: FromDB, Time: scaled(e.Time, scale), Losers: losers(r, c, scale)}
+	if exact && e.Fresh {
+		o.Source = FromSearch
+	}
+	return j.take(c, o)
+}
+
+// winner returns a record's fastest solver among those that the request allows, with
+// the parameters to run it. It returns nil unless that solver was verified and the
+// record holds all that a search would find out now, so a record from a narrower
+// search, or from before a solver was added or changed, is a miss.
+func (j *job) winner(r db.Record) (best *candidate, entry db.Entry) {
+	exact := r.Key == j.key
+	allowed, field := j.candidates, j.field()
+	if !exact {
+		allowed = field
+	}
+	for _, c := range allowed {
+		e, ok := r.Entry(c.SolverInfo)
+		if j.byCost && e.Status == db.Failed && e.Fresh {
+			continue
+		}
+		if ok && e.WasTimed() && (best == nil || e.Time < entry.Time || e.Time == entry.Time && entry.Status != db.Verified) {
+			best, entry = c, e
+		}
+		if j.byCost {
+			field = []*candidate{c}
+			break
+		}
+	}
+	if r.Compiler != j.info.Compiler || entry.Status != db.Verified || j.tune && !entry.Tuned {
+		return nil, db.Entry{}
+	}
+	if !exact && (j.byCost || !best.accepts(entry.Params)) {
+		entry.Params = best.settings[0]
+	}
+	if !best.accepts(entry.Params) || j.byCost && entry.Params != best.settings[0] ||
+		slices.ContainsFunc(field, func(c *candidate) bool { return !j.settles(r, c, best) }) {
+		return nil, db.Entry{}
+	}
+	return best, entry
+}
+
+// settles reports whether a record leaves nothing to learn of a candidate, beside the best.
+func (j *job) settles(r db.Record, c, best *candidate) bool {
+	e, ok := r.Entry(c.SolverInfo)
+	switch {
+	case !ok || !e.Fresh && !j.trustStored:
+		return false
+	case e.Status == db.OverBudget:
+		return c.cost >= best.cost && (e.Budget >= j.budget || !j.search)
+	case e.Status == db.Skipped:
+		// It may have been passed over for a solver that this request rules out.
+		return c.cost >= best.cost
+	}
+	return true
+}
+
+// stillHolds times and verifies a record's winner, and reports whether it is as fast as recorded.
+func (j *job) stillHolds(ctx context.Context, c *candidate, e db.Entry) (bool, error) {
+	r, err := j.newRace([]*candidate{c})
+	if err != nil {
+		return false, err
+	}
+	defer r.close()
+	r.enter(c, e.Params)
+	winner, err := r.run(ctx)
+	return winner != nil && winner.time <= scaled(e.Time, trustedSlowdown), err
+}
+
+func losers(r db.Record, winner *candidate, scale float64) (list []Candidate) {
+	for _, e := range r.Entries {
+		if e.Solver != winner.Name {
+			list = append(list, Candidate{e.Solver, e.Params, scaled(e.Time, scale), reason(e)})
+		}
+	}
+	return list
+}
+
+func reason(e db.Entry) string {
+	switch e.Status {
+	case db.OverBudget:
+		return "out of time"
+	case db.Skipped:
+		return "estimated far slower"
+	case db.Failed, db.Wrong:
+		return string(e.Status) + ": " + e.Detail
+	}
+	return ""
+}
+
+func scaled(d time.Duration, factor float64) time.Duration {
+	return time.Duration(min(float64(d)*factor, 1<<62))
+}
