@@ -53,3 +53,8 @@ func Elements[T conv.Float | byte](b Buffer) []T {
 func Bytes[T conv.Float | byte](data []T) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(data))), len(data)*int(unsafe.Sizeof(T(0))))
 }
+
+// Overlaps reports whether two buffers of one device share a byte.
+func (b Buffer) Overlaps(other Buffer) bool {
+	return b.Address() < other.Address()+uintptr(other.size) && other.Address() < b.Address()+uintptr(b.size)
+}

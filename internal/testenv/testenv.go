@@ -2,8 +2,11 @@
 package testenv
 
 import (
+	"bytes"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"strconv"
 	"testing"
 )
 
@@ -41,4 +44,37 @@ func Slow(t testing.TB) {
 	if os.Getenv("FINDCONV_TEST_SLOW") == "" {
 		t.Skip("takes minutes or gigabytes: set FINDCONV_TEST_SLOW=1 to run it")
 	}
+}
+
+// Main runs a package's tests with a cache of their own, so that they neither
+// read nor write the user's. Call it from TestMain.
+func Main(m *testing.M) {
+	dir, err := os.MkdirTemp("", "findconv-test-")
+	if err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(dir)
+	if !InChild() {
+		os.Setenv("FINDCONV_CACHE_DIR", dir)
+	}
+	m.Run()
+}
+
+const childVariable = "FINDCONV_TEST_CHILD"
+
+// InChild reports whether Rerun started this process.
+func InChild() bool { return os.Getenv(childVariable) != "" }
+
+// Rerun runs the tests that match a pattern in a new process, with more variables
+// in its environment, which is read only once. It fails unless some ran and all
+// passed, and returns their output.
+func Rerun(t testing.TB, pattern string, env ...string) string {
+	t.Helper()
+	child := exec.Command(os.Args[0], "-test.v", "-test.run", pattern, "-test.short="+strconv.FormatBool(testing.Short()))
+	child.Env = append(append(os.Environ(), childVariable+"=1"), env...)
+	output, err := child.CombinedOutput()
+	if err != nil || !bytes.Contains(output, []byte("--- PASS")) {
+		t.Fatalf("%s with %q: %v\n%s", pattern, env, err, output)
+	}
+	return string(output)
 }

@@ -1,0 +1,73 @@
+// Package devices turns a device's name into a device.
+package devices
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/findconv/findconv/internal/config"
+	"github.com/findconv/findconv/internal/cpu"
+	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/gpu/solver"
+	"github.com/pkg/errors"
+)
+
+// backends lists the makers of GPUs in the order that auto tries them.
+var backends = []string{"rocm", "cuda"}
+
+// Open returns the device named auto, cpu, rocm, cuda, or a GPU by its index, such
+// as rocm:1. The empty name stands for FINDCONV_DEVICE.
+func Open(name string) (driver.Device, error) {
+	if name == "" {
+		device, err := Open(config.Get().Device)
+		return device, errors.WithMessage(err, "FINDCONV_DEVICE")
+	}
+	if IsAuto(name) {
+		return auto(), nil
+	}
+	if strings.EqualFold(name, "cpu") {
+		return cpu.Open(), nil
+	}
+	backend, number, indexed := strings.Cut(strings.ToLower(name), ":")
+	index, err := strconv.ParseUint(number, 10, 16)
+	if !slices.Contains(backends, backend) || indexed && err != nil {
+		return nil, errors.Errorf("unknown device %q: want auto, cpu, rocm, cuda, or a GPU by its index, such as rocm:1", name)
+	}
+	device, err := openGPU(backend, int(index))
+	return device, errors.Wrapf(err, "opening device %q", name)
+}
+
+// IsAuto reports whether the name leaves the choice to us, and so allows falling back.
+func IsAuto(name string) bool { return strings.EqualFold(cmp.Or(name, config.Get().Device), "auto") }
+
+var auto = sync.OnceValue(func() driver.Device {
+	for _, name := range backends {
+		device, err := openGPU(name, 0)
+		if err == nil {
+			return device
+		}
+		if !errors.Is(err, driver.ErrNoDevice) {
+			config.Log().Warn("findconv: not using the "+name+" GPU", "error", err.Error())
+		}
+	}
+	return cpu.Open()
+})
+
+// Solvers lists the solvers of every kind of device, whether or not one is present.
+func Solvers() []driver.SolverInfo {
+	var infos []driver.SolverInfo
+	for _, s := range cpu.Open().Solvers() {
+		infos = append(infos, s.Info())
+	}
+	return append(infos, solver.Infos()...)
+}
+
+func openGPU(backend string, index int) (driver.Device, error) {
+	if b := driver.BackendNamed(backend); b != nil {
+		return b.Open(index)
+	}
+	return nil, driver.ErrNoDevice
+}

@@ -1,0 +1,29 @@
+package op_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/findconv/findconv/internal/cases"
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/graphtest"
+)
+
+func TestEdgeCasesMatchPyTorch(t *testing.T) {
+	for _, c := range cases.Edges() {
+		for _, c.Type = range types {
+			t.Run(fmt.Sprint(c.Name, "/", c.Type), func(t *testing.T) {
+				m := newModel(t, c.Layer)
+				ok(t, m.Backpropagate())
+				ok(t, m.Run())
+				tolerance := map[conv.Type]float64{conv.Float32: 1e-4, conv.Float64: 1e-11}[c.Type]
+				for i, want := range []cases.Digest{c.Want.Y, c.Want.DX, c.Want.DW} {
+					got := m.Results()[i]
+					if err := cases.Verify(want, got.Shape(), graphtest.Floats(got), tolerance); err != nil {
+						t.Errorf("%v: %v", conv.Passes[i], err)
+					}
+				}
+			})
+		}
+	}
+}
