@@ -110,7 +110,7 @@ func TestLayersThatDifferInOneOptionDoNotMerge(t *testing.T) {
 			t.Errorf("layers %d and %d merge", j, i)
 		}
 	}
-	if with(op.WithWorkspaceLimit(0)) != with(op.WithWorkspaceLimit(0)) {
+	if !slices.Contains(nodes, with(op.WithWorkspaceLimit(0))) {
 		t.Error("equal layers do not merge")
 	}
 

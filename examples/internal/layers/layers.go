@@ -1,0 +1,101 @@
+// Package layers builds the trainable layers that the examples share.
+package layers
+
+import (
+	"math"
+	"math/rand/v2"
+
+	"github.com/findconv/findconv/op"
+	"gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+)
+
+// Convolution is any of package op's convolutions.
+type Convolution func(x, w *gorgonia.Node, kernel tensor.Shape, pad, stride, dilation []int, opts ...op.Option) (*gorgonia.Node, error)
+
+// Network collects the parameters of the layers added to it.
+type Network struct {
+	Graph      *gorgonia.ExprGraph
+	Parameters gorgonia.Nodes
+	rng        *rand.Rand
+}
+
+// New returns an empty network whose weights are drawn from rng.
+func New(rng *rand.Rand) *Network { return &Network{Graph: gorgonia.NewGraph(), rng: rng} }
+
+// Input adds a float32 input, and returns the memory to fill before each run.
+func (n *Network) Input(name string, shape ...int) (*gorgonia.Node, []float32) {
+	data := make([]float32, tensor.Shape(shape).TotalSize())
+	value := tensor.New(tensor.WithShape(shape...), tensor.WithBacking(data))
+	return gorgonia.NodeFromAny(n.Graph, value, gorgonia.WithName(name)), data
+}
+
+// Layer describes a convolution with a bias.
+type Layer struct {
+	Name        string
+	Apply       Convolution
+	Filter      []int // the shape of the weights
+	Outputs     int   // channels
+	Pad, Stride []int
+}
+
+// Add applies a layer to x, with He-initialised weights.
+func (n *Network) Add(x *gorgonia.Node, l Layer, opts ...op.Option) (*gorgonia.Node, error) {
+	w, weights := n.Input(l.Name+" weights", l.Filter...)
+	deviation := math.Sqrt(2 / float64(len(weights)/l.Outputs))
+	for i := range weights {
+		weights[i] = float32(deviation * n.rng.NormFloat64())
+	}
+	bias, _ := n.Input(l.Name+" bias", l.Outputs)
+	n.Parameters = append(n.Parameters, w, bias)
+
+	y, err := l.Apply(x, w, nil, l.Pad, l.Stride, nil, append(opts, op.WithBias(bias))...)
+	if err == nil {
+		gorgonia.WithName(l.Name)(y)
+	}
+	return y, err
+}
+
+// Trainer takes Adam steps at a rate that falls to zero.
+type Trainer struct {
+	machine     gorgonia.VM
+	solver      gorgonia.Solver
+	parameters  []gorgonia.ValueGrad
+	loss        gorgonia.Value
+	rate        float64
+	step, steps int
+}
+
+// Train differentiates a loss, for a run of the given number of steps.
+func (n *Network) Train(loss *gorgonia.Node, rate float64, steps int) (*Trainer, error) {
+	t := &Trainer{solver: gorgonia.NewAdamSolver(), parameters: gorgonia.NodesToValueGrads(n.Parameters), rate: rate, steps: steps}
+	gorgonia.Read(loss, &t.loss)
+	if _, err := gorgonia.Grad(loss, n.Parameters...); err != nil {
+		return nil, err
+	}
+	t.machine = gorgonia.NewTapeMachine(n.Graph, gorgonia.BindDualValues(n.Parameters...))
+	return t, nil
+}
+
+// Step trains on what the inputs hold, and returns the loss.
+func (t *Trainer) Step() (float32, error) {
+	t.machine.Reset()
+	if err := t.machine.RunAll(); err != nil {
+		return 0, err
+	}
+	gorgonia.WithLearnRate(t.rate * float64(t.steps-t.step) / float64(t.steps))(t.solver)
+	t.step++
+	return t.loss.Data().(float32), t.solver.Step(t.parameters)
+}
+
+// Predictor returns a function that computes one node, without gradients, from what the inputs hold.
+func (n *Network) Predictor(output *gorgonia.Node) func() ([]float32, error) {
+	machine := gorgonia.NewTapeMachine(n.Graph.ExactSubgraphRoots(output))
+	return func() ([]float32, error) {
+		machine.Reset()
+		if err := machine.RunAll(); err != nil {
+			return nil, err
+		}
+		return output.Value().Data().([]float32), nil
+	}
+}

@@ -1,0 +1,43 @@
+package main
+
+import (
+	"image"
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/findconv/findconv/internal/testenv"
+)
+
+func TestMain(m *testing.M) { testenv.Main(m) }
+
+func TestFindsTheSameObjectsAsGorgonia(t *testing.T) {
+	photo, weights, err := load("", "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	detect := func(convolve convolution) []detection {
+		net, err := newNetwork(weights, convolve)
+		if err != nil {
+			t.Fatal(err)
+		}
+		found, err := net.detect(photo)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return found
+	}
+	got, want := detect(withFindconv), detect(withGorgonia)
+
+	for class, centre := range map[string]image.Point{"dog": {130, 270}, "bicycle": {220, 220}, "car": {310, 90}} {
+		if !slices.ContainsFunc(got, func(d detection) bool { return d.class == class && centre.In(d.box) }) {
+			t.Errorf("found %v, want a %s around %v", got, class, centre)
+		}
+	}
+	same := func(a, b detection) bool {
+		return a.class == b.class && a.box == b.box && math.Abs(a.score-b.score) < 1e-4
+	}
+	if !slices.EqualFunc(got, want, same) {
+		t.Errorf("found %#v, and on gorgonia.Conv2d %#v", got, want)
+	}
+}
