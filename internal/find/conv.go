@@ -8,6 +8,7 @@ import (
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/find/db"
+	"github.com/findconv/findconv/internal/find/rig"
 	"github.com/pkg/errors"
 )
 
@@ -33,7 +34,7 @@ func (f *Finder) convJob(dev driver.Device, r Request) (*job, error) {
 		if !f.only.allows(c.Name) || slices.Contains(r.Exclude, c.Name) || r.Deterministic && !c.Deterministic {
 			continue
 		}
-		if err := protect(func() error { return c.consult(s, r) }); err != nil {
+		if err := rig.Protect(func() error { return c.consult(s, r) }); err != nil {
 			j.warn(c.Name, "failed", err)
 			j.drop(c, err)
 		} else if len(c.settings) > 0 {
@@ -83,7 +84,7 @@ func (t *convTask) heat(candidates []*candidate) heat {
 
 // cost is 0 from a solver that panics, which fails again, and alone, when it is fitted.
 func (t *convTask) cost(c *candidate, p conv.Problem) (cost time.Duration) {
-	_ = protect(func() error {
+	_ = rig.Protect(func() error {
 		cost = t.solvers[c.Name].Cost(p)
 		return nil
 	})
@@ -93,7 +94,7 @@ func (t *convTask) cost(c *candidate, p conv.Problem) (cost time.Duration) {
 func (t *convTask) allApply(candidates []*candidate, p conv.Problem) bool {
 	return !slices.ContainsFunc(candidates, func(c *candidate) bool {
 		applies := true
-		_ = protect(func() error {
+		_ = rig.Protect(func() error {
 			applies = t.solvers[c.Name].Applies(p)
 			return nil
 		})
@@ -108,33 +109,7 @@ type convHeat struct {
 
 func (h convHeat) whole() bool { return h.part == h.problem }
 
-func (h convHeat) layout() layout {
-	p := h.part
-	operands, outputs := p.Pass.Operands(), p.Len(p.Pass.Result())
-	return layout{
-		elementType: p.Type, tolerance: p.Tolerance(),
-		operands: [3]int{p.Len(operands[0]), p.Len(operands[1]), p.BiasLen()},
-		result:   outputs, outputs: outputs, termsEach: int(p.FLOP()/2/float64(outputs)) + 1,
-		reference: h.reference,
-	}
-}
-
-func (h convHeat) reference(output int) sample {
-	s := sample{index: output}
-	channel := h.part.Terms(output, func(run conv.Run) {
-		s.want += dot(run)
-		s.terms += run.Count
-	})
-	if h.part.Bias {
-		s.want += patterns()[2].at(channel)
-	}
-	if h.part.Rectify && s.want < 0 {
-		s.want *= h.part.Slope
-	}
-	// A steep slope magnifies the error of a sum near zero.
-	s.terms = int(min(float64(s.terms)*max(h.part.Slope*h.part.Slope, 1), 1<<30))
-	return s
-}
+func (h convHeat) layout() rig.Layout { return rig.ForConv(h.part) }
 
 // fit scales by the solver's own cost, which knows what does not shrink with the
 // part, such as the transform of a filter.
@@ -150,17 +125,9 @@ func (h convHeat) fit(c *candidate, params driver.Params) (fitting, error) {
 			params = accepted[0]
 		}
 	}
-	f.scratch = s.Workspace(p, params)
-	f.prepare = func() (any, runner, error) {
+	f.prepare = func() (any, rig.Subject, error) {
 		plan, err := s.Prepare(p, params)
-		return plan, func(r *rig, workspace driver.Buffer) error {
-			args := driver.Args{Bias: r.inputs[2], Workspace: workspace}
-			for i, role := range p.Pass.Operands() {
-				*args.Of(role) = r.inputs[i]
-			}
-			*args.Of(p.Pass.Result()) = r.output
-			return plan.Run(r.stream, args)
-		}, err
+		return plan, rig.Conv(plan, p.Pass, s.Workspace(p, params)), err
 	}
 	return f, nil
 }

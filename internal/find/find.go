@@ -128,6 +128,12 @@ func (f *Finder) FindGEMM(ctx context.Context, dev driver.Device, r GEMMRequest)
 	return GEMMChoice{p.plan.(driver.GEMMPlan), p.Outcome}, nil
 }
 
+// ConfigErr returns the error that every call of Find will, if FINDCONV_ONLY_SOLVER names an unknown solver.
+func (f *Finder) ConfigErr() error { return f.only.err }
+
+// Allows reports whether FINDCONV_ONLY_SOLVER lets a solver run.
+func (f *Finder) Allows(solver string) bool { return f.only.allows(solver) }
+
 // StoreErr returns the first reason why a record could not be written or deleted, if any.
 func (f *Finder) StoreErr() error { return f.store.err() }
 

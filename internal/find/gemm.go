@@ -7,6 +7,7 @@ import (
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/find/db"
+	"github.com/findconv/findconv/internal/find/rig"
 	"github.com/findconv/findconv/internal/gemm"
 )
 
@@ -50,8 +51,7 @@ func (t *gemmTask) prepare(_ *candidate, params driver.Params) (any, error) {
 func (t *gemmTask) heat(candidates []*candidate) heat {
 	h := gemmHeat{t, t.geometry}
 	for {
-		a, b, c := h.part.Lens()
-		if (a+b+c)*h.part.Type.Size() <= t.room.bytes && h.part.FLOP() <= t.room.flop {
+		if h.layout().Bytes() <= t.room.bytes && h.part.FLOP() <= t.room.flop {
 			return h
 		}
 		half := gemmHeat{t, halved(h.part)}
@@ -95,20 +95,7 @@ func (h gemmHeat) kernel(params driver.Params) (driver.GEMMKernel, bool) {
 	return driver.GEMMKernel{}, false
 }
 
-func (h gemmHeat) layout() layout {
-	g := h.part
-	a, b, c := g.Lens()
-	return layout{
-		elementType: g.Type, tolerance: conv.Tolerance(g.Type, g.Precision),
-		operands: [3]int{a, b}, result: c, outputs: g.Batch * g.M * g.N, termsEach: g.K,
-		reference: func(output int) sample {
-			batch, i, j := output/g.N/g.M, output/g.N%g.M, output%g.N
-			a, b := g.IndexA(batch, i, 0), g.IndexB(batch, 0, j)
-			run := conv.Run{A: a, StepA: g.IndexA(batch, i, 1) - a, B: b, StepB: g.IndexB(batch, 1, j) - b, Count: g.K}
-			return sample{g.IndexC(batch, i, j), dot(run), g.K}
-		},
-	}
-}
+func (h gemmHeat) layout() rig.Layout { return rig.ForGEMM(h.part) }
 
 func (h gemmHeat) fit(_ *candidate, params driver.Params) (fitting, error) {
 	kernel, listed := h.kernel(params)
@@ -116,12 +103,10 @@ func (h gemmHeat) fit(_ *candidate, params driver.Params) (fitting, error) {
 		return fitting{}, errUnfit
 	}
 	return fitting{
-		scale: h.geometry.FLOP() / h.part.FLOP(), scratch: kernel.Workspace,
-		prepare: func() (any, runner, error) {
+		scale: h.geometry.FLOP() / h.part.FLOP(),
+		prepare: func() (any, rig.Subject, error) {
 			plan, err := h.gemm.Prepare(h.part, params)
-			return plan, func(r *rig, workspace driver.Buffer) error {
-				return plan.Run(r.stream, driver.GEMMArgs{Alpha: 1, A: r.inputs[0], B: r.inputs[1], C: r.output, Workspace: workspace})
-			}, err
+			return plan, rig.GEMM(plan, kernel.Workspace), err
 		},
 	}, nil
 }

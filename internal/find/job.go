@@ -8,6 +8,7 @@ import (
 	"github.com/findconv/findconv/internal/config"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/find/db"
+	"github.com/findconv/findconv/internal/find/rig"
 	"github.com/pkg/errors"
 )
 
@@ -110,7 +111,7 @@ func (j *job) estimate() (pick, error) {
 
 // take prepares a candidate and completes its outcome. If that fails, it drops the candidate.
 func (j *job) take(c *candidate, o Outcome) (p pick, ok bool, err error) {
-	err = protect(func() (err error) {
+	err = rig.Protect(func() (err error) {
 		p.plan, err = j.prepare(c, o.Params)
 		return err
 	})
@@ -168,14 +169,4 @@ func (j *job) exhausted() error {
 func (j *job) warn(solver, what string, err error) {
 	config.Log().Warn("findconv: dropping "+solver+", which "+what,
 		"problem", j.key.Problem(), "device", j.info.Name, "error", err.Error())
-}
-
-// protect turns a solver's panic into an error.
-func protect(call func() error) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = errors.Errorf("panic: %v", cause)
-		}
-	}()
-	return call()
 }

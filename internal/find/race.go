@@ -9,6 +9,7 @@ import (
 
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/find/db"
+	"github.com/findconv/findconv/internal/find/rig"
 	"github.com/pkg/errors"
 )
 
@@ -28,7 +29,7 @@ var errUnfit = errors.New("the part does not take the setting")
 
 // heat is the problem, or the part of it, on which contenders are timed and verified.
 type heat interface {
-	layout() layout
+	layout() rig.Layout
 	// whole reports whether nothing was cut from the problem.
 	whole() bool
 	// fit returns how a setting runs here.
@@ -39,8 +40,7 @@ type heat interface {
 type fitting struct {
 	estimate time.Duration // for the whole problem, on all of the device
 	scale    float64       // from a time on the heat to one on the whole problem
-	scratch  int           // bytes of workspace on the heat
-	prepare  func() (plan any, run runner, err error)
+	prepare  func() (plan any, subject rig.Subject, err error)
 }
 
 // contender is a fitting with its result so far.
@@ -50,7 +50,7 @@ type contender struct {
 	params driver.Params
 
 	plan    any
-	run     runner
+	subject rig.Subject
 	repeats int
 
 	status db.Status     // empty while it waits
@@ -62,7 +62,7 @@ type contender struct {
 type race struct {
 	task       task
 	heat       heat
-	rig        *rig
+	rig        *rig.Rig
 	contenders []*contender
 	left       time.Duration
 	firstWins  bool
@@ -70,21 +70,21 @@ type race struct {
 
 func (j *job) newRace(field []*candidate) (*race, error) {
 	r := &race{task: j.task, left: j.budget, firstWins: j.byCost}
-	err := protect(func() (err error) {
+	err := rig.Protect(func() (err error) {
 		r.heat = j.heat(field)
-		r.rig, err = newRig(j.device, r.heat.layout())
+		r.rig, err = rig.New(j.device, r.heat.layout())
 		return err
 	})
 	return r, err
 }
 
-func (r *race) close() { r.rig.close() }
+func (r *race) close() { r.rig.Close() }
 
 // enter adds a contender, and reports whether it can run.
 func (r *race) enter(c *candidate, params driver.Params) bool {
 	next := &contender{candidate: c, params: params}
 	r.contenders = append(r.contenders, next)
-	err := protect(func() (err error) {
+	err := rig.Protect(func() (err error) {
 		next.fitting, err = r.heat.fit(c, params)
 		return err
 	})
@@ -156,10 +156,10 @@ func (r *race) runWave(ctx context.Context, wave []*contender) error {
 	failures := make([]error, len(wave))
 	var compiling sync.WaitGroup
 	for i, c := range wave {
-		if c.run == nil {
+		if c.plan == nil {
 			compiling.Go(func() {
-				failures[i] = protect(func() (err error) {
-					c.plan, c.run, err = c.prepare()
+				failures[i] = rig.Protect(func() (err error) {
+					c.plan, c.subject, err = c.prepare()
 					return err
 				})
 			})
@@ -198,7 +198,7 @@ func (r *race) firstTiming(c *contender) error {
 }
 
 func (r *race) timing(c *contender) error {
-	elapsed, err := r.rig.time(c.run, c.scratch, c.repeats)
+	elapsed, err := r.rig.Time(c.subject, c.repeats)
 	if err != nil {
 		return err
 	}
@@ -226,7 +226,7 @@ func (r *race) runFinals(ctx context.Context) error {
 // verify checks a contender's numbers, and leaves it with a plan for the whole problem.
 func (r *race) verify(ctx context.Context, c *contender) error {
 	return r.attempt(ctx, c, func() (err error) {
-		if err := r.rig.verify(c.run, c.scratch); err != nil {
+		if err := r.rig.Verify(c.subject); err != nil {
 			return err
 		}
 		if !r.heat.whole() {
@@ -243,10 +243,10 @@ func (r *race) attempt(ctx context.Context, c *contender, step func() error) err
 	if err := ctx.Err(); err != nil {
 		return errors.WithStack(err)
 	}
-	switch err := protect(step); {
+	switch err := rig.Protect(step); {
 	case errors.Is(err, driver.ErrDeviceLost):
 		return errors.Wrap(err, c.Name)
-	case errors.As(err, new(mismatch)):
+	case errors.As(err, new(rig.Mismatch)):
 		for _, other := range r.contenders {
 			if other.candidate == c.candidate {
 				other.params, other.status, other.err = c.params, db.Wrong, err
