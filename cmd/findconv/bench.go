@@ -1,0 +1,123 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/find/rig"
+	"github.com/pkg/errors"
+	"github.com/spf13/cobra"
+)
+
+type bench struct {
+	*finding
+	all, allParams, json bool
+	only, pass, plot     string
+	duration             time.Duration
+
+	results []result
+}
+
+func benchCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "bench FILE",
+		Short: "Time each problem of a file",
+		Long: `Find a solver for each pass of each layer, as a graph would, and time it with the data
+on the device. A time is a median: on the CPU of single runs, and on a GPU of ten
+back-to-back runs between device events. On a GPU a layer's gpu_batch replaces its batch.
+
+` + fileHelp,
+		Example: "  findconv bench training.log\n  findconv bench --all --plot solvers.svg layers.json",
+		Args:    cobra.ExactArgs(1),
+	}
+	b := &bench{finding: newFinding(cmd)}
+	findModeFlag(cmd, &b.request.Mode)
+	flags := cmd.Flags()
+	flags.BoolVar(&b.all, "all", false, "verify and time every solver that applies")
+	flags.BoolVar(&b.allParams, "all-params", false, "as --all, with every setting of each solver's parameters")
+	flags.BoolVar(&b.json, "json", false, "print a JSON object a line, in place of the table")
+	flags.StringVar(&b.only, "only", "", "only the layers whose name holds this `text`")
+	flags.StringVar(&b.pass, "pass", "", "only forward, backward-data or backward-weights")
+	flags.StringVar(&b.plot, "plot", "", "also draw the speeds in this SVG `file`")
+	flags.DurationVar(&b.duration, "duration", 200*time.Millisecond, "how long to time each pass on the CPU")
+	completeWith(cmd, "pass", conv.Forward.String(), conv.BackwardData.String(), conv.BackwardWeights.String())
+	cmd.RunE = b.run
+	return cmd
+}
+
+func (b *bench) run(cmd *cobra.Command, args []string) error {
+	if err := checkPlotPath(b.plot); err != nil {
+		return usageError(err)
+	}
+	jobs, refused, err := b.load(cmd, args[0])
+	if err != nil {
+		return err
+	}
+	jobs = slices.DeleteFunc(jobs, func(j job) bool {
+		return !strings.Contains(j.name, b.only) || b.pass != "" && b.pass != j.pass.String()
+	})
+	if len(jobs) == 0 {
+		return usageError(errors.Errorf("no problem of %s matches --only %q and --pass %q", inputName(args[0]), b.only, b.pass))
+	}
+	lines := json.NewEncoder(cmd.OutOrStdout())
+	var unwritten error
+	err = each(cmd, jobs, refused, func(j job) error {
+		results, err := b.measure(cmd.Context(), j)
+		b.results = append(b.results, results...)
+		for _, r := range results {
+			if b.json && unwritten == nil {
+				unwritten = lines.Encode(r)
+			}
+		}
+		return err
+	})
+	if !b.json {
+		unwritten = printResults(cmd.OutOrStdout(), b.results)
+	}
+	if b.plot != "" && len(b.results) > 0 {
+		unwritten = cmp.Or(unwritten, writePlot(b.plot, b.device.Info(), b.results))
+	}
+	return cmp.Or(unwritten, err)
+}
+
+// measure returns the chosen solver's result first. It returns what it has with an error too.
+func (b *bench) measure(ctx context.Context, j job) (results []result, err error) {
+	r, chosen, err := b.stage(ctx, j)
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
+	entrants := []entrant{{Choice: chosen}}
+	every := b.all || b.allParams
+	if every {
+		entrants = append(entrants, b.rivals(j.problem, chosen)...)
+	}
+	var failures []string
+	for _, e := range entrants {
+		subject := rig.Conv(e.Plan, j.problem.Pass, e.Workspace)
+		if every && e.err == nil {
+			e.err = r.Verify(subject)
+		}
+		if e.err == nil {
+			e.Time, e.err = methodOn(b.device.Info(), b.duration).time(ctx, r, subject)
+		}
+		switch {
+		case e.err == nil:
+			results = append(results, newResult(j, b.device, e.Outcome, e.Time))
+		case ctx.Err() != nil || errors.Is(e.err, driver.ErrDeviceLost):
+			return results, e.err
+		default:
+			failures = append(failures, strings.TrimSpace(e.Solver+" "+string(e.Params))+": "+e.err.Error())
+		}
+	}
+	if len(failures) > 0 {
+		return results, errors.New(strings.Join(failures, "; "))
+	}
+	return results, nil
+}

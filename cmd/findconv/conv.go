@@ -1,0 +1,116 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/findconv/findconv/findmode"
+	"github.com/findconv/findconv/internal/config"
+	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/find"
+	"github.com/findconv/findconv/internal/find/rig"
+	"github.com/findconv/findconv/internal/workload"
+	"github.com/pkg/errors"
+	"github.com/spf13/cobra"
+)
+
+// driverCommand is one of MIOpenDriver's convolutions.
+type driverCommand struct {
+	*finding
+	*workload.Command
+}
+
+func convCommands() (list []*cobra.Command) {
+	operands := map[string]string{"convfp16": ", with operands rounded to fp16", "convbfp16": ", with operands rounded to bf16"}
+	for _, name := range slices.Sorted(maps.Keys(workload.Commands)) {
+		cmd := &cobra.Command{
+			Use:     name,
+			Short:   "Run one problem in MIOpenDriver's flags" + operands[name],
+			Example: "  findconv " + name + " -n 32 -c 64 -H 56 -W 56 -k 64 -y 3 -x 3 -p 1 -q 1 -F 1",
+			Args:    cobra.NoArgs,
+		}
+		d := driverCommand{Command: workload.NewCommand(cmd.Flags()), finding: newFinding(cmd)}
+		findModeFlag(cmd, &d.request.Mode)
+		cmd.RunE = d.run
+		list = append(list, cmd)
+	}
+	return list
+}
+
+func (d driverCommand) run(cmd *cobra.Command, _ []string) error {
+	item, notes, err := d.Item(workload.Commands[cmd.Name()])
+	if err != nil {
+		return usageError(err)
+	}
+	if d.Iterations < 1 {
+		return usageError(errors.Errorf("--iter is %d: want at least 1", d.Iterations))
+	}
+	for _, note := range notes {
+		tell(cmd, "%s", note)
+	}
+	jobs, err := jobsOf([]workload.Item{item}, *d.precision)
+	if err != nil {
+		return err
+	}
+	if err := d.open(); err != nil {
+		return err
+	}
+	d.applySolution(cmd)
+	d.request.Tune = d.Search != 0
+	var results []result
+	err = each(cmd, jobs, 0, func(j job) error {
+		r, err := d.measure(cmd.Context(), j)
+		if err == nil {
+			results = append(results, r)
+		}
+		return err
+	})
+	return cmp.Or(printResults(cmd.OutOrStdout(), results), err)
+}
+
+// applySolution follows -S. A pasted command may name a solver of MIOpen's, which means nothing here.
+func (d driverCommand) applySolution(cmd *cobra.Command) {
+	infos := make([]driver.SolverInfo, 0, len(d.device.Solvers()))
+	for _, s := range d.device.Solvers() {
+		infos = append(infos, s.Info())
+	}
+	number, err := strconv.Atoi(d.Solution)
+	switch ours := slices.ContainsFunc(infos, func(s driver.SolverInfo) bool {
+		return s.Number == number || strings.EqualFold(s.Name, d.Solution)
+	}); {
+	case ours:
+		cfg := config.Get()
+		cfg.OnlySolvers = []string{d.Solution}
+		d.finder = find.New(cfg, infos)
+	case err == nil && number == 0:
+		d.request.Mode = findmode.Fast
+	case number >= 0:
+		tell(cmd, "-S %s is no solver of %s, so one is found; `findconv solvers` lists them", d.Solution, d.device.Info().Name)
+	}
+}
+
+func (d driverCommand) measure(ctx context.Context, j job) (result, error) {
+	r, chosen, err := d.stage(ctx, j)
+	if err != nil {
+		return result{}, err
+	}
+	defer r.Close()
+	subject := rig.Conv(chosen.Plan, j.problem.Pass, chosen.Workspace)
+	if d.Verify != 0 {
+		err = r.Verify(subject)
+	} else {
+		_, err = r.Time(subject, 1)
+	}
+	chosen.Time = 0
+	if err == nil && d.Time != 0 {
+		m := methodOn(d.device.Info(), 0)
+		chosen.Time, err = method{samples: d.Iterations, runsEach: m.runsEach}.time(ctx, r, subject)
+	}
+	res := newResult(j, d.device, chosen.Outcome, chosen.Time)
+	res.verified = d.Verify != 0
+	return res, errors.Wrap(err, chosen.Solver)
+}

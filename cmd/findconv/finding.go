@@ -1,0 +1,102 @@
+package main
+
+import (
+	"context"
+
+	"github.com/findconv/findconv/internal/config"
+	"github.com/findconv/findconv/internal/devices"
+	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/find"
+	"github.com/findconv/findconv/internal/find/rig"
+	"github.com/pkg/errors"
+	"github.com/spf13/cobra"
+)
+
+// finding is what the commands that find solvers have in common.
+type finding struct {
+	deviceName *string
+	precision  *precision
+	request    find.Request // but for the problem
+
+	device driver.Device
+	finder *find.Finder
+}
+
+func newFinding(cmd *cobra.Command) *finding {
+	f := &finding{deviceName: deviceFlag(cmd), precision: precisionFlag(cmd)}
+	cmd.Flags().BoolVar(&f.request.Deterministic, "deterministic", false, "choose as op.WithDeterminism does")
+	return f
+}
+
+func (f *finding) open() (err error) {
+	f.finder = find.New(config.Get(), devices.Solvers())
+	if err := f.finder.ConfigErr(); err != nil {
+		return usageError(err)
+	}
+	f.device, err = devices.Open(*f.deviceName)
+	return err
+}
+
+// load reads FILE and opens the device. It returns how many of the problems cannot run.
+func (f *finding) load(cmd *cobra.Command, path string) (jobs []job, refused int, err error) {
+	file, err := readWorkload(cmd, path)
+	if err != nil {
+		return nil, 0, err
+	}
+	if err := f.open(); err != nil {
+		return nil, 0, err
+	}
+	if !f.device.Info().Host {
+		for i, item := range file.Items {
+			file.Items[i] = item.OnGPU()
+		}
+	}
+	jobs, err = jobsOf(file.Items, *f.precision)
+	return jobs, len(file.Refused), err
+}
+
+func (f *finding) find(ctx context.Context, j job) (find.Choice, error) {
+	r := f.request
+	r.Problem, r.Transposed = j.problem, j.transposed
+	return f.finder.Find(ctx, f.device, r)
+}
+
+// stage finds a job's solver, and puts all of its data on the device.
+func (f *finding) stage(ctx context.Context, j job) (*rig.Rig, find.Choice, error) {
+	if err := checkRoom(f.device, j.problem); err != nil {
+		return nil, find.Choice{}, err
+	}
+	chosen, err := f.find(ctx, j)
+	if err != nil {
+		return nil, chosen, err
+	}
+	r, err := rig.New(f.device, rig.ForConv(j.problem))
+	return r, chosen, err
+}
+
+// each does the jobs in turn under a progress bar. One that fails is reported, and the
+// rest still run, unless its error has an exit code. Refused counts the problems that were left out before.
+func each(cmd *cobra.Command, jobs []job, refused int, do func(job) error) error {
+	bar := newProgress(cmd, len(jobs))
+	defer bar.Clear()
+	failed := 0
+	for _, j := range jobs {
+		bar.Describe(plain(j.name) + " " + j.pass.String())
+		err := do(j)
+		switch {
+		case cmd.Context().Err() != nil:
+			return cmd.Context().Err()
+		case errors.Is(err, driver.ErrDeviceLost), errors.As(err, new(exitError)):
+			return err
+		case err != nil:
+			bar.Clear()
+			tell(cmd, "%s %v: %v", j.name, j.pass, err)
+			failed++
+		}
+		bar.Add(1)
+	}
+	if failed == len(jobs) {
+		return errors.New("no problem could run")
+	}
+	return partial(refused + failed)
+}

@@ -1,0 +1,205 @@
+package workload
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/pkg/errors"
+	"github.com/spf13/pflag"
+)
+
+// Commands gives the precision of each of MIOpenDriver's convolutions that can run here.
+var Commands = map[string]conv.Precision{"conv": conv.Exact, "convfp16": conv.FP16, "convbfp16": conv.BF16}
+
+// Command is the flags of one MIOpenDriver convolution.
+type Command struct {
+	// How to run it.
+	Iterations, Verify, Time, Search int
+	Solution                         string
+
+	flags *pflag.FlagSet
+
+	batch, channels, filters, groups int
+	in, filter, pad, padEnd          conv.Axes
+	stride, dilation, outputPad      conv.Axes
+	rank, passes, bias, padValue     int
+	mode, padMode                    string
+	slope                            float64
+	layouts                          [3]string
+}
+
+// unsupported are flags that only their defaults can satisfy.
+var unsupported = []struct{ name, short, usual string }{
+	{"tensor_vect", "Z", "0"}, {"vector_length", "L", "1"},
+	{"in_cast_type", "U", "-1"}, {"out_cast_type", "T", "-1"}, {"wei_cast_type", "R", "-1"},
+	{"in_data", "d", ""}, {"weights", "e", ""}, {"in_bias", "a", ""}, {"dout_data", "D", ""},
+}
+
+var ineffective = []struct{ name, short string }{
+	{"wall", "w"}, {"verification_cache", "C"}, {"printconv", "P"}, {"dump_output", "o"}, {"gpualloc", "G"}, {"math_type", "M"},
+}
+
+// NewCommand defines MIOpenDriver's flags in a set, and returns where their values go.
+func NewCommand(flags *pflag.FlagSet) *Command {
+	c := &Command{flags: flags}
+	flags.SortFlags = false
+	c.number(&c.batch, "batchsize", "n", 100, "batch size")
+	c.number(&c.channels, "in_channels", "c", 3, "input channels")
+	c.number(&c.filters, "out_channels", "k", 32, "output channels")
+	c.number(&c.groups, "group_count", "g", 1, "groups")
+	c.axes(&c.in, "in", "!HW", 32, "input")
+	c.axes(&c.filter, "fil", "@yx", 3, "filter")
+	c.axes(&c.pad, "pad", "$pq", 0, "padding of the")
+	c.axes(&c.stride, "conv_stride", "#uv", 1, "stride along the")
+	c.axes(&c.dilation, "dilation", "^lj", 1, "dilation along the")
+	c.axes(&c.outputPad, "trans_output_pad", "%YX", 0, "with -m trans, output padding of the")
+	c.number(&c.rank, "spatial_dim", "_", 2, "spatial axes: 2 or 3")
+	flags.StringVarP(&c.mode, "mode", "m", "conv", "conv or trans")
+	flags.StringVarP(&c.padMode, "pad_mode", "z", "default", "default, same or valid")
+	c.number(&c.passes, "forw", "F", 0, "sum of 1 forward, 2 backward-data, 4 backward-weights; 0 is all")
+	c.number(&c.bias, "bias", "b", 0, "1 adds a bias in the forward pass")
+	c.number(&c.Iterations, "iter", "i", 10, "timed runs")
+	c.number(&c.Verify, "verify", "V", 1, "1 checks the result against the float64 reference")
+	c.number(&c.Time, "time", "t", 1, "1 times each pass")
+	c.number(&c.Search, "search", "s", 0, "1 tunes the solvers' parameters")
+	flags.StringVarP(&c.Solution, "solution", "S", "-1", "a solver's name or number; 0 for FAST's pick; -1 to find one")
+	for i, name := range []string{"in_layout", "fil_layout", "out_layout"} {
+		flags.StringVarP(&c.layouts[i], name, "IfO"[i:i+1], "", "any layout runs as NCHW")
+	}
+	c.number(&c.padValue, "pad_val", "r", 0, "must be 0")
+	c.axes(&c.padEnd, "pad_end", "", 0, "not MIOpen's: if uneven, padding at the end of the")
+	flags.Float64Var(&c.slope, "relu_slope", 0, "not MIOpen's: adds a leaky ReLU of this slope to the forward pass")
+	for _, f := range unsupported {
+		flags.StringP(f.name, f.short, f.usual, "")
+		flags.Lookup(f.name).Hidden = true
+	}
+	for _, f := range ineffective {
+		flags.StringP(f.name, f.short, "", "")
+		flags.Lookup(f.name).Hidden = true
+	}
+	return c
+}
+
+func (c *Command) number(value *int, name, short string, usual int, usage string) {
+	*value = usual
+	c.flags.VarP((*decimal)(value), name, short, usage)
+}
+
+func (c *Command) axes(values *conv.Axes, prefix, shorts string, usual int, usage string) {
+	for i, axis := range []string{"depth", "height", "width"} {
+		c.number(&values[i], axisFlag(prefix, i), shorts[min(i, len(shorts)):min(i+1, len(shorts))], usual, usage+" "+axis)
+	}
+}
+
+func axisFlag(prefix string, axis int) string { return prefix + "_" + "dhw"[axis:axis+1] }
+
+// decimal is an integer flag in base 10: pflag's own would read 010 as 8.
+type decimal int
+
+func (d *decimal) String() string { return strconv.Itoa(int(*d)) }
+func (d *decimal) Type() string   { return "int" }
+
+func (d *decimal) Set(text string) error {
+	value, err := strconv.ParseInt(text, 10, 0)
+	if err != nil {
+		return errors.Wrap(errors.Unwrap(err), "want a whole number")
+	}
+	*d = decimal(value)
+	return nil
+}
+
+// Item returns the layer that the parsed flags describe, and notes on what it leaves out.
+func (c *Command) Item(precision conv.Precision) (item Item, notes []string, err error) {
+	if err := c.check(); err != nil {
+		return Item{}, nil, err
+	}
+	first, groups := 3-c.rank, max(c.groups, 1)
+	l := conv.Layer{
+		X:      append([]int{c.batch, c.channels}, c.in[first:]...),
+		W:      append([]int{c.filters, c.channels / groups}, c.filter[first:]...),
+		Groups: groups, Pad: slices.Clone(c.pad[first:]), Stride: c.stride[first:], Dilation: c.dilation[first:],
+		Precision: precision,
+		Epilogue:  conv.Epilogue{Bias: c.bias != 0, Rectify: c.flags.Changed("relu_slope"), Slope: c.slope},
+	}
+	if c.mode == "trans" {
+		l.Transposed, l.OutputPad = true, c.outputPad[first:]
+		l.W[0], l.W[1] = c.channels, c.filters/groups
+	}
+	if !c.applyPadMode(&l) {
+		notes = append(notes, "pad_mode has no effect on a dilated or transposed convolution, as in MIOpenDriver")
+	}
+	l.PadEnd = slices.Clone(l.Pad)
+	for axis := first; axis < 3; axis++ {
+		if c.flags.Changed(axisFlag("pad_end", axis)) {
+			l.PadEnd[axis-first] = c.padEnd[axis]
+		}
+	}
+	if _, err := l.Problem(conv.Forward); err != nil {
+		return Item{}, nil, err
+	}
+	if i := slices.IndexFunc(c.layouts[:], isOtherLayout); i >= 0 {
+		notes = append(notes, fmt.Sprintf("layout %.20q runs as NCHW", c.layouts[i]))
+	}
+	item = Item{Name: nameOf(l), Layer: l}
+	for _, pass := range conv.Passes {
+		if c.passes == 0 || c.passes&(1<<pass) != 0 {
+			item.Passes = append(item.Passes, pass)
+		}
+	}
+	return item, notes, nil
+}
+
+func isOtherLayout(layout string) bool {
+	return !slices.Contains([]string{"", "NCHW", "NCDHW"}, strings.ToUpper(layout))
+}
+
+func (c *Command) check() error {
+	for _, f := range unsupported {
+		if value := c.flags.Lookup(f.name).Value.String(); value != f.usual {
+			return errors.Errorf("--%s %.40q is not supported", f.name, value)
+		}
+	}
+	groups := max(c.groups, 1)
+	switch {
+	case c.rank != 2 && c.rank != 3:
+		return errors.Errorf("--spatial_dim is %d: want 2 or 3", c.rank)
+	case c.mode != "conv" && c.mode != "trans":
+		return errors.Errorf("--mode is %.40q: want conv or trans", c.mode)
+	case !slices.Contains([]string{"default", "same", "valid"}, c.padMode):
+		return errors.Errorf("--pad_mode is %.40q: want default, same or valid", c.padMode)
+	case c.passes < 0 || c.passes > 7:
+		return errors.Errorf("--forw is %d: want 0, or a sum of 1, 2 and 4", c.passes)
+	case c.padValue != 0:
+		return errors.Errorf("--pad_val is %d: only padding with zeros is supported", c.padValue)
+	case c.groups < 0:
+		return errors.Errorf("--group_count is %d: want at least 1", c.groups)
+	case c.channels%groups != 0 || c.filters%groups != 0:
+		return errors.Errorf("%d groups do not divide both %d input and %d output channels", groups, c.channels, c.filters)
+	case !(c.slope >= 0 && c.slope <= math.MaxFloat32):
+		return errors.Errorf("--relu_slope is %g: want a finite number of at least 0", c.slope)
+	}
+	return nil
+}
+
+// applyPadMode pads as MIOpenDriver does, whose "same" is even and rounds down. It
+// reports false where that program ignores the mode.
+func (c *Command) applyPadMode(l *conv.Layer) bool {
+	if c.padMode == "default" {
+		return true
+	}
+	if l.Transposed || slices.Max(l.Dilation) > 1 && slices.Max(l.W[2:]) > 1 {
+		return false
+	}
+	for axis, stride := range l.Stride {
+		l.Pad[axis] = 0
+		if c.padMode == "same" && stride > 0 {
+			lastStep := (l.X[2+axis]-1)%stride + 1
+			l.Pad[axis] = max(l.W[2+axis]-lastStep, 0) / 2
+		}
+	}
+	return true
+}
