@@ -23,6 +23,7 @@ type Config struct {
 	SystemDB    string
 	CPUISA      string // the widest instruction set allowed; empty allows all
 	ROCmPath    string
+	CUDAPath    string
 	LogLevel    slog.Level
 }
 
@@ -40,6 +41,7 @@ func Load(getenv func(string) string) Config {
 		SystemDB: getenv("FINDCONV_SYSTEM_DB"),
 		CPUISA:   strings.ToLower(strings.TrimSpace(getenv("FINDCONV_CPU_ISA"))),
 		ROCmPath: getenv("ROCM_PATH"),
+		CUDAPath: getenv("CUDA_PATH"),
 	}
 	only := cmp.Or(getenv("FINDCONV_ONLY_SOLVER"), getenv("MIOPEN_DEBUG_FIND_ONLY_SOLVER"))
 	for name := range strings.SplitSeq(only, ";") {

@@ -13,6 +13,9 @@ import (
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/gpu/solver"
 	"github.com/pkg/errors"
+
+	_ "github.com/findconv/findconv/device/cuda" // registers its backend
+	_ "github.com/findconv/findconv/device/rocm" // registers its backend
 )
 
 // backends lists the makers of GPUs in the order that auto tries them.
@@ -36,7 +39,7 @@ func Open(name string) (driver.Device, error) {
 	if !slices.Contains(backends, backend) || indexed && err != nil {
 		return nil, errors.Errorf("unknown device %q: want auto, cpu, rocm, cuda, or a GPU by its index, such as rocm:1", name)
 	}
-	device, err := openGPU(backend, int(index))
+	device, err := driver.BackendNamed(backend).Open(int(index))
 	return device, errors.Wrapf(err, "opening device %q", name)
 }
 
@@ -45,7 +48,7 @@ func IsAuto(name string) bool { return strings.EqualFold(cmp.Or(name, config.Get
 
 var auto = sync.OnceValue(func() driver.Device {
 	for _, name := range backends {
-		device, err := openGPU(name, 0)
+		device, err := driver.BackendNamed(name).Open(0)
 		if err == nil {
 			return device
 		}
@@ -63,11 +66,4 @@ func Solvers() []driver.SolverInfo {
 		infos = append(infos, s.Info())
 	}
 	return append(infos, solver.Infos()...)
-}
-
-func openGPU(backend string, index int) (driver.Device, error) {
-	if b := driver.BackendNamed(backend); b != nil {
-		return b.Open(index)
-	}
-	return nil, driver.ErrNoDevice
 }

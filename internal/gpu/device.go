@@ -1,0 +1,169 @@
+package gpu
+
+import (
+	"sync/atomic"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/gpu/kernel"
+	"github.com/findconv/findconv/internal/gpu/solver"
+	"github.com/pkg/errors"
+)
+
+// spareQueues bounds the idle streams of a device, each of which holds pinned memory.
+const spareQueues = 16
+
+// Device is a GPU as a driver.Device, and the kernel.Loader of its solvers.
+type Device struct {
+	builder
+	info    driver.DeviceInfo
+	runtime Runtime
+	memory  *driver.Pool
+	queues  chan Queue
+	loaded  memo[loadKey, Function]
+	solvers []driver.Solver
+	gemm    driver.GEMM
+	lost    atomic.Pointer[error]
+}
+
+// loadKey holds the dynamic shared memory too, as a runtime may fix it at loading.
+type loadKey struct {
+	code        cacheKey
+	sharedBytes int
+}
+
+// NewDevice returns the device for a card whose target the compiler takes.
+func NewDevice(name string, card Card, runtime Runtime, compiler Compiler, cache *Cache) *Device {
+	d := &Device{
+		builder: builder{card.Target, card.TargetID, compiler, cache},
+		info: driver.DeviceInfo{
+			Name: name, Model: card.Model, Target: card.TargetID, Threads: card.ComputeUnits, Compiler: compiler.Version(),
+		},
+		runtime: runtime,
+		queues:  make(chan Queue, spareQueues),
+	}
+	d.memory = driver.NewPool(d.allocate, d.release)
+	d.solvers = solver.All(d)
+	for i, s := range d.solvers {
+		for _, exclusion := range card.Exclusions {
+			if exclusion.Solver == s.Info().Name {
+				d.solvers[i] = restricted{d.solvers[i], exclusion}
+			}
+		}
+	}
+	return d
+}
+
+type restricted struct {
+	driver.Solver
+	exclusion Exclusion
+}
+
+func (s restricted) Applies(p conv.Problem) bool {
+	return !s.exclusion.Matches(p) && s.Solver.Applies(p)
+}
+
+// Info implements driver.Device.
+func (d *Device) Info() driver.DeviceInfo { return d.info }
+
+// Solvers implements driver.Device.
+func (d *Device) Solvers() []driver.Solver { return d.solvers }
+
+// GEMM implements driver.Device.
+func (d *Device) GEMM() driver.GEMM { return d.gemm }
+
+// Alloc implements driver.Device.
+func (d *Device) Alloc(bytes int) (driver.Buffer, error) {
+	if err := d.failure(); err != nil {
+		return driver.Buffer{}, err
+	}
+	return d.memory.Alloc(bytes)
+}
+
+// Free implements driver.Device.
+func (d *Device) Free(b driver.Buffer) { d.memory.Free(b) }
+
+// Trim gives the runtime back all pooled memory that is not in use.
+func (d *Device) Trim() { d.memory.Trim() }
+
+func (d *Device) allocate(bytes int) (driver.Buffer, error) {
+	address, err := d.runtime.Alloc(bytes)
+	if err != nil {
+		return driver.Buffer{}, d.note(errors.Wrapf(err, "allocating %d bytes", bytes))
+	}
+	return driver.DeviceBuffer(address, bytes), nil
+}
+
+// release has nobody to tell of a failure. If the device is lost, the next call says so.
+func (d *Device) release(b driver.Buffer) { _ = d.note(d.runtime.Free(b.Address())) }
+
+// Stream implements driver.Device.
+func (d *Device) Stream() (driver.Stream, error) {
+	if err := d.failure(); err != nil {
+		return nil, err
+	}
+	select {
+	case queue := <-d.queues:
+		return &stream{d, queue}, nil
+	default:
+	}
+	queue, err := withRoom(d, d.runtime.NewQueue)
+	if err != nil {
+		return nil, err
+	}
+	return &stream{d, queue}, nil
+}
+
+// Load implements kernel.Loader.
+func (d *Device) Load(specs ...kernel.Spec) ([]kernel.Kernel, error) { return loadEach(specs, d.load) }
+
+func (d *Device) load(spec kernel.Spec) (kernel.Kernel, error) {
+	if err := d.failure(); err != nil {
+		return nil, err
+	}
+	j, err := d.job(spec)
+	if err != nil {
+		return nil, err
+	}
+	function, err := d.loaded.get(loadKey{j.key, spec.SharedBytes}, func() (Function, error) {
+		code, err := d.build(j)
+		if err != nil {
+			return 0, err
+		}
+		return withRoom(d, func() (Function, error) { return d.runtime.Load(code, spec) })
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &loadedKernel{d, function, spec.Name, spec.Threads, spec.SharedBytes, spec.ArgsSize}, nil
+}
+
+// withRoom makes something that takes device memory, at the pool's expense if need be.
+func withRoom[T any](d *Device, create func() (T, error)) (T, error) {
+	created, err := create()
+	if errors.Is(err, driver.ErrOutOfMemory) {
+		d.Trim()
+		created, err = create()
+	}
+	return created, d.note(err)
+}
+
+// note names the device in a runtime's error, and remembers if it was lost.
+func (d *Device) note(err error) error {
+	if err == nil {
+		return nil
+	}
+	named := errors.Wrap(err, d.info.Name)
+	if errors.Is(err, driver.ErrDeviceLost) {
+		d.lost.CompareAndSwap(nil, &named)
+	}
+	return named
+}
+
+// failure returns the error with which the device was lost, if it was.
+func (d *Device) failure() error {
+	if err := d.lost.Load(); err != nil {
+		return *err
+	}
+	return nil
+}

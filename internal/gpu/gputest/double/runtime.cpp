@@ -1,0 +1,305 @@
+// libamdhip64, stricter than the real one. It refuses any object that is not of the
+// thread's current GPU, and puts a stream's work off until something waits for it.
+#pragma GCC visibility push(default)
+#include <hip/hip_runtime_api.h>
+#pragma GCC visibility pop
+
+#include <chrono>
+#include <deque>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <sstream>
+#include <vector>
+
+#include "fibers.h"
+#include "state.h"
+
+using namespace hipdouble;
+
+struct ihipStream_t {
+  int gpu;
+  std::deque<std::function<void()>> work;
+};
+
+struct ihipEvent_t {
+  int gpu;
+  hipStream_t pending_on;
+  std::chrono::steady_clock::time_point time;
+};
+
+struct ihipModule_t {
+  int gpu;
+  std::string kernel;
+  Module *module;
+};
+
+namespace {
+
+constexpr int kHost = -1;
+
+struct Block {
+  int gpu;  // or kHost, for pinned memory
+  size_t bytes;
+};
+
+std::mutex everything;
+thread_local int current_gpu;
+std::map<char *, Block> blocks;
+hipError_t lost[std::size(State().targets)];
+
+// CALL starts a function that needs a working GPU, and its objects to be of that GPU.
+#define CALL(...)                                          \
+  const std::lock_guard lock(everything);                  \
+  if (lost[current_gpu]) return lost[current_gpu];         \
+  for (int gpu : std::initializer_list<int>{__VA_ARGS__})  \
+    if (gpu != current_gpu) return hipErrorInvalidHandle
+
+std::string target_of(int gpu) { return state().targets[gpu]; }
+
+// block_at returns the block that holds all of a range, if it belongs to the GPU.
+const decltype(blocks)::value_type *block_at(void *start, size_t bytes, int gpu) {
+  auto at = blocks.upper_bound(static_cast<char *>(start));
+  if (at == blocks.begin()) return nullptr;
+  --at;
+  return at->second.gpu == gpu && static_cast<char *>(start) + bytes <= at->first + at->second.bytes ? &*at : nullptr;
+}
+
+hipError_t allocate(void **address, size_t bytes, int gpu) {
+  auto &counts = state().counts;
+  count(counts.allocations);
+  if (strikes(kAlloc) || (gpu != kHost && counts.live_bytes + int64_t(bytes) > state().memory)) return hipErrorOutOfMemory;
+  if (posix_memalign(address, 256, bytes) != 0) return hipErrorOutOfMemory;
+  blocks[static_cast<char *>(*address)] = {gpu, bytes};
+  if (gpu == kHost) {
+    count(counts.pinned_bytes, bytes);
+    return hipSuccess;
+  }
+  memset(*address, kPoison, bytes);
+  count(counts.live_bytes, bytes), count(counts.live_blocks);
+  return hipSuccess;
+}
+
+// Memory can be freed on a lost GPU, so that a test can tell a leak from a loss.
+hipError_t release(void *address, int gpu) {
+  const std::lock_guard lock(everything);
+  const auto at = blocks.find(static_cast<char *>(address));
+  if (at == blocks.end() || at->second.gpu != gpu) return hipErrorInvalidValue;
+  count(gpu == kHost ? state().counts.pinned_bytes : state().counts.live_bytes, -at->second.bytes);
+  count(state().counts.live_blocks, -(gpu != kHost));
+  blocks.erase(at);
+  free(address);
+  return hipSuccess;
+}
+
+// drain does a stream's work, up to an event or to the end.
+hipError_t drain(hipStream_t stream, hipEvent_t until = nullptr) {
+  while (!stream->work.empty() && !lost[stream->gpu] && (!until || until->pending_on)) {
+    stream->work.front()();
+    stream->work.pop_front();
+  }
+  return lost[stream->gpu];
+}
+
+// copy takes only pinned memory: a runtime may still be using it after the call, which Go forbids of its own.
+hipError_t copy(void *host, void *device, size_t bytes, hipStream_t stream, bool up) {
+  CALL(stream->gpu);
+  if (!block_at(host, bytes, kHost) || !block_at(device, bytes, stream->gpu) || strikes(kCopy)) return hipErrorInvalidValue;
+  auto &counts = state().counts;
+  count(up ? counts.uploads : counts.downloads), count(up ? counts.upload_bytes : counts.download_bytes, bytes);
+  stream->work.push_back([=] {
+    if (!block_at(device, bytes, stream->gpu)) lost[stream->gpu] = hipErrorIllegalAddress;
+    else memcpy(up ? device : host, up ? host : device, bytes);
+  });
+  return hipSuccess;
+}
+
+// spoil runs a kernel, and then flips a high bit in every word that it changed.
+void spoil(const std::vector<void *> &args, int gpu, const std::function<void()> &run) {
+  std::map<uint32_t *, std::vector<uint32_t>> before;
+  for (void *arg : args)
+    if (const auto *block = block_at(arg, 1, gpu)) {
+      auto *words = reinterpret_cast<uint32_t *>(block->first);
+      before[words].assign(words, words + block->second.bytes / sizeof *words);
+    }
+  run();
+  for (auto &[words, old] : before)
+    for (size_t i = 0; i < old.size(); i++)
+      if (words[i] != old[i]) words[i] ^= 1 << 22;
+}
+
+// The header is HIP 5's, so the offsets in HIP 6's hipDeviceProp_t are spelt out.
+struct Properties6 {
+  char name[288];
+  size_t totalGlobalMem, sharedMemPerBlock;
+  int regsPerBlock, warpSize;
+  char before_multiprocessors[76];
+  int multiProcessorCount;
+  char before_arch[768], gcnArchName[256], rest[56];
+};
+static_assert(sizeof(Properties6) == 1472 && offsetof(Properties6, gcnArchName) == 1160);
+
+template <typename Properties>
+hipError_t describe(Properties *p, int gpu) {
+  if (gpu < 0 || gpu >= state().gpus) return hipErrorInvalidDevice;
+  *p = {};
+  strcpy(p->name, "HIP test double");
+  strcpy(p->gcnArchName, state().targets[gpu]);
+  p->totalGlobalMem = state().memory;
+  p->sharedMemPerBlock = kLdsBytes;
+  p->warpSize = wave_size(target_of(gpu));
+  p->multiProcessorCount = 8;
+  return hipSuccess;
+}
+
+}  // namespace
+
+hipError_t hipRuntimeGetVersion(int *version) {
+  *version = state().version;
+  return hipSuccess;
+}
+
+hipError_t hipInit(unsigned) { return state().gpus ? hipSuccess : hipErrorNoDevice; }
+
+hipError_t hipGetDeviceCount(int *gpus) { return (*gpus = state().gpus) ? hipSuccess : hipErrorNoDevice; }
+
+hipError_t hipGetDevice(int *gpu) {
+  *gpu = current_gpu;
+  return hipSuccess;
+}
+
+hipError_t hipSetDevice(int gpu) {
+  if (gpu < 0 || gpu >= state().gpus) return hipErrorInvalidDevice;
+  current_gpu = gpu;
+  return hipSuccess;
+}
+
+hipError_t hipGetDeviceProperties(hipDeviceProp_t *p, int gpu) {
+  return state().version < 60000000 ? describe(p, gpu) : hipErrorNotSupported;
+}
+
+extern "C" __attribute__((visibility("default"))) hipError_t hipGetDevicePropertiesR0600(Properties6 *p, int gpu) {
+  return state().version >= 60000000 ? describe(p, gpu) : hipErrorNotSupported;
+}
+
+const char *hipGetErrorName(hipError_t status) {
+#define NAME(e) {e, #e}
+  static const std::map<hipError_t, const char *> names = {
+      NAME(hipErrorInvalidValue),   NAME(hipErrorInvalidHandle), NAME(hipErrorIllegalAddress), NAME(hipErrorNoBinaryForGpu),
+      NAME(hipErrorInvalidImage),   NAME(hipErrorNotFound),      NAME(hipErrorLaunchFailure),  NAME(hipErrorLaunchOutOfResources)};
+  return names.count(status) ? names.at(status) : "hipErrorUnknown";
+}
+
+hipError_t hipMalloc(void **address, size_t bytes) {
+  CALL();
+  return allocate(address, bytes, current_gpu);
+}
+
+hipError_t hipHostMalloc(void **address, size_t bytes, unsigned) {
+  CALL();
+  return allocate(address, bytes, kHost);
+}
+
+hipError_t hipFree(void *address) { return release(address, current_gpu); }
+
+hipError_t hipHostFree(void *address) { return release(address, kHost); }
+
+hipError_t hipMemcpyHtoDAsync(hipDeviceptr_t dst, void *src, size_t bytes, hipStream_t stream) {
+  return copy(src, dst, bytes, stream, true);
+}
+
+hipError_t hipMemcpyDtoHAsync(void *dst, hipDeviceptr_t src, size_t bytes, hipStream_t stream) {
+  return copy(dst, src, bytes, stream, false);
+}
+
+hipError_t hipStreamCreateWithFlags(hipStream_t *stream, unsigned) {
+  CALL();
+  *stream = new ihipStream_t{current_gpu};
+  count(state().counts.streams);
+  return hipSuccess;
+}
+
+hipError_t hipStreamSynchronize(hipStream_t stream) {
+  CALL(stream->gpu);
+  return drain(stream);
+}
+
+hipError_t hipStreamDestroy(hipStream_t stream) {
+  delete stream;
+  count(state().counts.streams, -1);
+  return hipSuccess;
+}
+
+hipError_t hipEventCreateWithFlags(hipEvent_t *event, unsigned) {
+  CALL();
+  *event = new ihipEvent_t{current_gpu};
+  count(state().counts.events);
+  return hipSuccess;
+}
+
+hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream) {
+  CALL(event->gpu, stream->gpu);
+  if (event->pending_on) drain(event->pending_on, event);
+  event->pending_on = stream;
+  stream->work.push_back([event] { event->pending_on = nullptr, event->time = std::chrono::steady_clock::now(); });
+  return hipSuccess;
+}
+
+hipError_t hipEventSynchronize(hipEvent_t event) {
+  CALL(event->gpu);
+  return event->pending_on ? drain(event->pending_on, event) : hipSuccess;
+}
+
+hipError_t hipEventElapsedTime(float *milliseconds, hipEvent_t start, hipEvent_t stop) {
+  CALL(start->gpu, stop->gpu);
+  if (start->pending_on || stop->pending_on) return hipErrorNotReady;
+  *milliseconds = std::chrono::duration<float, std::milli>(stop->time - start->time).count();
+  return hipSuccess;
+}
+
+hipError_t hipEventDestroy(hipEvent_t event) {
+  delete event;
+  count(state().counts.events, -1);
+  return hipSuccess;
+}
+
+hipError_t hipModuleLoadData(hipModule_t *module, const void *image) {
+  CALL();
+  std::istringstream lines(static_cast<const char *>(image));
+  std::string target, kernel, path;
+  std::getline(std::getline(std::getline(lines, target), kernel), path);
+  const std::string own = target_of(current_gpu);
+  if (target != own && target != arch_of(own)) return hipErrorNoBinaryForGpu;
+  void *library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (!library || strikes(kLoad, kernel)) return hipErrorInvalidImage;
+  *module = new ihipModule_t{current_gpu, kernel, static_cast<Module *>(dlsym(library, "hipdouble_module"))};
+  return hipSuccess;
+}
+
+hipError_t hipModuleGetFunction(hipFunction_t *function, hipModule_t module, const char *name) {
+  CALL(module->gpu);
+  *function = reinterpret_cast<hipFunction_t>(module);
+  return module->kernel == name ? hipSuccess : hipErrorNotFound;
+}
+
+hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned x, unsigned y, unsigned z, unsigned threads, unsigned threads_y,
+                                 unsigned threads_z, unsigned shared_bytes, hipStream_t stream, void **parameters, void **extra) {
+  const auto &[gpu, kernel, module] = *reinterpret_cast<hipModule_t>(function);
+  CALL(gpu, stream->gpu);
+  if (!parameters || extra || !x || !y || !z || threads_y * threads_z != 1 || threads > unsigned(module->max_threads) ||
+      module->static_shared_end - module->static_shared + shared_bytes > kLdsBytes)
+    return hipErrorInvalidValue;
+  if (strikes(kLaunch, kernel)) return hipErrorLaunchOutOfResources;
+  count(state().counts.launches);
+
+  std::vector<void *> args((module->args_size + sizeof(void *) - 1) / sizeof(void *));
+  memcpy(args.data(), parameters[0], module->args_size);
+  std::function<void()> run = [=, gpu = gpu, module = module] {
+    if (!Fibers::run(*module, args.data(), {x, y, z}, threads, shared_bytes, wave_size(target_of(gpu))))
+      lost[gpu] = hipErrorIllegalAddress;
+  };
+  if (strikes(kLose, kernel)) run = [gpu = gpu] { lost[gpu] = hipErrorLaunchFailure; };
+  if (strikes(kWrongNumbers, kernel)) run = [=, gpu = gpu] { spoil(args, gpu, run); };
+  stream->work.push_back(run);
+  return hipSuccess;
+}

@@ -1,0 +1,135 @@
+//go:build linux && cgo
+
+package native
+
+// #include "functions.h"
+import "C"
+
+import (
+	"runtime"
+	"sync"
+	"unsafe"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/driver"
+)
+
+const (
+	stageBytes = 8 << 20
+	// A core copies at a fifth of the speed of the bus, so large copies are shared out.
+	copyWorkers, leastShare = 8, 512 << 10
+)
+
+// staging is two stages of pinned memory: the host works on one while the GPU works
+// on the other. The runtime never sees Go's memory, which it may not keep past a call.
+type staging struct {
+	pinned  unsafe.Pointer
+	stages  [2]stage
+	current int // the stage being filled
+	used    int // bytes of it that uploads may still be reading
+}
+
+type stage struct {
+	memory []byte
+	copied C.handle // an event that follows the GPU's copies from or to the memory
+}
+
+func (q *queue) createStaging() error {
+	var pinned unsafe.Pointer
+	err := q.call(q.functions.AllocPinned, func(f unsafe.Pointer) C.int {
+		return C.call_AllocPinned(f, &pinned, C.size_t(len(q.stages)*stageBytes), C.PINNED_DEFAULT)
+	})
+	if err != nil {
+		return err
+	}
+	q.pinned = pinned
+	for i := range q.stages {
+		q.stages[i].memory = unsafe.Slice((*byte)(unsafe.Add(pinned, i*stageBytes)), stageBytes)
+		if q.stages[i].copied, err = q.createEvent(C.EVENT_DISABLE_TIMING); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Upload waits only when both stages are full.
+func (q *queue) Upload(dst uintptr, src []byte) error {
+	for len(src) > 0 {
+		if q.used == stageBytes {
+			if err := q.nextStage(); err != nil {
+				return err
+			}
+		}
+		room := q.stages[q.current].memory[q.used:]
+		n := copyInParallel(room, src)
+		q.used += conv.RoundUp(n, driver.Alignment)
+		err := q.call(q.functions.Upload, func(f unsafe.Pointer) C.int {
+			return C.call_Upload(f, C.handle(dst), unsafe.Pointer(&room[0]), C.size_t(n), q.stream)
+		})
+		if err != nil {
+			return err
+		}
+		dst, src = dst+uintptr(n), src[n:]
+	}
+	return nil
+}
+
+func (q *queue) nextStage() error {
+	if err := q.record(q.stages[q.current].copied); err != nil {
+		return err
+	}
+	if err := q.waitFor(q.stages[1-q.current].copied); err != nil {
+		return err
+	}
+	q.current, q.used = 1-q.current, 0
+	return nil
+}
+
+// Download asks for each piece before it takes the one before. The stream's order
+// keeps the pieces from overwriting uploads.
+func (q *queue) Download(dst []byte, src uintptr) error {
+	if err := q.fetch(q.stages[0], src, len(dst)); err != nil {
+		return err
+	}
+	for i := 0; len(dst) > 0; i = 1 - i {
+		if src += stageBytes; len(dst) > stageBytes {
+			if err := q.fetch(q.stages[1-i], src, len(dst)-stageBytes); err != nil {
+				return err
+			}
+		}
+		if err := q.waitFor(q.stages[i].copied); err != nil {
+			return err
+		}
+		dst = dst[copyInParallel(dst, q.stages[i].memory):]
+	}
+	q.used = 0
+	return nil
+}
+
+// fetch starts a copy of as many of the bytes as a stage holds.
+func (q *queue) fetch(into stage, src uintptr, bytes int) error {
+	// Until the download ends, an upload has to wait for the stages.
+	q.used = stageBytes
+	err := q.call(q.functions.Download, func(f unsafe.Pointer) C.int {
+		return C.call_Download(f, unsafe.Pointer(&into.memory[0]), C.handle(src), C.size_t(min(bytes, stageBytes)), q.stream)
+	})
+	if err != nil {
+		return err
+	}
+	return q.record(into.copied)
+}
+
+func copyInParallel(dst, src []byte) int {
+	n := min(len(dst), len(src))
+	if n < 2*leastShare {
+		return copy(dst, src)
+	}
+	share := conv.CeilDiv(n, min(n/leastShare, copyWorkers, runtime.GOMAXPROCS(0)))
+	var copying sync.WaitGroup
+	for at := share; at < n; at += share {
+		copying.Go(func() { copy(dst[at:min(at+share, n)], src[at:]) })
+	}
+	copy(dst[:share], src)
+	copying.Wait()
+	return n
+}

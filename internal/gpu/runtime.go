@@ -1,0 +1,79 @@
+// Package gpu is a driver.Device and a kernel.Loader, written once over the few
+// calls that HIP, CUDA and a simulator have in common.
+package gpu
+
+import (
+	"time"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/gpu/kernel"
+)
+
+// Platform is one maker's libraries. It loads each when it is first needed.
+type Platform interface {
+	// Cards lists the GPUs. With none, the error is driver.ErrNoDevice and says why.
+	Cards() ([]Card, error)
+	// Open readies the card with the given index.
+	Open(index int) (Runtime, error)
+	// Compiler needs no GPU.
+	Compiler() (Compiler, error)
+	// Libraries tries to load every library, and tells how each went.
+	Libraries() []Library
+}
+
+// Card describes a GPU.
+type Card struct {
+	kernel.Target
+	Model    string
+	TargetID string // Arch with its features, as the compiler takes it
+	Memory   int64  // bytes
+	// Exclusions are the solvers known to fail under the card's runtime.
+	Exclusions []Exclusion
+}
+
+// Exclusion switches a solver off for a class of problems.
+type Exclusion struct {
+	Solver  string
+	Matches func(conv.Problem) bool
+}
+
+// Library is the outcome of loading a shared library.
+type Library struct {
+	Name, Path, Version string
+	Err                 error
+}
+
+// Compiler turns a program into a code object. It is safe for concurrent use.
+type Compiler interface {
+	// Version changes whenever the code objects may.
+	Version() string
+	// Target describes a typical GPU with the given target ID, or refuses one that
+	// Compile cannot take.
+	Target(id string) (kernel.Target, error)
+	// Compile's error carries the compiler's log.
+	Compile(program, targetID string) ([]byte, error)
+}
+
+// Runtime is one GPU. Its methods may be called from any goroutine, and their errors
+// wrap driver.ErrOutOfMemory or driver.ErrDeviceLost where that is the cause.
+type Runtime interface {
+	Alloc(bytes int) (address uintptr, err error)
+	Free(address uintptr) error
+	// Load returns a code object's kernel, which stays loaded for good.
+	Load(code []byte, spec kernel.Spec) (Function, error)
+	NewQueue() (Queue, error)
+}
+
+// Function is a runtime's handle to a loaded kernel.
+type Function uintptr
+
+// Queue is a runtime's stream, under the rules of driver.Stream. Its arguments
+// have been checked, and no copy is empty.
+type Queue interface {
+	Upload(dst uintptr, src []byte) error
+	Download(dst []byte, src uintptr) error
+	Launch(f Function, grid [3]int, threads, sharedBytes int, args []byte) error
+	Wait() error
+	Time(enqueue func() error) (time.Duration, error)
+	Destroy()
+}

@@ -1,0 +1,106 @@
+package gpu
+
+import (
+	"math"
+	"time"
+
+	"github.com/findconv/findconv/internal/driver"
+	"github.com/pkg/errors"
+)
+
+// stream is one loan of a queue.
+type stream struct {
+	device *Device
+	queue  Queue // nil once closed
+}
+
+func (s *stream) usable() error {
+	if s.queue == nil {
+		return errors.Errorf("%s: the stream is closed", s.device.info.Name)
+	}
+	return s.device.failure()
+}
+
+func (s *stream) checkCopy(host []byte, b driver.Buffer) error {
+	if len(host) > b.Size() {
+		return errors.Errorf("%s: a copy of %d bytes does not fit a buffer of %d", s.device.info.Name, len(host), b.Size())
+	}
+	return s.usable()
+}
+
+func (s *stream) Upload(dst driver.Buffer, src []byte) error {
+	if err := s.checkCopy(src, dst); err != nil || len(src) == 0 {
+		return err
+	}
+	return s.device.note(s.queue.Upload(dst.Address(), src))
+}
+
+func (s *stream) Download(dst []byte, src driver.Buffer) error {
+	if len(dst) == 0 {
+		return s.Wait()
+	}
+	if err := s.checkCopy(dst, src); err != nil {
+		return err
+	}
+	return s.device.note(s.queue.Download(dst, src.Address()))
+}
+
+func (s *stream) Wait() error {
+	if err := s.usable(); err != nil {
+		return err
+	}
+	return s.device.note(s.queue.Wait())
+}
+
+func (s *stream) Time(enqueue func() error) (time.Duration, error) {
+	if err := s.usable(); err != nil {
+		return 0, err
+	}
+	elapsed, err := s.queue.Time(enqueue)
+	return elapsed, s.device.note(err)
+}
+
+func (s *stream) Close() {
+	if s.queue == nil {
+		return
+	}
+	queue, healthy := s.queue, s.Wait() == nil
+	s.queue = nil
+	if healthy {
+		select {
+		case s.device.queues <- queue:
+			return
+		default:
+		}
+	}
+	queue.Destroy()
+}
+
+type loadedKernel struct {
+	device                         *Device
+	function                       Function
+	name                           string
+	threads, sharedBytes, argsSize int
+}
+
+func (k *loadedKernel) Launch(on driver.Stream, grid [3]int, args []byte) error {
+	s, ok := on.(*stream)
+	switch {
+	case !ok || s.device != k.device:
+		return errors.Errorf("kernel %s of %s was given another device's stream", k.name, k.device.info.Name)
+	case len(args) != k.argsSize:
+		return errors.Errorf("kernel %s was given %d bytes of arguments: want %d", k.name, len(args), k.argsSize)
+	// HIP cuts a grid that is too large short, and reports nothing.
+	case min(grid[0], grid[1], grid[2]) < 1 || max(grid[1], grid[2]) > math.MaxUint16 ||
+		grid[0] > math.MaxInt32 || int64(grid[0])*int64(k.threads) > math.MaxUint32:
+		return errors.Errorf("kernel %s cannot run a grid of %v blocks of %d threads: "+
+			"want 1 to 65535 blocks along y and z, and under 2³² threads along x", k.name, grid, k.threads)
+	}
+	if err := s.usable(); err != nil {
+		return err
+	}
+	if err := s.queue.Launch(k.function, grid, k.threads, k.sharedBytes, args); err != nil {
+		return k.device.note(errors.Wrapf(err, "launching %s", k.name))
+	}
+	return nil
+}
