@@ -1,0 +1,28 @@
+//go:build linux && cgo
+
+package cuda
+
+func Tables() []any {
+	driver := driverNames
+	// CUDA 12.8 renamed it, with the same signature. Every driver has the plain name.
+	driver.ElapsedTime.Name += "_v2"
+	return []any{&driver, &nvrtcNames}
+}
+
+var (
+	Constants = map[string]int{
+		"CUDA_ERROR_OUT_OF_MEMORY":                              errorOutOfMemory,
+		"CUDA_ERROR_STUB_LIBRARY":                               errorStubLibrary,
+		"CUDA_ERROR_NO_DEVICE":                                  errorNoDevice,
+		"CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT":              attributeMultiprocessors,
+		"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR":          attributeCapabilityMajor,
+		"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR":          attributeCapabilityMinor,
+		"CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": attributeSharedBytesOptIn,
+		"CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES":       attributeMaxDynamicShared,
+		"CU_STREAM_NON_BLOCKING - STREAM_NON_BLOCKING":          0,
+		"CU_EVENT_DEFAULT - EVENT_DEFAULT":                      0,
+		"CU_EVENT_DISABLE_TIMING - EVENT_DISABLE_TIMING":        0,
+	}
+
+	FatalStatuses = fatalStatuses
+)
