@@ -31,6 +31,7 @@ func benchCommand() *cobra.Command {
 		Long: `Find a solver for each pass of each layer, as a graph would, and time it with the data
 on the device. A time is a median: on the CPU of single runs, and on a GPU of ten
 back-to-back runs between device events. On a GPU a layer's gpu_batch replaces its batch.
+Under --all the last resort, unless it is chosen, is timed on a part and scaled.
 
 ` + fileHelp,
 		Example: "  findconv bench training.log\n  findconv bench --all --plot solvers.svg layers.json",
@@ -93,31 +94,45 @@ func (b *bench) measure(ctx context.Context, j job) (results []result, err error
 		return nil, err
 	}
 	defer r.Close()
-	entrants := []entrant{{Choice: chosen}}
-	every := b.all || b.allParams
-	if every {
+	entrants := []entrant{{Choice: chosen, problem: j.problem}}
+	if b.all || b.allParams {
 		entrants = append(entrants, b.rivals(j.problem, chosen)...)
 	}
 	var failures []string
 	for _, e := range entrants {
-		subject := rig.Conv(e.Plan, j.problem.Pass, e.Workspace)
-		if every && e.err == nil {
-			e.err = r.Verify(subject)
-		}
-		if e.err == nil {
-			e.Time, e.err = methodOn(b.device.Info(), b.duration).time(ctx, r, subject)
-		}
-		switch {
-		case e.err == nil:
-			results = append(results, newResult(j, b.device, e.Outcome, e.Time))
-		case ctx.Err() != nil || errors.Is(e.err, driver.ErrDeviceLost):
-			return results, e.err
+		switch elapsed, err := b.time(ctx, r, j.problem, e); {
+		case err == nil:
+			results = append(results, newResult(j, b.device, e.Outcome, elapsed))
+			results[len(results)-1].Scaled = e.problem != j.problem
+		case ctx.Err() != nil || errors.Is(err, driver.ErrDeviceLost):
+			return results, err
 		default:
-			failures = append(failures, strings.TrimSpace(e.Solver+" "+string(e.Params))+": "+e.err.Error())
+			failures = append(failures, strings.TrimSpace(e.Solver+" "+string(e.Params))+": "+err.Error())
 		}
 	}
 	if len(failures) > 0 {
 		return results, errors.New(strings.Join(failures, "; "))
 	}
 	return results, nil
+}
+
+// time returns an entrant's time for the whole problem, whose data r holds.
+func (b *bench) time(ctx context.Context, r *rig.Rig, whole conv.Problem, e entrant) (elapsed time.Duration, err error) {
+	if e.err != nil {
+		return 0, e.err
+	}
+	if e.problem != whole {
+		if r, err = rig.New(b.device, rig.ForConv(e.problem)); err != nil {
+			return 0, err
+		}
+		defer r.Close()
+	}
+	subject := rig.Conv(e.Plan, whole.Pass, e.Workspace)
+	if b.all || b.allParams {
+		if err := r.Verify(subject); err != nil {
+			return 0, err
+		}
+	}
+	elapsed, err = methodOn(b.device.Info(), b.duration).time(ctx, r, subject)
+	return time.Duration(float64(elapsed) * whole.FLOP() / e.problem.FLOP()), err
 }

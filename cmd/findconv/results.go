@@ -21,6 +21,7 @@ type result struct {
 	Params driver.Params `json:"params"`
 	Source string        `json:"source,omitempty"` // of the solver that was chosen
 	Device string        `json:"device"`
+	Scaled bool          `json:"scaled,omitempty"` // from the time of a part
 
 	verified bool
 }
@@ -50,14 +51,17 @@ func printResults(w io.Writer, results []result) error {
 	}
 	t := newTable(w, "NAME", "PASS", "DEVICE", "SOLVER", "PARAMS", "SOURCE", "MS", "GFLOP/S")
 	for _, r := range results {
-		ms, speed, check := "-", "-", ""
+		ms, speed, note := "-", "-", ""
 		if r.MS > 0 {
 			ms, speed = fmt.Sprintf("%.4f", r.MS), fmt.Sprintf("%.1f", r.speed())
 		}
 		if r.verified {
-			check = "verified"
+			note = "verified"
 		}
-		t.row(r.Name, r.Pass, r.Device, r.Solver, cmp.Or(r.Params, "-"), cmp.Or(r.Source, "-"), ms, speed, check)
+		if r.Scaled {
+			note = "scaled from a part"
+		}
+		t.row(r.Name, r.Pass, r.Device, r.Solver, cmp.Or(r.Params, "-"), cmp.Or(r.Source, "-"), ms, speed, note)
 	}
 	return t.Flush()
 }

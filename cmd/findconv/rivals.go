@@ -8,41 +8,54 @@ import (
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/find"
+	"github.com/findconv/findconv/internal/find/rig"
 )
 
 // entrant is a prepared solver, or the reason why it is not.
 type entrant struct {
 	find.Choice
-	err error
+	problem conv.Problem // or the part of it that is timed
+	err     error
 }
 
-// rivals prepares, in parallel, the allowed solvers that apply, but for the choice itself.
-func (b *bench) rivals(p conv.Problem, chosen find.Choice) []entrant {
+// rivals prepares the allowed solvers that apply, but for the choice itself.
+func (b *bench) rivals(whole conv.Problem, chosen find.Choice) []entrant {
 	var list []entrant
 	var solvers []driver.Solver
 	for _, s := range b.device.Solvers() {
-		info := s.Info()
+		info, p := s.Info(), whole
 		if !b.finder.Allows(info.Name) || b.request.Deterministic && !info.Deterministic || !s.Applies(p) {
 			continue
+		}
+		if info.Naive {
+			p = find.Part(b.device.Info(), s, whole) // the whole could take minutes
 		}
 		for _, params := range b.settings(s, p, chosen) {
 			if info.Name != chosen.Solver || params != chosen.Params {
 				o := find.Outcome{Solver: info.Name, Params: params, Workspace: s.Workspace(p, params)}
-				list, solvers = append(list, entrant{Choice: find.Choice{Outcome: o}}), append(solvers, s)
+				list, solvers = append(list, entrant{Choice: find.Choice{Outcome: o}, problem: p}), append(solvers, s)
 			}
 		}
 	}
+	prepareAll(list, solvers)
+	return list
+}
+
+func prepareAll(list []entrant, solvers []driver.Solver) {
 	var compiling sync.WaitGroup
 	cores := make(chan struct{}, runtime.GOMAXPROCS(0))
 	for i, s := range solvers {
 		cores <- struct{}{}
 		compiling.Go(func() {
 			defer func() { <-cores }()
-			list[i].Plan, list[i].err = s.Prepare(p, list[i].Params)
+			e := &list[i]
+			e.err = rig.Protect(func() (err error) {
+				e.Plan, err = s.Prepare(e.problem, e.Params)
+				return err
+			})
 		})
 	}
 	compiling.Wait()
-	return list
 }
 
 // settings returns all of a solver's for --all-params, or else the one with which it took part in the search.

@@ -64,42 +64,12 @@ func (t *convTask) prepare(c *candidate, params driver.Params) (any, error) {
 	return t.solvers[c.Name].Prepare(t.problem, params)
 }
 
-// heat halves the problem until it fits the room, as long as every candidate still applies.
 func (t *convTask) heat(candidates []*candidate) heat {
-	part := t.problem
-	for {
-		tooBig := part.Bytes(conv.X)+part.Bytes(conv.Y) > t.room.bytes || part.Bytes(conv.W) > 2*t.room.bytes
-		if !tooBig && t.cost(candidates[0], part) <= t.room.time*time.Duration(t.room.threads) {
-			break
-		}
-		halves := smaller(part, tooBig)
-		i := slices.IndexFunc(halves, func(half conv.Problem) bool { return t.allApply(candidates, half) })
-		if i < 0 {
-			break
-		}
-		part = halves[i]
+	solvers := make([]driver.Solver, len(candidates))
+	for i, c := range candidates {
+		solvers[i] = t.solvers[c.Name]
 	}
-	return convHeat{t, part}
-}
-
-// cost is 0 from a solver that panics, which fails again, and alone, when it is fitted.
-func (t *convTask) cost(c *candidate, p conv.Problem) (cost time.Duration) {
-	_ = rig.Protect(func() error {
-		cost = t.solvers[c.Name].Cost(p)
-		return nil
-	})
-	return cost
-}
-
-func (t *convTask) allApply(candidates []*candidate, p conv.Problem) bool {
-	return !slices.ContainsFunc(candidates, func(c *candidate) bool {
-		applies := true
-		_ = rig.Protect(func() error {
-			applies = t.solvers[c.Name].Applies(p)
-			return nil
-		})
-		return !applies
-	})
+	return convHeat{t, t.room.part(t.problem, solvers)}
 }
 
 type convHeat struct {

@@ -135,8 +135,8 @@ func (j *job) outcome(c *candidate, o Outcome) Outcome {
 // storedParams returns a candidate's tuned parameters, or else its default.
 func (j *job) storedParams(c *candidate) (params driver.Params, tuned bool) {
 	if !j.byCost {
-		for _, get := range []func(db.Kind, db.Key, string) db.Record{j.store.user, j.store.shipped} {
-			e, ok := get(db.Perf, j.key, j.info.Compiler).Entry(c.SolverInfo)
+		for _, get := range []func(db.Kind, db.Key) db.Record{j.store.user, j.store.system().Get} {
+			e, ok := get(db.Perf, j.key).Entry(c.SolverInfo)
 			if ok && e.Status == db.Verified && c.accepts(e.Params) {
 				return e.Params, true
 			}

@@ -1,10 +1,12 @@
 package find
 
 import (
+	"slices"
 	"time"
 
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/find/rig"
 )
 
 // room is the most that a heat may take. A GPU's is large, so that it mostly times
@@ -23,6 +25,39 @@ func roomOn(device driver.DeviceInfo) room {
 	}
 	threads := max(device.Threads, 1)
 	return room{bytes: min(threads, 6) * 12 << 20, time: 4 * time.Millisecond, flop: 5e8 * float64(threads), threads: threads}
+}
+
+// Part returns as much of a problem as a search would time a solver on.
+func Part(device driver.DeviceInfo, s driver.Solver, p conv.Problem) conv.Problem {
+	return roomOn(device).part(p, []driver.Solver{s})
+}
+
+// part halves a problem until the first solver fits the room, as long as all of them apply.
+func (r room) part(p conv.Problem, solvers []driver.Solver) conv.Problem {
+	allApply := func(p conv.Problem) bool {
+		return !slices.ContainsFunc(solvers, func(s driver.Solver) bool { return !ask(s.Applies, p) })
+	}
+	for {
+		tooBig := p.Bytes(conv.X)+p.Bytes(conv.Y) > r.bytes || p.Bytes(conv.W) > 2*r.bytes
+		if !tooBig && ask(solvers[0].Cost, p) <= r.time*time.Duration(r.threads) {
+			return p
+		}
+		halves := smaller(p, tooBig)
+		i := slices.IndexFunc(halves, allApply)
+		if i < 0 {
+			return p
+		}
+		p = halves[i]
+	}
+}
+
+// ask returns the zero value from a solver that panics, and so stops the halving.
+func ask[T any](method func(conv.Problem) T, p conv.Problem) (answer T) {
+	_ = rig.Protect(func() error {
+		answer = method(p)
+		return nil
+	})
+	return answer
 }
 
 // minCut is the shortest axis worth halving: edges and part-filled tiles would rule a shorter one.

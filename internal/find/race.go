@@ -69,13 +69,9 @@ type race struct {
 }
 
 func (j *job) newRace(field []*candidate) (*race, error) {
-	r := &race{task: j.task, left: j.budget, firstWins: j.byCost}
-	err := rig.Protect(func() (err error) {
-		r.heat = j.heat(field)
-		r.rig, err = rig.New(j.device, r.heat.layout())
-		return err
-	})
-	return r, err
+	h := j.heat(field)
+	data, err := rig.New(j.device, h.layout())
+	return &race{task: j.task, heat: h, rig: data, left: j.budget, firstWins: j.byCost}, err
 }
 
 func (r *race) close() { r.rig.Close() }

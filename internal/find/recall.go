@@ -14,8 +14,8 @@ const trustedSlowdown = 1.15
 
 // recall answers from a record, if the policy allows one. Only with the turn may it time anything.
 func (j *job) recall(ctx context.Context, hasTurn bool) (pick, bool, error) {
-	user := j.store.user(db.Find, j.key, j.info.Compiler)
-	system := j.store.shipped(db.Find, j.key, j.info.Compiler)
+	user := j.store.user(db.Find, j.key)
+	system := j.store.system().Get(db.Find, j.key)
 	j.strike(user, system)
 	if p, ok, err := j.answer(user); ok || err != nil || !j.trustStored {
 		return p, ok, err
@@ -85,38 +85,50 @@ func (j *job) answer(r db.Record) (pick, bool, error) {
 	return j.take(c, o)
 }
 
-// winner returns a record's fastest solver among those that the request allows, with
-// the parameters to run it. It returns nil unless that solver was verified and the
-// record holds all that a search would find out now, so a record from a narrower
-// search, or from before a solver was added or changed, is a miss.
-func (j *job) winner(r db.Record) (best *candidate, entry db.Entry) {
+// winner returns a record's solver for this request, with the parameters to run it.
+// It returns nil unless that solver was verified and the record holds all that a search
+// would find out now, so a record from a narrower search, or from before a solver was
+// added or changed, is a miss.
+func (j *job) winner(r db.Record) (*candidate, db.Entry) {
 	exact := r.Key == j.key
 	allowed, field := j.candidates, j.field()
-	if !exact {
+	switch {
+	case j.byCost:
+		field = firstWorking(r, field)
+		allowed = field
+	case !exact:
 		allowed = field
 	}
-	for _, c := range allowed {
-		e, ok := r.Entry(c.SolverInfo)
-		if j.byCost && e.Status == db.Failed && e.Fresh {
-			continue
-		}
-		if ok && e.WasTimed() && (best == nil || e.Time < entry.Time || e.Time == entry.Time && entry.Status != db.Verified) {
-			best, entry = c, e
-		}
-		if j.byCost {
-			field = []*candidate{c}
-			break
-		}
-	}
-	if r.Compiler != j.info.Compiler || entry.Status != db.Verified || j.tune && !entry.Tuned {
+	best, e := fastestIn(r, allowed)
+	if e.Status != db.Verified || j.tune && !e.Tuned {
 		return nil, db.Entry{}
 	}
-	if !exact && (j.byCost || !best.accepts(entry.Params)) {
-		entry.Params = best.settings[0]
+	if !exact && (j.byCost || !best.accepts(e.Params)) {
+		e.Params = best.settings[0]
 	}
-	if !best.accepts(entry.Params) || j.byCost && entry.Params != best.settings[0] ||
+	if !best.accepts(e.Params) || j.byCost && e.Params != best.settings[0] ||
 		slices.ContainsFunc(field, func(c *candidate) bool { return !j.settles(r, c, best) }) {
 		return nil, db.Entry{}
+	}
+	return best, e
+}
+
+// firstWorking returns the first candidate, if any, that has not failed in this process.
+func firstWorking(r db.Record, candidates []*candidate) []*candidate {
+	for i, c := range candidates {
+		if e, _ := r.Entry(c.SolverInfo); !e.Fresh || e.Status != db.Failed {
+			return candidates[i : i+1]
+		}
+	}
+	return nil
+}
+
+func fastestIn(r db.Record, candidates []*candidate) (best *candidate, entry db.Entry) {
+	for _, c := range candidates {
+		e, _ := r.Entry(c.SolverInfo)
+		if e.WasTimed() && (best == nil || e.Time < entry.Time || e.Time == entry.Time && entry.Status != db.Verified) {
+			best, entry = c, e
+		}
 	}
 	return best, entry
 }
@@ -127,6 +139,9 @@ func (j *job) settles(r db.Record, c, best *candidate) bool {
 	switch {
 	case !ok || !e.Fresh && !j.trustStored:
 		return false
+	case e.Status == db.Failed:
+		// The cause may have passed, as a shortage of memory does, so each process tries once.
+		return e.Fresh || !j.search
 	case e.Status == db.OverBudget:
 		return c.cost >= best.cost && (e.Budget >= j.budget || !j.search)
 	case e.Status == db.Skipped:

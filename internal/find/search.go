@@ -46,7 +46,7 @@ func (j *job) searchAmong(ctx context.Context, field []*candidate) (pick, bool, 
 	if winner == nil {
 		return pick{}, false, nil
 	}
-	record := j.store.user(db.Find, j.key, j.info.Compiler)
+	record := j.store.user(db.Find, j.key)
 	return pick{winner.plan, j.outcome(winner.candidate, Outcome{
 		Params: winner.params, Source: FromSearch, Time: winner.time, Losers: losers(record, winner.candidate, 1),
 	})}, true, nil
@@ -89,7 +89,7 @@ func (j *job) enterAll(r *race, field []*candidate) (tuned []*candidate) {
 // keepTuned stores the best setting of each tuned solver, once it is verified. The
 // winner has been, so no verdict here changes the choice.
 func (j *job) keepTuned(ctx context.Context, r *race, tuned []*candidate) error {
-	record := db.Record{Kind: db.Perf, Key: j.key, Compiler: j.info.Compiler}
+	record := db.Record{Kind: db.Perf, Key: j.key}
 	for _, c := range tuned {
 		best := r.bestOf(c)
 		if best.status == db.Timed {
@@ -107,8 +107,7 @@ func (j *job) keepTuned(ctx context.Context, r *race, tuned []*candidate) error 
 
 // keepRanking stores how each candidate did, and drops those that failed.
 func (j *job) keepRanking(r *race, field []*candidate) {
-	record := db.Record{Kind: db.Find, Key: j.key, Compiler: j.info.Compiler}
-	var shortOfMemory []string
+	record := db.Record{Kind: db.Find, Key: j.key}
 	for _, c := range field {
 		best := r.bestOf(c)
 		record.Entries = append(record.Entries, j.entry(best))
@@ -116,7 +115,7 @@ func (j *job) keepRanking(r *race, field []*candidate) {
 		case best.err == nil:
 			continue
 		case errors.Is(best.err, driver.ErrOutOfMemory):
-			shortOfMemory = append(shortOfMemory, c.Name)
+			// The device is busy, which is no fault of the solver.
 		case best.status == db.Wrong:
 			j.warn(c.Name, "gives wrong numbers", best.err)
 		default:
@@ -124,7 +123,7 @@ func (j *job) keepRanking(r *race, field []*candidate) {
 		}
 		j.drop(c, best.err)
 	}
-	j.keep(record, shortOfMemory...)
+	j.keep(record)
 }
 
 func (j *job) entry(c *contender) db.Entry {
@@ -143,13 +142,13 @@ func (j *job) entry(c *contender) db.Entry {
 	return e
 }
 
-// keep remembers a record, and writes all of it but the named solvers' entries.
-func (j *job) keep(r db.Record, passing ...string) {
+// keep remembers a record, and writes it unless the policy is to clean.
+func (j *job) keep(r db.Record) {
 	if len(r.Entries) == 0 {
 		return
 	}
-	j.store.remember(r)
+	j.store.memory.Put(r.Over(j.store.memory.Get(r.Kind, r.Key)))
 	if !j.clean {
-		j.store.write(r, passing...)
+		j.store.report(j.store.dir.Put(r))
 	}
 }

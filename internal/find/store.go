@@ -1,7 +1,6 @@
 package find
 
 import (
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -34,25 +33,9 @@ func newStore(cfg config.Config) *store {
 	})}
 }
 
-// user returns the user's record of a key under a compiler, which may be empty.
-func (s *store) user(kind db.Kind, key db.Key, compiler string) db.Record {
-	none := db.Record{Kind: kind, Key: key, Compiler: compiler}
-	return none.Over(s.memory.Get(kind, key)).Over(s.dir.Get(kind, key))
-}
-
-// shipped is user for the system database.
-func (s *store) shipped(kind db.Kind, key db.Key, compiler string) db.Record {
-	return db.Record{Kind: kind, Key: key, Compiler: compiler}.Over(s.system().Get(kind, key))
-}
-
-func (s *store) remember(r db.Record) { s.memory.Put(r.Over(s.memory.Get(r.Kind, r.Key))) }
-
-// write stores a record but for some entries, which hold for this process alone.
-func (s *store) write(r db.Record, passing ...string) {
-	r.Entries = slices.DeleteFunc(slices.Clone(r.Entries), func(e db.Entry) bool { return slices.Contains(passing, e.Solver) })
-	if len(r.Entries) > 0 {
-		s.report(s.dir.Put(r))
-	}
+// user returns the user's record of a key, which may have no entries.
+func (s *store) user(kind db.Kind, key db.Key) db.Record {
+	return db.Record{Kind: kind, Key: key}.Over(s.memory.Get(kind, key)).Over(s.dir.Get(kind, key))
 }
 
 func (s *store) report(err error) {

@@ -28,6 +28,8 @@ type DeviceKey struct {
 	Model   string `json:"model"`
 	Target  string `json:"target"`
 	Threads int    `json:"threads"`
+	// Compiler makes a record stale when it changes, and lets two installs share a cache.
+	Compiler string `json:"compiler"`
 }
 
 // ConvKey is one pass of a convolution.
@@ -83,7 +85,7 @@ func KeyOfGEMM(device driver.DeviceInfo, g gemm.Geometry, deterministic bool) Ke
 
 func newKey(device driver.DeviceInfo, t conv.Type, precision conv.Precision, deterministic bool) Key {
 	return Key{
-		Device: DeviceKey{device.Model, device.Target, device.Threads},
+		Device: DeviceKey{device.Model, device.Target, device.Threads, device.Compiler},
 		Type:   t.String(), Precision: precision.String(), Deterministic: deterministic,
 	}
 }

@@ -48,7 +48,7 @@ const (
 	Timed      Status = "timed"       // timed, and not checked since it lost
 	OverBudget Status = "over-budget" // not run: the time was used up
 	Skipped    Status = "skipped"     // not run: estimated far slower than the best
-	Failed     Status = "failed"      // did not compile or run
+	Failed     Status = "failed"      // did not compile or run, this time
 	Wrong      Status = "wrong"       // gave wrong numbers
 )
 
@@ -56,10 +56,9 @@ var statuses = []Status{Verified, Timed, OverBudget, Skipped, Failed, Wrong}
 
 // Record is what is known of one key.
 type Record struct {
-	Kind     Kind    `json:"kind"`
-	Key      Key     `json:"key"`
-	Compiler string  `json:"compiler"`
-	Entries  []Entry `json:"entries"` // the timed ones first, by time
+	Kind    Kind    `json:"kind"`
+	Key     Key     `json:"key"`
+	Entries []Entry `json:"entries"` // the timed ones first, by time
 }
 
 // Entry is what is known of one solver.
@@ -90,12 +89,9 @@ func (r Record) Entry(solver driver.SolverInfo) (Entry, bool) {
 }
 
 // Over returns the record completed from an older one, which may be empty. What
-// was wrong stays wrong until its version or the compiler changes.
+// was wrong stays wrong until its version changes.
 func (r Record) Over(older Record) Record {
 	r.Entries = slices.Clone(r.Entries)
-	if older.Compiler != r.Compiler {
-		older.Entries = nil
-	}
 	for _, old := range older.Entries {
 		switch i := slices.IndexFunc(r.Entries, func(e Entry) bool { return e.Solver == old.Solver }); {
 		case i < 0:
@@ -140,7 +136,7 @@ func (r Record) check() error {
 	case len(r.Entries) == 0 || len(r.Entries) > maxEntries:
 		return errors.Errorf("has %d entries: want 1 to %d", len(r.Entries), maxEntries)
 	}
-	texts := []string{k.Device.Model, k.Device.Target, k.Type, k.Precision, c.Pass, c.Slope, r.Compiler}
+	texts := []string{k.Device.Model, k.Device.Target, k.Type, k.Precision, c.Pass, c.Slope, k.Device.Compiler}
 	for _, e := range r.Entries {
 		if !slices.Contains(statuses, e.Status) {
 			return errors.Errorf("status is %.40q: want one of %q", e.Status, statuses)

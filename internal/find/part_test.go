@@ -1,0 +1,52 @@
+package find
+
+import (
+	"testing"
+	"time"
+
+	"github.com/findconv/findconv/internal/cases"
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/find/rig"
+)
+
+func TestHugeProblemIsTimedOnAPart(t *testing.T) {
+	d := newFake()
+	const batch = 1 << 26
+	c := mustFind(t, d.finder(t.TempDir()), d, Request{Problem: sized(batch, 6, 6)})
+	expect(t, "solver", c.Solver, "steady")
+	expect(t, "time of the whole, in steps of the batch", (c.Time + ms/2).Truncate(batch*ms), 3*batch*ms)
+	if d.peak > 1<<20 {
+		t.Errorf("took %d bytes", d.peak)
+	}
+}
+
+func TestPartsFitTheRoom(t *testing.T) {
+	layers := []conv.Layer{
+		cases.Large()[0].Layer,
+		{X: []int{1, 1, 1 << 33}, W: []int{1, 1, 5}, Stride: []int{3}, Groups: 1},
+		{X: []int{1, 1 << 15, 1, 1}, W: []int{1 << 15, 1 << 15, 1, 1}, Groups: 1},
+		{X: []int{1, 1 << 24, 7, 7}, W: []int{1 << 24, 1, 3, 3}, Groups: 1 << 24},
+		{X: []int{64, 64, 512, 512}, W: []int{64, 8, 4, 4}, Stride: []int{2, 2}, Groups: 1, Transposed: true},
+	}
+	d := newFake()
+	instant := d.add("instant", 0, 0)
+	for _, l := range layers {
+		for _, pass := range conv.Passes {
+			p := problemOf(l, pass)
+			part := Part(d.info, instant, p)
+			if bytes := rig.ForConv(part).Bytes(); bytes > 40<<20 || bytes < 4<<20 {
+				t.Errorf("the part of %v is %v, of %d bytes", p, part, bytes)
+			}
+			if part.Filter != p.Filter || part.Stride != p.Stride || part.C%part.Groups+part.K%part.Groups != 0 {
+				t.Errorf("the part of %v is %v, another kind of layer", p, part)
+			}
+		}
+	}
+}
+
+func TestPartIsOneThatEverySolverTakes(t *testing.T) {
+	d := newFake()
+	d.solver("steady").applies = func(p conv.Problem) bool { return p.N%8 == 0 }
+	c := mustFind(t, d.finder(t.TempDir()), d, Request{Problem: sized(64, 6, 6), Budget: time.Second})
+	expect(t, "solver", c.Solver, "steady")
+}
