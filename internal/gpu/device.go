@@ -43,7 +43,7 @@ func NewDevice(name string, card Card, runtime Runtime, compiler Compiler, cache
 		queues:  make(chan Queue, spareQueues),
 	}
 	d.memory = driver.NewPool(d.allocate, d.release)
-	d.solvers = solver.All(d)
+	d.solvers, d.gemm = solver.All(d), solver.GEMM(d)
 	for i, s := range d.solvers {
 		for _, exclusion := range card.Exclusions {
 			if exclusion.Solver == s.Info().Name {

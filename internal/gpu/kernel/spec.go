@@ -16,6 +16,9 @@ type Spec struct {
 	ArgsSize    int    // of its Go mirror, which the compiler checks
 	Threads     int    // in a block
 	SharedBytes int    // of dynamic shared memory
+	// Residents is how many blocks should fit a compute unit at once, or 0. It bounds the
+	// registers that NVIDIA's compiler takes; AMD's would spill to meet it, so is not told.
+	Residents int
 }
 
 // Entry returns the symbol that Program exports.
@@ -36,7 +39,11 @@ func (s Spec) Program(t Target) string {
 		call += "<" + strings.Join(s.Template, ", ") + ">"
 	}
 	fmt.Fprintf(&text, "\nstatic_assert(sizeof(%s) == %d, \"the Go mirror has another size\");\n", s.ArgsType, s.ArgsSize)
-	fmt.Fprintf(&text, "extern \"C\" __global__ void __launch_bounds__(%d) %s(%s args) { %s(args); }\n",
-		s.Threads, s.Entry(), s.ArgsType, call)
+	bounds := fmt.Sprint(s.Threads)
+	if t.Vendor == NVIDIA && s.Residents > 0 {
+		bounds += fmt.Sprint(", ", s.Residents)
+	}
+	fmt.Fprintf(&text, "extern \"C\" __global__ void __launch_bounds__(%s) %s(%s args) { %s(args); }\n",
+		bounds, s.Entry(), s.ArgsType, call)
 	return text.String()
 }

@@ -1,81 +1,52 @@
 package solver
 
 import (
-	"fmt"
-	"time"
-	"unsafe"
-
 	"github.com/findconv/findconv/internal/conv"
-	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/gemm"
 	"github.com/findconv/findconv/internal/gpu/kernel"
-	"github.com/pkg/errors"
 )
 
-const (
-	naiveThreads   = 128
-	naiveMaxBlocks = 1 << 20
-)
-
-type naive struct{ loader kernel.Loader }
-
-func (naive) Info() driver.SolverInfo {
-	return driver.SolverInfo{
-		Name: "gpu-naive", Number: 101, Version: 1, Dynamic: true, Deterministic: true, Naive: true,
-		Summary: "a thread for each element, with 64-bit indices and sums",
-	}
-}
-
-func (naive) Applies(conv.Problem) bool                 { return true }
-func (naive) Params(conv.Problem) []driver.Params       { return []driver.Params{""} }
-func (naive) Workspace(conv.Problem, driver.Params) int { return 0 }
-
-func (s naive) Cost(p conv.Problem) time.Duration {
-	const nanosecondsPerFLOP, threadsPerUnit = 100, 1024
-	busy := min(p.Len(p.Pass.Result()), threadsPerUnit*s.loader.Target().ComputeUnits)
-	return 5*time.Microsecond + time.Duration(min(p.FLOP()*nanosecondsPerFLOP/float64(busy), 1e18))
-}
-
-type naiveArgs struct {
-	x, w, y, bias                          uint64
-	slope                                  float64
+// naiveShape mirrors NaiveShape in naive.hip.
+type naiveShape struct {
 	results                                int64
-	batch, groups, channels, filters       int64
+	examples, groups, channels, filters    int64
 	in, filter, out, pad, stride, dilation [3]int64
 }
 
-func (s naive) Prepare(p conv.Problem, params driver.Params) (driver.Plan, error) {
-	if params != "" {
-		return nil, errors.Errorf("gpu-naive has no parameters %q", params)
+// naiveGemmShape mirrors NaiveGemmShape in naive.hip.
+type naiveGemmShape struct {
+	batch, m, n, k int64
+	a, b, c        [3]int64
+}
+
+func naive(machine, conv.Problem) []setting {
+	return []setting{{"", func(s *schedule, p conv.Problem, o operands) {
+		results := p.Len(p.Pass.Result())
+		shape := naiveShape{
+			int64(results), int64(p.N), int64(p.Groups), int64(p.C / p.Groups), int64(p.K / p.Groups),
+			widen(p.In), widen(p.Filter), widen(p.Out), widen(p.Pad), widen(p.Stride), widen(p.Dilation),
+		}
+		name := [...]string{"naiveForward", "naiveBackwardData", "naiveBackwardWeights"}[p.Pass]
+		s.naive(name, "NaiveShape", kernel.Args(&shape), results, p.FLOP(), o)
+	}}}
+}
+
+func (s *schedule) naiveGEMM(g gemm.Geometry, o operands) {
+	strides := func(index func(batch, row, column int) int) [3]int64 {
+		return widen([3]int{index(1, 0, 0), index(0, 1, 0), index(0, 0, 1)})
 	}
-	pass := [...]string{"Forward", "BackwardData", "BackwardWeights"}[p.Pass]
-	kernels, err := s.loader.Load(kernel.Spec{
-		Name: "naive", Sources: sources("epilogue", "naive"), Template: []string{typeName(p.Type), pass, fmt.Sprint(naiveThreads)},
-		ArgsType: "NaiveArgs<" + typeName(p.Type) + ">", ArgsSize: int(unsafe.Sizeof(naiveArgs{})), Threads: naiveThreads,
+	shape := naiveGemmShape{int64(g.Batch), int64(g.M), int64(g.N), int64(g.K), strides(g.IndexA), strides(g.IndexB), strides(g.IndexC)}
+	s.naive("naiveGemm", "NaiveGemmShape", kernel.Args(&shape), g.Batch*g.M*g.N, g.FLOP(), o)
+}
+
+func (s *schedule) naive(name, shapeType string, shape []byte, results int, flop float64, o operands) {
+	const threads, maxBlocks, threadsPerUnit, cyclesPerFLOP = 128, 1 << 20, 1024, 150
+	busy := min(results, threadsPerUnit*s.ComputeUnits)
+	s.add(launch{
+		Spec:     kernel.Spec{Name: name, Sources: sources("naive"), ArgsType: shapeType, Threads: threads},
+		operands: o, shape: shape, blocks: min(conv.CeilDiv(results, threads), maxBlocks),
+		seconds: (flop*cyclesPerFLOP/float64(busy) + 8*memoryLatency) * cycleSeconds,
 	})
-	if err != nil {
-		return nil, err
-	}
-	return naivePlan{p, kernels[0]}, nil
 }
 
-type naivePlan struct {
-	conv.Problem
-	kernel kernel.Kernel
-}
-
-func (p naivePlan) Run(s driver.Stream, b driver.Args) error {
-	wide := func(a conv.Axes) [3]int64 { return [3]int64{int64(a[0]), int64(a[1]), int64(a[2])} }
-	results := p.Len(p.Pass.Result())
-	args := naiveArgs{
-		x: uint64(b.X.Address()), w: uint64(b.W.Address()), y: uint64(b.Y.Address()), slope: 1, results: int64(results),
-		batch: int64(p.N), groups: int64(p.Groups), channels: int64(p.C / p.Groups), filters: int64(p.K / p.Groups),
-		in: wide(p.In), filter: wide(p.Filter), out: wide(p.Out), pad: wide(p.Pad), stride: wide(p.Stride), dilation: wide(p.Dilation),
-	}
-	if p.Bias {
-		args.bias = uint64(b.Bias.Address())
-	}
-	if p.Rectify {
-		args.slope = p.Slope
-	}
-	return p.kernel.Launch(s, [3]int{min(conv.CeilDiv(results, naiveThreads), naiveMaxBlocks), 1, 1}, kernel.Args(&args))
-}
+func widen(a [3]int) [3]int64 { return [3]int64{int64(a[0]), int64(a[1]), int64(a[2])} }

@@ -11,3 +11,5 @@ inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, b
 
 inline void __builtin_amdgcn_wave_barrier() { hipdouble::gather(0); }
 inline int __builtin_amdgcn_readfirstlane(int value) { return hipdouble::gather(value)[0]; }
+
+#include "matrix.h"

@@ -1,15 +1,23 @@
 // The definition of each pass, a thread for each element of the result. Indices have
 // 64 bits and sums are float64, so that any problem comes out right.
 
-enum Pass { Forward, BackwardData, BackwardWeights };
-
-template <typename T>
-struct NaiveArgs {
-  T *x, *w, *y;
-  Epilogue<T> epilogue;
+struct NaiveShape {
   int64 results;
-  int64 batch, groups, channels, filters;  // the last two of one group
+  int64 examples, groups, channels, filters;  // the last two of one group
   int64 in[3], filter[3], out[3], pad[3], stride[3], dilation[3];
+
+  // inputAt returns where an output and a tap meet the input along an axis, or a negative number.
+  DEVICE int64 inputAt(int axis, int64 output, int64 tap) const {
+    int64 input = output * stride[axis] - pad[axis] + tap * dilation[axis];
+    return input < in[axis] ? input : -1;
+  }
+
+  // outputAt returns the output at which a tap meets an input along an axis, or a negative number.
+  DEVICE int64 outputAt(int axis, int64 input, int64 tap) const {
+    int64 strided = input + pad[axis] - tap * dilation[axis];
+    int64 output = strided / stride[axis];
+    return output * stride[axis] == strided && output < out[axis] ? output : -1;
+  }
 };
 
 // Element is a place in a tensor [outer, inner, at...].
@@ -17,8 +25,7 @@ struct Element {
   int64 outer, inner, at[3];
 
   DEVICE Element(int64 index, int64 inners, const int64 (&size)[3]) {
-#pragma unroll
-    for (int axis = 2; axis >= 0; axis--) {
+    UNROLL for (int axis = 2; axis >= 0; axis--) {
       at[axis] = index % size[axis];
       index /= size[axis];
     }
@@ -30,21 +37,6 @@ struct Element {
 DEVICE int64 volume(const int64 (&size)[3]) { return size[0] * size[1] * size[2]; }
 
 DEVICE int64 offset(int64 d, int64 h, int64 w, const int64 (&size)[3]) { return (d * size[1] + h) * size[2] + w; }
-
-// inputAt returns where an output and a tap meet the input along an axis, or a negative number.
-template <typename T>
-DEVICE int64 inputAt(const NaiveArgs<T>& a, int axis, int64 out, int64 tap) {
-  int64 in = out * a.stride[axis] - a.pad[axis] + tap * a.dilation[axis];
-  return in < a.in[axis] ? in : -1;
-}
-
-// outputAt returns the output at which a tap meets an input along an axis, or a negative number.
-template <typename T>
-DEVICE int64 outputAt(const NaiveArgs<T>& a, int axis, int64 in, int64 tap) {
-  int64 strided = in + a.pad[axis] - tap * a.dilation[axis];
-  int64 out = strided / a.stride[axis];
-  return out * a.stride[axis] == strided && out < a.out[axis] ? out : -1;
-}
 
 // eachMeeting visits the points of a box for which meet finds a place in another box.
 template <typename Meet, typename Visit>
@@ -61,56 +53,79 @@ DEVICE void eachMeeting(const int64 (&box)[3], const int64 (&other)[3], Meet mee
   }
 }
 
-template <typename T>
-DEVICE double dot(const T* a, int64 stepA, const T* b, int64 stepB, int64 count) {
+template <typename Visit>
+DEVICE void eachResult(int64 results, Visit visit) {
+  for (int64 i = int64(blockIdx.x) * THREADS + threadIdx.x; i < results; i += int64(gridDim.x) * THREADS) visit(i);
+}
+
+DEVICE double dot(const Real* a, int64 stepA, const Real* b, int64 stepB, int64 count) {
   double sum = 0;
-  for (int64 i = 0; i < count; i++) sum += double(a[i * stepA]) * double(b[i * stepB]);
+  _Pragma("unroll 1") for (int64 i = 0; i < count; i++) sum += double(a[i * stepA]) * double(b[i * stepB]);
   return sum;
 }
 
-template <typename T>
-DEVICE void naiveForward(const NaiveArgs<T>& a, int64 index) {
-  Element y(index, a.groups * a.filters, a.out);
-  const T* x = a.x + (y.outer * a.groups + y.inner / a.filters) * a.channels * volume(a.in);
-  const T* w = a.w + y.inner * a.channels * volume(a.filter);
-  double sum = a.epilogue.biasOf(y.inner);
-  eachMeeting(
-      a.filter, a.in, [&](int axis, int64 tap) { return inputAt(a, axis, y.at[axis], tap); },
-      [&](int64 tap, int64 in) { sum += dot(x + in, volume(a.in), w + tap, volume(a.filter), a.channels); });
-  a.y[index] = a.epilogue.activate(T(sum));
+DEVICE void naiveForward(const Args<NaiveShape>& args) {
+  const NaiveShape& s = args.given;
+  eachResult(s.results, [&](int64 index) {
+    Element y(index, s.groups * s.filters, s.out);
+    const Real* x = args.a + (y.outer * s.groups + y.inner / s.filters) * s.channels * volume(s.in);
+    const Real* w = args.b + y.inner * s.channels * volume(s.filter);
+    double sum = args.biasOf(y.inner);
+    eachMeeting(
+        s.filter, s.in, [&](int axis, int64 tap) { return s.inputAt(axis, y.at[axis], tap); },
+        [&](int64 tap, int64 in) { sum += dot(x + in, volume(s.in), w + tap, volume(s.filter), s.channels); });
+    args.c[index] = args.activate(Real(sum));
+  });
 }
 
-template <typename T>
-DEVICE void naiveBackwardData(const NaiveArgs<T>& a, int64 index) {
-  Element x(index, a.groups * a.channels, a.in);
-  int64 group = x.inner / a.channels, perFilter = a.channels * volume(a.filter);
-  const T* y = a.y + (x.outer * a.groups + group) * a.filters * volume(a.out);
-  const T* w = a.w + group * a.filters * perFilter + x.inner % a.channels * volume(a.filter);
-  double sum = a.epilogue.biasOf(x.inner);
-  eachMeeting(
-      a.filter, a.out, [&](int axis, int64 tap) { return outputAt(a, axis, x.at[axis], tap); },
-      [&](int64 tap, int64 out) { sum += dot(y + out, volume(a.out), w + tap, perFilter, a.filters); });
-  a.x[index] = a.epilogue.activate(T(sum));
+DEVICE void naiveBackwardData(const Args<NaiveShape>& args) {
+  const NaiveShape& s = args.given;
+  eachResult(s.results, [&](int64 index) {
+    Element x(index, s.groups * s.channels, s.in);
+    int64 group = x.inner / s.channels, perFilter = s.channels * volume(s.filter);
+    const Real* y = args.a + (x.outer * s.groups + group) * s.filters * volume(s.out);
+    const Real* w = args.b + group * s.filters * perFilter + x.inner % s.channels * volume(s.filter);
+    double sum = args.biasOf(x.inner);
+    eachMeeting(
+        s.filter, s.out, [&](int axis, int64 tap) { return s.outputAt(axis, x.at[axis], tap); },
+        [&](int64 tap, int64 out) { sum += dot(y + out, volume(s.out), w + tap, perFilter, s.filters); });
+    args.c[index] = args.activate(Real(sum));
+  });
 }
 
-template <typename T>
-DEVICE void naiveBackwardWeights(const NaiveArgs<T>& a, int64 index) {
-  Element w(index, a.channels, a.filter);
-  const T* x = a.x + (w.outer / a.filters * a.channels + w.inner) * volume(a.in);
-  const T* y = a.y + w.outer * volume(a.out);
-  int64 exampleX = a.groups * a.channels * volume(a.in), exampleY = a.groups * a.filters * volume(a.out);
-  double sum = 0;
-  eachMeeting(
-      a.out, a.in, [&](int axis, int64 out) { return inputAt(a, axis, out, w.at[axis]); },
-      [&](int64 out, int64 in) { sum += dot(x + in, exampleX, y + out, exampleY, a.batch); });
-  a.w[index] = T(sum);
+DEVICE void naiveBackwardWeights(const Args<NaiveShape>& args) {
+  const NaiveShape& s = args.given;
+  int64 exampleX = s.groups * s.channels * volume(s.in), exampleY = s.groups * s.filters * volume(s.out);
+  eachResult(s.results, [&](int64 index) {
+    Element w(index, s.channels, s.filter);
+    const Real* x = args.a + (w.outer / s.filters * s.channels + w.inner) * volume(s.in);
+    const Real* y = args.b + w.outer * volume(s.out);
+    double sum = 0;
+    eachMeeting(
+        s.out, s.in, [&](int axis, int64 out) { return s.inputAt(axis, out, w.at[axis]); },
+        [&](int64 out, int64 in) { sum += dot(x + in, exampleX, y + out, exampleY, s.examples); });
+    args.c[index] = Real(sum);
+  });
 }
 
-template <typename T, Pass pass, int threads>
-DEVICE void naive(const NaiveArgs<T>& a) {
-  for (int64 i = int64(blockIdx.x) * threads + threadIdx.x; i < a.results; i += int64(gridDim.x) * threads) {
-    if (pass == Forward) naiveForward(a, i);
-    if (pass == BackwardData) naiveBackwardData(a, i);
-    if (pass == BackwardWeights) naiveBackwardWeights(a, i);
-  }
+// Strides are the distances in one of a GEMM's operands.
+struct Strides {
+  int64 batch, row, column;
+};
+
+struct NaiveGemmShape {
+  int64 batch, m, n, k;
+  Strides a, b, c;
+};
+
+DEVICE void naiveGemm(const Args<NaiveGemmShape>& args) {
+  const NaiveGemmShape& s = args.given;
+  eachResult(s.batch * s.m * s.n, [&](int64 index) {
+    int64 column = index % s.n, row = index / s.n % s.m, batch = index / s.n / s.m;
+    const Real* a = args.a + batch * s.a.batch + row * s.a.row;
+    const Real* b = args.b + batch * s.b.batch + column * s.b.column;
+    Real* c = args.c + batch * s.c.batch + row * s.c.row + column * s.c.column;
+    double sum = args.alpha * dot(a, s.a.column, b, s.b.row, s.k);
+    *c = Real(args.beta == 0 ? sum : sum + args.beta * *c);
+  });
 }

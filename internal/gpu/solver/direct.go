@@ -1,0 +1,194 @@
+package solver
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/gpu/kernel"
+)
+
+const (
+	directThreads = 128
+	// A layer with more channels and more filters in a group is better off as a matrix product.
+	maxThinness = 16
+	// These bound what a kernel unrolls, and so its time to compile.
+	maxTapsDown, maxTapsAcross, maxUnrolled = 16, 128, 1024
+	stagedFilterBytes                       = 8 << 10
+)
+
+// directShape mirrors DirectShape in strip.hip.
+type directShape struct {
+	window                    window
+	strips                    divisor
+	stripCount                int32
+	rowChunks, phases, blocks divisor
+	columnChunks, channels    divisor
+	jobs, stripsPerBlock      int32
+}
+
+// strip is a thread's work in the direct kernels, in the words of strip.hip.
+type strip struct {
+	points, rows int
+	columns      int // of the filter, at once
+
+	gap, advance         int
+	tapsDown, tapsAcross int
+}
+
+// direct sums thin layers in registers.
+func direct(_ machine, p conv.Problem) []setting {
+	if !hasSmallSteps(p) || min(p.C, p.K)/p.Groups > maxThinness {
+		return nil
+	}
+	w := windowOf(p)
+	if w.axes[1].taps.value > maxTapsDown || w.axes[2].taps.value > maxTapsAcross {
+		return nil
+	}
+	write := (*schedule).direct
+	if p.Pass == conv.BackwardWeights {
+		write = (*schedule).directGradient
+	}
+	var settings []setting
+	for _, t := range strips(p, w) {
+		settings = append(settings, setting{
+			fmt.Sprintf("strip=%d,rows=%d", t.points, t.rows),
+			func(s *schedule, p conv.Problem, o operands) {
+				if s.indexWindows(p, t.points); !s.tooLarge {
+					write(s, p, t, o)
+				}
+			},
+		})
+	}
+	return settings
+}
+
+// strips lists the strips that fit a thread's registers.
+func strips(p conv.Problem, w window) []strip {
+	const budget = 176 // leaves the rest to addresses, and to loads that the compiler moves up
+	lengths, rowCounts := []int{8, 7, 4, 2}, []int{16, 8, 4}
+	if isTrivial(p, 1) {
+		lengths = []int{1}
+	}
+	if w.rows < 8 {
+		rowCounts = []int{int(w.rows)}
+	}
+	down := w.axes[1]
+	common := gcd(int(down.stride), int(down.spacing))
+	var list []strip
+	for _, rows := range rowCounts {
+		for _, points := range lengths {
+			t := strip{
+				points: points, rows: rows, gap: int(down.spacing) / common, advance: int(down.stride) / common,
+				tapsDown: int(down.taps.value), tapsAcross: int(w.axes[2].taps.value),
+			}
+			for parts := 1; parts <= t.tapsAcross && rows <= int(w.rows) && t.sourceRows() <= 64; parts++ {
+				t.columns = conv.CeilDiv(t.tapsAcross, parts)
+				if t.registers(p) <= budget && (t.columns*t.columnProducts() <= maxUnrolled || t.columns == 1) {
+					list = append(list, t)
+					break
+				}
+			}
+		}
+	}
+	return list
+}
+
+func (t strip) sourceRows() int     { return (t.points-1)*t.advance + t.tapsDown }
+func (t strip) columnLoads() int    { return min(t.sourceRows(), t.points*t.tapsDown) }
+func (t strip) columnProducts() int { return t.points * t.tapsDown * t.rows }
+
+func (t strip) registers(p conv.Problem) int {
+	values := t.points*t.rows + t.columnLoads()
+	if p.Pass == conv.BackwardWeights {
+		values += t.rows * t.tapsDown * t.columns
+	}
+	return values*p.Type.Size()/4 + 2*t.columnLoads()
+}
+
+// shape returns all of the shape that the passes share.
+func (t strip) shape(w window) directShape {
+	strips := t.gap * conv.CeilDiv(int(w.axes[1].points.value), t.gap*t.points)
+	return directShape{
+		window: w, strips: divisorOf(strips), stripCount: int32(w.points() / int(w.axes[1].points.value) * strips),
+		rowChunks: divisorOf(conv.CeilDiv(int(w.rows), t.rows)), phases: divisorOf(w.phases()),
+	}
+}
+
+func (t strip) spec(name, file string, p conv.Problem, w window) kernel.Spec {
+	return kernel.Spec{
+		Name: name, Sources: sources("window", "strip", file), ArgsType: "DirectShape", Threads: directThreads,
+		Defines: append(w.defines(p), define("STRIP", t.points), define("ROWS", t.rows), define("COLUMNS", t.columns),
+			define("GAP", t.gap), define("ADVANCE", t.advance), define("SPACING_ACROSS", w.axes[2].spacing),
+			define("TAPS_DOWN", t.tapsDown), define("TAPS_ACROSS", t.tapsAcross)),
+	}
+}
+
+// blockCycles returns how long a block keeps its compute unit busy, from what each thread does.
+func (s *schedule) blockCycles(products, loads, others int) float64 {
+	const instructionsPerLoad, cacheBytesPerLoad = 3, 6
+	size := float64(s.element.Size()) / 4
+	issue := (size*float64(products) + float64(instructionsPerLoad*loads+others)) / float64(s.lanes)
+	return directThreads * math.Hypot(issue, size*float64(loads*cacheBytesPerLoad)/cacheBytesPerCycle)
+}
+
+func (s *schedule) direct(p conv.Problem, t strip, o operands) {
+	const setUp = 150 // instructions
+	w := windowOf(p)
+	shape := t.shape(w)
+	shape.blocks = divisorOf(conv.CeilDiv(int(shape.stripCount), directThreads))
+	blocks := p.Groups * int(shape.blocks.value) * w.phases() * int(shape.rowChunks.value)
+
+	sliceBytes := t.tapsDown * t.tapsAcross * t.rows * p.Type.Size()
+	slices := int(w.channels * w.axes[0].taps.value)
+	slicesAtOnce := min(max(stagedFilterBytes/sliceBytes, 1), slices)
+	spec := t.spec("direct", "direct", p, w)
+	spec.Template, spec.SharedBytes = []string{fmt.Sprint(slicesAtOnce)}, slicesAtOnce*sliceBytes
+	s.tooLarge = s.tooLarge || spec.SharedBytes > s.SharedBytes
+
+	columns := int(math.Ceil(w.density() * float64(slices*t.tapsAcross)))
+	busy := s.blockCycles(columns*t.columnProducts(), columns*t.columnLoads()+t.points*t.rows,
+		setUp+columns*t.tapsDown*conv.CeilDiv(t.rows, 4))
+	residents := s.residents(directThreads, t.registers(p)+24, spec.SharedBytes)
+	running := s.running(blocks, residents, busy, float64((2+conv.CeilDiv(columns, t.columns))*memoryLatency))
+	s.add(launch{
+		Spec: spec, operands: o, shape: kernel.Args(&shape), blocks: blocks, specialise: true,
+		seconds: math.Hypot(running, s.moving(tensorBytes(p))),
+	})
+}
+
+func (s *schedule) directGradient(p conv.Problem, t strip, o operands) {
+	const setUp, stagedSums = 40, 16 // instructions for a strip; addLanes's atOnce
+	w := windowOf(p)
+	shape := t.shape(w)
+	shape.columnChunks, shape.channels = divisorOf(conv.CeilDiv(t.tapsAcross, t.columns)), divisorOf(int(w.channels))
+	shape.jobs = w.groups * shape.rowChunks.value * w.channels * w.axes[0].taps.value * shape.columnChunks.value
+	shape.blocks = divisorOf(conv.CeilDiv(int(shape.jobs), directThreads/s.WaveSize))
+	spec := t.spec("directGradient", "direct_gradient", p, w)
+	spec.SharedBytes = stagedSums * (directThreads + 1) * p.Type.Size()
+
+	// Split until the machine is full twice over, but leave a lane a few strips.
+	residents := s.residents(directThreads, t.registers(p)+24, spec.SharedBytes)
+	wanted := max(2*residents*s.ComputeUnits/int(shape.blocks.value), 1)
+	turns := min(max(conv.CeilDiv(int(shape.stripCount), wanted*s.WaveSize), 4), defaultLongestSum/t.points)
+	shape.stripsPerBlock = int32(turns * s.WaveSize)
+	splits := conv.CeilDiv(int(shape.stripCount), turns*s.WaveSize)
+	blocks := splits * int(shape.blocks.value)
+
+	busy := s.blockCycles(turns*t.columns*t.columnProducts(), turns*(t.columns*t.columnLoads()+t.points*t.rows),
+		turns*setUp+5*t.rows*t.tapsDown*t.columns)
+	sums := o
+	if splits > 1 {
+		o.partials = s.reserve(splits, p.Len(conv.W))
+		sums.c = o.partials
+	}
+	s.add(launch{
+		Spec: spec, operands: sums, shape: kernel.Args(&shape), blocks: blocks, specialise: true,
+		seconds: math.Hypot(s.running(blocks, residents, busy, float64((2+turns)*memoryLatency)), s.moving(tensorBytes(p))),
+	})
+
+	flat := matrixProduct(p.Type, 1, matrix{}, true, matrix{}, true, contiguous(1, p.Len(conv.W), 0, 0))
+	unpadded := flat.tiling(splits)
+	unpadded.paddedColumns = divisorOf(flat.columns)
+	s.sumSplits(flat, unpadded, o)
+}

@@ -1,0 +1,63 @@
+// What every kernel uses.
+
+#define UNROLL _Pragma("unroll")
+
+__host__ DEVICE constexpr int least(int a, int b) { return a < b ? a : b; }
+__host__ DEVICE constexpr int ceilDiv(int a, int b) { return (a + b - 1) / b; }
+
+// below reports whether i is in [0, size).
+DEVICE bool below(int i, int size) { return unsigned(i) < unsigned(size); }
+
+// Pack is values that move together, 16 bytes to an instruction.
+template <typename T, int count>
+struct alignas(least((count & -count) * sizeof(T), 16)) Pack {
+  T at[count];
+};
+
+template <int count, typename T>
+DEVICE Pack<T, count> loadPack(const T* address) {
+  return *reinterpret_cast<const Pack<T, count>*>(address);
+}
+
+template <int count, typename T>
+DEVICE void storePack(T* address, const Pack<T, count>& values) {
+  *reinterpret_cast<Pack<T, count>*>(address) = values;
+}
+
+// Divisor divides numbers in [0, 2^31) by a multiplication.
+struct Divisor {
+  int value, magic, shift;
+
+  DEVICE int divide(int n) const { return int((__umulhi(unsigned(n), unsigned(magic)) + unsigned(n)) >> shift); }
+
+  // peel removes the lowest digit of n in this base, and returns it.
+  DEVICE int peel(int& n) const {
+    int rest = divide(n), digit = n - rest * value;
+    n = rest;
+    return digit;
+  }
+};
+
+// Args is the parameter of every kernel: c is computed from a and b.
+template <typename Shape>
+struct Args {
+  const Real *a, *b;
+  Real* c;
+  const Real* bias;  // or null
+  Real* partials;    // where the parts of a split sum wait
+  double alpha, beta;
+  double slope;  // of the activation; 1 for none
+  Shape given;
+
+  // A kernel specialised on its shape has it as a constant, and the compiler folds it.
+  DEVICE Shape shape() const {
+#ifdef FIXED_SHAPE
+    return Shape{FIXED_SHAPE};
+#else
+    return given;
+#endif
+  }
+
+  DEVICE Real biasOf(int64 channel) const { return bias ? bias[channel] : Real(0); }
+  DEVICE Real activate(Real sum) const { return sum < Real(0) ? sum * Real(slope) : sum; }
+};

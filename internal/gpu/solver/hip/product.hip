@@ -1,0 +1,238 @@
+// The tiled matrix product under the GEMM and the implicit GEMM. An Operation says where
+// the matrices are:
+//
+//   Operation(args, shape, batch, phase)
+//   depth()                     the length of the sum
+//   wide()                      whether the loaders' width may be 4, rather than 1
+//   left<Slab, width>(row)      a loader of the left operand's lines from row on
+//   right<Slab, width>(column)  the same of the right
+//   result()                    a Result
+//   offset(column)              where a column starts in the result, or -1 if it is not stored
+//
+// A loader has fetch(k), which starts reading a slab into registers, and stash(slab),
+// which puts it in shared memory. Past the depth it gives zeros.
+
+// Tiling cuts batches of rows × columns among blocks.
+struct Tiling {
+  int rows, columns, batches;
+  Divisor tilesDown, phases, tilesAcross, splits;
+
+  // For kernels that visit each element once, with `readers` threads sharing its splits.
+  Divisor paddedColumns, eachRow, readers;
+
+  DEVICE int elements() const { return batches * phases.value * rows * paddedColumns.value; }
+};
+
+// Result is where sums go, and what happens to them on the way.
+struct Result {
+  Real* origin;
+  int pitch;
+  bool wide;  // whether four columns from a multiple of four are one aligned Pack
+  const Real* bias;
+  Real alpha, beta, slope;
+
+  template <typename Shape>
+  static DEVICE Result of(const Args<Shape>& args, int origin, int pitch, bool wide, int firstChannel) {
+    const Real* bias = args.bias ? args.bias + firstChannel : nullptr;
+    return {args.c + origin, pitch, wide, bias, Real(args.alpha), Real(args.beta), Real(args.slope)};
+  }
+
+  template <int count>
+  DEVICE void store(int row, int offset, Pack<Real, count> sums) const {
+    Real* address = origin + (row * pitch + offset);
+    Real shift = bias ? bias[row] : Real(0);
+    UNROLL for (int i = 0; i < count; i++) sums.at[i] = alpha * sums.at[i] + shift;
+    if (beta != Real(0)) {
+      Pack<Real, count> old = loadPack<count>(address);
+      UNROLL for (int i = 0; i < count; i++) sums.at[i] += beta * old.at[i];
+    }
+    UNROLL for (int i = 0; i < count; i++) sums.at[i] = sums.at[i] < Real(0) ? sums.at[i] * slope : sums.at[i];
+    storePack(address, sums);
+  }
+};
+
+// Slab is one operand's part of a step: `lines` lines of `depth` values along k.
+template <typename Unit, int lineCount, int stepDepth>
+struct Slab {
+  typedef typename Unit::Stored Stored;
+  static constexpr int lines = lineCount, depth = stepDepth;
+  // The padding spreads neighbouring lines over the banks.
+  static constexpr int pitch = depth + (sizeof(Stored) == 2 ? 8 : 4);
+  static constexpr int size = lines * pitch;
+
+  Stored* values;
+
+  template <int count>
+  DEVICE void put(int line, int k, const Pack<Real, count>& exact) const {
+    Pack<Stored, count> rounded;
+    UNROLL for (int i = 0; i < count; i++) rounded.at[i] = Unit::round(exact.at[i]);
+    storePack(values + line * pitch + k, rounded);
+  }
+};
+
+// Tile is a block's sums. Its waves form a grid, and take turns at the units down the
+// tile, so that a band of rows holds one row of units from each.
+template <typename Unit, int rows, int columns, int depth, int wavesDown>
+struct Tile {
+  typedef Slab<Unit, rows, depth> Left;
+  typedef Slab<Unit, columns, depth> Right;
+  static constexpr int wavesAcross = THREADS / WAVE_SIZE / wavesDown;
+  static constexpr int band = wavesDown * unitSize, bandPitch = columns + 4;
+  static constexpr int down = rows / band, across = columns / wavesAcross / unitSize;
+
+  typename Unit::Sums sums[down][across] = {};
+
+  static DEVICE int waveRow() { return threadIdx.x / WAVE_SIZE / wavesAcross * unitSize; }
+  static DEVICE int waveColumn() { return threadIdx.x / WAVE_SIZE % wavesAcross * across * unitSize; }
+
+  static DEVICE Left left(int stage) {
+    return {reinterpret_cast<typename Unit::Stored*>(sharedMemory) + stage * (Left::size + Right::size)};
+  }
+  static DEVICE Right right(int stage) { return {left(stage).values + Left::size}; }
+
+  DEVICE void multiply(int stage) {
+    constexpr int pitch = Left::pitch;
+    const auto* a = left(stage).values + waveRow() * pitch;
+    const auto* b = right(stage).values + waveColumn() * pitch;
+    UNROLL for (int k = 0; k < depth; k += Unit::depth) {
+      decltype(Unit::template loadRows<pitch>(a)) lefts[down];
+      UNROLL for (int i = 0; i < down; i++) lefts[i] = Unit::template loadRows<pitch>(a + i * band * pitch + k);
+      UNROLL for (int j = 0; j < across; j++) {
+        auto fragment = Unit::template loadColumns<pitch>(b + j * unitSize * pitch + k);
+        UNROLL for (int i = 0; i < down; i++) Unit::multiply(sums[i][j], lefts[i], fragment);
+      }
+    }
+  }
+
+  // accumulate sums over [first, end) along k. While one step multiplies, the next one's loads fly.
+  template <typename A, typename B>
+  DEVICE void accumulate(A a, B b, int first, int end) {
+    auto fetch = [&](int k) {
+      a.fetch(k);
+      b.fetch(k);
+    };
+    auto stash = [&](int stage) {
+      a.stash(left(stage));
+      b.stash(right(stage));
+    };
+    if (first >= end) return;
+    fetch(first);
+    stash(0);
+    fetch(first + depth);
+    __syncthreads();
+    _Pragma("unroll 1") for (int k = first, stage = 0; k < end; k += depth, stage ^= 1) {
+      multiply(stage);
+      if (k + depth < end) {
+        stash(stage ^ 1);
+        fetch(k + 2 * depth);
+      }
+      __syncthreads();
+    }
+  }
+
+  // eachBand passes the sums through shared memory, which frees the stores from the unit's layout.
+  template <typename Visit>
+  DEVICE void eachBand(Visit visit) const {
+    Real* staged = reinterpret_cast<Real*>(sharedMemory);
+    UNROLL for (int i = 0; i < down; i++) {
+      if (i > 0) __syncthreads();
+      UNROLL for (int j = 0; j < across; j++) {
+        UNROLL for (int s = 0; s < sumsPerLane; s++) {
+          int row = waveRow() + Unit::row(s), column = waveColumn() + j * unitSize + Unit::column(s);
+          staged[row * bandPitch + column] = Real(sums[i][j].at[s]);
+        }
+      }
+      __syncthreads();
+      visit(i * band, staged);
+    }
+  }
+
+  // store writes the first `height` rows. A thread keeps to its columns, four or one of them.
+  template <typename Offset>
+  DEVICE void store(const Result& result, int firstRow, int height, bool atomic, Offset offsetOf) const {
+    static_assert(THREADS % columns == 0, "a thread would have several columns");
+    int width = result.wide ? 4 : 1, column = threadIdx.x * width % columns, offset = offsetOf(column);
+    eachBand([&](int top, const Real* staged) {
+      int end = offset < 0 ? 0 : least(band, height - top);
+      _Pragma("unroll 2") for (int row = threadIdx.x * width / columns; row < end; row += THREADS * width / columns) {
+        const Real* sum = staged + row * bandPitch + column;
+        int at = firstRow + top + row;
+        if (atomic) {
+          atomicAdd(result.origin + (at * result.pitch + offset), result.alpha * *sum);
+        } else if (result.wide) {
+          result.store(at, offset, loadPack<4>(sum));
+        } else {
+          result.store(at, offset, loadPack<1>(sum));
+        }
+      }
+    });
+  }
+};
+
+template <typename Operation, typename Unit, int rows, int columns, int depth, int wavesDown, bool atomic, typename Shape>
+DEVICE void product(const Args<Shape>& args) {
+  typedef Tile<Unit, rows, columns, depth, wavesDown> BlockTile;
+  const Shape shape = args.shape();
+  const Tiling& t = shape.tiling;
+  // Blocks that read the same columns run together, and so do phases that share cache lines.
+  int batch = blockIdx.x;
+  int row = t.tilesDown.peel(batch) * rows, phase = t.phases.peel(batch);
+  int column = t.tilesAcross.peel(batch) * columns, split = t.splits.peel(batch);
+
+  Operation operation(args, shape, batch, phase);
+  int share = t.splits.divide(ceilDiv(operation.depth(), depth) + t.splits.value - 1) * depth;
+  int first = split * share, end = least(operation.depth(), first + share);
+  typedef typename BlockTile::Left Left;
+  typedef typename BlockTile::Right Right;
+  BlockTile tile;
+  if (operation.wide()) {
+    tile.accumulate(operation.template left<Left, 4>(row), operation.template right<Right, 4>(column), first, end);
+  } else {
+    tile.accumulate(operation.template left<Left, 1>(row), operation.template right<Right, 1>(column), first, end);
+  }
+
+  bool partial = !atomic && t.splits.value > 1;
+  int pitch = t.paddedColumns.value, place = split * t.elements() + (batch * t.phases.value + phase) * t.rows * pitch;
+  Result result = partial ? Result{args.partials + place, pitch, true, nullptr, 1, 0, 1} : operation.result();
+  result.wide = result.wide && !atomic;
+  tile.store(result, row, t.rows - row, atomic, [&](int inTile) {
+    int at = column + inTile;
+    return at >= t.columns ? -1 : partial ? at : operation.offset(at);
+  });
+}
+
+// finish stores one element of the result, counted as in partials.
+template <typename Operation, typename Shape>
+DEVICE void finish(const Args<Shape>& args, int element, Real sum) {
+  const Tiling& t = args.given.tiling;
+  int column = t.paddedColumns.peel(element), row = t.eachRow.peel(element), phase = t.phases.peel(element);
+  Operation operation(args, args.given, element, phase);
+  int offset = column < t.columns ? operation.offset(column) : -1;
+  if (offset >= 0) operation.result().store(row, offset, Pack<Real, 1>{{sum}});
+}
+
+// sumSplits adds the partials in a fixed order, and finishes the result.
+template <typename Operation, typename Shape>
+DEVICE void sumSplits(const Args<Shape>& args) {
+  const Tiling& t = args.given.tiling;
+  int width = t.readers.divide(THREADS), reader = threadIdx.x * t.readers.value / THREADS;
+  int element = (blockIdx.x - reader) * width + threadIdx.x;
+  bool valid = element < t.elements();
+  Real sum = 0;
+  _Pragma("unroll 4") for (int split = reader; valid && split < t.splits.value; split += t.readers.value) {
+    sum += args.partials[split * t.elements() + element];
+  }
+  Real* shares = reinterpret_cast<Real*>(sharedMemory) + threadIdx.x;
+  *shares = sum;
+  __syncthreads();
+  if (!valid || reader > 0) return;
+  for (int other = 1; other < t.readers.value; other++) sum += shares[other * width];
+  finish<Operation>(args, element, sum);
+}
+
+// applyBeta scales the result, before splits add to it.
+template <typename Operation, typename Shape>
+DEVICE void applyBeta(const Args<Shape>& args) {
+  int element = blockIdx.x * THREADS + threadIdx.x;
+  if (element < args.given.tiling.elements()) finish<Operation>(args, element, Real(0));
+}

@@ -1,0 +1,47 @@
+// What the direct kernels share. A thread works on a strip: STRIP points of the result,
+// one above the other, so that its neighbours read the neighbouring addresses. The points
+// are GAP apart, which makes their taps meet the same source rows whatever the dilation.
+//
+// A phase has at most TAPS_DOWN × TAPS_ACROSS taps at a depth, SPACING_ACROSS apart.
+// From one point of a strip to the next is ADVANCE taps down the source.
+
+struct DirectShape {
+  Window window;
+  Divisor strips;  // in a column
+  int stripCount;  // in a phase of a channel, over all examples
+  Divisor rowChunks, phases, blocks;
+
+  // For the filter's gradient.
+  Divisor columnChunks, channels;
+  int jobs, stripsPerBlock;
+};
+
+constexpr int sourceRows = (STRIP - 1) * ADVANCE + TAPS_DOWN;
+
+struct Strip {
+  const Window& window;
+  int example, point[3];
+  int source[3];  // where the first point's first tap is
+
+  DEVICE Strip(const DirectShape& shape, const Phases& phases, int number) : window(shape.window) {
+    point[2] = window.axis[2].points.peel(number);
+    unsigned strip = shape.strips.peel(number);
+    point[1] = strip / GAP * (GAP * STRIP) + strip % GAP;
+    point[0] = FIRST_AXIS ? 0 : window.axis[0].points.peel(number);
+    example = number;
+    UNROLL for (int i = 0; i < 3; i++) source[i] = point[i] * window.axis[i].stride + phases.axis[i].origin;
+  }
+
+  DEVICE int depthAt(int tap) const { return source[0] + tap * window.axis[0].spacing; }
+
+  // loadColumn reads all that the strip meets under one column of the filter.
+  DEVICE void loadColumn(Real (&values)[sourceRows], const Real* channel, int depth, int tap) const {
+    const Axis& down = window.axis[1];
+    bool inside = below(source[2] + tap * SPACING_ACROSS, window.axis[2].size);
+    const Real* top = channel + window.inSource({depth, source[1], source[2]});
+    int64 pitch = down.spacing * window.axis[2].size;
+    UNROLL for (int i = 0; i < sourceRows; i++) {
+      values[i] = loadIf(inside & below(source[1] + i * down.spacing, down.size), top + i * pitch + tap * SPACING_ACROSS, channel);
+    }
+  }
+};

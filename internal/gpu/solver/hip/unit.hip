@@ -1,0 +1,57 @@
+// A unit adds the product of two slabs of shared memory to a 16×16 tile of sums, which
+// the lanes of a wave hold between them. Each slab has 16 lines of `depth` values along
+// k. Which k goes to which lane is the unit's affair, as long as both sides agree.
+//
+//   Stored, round(x)    what shared memory holds
+//   depth               how far one multiplication goes along k
+//   loadRows(slab)      the lane's share of the left slab, whose lines are `pitch` apart
+//   loadColumns(slab)   the same of the right
+//   multiply(sums, rows, columns)
+//   Sums, row(i), column(i)   the lane's sums, and where the ith is in the tile
+//
+// This file has the unit that every GPU has. The vendors' files have the matrix units.
+
+constexpr int unitSize = 16;
+constexpr int sumsPerLane = unitSize * unitSize / WAVE_SIZE;
+
+DEVICE int lane() { return threadIdx.x % WAVE_SIZE; }
+
+// Fma is the ordinary arithmetic, with the lanes in a grid 8 wide.
+struct Fma {
+  typedef Real Stored;
+  typedef Pack<Real, sumsPerLane> Sums;
+  static constexpr int depth = 16 / sizeof(Real);
+  static constexpr int lanesAcross = 8, lanesDown = WAVE_SIZE / lanesAcross;
+  static constexpr int across = unitSize / lanesAcross, down = unitSize / lanesDown;
+
+  template <int count>
+  struct Lines {
+    Pack<Real, depth> line[count];
+  };
+
+  static DEVICE Stored round(Real x) { return x; }
+  static DEVICE int row(int i) { return lane() / lanesAcross + i / across * lanesDown; }
+  static DEVICE int column(int i) { return lane() % lanesAcross + i % across * lanesAcross; }
+
+  template <int pitch>
+  static DEVICE Lines<down> loadRows(const Stored* slab) {
+    Lines<down> rows;
+    UNROLL for (int i = 0; i < down; i++) rows.line[i] = loadPack<depth>(slab + row(i * across) * pitch);
+    return rows;
+  }
+
+  template <int pitch>
+  static DEVICE Lines<across> loadColumns(const Stored* slab) {
+    Lines<across> columns;
+    UNROLL for (int i = 0; i < across; i++) columns.line[i] = loadPack<depth>(slab + column(i) * pitch);
+    return columns;
+  }
+
+  static DEVICE void multiply(Sums& sums, const Lines<down>& rows, const Lines<across>& columns) {
+    UNROLL for (int k = 0; k < depth; k++) {
+      UNROLL for (int i = 0; i < sumsPerLane; i++) {
+        sums.at[i] += rows.line[i / across].at[k] * columns.line[i % across].at[k];
+      }
+    }
+  }
+};

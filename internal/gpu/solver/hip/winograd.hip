@@ -1,0 +1,100 @@
+// Winograd's transforms. Each cuts planes into square patches, and multiplies every patch
+// on both sides by MATRIX, of OUT rows and IN columns. On the transformed side each value
+// of a patch has a tensor of its own, laid out as [plane][patch].
+
+struct TransformAxis {
+  int size, origin;
+  int step;  // from a patch to the next that is on the same grid
+  Divisor patches, dilation;
+
+  // With a dilation of d the plane is d interleaved grids, and a patch keeps to one.
+  DEVICE int peelStart(int& number) const {
+    int patch = patches.peel(number), grid = dilation.peel(patch);
+    return origin + grid + patch * step;
+  }
+};
+
+struct TransformShape {
+  TransformAxis down, across;
+  int examples, planes;  // the planes of one example
+  Divisor patches;       // over all examples, with padding
+  Divisor depth;         // the planes of one channel
+  int wide;              // whether a row of a patch is an aligned Pack of four
+};
+
+struct Patch {
+  int number, plane, example, top, left, offset;
+
+  DEVICE explicit Patch(const TransformShape& s) {
+    plane = number = blockIdx.x * THREADS + threadIdx.x;
+    example = s.patches.peel(plane);
+    left = s.across.peelStart(example);
+    top = s.down.peelStart(example);
+    offset = (least(example, s.examples - 1) * s.planes + least(plane, s.planes - 1)) * s.down.size * s.across.size;
+  }
+};
+
+// transformRows multiplies each row by the matrix, and transposes.
+template <int rows>
+DEVICE void transformRows(Real (&out)[OUT][rows], const Real (&in)[rows][IN]) {
+  constexpr double matrix[OUT][IN] = {MATRIX};
+  UNROLL for (int row = 0; row < rows; row++) {
+    UNROLL for (int i = 0; i < OUT; i++) {
+      Real sum = -Real(0);
+      UNROLL for (int j = 0; j < IN; j++) {
+        if (matrix[i][j] != 0) sum += Real(matrix[i][j]) * in[row][j];
+      }
+      out[i][row] = sum;
+    }
+  }
+}
+
+DEVICE void transform(Real (&out)[OUT][OUT], const Real (&in)[IN][IN]) {
+  Real half[OUT][IN];
+  transformRows(half, in);
+  transformRows(out, half);
+}
+
+DEVICE void expand(const Args<TransformShape>& args) {
+  const TransformShape s = args.shape();
+  Patch patch(s);
+  if (patch.plane >= s.planes) return;
+  Real in[IN][IN], out[OUT][OUT];
+  UNROLL for (int i = 0; i < IN; i++) {
+    int y = patch.top + i * s.down.dilation.value;
+    bool inside = patch.example < s.examples && below(y, s.down.size);
+    const Real* row = args.a + (patch.offset + y * s.across.size);
+    UNROLL for (int j = 0; j < IN; j++) {
+      int x = patch.left + j * s.across.dilation.value;
+      in[i][j] = loadIf(inside & below(x, s.across.size), row + x, args.a);
+    }
+  }
+  transform(out, in);
+  UNROLL for (int i = 0; i < OUT * OUT; i++) args.c[i * s.planes * s.patches.value + patch.number] = out[i / OUT][i % OUT];
+}
+
+DEVICE void contract(const Args<TransformShape>& args) {
+  const TransformShape s = args.shape();
+  Patch patch(s);
+  if (patch.plane >= s.planes || patch.example >= s.examples) return;
+  Real in[IN][IN], out[OUT][OUT];
+  UNROLL for (int i = 0; i < IN * IN; i++) in[i / IN][i % IN] = args.a[i * s.planes * s.patches.value + patch.number];
+  transform(out, in);
+  Real bias = args.biasOf(s.depth.divide(patch.plane));
+  UNROLL for (int i = 0; i < OUT; i++) {
+    int y = patch.top + i * s.down.dilation.value;
+    if (y >= s.down.size) return;
+    Real* row = args.c + (patch.offset + y * s.across.size + patch.left);
+    UNROLL for (int j = 0; j < OUT; j++) out[i][j] = args.activate(out[i][j] + bias);
+    if constexpr (OUT == 4) {
+      if (s.wide) {
+        storePack(row, Pack<Real, 4>{{out[i][0], out[i][1], out[i][2], out[i][3]}});
+        continue;
+      }
+    }
+    UNROLL for (int j = 0; j < OUT; j++) {
+      int x = j * s.across.dilation.value;
+      if (patch.left + x < s.across.size) row[x] = out[i][j];
+    }
+  }
+}

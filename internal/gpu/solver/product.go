@@ -1,0 +1,162 @@
+package solver
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/gpu/kernel"
+)
+
+// helperThreads is the block of the kernels that only move data.
+const helperThreads = 256
+
+// tiling mirrors Tiling in product.hip.
+type tiling struct {
+	rows, columns, batches                 int32
+	tilesDown, phases, tilesAcross, splits divisor
+	paddedColumns, eachRow, readers        divisor
+}
+
+// operation is a C++ type that finds a product's matrices, with the macros that it needs.
+type operation struct {
+	name    string
+	defines []string
+}
+
+// product is a use of product.hip.
+type product struct {
+	rows, columns, depth int
+	batches, phases      int
+	density              float64 // the mean depth of a phase over the greatest
+	bytes                float64 // of device memory that it cannot avoid moving
+	gathers              bool    // whether the right operand is loaded a value at a time
+
+	operation operation // of the main kernel
+	helpers   operation // one that finds the result and is more general, so that fewer kernels are compiled
+	shapeType string
+	files     []string
+	shape     func(tiling) []byte
+}
+
+// multiply adds the launches of a product, and returns into how many parts they split its sums.
+func (s *schedule) multiply(p product, b blocking, o operands) int {
+	s.index(p.depth)
+	s.index(p.batches, p.phases, p.rows, p.columns+3)
+	if s.tooLarge {
+		return 1
+	}
+	splits := s.splits(p, b)
+	t := p.tiling(splits)
+	t.tilesDown, t.tilesAcross = divisorOf(conv.CeilDiv(p.rows, b.rows)), divisorOf(conv.CeilDiv(p.columns, b.columns))
+	if b.atomic {
+		scale := s.helper("applyBeta", p, t, o)
+		scale.blocks, scale.scales = conv.CeilDiv(p.elements(), helperThreads), true
+		s.add(scale)
+	} else if splits > 1 {
+		o.partials = s.reserve(splits, p.elements())
+	}
+	s.add(launch{
+		Spec: kernel.Spec{
+			Name: "product", Sources: sources(slices.Concat(s.unitFiles(b.unit), p.files)...), ArgsType: p.shapeType,
+			Template: []string{p.operation.name, b.unit.name, fmt.Sprintf("%d, %d, %d, %d, %t", b.rows, b.columns, b.depth, b.wavesDown, b.atomic)},
+			Defines:  append(slices.Clip(p.operation.defines), define("UNIT_"+b.unit.name, 1)),
+			Threads:  b.threads(), SharedBytes: b.sharedBytes(s.element), Residents: min(s.productResidents(b), 4),
+		},
+		operands: o, shape: p.shape(t), blocks: p.tiles(b) * splits, seconds: s.productSeconds(p, b, splits), specialise: true,
+	})
+	if !b.atomic {
+		s.sumSplits(p, t, o)
+	}
+	return splits
+}
+
+func (p product) elements() int { return p.batches * p.phases * p.rows * conv.RoundUp(p.columns, 4) }
+
+func (p product) tiles(b blocking) int {
+	return p.batches * p.phases * conv.CeilDiv(p.rows, b.rows) * conv.CeilDiv(p.columns, b.columns)
+}
+
+// tiling returns all that does not depend on the tile.
+func (p product) tiling(splits int) tiling {
+	return tiling{
+		rows: int32(p.rows), columns: int32(p.columns), batches: int32(p.batches), phases: divisorOf(p.phases),
+		splits: divisorOf(splits), paddedColumns: divisorOf(conv.RoundUp(p.columns, 4)), eachRow: divisorOf(p.rows),
+	}
+}
+
+// helper returns the launch, but for its blocks, of a kernel that visits each element of the result.
+func (s *schedule) helper(name string, p product, t tiling, o operands) launch {
+	return launch{
+		Spec: kernel.Spec{
+			Name: name, Sources: sources(append([]string{"unit"}, p.files...)...), ArgsType: p.shapeType,
+			Template: []string{p.helpers.name}, Defines: p.helpers.defines, Threads: helperThreads,
+		},
+		operands: o, shape: p.shape(t), seconds: s.sumSeconds(p, int(t.splits.value)),
+	}
+}
+
+// sumSplits adds the launch that sums the partials, if there are any.
+func (s *schedule) sumSplits(p product, t tiling, o operands) {
+	const maxReaders, splitsPerReader, threadsPerUnit = 32, 4, 1024
+	readers := 1
+	for readers < maxReaders && readers*splitsPerReader < int(t.splits.value) && readers*p.elements() < threadsPerUnit*s.ComputeUnits {
+		readers *= 2
+	}
+	t.readers = divisorOf(readers)
+	sum := s.helper("sumSplits", p, t, o)
+	sum.SharedBytes = helperThreads * s.element.Size()
+	if t.splits.value > 1 {
+		sum.blocks = conv.CeilDiv(p.elements(), helperThreads/readers)
+	}
+	s.add(sum)
+}
+
+// splits returns into how many parts to cut the sums: enough for accuracy, and to fill the machine.
+func (s *schedule) splits(p product, b blocking) int {
+	steps, tiles := conv.CeilDiv(p.depth, b.depth), p.tiles(b)
+	fewest := 1
+	if b.unit.sumBytes == 4 {
+		fewest = conv.CeilDiv(p.depth, b.longestSum)
+	}
+	best, bestSeconds := fewest, math.Inf(1)
+	try := func(splits int) {
+		splits = min(max(splits, fewest), steps)
+		seconds := s.productSeconds(p, b, splits)
+		if splits > 1 {
+			seconds += launchSeconds + s.sumSeconds(p, splits)
+		}
+		if seconds < bestSeconds {
+			best, bestSeconds = splits, seconds
+		}
+	}
+	try(1)
+	for each := 1; each <= 4*s.productResidents(b); each++ {
+		try(each * s.ComputeUnits / tiles)
+	}
+	return min(max(int(float64(best)*b.splitting.factor), fewest), steps)
+}
+
+func (s *schedule) productResidents(b blocking) int {
+	return s.residents(b.threads(), b.registers(s.element), b.sharedBytes(s.element))
+}
+
+func (s *schedule) productSeconds(p product, b blocking, splits int) float64 {
+	size := s.element.Size()
+	arithmetic := float64(b.rows*b.columns*b.depth) / (b.unit.speed * float64(s.lanes))
+	loaded := b.rows + b.columns
+	if p.gathers {
+		loaded += b.columns
+	}
+	staged := b.rows*(1+b.wavesAcross) + b.columns*(1+b.wavesDown)
+	traffic := float64(b.depth*(loaded*size+staged*b.unit.storedBytes)) / cacheBytesPerCycle
+	steps := p.density * float64(conv.CeilDiv(conv.CeilDiv(p.depth, b.depth), splits))
+	storing := float64(4*b.rows*b.columns*size) / cacheBytesPerCycle
+	busy := steps*math.Hypot(arithmetic, traffic) + storing
+	return max(s.running(p.tiles(b)*splits, s.productResidents(b), busy, (steps+4)*memoryLatency), s.moving(p.bytes))
+}
+
+func (s *schedule) sumSeconds(p product, splits int) float64 {
+	return s.moving(productOf(splits+1, p.elements(), s.element.Size()))
+}

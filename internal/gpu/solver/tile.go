@@ -1,0 +1,78 @@
+package solver
+
+import (
+	"fmt"
+
+	"github.com/findconv/findconv/internal/conv"
+)
+
+// tile is the shape of a block of product.hip.
+type tile struct {
+	rows, columns, depth   int
+	wavesDown, wavesAcross int
+}
+
+var tiles = []tile{
+	{256, 128, 32, 4, 2}, {256, 128, 16, 4, 2},
+	{128, 128, 32, 2, 2}, {128, 128, 16, 2, 2}, {128, 128, 32, 2, 4}, {128, 128, 16, 2, 4},
+	{128, 64, 32, 2, 2}, {128, 64, 16, 2, 2},
+	{64, 128, 32, 1, 4}, {64, 128, 16, 1, 4}, {64, 64, 32, 2, 2}, {64, 64, 16, 2, 2},
+	{48, 128, 16, 1, 4}, {32, 128, 16, 1, 4}, {32, 64, 32, 1, 4}, {16, 128, 16, 1, 4}, {16, 64, 32, 1, 4},
+}
+
+// splitting is how a tuner may depart from the cost model's number of splits along k.
+type splitting struct {
+	suffix string
+	factor float64
+}
+
+var splittings = []splitting{{"", 1}, {",splits*2", 2}, {",splits/2", 0.5}}
+
+// blocking is how a matrix product is done.
+type blocking struct {
+	tile
+	unit      unit
+	splitting splitting
+	waveSize  int
+
+	atomic     bool // whether splits add to the result with atomics
+	longestSum int  // the most terms that one sum may run to
+}
+
+// defaultLongestSum keeps the rounding error of a float32 sum near 1e-5.
+const defaultLongestSum = 1 << 15
+
+// blockings returns the blockings that fit the machine and do not dwarf a product of so many rows.
+func (m machine) blockings(t conv.Type, precision conv.Precision, rows int) []blocking {
+	var list []blocking
+	for _, shape := range tiles {
+		b := blocking{tile: shape, unit: m.unit(t, precision), waveSize: m.WaveSize, longestSum: defaultLongestSum}
+		suits := b.rows < 2*max(rows, unitSize) && b.rows >= min(rows/4, 48)
+		if !suits || b.sharedBytes(t) > m.SharedBytes || b.registers(t) > min(maxRegisters, m.registers/b.threads()) {
+			continue
+		}
+		for _, b.splitting = range splittings {
+			list = append(list, b)
+		}
+	}
+	return list
+}
+
+func (b blocking) String() string {
+	return fmt.Sprintf("tile=%dx%dx%d,waves=%dx%d%s", b.rows, b.columns, b.depth, b.wavesDown, b.wavesAcross, b.splitting.suffix)
+}
+
+func (b blocking) threads() int { return b.wavesDown * b.wavesAcross * b.waveSize }
+
+// sharedBytes is two stages of slabs, whose place a band of sums takes at the end.
+func (b blocking) sharedBytes(t conv.Type) int {
+	pitch := b.depth*b.unit.storedBytes + max(16, 4*b.unit.storedBytes)
+	return max(2*(b.rows+b.columns)*pitch, b.wavesDown*unitSize*(b.columns+4)*t.Size())
+}
+
+// registers estimates a thread's sums, values in flight, fragments and addresses.
+func (b blocking) registers(t conv.Type) int {
+	const addresses = 24
+	bytes := b.rows*b.columns*b.unit.sumBytes + (b.rows+b.columns)*b.depth*t.Size()
+	return bytes/4/b.threads() + (b.rows/b.wavesDown/unitSize+2)*b.unit.fragment + addresses
+}
