@@ -1,0 +1,72 @@
+package rig
+
+import (
+	"math"
+	"testing"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/cpu"
+	"github.com/findconv/findconv/internal/driver"
+	"github.com/pkg/errors"
+)
+
+// referencePlan writes the reference, through a change to each element.
+type referencePlan struct {
+	problem conv.Problem
+	change  func(i int, right, before float32) float32
+}
+
+func (r referencePlan) Run(_ driver.Stream, args driver.Args) error {
+	data := conv.Tensors[float32]{
+		X: driver.Elements[float32](args.X), W: driver.Elements[float32](args.W),
+		Y: driver.Elements[float32](args.Y), Bias: driver.Elements[float32](args.Bias),
+	}
+	result := *data.Of(r.problem.Pass.Result())
+	for i := range result {
+		result[i] = r.change(i, float32(conv.ReferenceAt(r.problem, data, i)), result[i])
+	}
+	return nil
+}
+
+func TestVerify(t *testing.T) {
+	// The output is longer than a chunk, and the input than a period.
+	p, err := conv.Layer{
+		X: []int{3, 1, 200, 231}, W: []int{2, 1, 1, 2}, Groups: 1, Epilogue: conv.Epilogue{Bias: true, Rectify: true, Slope: 0.25},
+	}.Problem(conv.Forward)
+	if err != nil {
+		t.Fatal(err)
+	}
+	r, err := New(cpu.Open(), ForConv(p))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer r.Close()
+	where := func(wrong func(i int) bool, value func(right, before float32) float32) func(int, float32, float32) float32 {
+		return func(i int, right, before float32) float32 {
+			if wrong(i) {
+				return value(right, before)
+			}
+			return right
+		}
+	}
+	all, one := func(int) bool { return true }, func(i int) bool { return i == 270_001 }
+	plusOne := func(right, _ float32) float32 { return right + 1 }
+	for _, row := range []struct {
+		name   string
+		change func(int, float32, float32) float32
+		wrong  bool
+	}{
+		{"within the tolerance", where(all, func(right, _ float32) float32 { return right * (1 + 4e-5) }), false},
+		{"one element unwritten after a right run", where(one, func(_, before float32) float32 { return before }), true},
+		{"one infinity", where(one, func(_, _ float32) float32 { return float32(math.Inf(1)) }), true},
+		{"past the tolerance", where(all, func(right, _ float32) float32 { return right * (1 + 5e-4) }), true},
+		{"adds to the result", where(all, func(right, before float32) float32 { return right + before }), true},
+		{"the last column", where(func(i int) bool { return i%230 == 229 && i < p.Len(conv.Y)-1 }, plusOne), true},
+		{"one stretch of a hundred", where(func(i int) bool { return i/2760 == 57 }, plusOne), true},
+	} {
+		err := r.Verify(Conv(referencePlan{p, row.change}, p.Pass, 0))
+		if errors.As(err, new(Mismatch)) != row.wrong || !row.wrong && err != nil {
+			t.Errorf("%s: error is %v", row.name, err)
+		}
+	}
+}
