@@ -16,16 +16,14 @@ import (
 const program = "MIOpenDriver"
 
 var (
-	colour = regexp.MustCompile("\x1b\\[[0-9;]*[mK]")
+	colour       = regexp.MustCompile("\x1b\\[[0-9;]*[mK]")
 	continuation = regexp.MustCompile(`\\(\r?\n|\r)`)
 	// flagLike takes in the dashes that word processors put for a hyphen, so that they are refused.
-	flagLike = regexp.MustCompile(`^(\p{Pd}{1,2}[a-zA-Z]|-[!@$#^%_])`)
-	// shellSyntax ends a command.
-	shellSyntax = regexp.MustCompile(`^([#|;&]|\d?>)`)
+	flagLike   = regexp.MustCompile(`^(\p{Pd}{1,2}[a-zA-Z]|-[!@$#^%_])`)
+	quotedWord = regexp.MustCompile(`\s["']([\w./-]+)["']`)
+	// commandEnd is a shell's syntax, or the end of the string or sentence that the command stands in.
+	commandEnd = regexp.MustCompile(`\s(#|\d>)|[|;&<>"')\]}\x60]|\\[nr]|\.(\s|$)|,\s*$`)
 )
-
-// quoting may cling to the words of a command that stands in other text.
-const quoting = "\"'`,;.)]}"
 
 // logReader merges a log's repeated commands: a training run logs each at every step.
 type logReader struct {
@@ -86,10 +84,11 @@ func splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
 
 // command reads what follows the program's name.
 func (l *logReader) command(text string) {
-	words := strings.Fields(strings.TrimLeft(strings.TrimPrefix(text, ".exe"), `"'`))
-	if end := slices.IndexFunc(words, shellSyntax.MatchString); end >= 0 {
-		words = words[:end]
+	text = quotedWord.ReplaceAllString(strings.TrimLeft(strings.TrimPrefix(text, ".exe"), `"'`), " $1")
+	if end := commandEnd.FindStringIndex(text); end != nil {
+		text = text[:end[0]]
 	}
+	words := strings.Fields(text)
 	if len(words) == 0 {
 		return
 	}
@@ -131,10 +130,7 @@ func arguments(words []string) ([]string, error) {
 		if strings.Contains(words[0], "=") {
 			count = 1
 		}
-		for _, word := range words[:count] {
-			args = append(args, strings.TrimLeft(strings.TrimRight(word, quoting), `"'`))
-		}
-		words = words[count:]
+		args, words = append(args, words[:count]...), words[count:]
 	}
 	// Flags after a stray word would be lost, and their defaults taken in silence.
 	if slices.ContainsFunc(words, flagLike.MatchString) {
