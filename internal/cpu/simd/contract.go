@@ -1,0 +1,222 @@
+package simd
+
+import (
+	"unsafe"
+
+	"github.com/findconv/findconv/internal/conv"
+)
+
+// Pair is an offset into each of two of a Contraction's arrays, in the order A, B, C.
+type Pair [2]int
+
+// Contraction is a matrix product whose three axes are tables of offsets, so that one
+// kernel serves every layout and window. For each row and column it computes the vector
+//
+//	C[row[1]+column[1]:] = Σ over steps of A[row[0]+step[0]] · B[column[0]+step[1]:]
+//
+// Columns may overlap in C only if there is no Add and the steps are at most MaxDepth.
+type Contraction[T conv.Float] struct {
+	A, B, C              []T
+	Rows, Columns, Steps []Pair
+
+	Lanewise bool // a vector is read from A, and not one element for all lanes
+	Add      bool // the sums are added to C
+	// ByRows finishes a few rows before it starts the next, which suits a C that is not
+	// in the cache. Otherwise a few columns are finished first, and their B stays in it.
+	ByRows bool
+	Ahead  []T // is fetched into the cache meanwhile
+}
+
+const (
+	// MaxDepth is the most steps that are summed in a register. Longer sums go in
+	// parts, which also keeps their rounding error small.
+	MaxDepth = 512
+
+	maxTileSide = 8
+	// stepsPerCall keeps a call of assembly under about 50 µs.
+	stepsPerCall = 8192
+	lineBytes    = 64
+)
+
+type tileRoutine[T conv.Float] func(a, b, c *T, rows, columns, steps *Pair,
+	depth, tiles, rowBytes, columnBytes, add int, ahead uintptr, aheadBytes int)
+
+// tileRoutines has a routine for each count of rows and columns that fits the registers.
+type tileRoutines[T conv.Float] [maxTileSide + 1][maxTileSide + 1]tileRoutine[T]
+
+func (t *tileRoutines[T]) tallest(columns int) (rows int) {
+	for rows = maxTileSide; t[rows][columns] == nil; rows-- {
+	}
+	return rows
+}
+
+func (t *tileRoutines[T]) widest(rows int) (columns int) {
+	for columns = maxTileSide; t[rows][columns] == nil; columns-- {
+	}
+	return columns
+}
+
+// Tile returns the largest block of a contraction's sums that is held in registers.
+func (k *Kernels[T]) Tile(rows, columns int, lanewise bool) (height, width int) {
+	if k.asm == nil {
+		return min(rows, twinRows), 1
+	}
+	routines := k.asm.tiles(lanewise)
+	width = k.Panel
+	if rows <= maxTileSide && routines.widest(rows) >= k.Panel-1 {
+		width = routines.widest(rows)
+	}
+	if columns < 2*width {
+		width = evenly(columns, width).size
+	}
+	return min(rows, routines.tallest(width)), width
+}
+
+func (r *routines[T]) tiles(lanewise bool) *tileRoutines[T] {
+	if lanewise {
+		return &r.lanewise
+	}
+	return &r.outer
+}
+
+// division is a length cut into parts, of which the first few have the size, and the rest one less.
+type division struct{ size, parts, full int }
+
+func evenly(length, most int) division {
+	if length <= most {
+		return division{length, 1, 1}
+	}
+	parts := int(uint32(length+most-1) / uint32(most))
+	size := int(uint32(length+parts-1) / uint32(parts))
+	return division{size, parts, length - parts*(size-1)}
+}
+
+func (d division) sizeOf(part int) int {
+	if part < d.full {
+		return d.size
+	}
+	return d.size - 1
+}
+
+// Contract computes a contraction, which must have at least one row, column and step.
+func (k *Kernels[T]) Contract(c *Contraction[T]) {
+	depths := evenly(len(c.Steps), MaxDepth)
+	s := sweep[T]{Contraction: c, add: c.Add}
+	if k.asm != nil {
+		height, width := k.Tile(len(c.Rows), len(c.Columns), c.Lanewise)
+		s.routines, s.down, s.across = k.asm.tiles(c.Lanewise), evenly(len(c.Rows), height), evenly(len(c.Columns), width)
+		if len(c.Ahead) > 0 {
+			turns := s.down.parts * s.across.parts * ((len(c.Steps) + 1) / 2)
+			s.ahead, s.aheadBytes = uintptr(unsafe.Pointer(&c.Ahead[0])), min(conv.CeilDiv(len(c.Ahead)*sizeOf[T](), turns), lineBytes)
+		} else {
+			s.ahead = uintptr(unsafe.Pointer(&c.Steps[0]))
+		}
+	}
+	for part, rest := 0, c.Steps; len(rest) > 0; part++ {
+		s.steps, rest = rest[:depths.sizeOf(part)], rest[depths.sizeOf(part):]
+		switch {
+		case k.asm == nil:
+			s.twin(k.Lanes)
+		case c.ByRows:
+			s.byRows()
+		default:
+			s.byColumns()
+		}
+		s.add = true
+	}
+}
+
+// sweep takes some of a contraction's steps over all of its tiles.
+type sweep[T conv.Float] struct {
+	*Contraction[T]
+	steps        []Pair
+	add          bool
+	routines     *tileRoutines[T]
+	down, across division
+	ahead        uintptr
+	aheadBytes   int
+}
+
+func (s *sweep[T]) byColumns() {
+	for part, column := 0, 0; part < s.across.parts; part++ {
+		width, d := s.across.sizeOf(part), s.down
+		s.tiles(0, column, d.size, width, d.full, d.size, 0)
+		s.tiles(d.full*d.size, column, d.size-1, width, d.parts-d.full, d.size-1, 0)
+		column += width
+	}
+}
+
+func (s *sweep[T]) byRows() {
+	for part, row := 0, 0; part < s.down.parts; part++ {
+		height, a := s.down.sizeOf(part), s.across
+		s.tiles(row, 0, height, a.size, a.full, 0, a.size)
+		s.tiles(row, a.full*a.size, height, a.size-1, a.parts-a.full, 0, a.size-1)
+		row += height
+	}
+}
+
+// tiles computes a line of tiles of one size.
+func (s *sweep[T]) tiles(row, column, height, width, count, rowStep, columnStep int) {
+	const pairBytes = int(unsafe.Sizeof(Pair{}))
+	add, depth := 0, len(s.steps)
+	if s.add {
+		add = 1
+	}
+	for count > 0 {
+		n := count
+		if n*depth > stepsPerCall {
+			n = stepsPerCall / depth
+		}
+		s.routines[height][width](&s.A[0], &s.B[0], &s.C[0], &s.Rows[row], &s.Columns[column], &s.steps[0],
+			depth, n, rowStep*pairBytes, columnStep*pairBytes, add, s.ahead, s.aheadBytes)
+		s.ahead += uintptr(n * ((depth + 1) / 2) * s.aheadBytes)
+		row, column, count = row+n*rowStep, column+n*columnStep, count-n
+		yield()
+	}
+}
+
+// twinRows is how many rows the twin sums at once, two lanes at a time.
+const twinRows = 4
+
+func (s *sweep[T]) twin(lanes int) {
+	for first := 0; first < len(s.Rows); first += twinRows {
+		rows := s.Rows[first:min(first+twinRows, len(s.Rows))]
+		for _, column := range s.Columns {
+			for lane := 0; lane < lanes; lane += 2 {
+				sums := s.twinSums(rows, column[0], lane)
+				for i, row := range rows {
+					home := s.C[row[1]+column[1]+lane:][:2]
+					if s.add {
+						sums[i][0], sums[i][1] = sums[i][0]+home[0], sums[i][1]+home[1]
+					}
+					home[0], home[1] = sums[i][0], sums[i][1]
+				}
+			}
+		}
+	}
+}
+
+func (s *sweep[T]) twinSums(rows []Pair, column, lane int) (sums [twinRows][2]T) {
+	a, b := s.A, s.B[column+lane:]
+	if s.Lanewise {
+		for i, row := range rows {
+			var left, right T
+			for _, step := range s.steps {
+				at := row[0] + step[0] + lane
+				left, right = left+a[at]*b[step[1]], right+a[at+1]*b[step[1]+1]
+			}
+			sums[i] = [2]T{left, right}
+		}
+		return sums
+	}
+	last := len(rows) - 1
+	r0, r1, r2, r3 := rows[0][0], rows[min(1, last)][0], rows[min(2, last)][0], rows[last][0]
+	var s00, s01, s10, s11, s20, s21, s30, s31 T
+	for _, step := range s.steps {
+		left, right := b[step[1]], b[step[1]+1]
+		a0, a1, a2, a3 := a[r0+step[0]], a[r1+step[0]], a[r2+step[0]], a[r3+step[0]]
+		s00, s01, s10, s11 = s00+a0*left, s01+a0*right, s10+a1*left, s11+a1*right
+		s20, s21, s30, s31 = s20+a2*left, s21+a2*right, s30+a3*left, s31+a3*right
+	}
+	return [twinRows][2]T{{s00, s01}, {s10, s11}, {s20, s21}, {s30, s31}}
+}
