@@ -28,7 +28,7 @@ func TestBindingMatchesTheHeaders(t *testing.T) {
 			"DriverVersion": "GetInt", "DeviceCount": "GetInt", "ArchCount": "GetInt", "Archs": "GetInt",
 		})
 	}
-	include, _ := filepath.Glob(filepath.Join(testenv.Tool(t, "cuda-headers"), "targets", "*", "include"))
+	include, _ := filepath.Glob(filepath.Join(testenv.Tool(t, "headers"), "targets", "*", "include"))
 	if len(include) != 1 {
 		t.Fatalf("found the headers in %v", include)
 	}

@@ -81,6 +81,10 @@ func (c *nvrtc) Target(id string) (kernel.Target, error) {
 	}, nil
 }
 
+func (c *nvrtc) Options(targetID string) []string {
+	return []string{"--gpu-architecture=" + targetID, "-std=c++17"}
+}
+
 func (c *nvrtc) Compile(program, targetID string) ([]byte, error) {
-	return c.functions.Compile(program, "--gpu-architecture="+targetID, "-std=c++17")
+	return c.functions.Compile(program, c.Options(targetID)...)
 }

@@ -94,11 +94,15 @@ func (c *hiprtc) Target(id string) (kernel.Target, error) {
 	return target, nil
 }
 
+func (c *hiprtc) Options(targetID string) []string {
+	return c.version.compilerOptions(c.version.targetID(targetID))
+}
+
 func (c *hiprtc) Compile(program, targetID string) ([]byte, error) {
 	if _, err := c.Target(targetID); err != nil {
 		return nil, err
 	}
-	options := c.version.compilerOptions(c.version.targetID(targetID))
+	options := c.Options(targetID)
 	// The first compile of a process can fail for no fault of the program's. If all
 	// these do, so will the real one, and it has the better error.
 	c.warm.Do(func() {

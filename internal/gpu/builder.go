@@ -41,14 +41,14 @@ func (b builder) job(spec kernel.Spec) (job, error) {
 			spec.Name, spec.SharedBytes, b.target.Arch, b.target.SharedBytes)
 	}
 	program := spec.Program(b.target)
-	return job{spec, program, newCacheKey(program, b.targetID, b.compiler.Version())}, nil
+	return job{spec, program, newCacheKey(program, b.targetID, b.compiler)}, nil
 }
 
 func (b builder) build(j job) ([]byte, error) {
 	return b.cache.get(j.key, func() ([]byte, error) {
 		// Code built ahead of time for gfx942 runs on gfx942:sramecc+:xnack- too.
 		if b.targetID != b.target.Arch {
-			if code, ok := b.cache.read(newCacheKey(j.program, b.target.Arch, b.compiler.Version())); ok {
+			if code, ok := b.cache.read(newCacheKey(j.program, b.target.Arch, b.compiler)); ok {
 				return code, nil
 			}
 		}

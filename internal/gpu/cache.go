@@ -26,8 +26,8 @@ const (
 
 type cacheKey [sha256.Size]byte
 
-func newCacheKey(program, targetID, compilerVersion string) cacheKey {
-	return sha256.Sum256(fmt.Appendf(nil, "%s%q %q\n%s", cacheMagic, targetID, compilerVersion, program))
+func newCacheKey(program, targetID string, compiler Compiler) cacheKey {
+	return sha256.Sum256(fmt.Appendf(nil, "%s%q %q %q\n%s", cacheMagic, targetID, compiler.Version(), compiler.Options(targetID), program))
 }
 
 func (k cacheKey) String() string { return hex.EncodeToString(k[:]) }
@@ -94,8 +94,7 @@ func (c *Cache) store(key cacheKey, code []byte) {
 	}
 	file := append(cacheHeader(key, code), code...)
 	if c.failure = c.write(c.path(key), file); c.failure != nil {
-		config.Log().Warn("findconv: cannot write the kernel cache, so kernels are kept in memory: set FINDCONV_CACHE_DIR",
-			"error", c.failure.Error())
+		config.WarnUnwritable(filepath.Dir(c.dir), c.failure)
 		return
 	}
 	if c.headroom -= int64(len(file)); c.headroom < 0 {
@@ -133,4 +132,11 @@ func (c *Cache) evict() {
 			_ = os.Remove(filepath.Join(c.dir, file.Name()))
 		}
 	}
+}
+
+// Err returns why code objects are no longer written to disk, if they are not.
+func (c *Cache) Err() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.failure
 }

@@ -1,56 +1,85 @@
 package gpu_test
 
 import (
+	"math"
 	"testing"
 
-	"github.com/findconv/findconv/internal/conv"
-	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/checklist"
 	"github.com/findconv/findconv/internal/driver/conformance"
 	"github.com/findconv/findconv/internal/gpu/gputest"
 )
 
-// conform runs the suite on every solver of a device, and on its GEMM.
-func conform(t *testing.T, device driver.Device, o conformance.Options) {
-	t.Run(o.Type.String()+"/"+o.Precision.String(), func(t *testing.T) {
-		t.Parallel()
-		for _, solver := range device.Solvers() {
-			t.Run(solver.Info().Name, func(t *testing.T) {
-				t.Parallel()
-				report := conformance.Run(device, solver, o)
-				// A solver may be for some types or precisions only. Every one runs in float32.
-				if report.Passed+len(report.Failures) == 0 && (o.Type != conv.Float32 || o.Precision != conv.Exact) {
-					t.Skip("applies to no problem")
-				}
-				if err := report.Err(); err != nil {
-					t.Error(err)
-				}
-			})
-		}
-	})
-}
-
+// The host compiles each kernel, so a sample runs: every kernel of every pass of every
+// solver, and whatever other cases those kernels serve.
 func TestConformanceOnTheDouble(t *testing.T) {
-	o := conformance.Options{Random: 10, MaxFLOP: 2e6}
-	if testing.Short() {
-		o = conformance.Options{MaxFLOP: 2e4, Once: true}
-	}
-	for _, target := range []string{gputest.Wave64, gputest.Wave32} {
-		t.Run(target, func(t *testing.T) {
+	for _, on := range []struct {
+		target  string
+		formats []checklist.Format
+	}{
+		{gputest.Wave64, checklist.Formats},
+		{gputest.Wave32, checklist.Formats},
+		// These differ from those in their matrix units.
+		{"gfx942", checklist.Formats[2:3]},
+		{"gfx1201", checklist.Formats[3:]},
+	} {
+		t.Run(on.target, func(t *testing.T) {
+			device := gputest.NewDouble(t, gputest.Options{Targets: []string{on.target}}).Device(0)
 			t.Parallel()
-			device := gputest.NewDouble(t, gputest.Options{Targets: []string{target}}).Device(0)
-			o := o
-			for _, o.Type = range []conv.Type{conv.Float32, conv.Float64} {
-				conform(t, device, o)
+			for _, format := range on.formats {
+				t.Run(format.String(), func(t *testing.T) {
+					if testing.Short() && format != checklist.Formats[0] {
+						t.Skip("is left to the full run")
+					}
+					t.Parallel()
+					gputest.Conform(t, device, casesForTheDouble(gputest.NewSurvey(t, device.Target()), format), true)
+				})
 			}
 		})
 	}
 }
 
+func casesForTheDouble(survey *gputest.Survey, format checklist.Format) []checklist.Case {
+	if gputest.Whole() {
+		all := survey.Suite(math.Inf(1), format)
+		return append(checklist.Defaults(all), survey.Cover(all, byTemplate)...)
+	}
+	cases := checklist.Defaults(survey.Suite(2e6, format))
+	if testing.Short() || format != checklist.Formats[0] {
+		return survey.Cover(cases, gputest.ByFunction)
+	}
+	return survey.Sharing(cases, survey.Cover(cases, gputest.BySolver))
+}
+
 func TestConformanceOnARealGPU(t *testing.T) {
 	device := gputest.RealGPU(t)
 	t.Logf("%+v", device.Info())
-	conform(t, device, conformance.Options{Type: conv.Float64, Random: 50})
-	for _, precision := range []conv.Precision{conv.Exact, conv.TF32, conv.FP16, conv.BF16} {
-		conform(t, device, conformance.Options{Precision: precision, Random: 50})
+	for _, format := range checklist.Formats {
+		o := conformance.Options{Type: format.Type, Precision: format.Precision, Random: 50}
+		t.Run(format.String(), func(t *testing.T) {
+			t.Parallel()
+			for _, solver := range device.Solvers() {
+				t.Run(solver.Info().Name, func(t *testing.T) {
+					t.Parallel()
+					report := conformance.Run(device, solver, o)
+					// A solver may be for some formats only, but every one runs in float32.
+					if report.Passed+len(report.Failures) == 0 && format != checklist.Formats[0] {
+						t.Skip("applies to no problem")
+					}
+					passed(t, report)
+				})
+			}
+			t.Run("GEMM", func(t *testing.T) {
+				t.Parallel()
+				passed(t, conformance.RunGEMM(device, o))
+			})
+		})
 	}
+}
+
+func passed(t *testing.T, report conformance.Report) {
+	t.Helper()
+	if err := report.Err(); err != nil {
+		t.Error(err)
+	}
+	t.Logf("%d checks passed", report.Passed)
 }

@@ -1,32 +1,169 @@
 package gpu_test
 
 import (
+	"flag"
+	"fmt"
+	"math"
+	"slices"
 	"testing"
 
+	"github.com/findconv/findconv/internal/cases"
+	"github.com/findconv/findconv/internal/checklist"
 	"github.com/findconv/findconv/internal/conv"
-	"github.com/findconv/findconv/internal/driver/conformance"
+	"github.com/findconv/findconv/internal/gpu"
 	"github.com/findconv/findconv/internal/gpu/gputest"
-	"github.com/findconv/findconv/internal/gpu/solver"
+	"github.com/findconv/findconv/internal/gpu/hsaco"
+	"github.com/findconv/findconv/internal/gpu/kernel"
 )
 
-func TestEveryKernelCompiles(t *testing.T) {
-	for _, target := range []string{"gfx90a", "gfx1100", "sm_90"} {
+var amdTargets = []string{"gfx906", "gfx908", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201"}
+
+var share = flag.Int("share", 1, "with FINDCONV_TEST_WHOLE, compile one in `n` of the matrix, another for each target")
+
+var noSpills = flag.Bool("no-spills", false, "fail if a default parameter set spills")
+
+// TestMatrix compiles kernels with AMD's compiler, and checks that they fit the target.
+func TestMatrix(t *testing.T) {
+	if testing.Short() {
+		t.Skip("runs AMD's compiler")
+	}
+	for turn, target := range amdTargets {
 		t.Run(target, func(t *testing.T) {
 			t.Parallel()
 			loader := gputest.Offline(t, target)
-			for _, s := range solver.All(loader) {
-				for _, p := range conformance.Problems(conv.Float32, conv.Exact) {
-					if !s.Applies(p) {
-						continue
-					}
-					if _, err := s.Prepare(p, s.Params(p)[0]); err != nil {
-						t.Fatal(err)
-					}
-				}
+			survey := gputest.NewSurvey(t, loader.Target())
+			var rows []row
+			if gputest.Whole() {
+				rows = oneIn(*share, turn, wholeMatrix(t, survey))
+			} else {
+				rows = matrixSample(t, survey, turn)
 			}
-			if len(loader.Objects()) == 0 {
-				t.Error("nothing was compiled")
+			var most usage
+			for _, r := range rows {
+				most.note(checkFit(t, loader, r))
 			}
+			t.Logf("%d kernels; at most %+v", len(rows), most)
 		})
 	}
+}
+
+func TestNVRTCCompilesEveryFunction(t *testing.T) {
+	if testing.Short() {
+		t.Skip("runs NVIDIA's compiler")
+	}
+	t.Parallel()
+	loader := gputest.Offline(t, "sm_90")
+	survey := gputest.NewSurvey(t, loader.Target())
+	for _, r := range rowsOf(survey, checklist.Defaults(survey.Suite(math.Inf(1), checklist.Formats[0])), gputest.ByFunction) {
+		if _, err := loader.Load(r.spec); err != nil {
+			t.Errorf("%v: %v", r.Case, err)
+		}
+	}
+}
+
+// row is a kernel, and the first case that needs it.
+type row struct {
+	checklist.Case
+	spec kernel.Spec
+}
+
+func rowsOf(survey *gputest.Survey, cases []checklist.Case, kind gputest.Kind) []row {
+	var rows []row
+	seen := map[string]bool{}
+	for _, c := range cases {
+		for _, spec := range survey.Specs(c) {
+			if key := kind(c, spec); !seen[key] {
+				seen[key], rows = true, append(rows, row{c, spec})
+			}
+		}
+	}
+	return rows
+}
+
+// byTemplate has one kernel stand for a setting of the parameters, dynamic or compiled for a shape.
+func byTemplate(c checklist.Case, s kernel.Spec) string {
+	return fmt.Sprint(c.Type, c.Solver.Dynamic, s.Name, s.Template, s.Threads)
+}
+
+// networkCases lists the cases for the benchmark's layers, which get the largest tiles.
+func networkCases(t *testing.T, survey *gputest.Survey, formats ...checklist.Format) []checklist.Case {
+	var problems []conv.Problem
+	for _, f := range formats {
+		for _, c := range cases.Suite() {
+			c.X[0], c.Type, c.Precision = c.GPUBatch, f.Type, f.Precision
+			for _, pass := range conv.Passes {
+				p, err := c.Problem(pass)
+				if err != nil {
+					t.Fatal(err)
+				}
+				problems = append(problems, p)
+			}
+		}
+	}
+	return checklist.OfProblems(survey, problems)
+}
+
+// wholeMatrix is every default for the benchmark's layers, and then every other setting once.
+func wholeMatrix(t *testing.T, survey *gputest.Survey) []row {
+	networks := networkCases(t, survey, checklist.Formats...)
+	all := slices.Concat(networks, survey.Suite(math.Inf(1), checklist.Formats...))
+	return append(rowsOf(survey, checklist.Defaults(networks), gputest.Exactly), rowsOf(survey, all, byTemplate)...)
+}
+
+// matrixSample has every function for gfx90a and gfx1100. Every target gets the largest
+// kernel of each format, which has its matrix unit, and its turn of the float32 defaults.
+func matrixSample(t *testing.T, survey *gputest.Survey, turn int) []row {
+	defaults := checklist.Defaults(networkCases(t, survey, checklist.Formats[0]))
+	rows := oneIn(2*len(amdTargets), turn, rowsOf(survey, defaults, gputest.BySolver))
+	if arch := survey.Target().Arch; arch == "gfx90a" || arch == "gfx1100" {
+		rows = append(rows, rowsOf(survey, append(defaults, survey.Suite(math.Inf(1), checklist.Formats[0])...), gputest.ByFunction)...)
+	}
+	for _, format := range checklist.Formats {
+		all := rowsOf(survey, checklist.Defaults(networkCases(t, survey, format)), gputest.Exactly)
+		rows = append(rows, slices.MaxFunc(all, func(a, b row) int { return a.spec.SharedBytes - b.spec.SharedBytes }))
+	}
+	return rows
+}
+
+func oneIn(n, turn int, rows []row) (taken []row) {
+	for i := turn % n; i < len(rows); i += n {
+		taken = append(taken, rows[i])
+	}
+	return taken
+}
+
+type usage struct{ VGPRs, LDSBytes, ScratchBytes, SGPRsInLanes int }
+
+func (u *usage) note(k hsaco.Kernel) {
+	*u = usage{max(u.VGPRs, k.VGPRs), max(u.LDSBytes, k.LDSBytes), max(u.ScratchBytes, k.ScratchBytes), max(u.SGPRsInLanes, k.SGPRSpills)}
+}
+
+func checkFit(t *testing.T, loader *gpu.Offline, r row) hsaco.Kernel {
+	t.Helper()
+	name := fmt.Sprintf("%s%v of %v", r.spec.Name, r.spec.Template, r.Case)
+	loaded, err := loader.Load(r.spec)
+	if err != nil {
+		t.Errorf("%s: %v", name, err)
+		return hsaco.Kernel{}
+	}
+	k := must(hsaco.Read(loaded[0].(*gpu.CodeObject).Code))
+	k.LDSBytes += r.spec.SharedBytes
+	for _, misfit := range misfits(k, r.spec, loader.Target(), r.Default && *noSpills) {
+		t.Errorf("%s %s", name, misfit)
+	}
+	return k
+}
+
+// misfits allows scalar registers to be kept in a vector register's lanes, which costs no memory access.
+func misfits(k hsaco.Kernel, spec kernel.Spec, target kernel.Target, isDefault bool) (list []string) {
+	if k.WaveSize != target.WaveSize || k.MaxThreads != spec.Threads {
+		list = append(list, fmt.Sprintf("is built for %d threads in waves of %d", k.MaxThreads, k.WaveSize))
+	}
+	if k.LDSBytes > target.SharedBytes {
+		list = append(list, fmt.Sprintf("needs %d bytes of LDS", k.LDSBytes))
+	}
+	if isDefault && k.ScratchBytes > 0 {
+		list = append(list, fmt.Sprintf("spills: %d bytes of scratch, %d spills beside %d VGPRs", k.ScratchBytes, k.VGPRSpills, k.VGPRs))
+	}
+	return list
 }

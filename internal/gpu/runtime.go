@@ -45,8 +45,9 @@ type Library struct {
 
 // Compiler turns a program into a code object. It is safe for concurrent use.
 type Compiler interface {
-	// Version changes whenever the code objects may.
+	// Version and Options, with the program, decide the code object.
 	Version() string
+	Options(targetID string) []string
 	// Target describes a typical GPU with the given target ID, or refuses one that
 	// Compile cannot take.
 	Target(id string) (kernel.Target, error)

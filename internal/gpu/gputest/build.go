@@ -17,6 +17,9 @@ import (
 
 const libraryName = "double.so"
 
+// keptDir holds what is slow to compile, by content, from one run of the tests to the next.
+var keptDir = filepath.Join(os.TempDir(), fmt.Sprint("findconv-gputest-", os.Getuid()))
+
 // buildArgs link libstdc++ in: once the system's is loaded, a ROCm that needs a newer one cannot be.
 var buildArgs = []string{
 	"-std=c++17", "-O1", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-gnu-unique", "-fcf-protection=none",
@@ -50,7 +53,7 @@ var buildOnce = sync.OnceValues(func() (string, error) {
 		text, _ := sources.ReadFile(file)
 		hash.Write(text)
 	}
-	root := filepath.Join(os.TempDir(), fmt.Sprint("findconv-hip-double-", os.Getuid()))
+	root := filepath.Join(keptDir, "double")
 	dir := filepath.Join(root, fmt.Sprintf("%.8x", hash.Sum(nil)))
 	if _, err := os.Stat(dir); err == nil {
 		return dir, nil

@@ -17,9 +17,12 @@ import (
 // enums, handles and pointers by size, floats as floats, and likewise whatever we point to.
 const sameABI = `
 #include <type_traits>
+template <class T, class = void> constexpr bool complete = false;
+template <class T> constexpr bool complete<T, decltype(void(sizeof(T)))> = true;
 template <class Ours, class Theirs> constexpr bool same() {
   using Pointee = std::remove_cv_t<std::remove_pointer_t<Ours>>;
-  if constexpr (sizeof(Ours) != sizeof(Theirs) || std::is_floating_point_v<Ours> != std::is_floating_point_v<Theirs>) return false;
+  if constexpr (!complete<Theirs>) return false;
+  else if constexpr (sizeof(Ours) != sizeof(Theirs) || std::is_floating_point_v<Ours> != std::is_floating_point_v<Theirs>) return false;
   else if constexpr (!std::is_pointer_v<Ours>) return true;
   else if constexpr (!std::is_pointer_v<Theirs>) return false;
   else if constexpr (std::is_void_v<Pointee>) return true;
@@ -29,6 +32,7 @@ template <class Ours> struct ABI;
 template <class R, class... A> struct ABI<R(A...)> {
   template <class S, class... B, class = std::enable_if_t<sizeof...(A) == sizeof...(B)>>
   static std::bool_constant<same<R, S>() && (same<A, B>() && ...)> of(S (*)(B...));
+  static std::false_type of(...);
 };
 `
 
@@ -37,7 +41,7 @@ type Assertions struct{ text strings.Builder }
 
 // Equal asserts the value of a C++ constant expression.
 func (a *Assertions) Equal(expression string, value int) {
-	fmt.Fprintf(&a.text, "static_assert(%s == %d);\n", expression, value)
+	fmt.Fprintf(&a.text, "static_assert(%s == %d, %[1]q);\n", expression, value)
 }
 
 // Signatures asserts that each function of a binding's table can be called through the C

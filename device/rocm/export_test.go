@@ -1,0 +1,49 @@
+//go:build linux && cgo
+
+package rocm
+
+import (
+	"testing"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/gpu"
+)
+
+// Assumptions returns the binding's function tables and numbers for a major version of HIP.
+func Assumptions(major int) (tables []any, numbers map[string]int) {
+	v := flatten(major, 0, 0)
+	names, layout := v.hipNames(), v.propertiesLayout()
+	numbers = map[string]int{
+		"sizeof(hipDeviceProp_t)": layout.size,
+
+		"hipErrorOutOfMemory": hipErrorOutOfMemory, "hipErrorDeinitialized": hipErrorDeinitialized,
+		"hipErrorNoDevice": hipErrorNoDevice, "hipErrorInvalidDevice": hipErrorInvalidDevice,
+		"hipErrorECCNotCorrectable": hipErrorECCNotCorrectable, "hipErrorIllegalAddress": hipErrorIllegalAddress,
+		"hipErrorLaunchTimeOut": hipErrorLaunchTimeOut, "hipErrorContextIsDestroyed": hipErrorContextIsDestroyed,
+		"hipErrorAssert": hipErrorAssert, "hipErrorLaunchFailure": hipErrorLaunchFailure, "hipErrorUnknown": hipErrorUnknown,
+
+		"hipSuccess": 0, "HIPRTC_SUCCESS": 0, "AMD_COMGR_STATUS_SUCCESS": 0,
+		"hipStreamNonBlocking - STREAM_NON_BLOCKING": 0, "hipHostMallocDefault - PINNED_DEFAULT": 0,
+		"hipEventDefault - EVENT_DEFAULT": 0, "hipEventDisableTiming - EVENT_DISABLE_TIMING": 0,
+		"HIP_VERSION - (HIP_VERSION_MAJOR * 10000000 + HIP_VERSION_MINOR * 100000 + HIP_VERSION_PATCH)": 0,
+	}
+	for field, at := range map[string]struct{ offset, size int }{
+		"name": {layout.name, 256}, "gcnArchName": {layout.gcnArchName, 256},
+		"totalGlobalMem": {layout.totalGlobalMem, 8}, "sharedMemPerBlock": {layout.sharedMemPerBlock, 8},
+		"warpSize": {layout.warpSize, 4}, "multiProcessorCount": {layout.multiProcessorCount, 4},
+	} {
+		numbers["offsetof(hipDeviceProp_t, "+field+")"] = at.offset
+		numbers["sizeof(hipDeviceProp_t::"+field+")"] = at.size
+	}
+	return []any{&versionNames, &names, &hiprtcNames, &comgrNames}, numbers
+}
+
+// PlatformIn looks for the libraries in one directory, and takes kfd for /dev/kfd.
+func PlatformIn(dir, kfd string) gpu.Platform { return platformIn([]string{dir}, kfd) }
+
+// SwitchOff adds a solver switch, for one major version, until the test ends.
+func SwitchOff(t *testing.T, major int, solver string, matches func(conv.Problem) bool) {
+	before := solverSwitches
+	t.Cleanup(func() { solverSwitches = before })
+	solverSwitches = []solverSwitch{{versions{flatten(major, 0, 0), flatten(major+1, 0, 0)}, solver, matches}}
+}

@@ -1,0 +1,123 @@
+// Package checklist takes the conformance suite apart into single checks, for those who
+// have time for only some: on a GPU, each check may need kernels of its own compiled.
+package checklist
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/driver/conformance"
+	"github.com/findconv/findconv/internal/gemm"
+)
+
+// Format is a type, and the precision of its products.
+type Format struct {
+	Type      conv.Type
+	Precision conv.Precision
+}
+
+// Formats lists all that a solver can be asked for, with plain float32 first.
+var Formats = []Format{
+	{conv.Float32, conv.Exact}, {conv.Float64, conv.Exact},
+	{conv.Float32, conv.TF32}, {conv.Float32, conv.FP16}, {conv.Float32, conv.BF16},
+}
+
+func (f Format) String() string {
+	if f.Precision == conv.Exact {
+		return f.Type.String()
+	}
+	return f.Precision.String()
+}
+
+// Offer is what a device can run. A driver.Device is one.
+type Offer interface {
+	Solvers() []driver.Solver
+	GEMM() driver.GEMM
+}
+
+// Case is one plan: a solver, or the GEMM, at one setting of its parameters on one problem.
+type Case struct {
+	Format
+	Solver  driver.SolverInfo // for the GEMM, only a name
+	Params  driver.Params
+	Default bool   // whether those are its own choice
+	Pass    string // empty for the GEMM
+	Subject fmt.Stringer
+	FLOP    float64
+
+	// Prepare and Check take any device that has the same offer. Checking fully makes the
+	// repeated runs of conformance.CheckFully, or for the GEMM tries three values of beta.
+	Prepare func(Offer) error
+	Check   func(device driver.Device, fully bool) error
+}
+
+func (c Case) String() string { return fmt.Sprintf("%s %q on %v", c.Solver.Name, c.Params, c.Subject) }
+
+// Suite lists every case of the conformance suite in a format.
+func Suite(offer Offer, f Format) []Case {
+	cases := OfProblems(offer, conformance.Problems(f.Type, f.Precision))
+	for _, g := range conformance.Geometries(f.Type, f.Precision) {
+		for i, k := range offer.GEMM().Kernels(g) {
+			cases = append(cases, gemmCase(g, k, i == 0))
+		}
+	}
+	return cases
+}
+
+// OfProblems lists every case that the solvers offer for the problems.
+func OfProblems(offer Offer, problems []conv.Problem) []Case {
+	var cases []Case
+	for index, solver := range offer.Solvers() {
+		for _, p := range problems {
+			if !solver.Applies(p) {
+				continue
+			}
+			for i, params := range solver.Params(p) {
+				cases = append(cases, solverCase(index, solver.Info(), p, params, i == 0))
+			}
+		}
+	}
+	return cases
+}
+
+// Defaults returns the cases whose parameters are the solver's own choice.
+func Defaults(cases []Case) []Case {
+	return slices.DeleteFunc(slices.Clone(cases), func(c Case) bool { return !c.Default })
+}
+
+func solverCase(index int, info driver.SolverInfo, p conv.Problem, params driver.Params, isDefault bool) Case {
+	return Case{
+		Format: Format{p.Type, p.Precision}, Solver: info, Params: params, Default: isDefault,
+		Pass: p.Pass.String(), Subject: &p, FLOP: p.FLOP(),
+		Prepare: func(offer Offer) error {
+			_, err := offer.Solvers()[index].Prepare(p, params)
+			return err
+		},
+		Check: func(device driver.Device, fully bool) error {
+			if fully {
+				return conformance.CheckFully(device, device.Solvers()[index], p, params)
+			}
+			return conformance.Check(device, device.Solvers()[index], p, params)
+		},
+	}
+}
+
+func gemmCase(g gemm.Geometry, k driver.GEMMKernel, isDefault bool) Case {
+	return Case{
+		Format: Format{g.Type, g.Precision}, Solver: driver.SolverInfo{Name: "GEMM", Dynamic: true},
+		Params: k.Params, Default: isDefault, Subject: &g, FLOP: g.FLOP(),
+		Prepare: func(offer Offer) error {
+			_, err := offer.GEMM().Prepare(g, k.Params)
+			return err
+		},
+		Check: func(device driver.Device, fully bool) error {
+			err := conformance.CheckGEMM(device, g, k, driver.GEMMArgs{Alpha: 1.5, Beta: -0.75, OffsetA: 1, OffsetB: 6, OffsetC: 3})
+			for beta := 0.0; fully && err == nil && beta <= 1; beta++ {
+				err = conformance.CheckGEMM(device, g, k, driver.GEMMArgs{Alpha: 1, Beta: beta})
+			}
+			return err
+		},
+	}
+}
