@@ -112,6 +112,23 @@ func (d *decimal) Set(text string) error {
 	return nil
 }
 
+// parse sets the flags from their defaults and the arguments.
+func (c *Command) parse(args []string) error {
+	c.flags.VisitAll(func(f *pflag.Flag) {
+		if f.Changed {
+			_ = f.Value.Set(f.DefValue) // a default is valid
+			f.Changed = false
+		}
+	})
+	if err := c.flags.Parse(args); err != nil {
+		return errors.Errorf("%.200s", err)
+	}
+	if c.flags.NArg() > 0 {
+		return errors.Errorf("%.40q stands among the flags", c.flags.Arg(0))
+	}
+	return nil
+}
+
 // Item returns the layer that the parsed flags describe, and notes on what it leaves out.
 func (c *Command) Item(precision conv.Precision) (item Item, notes []string, err error) {
 	if err := c.check(); err != nil {
@@ -121,12 +138,13 @@ func (c *Command) Item(precision conv.Precision) (item Item, notes []string, err
 	l := conv.Layer{
 		X:      append([]int{c.batch, c.channels}, c.in[first:]...),
 		W:      append([]int{c.filters, c.channels / groups}, c.filter[first:]...),
-		Groups: groups, Pad: slices.Clone(c.pad[first:]), Stride: c.stride[first:], Dilation: c.dilation[first:],
+		Groups: groups, Pad: slices.Clone(c.pad[first:]),
+		Stride: slices.Clone(c.stride[first:]), Dilation: slices.Clone(c.dilation[first:]),
 		Precision: precision,
 		Epilogue:  conv.Epilogue{Bias: c.bias != 0, Rectify: c.flags.Changed("relu_slope"), Slope: c.slope},
 	}
 	if c.mode == "trans" {
-		l.Transposed, l.OutputPad = true, c.outputPad[first:]
+		l.Transposed, l.OutputPad = true, slices.Clone(c.outputPad[first:])
 		l.W[0], l.W[1] = c.channels, c.filters/groups
 	}
 	if !c.applyPadMode(&l) {

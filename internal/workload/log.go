@@ -3,6 +3,7 @@ package workload
 import (
 	"bufio"
 	"bytes"
+	"crypto/sha256"
 	"fmt"
 	"io"
 	"regexp"
@@ -29,33 +30,41 @@ var (
 type logReader struct {
 	File
 	line    int
-	items   map[string]int      // by name
-	remarks map[string]int      // by subject, in Refused or in Notes
-	seen    map[string][]string // the notes on commands that need no parsing again
+	command *Command
+	items   map[string]int     // by name
+	remarks map[digest]int     // by subject, in Refused or in Notes
+	seen    map[digest]reading // by text, which saves most of the time
+}
+
+type digest [sha256.Size]byte
+
+// reading is what one command has to say, beside its item.
+type reading struct {
+	notes   []string
+	refusal string
+	subject digest // of the refusal: the command without the text around it
 }
 
 func readLog(r io.Reader) (File, error) {
-	l := logReader{items: map[string]int{}, remarks: map[string]int{}, seen: map[string][]string{}}
+	flags := pflag.NewFlagSet(program, pflag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	l := logReader{command: NewCommand(flags), items: map[string]int{}, remarks: map[digest]int{}, seen: map[digest]reading{}}
 	lines := bufio.NewScanner(r)
 	lines.Buffer(nil, MaxLineBytes)
 	lines.Split(splitLines)
-	number := 1
-	for lines.Scan() {
-		l.line = number
-		number += countLines(lines.Bytes())
+	for l.line = 1; lines.Scan(); l.line += countLines(lines.Bytes()) {
 		if !bytes.Contains(lines.Bytes(), []byte(program)) {
 			continue
 		}
-		text := continuation.ReplaceAllString(colour.ReplaceAllString(lines.Text(), ""), " ")
-		for _, rest := range strings.Split(text, program)[1:] {
-			l.command(rest)
+		for _, rest := range bytes.Split(lines.Bytes(), []byte(program))[1:] {
+			l.take(rest)
 		}
 		if err := l.checkSize(); err != nil {
 			return File{}, err
 		}
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		return File{}, errors.Errorf("line %d is too long: the limit is %d MiB", number, MaxLineBytes>>20)
+		return File{}, errors.Errorf("line %d is too long: the limit is %d MiB", l.line, MaxLineBytes>>20)
 	}
 	if err := lines.Err(); err != nil {
 		return File{}, err
@@ -82,41 +91,54 @@ func splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
 	return 0, nil, nil
 }
 
-// command reads what follows the program's name.
-func (l *logReader) command(text string) {
+// take reads what follows the program's name.
+func (l *logReader) take(text []byte) {
+	key := sha256.Sum256(text)
+	r, ok := l.seen[key]
+	if !ok {
+		r = l.parse(split(string(text)))
+		if len(l.seen) < MaxItems {
+			l.seen[key] = r
+		}
+	}
+	if r.refusal != "" {
+		l.remark(&l.Refused, r.subject, r.refusal)
+	}
+	for _, note := range r.notes {
+		l.remark(&l.Notes, sha256.Sum256([]byte(note)), note)
+	}
+}
+
+// split returns the words of a command, and perhaps of some text after it.
+func split(text string) []string {
+	text = continuation.ReplaceAllString(colour.ReplaceAllString(text, ""), " ")
 	text = quotedWord.ReplaceAllString(strings.TrimLeft(strings.TrimPrefix(text, ".exe"), `"'`), " $1")
 	if end := commandEnd.FindStringIndex(text); end != nil {
 		text = text[:end[0]]
 	}
-	words := strings.Fields(text)
+	return strings.Fields(text)
+}
+
+func (l *logReader) parse(words []string) (r reading) {
 	if len(words) == 0 {
-		return
+		return r
 	}
 	kind, words := words[0], words[1:]
 	_, known := Commands[kind]
 	if !slices.ContainsFunc(words, flagLike.MatchString) && !(known && len(words) == 0) {
-		return // prose
+		return r // prose
 	}
 	if !strings.HasPrefix(kind, "conv") {
-		l.remark(&l.Notes, "kind "+kind, fmt.Sprintf("left out: %.40q is not a convolution", kind))
-		return
+		return reading{notes: []string{fmt.Sprintf("left out: %.40q is not a convolution", kind)}}
 	}
 	args, err := arguments(words)
-	key := kind + " " + strings.Join(args, " ")
-	notes, seen := l.seen[key]
-	if err == nil && !seen {
-		notes, err = l.convolution(kind, args)
+	if err == nil {
+		r.notes, err = l.convolution(kind, args)
 	}
 	if err != nil {
-		l.remark(&l.Refused, "command "+key+err.Error(), err.Error())
-		return
+		r.refusal, r.subject = err.Error(), sha256.Sum256(fmt.Append(nil, kind, args, err))
 	}
-	if len(l.seen) < MaxItems {
-		l.seen[key] = notes
-	}
-	for _, note := range notes {
-		l.remark(&l.Notes, "note "+note, note)
-	}
+	return r
 }
 
 // arguments returns the flags with their values, without the text that follows them.
@@ -144,16 +166,10 @@ func (l *logReader) convolution(kind string, args []string) (notes []string, err
 	if !ok {
 		return nil, errors.Errorf("%.40q is not supported: want conv, convfp16 or convbfp16", kind)
 	}
-	flags := pflag.NewFlagSet(kind, pflag.ContinueOnError)
-	flags.SetOutput(io.Discard)
-	command := NewCommand(flags)
-	if err := flags.Parse(args); err != nil {
-		return nil, errors.Errorf("%.200s", err)
+	if err := l.command.parse(args); err != nil {
+		return nil, err
 	}
-	if flags.NArg() > 0 {
-		return nil, errors.Errorf("%.40q stands among the flags", flags.Arg(0))
-	}
-	item, notes, err := command.Item(precision)
+	item, notes, err := l.command.Item(precision)
 	if err != nil {
 		return nil, err
 	}
@@ -173,7 +189,7 @@ func (l *logReader) add(item Item) {
 	l.Items[i].Passes = slices.Compact(passes)
 }
 
-func (l *logReader) remark(list *[]Remark, subject, text string) {
+func (l *logReader) remark(list *[]Remark, subject digest, text string) {
 	if i, ok := l.remarks[subject]; ok {
 		(*list)[i].Repeats++
 		return

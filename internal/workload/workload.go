@@ -14,7 +14,7 @@ import (
 
 // Limits on a file.
 const (
-	MaxLogBytes  = 4 << 30
+	MaxLogBytes  = 1 << 30
 	MaxJSONBytes = 64 << 20
 	MaxLineBytes = 1 << 20 // also of one entry of a JSON list
 	MaxItems     = 100_000 // distinct layers, with those that cannot run

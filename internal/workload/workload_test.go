@@ -99,6 +99,13 @@ func TestCommandAmongOtherText(t *testing.T) {
 	}
 }
 
+func TestFlagsDoNotCarryOver(t *testing.T) {
+	got := describe(t, "MIOpenDriver conv -F 1 -u 2 --relu_slope 2 --pad_end_h 1\nMIOpenDriver conv -n 7 --relu_slope x\nMIOpenDriver conv -F 1")
+	if !strings.HasPrefix(got, "n100-c3-32x32-k32-f3x3-pe1x0-s2x1-relu2 [forward]\nn100-c3-32x32-k32-f3x3 [forward]\nrefused line 2") {
+		t.Error(got)
+	}
+}
+
 func TestFlags(t *testing.T) {
 	short := "-n 2 -c 6 -k 4 -g 2 -! 11 -H 12 -W 13 -@ 2 -y 3 -x 4 -$ 1 -p 2 -q 3 -# 2 -u 3 -v 4 -^ 3 -l 2 -j 1 -% 1 -Y 2 -X 3 -_ 3 -m trans -F 6 -b 1"
 	long := "--batchsize 2 --in_channels 6 --out_channels 4 --group_count 2 --in_d 11 --in_h 12 --in_w 13 --fil_d 2 --fil_h 3 --fil_w 4 " +
@@ -192,7 +199,7 @@ func TestLimits(t *testing.T) {
 		t.Fatal(err)
 	}
 	for want, input := range map[string]io.Reader{
-		"is too large: the limit is 4096 MiB": huge,
+		"is too large: the limit is 1024 MiB": huge,
 		"line 2 is too long":                  io.MultiReader(strings.NewReader("\n"), &endless{text: strings.Repeat("x", 4096)}),
 		"is too large: the limit is 64 MiB":   io.MultiReader(strings.NewReader("[{"), &endless{text: strings.Repeat(" ", 4096)}),
 		"the entry is too long":               strings.NewReader(`[{"name": "` + strings.Repeat("x", MaxLineBytes) + `"}]`),
