@@ -55,7 +55,7 @@ func TestCommandReproducesTheProblem(t *testing.T) {
 func TestInfoLogsEachChoiceWithItsCommand(t *testing.T) {
 	if testenv.InChild() {
 		d, p := newFake(), layer
-		p.Precision = conv.TF32
+		d.info.Host, p.Precision = false, conv.TF32
 		mustFind(t, d.finder(t.TempDir()), d, Request{Problem: p, Deterministic: true})
 		return
 	}

@@ -100,6 +100,7 @@ func New(cfg config.Config, known []driver.SolverInfo) *Finder {
 // Find chooses and prepares a solver. Its error wraps ErrOnlySolver, driver.ErrDeviceLost,
 // driver.ErrOutOfMemory or the context's error when that was the cause.
 func (f *Finder) Find(ctx context.Context, dev driver.Device, r Request) (Choice, error) {
+	r.Problem.Precision = precisionOn(dev, r.Problem.Precision)
 	j, err := f.convJob(dev, r)
 	if err != nil {
 		return Choice{}, err
@@ -116,6 +117,7 @@ func (f *Finder) Find(ctx context.Context, dev driver.Device, r Request) (Choice
 
 // FindGEMM chooses and prepares a kernel of the device's GEMM, as Find does a solver.
 func (f *Finder) FindGEMM(ctx context.Context, dev driver.Device, r GEMMRequest) (GEMMChoice, error) {
+	r.Geometry.Precision = precisionOn(dev, r.Geometry.Precision)
 	j, err := f.gemmJob(dev, r)
 	if err != nil {
 		return GEMMChoice{}, err
@@ -126,6 +128,14 @@ func (f *Finder) FindGEMM(ctx context.Context, dev driver.Device, r GEMMRequest)
 	}
 	config.Log().Info("findconv: chose "+p.Solver, append(p.attributes(), "geometry", r.Geometry, "device", j.info.Name)...)
 	return GEMMChoice{p.plan.(driver.GEMMPlan), p.Outcome}, nil
+}
+
+// precisionOn lets one search serve every precision on a CPU, which rounds nothing.
+func precisionOn(dev driver.Device, asked conv.Precision) conv.Precision {
+	if dev.Info().Host {
+		return conv.Exact
+	}
+	return asked
 }
 
 // ConfigErr returns the error that every call of Find will, if FINDCONV_ONLY_SOLVER names an unknown solver.

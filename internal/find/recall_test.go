@@ -12,6 +12,7 @@ import (
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/find/db"
+	"github.com/findconv/findconv/internal/testenv"
 )
 
 func TestKeyHoldsTheWholeRequest(t *testing.T) {
@@ -39,12 +40,22 @@ func TestKeyHoldsTheWholeRequest(t *testing.T) {
 		"a new rival": func(_ *Request, d *fakeDevice) { d.add("new", ms, ms) },
 	} {
 		d, dir, r := newFake(), t.TempDir(), Request{Problem: layer}
+		d.info.Host = false
 		mustFind(t, d.finder(dir), d, r)
 		d.info.Name = "fake:1"
 		expect(t, "on a twin device", mustFind(t, d.finder(dir), d, r).Source, FromDB)
 		change(&r, d)
 		expect(t, "after a change of "+name, mustFind(t, d.finder(dir), d, r).Source, FromSearch)
 		expect(t, "and again", mustFind(t, d.finder(dir), d, r).Source, FromDB)
+	}
+}
+
+func TestOneSearchServesEveryPrecisionOnACPU(t *testing.T) {
+	d, dir, p := newFake(), t.TempDir(), layer
+	mustFind(t, d.finder(dir), d, Request{})
+	p.Precision = conv.FP16
+	if c, err := d.finder(dir).Find(t.Context(), d, Request{Problem: p}); err != nil || c.Source != FromDB {
+		t.Errorf("the source is %q, error %v", c.Source, err)
 	}
 }
 
@@ -138,8 +149,7 @@ func TestDamagedFileIsAMissAndIsReplaced(t *testing.T) {
 }
 
 func TestNewerReleasesFileIsKept(t *testing.T) {
-	captureLog(t)
-	d, dir := newFake(), t.TempDir()
+	log, d, dir := captureLog(t), newFake(), t.TempDir()
 	mustFind(t, d.finder(dir), d, Request{})
 	write(t, files(t, dir)[0], []byte(`{"format":"findconv-record","version":2,"entries":"of another type"}`))
 	before := contents(t, dir)
@@ -147,6 +157,7 @@ func TestNewerReleasesFileIsKept(t *testing.T) {
 		expect(t, enforce, mustFind(t, d.finder(dir, enforceVar, enforce), d, Request{}).Source, FromSearch)
 	}
 	expect(t, "the cache", contents(t, dir), before)
+	expect(t, "warnings, from the two that write", strings.Count(log.String(), "newer release"), 2)
 }
 
 func TestSystemDatabaseCannotForceParameters(t *testing.T) {
@@ -184,8 +195,9 @@ func TestUnwritableCache(t *testing.T) {
 }
 
 func TestNoCacheDirectory(t *testing.T) {
-	for _, variable := range []string{"HOME", "XDG_CACHE_HOME", "LocalAppData"} {
-		t.Setenv(variable, "")
+	if !testenv.InChild() {
+		testenv.Rerun(t, "^"+t.Name()+"$", "HOME=", "XDG_CACHE_HOME=", "LocalAppData=")
+		return
 	}
 	t.Chdir(t.TempDir())
 	checkKeptInMemory(t, "")

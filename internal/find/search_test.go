@@ -81,7 +81,7 @@ func TestWrongSettingIsNotTuned(t *testing.T) {
 
 func TestRoundingWithinThePrecisionIsNotWrong(t *testing.T) {
 	d := newFake()
-	d.solver("steady").spoil = offBy(1.001)
+	d.info.Host, d.solver("steady").spoil = false, offBy(1.001)
 	p := layer
 	p.Precision = conv.TF32
 	expect(t, "choice", mustFind(t, d.finder(t.TempDir()), d, Request{Problem: p}).Solver, "steady")

@@ -43,7 +43,10 @@ func (s *store) report(err error) {
 		return
 	}
 	err = errors.Wrapf(err, "cannot update the databases in %q", s.dir)
-	if s.failure.CompareAndSwap(nil, &err) {
+	first := s.failure.CompareAndSwap(nil, &err)
+	if !errors.Is(err, db.ErrNewer) {
+		config.WarnUnwritable(string(s.dir), err)
+	} else if first {
 		config.Log().Warn("findconv: keeping what is found in memory", "error", err.Error())
 	}
 }
