@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/findconv/findconv/internal/cpu/layers"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/klauspost/cpuid/v2"
 	"github.com/pkg/errors"
@@ -30,6 +31,8 @@ func (d *device) Info() driver.DeviceInfo {
 func (d *device) Solvers() []driver.Solver { return []driver.Solver{naive{}} }
 
 func (d *device) GEMM() driver.GEMM { return nil }
+
+func (d *device) Layers() driver.Layers { return layers.New() }
 
 func (d *device) Stream() (driver.Stream, error) { return stream{}, nil }
 

@@ -45,7 +45,7 @@ func (b Buffer) Slice(offset, size int) Buffer {
 }
 
 // Elements returns the contents of a host device's buffer.
-func Elements[T conv.Float | byte](b Buffer) []T {
+func Elements[T conv.Float | byte | uint16 | uint64](b Buffer) []T {
 	return unsafe.Slice((*T)(b.host), b.size/int(unsafe.Sizeof(T(0))))
 }
 

@@ -38,6 +38,7 @@ type Device interface {
 	// Solvers lists the convolution solvers. One is Naive.
 	Solvers() []Solver
 	GEMM() GEMM
+	Layers() Layers
 
 	// Alloc returns uninitialised memory that starts at a multiple of Alignment.
 	// It is pooled, and cheap enough to call at every step.

@@ -86,6 +86,14 @@ type Problem struct {
 // Len returns the elements of a tensor.
 func (p Problem) Len() int { return p.N * p.C * p.In.Volume() }
 
+// Planes returns a tensor as [examples, C, plane], with the longest planes that it can have.
+func (p Problem) Planes() (examples, plane int) {
+	if p.C == 1 {
+		return 1, p.Len()
+	}
+	return p.N, p.In.Volume()
+}
+
 // Sizes returns the bytes of each input and output.
 func (p Problem) Sizes() (inputs, outputs []int) {
 	tensor, channels := p.Len()*p.Type.Size(), p.C*p.Type.Size()

@@ -98,6 +98,8 @@ auto min(T a, U b) { return b < a ? b : a; }
 template <typename T, typename U>
 auto max(T a, U b) { return a < b ? b : a; }
 
+inline float sqrt(float a) { return __builtin_sqrtf(a); }
+inline double sqrt(double a) { return __builtin_sqrt(a); }
 inline float fmaf(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 inline float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 inline double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }

@@ -1,0 +1,66 @@
+package layers
+
+import (
+	"math"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/layer"
+)
+
+// elements runs the kinds that treat all elements alike.
+type elements[T conv.Float] struct {
+	kernels *Kernels[T]
+	layer.Problem
+}
+
+func (e elements[T]) each(do func(span)) error { return newCut(e.Len(), taskElements).each(do) }
+
+func (elements[T]) values(b driver.Buffer, s span) []T { return driver.Elements[T](b)[s.lo:s.hi] }
+
+func words(mask driver.Buffer, s span) []uint64 {
+	return driver.Elements[uint64](mask)[s.lo/MaskBits : conv.CeilDiv(s.hi, MaskBits)]
+}
+
+func (e elements[T]) add(a driver.LayerArgs) error {
+	return e.each(func(s span) {
+		e.kernels.Add(e.values(a.Outputs[0], s), e.values(a.Inputs[0], s), e.values(a.Inputs[1], s))
+	})
+}
+
+func (e elements[T]) rectify(a driver.LayerArgs) error {
+	return e.each(func(s span) {
+		e.kernels.Rectify(e.values(a.Outputs[0], s), e.values(a.Inputs[0], s), words(a.Outputs[1], s), T(e.Factor))
+	})
+}
+
+func (e elements[T]) signs(a driver.LayerArgs) error {
+	return e.each(func(s span) { e.kernels.Signs(e.values(a.Inputs[0], s), words(a.Outputs[0], s)) })
+}
+
+func (e elements[T]) choose(a driver.LayerArgs) error {
+	return e.each(func(s span) {
+		e.kernels.Select(e.values(a.Outputs[0], s), e.values(a.Inputs[0], s), words(a.Inputs[1], s), T(e.Factor), T(e.Otherwise))
+	})
+}
+
+func (e elements[T]) draw(a driver.LayerArgs) error {
+	key, odds := layer.Noise(a.Seed, 0), e.Odds()
+	return e.each(func(s span) {
+		mask := words(a.Outputs[0], s)
+		for i := range mask {
+			mask[i] = drawWord(key, uint64(s.lo/MaskBits+i), odds)
+		}
+		mask[len(mask)-1] &= math.MaxUint64 >> (len(mask)*MaskBits - s.len())
+	})
+}
+
+// drawWord compares 64 numbers with the odds at once, from the lowest digit to the highest.
+func drawWord(key, word, odds uint64) (below uint64) {
+	for digit := range uint64(layer.Digits) {
+		zeros := ^layer.Noise(key, word*layer.Digits+digit)
+		below = below&zeros | (below|zeros)&-(odds&1)
+		odds >>= 1
+	}
+	return below | -odds
+}

@@ -1,0 +1,141 @@
+package layers
+
+import (
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/cpu/parallel"
+	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/layer"
+)
+
+// smallWindow is the most taps that are listed without allocating.
+const smallWindow = 64
+
+// windows runs max pooling and its gradient.
+type windows[T conv.Float] struct {
+	kernels *Kernels[T]
+	layer.Problem
+}
+
+// box is a span on each axis.
+type box [3]span
+
+func whole(size conv.Axes) box { return box{{0, size[0]}, {0, size[1]}, {0, size[2]}} }
+
+func indexOf(d, h, w int, size conv.Axes) int { return (d*size[1]+h)*size[2] + w }
+
+// eachBand shares out planes of a size: several to a task, or else bands along the first
+// axis that has room. Either way, a task's elements are contiguous.
+func (p windows[T]) eachBand(size conv.Axes, do func(planes span, band box)) error {
+	axis := 0
+	for axis < len(size)-1 && size[axis] == 1 {
+		axis++
+	}
+	planes := newCut(p.N*p.C, taskElements/p.In.Volume())
+	bands := newCut(size[axis], taskElements*size[axis]/p.In.Volume())
+	return parallel.For(planes.pieces()*bands.pieces(), func(task int) {
+		band := whole(size)
+		band[axis] = bands.piece(task % bands.pieces())
+		do(planes.piece(task/bands.pieces()), band)
+	})
+}
+
+// corner returns the index in its plane at which an output's window would start, padding or not.
+func (p windows[T]) corner(d, h, w int) int {
+	return indexOf(d*p.Stride[0]-p.Pad[0], h*p.Stride[1]-p.Pad[1], w*p.Stride[2]-p.Pad[2], p.In)
+}
+
+// clip returns the taps of the first output's window that are inside the tensor, and
+// the outputs from there on that have the same.
+func (p windows[T]) clip(axis int, outputs span) (taps, alike span) {
+	start := outputs.lo*p.Stride[axis] - p.Pad[axis]
+	taps = span{max(-start, 0), min(p.In[axis]-start, p.Window[axis])}
+	if taps.len() < p.Window[axis] {
+		return taps, span{outputs.lo, outputs.lo + 1}
+	}
+	return taps, span{outputs.lo, min(outputs.hi, (p.In[axis]+p.Pad[axis]-p.Window[axis])/p.Stride[axis]+1)}
+}
+
+// eachAlike cuts the outputs, from an axis on, into boxes whose windows are clipped alike.
+func (p windows[T]) eachAlike(axis int, taps, outputs box, do func(taps, outputs box)) {
+	if axis == len(outputs) {
+		do(taps, outputs)
+		return
+	}
+	for rest := outputs[axis]; rest.len() > 0; rest.lo = outputs[axis].hi {
+		taps[axis], outputs[axis] = p.clip(axis, rest)
+		p.eachAlike(axis+1, taps, outputs, do)
+	}
+}
+
+// listTaps appends each tap's distance from the first, and its place in the window.
+func (p windows[T]) listTaps(list []Tap, taps box) []Tap {
+	first := indexOf(taps[0].lo, taps[1].lo, taps[2].lo, p.In)
+	for d := taps[0].lo; d < taps[0].hi; d++ {
+		for h := taps[1].lo; h < taps[1].hi; h++ {
+			for w := taps[2].lo; w < taps[2].hi; w++ {
+				list = append(list, Tap{Offset: indexOf(d, h, w, p.In) - first, Place: indexOf(d, h, w, p.Window)})
+			}
+		}
+	}
+	return list
+}
+
+func (p windows[T]) maxPool(a driver.LayerArgs) error {
+	x, y, places := driver.Elements[T](a.Inputs[0]), driver.Elements[T](a.Outputs[0]), driver.Elements[uint16](a.Outputs[1])
+	return p.eachBand(p.Out, func(planes span, band box) {
+		p.eachAlike(0, box{}, band, func(taps, outputs box) {
+			list := p.listTaps(make([]Tap, 0, smallWindow), taps)
+			first := planes.lo*p.In.Volume() + indexOf(taps[0].lo, taps[1].lo, taps[2].lo, p.In)
+			grid := PoolGrid{
+				Count: conv.Axes{planes.len(), outputs[1].len(), outputs[2].len()},
+				Src:   conv.Axes{p.In.Volume(), p.Stride[1] * p.In[2], p.Stride[2]},
+				Dst:   conv.Axes{p.Out.Volume(), p.Out[2], 1},
+			}
+			for d := outputs[0].lo; d < outputs[0].hi; d++ {
+				to := planes.lo*p.Out.Volume() + indexOf(d, outputs[1].lo, outputs[2].lo, p.Out)
+				p.kernels.MaxPool(grid, y[to:], places[to:], x[first+p.corner(d, outputs[1].lo, outputs[2].lo):], list)
+			}
+		})
+	})
+}
+
+// covering returns the outputs whose windows meet a box of inputs.
+func (p windows[T]) covering(inputs box) (outputs box) {
+	for axis, s := range inputs {
+		outputs[axis] = span{
+			conv.CeilDiv(max(s.lo+p.Pad[axis]-p.Window[axis]+1, 0), p.Stride[axis]),
+			min(conv.CeilDiv(s.hi+p.Pad[axis], p.Stride[axis]), p.Out[axis]),
+		}
+	}
+	return outputs
+}
+
+// maxPoolGradient gives each task a piece of dx, to which it adds what lands there.
+func (p windows[T]) maxPoolGradient(a driver.LayerArgs) error {
+	dy, places, dx := driver.Elements[T](a.Inputs[0]), driver.Elements[uint16](a.Inputs[1]), driver.Elements[T](a.Outputs[0])
+	taps := p.listTaps(nil, whole(p.Window))
+	return p.eachBand(p.In, func(planes span, band box) {
+		outputs := p.covering(band)
+		start := indexOf(band[0].lo, band[1].lo, band[2].lo, p.In)
+		size, width := band[0].len()*band[1].len()*band[2].len(), outputs[2].len()
+		for plane := planes.lo; plane < planes.hi; plane++ {
+			mine := dx[plane*p.In.Volume()+start:][:size]
+			clear(mine)
+			for d := outputs[0].lo; d < outputs[0].hi && width > 0; d++ {
+				for h := outputs[1].lo; h < outputs[1].hi; h++ {
+					from := plane*p.Out.Volume() + indexOf(d, h, outputs[2].lo, p.Out)
+					scatter(mine, dy[from:][:width], places[from:][:width], taps, p.corner(d, h, outputs[2].lo)-start, p.Stride[2])
+				}
+			}
+		}
+	})
+}
+
+func scatter[T conv.Float](dx, dy []T, places []uint16, taps []Tap, corner, stride int) {
+	for i, place := range places {
+		if at := corner + taps[place].Offset; uint(at) < uint(len(dx)) {
+			dx[at] += dy[i]
+		}
+		corner += stride
+	}
+}

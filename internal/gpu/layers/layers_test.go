@@ -1,0 +1,39 @@
+package layers_test
+
+import (
+	"testing"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/driver/conformance"
+	"github.com/findconv/findconv/internal/gpu/gputest"
+)
+
+func conform(t *testing.T, device driver.Device, o conformance.Options) {
+	for _, o.Type = range []conv.Type{conv.Float32, conv.Float64} {
+		report := conformance.RunLayers(device, o)
+		if err := report.Err(); err != nil {
+			t.Errorf("%v\n%v", err, report.Failures)
+		}
+		t.Logf("%v: %d checks passed", o.Type, report.Passed)
+	}
+}
+
+func TestConformanceOnTheDouble(t *testing.T) {
+	o := conformance.Options{MaxFLOP: 21000, Once: true}
+	if testing.Short() {
+		o = conformance.Options{MaxFLOP: 1000, Once: true}
+	}
+	for _, target := range []string{gputest.Wave64, gputest.Wave32} {
+		t.Run(target, func(t *testing.T) {
+			t.Parallel()
+			conform(t, gputest.NewDouble(t, gputest.Options{Targets: []string{target}}).Device(0), o)
+		})
+	}
+}
+
+func TestConformanceOnARealGPU(t *testing.T) {
+	device := gputest.RealGPU(t)
+	t.Logf("%+v", device.Info())
+	conform(t, device, conformance.Options{Random: 30})
+}
