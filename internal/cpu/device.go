@@ -2,11 +2,15 @@
 package cpu
 
 import (
+	"cmp"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 
+	"github.com/findconv/findconv/internal/config"
 	"github.com/findconv/findconv/internal/cpu/layers"
+	"github.com/findconv/findconv/internal/cpu/simd"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/klauspost/cpuid/v2"
 	"github.com/pkg/errors"
@@ -15,22 +19,38 @@ import (
 // Open returns the CPU, the same device each time.
 func Open() driver.Device { return host() }
 
-var host = sync.OnceValue(func() *device { return &device{Pool: newPool()} })
+var host = sync.OnceValue(func() *device { return newDevice(widest(config.Get().CPUISA)) })
 
 type device struct {
 	*driver.Pool
+	isa     simd.ISA
+	solvers []driver.Solver
+}
+
+func newDevice(isa simd.ISA) *device {
+	return &device{Pool: newPool(), isa: isa, solvers: solvers(isa)}
+}
+
+// widest returns the best instruction set that the machine has and the ceiling allows.
+func widest(ceiling string) simd.ISA {
+	first := slices.Index(simd.Names, ceiling)
+	if first < 0 && ceiling != "" {
+		config.Log().Warn("findconv: ignoring FINDCONV_CPU_ISA", "value", ceiling, "want", simd.Names)
+	}
+	available := simd.Available()
+	return available[slices.IndexFunc(available, func(isa simd.ISA) bool { return slices.Index(simd.Names, isa.Name) >= first })]
 }
 
 func (d *device) Info() driver.DeviceInfo {
 	return driver.DeviceInfo{
-		Name: "cpu", Model: cpuid.CPU.BrandName, Target: "go",
+		Name: "cpu", Model: cmp.Or(cpuid.CPU.BrandName, runtime.GOARCH), Target: d.isa.Name,
 		Threads: runtime.GOMAXPROCS(0), Host: true,
 	}
 }
 
-func (d *device) Solvers() []driver.Solver { return []driver.Solver{naive{}} }
+func (d *device) Solvers() []driver.Solver { return slices.Clone(d.solvers) }
 
-func (d *device) GEMM() driver.GEMM { return nil }
+func (d *device) GEMM() driver.GEMM { return matrixProducts{d.isa} }
 
 func (d *device) Layers() driver.Layers { return layers.New() }
 

@@ -1,0 +1,121 @@
+package cpu
+
+import (
+	"iter"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/cpu/simd"
+	"github.com/findconv/findconv/internal/driver"
+)
+
+// direct keeps the tensors' layout, with vectors along the rows of an image. It reads
+// the filter where it is, and wastes no lane however few the channels are.
+func direct[T conv.Float](k *simd.Kernels[T], p conv.Problem) iter.Seq[schedule] {
+	return func(yield func(schedule) bool) {
+		s := newStencil(p)
+		if s == nil {
+			return
+		}
+		c := directSchedule[T]{k: k, stencil: s, parts: 1}
+		for c.slabs = range slabsToTry(1, conv.Axes{1, s.cells[1], s.cells[2]}, 16, 256, 512, 1024, 2048, 4096) {
+			cells := c.slabs.full().extent
+			folded := newRowWindow(s, cells, false, k.Lanes)
+			if !c.yieldBlocks(folded, yield) ||
+				folded.pitch() > cells[2] && cells[1] > 1 && !c.yieldBlocks(newRowWindow(s, cells, true, k.Lanes), yield) {
+				return
+			}
+		}
+	}
+}
+
+// directSchedule is a schedule of direct. Its slabs cut one plane.
+type directSchedule[T conv.Float] struct {
+	k *simd.Kernels[T]
+	*stencil
+	slabs                      slabs
+	window                     *rowWindow
+	sourceBlocks, resultBlocks blocks
+	parts                      int
+}
+
+func (c directSchedule[T]) yieldBlocks(w *rowWindow, yield func(schedule) bool) bool {
+	c.window = w
+	depth := simd.MaxDepth * c.phases.Volume() / c.tapCounts().Volume()
+	for _, c.sourceBlocks = range cuts(c.sources, 1, depth/16, depth/4, depth) {
+		for _, c.resultBlocks = range cuts(c.results, 8, 8, 32, 128) {
+			if c.Pass != conv.BackwardWeights {
+				if !yield(&directData[T]{c}) {
+					return false
+				}
+				continue
+			}
+			for _, c.parts = range partsToTry(c.slabCount(), c.filterBlocks(), c.Bytes(conv.W)) {
+				if !yield(&directWeights[T]{c}) {
+					return false
+				}
+			}
+		}
+	}
+	return true
+}
+
+func (c *directSchedule[T]) params() driver.Params {
+	params := blocking(c.slabs, c.sourceBlocks, c.resultBlocks, c.parts)
+	if c.gapless() {
+		params += ",gapless"
+	}
+	return params
+}
+
+// gapless reports whether the cells of a slab lie in the window as they do in the result.
+func (c *directSchedule[T]) gapless() bool {
+	return c.slabs.axes[1].size == 1 || c.window.pitch() == c.cells[2]
+}
+
+func (c *directSchedule[T]) filterBlocks() int {
+	return c.Groups * c.sourceBlocks.count * c.resultBlocks.count
+}
+
+func (c *directSchedule[T]) slabCount() int { return c.N * c.slabs.count() * c.cells[0] }
+
+// slabAt goes through the planes first, as neighbours among them share most of their source.
+func (c *directSchedule[T]) slabAt(i int) slab {
+	at := pointAt(i, conv.Axes{c.N, c.slabs.count(), c.cells[0]})
+	b := c.slabs.at(at[1])
+	b.image, b.origin[0] = at[0], at[2]
+	return b
+}
+
+func (c *directSchedule[T]) channelLen() int { return channelLen[T](c.window, c.k.Lanes) }
+
+// vectors returns the vectors in a full slab's run, and runLen the room for them.
+func (c *directSchedule[T]) vectors() int {
+	return conv.CeilDiv(c.window.run(c.slabs.full().extent), c.k.Lanes)
+}
+
+func (c *directSchedule[T]) runLen() int { return inLines[T](c.vectors() * c.k.Lanes) }
+
+// shortestRun returns the run of the last slab.
+func (c *directSchedule[T]) shortestRun() int {
+	return c.window.run(c.slabs.at(c.slabs.count() - 1).extent)
+}
+
+func (c *directSchedule[T]) packer(windows []T) rowPacker[T] {
+	return rowPacker[T]{k: c.k, s: c.stencil, rowWindow: c.window, windows: windows}
+}
+
+// sourceAt and resultAt return where a group's channel starts.
+func (c *directSchedule[T]) sourceAt(image, group, channel int) int {
+	return ((image*c.Groups+group)*c.sources + channel) * c.source.Volume()
+}
+
+func (c *directSchedule[T]) resultAt(image, group, channel int) int {
+	return ((image*c.Groups+group)*c.results + channel) * c.result.Volume()
+}
+
+// sourceCycles is the time to pack one slab of one channel.
+func (c *directSchedule[T]) sourceCycles() float64 {
+	w := c.window
+	fresh := times(w.patches[1], w.extent[1], w.extent[2], min(c.step[2], w.patches[2]*c.k.Lanes))
+	return rowWindowCycles(c.k, c.stencil, w) + memoryCycles[T](fresh*(0.7+0.3*float64(w.patches[0])))
+}

@@ -1,0 +1,152 @@
+package cpu
+
+import (
+	"iter"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/cpu/simd"
+	"github.com/findconv/findconv/internal/driver"
+)
+
+// directData is forward or backward-data. A unit of work sums a block of result channels over one slab.
+type directData[T conv.Float] struct{ directSchedule[T] }
+
+// inPlace reports whether the kernel can store straight to the result. A run's last vector
+// then overlaps the one before, so the sums must be done in one go.
+func (c *directData[T]) inPlace() bool {
+	return c.gapless() && c.phases == ones && c.sourceBlocks.count == 1 &&
+		c.sources*c.tapCounts().Volume() <= simd.MaxDepth && c.shortestRun() >= c.k.Lanes
+}
+
+func (c *directData[T]) tiles() []int {
+	sums := 0
+	if !c.inPlace() {
+		sums = int(min(times(c.resultBlocks.size, c.phases.Volume(), c.runLen()), maxTileBytes))
+	}
+	return []int{c.sourceBlocks.size * c.channelLen(), sums}
+}
+
+func (c *directData[T]) estimate() estimate {
+	tiles := c.tiles()
+	e := estimate{units: c.Groups * c.resultBlocks.count * c.slabCount(), tiles: tileBytes[T](tiles...)}
+	phases, cells := c.phases.Volume(), c.slabs.full().extent
+	sums := float64(phases) * contractCycles(c.k, contraction{
+		rows: c.resultBlocks.size, columns: c.vectors(), steps: conv.CeilDiv(c.sourceBlocks.size*c.tapCounts().Volume(), phases), unalignedB: true,
+	})
+	source := float64(c.sources) * c.sourceCycles()
+	result := memoryCycles[T](times(c.resultBlocks.size, phases, cells.Volume()))
+	switch {
+	case c.inPlace():
+		result = max(result-sums/2, result/4)
+	case c.phases[2] > 1:
+		result += 1.5 * times(c.resultBlocks.size, phases, cells.Volume())
+	default:
+		result += times(c.resultBlocks.size, phases) * copyCycles(c.k, cells[1], cells[2])
+	}
+	perUnit := (sums*c.sourceBlocks.filled()+result)*c.resultBlocks.filled() + (source+4*cyclesPerCall)*float64(c.resultBlocks.count)
+	e.cycles = times(c.Groups, c.N, c.cells[0]) * c.slabs.filled() * perUnit * (1 + 0.5*spilled(e.tiles))
+	return e
+}
+
+type directDataPlan[T conv.Float] struct {
+	*directData[T]
+	inPlace       bool
+	rows, columns []simd.Pair
+	steps         [][]simd.Pair // for each phase
+}
+
+func (c *directData[T]) prepare() func(driver.Args) error {
+	p := &directDataPlan[T]{directData: c, inPlace: c.inPlace(), columns: strided(c.vectors(), c.k.Lanes, c.k.Lanes)}
+	p.rows = strided(c.resultBlocks.size, c.resultStride, c.phases.Volume()*c.runLen())
+	if p.inPlace {
+		p.rows = strided(c.resultBlocks.size, c.resultStride, c.result.Volume())
+	}
+	channelLen := c.channelLen()
+	for _, taps := range c.tapsByPhase(c.window.place) {
+		p.steps = append(p.steps, tapTable(c.sourceBlocks.size, taps, func(channel int, t placedTap) simd.Pair {
+			return simd.Pair{channel*c.sourceStride + t.filter, channel*channelLen + t.window}
+		}))
+	}
+	e := c.estimate()
+	j := job{units: e.units, cycles: e.cycles, tiles: c.tiles()}
+	return func(args driver.Args) error {
+		t := tensorsOf[T](&c.Problem, args)
+		return run(j, func(tiles [][]T, units iter.Seq[int]) {
+			w := directDataWorker[T]{directDataPlan: p, t: t, packer: c.packer(tiles[0]), sums: tiles[1]}
+			for unit := range units {
+				w.do(unit)
+			}
+		})
+	}
+}
+
+type directDataWorker[T conv.Float] struct {
+	*directDataPlan[T]
+	t           *tensors[T]
+	packer      rowPacker[T]
+	sums        []T
+	overlapping []simd.Pair
+}
+
+func (w *directDataWorker[T]) do(unit int) {
+	at := pointAt(unit, conv.Axes{w.Groups, w.resultBlocks.count, w.slabCount()})
+	group, b := at[0], w.slabAt(at[2])
+	firstResult, results := w.resultBlocks.at(at[1])
+	result, run := w.t.result[w.resultAt(b.image, group, firstResult):], w.window.run(b.extent)
+	filter := w.t.filter[group*w.Len(conv.W)/w.Groups+firstResult*w.resultStride:]
+
+	c := simd.Contraction[T]{B: w.packer.windows, Rows: w.rows[:results], Columns: w.columns[:conv.CeilDiv(run, w.k.Lanes)]}
+	sums := w.sums
+	if w.inPlace {
+		sums, c.ByRows = result[indexOf(b.origin, w.result):], true
+		w.overlapping = overlapLast(w.overlapping, c.Columns, run-w.k.Lanes)
+		c.Columns = w.overlapping
+	}
+	for block := range w.sourceBlocks.count {
+		first, sources := w.sourceBlocks.at(block)
+		w.packer.fill(w.t.source[w.sourceAt(b.image, group, first):], sources, b.origin)
+		c.A, c.Add = filter[first*w.sourceStride:], block > 0
+		for phase, steps := range w.steps {
+			if len(steps) > 0 {
+				c.C, c.Steps = sums[phase*w.runLen():], steps[:len(steps)/w.sourceBlocks.size*sources]
+				w.k.Contract(&c)
+			}
+		}
+	}
+	for i, row := range c.Rows {
+		channel := group*w.results + firstResult + i
+		if w.inPlace {
+			w.t.finish(w.k, sums[row[1]:][:run], channel)
+		} else {
+			w.store(result[i*w.result.Volume():], sums[row[1]:], b, channel)
+		}
+	}
+}
+
+// overlapLast copies columns to buffer, with the last moved back to start at an offset.
+func overlapLast(buffer, columns []simd.Pair, offset int) []simd.Pair {
+	return append(append(buffer[:0], columns[:len(columns)-1]...), simd.Pair{offset, offset})
+}
+
+// store finishes the sums of one channel, and interleaves their phases in the result.
+func (w *directDataWorker[T]) store(result, sums []T, b slab, channel int) {
+	for phase, steps := range w.steps {
+		run := sums[phase*w.runLen():][:w.window.run(b.extent)]
+		if len(steps) == 0 {
+			clear(run)
+		}
+		w.t.finish(w.k, run, channel)
+
+		first := scaled(b.origin, w.phases)
+		for axis, offset := range pointAt(phase, w.phases) {
+			first[axis] += offset
+		}
+		extent := inside(first, w.phases, b.extent, w.result).extent()
+		if extent.Volume() > 0 {
+			w.k.Scatter(simd.Rows[T]{
+				Dst: result[indexOf(first, w.result):], Src: run,
+				DstStride: w.phases[1] * w.result[2], SrcStride: w.window.pitch(), Count: extent[1], Width: extent[2],
+			}, w.phases[2])
+		}
+	}
+}

@@ -1,0 +1,141 @@
+package cpu
+
+import (
+	"iter"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/cpu/simd"
+	"github.com/findconv/findconv/internal/driver"
+)
+
+// directWeights is backward-weights as dot products along the rows. A unit of work sums
+// a block of the filter over one part of the slabs, in a vector for each weight.
+type directWeights[T conv.Float] struct{ directSchedule[T] }
+
+// inPlace reports whether the kernel can read y where it is: with no gap or tail to zero.
+func (c *directWeights[T]) inPlace() bool {
+	return c.gapless() && c.shortestRun()%c.k.Lanes == 0 && c.window.run(c.slabs.full().extent)%c.k.Lanes == 0
+}
+
+// filterLen returns the elements of one filter's sums.
+func (c *directWeights[T]) filterLen() int {
+	return inLines[T](c.sourceBlocks.size * c.Filter.Volume() * c.k.Lanes)
+}
+
+func (c *directWeights[T]) tiles() []int {
+	ys := 0
+	if !c.inPlace() {
+		ys = c.resultBlocks.size * c.runLen()
+	}
+	return []int{c.sourceBlocks.size * c.channelLen(), ys, c.resultBlocks.size * c.filterLen()}
+}
+
+func (c *directWeights[T]) estimate() estimate {
+	e := estimate{units: c.filterBlocks() * c.parts, tiles: tileBytes[T](c.tiles()...), workspace: (c.parts - 1) * c.Bytes(conv.W)}
+	cells := c.slabs.full().extent
+	sums := contractCycles(c.k, contraction{
+		rows: c.sourceBlocks.size * c.tapCounts().Volume(), columns: c.resultBlocks.size, steps: c.vectors(), lanewise: true, unalignedA: true,
+	})
+	y := memoryCycles[T](float64(cells.Volume()))
+	if !c.inPlace() {
+		y += copyCycles(c.k, cells[1], cells[2])
+	}
+	perSlab := 1.15*sums*c.sourceBlocks.filled()*c.resultBlocks.filled() +
+		(c.sourceCycles()*float64(c.sources)+4*cyclesPerCall)*float64(c.resultBlocks.count) + y*times(c.results, c.sourceBlocks.count)
+	e.cycles = times(c.Groups, c.N, c.cells[0])*c.slabs.filled()*perSlab*(1+0.5*spilled(e.tiles)) +
+		times(c.parts, c.Len(conv.W), c.k.Lanes) + partsCycles[T](c.parts, c.Len(conv.W))
+	return e
+}
+
+type directWeightsPlan[T conv.Float] struct {
+	*directWeights[T]
+	inPlace              bool
+	rows, columns, steps []simd.Pair
+}
+
+func (c *directWeights[T]) prepare() func(driver.Args) error {
+	p := &directWeightsPlan[T]{directWeights: c, inPlace: c.inPlace(), steps: strided(c.vectors(), c.k.Lanes, c.k.Lanes)}
+	p.columns = strided(c.resultBlocks.size, c.runLen(), c.filterLen())
+	if p.inPlace {
+		p.columns = strided(c.resultBlocks.size, c.result.Volume(), c.filterLen())
+	}
+	channelLen, taps := c.channelLen(), c.Filter.Volume()
+	p.rows = tapTable(c.sourceBlocks.size, c.tapsByPhase(c.window.place)[0], func(channel int, t placedTap) simd.Pair {
+		return simd.Pair{channel*channelLen + t.window, (channel*taps + t.filter) * c.k.Lanes}
+	})
+	e := c.estimate()
+	j := job{units: e.units, cycles: e.cycles, tiles: c.tiles()}
+	return func(args driver.Args) error {
+		t := tensorsOf[T](&c.Problem, args)
+		gradient := partialSums[T]{t.filter, t.workspace, c.parts}
+		err := run(j, func(tiles [][]T, units iter.Seq[int]) {
+			w := directWeightsWorker[T]{directWeightsPlan: p, t: t, packer: c.packer(tiles[0]), ys: tiles[1], sums: tiles[2]}
+			for unit := range units {
+				w.do(unit/c.parts, unit%c.parts, gradient.part(unit%c.parts))
+			}
+		})
+		if err != nil {
+			return err
+		}
+		return gradient.add(c.k)
+	}
+}
+
+type directWeightsWorker[T conv.Float] struct {
+	*directWeightsPlan[T]
+	t        *tensors[T]
+	packer   rowPacker[T]
+	ys, sums []T
+	yExtent  conv.Axes // outside which ys is zero
+}
+
+func (w *directWeightsWorker[T]) do(block, part int, gradient []T) {
+	at := pointAt(block, conv.Axes{w.Groups, w.sourceBlocks.count, w.resultBlocks.count})
+	group, lanes := at[0], w.k.Lanes
+	firstSource, sources := w.sourceBlocks.at(at[1])
+	firstResult, results := w.resultBlocks.at(at[2])
+
+	clear(w.sums)
+	for i, end := share(w.slabCount(), part, w.parts); i < end; i++ {
+		b := w.slabAt(i)
+		w.packer.fill(w.t.source[w.sourceAt(b.image, group, firstSource):], sources, b.origin)
+		w.k.Contract(&simd.Contraction[T]{
+			A: w.packer.windows, B: w.packY(w.t.result[w.resultAt(b.image, group, firstResult)+indexOf(b.origin, w.result):], results, b.extent), C: w.sums,
+			Rows: w.rows[:len(w.rows)/w.sourceBlocks.size*sources], Columns: w.columns[:results],
+			Steps: w.steps[:conv.CeilDiv(w.window.run(b.extent), lanes)], Lanewise: true, Add: true,
+		})
+	}
+	for i, column := range w.columns[:results] {
+		weights := gradient[(group*w.results+firstResult+i)*w.resultStride+firstSource*w.sourceStride:][:sources*w.Filter.Volume()]
+		for j := range weights {
+			weights[j] = T(total(w.sums[column[1]+j*lanes:][:lanes]))
+		}
+	}
+}
+
+// packY returns some channels of a slab of y, laid out like the window and zero between its rows.
+func (w *directWeightsWorker[T]) packY(y []T, channels int, extent conv.Axes) []T {
+	if w.inPlace {
+		return y
+	}
+	if extent != w.yExtent {
+		clear(w.ys)
+		w.yExtent = extent
+	}
+	for i, column := range w.columns[:channels] {
+		w.k.Copy(simd.Rows[T]{
+			Dst: w.ys[column[0]:], Src: y[i*w.result.Volume():],
+			DstStride: w.window.pitch(), SrcStride: w.result[2], Count: extent[1], Width: extent[2],
+		})
+	}
+	return w.ys
+}
+
+// total sums an even number of values.
+func total[T conv.Float](values []T) float64 {
+	var even, odd float64
+	for i := 1; i < len(values); i += 2 {
+		even, odd = even+float64(values[i-1]), odd+float64(values[i])
+	}
+	return even + odd
+}

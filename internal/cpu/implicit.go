@@ -1,0 +1,154 @@
+package cpu
+
+import (
+	"fmt"
+	"iter"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/cpu/simd"
+	"github.com/findconv/findconv/internal/driver"
+)
+
+// implicitGEMM transposes a window of the source so that each point is a vector of
+// channels, and multiplies it by the filter through a table of the taps' offsets.
+func implicitGEMM[T conv.Float](k *simd.Kernels[T], p conv.Problem) iter.Seq[schedule] {
+	return func(yield func(schedule) bool) {
+		if s := newStencil(p); s != nil {
+			implicitSchedules(k, s, false, yield)
+		}
+	}
+}
+
+// depthwise is implicitGEMM with another group in each lane.
+func depthwise[T conv.Float](k *simd.Kernels[T], p conv.Problem) iter.Seq[schedule] {
+	return func(yield func(schedule) bool) {
+		const widestGroup = 16
+		if s := newStencil(p); s != nil && p.Groups > 1 && min(s.sources, s.results) <= widestGroup {
+			implicitSchedules(k, s, true, yield)
+		}
+	}
+}
+
+// implicit is a schedule of implicitGEMM or depthwise.
+type implicit[T conv.Float] struct {
+	k *simd.Kernels[T]
+	*stencil
+	sourceLanes, resultLanes laneMap
+	panel                    int // vectors of result channels that lie together in a packed filter
+
+	slabs                    slabs
+	sourceFrame, resultFrame frame
+	sourceBlocks             blocks
+	resultBlocks             blocks
+	parts                    int
+}
+
+func implicitSchedules[T conv.Float](k *simd.Kernels[T], s *stencil, across bool, yield func(schedule) bool) {
+	c := implicit[T]{
+		k: k, stencil: s, parts: 1,
+		sourceLanes: laneMap{k.Lanes, s.Groups, s.sources, across}, resultLanes: laneMap{k.Lanes, s.Groups, s.results, across},
+	}
+	perVector := c.sourceLanes.perVector()
+	c.panel = cut(c.resultLanes.vectors(s.results), k.Panel, 1).size
+	depth := max(simd.MaxDepth*s.phases.Volume()/s.tapCounts().Volume(), 1)
+	sourceCuts := cuts(s.sources, perVector, depth/4, depth/2, depth, 2*depth)
+	resultCuts := cuts(s.results, c.panel*perVector, 64, 128, 256, 512)
+	for c.slabs = range slabsToTry(s.N, s.cells, 1, 24, 64, 128, 256, 512, 1024, 4096) {
+		c.sourceFrame, c.resultFrame = s.sourceFrame(c.slabs.full()), s.resultFrame(c.slabs.full())
+		for _, c.sourceBlocks = range sourceCuts {
+			for _, c.resultBlocks = range resultCuts {
+				if s.Pass != conv.BackwardWeights {
+					if !yield(&implicitData[T]{implicit: c}) {
+						return
+					}
+					continue
+				}
+				for _, c.parts = range partsToTry(c.slabs.count(), c.filterBlocks(), s.Bytes(conv.W)) {
+					if !yield(&implicitWeights[T]{implicit: c}) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
+func (c *implicit[T]) params() driver.Params {
+	return blocking(c.slabs, c.sourceBlocks, c.resultBlocks, c.parts)
+}
+
+// blocking names a schedule by its slab, the channels in a block of the source and of
+// the result, and the parts of a sum.
+func blocking(s slabs, sources, results blocks, parts int) driver.Params {
+	text := fmt.Sprintf("slab=%dx%v,channels=%dx%d", s.images.size, s.full().extent, sources.size, results.size)
+	if parts > 1 {
+		text += fmt.Sprintf(",parts=%d", parts)
+	}
+	return driver.Params(text)
+}
+
+func (c *implicit[T]) filterBlocks() int {
+	return c.sourceLanes.sets() * c.sourceBlocks.count * c.resultBlocks.count
+}
+
+// The elements of one vector's window, and the vectors in a block.
+func (c *implicit[T]) sourceLen() int     { return inLines[T](c.sourceFrame.points() * c.k.Lanes) }
+func (c *implicit[T]) resultLen() int     { return inLines[T](c.resultFrame.points() * c.k.Lanes) }
+func (c *implicit[T]) sourceVectors() int { return c.sourceLanes.vectors(c.sourceBlocks.size) }
+func (c *implicit[T]) resultVectors() int { return c.resultLanes.vectors(c.resultBlocks.size) }
+
+// A packed filter is made of panels, each [source channel][tap][vector][lane].
+func (c *implicit[T]) tapLen() int              { return c.panel * c.k.Lanes }
+func (c *implicit[T]) panelLen(sources int) int { return sources * c.Filter.Volume() * c.tapLen() }
+func (c *implicit[T]) panelsOf(results int) int {
+	return conv.CeilDiv(c.resultLanes.vectors(results), c.panel)
+}
+
+// traffic returns the time to bring one slab's windows of a block of each side to or from memory.
+func (c *implicit[T]) traffic() (source, result float64) {
+	move := func(f frame, vectors, channels int) float64 {
+		if c.sourceLanes.across {
+			channels *= min(c.Groups, c.k.Lanes)
+		}
+		return float64(vectors)*frameCycles(c.k, f) + memoryCycles[T](times(f.images, f.held().Volume(), channels))
+	}
+	return move(c.sourceFrame, c.sourceVectors(), c.sourceBlocks.size), move(c.resultFrame, c.resultVectors(), c.resultBlocks.size)
+}
+
+// implicitTables is what every pass of an implicit schedule prepares.
+type implicitTables[T conv.Float] struct {
+	sourceWindow, resultWindow laneWindow[T]
+	filter                     laneFilter[T]
+	cellTable                  []simd.Pair // where each cell of a slab is in the two windows
+	phaseTaps                  [][]placedTap
+}
+
+func (c *implicit[T]) tables() implicitTables[T] {
+	lanes, full, from := c.k.Lanes, c.slabs.full(), c.sourceFrame
+	places := table(c.sourceBlocks.size*c.Filter.Volume(), func(i int) int { return i * c.tapLen() })
+	t := implicitTables[T]{
+		sourceWindow: newLaneWindow(c.k, from, c.sourceLanes), resultWindow: newLaneWindow(c.k, c.resultFrame, c.resultLanes),
+		filter: newLaneFilter(c.k, c.stencil, c.resultLanes, places), cellTable: make([]simd.Pair, 0, full.cells()),
+	}
+	sourcePitch, resultPitch := from.pitch(lanes), scaled(c.resultFrame.pitch(lanes), c.phases)
+	t.phaseTaps = c.tapsByPhase(func(axis, i int) int {
+		return (c.taps[axis][i].shift - from.shift[axis]) / from.skip[axis] * sourcePitch[axis]
+	})
+	for axis := range sourcePitch {
+		sourcePitch[axis] *= c.step[axis] / from.skip[axis]
+	}
+	for image := range full.images {
+		source, result := image*from.extent.Volume()*lanes, image*c.resultFrame.extent.Volume()*lanes
+		for cell := range points(conv.Axes{}, full.extent) {
+			t.cellTable = append(t.cellTable, simd.Pair{source + dot(cell, sourcePitch), result + dot(cell, resultPitch)})
+		}
+	}
+	return t
+}
+
+// gatherBlock fills the windows of a block of channels, which lie a distance apart.
+func (w *laneWindow[T]) gatherBlock(windows, tensor []T, distance int, v view, set, first, channels int) {
+	for i := range w.vectors(channels) {
+		w.gather(windows[i*distance:], tensor, v, set, first+i*w.perVector())
+	}
+}

@@ -1,0 +1,147 @@
+package cpu
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/cpu/simd"
+	"github.com/findconv/findconv/internal/driver"
+)
+
+// implicitData is forward or backward-data. The filter is packed into the workspace, and
+// a unit of work sums a block of result channels over one slab.
+type implicitData[T conv.Float] struct{ implicit[T] }
+
+func (c *implicitData[T]) tiles() []int {
+	return []int{c.sourceVectors() * c.sourceLen(), c.resultVectors() * c.resultLen()}
+}
+
+func (c *implicitData[T]) packedLen() int {
+	return c.sourceLanes.sets() * c.panelsOf(c.results) * c.panelLen(c.sources)
+}
+
+func (c *implicitData[T]) packCycles() float64 {
+	return transposeCycles(c.k, 1, c.packedLen()/c.k.Lanes) + memoryCycles[T](2*float64(c.packedLen()))
+}
+
+func (c *implicitData[T]) estimate() estimate {
+	e := estimate{
+		units: c.sourceLanes.sets() * c.resultBlocks.count * c.slabs.count(),
+		tiles: tileBytes[T](c.tiles()...), workspace: bytesOf[T](c.packedLen()),
+	}
+	phases := c.phases.Volume()
+	steps := conv.CeilDiv(c.sourceBlocks.size*c.tapCounts().Volume(), phases)
+	sums := float64(phases*c.resultLanes.vectors(c.results)) / float64(c.panel) *
+		contractCycles(c.k, contraction{rows: c.slabs.full().cells(), columns: c.panel, steps: steps, lanewise: c.sourceLanes.across})
+	sums *= c.sourceBlocks.filled() * (1 + 0.3*spilled(e.tiles+bytesOf[T](c.panelLen(c.sourceBlocks.size))))
+	source, result := c.traffic()
+	// The filter is fetched ahead, which hides most of its time.
+	filter := c.panelsOf(c.resultBlocks.size) * c.panelLen(c.sources)
+	source = source*c.sourceBlocks.filled() + 0.4*spilled(e.tiles+bytesOf[T](filter))*memoryCycles[T](float64(filter))
+	perSlab := sums + source*float64(c.resultBlocks.count) + result*c.resultBlocks.filled()*(1+spilled(e.tiles))
+	e.cycles = c.packCycles() + float64(c.sourceLanes.sets())*c.slabs.filled()*perSlab
+	return e
+}
+
+type implicitDataPlan[T conv.Float] struct {
+	*implicitData[T]
+	implicitTables[T]
+	columns []simd.Pair
+	steps   [][]simd.Pair // for each phase
+}
+
+func (c *implicitData[T]) prepare() func(driver.Args) error {
+	p := &implicitDataPlan[T]{implicitData: c, implicitTables: c.tables(), columns: strided(c.panel, c.k.Lanes, c.resultLen())}
+	sourceLen, taps := c.sourceLen(), c.Filter.Volume()
+	for _, list := range p.phaseTaps {
+		p.steps = append(p.steps, tapTable(c.sourceBlocks.size, list, func(channel int, t placedTap) simd.Pair {
+			return simd.Pair{c.sourceLanes.offset(channel, sourceLen) + t.window, (channel*taps + t.filter) * c.tapLen()}
+		}))
+	}
+	e := c.estimate()
+	j := job{units: e.units, cycles: e.cycles, tiles: c.tiles()}
+	return func(args driver.Args) error {
+		t := tensorsOf[T](&c.Problem, args)
+		if err := p.packFilter(t); err != nil {
+			return err
+		}
+		return run(j, func(tiles [][]T, units iter.Seq[int]) {
+			w := implicitDataWorker[T]{implicitDataPlan: p, t: t, windows: tiles[0], sums: tiles[1]}
+			for unit := range units {
+				w.do(unit)
+			}
+		})
+	}
+}
+
+// packed returns one panel of the packed filter, for a block of source channels.
+func (p *implicitDataPlan[T]) packed(t *tensors[T], set, panel, block int) []T {
+	first, sources := p.sourceBlocks.at(block)
+	return t.workspace[p.panelLen((set*p.panelsOf(p.results)+panel)*p.sources+first):][:p.panelLen(sources)]
+}
+
+func (p *implicitDataPlan[T]) packFilter(t *tensors[T]) error {
+	size := conv.Axes{p.sourceLanes.sets(), p.panelsOf(p.results), p.sourceBlocks.count}
+	return each(size.Volume(), p.packCycles(), func(unit int) {
+		at := pointAt(unit, size)
+		set, panel, block := at[0], at[1], at[2]
+		first, sources := p.sourceBlocks.at(block)
+		for i := range min(p.panel, p.resultLanes.vectors(p.results)-panel*p.panel) {
+			p.filter.gather(p.packed(t, set, panel, block)[i*p.k.Lanes:], t.filter, set, (panel*p.panel+i)*p.resultLanes.perVector(), first, sources)
+		}
+	})
+}
+
+type implicitDataWorker[T conv.Float] struct {
+	*implicitDataPlan[T]
+	t             *tensors[T]
+	windows, sums []T
+	padding       padding
+}
+
+func (w *implicitDataWorker[T]) do(unit int) {
+	at := pointAt(unit, conv.Axes{w.sourceLanes.sets(), w.resultBlocks.count, w.slabs.count()})
+	set, b := at[0], w.slabs.at(at[2])
+	firstResult, results := w.resultBlocks.at(at[1])
+	firstPanel, panels, vectors := w.panelsOf(firstResult), w.panelsOf(results), w.resultLanes.vectors(results)
+
+	from := w.sourceWindow.over(b)
+	pad(w.windows, &w.padding, from)
+	for block := range w.sourceBlocks.count {
+		first, sources := w.sourceBlocks.at(block)
+		w.sourceWindow.gatherBlock(w.windows, w.t.source, w.sourceLen(), from, set, first, sources)
+		for i := range panels {
+			next := block*panels + i + 1
+			w.multiply(&simd.Contraction[T]{
+				A: w.windows, B: w.packed(w.t, set, firstPanel+i, block), C: w.sums[i*w.panel*w.resultLen():],
+				Rows: w.cellTable[:b.cells()], Columns: w.columns[:min(w.panel, vectors-i*w.panel)],
+				Lanewise: w.sourceLanes.across, Add: block > 0,
+				Ahead: w.packed(w.t, set, firstPanel+next%panels, next/panels%w.sourceBlocks.count),
+			}, sources)
+		}
+	}
+	to := w.resultWindow.over(b)
+	for i := range vectors {
+		w.resultWindow.scatter(w.t.result, w.sums[i*w.resultLen():], to, set, firstResult+i*w.resultLanes.perVector(), &w.t.epilogue)
+	}
+}
+
+// multiply runs the contraction for each phase.
+func (w *implicitDataWorker[T]) multiply(c *simd.Contraction[T], sources int) {
+	sums, pitch := c.C, w.resultFrame.pitch(w.k.Lanes)
+	if !c.Add && w.hasEmptyPhase() {
+		clear(sums[:len(c.Columns)*w.resultLen()])
+	}
+	for phase, steps := range w.steps {
+		if len(steps) > 0 {
+			c.C, c.Steps = sums[dot(pointAt(phase, w.phases), pitch):], steps[:sources*len(w.phaseTaps[phase])]
+			w.k.Contract(c)
+			c.Ahead = nil
+		}
+	}
+}
+
+func (t *implicitTables[T]) hasEmptyPhase() bool {
+	return slices.ContainsFunc(t.phaseTaps, func(taps []placedTap) bool { return len(taps) == 0 })
+}

@@ -1,0 +1,103 @@
+package cpu
+
+import (
+	"iter"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/cpu/simd"
+	"github.com/findconv/findconv/internal/driver"
+)
+
+// implicitWeights is backward-weights. A unit of work sums a block of the filter over
+// one part of the slabs.
+type implicitWeights[T conv.Float] struct{ implicit[T] }
+
+func (c *implicitWeights[T]) tiles() []int {
+	return []int{
+		c.sourceVectors() * c.sourceLen(), c.panel * c.resultLen(),
+		c.panelsOf(c.resultBlocks.size) * c.panelLen(c.sourceBlocks.size),
+	}
+}
+
+func (c *implicitWeights[T]) estimate() estimate {
+	tiles := c.tiles()
+	e := estimate{units: c.filterBlocks() * c.parts, tiles: tileBytes[T](tiles...), workspace: (c.parts - 1) * c.Bytes(conv.W)}
+	sums := float64(c.resultVectors()) / float64(c.panel) * contractCycles(c.k, contraction{
+		rows: c.sourceBlocks.size * c.tapCounts().Volume(), columns: c.panel, steps: c.slabs.full().cells(), lanewise: c.sourceLanes.across,
+	})
+	if bytesOf[T](tiles[1]) > level1*3/4 {
+		sums *= 1.1
+	}
+	source, result := c.traffic()
+	perSlab := sums*(1+0.3*spilled(e.tiles))*c.sourceBlocks.filled()*c.resultBlocks.filled() +
+		source*c.sourceBlocks.filled()*float64(c.resultBlocks.count) + result*c.resultBlocks.filled()*float64(c.sourceBlocks.count)
+	e.cycles = float64(c.sourceLanes.sets())*c.slabs.filled()*perSlab +
+		transposeCycles(c.k, e.units, tiles[2]/c.k.Lanes) + partsCycles[T](c.parts, c.Len(conv.W))
+	return e
+}
+
+type implicitWeightsPlan[T conv.Float] struct {
+	*implicitWeights[T]
+	implicitTables[T]
+	rows, columns []simd.Pair
+}
+
+func (c *implicitWeights[T]) prepare() func(driver.Args) error {
+	p := &implicitWeightsPlan[T]{implicitWeights: c, implicitTables: c.tables(), columns: strided(c.panel, c.resultLen(), c.k.Lanes)}
+	sourceLen, taps := c.sourceLen(), c.Filter.Volume()
+	p.rows = tapTable(c.sourceBlocks.size, p.phaseTaps[0], func(channel int, t placedTap) simd.Pair {
+		return simd.Pair{c.sourceLanes.offset(channel, sourceLen) + t.window, (channel*taps + t.filter) * c.tapLen()}
+	})
+	e := c.estimate()
+	j := job{units: e.units, cycles: e.cycles, tiles: c.tiles()}
+	return func(args driver.Args) error {
+		t := tensorsOf[T](&c.Problem, args)
+		gradient := partialSums[T]{t.filter, t.workspace, c.parts}
+		err := run(j, func(tiles [][]T, units iter.Seq[int]) {
+			w := implicitWeightsWorker[T]{implicitWeightsPlan: p, t: t, xs: tiles[0], ys: tiles[1], sums: tiles[2]}
+			for unit := range units {
+				w.do(unit/c.parts, unit%c.parts, gradient.part(unit%c.parts))
+			}
+		})
+		if err != nil {
+			return err
+		}
+		return gradient.add(c.k)
+	}
+}
+
+type implicitWeightsWorker[T conv.Float] struct {
+	*implicitWeightsPlan[T]
+	t            *tensors[T]
+	xs, ys, sums []T
+	padding      padding
+}
+
+func (w *implicitWeightsWorker[T]) do(block, part int, gradient []T) {
+	at := pointAt(block, conv.Axes{w.sourceLanes.sets(), w.sourceBlocks.count, w.resultBlocks.count})
+	set := at[0]
+	firstSource, sources := w.sourceBlocks.at(at[1])
+	firstResult, results := w.resultBlocks.at(at[2])
+	perPanel, panelLen := w.panel*w.resultLanes.perVector(), w.panelLen(w.sourceBlocks.size)
+
+	clear(w.sums)
+	for i, end := share(w.slabs.count(), part, w.parts); i < end; i++ {
+		b := w.slabs.at(i)
+		x, y := w.sourceWindow.over(b), w.resultWindow.over(b)
+		pad(w.xs, &w.padding, x)
+		w.sourceWindow.gatherBlock(w.xs, w.t.source, w.sourceLen(), x, set, firstSource, sources)
+		for panel := range w.panelsOf(results) {
+			channels := min(perPanel, results-panel*perPanel)
+			w.resultWindow.gatherBlock(w.ys, w.t.result, w.resultLen(), y, set, firstResult+panel*perPanel, channels)
+			w.k.Contract(&simd.Contraction[T]{
+				A: w.xs, B: w.ys, C: w.sums[panel*panelLen:],
+				Rows: w.rows[:sources*len(w.phaseTaps[0])], Columns: w.columns[:w.resultLanes.vectors(channels)], Steps: w.cellTable[:b.cells()],
+				Lanewise: w.sourceLanes.across, Add: true,
+			})
+		}
+	}
+	for i := range w.resultLanes.vectors(results) {
+		sums := w.sums[i/w.panel*panelLen+i%w.panel*w.k.Lanes:]
+		w.filter.scatter(gradient, sums, set, firstResult+i*w.resultLanes.perVector(), firstSource, sources)
+	}
+}

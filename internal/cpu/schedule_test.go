@@ -1,0 +1,64 @@
+package cpu
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/cpu/simd"
+	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/driver/conformance"
+)
+
+// execute runs a pass with NaN in the result and the workspace, and returns the result.
+func execute[T conv.Float](t testing.TB, p conv.Problem, data conv.Tensors[T], workspace int, run func(driver.Args) error) []T {
+	t.Helper()
+	nans := func(n int) []T { return slices.Repeat([]T{T(math.NaN())}, n) }
+	result := nans(p.Len(p.Pass.Result()))
+	*data.Of(p.Pass.Result()) = result
+	err := run(driver.Args{
+		X: driver.HostBuffer(data.X), W: driver.HostBuffer(data.W), Y: driver.HostBuffer(data.Y),
+		Bias: driver.HostBuffer(data.Bias), Workspace: driver.HostBuffer(nans(workspace / bytesOf[T](1))),
+	})
+	if err != nil {
+		t.Fatalf("%v: %v", p, err)
+	}
+	return result
+}
+
+// Another machine's caches would shortlist other schedules, so all must be right. The
+// twins take the widest shape, as they check the bounds that assembly cannot.
+func TestUnlistedSchedulesAreRight(t *testing.T) {
+	sets := simd.Available()
+	twins := sets[0]
+	twins.Name, twins.Float32 = "twins", twins.Float32.Twin()
+	rng := rand.New(rand.NewPCG(1, 2))
+	problems := conformance.Problems(conv.Float32, conv.Exact)
+	for range 100 {
+		problems = append(problems, conformance.Random(rng, conv.Float32, conv.Exact))
+	}
+	for i, p := range problems {
+		if testing.Short() && p.FLOP() > 1e5 {
+			continue
+		}
+		data := conv.SeededTensors[float32](p)
+		want := conv.Reference(p, data)
+		check := func(isa simd.ISA, samples int) {
+			for _, s := range solvers(isa)[1:] {
+				all := slices.DeleteFunc(slices.Collect(s.(solver).schedules(p)), func(c schedule) bool { return !c.estimate().feasible() })
+				for _, j := range rng.Perm(len(all))[:min(len(all), samples)] {
+					got := execute(t, p, data, all[j].estimate().workspace, all[j].prepare())
+					if e := conv.RelativeError(got, want); e > p.Tolerance() {
+						t.Errorf("%s %q with %s on %v: relative error %.3g", s.Info().Name, all[j].params(), isa.Name, p, e)
+					}
+				}
+			}
+		}
+		check(sets[i%max(len(sets)-1, 1)], 4)
+		if p.FLOP() < 1e6 {
+			check(twins, 1)
+		}
+	}
+}

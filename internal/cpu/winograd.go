@@ -1,0 +1,325 @@
+package cpu
+
+import (
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/cpu/simd"
+	"github.com/findconv/findconv/internal/driver"
+)
+
+// winograd transforms tiles of all three tensors to a few points an axis, where the
+// convolution is one matrix product for each point. It tries the given numbers of points.
+func winograd[T conv.Float](choices ...int) algorithm[T] {
+	return func(k *simd.Kernels[T], p conv.Problem) iter.Seq[schedule] {
+		return func(yield func(schedule) bool) {
+			s := newStencil(p)
+			if s == nil || p.Stride != ones || p.Filter == ones || times(p.Dilation[:]...) > maxInterleaved {
+				return
+			}
+			for _, points := range pointsToTry(p.Filter, choices) {
+				if !newWinograd(k, s, points).yieldBlocks(yield) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// maxInterleaved bounds the tiles that dilation puts in one cell.
+const maxInterleaved = 1024
+
+// pointsToTry gives each axis that the filter spans one of the choices. With three such
+// axes the first may take fewer points, and none takes 8, whose error would be too large.
+func pointsToTry(filter conv.Axes, choices []int) (list []conv.Axes) {
+	for _, n := range choices {
+		points := ones
+		for axis, taps := range filter {
+			if taps > 1 {
+				points[axis] = n
+			}
+		}
+		switch {
+		case slices.Max(filter[:]) >= n:
+		case slices.Contains(filter[:], 1):
+			list = append(list, points)
+		case n < 8:
+			for points[0] = max(filter[0]+1, 4); points[0] <= n; points[0]++ {
+				list = append(list, points)
+			}
+		}
+	}
+	return list
+}
+
+// The tensors of a stencil.
+const (
+	sourceSide = iota
+	filterSide
+	resultSide
+	sides
+)
+
+// winogradSchedule cuts the products along three axes: slabs of cells, source channels
+// and result channels. Each tensor has two of them, and the pass sums over the one that
+// its result lacks. A unit of work keeps a block of the result in the cache, at all points.
+type winogradSchedule[T conv.Float] struct {
+	k *simd.Kernels[T]
+	*stencil
+	points, tile   conv.Axes
+	dilation, span conv.Axes // of a cell, in tiles and in outputs
+	a, b, c        int       // the side that is each array of the contraction
+
+	slabs                      slabs
+	sourceBlocks, resultBlocks blocks
+	parts                      int
+	// A shared operand is transformed once, into the workspace, and not by each unit that needs it.
+	shared [sides]bool
+
+	vectorCycles [sides]float64 // to transform a vector of a slab, or a chunk of the filter
+	windowLen    [sides]int
+	spareLen     int
+}
+
+func newWinograd[T conv.Float](k *simd.Kernels[T], s *stencil, points conv.Axes) *winogradSchedule[T] {
+	c := &winogradSchedule[T]{k: k, stencil: s, points: points, dilation: ones, a: sourceSide, b: filterSide, c: resultSide}
+	if s.Pass == conv.BackwardWeights {
+		c.b, c.c = c.c, c.b
+	}
+	for axis, taps := range s.Filter {
+		if c.tile[axis] = points[axis] - taps + 1; taps > 1 {
+			c.dilation[axis] = s.Dilation[axis]
+		}
+	}
+	c.span = scaled(c.tile, c.dilation)
+	return c
+}
+
+func (c *winogradSchedule[T]) yieldBlocks(yield func(schedule) bool) bool {
+	var cells conv.Axes
+	for axis := range cells {
+		cells[axis] = conv.CeilDiv(c.result[axis], c.span[axis])
+	}
+	sizes := []int{8, 16, 32, 64, 128, 256}
+	for i := range sizes {
+		sizes[i] /= c.dilation.Volume()
+	}
+	lanes := c.k.Lanes
+	sourceCuts, resultCuts := cuts(c.sources, lanes, 16, 32, 64, 128, 256), cuts(c.results, lanes, 16, 32, 64, 128, 256)
+	for c.slabs = range slabsToTry(c.N, cells, sizes...) {
+		c.measureTransforms()
+		for _, c.sourceBlocks = range sourceCuts {
+			for _, c.resultBlocks = range resultCuts {
+				if !c.yieldSharing(yield) {
+					return false
+				}
+			}
+		}
+	}
+	return true
+}
+
+func (c *winogradSchedule[T]) yieldSharing(yield func(schedule) bool) bool {
+	if bytesOf[T](c.blockLen(c.c)) > level2 && c.resultBlocks.size > 16 {
+		return true
+	}
+	partsList := []int{1}
+	if c.Pass == conv.BackwardWeights {
+		partsList = partsToTry(c.slabs.count(), c.blockCount(filterSide), c.Bytes(conv.W))
+	}
+	for _, c.parts = range partsList {
+		for choice := range 4 {
+			c.shared[c.a], c.shared[c.b] = choice&1 != 0, choice&2 != 0
+			if (!c.shared[c.a] || c.canShare(c.a)) && (!c.shared[c.b] || c.canShare(c.b)) && !yield(new(*c)) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// canShare reports whether several units need each block of an operand, and all of them fit the workspace.
+func (c *winogradSchedule[T]) canShare(side int) bool {
+	bytes := times(c.blockCount(side), bytesOf[T](c.blockLen(side)))
+	return c.counts()[missingAxis(side)] > 1 && (side == filterSide || bytes <= maxSharedBytes)
+}
+
+func (c *winogradSchedule[T]) params() driver.Params {
+	params := driver.Params(fmt.Sprintf("tile=%v,", c.tile)) + blocking(c.slabs, c.sourceBlocks, c.resultBlocks, c.parts)
+	for side, name := range [sides]driver.Params{"source", "filter", "result"} {
+		if c.shared[side] {
+			params += ",shared-" + name
+		}
+	}
+	return params
+}
+
+// The axes of the products.
+const (
+	resultAxis = iota
+	slabAxis
+	sourceAxis
+)
+
+// missingAxis returns the axis that a side does not have, which is how the axes are numbered.
+func missingAxis(side int) int { return side }
+
+// counts returns the blocks along each axis.
+func (c *winogradSchedule[T]) counts() conv.Axes {
+	return conv.Axes{resultAxis: c.resultBlocks.count, slabAxis: c.slabs.count(), sourceAxis: c.sourceBlocks.count}
+}
+
+func (c *winogradSchedule[T]) blockCount(side int) int {
+	counts := c.counts()
+	counts[missingAxis(side)] = 1
+	return c.Groups * counts.Volume()
+}
+
+// A transformed block is [point][vector][item][lane]. Its lanes are result channels, but
+// for the source's. Its items are tiles, or for the filter source channels.
+func (c *winogradSchedule[T]) vectors(side int) int {
+	if side == sourceSide {
+		return conv.CeilDiv(c.sourceBlocks.size, c.k.Lanes)
+	}
+	return conv.CeilDiv(c.resultBlocks.size, c.k.Lanes)
+}
+
+func (c *winogradSchedule[T]) items(side int) int {
+	if side == filterSide {
+		return conv.RoundUp(c.sourceBlocks.size, c.k.Lanes)
+	}
+	return c.slabs.full().cells() * c.dilation.Volume()
+}
+
+func (c *winogradSchedule[T]) vectorLen(side int) int { return c.items(side) * c.k.Lanes }
+func (c *winogradSchedule[T]) pointLen(side int) int {
+	return inLines[T](c.vectors(side) * c.vectorLen(side))
+}
+func (c *winogradSchedule[T]) blockLen(side int) int { return c.points.Volume() * c.pointLen(side) }
+
+// shape describes a side's transform of one image of a slab, or of as many source channels of the filter as lanes.
+func (c *winogradSchedule[T]) shape(side int) *tilingShape {
+	s := &tilingShape{simd.Expand, c.points, c.tile, c.slabs.full().extent, c.span, c.dilation, 1}
+	switch side {
+	case sourceSide:
+		s.kind, s.values = simd.Window, c.points
+	case filterSide:
+		s.values, s.cells, s.dilation, s.inner = c.Filter, ones, ones, c.k.Lanes
+	}
+	if side == c.c {
+		s.kind = simd.Reduce
+	}
+	return s
+}
+
+// frame covers one image of a slab.
+func (c *winogradSchedule[T]) frame(side int) frame {
+	f := frame{size: c.result, images: 1, extent: c.shape(side).extent(), step: c.span, skip: ones}
+	if side == sourceSide {
+		f.size = c.source
+		for axis, pad := range c.Pad {
+			if f.shift[axis] = -pad; c.Pass == conv.BackwardData {
+				f.shift[axis] = pad - (c.Filter[axis]-1)*c.dilation[axis]
+			}
+		}
+	}
+	return f
+}
+
+func (c *winogradSchedule[T]) measureTransforms() {
+	lanes := c.k.Lanes
+	c.spareLen = 0
+	for side := range sides {
+		shape := c.shape(side)
+		c.windowLen[side] = shape.extent().Volume() * shape.inner * lanes
+		c.spareLen = max(c.spareLen, shape.spareVectors()*lanes)
+		c.vectorCycles[side] = tilingCycles(c.k, shape)
+		if side != filterSide {
+			f := c.frame(side)
+			c.vectorCycles[side] += frameCycles(c.k, f) + memoryCycles[T](times(f.held().Volume(), lanes)+times(2*lanes, lanes))
+			c.vectorCycles[side] *= float64(c.slabs.images.size)
+			continue
+		}
+		runs := 1
+		if c.Pass == conv.BackwardData {
+			runs = lanes
+		}
+		c.vectorCycles[side] += transposeCycles(c.k, runs, lanes*c.Filter.Volume()/runs) + memoryCycles[T](float64(c.windowLen[side]))
+	}
+}
+
+// tiles returns a thread's window and block for each side, and its spare memory.
+func (c *winogradSchedule[T]) tiles() (tiles [2*sides + 1]int) {
+	for side := range sides {
+		if tiles[side] = c.windowLen[side]; !c.shared[side] {
+			tiles[sides+side] = c.blockLen(side)
+		}
+	}
+	tiles[2*sides] = c.spareLen
+	return tiles
+}
+
+func (c *winogradSchedule[T]) sharedLen(side int) int {
+	if !c.shared[side] {
+		return 0
+	}
+	return c.blockCount(side) * c.blockLen(side)
+}
+
+// keeper returns the operand that consecutive units have in common. If the sum has just one
+// block, and the operand is not shared, a thread keeps it from unit to unit.
+func (c *winogradSchedule[T]) keeper() int {
+	if c.shared[c.b] && !c.shared[c.a] {
+		return c.a
+	}
+	return c.b
+}
+
+// transformCycles is the time to transform each block of a side once.
+func (c *winogradSchedule[T]) transformCycles(side int) float64 {
+	vectors, count := conv.CeilDiv(c.results, c.k.Lanes), c.slabs.filled()
+	switch side {
+	case sourceSide:
+		vectors = conv.CeilDiv(c.sources, c.k.Lanes)
+	case filterSide:
+		count = float64(conv.CeilDiv(c.sources, c.k.Lanes))
+	}
+	return times(c.Groups, vectors) * count * c.vectorCycles[side]
+}
+
+func (c *winogradSchedule[T]) estimate() estimate {
+	tiles, counts := c.tiles(), c.counts()
+	e := estimate{
+		units: c.blockCount(c.c) * c.parts, tiles: tileBytes[T](tiles[:]...),
+		workspace: bytesOf[T](c.sharedLen(c.a)+c.sharedLen(c.b)) + (c.parts-1)*c.Bytes(conv.W),
+	}
+	size := contraction{rows: c.items(sourceSide), columns: c.vectors(resultSide), steps: c.sourceBlocks.size}
+	if c.Pass == conv.BackwardWeights {
+		size.rows, size.steps = size.steps, size.rows
+	}
+	products := times(c.Groups, c.points.Volume()) * c.slabs.filled() * c.sourceBlocks.filled() *
+		float64(conv.CeilDiv(c.results, c.k.Lanes)) / float64(size.columns)
+	e.cycles = products*contractCycles(c.k, size) + c.transformCycles(c.c)*float64(c.parts)
+
+	depth := counts[missingAxis(c.c)]
+	missed := spilled(e.tiles + bytesOf[T](min(c.sharedLen(c.a), c.blockLen(c.a))+min(c.sharedLen(c.b), c.blockLen(c.b))))
+	e.cycles += missed * products * memoryCycles[T](float64(c.pointLen(c.c)))
+	for _, side := range [...]int{c.a, c.b} {
+		uses, read := float64(counts[missingAxis(side)]), products*memoryCycles[T](float64(c.pointLen(side)))
+		switch {
+		case c.shared[side]:
+			// Fetching ahead hides most of the reading.
+			e.cycles += c.transformCycles(side) + spilled(e.tiles+bytesOf[T](c.sharedLen(side)))*(0.4*read+1.5*read/uses)
+		case depth == 1 && side == c.keeper():
+			e.cycles += c.transformCycles(side)*min(uses, max(1, 4/float64(c.blockCount(side)))) + 0.6*missed*read
+		default:
+			e.cycles += c.transformCycles(side)*uses + missed*read
+		}
+	}
+	if c.parts > 1 {
+		e.cycles += partsCycles[T](c.parts, c.Len(conv.W))
+	}
+	return e
+}
