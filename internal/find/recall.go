@@ -91,14 +91,15 @@ func (j *job) answer(r db.Record) (pick, bool, error) {
 // added or changed, is a miss.
 func (j *job) winner(r db.Record) (*candidate, db.Entry) {
 	exact := r.Key == j.key
-	allowed, field := j.candidates, j.field()
-	switch {
-	case j.byCost:
+	field := j.field()
+	if j.byCost {
 		field = firstWorking(r, field)
-		allowed = field
-	case !exact:
-		allowed = field
 	}
+	// A solver from outside the field counts only as it stands, since no search now would verify it.
+	allowed := slices.DeleteFunc(slices.Clone(j.candidates), func(c *candidate) bool {
+		e, _ := r.Entry(c.SolverInfo)
+		return !slices.Contains(field, c) && (!exact || j.byCost || e.Status != db.Verified)
+	})
 	best, e := fastestIn(r, allowed)
 	if e.Status != db.Verified || j.tune && !e.Tuned {
 		return nil, db.Entry{}

@@ -59,6 +59,16 @@ func TestOneSearchServesEveryPrecisionOnACPU(t *testing.T) {
 	}
 }
 
+func TestUnverifiedStaticSolverDoesNotForceEndlessSearches(t *testing.T) {
+	d, dir := newFake(), t.TempDir()
+	d.solver("steady").takes = ms
+	mustFind(t, d.finder(dir), d, Request{Mode: findmode.Hybrid})
+	d.solver("steady").takes, d.solver("steady").info.Version = 3*ms, 2
+	for _, want := range []string{"steady search", "steady db"} {
+		expect(t, "choice", summary(mustFind(t, d.finder(dir), d, Request{}).Outcome), want)
+	}
+}
+
 func TestNearbyRecords(t *testing.T) {
 	unpadded := problemOf(conv.Layer{X: []int{2, 2, 7, 7}, W: []int{2, 2, 3, 3}, Groups: 1}, conv.Forward)
 	for _, row := range []struct {
