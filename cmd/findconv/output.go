@@ -48,12 +48,16 @@ func (t table) row(cells ...any) {
 
 func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
 
-// newProgress returns a bar on standard error, which shows only on a terminal.
+// newProgress returns a bar on standard error, which shows only on a terminal that no lines of JSON go to.
 func newProgress(cmd *cobra.Command, steps int) *progressbar.ProgressBar {
-	file, ok := cmd.ErrOrStderr().(*os.File)
-	if !ok || !term.IsTerminal(int(file.Fd())) {
+	if !isTerminal(cmd.ErrOrStderr()) || cmd.Flags().Changed("json") && isTerminal(cmd.OutOrStdout()) {
 		return progressbar.DefaultSilent(int64(steps))
 	}
-	return progressbar.NewOptions(steps, progressbar.OptionSetWriter(file), progressbar.OptionShowCount(),
+	return progressbar.NewOptions(steps, progressbar.OptionSetWriter(cmd.ErrOrStderr()), progressbar.OptionShowCount(),
 		progressbar.OptionSetWidth(20), progressbar.OptionShowDescriptionAtLineEnd(), progressbar.OptionClearOnFinish())
+}
+
+func isTerminal(w io.Writer) bool {
+	file, ok := w.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
 }

@@ -23,10 +23,10 @@ func (f *Finder) convJob(dev driver.Device, r Request) (*job, error) {
 	if f.only.err != nil {
 		return nil, f.only.err
 	}
-	info := dev.Info()
-	t := &convTask{problem: r.Problem, solvers: map[string]driver.Solver{}, room: roomOn(info)}
+	info, p := dev.Info(), newPolicy(f.cfg, r.Mode, r.Budget, r.Tune)
+	t := &convTask{problem: r.Problem, solvers: map[string]driver.Solver{}, room: roomOn(info).under(p)}
 	j := &job{
-		task: t, policy: newPolicy(f.cfg, r.Mode, r.Budget, r.Tune), store: f.store,
+		task: t, policy: p, store: f.store,
 		device: dev, info: info, key: db.KeyOfConv(info, r.Problem, r.Deterministic), byCost: r.Deterministic,
 	}
 	for _, s := range dev.Solvers() {
@@ -83,13 +83,13 @@ func (h convHeat) layout() rig.Layout { return rig.ForConv(h.part) }
 
 // fit scales by the solver's own cost, which knows what does not shrink with the
 // part, such as the transform of a filter.
-func (h convHeat) fit(c *candidate, params driver.Params) (fitting, error) {
+func (h convHeat) fit(c *candidate, params driver.Params, standIn bool) (fitting, error) {
 	s, p := h.solvers[c.Name], h.part
 	f := fitting{estimate: c.cost / time.Duration(h.room.threads), scale: 1}
 	if !h.whole() {
 		f.scale = max(float64(c.cost)/float64(max(s.Cost(p), 1)), 1)
 		if accepted := s.Params(p); !slices.Contains(accepted, params) {
-			if params != c.settings[0] {
+			if !standIn {
 				return fitting{}, errUnfit
 			}
 			params = accepted[0]

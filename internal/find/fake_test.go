@@ -156,6 +156,7 @@ type fakeSolver struct {
 	info        driver.SolverInfo
 	cost, takes time.Duration
 	tunings     map[driver.Params]time.Duration
+	tunableFrom int // the least batch that takes the tunings
 	workspace   int
 
 	applies func(conv.Problem) bool
@@ -176,8 +177,11 @@ func (s *fakeSolver) Applies(p conv.Problem) bool {
 	return s.call("Applies") == nil && (s.applies == nil || s.applies(p))
 }
 
-func (s *fakeSolver) Params(conv.Problem) []driver.Params {
+func (s *fakeSolver) Params(p conv.Problem) []driver.Params {
 	_ = s.call("Params")
+	if p.N < s.tunableFrom {
+		return []driver.Params{""}
+	}
 	return append([]driver.Params{""}, slices.Sorted(maps.Keys(s.tunings))...)
 }
 

@@ -25,12 +25,12 @@ func (f *Finder) gemmJob(dev driver.Device, r GEMMRequest) (*job, error) {
 	if err := r.Geometry.Check(); err != nil {
 		return nil, err
 	}
-	info := dev.Info()
+	info, p := dev.Info(), newPolicy(f.cfg, r.Mode, r.Budget, r.Tune)
+	p.trustNearby = false
 	j := &job{
-		task: &gemmTask{r.Geometry, dev.GEMM(), roomOn(info)}, policy: newPolicy(f.cfg, r.Mode, r.Budget, r.Tune),
+		task: &gemmTask{r.Geometry, dev.GEMM(), roomOn(info).under(p)}, policy: p,
 		store: f.store, device: dev, info: info, key: db.KeyOfGEMM(info, r.Geometry, r.Deterministic),
 	}
-	j.trustNearby = false
 	for _, kernel := range dev.GEMM().Kernels(r.Geometry) {
 		c := &candidate{SolverInfo: driver.SolverInfo{
 			Name: strings.TrimSpace("gemm " + string(kernel.Params)), Dynamic: len(j.candidates) < quickKernels,
@@ -97,7 +97,7 @@ func (h gemmHeat) kernel(params driver.Params) (driver.GEMMKernel, bool) {
 
 func (h gemmHeat) layout() rig.Layout { return rig.ForGEMM(h.part) }
 
-func (h gemmHeat) fit(_ *candidate, params driver.Params) (fitting, error) {
+func (h gemmHeat) fit(_ *candidate, params driver.Params, _ bool) (fitting, error) {
 	kernel, listed := h.kernel(params)
 	if !listed {
 		return fitting{}, errUnfit

@@ -9,6 +9,8 @@ import (
 	"github.com/findconv/findconv/internal/find/rig"
 )
 
+const largeRoomBytes = 768 << 20
+
 // room is the most that a heat may take. A GPU's is large, so that it mostly times
 // and verifies the very kernel that it will run.
 type room struct {
@@ -21,10 +23,19 @@ type room struct {
 
 func roomOn(device driver.DeviceInfo) room {
 	if !device.Host {
-		return room{bytes: 768 << 20, time: 20 * time.Millisecond, flop: 2e11, threads: 1}
+		return room{bytes: largeRoomBytes, time: 20 * time.Millisecond, flop: 2e11, threads: 1}
 	}
 	threads := max(device.Threads, 1)
 	return room{bytes: min(threads, 6) * 12 << 20, time: 4 * time.Millisecond, flop: 5e8 * float64(threads), threads: threads}
+}
+
+// under widens the room for tuning, since settings are often cut to the problem's size.
+func (r room) under(p policy) room {
+	if p.tune {
+		const longer = 25
+		r.bytes, r.time, r.flop = largeRoomBytes, longer*r.time, longer*r.flop
+	}
+	return r
 }
 
 // Part returns as much of a problem as a search would time a solver on.

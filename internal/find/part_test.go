@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/findconv/findconv/findmode"
 	"github.com/findconv/findconv/internal/cases"
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/find/rig"
@@ -49,4 +50,13 @@ func TestPartIsOneThatEverySolverTakes(t *testing.T) {
 	d.solver("steady").applies = func(p conv.Problem) bool { return p.N%8 == 0 }
 	c := mustFind(t, d.finder(t.TempDir()), d, Request{Problem: sized(64, 6, 6), Budget: time.Second})
 	expect(t, "solver", c.Solver, "steady")
+}
+
+func TestSettingsCutToTheSizeAreTunedAndUsed(t *testing.T) {
+	d, dir, p := newFake(), t.TempDir(), sized(32, 6, 6)
+	d.solver("steady").tunableFrom = p.N
+	for _, r := range []Request{{Problem: p, Tune: true}, {Problem: p, Mode: findmode.Normal}} {
+		expect(t, "choice", summary(mustFind(t, d.finder(dir, onlyVar, "steady"), d, r).Outcome), "steady/tile=4 search")
+	}
+	expect(t, "on the part, ran", d.ran(), "steady")
 }

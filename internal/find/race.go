@@ -32,8 +32,8 @@ type heat interface {
 	layout() rig.Layout
 	// whole reports whether nothing was cut from the problem.
 	whole() bool
-	// fit returns how a setting runs here.
-	fit(c *candidate, params driver.Params) (fitting, error)
+	// fit returns how a setting runs here. With standIn, the part's default may run for one that it does not take.
+	fit(c *candidate, params driver.Params, standIn bool) (fitting, error)
 }
 
 // fitting is one setting of a candidate, fitted to a heat.
@@ -76,12 +76,13 @@ func (j *job) newRace(field []*candidate) (*race, error) {
 
 func (r *race) close() { r.rig.Close() }
 
-// enter adds a contender, and reports whether it can run.
-func (r *race) enter(c *candidate, params driver.Params) bool {
+// enter adds a contender. A candidate's first one stands for the solver, and so must run.
+func (r *race) enter(c *candidate, params driver.Params) {
+	first := !slices.ContainsFunc(r.contenders, func(other *contender) bool { return other.candidate == c })
 	next := &contender{candidate: c, params: params}
 	r.contenders = append(r.contenders, next)
 	err := rig.Protect(func() (err error) {
-		next.fitting, err = r.heat.fit(c, params)
+		next.fitting, err = r.heat.fit(c, params, first)
 		return err
 	})
 	switch {
@@ -90,7 +91,6 @@ func (r *race) enter(c *candidate, params driver.Params) bool {
 	case err != nil:
 		next.status, next.err = db.Failed, err
 	}
-	return err == nil
 }
 
 // run returns the fastest contender whose numbers are right, or nil if there is none.

@@ -58,10 +58,7 @@ func (j *job) enterAll(r *race, field []*candidate) (tuned []*candidate) {
 	more := map[*candidate][]driver.Params{}
 	for _, c := range field {
 		params, stored := j.storedParams(c)
-		if !r.enter(c, params) && params != c.settings[0] {
-			params = c.settings[0]
-			r.enter(c, params)
-		}
+		r.enter(c, params)
 		others := slices.DeleteFunc(slices.Clone(c.settings), func(p driver.Params) bool { return p == params })
 		switch {
 		case j.byCost:
