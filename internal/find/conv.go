@@ -1,7 +1,6 @@
 package find
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -9,7 +8,6 @@ import (
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/find/db"
 	"github.com/findconv/findconv/internal/find/rig"
-	"github.com/pkg/errors"
 )
 
 // convTask is a convolution, with the device's solvers by name.
@@ -30,34 +28,23 @@ func (f *Finder) convJob(dev driver.Device, r Request) (*job, error) {
 		device: dev, info: info, key: db.KeyOfConv(info, r.Problem, r.Deterministic), byCost: r.Deterministic,
 	}
 	for _, s := range dev.Solvers() {
-		c := &candidate{SolverInfo: s.Info()}
+		c := &candidate{
+			SolverInfo: s.Info(), limit: r.WorkspaceLimit,
+			askCost:      func() time.Duration { return s.Cost(r.Problem) },
+			askParams:    func() []driver.Params { return s.Params(r.Problem) },
+			askWorkspace: func(params driver.Params) int { return s.Workspace(r.Problem, params) },
+		}
 		if !f.only.allows(c.Name) || slices.Contains(r.Exclude, c.Name) || r.Deterministic && !c.Deterministic {
 			continue
 		}
-		if err := rig.Protect(func() error { return c.consult(s, r) }); err != nil {
-			j.warn(c.Name, "failed", err)
-			j.drop(c, err)
-		} else if len(c.settings) > 0 {
+		applies := true // if it panics, until the ranking drops it with a warning
+		c.ask(func() { applies = s.Applies(r.Problem) })
+		if applies {
 			t.solvers[c.Name] = s
 			j.candidates = append(j.candidates, c)
 		}
 	}
-	slices.SortFunc(j.candidates, func(a, b *candidate) int { return cmp.Or(cmp.Compare(a.cost, b.cost), a.Number-b.Number) })
 	return j, nil
-}
-
-// consult asks a solver for its cost and settings. It gets none if it does not apply.
-func (c *candidate) consult(s driver.Solver, r Request) error {
-	if !s.Applies(r.Problem) {
-		return nil
-	}
-	if c.cost = s.Cost(r.Problem); c.cost < 0 {
-		return errors.Errorf("its cost of %v is negative", c.cost)
-	}
-	for _, params := range s.Params(r.Problem) {
-		c.offer(params, s.Workspace(r.Problem, params), r.WorkspaceLimit)
-	}
-	return nil
 }
 
 func (t *convTask) prepare(c *candidate, params driver.Params) (any, error) {
@@ -85,9 +72,9 @@ func (h convHeat) layout() rig.Layout { return rig.ForConv(h.part) }
 // part, such as the transform of a filter.
 func (h convHeat) fit(c *candidate, params driver.Params, standIn bool) (fitting, error) {
 	s, p := h.solvers[c.Name], h.part
-	f := fitting{estimate: c.cost / time.Duration(h.room.threads), scale: 1}
+	f := fitting{estimate: c.cost() / time.Duration(h.room.threads), scale: 1}
 	if !h.whole() {
-		f.scale = max(float64(c.cost)/float64(max(s.Cost(p), 1)), 1)
+		f.scale = max(float64(c.cost())/float64(max(s.Cost(p), 1)), 1)
 		if accepted := s.Params(p); !slices.Contains(accepted, params) {
 			if !standIn {
 				return fitting{}, errUnfit

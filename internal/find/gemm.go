@@ -3,6 +3,7 @@ package find
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/driver"
@@ -32,11 +33,16 @@ func (f *Finder) gemmJob(dev driver.Device, r GEMMRequest) (*job, error) {
 		store: f.store, device: dev, info: info, key: db.KeyOfGEMM(info, r.Geometry, r.Deterministic),
 	}
 	for _, kernel := range dev.GEMM().Kernels(r.Geometry) {
-		c := &candidate{SolverInfo: driver.SolverInfo{
-			Name: strings.TrimSpace("gemm " + string(kernel.Params)), Dynamic: len(j.candidates) < quickKernels,
-		}}
-		c.offer(kernel.Params, kernel.Workspace, r.WorkspaceLimit)
-		if len(c.settings) > 0 && !slices.Contains(r.Exclude, c.Name) && (kernel.Deterministic || !r.Deterministic) {
+		c := &candidate{
+			SolverInfo: driver.SolverInfo{
+				Name: strings.TrimSpace("gemm " + string(kernel.Params)), Dynamic: len(j.candidates) < quickKernels,
+			},
+			limit:        r.WorkspaceLimit,
+			askCost:      func() time.Duration { return 0 },
+			askParams:    func() []driver.Params { return []driver.Params{kernel.Params} },
+			askWorkspace: func(driver.Params) int { return kernel.Workspace },
+		}
+		if c.accepts(kernel.Params) && !slices.Contains(r.Exclude, c.Name) && (kernel.Deterministic || !r.Deterministic) {
 			j.candidates = append(j.candidates, c)
 		}
 	}
@@ -55,7 +61,7 @@ func (t *gemmTask) heat(candidates []*candidate) heat {
 			return h
 		}
 		half := gemmHeat{t, halved(h.part)}
-		if _, listed := half.kernel(candidates[0].settings[0]); !listed || half.part == h.part {
+		if _, listed := half.kernel(candidates[0].usual()); !listed || half.part == h.part {
 			return h
 		}
 		h = half

@@ -1,9 +1,9 @@
 package find
 
 import (
+	"cmp"
 	"context"
 	"slices"
-	"time"
 
 	"github.com/findconv/findconv/internal/config"
 	"github.com/findconv/findconv/internal/driver"
@@ -23,33 +23,6 @@ type task interface {
 	heat(candidates []*candidate) heat
 }
 
-// candidate is a solver that the request allows.
-type candidate struct {
-	driver.SolverInfo
-	cost      time.Duration
-	settings  []driver.Params // within the workspace limit, the default first
-	workspace map[driver.Params]int
-}
-
-func (c *candidate) offer(params driver.Params, workspace int, limit *int) {
-	if limit == nil {
-		limit = new(DefaultWorkspaceLimit)
-	}
-	if workspace > max(*limit, 0) {
-		return
-	}
-	if c.workspace == nil {
-		c.workspace = map[driver.Params]int{}
-	}
-	c.settings = append(c.settings, params)
-	c.workspace[params] = workspace
-}
-
-func (c *candidate) accepts(params driver.Params) bool {
-	_, ok := c.workspace[params]
-	return ok
-}
-
 // job is one request on its way to a choice.
 type job struct {
 	task
@@ -59,7 +32,7 @@ type job struct {
 	info   driver.DeviceInfo
 	key    db.Key
 
-	candidates []*candidate // the cheapest first
+	candidates []*candidate // the cheapest first, once ranked
 	byCost     bool         // the first that works wins, with its default parameters
 	dropped    error        // why the last candidate to go went
 }
@@ -74,6 +47,13 @@ func (j *job) choose(ctx context.Context) (pick, error) {
 	if j.clean {
 		j.store.report(j.store.dir.Delete(j.key))
 	}
+	// Most look-ups need no ranking, which takes longer than all the rest.
+	if !j.byCost {
+		if p, ok, err := j.recall(ctx, false); ok || err != nil {
+			return p, err
+		}
+	}
+	j.rank()
 	if p, ok, err := j.recall(ctx, false); ok || err != nil {
 		return p, err
 	}
@@ -91,6 +71,21 @@ func (j *job) choose(ctx context.Context) (pick, error) {
 		return p, err
 	}
 	return j.runSearch(ctx)
+}
+
+// rank orders the candidates by cost, and drops those that accept no setting.
+func (j *job) rank() {
+	slices.SortStableFunc(j.candidates, func(a, b *candidate) int { return cmp.Compare(a.cost(), b.cost()) })
+	for _, c := range slices.Clone(j.candidates) {
+		switch {
+		case c.accepts(c.usual()):
+		case c.err != nil:
+			j.warn(c.Name, "failed", c.err)
+			j.drop(c, c.err)
+		default:
+			j.drop(c, errors.New("needs more workspace than the limit"))
+		}
+	}
 }
 
 // estimate takes the cheapest candidate that can be prepared.
@@ -128,7 +123,7 @@ func (j *job) take(c *candidate, o Outcome) (p pick, ok bool, err error) {
 }
 
 func (j *job) outcome(c *candidate, o Outcome) Outcome {
-	o.Solver, o.Workspace, o.Mode = c.Name, c.workspace[o.Params], j.mode
+	o.Solver, o.Workspace, o.Mode = c.Name, c.workspace(o.Params), j.mode
 	return o
 }
 
@@ -142,7 +137,7 @@ func (j *job) storedParams(c *candidate) (params driver.Params, tuned bool) {
 			}
 		}
 	}
-	return c.settings[0], false
+	return c.usual(), false
 }
 
 // field returns the candidates that a search under the policy covers.
@@ -161,7 +156,7 @@ func (j *job) drop(c *candidate, why error) {
 
 func (j *job) exhausted() error {
 	if j.dropped == nil {
-		return errors.New("no solver applies, under the limits on workspace and determinism")
+		return errors.New("none of the allowed solvers applies")
 	}
 	return errors.Wrap(j.dropped, "no solver is left")
 }

@@ -105,9 +105,9 @@ func (j *job) winner(r db.Record) (*candidate, db.Entry) {
 		return nil, db.Entry{}
 	}
 	if !exact && (j.byCost || !best.accepts(e.Params)) {
-		e.Params = best.settings[0]
+		e.Params = best.usual()
 	}
-	if !best.accepts(e.Params) || j.byCost && e.Params != best.settings[0] ||
+	if !best.accepts(e.Params) || j.byCost && e.Params != best.usual() ||
 		slices.ContainsFunc(field, func(c *candidate) bool { return !j.settles(r, c, best) }) {
 		return nil, db.Entry{}
 	}
@@ -143,11 +143,11 @@ func (j *job) settles(r db.Record, c, best *candidate) bool {
 	case e.Status == db.Failed:
 		// The cause may have passed, as a shortage of memory does, so each process tries once.
 		return e.Fresh || !j.search
-	case e.Status == db.OverBudget:
-		return c.cost >= best.cost && (e.Budget >= j.budget || !j.search)
-	case e.Status == db.Skipped:
+	case e.Status == db.OverBudget && e.Budget < j.budget && j.search:
+		return false
+	case e.Status == db.OverBudget || e.Status == db.Skipped:
 		// It may have been passed over for a solver that this request rules out.
-		return c.cost >= best.cost
+		return r.Entries[0].Solver == best.Name || c.cost() >= best.cost()
 	}
 	return true
 }

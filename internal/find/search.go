@@ -2,8 +2,8 @@ package find
 
 import (
 	"context"
+	"math"
 	"runtime"
-	"slices"
 
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/find/db"
@@ -59,13 +59,12 @@ func (j *job) enterAll(r *race, field []*candidate) (tuned []*candidate) {
 	for _, c := range field {
 		params, stored := j.storedParams(c)
 		r.enter(c, params)
-		others := slices.DeleteFunc(slices.Clone(c.settings), func(p driver.Params) bool { return p == params })
 		switch {
 		case j.byCost:
 		case j.retune || j.tune && !stored:
-			more[c], tuned = others, append(tuned, c)
-		case !stored && !j.info.Host && c.cost <= spareCost*field[0].cost:
-			more[c] = others[:min(len(others), spareSettings)]
+			more[c], tuned = c.others(params, math.MaxInt), append(tuned, c)
+		case !stored && !j.info.Host && c.cost() <= spareCost*field[0].cost():
+			more[c] = c.others(params, spareSettings)
 		}
 	}
 	idleCores := runtime.GOMAXPROCS(0) - len(r.nextWave())
