@@ -52,7 +52,7 @@ func (d *device) Solvers() []driver.Solver { return slices.Clone(d.solvers) }
 
 func (d *device) GEMM() driver.GEMM { return matrixProducts{d.isa} }
 
-func (d *device) Layers() driver.Layers { return layers.New() }
+func (d *device) Layers() driver.Layers { return layers.New(d.isa) }
 
 func (d *device) Stream() (driver.Stream, error) { return stream{}, nil }
 

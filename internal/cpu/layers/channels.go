@@ -5,19 +5,17 @@ import (
 	"unsafe"
 
 	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/cpu/simd"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/layer"
 )
 
 // channels runs the kinds that sum over channels, or apply a channel's numbers to its elements.
 type channels[T conv.Float] struct {
-	kernels *Kernels[T]
+	kernels *simd.Kernels[T]
 	layer.Problem
 	tiling tiling
 }
-
-// perChannel has a value for each channel of a tile.
-type perChannel[T any] [denseTileChannels]T
 
 // partial is what one tile adds to one channel.
 type partial struct{ count, sum, products float64 }
@@ -28,6 +26,11 @@ func channelWorkspace(p layer.Problem) int {
 		return p.C * newTiling(p).parts() * int(unsafe.Sizeof(partial{}))
 	}
 	return 0
+}
+
+// eachTile shares the tiles among the threads.
+func (c channels[T]) eachTile(do func(tile, *scratch[T])) error {
+	return withScratch(c.Type, c.tiling.parts()*c.tiling.channels.pieces(), func(i int, s *scratch[T]) { do(c.tiling.tile(i), s) })
 }
 
 func (channels[T]) tensor(b driver.Buffer, t tile) []T { return driver.Elements[T](b)[t.start:] }
@@ -43,48 +46,48 @@ func (c channels[T]) deviationScale(variance T) float64 {
 }
 
 func (c channels[T]) spread(a driver.LayerArgs) error {
-	return c.tiling.each(func(t tile) {
-		var values perChannel[T]
+	return c.eachTile(func(t tile, s *scratch[T]) {
+		values := s.terms[0][:]
 		for i, v := range c.row(a.Inputs[0], 0, t) {
 			values[i] = v * T(c.Factor)
 		}
-		c.kernels.Fill(t.Block, c.tensor(a.Outputs[0], t), values[:])
+		c.kernels.Fill(t.Block, c.tensor(a.Outputs[0], t), values)
 	})
 }
 
 func (c channels[T]) normalize(a driver.LayerArgs) error {
 	x, stats, scale, bias := a.Inputs[0], a.Inputs[1], a.Inputs[2], a.Inputs[3]
-	return c.tiling.each(func(t tile) {
-		var gains perChannel[T]
+	return c.eachTile(func(t tile, s *scratch[T]) {
+		gains := s.terms[0][:]
 		variances := c.row(stats, 1, t)
-		for i, s := range c.row(scale, 0, t) {
-			gains[i] = s * T(c.deviationScale(variances[i]))
+		for i, factor := range c.row(scale, 0, t) {
+			gains[i] = factor * T(c.deviationScale(variances[i]))
 		}
-		c.kernels.Affine(t.Block, c.tensor(a.Outputs[0], t), c.tensor(x, t), c.row(stats, 0, t), gains[:], c.row(bias, 0, t))
+		c.kernels.Affine(t.Block, c.tensor(a.Outputs[0], t), c.tensor(x, t), c.row(stats, 0, t), gains, c.row(bias, 0, t))
 	})
 }
 
 func (c channels[T]) normalizeGradient(a driver.LayerArgs) error {
 	x, stats, dy, scale, sums := a.Inputs[0], a.Inputs[1], a.Inputs[2], a.Inputs[3], a.Inputs[4]
-	return c.tiling.each(func(t tile) {
-		var offsets, slopes, gains perChannel[T]
+	return c.eachTile(func(t tile, s *scratch[T]) {
+		offsets, slopes, gains := s.terms[0][:], s.terms[1][:], s.terms[2][:]
 		variances, plain, weighted := c.row(stats, 1, t), c.row(sums, 0, t), c.row(sums, 1, t)
-		for i, s := range c.row(scale, 0, t) {
+		for i, factor := range c.row(scale, 0, t) {
 			deviationScale := c.deviationScale(variances[i])
 			offsets[i] = T(c.Factor * float64(plain[i]))
 			slopes[i] = T(-c.Factor * float64(weighted[i]) * deviationScale)
-			gains[i] = s * T(deviationScale)
+			gains[i] = factor * T(deviationScale)
 		}
 		c.kernels.Combine(t.Block, c.tensor(a.Outputs[0], t), c.tensor(dy, t), c.tensor(x, t),
-			offsets[:], c.row(stats, 0, t), slopes[:], gains[:])
+			offsets, c.row(stats, 0, t), slopes, gains)
 	})
 }
 
 // reduce has each tile measure its channels into the workspace, then finishes each channel from its parts.
-func (c channels[T]) reduce(workspace driver.Buffer, measure func(t tile, into partials), finish func(channel int, parts []partial)) error {
+func (c channels[T]) reduce(workspace driver.Buffer, measure func(tile, *scratch[T], partials), finish func(channel int, parts []partial)) error {
 	parts := c.tiling.parts()
 	all := unsafe.Slice((*partial)(unsafe.Pointer(&driver.Elements[float64](workspace)[0])), c.C*parts)
-	err := c.tiling.each(func(t tile) { measure(t, partials{all[t.channels.lo*parts+t.part:], parts}) })
+	err := c.eachTile(func(t tile, s *scratch[T]) { measure(t, s, partials{all[t.channels.lo*parts+t.part:], parts}) })
 	if err != nil {
 		return err
 	}
@@ -104,11 +107,10 @@ type partials struct {
 func (p partials) of(channel int) *partial { return &p.all[channel*p.stride] }
 
 // correlate measures the sums of u − uCentre, and of its products with v − vCentre.
-func (c channels[T]) correlate(t tile, into partials, u, v driver.Buffer, uCentres, vCentres []T) {
-	var sums, products perChannel[float64]
-	c.kernels.Correlate(t.Block, sums[:], products[:], c.tensor(u, t), c.tensor(v, t), uCentres, vCentres)
+func (c channels[T]) correlate(t tile, s *scratch[T], into partials, u, v driver.Buffer, uCentres, vCentres []T) {
+	c.kernels.Correlate(t.Block, &s.correlation, c.tensor(u, t), c.tensor(v, t), uCentres, vCentres)
 	for i := range t.Channels {
-		*into.of(i) = partial{float64(t.Examples * t.Width), sums[i], products[i]}
+		*into.of(i) = partial{float64(t.Examples * t.Width), s.correlation.Sums[i], s.correlation.Products[i]}
 	}
 }
 
@@ -121,9 +123,8 @@ func total(parts []partial) (all partial) {
 
 func (c channels[T]) sum(a driver.LayerArgs) error {
 	sums := driver.Elements[T](a.Outputs[0])
-	return c.reduce(a.Workspace, func(t tile, into partials) {
-		var zeros perChannel[T]
-		c.correlate(t, into, a.Inputs[0], a.Inputs[0], zeros[:], zeros[:])
+	return c.reduce(a.Workspace, func(t tile, s *scratch[T], into partials) {
+		c.correlate(t, s, into, a.Inputs[0], a.Inputs[0], s.zeros[:], s.zeros[:])
 	}, func(channel int, parts []partial) {
 		sums[channel] = T(total(parts).sum * c.Factor)
 	})
@@ -132,9 +133,8 @@ func (c channels[T]) sum(a driver.LayerArgs) error {
 func (c channels[T]) normalizeSums(a driver.LayerArgs) error {
 	x, stats, dy := a.Inputs[0], a.Inputs[1], a.Inputs[2]
 	variances, sums := driver.Elements[T](stats)[c.C:], driver.Elements[T](a.Outputs[0])
-	return c.reduce(a.Workspace, func(t tile, into partials) {
-		var zeros perChannel[T]
-		c.correlate(t, into, dy, x, zeros[:], c.row(stats, 0, t))
+	return c.reduce(a.Workspace, func(t tile, s *scratch[T], into partials) {
+		c.correlate(t, s, into, dy, x, s.zeros[:], c.row(stats, 0, t))
 	}, func(channel int, parts []partial) {
 		all := total(parts)
 		sums[channel], sums[c.C+channel] = T(all.sum), T(all.products*c.deviationScale(variances[channel]))
@@ -146,16 +146,16 @@ func (c channels[T]) normalizeSums(a driver.LayerArgs) error {
 func (c channels[T]) moments(a driver.LayerArgs) error {
 	x, stats := driver.Elements[T](a.Inputs[0]), driver.Elements[T](a.Outputs[0])
 	origin := func(channel int) T { return x[channel*c.tiling.plane.total] }
-	return c.reduce(a.Workspace, func(t tile, into partials) {
-		var centres perChannel[T]
-		for i := range t.Channels {
+	return c.reduce(a.Workspace, func(t tile, s *scratch[T], into partials) {
+		centres := s.terms[0][:t.Channels]
+		for i := range centres {
 			centres[i] = origin(t.channels.lo + i)
 		}
-		c.correlate(t, into, a.Inputs[0], a.Inputs[0], centres[:], centres[:])
-		if recentre(centres[:t.Channels], into) {
-			c.correlate(t, into, a.Inputs[0], a.Inputs[0], centres[:], centres[:])
+		c.correlate(t, s, into, a.Inputs[0], a.Inputs[0], centres, centres)
+		if recentre(centres, into) {
+			c.correlate(t, s, into, a.Inputs[0], a.Inputs[0], centres, centres)
 		}
-		for i, centre := range centres[:t.Channels] {
+		for i, centre := range centres {
 			p := into.of(i)
 			p.products = max(p.products-p.sum*p.sum/p.count, 0)
 			p.sum += p.count * (float64(centre) - float64(origin(t.channels.lo+i)))

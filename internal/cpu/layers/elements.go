@@ -4,13 +4,14 @@ import (
 	"math"
 
 	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/cpu/simd"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/layer"
 )
 
 // elements runs the kinds that treat all elements alike.
 type elements[T conv.Float] struct {
-	kernels *Kernels[T]
+	kernels *simd.Kernels[T]
 	layer.Problem
 }
 
@@ -19,7 +20,7 @@ func (e elements[T]) each(do func(span)) error { return newCut(e.Len(), taskElem
 func (elements[T]) values(b driver.Buffer, s span) []T { return driver.Elements[T](b)[s.lo:s.hi] }
 
 func words(mask driver.Buffer, s span) []uint64 {
-	return driver.Elements[uint64](mask)[s.lo/MaskBits : conv.CeilDiv(s.hi, MaskBits)]
+	return driver.Elements[uint64](mask)[s.lo/simd.MaskBits : conv.CeilDiv(s.hi, simd.MaskBits)]
 }
 
 func (e elements[T]) add(a driver.LayerArgs) error {
@@ -49,9 +50,9 @@ func (e elements[T]) draw(a driver.LayerArgs) error {
 	return e.each(func(s span) {
 		mask := words(a.Outputs[0], s)
 		for i := range mask {
-			mask[i] = drawWord(key, uint64(s.lo/MaskBits+i), odds)
+			mask[i] = drawWord(key, uint64(s.lo/simd.MaskBits+i), odds)
 		}
-		mask[len(mask)-1] &= math.MaxUint64 >> (len(mask)*MaskBits - s.len())
+		mask[len(mask)-1] &= math.MaxUint64 >> (len(mask)*simd.MaskBits - s.len())
 	})
 }
 

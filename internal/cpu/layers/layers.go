@@ -5,6 +5,7 @@ package layers
 import (
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/cpu/parallel"
+	"github.com/findconv/findconv/internal/cpu/simd"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/layer"
 	"github.com/pkg/errors"
@@ -13,10 +14,10 @@ import (
 // taskElements is about how much of a tensor one task takes.
 const taskElements = 1 << 15
 
-// New returns the layers.
-func New() driver.Layers { return layers{} }
+// New returns the layers on an instruction set.
+func New(isa simd.ISA) driver.Layers { return layers{isa} }
 
-type layers struct{}
+type layers struct{ isa simd.ISA }
 
 func (layers) Workspace(p layer.Problem) int { return channelWorkspace(p) }
 
@@ -26,14 +27,14 @@ func (l layers) Prepare(p layer.Problem) (driver.LayerPlan, error) {
 	}
 	prepared := &plan{problem: p, needs: driver.NeedsOf(p, l.Workspace(p))}
 	if p.Type == conv.Float32 {
-		prepared.run = prepare(&Kernels[float32]{4}, p)
+		prepared.run = prepare(l.isa.Float32, p)
 	} else {
-		prepared.run = prepare(&Kernels[float64]{4}, p)
+		prepared.run = prepare(l.isa.Float64, p)
 	}
 	return prepared, nil
 }
 
-func prepare[T conv.Float](k *Kernels[T], p layer.Problem) func(driver.LayerArgs) error {
+func prepare[T conv.Float](k *simd.Kernels[T], p layer.Problem) func(driver.LayerArgs) error {
 	e, c, w := elements[T]{k, p}, channels[T]{k, p, newTiling(p)}, windows[T]{k, p}
 	return [layer.Kinds]func(driver.LayerArgs) error{
 		layer.Add: e.add, layer.Rectify: e.rectify, layer.Signs: e.signs, layer.Draw: e.draw, layer.Select: e.choose,

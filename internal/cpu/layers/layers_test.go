@@ -1,17 +1,122 @@
 package layers_test
 
 import (
+	"bytes"
+	"runtime"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/cpu"
+	"github.com/findconv/findconv/internal/cpu/layers"
+	"github.com/findconv/findconv/internal/cpu/simd"
+	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/driver/conformance"
+	"github.com/findconv/findconv/internal/layer"
 )
 
+// onISA is the CPU with its layers on a given instruction set.
+type onISA struct {
+	driver.Device
+	isa simd.ISA
+}
+
+func (d onISA) Layers() driver.Layers { return layers.New(d.isa) }
+
 func TestConformance(t *testing.T) {
-	for _, typ := range []conv.Type{conv.Float32, conv.Float64} {
-		for _, err := range conformance.RunLayers(cpu.Open(), conformance.Options{Type: typ, Random: 5, Once: true}).Failures {
-			t.Error(err)
+	o := conformance.Options{Random: 10}
+	if testing.Short() {
+		o = conformance.Options{MaxFLOP: 5000, Once: true}
+	}
+	for _, isa := range simd.Available() {
+		t.Run(isa.Name, func(t *testing.T) {
+			t.Parallel()
+			o := o
+			for _, o.Type = range []conv.Type{conv.Float32, conv.Float64} {
+				if err := conformance.RunLayers(onISA{cpu.Open(), isa}, o).Err(); err != nil {
+					t.Error(err)
+				}
+			}
+		})
+	}
+}
+
+func TestSameBitsAtAnyThreadCount(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	for _, p := range conformance.LayerProblems(conformance.Options{}) {
+		if p.Len() < 30000 {
+			continue
+		}
+		var outputs [2][][]byte
+		for i, threads := range []int{1, 5} {
+			runtime.GOMAXPROCS(threads)
+			var err error
+			if outputs[i], err = conformance.LayerOutputs(cpu.Open(), p); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if !slices.EqualFunc(outputs[0], outputs[1], bytes.Equal) {
+			t.Errorf("%v differs between one thread and five", p)
+		}
+	}
+}
+
+// zeroArgs returns buffers of zeros for a problem.
+func zeroArgs(p layer.Problem) driver.LayerArgs {
+	zeros := func(size int) driver.Buffer { return driver.HostBuffer(make([]float64, size/8+1)).Slice(0, size) }
+	args := driver.LayerArgs{Workspace: zeros(cpu.Open().Layers().Workspace(p))}
+	inputs, outputs := p.Sizes()
+	for _, size := range inputs {
+		args.Inputs = append(args.Inputs, zeros(size))
+	}
+	for _, size := range outputs {
+		args.Outputs = append(args.Outputs, zeros(size))
+	}
+	return args
+}
+
+func prepare(t *testing.T, p layer.Problem) driver.LayerPlan {
+	t.Helper()
+	plan, err := cpu.Open().Layers().Prepare(p)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return plan
+}
+
+func TestAllocationsDoNotGrowWithTheTensor(t *testing.T) {
+	// The tensor makes 128 tasks. The limit allows for scratch memory that a pool has dropped.
+	const most = 32
+	for kind := range layer.Kinds {
+		p := layer.Problem{
+			Kind: kind, N: 64, C: 64, In: conv.Axes{1, 32, 32},
+			Window: conv.Axes{1, 3, 3}, Stride: conv.Axes{1, 2, 2}, Out: conv.Axes{1, 16, 16},
+		}
+		plan, args := prepare(t, p), zeroArgs(p)
+		allocations := testing.AllocsPerRun(1, func() {
+			if err := plan.Run(nil, args); err != nil {
+				t.Fatal(err)
+			}
+		})
+		if allocations > most {
+			t.Errorf("%v allocates %v times", kind, allocations)
+		}
+	}
+}
+
+func TestWrongBuffersAreRefused(t *testing.T) {
+	p := layer.Problem{Kind: layer.NormalizeSums, N: 2, C: 3, In: conv.Axes{1, 1, 5}}
+	for want, spoil := range map[string]func(*driver.LayerArgs){
+		"got 2 inputs, and need 3":            func(a *driver.LayerArgs) { a.Inputs = a.Inputs[:2] },
+		"input 2 has 24 bytes, and needs 120": func(a *driver.LayerArgs) { a.Inputs[2] = a.Inputs[1] },
+		"output 0 has 0 bytes, and needs 24":  func(a *driver.LayerArgs) { a.Outputs[0] = driver.Buffer{} },
+		"the workspace has 0 bytes":           func(a *driver.LayerArgs) { a.Workspace = driver.Buffer{} },
+	} {
+		args := zeroArgs(p)
+		spoil(&args)
+		if err := prepare(t, p).Run(nil, args); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
 		}
 	}
 }

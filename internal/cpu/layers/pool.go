@@ -2,17 +2,14 @@ package layers
 
 import (
 	"github.com/findconv/findconv/internal/conv"
-	"github.com/findconv/findconv/internal/cpu/parallel"
+	"github.com/findconv/findconv/internal/cpu/simd"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/layer"
 )
 
-// smallWindow is the most taps that are listed without allocating.
-const smallWindow = 64
-
 // windows runs max pooling and its gradient.
 type windows[T conv.Float] struct {
-	kernels *Kernels[T]
+	kernels *simd.Kernels[T]
 	layer.Problem
 }
 
@@ -25,17 +22,17 @@ func indexOf(d, h, w int, size conv.Axes) int { return (d*size[1]+h)*size[2] + w
 
 // eachBand shares out planes of a size: several to a task, or else bands along the first
 // axis that has room. Either way, a task's elements are contiguous.
-func (p windows[T]) eachBand(size conv.Axes, do func(planes span, band box)) error {
+func (p windows[T]) eachBand(size conv.Axes, do func(planes span, band box, s *scratch[T])) error {
 	axis := 0
 	for axis < len(size)-1 && size[axis] == 1 {
 		axis++
 	}
 	planes := newCut(p.N*p.C, taskElements/p.In.Volume())
 	bands := newCut(size[axis], taskElements*size[axis]/p.In.Volume())
-	return parallel.For(planes.pieces()*bands.pieces(), func(task int) {
+	return withScratch(p.Type, planes.pieces()*bands.pieces(), func(task int, s *scratch[T]) {
 		band := whole(size)
 		band[axis] = bands.piece(task % bands.pieces())
-		do(planes.piece(task/bands.pieces()), band)
+		do(planes.piece(task/bands.pieces()), band, s)
 	})
 }
 
@@ -68,12 +65,12 @@ func (p windows[T]) eachAlike(axis int, taps, outputs box, do func(taps, outputs
 }
 
 // listTaps appends each tap's distance from the first, and its place in the window.
-func (p windows[T]) listTaps(list []Tap, taps box) []Tap {
+func (p windows[T]) listTaps(list []simd.Tap, taps box) []simd.Tap {
 	first := indexOf(taps[0].lo, taps[1].lo, taps[2].lo, p.In)
 	for d := taps[0].lo; d < taps[0].hi; d++ {
 		for h := taps[1].lo; h < taps[1].hi; h++ {
 			for w := taps[2].lo; w < taps[2].hi; w++ {
-				list = append(list, Tap{Offset: indexOf(d, h, w, p.In) - first, Place: indexOf(d, h, w, p.Window)})
+				list = append(list, simd.Tap{Offset: indexOf(d, h, w, p.In) - first, Place: indexOf(d, h, w, p.Window)})
 			}
 		}
 	}
@@ -82,18 +79,20 @@ func (p windows[T]) listTaps(list []Tap, taps box) []Tap {
 
 func (p windows[T]) maxPool(a driver.LayerArgs) error {
 	x, y, places := driver.Elements[T](a.Inputs[0]), driver.Elements[T](a.Outputs[0]), driver.Elements[uint16](a.Outputs[1])
-	return p.eachBand(p.Out, func(planes span, band box) {
+	return p.eachBand(p.Out, func(planes span, band box, s *scratch[T]) {
 		p.eachAlike(0, box{}, band, func(taps, outputs box) {
-			list := p.listTaps(make([]Tap, 0, smallWindow), taps)
+			s.taps = p.listTaps(s.taps[:0], taps)
 			first := planes.lo*p.In.Volume() + indexOf(taps[0].lo, taps[1].lo, taps[2].lo, p.In)
-			grid := PoolGrid{
-				Count: conv.Axes{planes.len(), outputs[1].len(), outputs[2].len()},
-				Src:   conv.Axes{p.In.Volume(), p.Stride[1] * p.In[2], p.Stride[2]},
-				Dst:   conv.Axes{p.Out.Volume(), p.Out[2], 1},
+			pool := simd.Pool[T]{
+				Taps:      s.taps,
+				Count:     conv.Axes{planes.len(), outputs[1].len(), outputs[2].len()},
+				SrcStride: conv.Axes{p.In.Volume(), p.Stride[1] * p.In[2], p.Stride[2]},
+				DstStride: conv.Axes{p.Out.Volume(), p.Out[2], 1},
 			}
 			for d := outputs[0].lo; d < outputs[0].hi; d++ {
 				to := planes.lo*p.Out.Volume() + indexOf(d, outputs[1].lo, outputs[2].lo, p.Out)
-				p.kernels.MaxPool(grid, y[to:], places[to:], x[first+p.corner(d, outputs[1].lo, outputs[2].lo):], list)
+				pool.Dst, pool.Places, pool.Src = y[to:], places[to:], x[first+p.corner(d, outputs[1].lo, outputs[2].lo):]
+				p.kernels.MaxPool(pool)
 			}
 		})
 	})
@@ -114,7 +113,7 @@ func (p windows[T]) covering(inputs box) (outputs box) {
 func (p windows[T]) maxPoolGradient(a driver.LayerArgs) error {
 	dy, places, dx := driver.Elements[T](a.Inputs[0]), driver.Elements[uint16](a.Inputs[1]), driver.Elements[T](a.Outputs[0])
 	taps := p.listTaps(nil, whole(p.Window))
-	return p.eachBand(p.In, func(planes span, band box) {
+	return p.eachBand(p.In, func(planes span, band box, _ *scratch[T]) {
 		outputs := p.covering(band)
 		start := indexOf(band[0].lo, band[1].lo, band[2].lo, p.In)
 		size, width := band[0].len()*band[1].len()*band[2].len(), outputs[2].len()
@@ -131,7 +130,7 @@ func (p windows[T]) maxPoolGradient(a driver.LayerArgs) error {
 	})
 }
 
-func scatter[T conv.Float](dx, dy []T, places []uint16, taps []Tap, corner, stride int) {
+func scatter[T conv.Float](dx, dy []T, places []uint16, taps []simd.Tap, corner, stride int) {
 	for i, place := range places {
 		if at := corner + taps[place].Offset; uint(at) < uint(len(dx)) {
 			dx[at] += dy[i]

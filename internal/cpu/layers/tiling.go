@@ -1,7 +1,7 @@
 package layers
 
 import (
-	"github.com/findconv/findconv/internal/cpu/parallel"
+	"github.com/findconv/findconv/internal/cpu/simd"
 	"github.com/findconv/findconv/internal/layer"
 )
 
@@ -34,7 +34,7 @@ func newTiling(p layer.Problem) tiling {
 func (t tiling) parts() int { return t.examples.pieces() * t.plane.pieces() }
 
 type tile struct {
-	Block
+	simd.Block
 	start    int // in the tensor
 	channels span
 	part     int
@@ -44,7 +44,7 @@ func (t tiling) tile(i int) tile {
 	across, along := t.channels.pieces(), t.plane.pieces()
 	examples, channels, plane := t.examples.piece(i/along/across), t.channels.piece(i/along%across), t.plane.piece(i%along)
 	return tile{
-		Block: Block{
+		Block: simd.Block{
 			Examples: examples.len(), Channels: channels.len(), Width: plane.len(),
 			ExampleStride: t.channels.total * t.plane.total, ChannelStride: t.plane.total,
 		},
@@ -52,9 +52,4 @@ func (t tiling) tile(i int) tile {
 		channels: channels,
 		part:     i/along/across*along + i%along,
 	}
-}
-
-// each shares the tiles among the threads.
-func (t tiling) each(do func(tile)) error {
-	return parallel.For(t.parts()*t.channels.pieces(), func(i int) { do(t.tile(i)) })
 }

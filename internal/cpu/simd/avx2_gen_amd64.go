@@ -5,6 +5,7 @@
 package simd
 
 var avx2F32 = routines[float32]{
+	layers: &avx2F32Layers,
 	outer: tileRoutines[float32]{
 		1: {
 			1: avx2F32Outer1x1,
@@ -313,6 +314,7 @@ func avx2F32Expand7To8(dst *float32, src *float32, weights *float32, dstPoint in
 func avx2F32Reduce8To7(dst *float32, src *float32, weights *float32, dstPoint int, srcPoint int, run int, tiles int, dstTile int, srcTile int, lines int, dstLine int, srcLine int)
 
 var avx2F64 = routines[float64]{
+	layers: &avx2F64Layers,
 	outer: tileRoutines[float64]{
 		1: {
 			1: avx2F64Outer1x1,

@@ -5,6 +5,7 @@
 package simd
 
 var avx512F32 = routines[float32]{
+	layers: &avx512F32Layers,
 	outer: tileRoutines[float32]{
 		1: {
 			1: avx512F32Outer1x1,
@@ -391,6 +392,7 @@ func avx512F32Expand7To8(dst *float32, src *float32, weights *float32, dstPoint 
 func avx512F32Reduce8To7(dst *float32, src *float32, weights *float32, dstPoint int, srcPoint int, run int, tiles int, dstTile int, srcTile int, lines int, dstLine int, srcLine int)
 
 var avx512F64 = routines[float64]{
+	layers: &avx512F64Layers,
 	outer: tileRoutines[float64]{
 		1: {
 			1: avx512F64Outer1x1,

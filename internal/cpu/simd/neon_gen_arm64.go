@@ -5,6 +5,7 @@
 package simd
 
 var neonF32 = routines[float32]{
+	layers: &neonF32Layers,
 	outer: tileRoutines[float32]{
 		1: {
 			1: neonF32Outer1x1,
@@ -391,6 +392,7 @@ func neonF32Expand7To8(dst *float32, src *float32, weights *float32, dstPoint in
 func neonF32Reduce8To7(dst *float32, src *float32, weights *float32, dstPoint int, srcPoint int, run int, tiles int, dstTile int, srcTile int, lines int, dstLine int, srcLine int)
 
 var neonF64 = routines[float64]{
+	layers: &neonF64Layers,
 	outer: tileRoutines[float64]{
 		1: {
 			1: neonF64Outer1x1,

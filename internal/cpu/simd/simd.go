@@ -64,6 +64,8 @@ func (k *Kernels[T]) Twin() *Kernels[T] { return &Kernels[T]{Shape: k.Shape} }
 
 // routines is the table that the generator fills.
 type routines[T conv.Float] struct {
+	layers *layerRoutines[T]
+
 	outer, lanewise                        tileRoutines[T]
 	transposePiece, transposeSquare        transposeRoutine[T]
 	copy, copyEven, scale, blend, activate rowsRoutine[T]

@@ -19,28 +19,39 @@ const (
 
 type assembly interface{ text() ([]byte, error) }
 
+// collection is kernels with a table and files of their own.
+type collection struct {
+	prefix, suffix, table string
+	emit                  func(*library)
+}
+
 func main() {
-	for _, t := range []target{{isa: "avx512", vectorBytes: 64, vectors: 32}, {isa: "avx2", vectorBytes: 32, vectors: 16}} {
-		file := newX86File(t.isa)
-		generate(t, "amd64", file, func(t target) machine { return &x86{x86File: file, t: t} })
-	}
-	file := newNEONFile()
-	generate(target{isa: "neon", vectorBytes: 16, vectors: 32}, "arm64", file, func(t target) machine { return &neon{neonFile: file, t: t} })
+	collection{"", "", "routines", (*library).emit}.generateAll()
+	collection{"layers_", "Layers", "layerRoutines", (*library).emitLayers}.generateAll()
 	writeGo("matrices_gen.go", matrices())
 }
 
-func generate(t target, arch string, file assembly, newMachine func(target) machine) {
+func (c collection) generateAll() {
+	for _, t := range []target{{isa: "avx512", vectorBytes: 64, vectors: 32}, {isa: "avx2", vectorBytes: 32, vectors: 16}} {
+		file := newX86File(t.isa)
+		c.generate(t, "amd64", file, func(t target) machine { return &x86{x86File: file, t: t} })
+	}
+	file := newNEONFile()
+	c.generate(target{isa: "neon", vectorBytes: 16, vectors: 32}, "arm64", file, func(t target) machine { return &neon{neonFile: file, t: t} })
+}
+
+func (c collection) generate(t target, arch string, file assembly, newMachine func(target) machine) {
 	source := bytes.NewBufferString("//go:build !purego\n\npackage simd\n")
 	for _, t.size = range []int{4, 8} {
 		l := library{machine: newMachine(t)}
-		l.emit()
-		fmt.Fprintf(source, "\nvar %s = routines[%s]{\n%s}\n%s", l.name(""), t.element(), &l.table, &l.stubs)
+		c.emit(&l)
+		fmt.Fprintf(source, "\nvar %s = %s[%s]{\n%s}\n%s", l.name(c.suffix), c.table, t.element(), &l.table, &l.stubs)
 	}
 	text, err := file.text()
 	if err != nil {
 		log.Fatal(err)
 	}
-	stem := t.isa + "_gen_" + arch
+	stem := c.prefix + t.isa + "_gen_" + arch
 	write(stem+".s", text)
 	writeGo(stem+".go", source.String())
 }
@@ -64,6 +75,7 @@ func (l *library) routine(key any, kernel string, params []parameter, body func(
 }
 
 func (l *library) emit() {
+	fmt.Fprintf(&l.table, "layers: &%s,\n", l.name("Layers"))
 	l.tiles("outer", false)
 	l.tiles("lanewise", true)
 	l.routine("transposePiece", "TransposePiece", transposeParameters, func() { emitTranspose(l, 1) })
