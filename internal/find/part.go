@@ -26,7 +26,7 @@ func roomOn(device driver.DeviceInfo) room {
 		return room{bytes: largeRoomBytes, time: 20 * time.Millisecond, flop: 2e11, threads: 1}
 	}
 	threads := max(device.Threads, 1)
-	return room{bytes: min(threads, 6) * 12 << 20, time: 4 * time.Millisecond, flop: 5e8 * float64(threads), threads: threads}
+	return room{bytes: min(threads, 6) * 12 << 20, time: 3 * time.Millisecond, flop: 4e8 * float64(threads), threads: threads}
 }
 
 // under widens the room for tuning, since settings are often cut to the problem's size.

@@ -19,6 +19,9 @@ const (
 	// Contenders within closeRace times the best are timed finalRounds more times, in turn.
 	closeRace   = 1.4
 	finalRounds = 2
+	// A first run of over longRun, at clearLoss times the best, is the only one.
+	longRun   = 4 * time.Millisecond
+	clearLoss = 1.8
 	// A timing repeats a short run, up to maxRepeats times, to last about minTiming.
 	minTiming  = 500 * time.Microsecond
 	maxRepeats = 10
@@ -178,15 +181,17 @@ func (r *race) runWave(ctx context.Context, wave []*contender) error {
 	return nil
 }
 
-// firstTiming warms a contender up, and times it. The cold run counts if the budget allows no other.
+// firstTiming warms a contender up, and times it. The cold run counts if the budget
+// allows no other, or if it was long, and so hardly the slower for being cold, and lost clearly.
 func (r *race) firstTiming(c *contender) error {
+	best := r.best()
 	c.repeats, c.time = 1, noBudget
 	if err := r.timing(c); err != nil {
 		return err
 	}
 	c.status = db.Timed
 	cold := max(scaled(c.time, 1/c.scale), 1)
-	if cold > r.left {
+	if cold > r.left || cold > longRun && best != nil && c.time > scaled(best.time, clearLoss) {
 		return nil
 	}
 	c.repeats = int(min(max(min(minTiming, r.left)/cold, 1), maxRepeats))
@@ -206,9 +211,16 @@ func (r *race) timing(c *contender) error {
 // runFinals takes turns, so that a clock that speeds up or a busy neighbour favours nobody.
 func (r *race) runFinals(ctx context.Context) error {
 	for range finalRounds {
-		for _, c := range r.contenders {
-			if c.status != db.Timed || c.time > scaled(r.best().time, closeRace) ||
-				scaled(c.time, float64(c.repeats)/c.scale) > r.left {
+		best := r.best()
+		finalists := slices.DeleteFunc(slices.Clone(r.contenders), func(c *contender) bool {
+			return c.status != db.Timed || c.time > scaled(best.time, closeRace)
+		})
+		// A sole contender is timed for its figure, which TRUST_VERIFY judges.
+		if len(finalists) < min(2, len(r.contenders)) {
+			break
+		}
+		for _, c := range finalists {
+			if scaled(c.time, float64(c.repeats)/c.scale) > r.left {
 				continue
 			}
 			if err := r.attempt(ctx, c, func() error { return r.timing(c) }); err != nil {
