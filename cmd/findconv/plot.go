@@ -55,7 +55,7 @@ func writePlot(path string, device driver.DeviceInfo, results []result) error {
 
 	p, legend := newPlot(device, rows), plot.NewLegend()
 	legend.Top, legend.Left, legend.XOffs, legend.YOffs = true, true, 10, -2*plotRowHeight
-	legend.TextStyle.Font = p.Y.Tick.Label.Font
+	legend.TextStyle.Font, legend.Padding = p.Y.Tick.Label.Font, 5
 	for i, solver := range solvers {
 		scatter, err := plotter.NewScatter(marks[solver])
 		if err != nil {
@@ -78,7 +78,10 @@ func writePlot(path string, device driver.DeviceInfo, results []result) error {
 	if _, err := svg.WriteTo(&file); err != nil {
 		return errors.WithStack(err)
 	}
-	return errors.WithStack(os.WriteFile(path, file.Bytes(), 0o666))
+	// The library names one font, which few machines have. Arial has its metrics.
+	const font = `style="font-family:Liberation Sans`
+	data := bytes.ReplaceAll(file.Bytes(), []byte(font), []byte(font+",Arial,sans-serif"))
+	return errors.WithStack(os.WriteFile(path, data, 0o666))
 }
 
 func newPlot(device driver.DeviceInfo, rows []string) *plot.Plot {
@@ -92,7 +95,7 @@ func newPlot(device driver.DeviceInfo, rows []string) *plot.Plot {
 	for i, row := range rows {
 		ticks[i] = plot.Tick{Value: -float64(i + 1), Label: row}
 	}
-	p.Y.Tick.Marker = ticks
+	p.Y.Tick.Marker, p.Y.Tick.Length, p.Y.Width, p.Y.Padding = ticks, 0, 0, 25
 	p.X.Min, p.Y.Min, p.Y.Max = 0, -float64(len(rows))-0.5, -0.5
 	grid := plotter.NewGrid()
 	grid.Horizontal.Color, grid.Vertical.Color = color.Gray{Y: 225}, color.Gray{Y: 225}
