@@ -13,6 +13,7 @@ import (
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/cpu"
 	"github.com/findconv/findconv/internal/devices"
+	"github.com/findconv/findconv/internal/gpu/gputest"
 )
 
 func decodeResults(t *testing.T, lines string) (results []result) {
@@ -95,5 +96,14 @@ func TestSolvers(t *testing.T) {
 	stdout, _ := newShell(t).run(exitOK, "solvers")
 	for _, s := range devices.Solvers() {
 		wantText(t, strings.Join(strings.Fields(stdout), " "), fmt.Sprintf(" %d %s %d ", s.Number, s.Name, s.Version))
+	}
+}
+
+func TestBenchOnAGPUUsesItsBatch(t *testing.T) {
+	s := newShell(t).with(gputest.NewDouble(t, gputest.Options{}).Env()...).with("FINDCONV_ONLY_SOLVER=gpu-naive")
+	s = s.given(`[{"x": [1, 2, 10], "w": [5, 2, 1], "gpu_batch": 5}]`)
+	stdout, _ := s.run(exitOK, "bench", "--json", "--pass", "forward", "--device", "rocm", "-")
+	if r := decodeResults(t, stdout)[0]; r.Device != "rocm:0" || r.Solver != "gpu-naive" || r.GFLOP != 1e-6 {
+		t.Errorf("got %+v, want a millionth of a GFLOP on rocm:0", r)
 	}
 }

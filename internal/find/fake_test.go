@@ -21,12 +21,13 @@ import (
 
 const ms = time.Millisecond
 
-// fakeDevice computes with the reference, on a clock that only its plans advance.
+// fakeDevice computes with the reference, on a clock that only its solvers advance.
 type fakeDevice struct {
-	info     driver.DeviceInfo
-	solvers  []*fakeSolver
-	kernels  []fakeKernel
-	maxAlloc int // 0 for no limit
+	info      driver.DeviceInfo
+	solvers   []*fakeSolver
+	kernels   []fakeKernel
+	maxAlloc  int           // 0 for no limit
+	compiling time.Duration // by which each Prepare advances the clock
 
 	mu       sync.Mutex
 	now      time.Duration
@@ -199,7 +200,7 @@ func (s *fakeSolver) Prepare(p conv.Problem, params driver.Params) (driver.Plan,
 	if !slices.Contains(s.Params(p), params) {
 		panic("prepared with parameters that are not listed: " + params)
 	}
-	s.device.count(s.device.prepared, s.info.Name, params, time.Minute)
+	s.device.count(s.device.prepared, s.info.Name, params, s.device.compiling)
 	return fakePlan{s, p, params}, s.call("Prepare")
 }
 

@@ -221,10 +221,10 @@ func TestHopefulEstimateDoesNotShutOutTheRest(t *testing.T) {
 	expect(t, "choice", mustFind(t, d.finder(t.TempDir()), d, Request{}).Solver, "steady")
 }
 
-// The fake's clock jumps a minute at each Prepare, which no budget here would survive.
 func TestBudget(t *testing.T) {
 	for _, budget := range []time.Duration{10 * ms, 30 * ms, 100 * ms} {
 		d := newFake()
+		d.compiling = time.Minute // which must not count
 		for i := range 40 {
 			d.add(fmt.Sprint("rival", i), 3*ms, 3*ms)
 		}
