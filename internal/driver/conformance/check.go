@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"math"
 	"slices"
+	"sync"
 
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/driver"
@@ -52,7 +53,7 @@ func checkAs[T conv.Float](s subject, fully bool) error {
 	if err != nil {
 		return err
 	}
-	want := conv.Reference(p, data)
+	want := reference(p, data, intact)
 	if err := compare(got, want, p.Tolerance()); err != nil {
 		return err
 	}
@@ -124,7 +125,7 @@ func compare[T conv.Float](got []T, want []float64, tolerance float64) error {
 // checkSigns checks that the activation kept the sign of every sum that rounding cannot flip.
 func checkSigns[T conv.Float](p conv.Problem, data conv.Tensors[T], got []T) error {
 	p.Rectify = false
-	sums := conv.Reference(p, data)
+	sums := reference(p, data, intact)
 	margin := 10 * p.Tolerance() * max(slices.Max(sums), -slices.Min(sums))
 	for i, sum := range sums {
 		if math.Abs(sum) > margin && math.Signbit(float64(got[i])) != (sum < 0) {
@@ -146,7 +147,7 @@ func checkNaN[T conv.Float](s subject, r conv.Role) error {
 		return err
 	}
 	byExample := r != conv.W && p.Pass != conv.BackwardWeights
-	for i, want := range conv.Reference(p, data) {
+	for i, want := range reference(p, data, int(r)) {
 		switch {
 		case math.IsNaN(want) && !isNaN(got[i]):
 			return errors.Errorf("a NaN at %v[%d] did not reach element %d", r, spoiled, i)
@@ -158,3 +159,24 @@ func checkNaN[T conv.Float](s subject, r conv.Role) error {
 }
 
 func isNaN[T conv.Float](v T) bool { return math.IsNaN(float64(v)) }
+
+// intact stands for no role: data without a NaN.
+const intact = -1
+
+var references sync.Map
+
+// reference remembers the results of small problems, which take far longer than any
+// solver does on them. Seeded data is the same in both types.
+func reference[T conv.Float](p conv.Problem, data conv.Tensors[T], spoiledRole int) []float64 {
+	const mostRemembered = 1 << 17
+	p.Type, p.Precision = conv.Float64, conv.Exact
+	key := [2]any{p, spoiledRole}
+	if known, ok := references.Load(key); ok {
+		return known.([]float64)
+	}
+	result := conv.Reference(p, data)
+	if len(result) <= mostRemembered {
+		references.Store(key, result)
+	}
+	return result
+}
