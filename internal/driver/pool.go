@@ -1,7 +1,6 @@
 package driver
 
 import (
-	"cmp"
 	"slices"
 	"sync"
 	"time"
@@ -9,17 +8,23 @@ import (
 	"github.com/pkg/errors"
 )
 
-// poolIdleTime is how long a pool goes unused before it gives its memory back.
-const poolIdleTime = 5 * time.Second
+const (
+	// poolIdleTime is how long a pool goes unused before it gives its memory back.
+	poolIdleTime = 5 * time.Second
+	// A pool's spare memory is capped at this many bytes, or twice its largest spare block.
+	poolCap = 256 << 20
+	// A block serves a request of half its size, or of this many bytes less.
+	poolSlack = 64 << 10
+)
 
-// Pool implements a device's Alloc and Free over a slow allocator. It keeps no
-// more blocks than were ever in use at once, and none after a few idle seconds.
+// Pool implements a device's Alloc and Free over a slow allocator. It keeps freed
+// blocks for reuse, under a cap, and none after a few idle seconds.
 type Pool struct {
 	allocate func(bytes int) (Buffer, error)
 	release  func(Buffer)
 
 	mu     sync.Mutex
-	spare  []Buffer           // by size
+	spare  []Buffer           // the longest unused first
 	lent   map[uintptr]Buffer // whole blocks, by address
 	idling *time.Timer
 }
@@ -43,23 +48,27 @@ func (p *Pool) Alloc(bytes int) (Buffer, error) {
 	if err != nil {
 		return Buffer{}, err
 	}
-	p.idling.Stop()
+	p.idling.Reset(poolIdleTime)
 	p.lent[block.Address()] = block
 	return block.Slice(0, bytes), nil
 }
 
 func (p *Pool) take(bytes int) (Buffer, error) {
-	i := p.firstSpare(bytes)
-	if i < len(p.spare) {
-		block := p.spare[i]
-		p.spare = slices.Delete(p.spare, i, i+1)
+	best := -1
+	for i, block := range p.spare {
+		fits := block.Size() >= bytes && block.Size() <= max(2*bytes, bytes+poolSlack)
+		if fits && (best < 0 || block.Size() <= p.spare[best].Size()) {
+			best = i
+		}
+	}
+	if best >= 0 {
+		block := p.spare[best]
+		p.spare = slices.Delete(p.spare, best, best+1)
 		return block, nil
 	}
-	// The new block replaces one that is too small.
-	p.releaseFrom(max(i-1, 0))
 	block, err := p.allocate(bytes)
 	if errors.Is(err, ErrOutOfMemory) && len(p.spare) > 0 {
-		p.releaseFrom(0)
+		p.releaseOldest(len(p.spare))
 		return p.allocate(bytes)
 	}
 	return block, err
@@ -74,7 +83,8 @@ func (p *Pool) Free(b Buffer) {
 		return
 	}
 	delete(p.lent, b.Address())
-	p.spare = slices.Insert(p.spare, p.firstSpare(block.Size()), block)
+	p.spare = append(p.spare, block)
+	p.releaseOldest(p.overCap())
 	p.idling.Reset(poolIdleTime)
 }
 
@@ -82,17 +92,25 @@ func (p *Pool) Free(b Buffer) {
 func (p *Pool) Trim() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.releaseFrom(0)
+	p.releaseOldest(len(p.spare))
 }
 
-func (p *Pool) firstSpare(atLeast int) int {
-	i, _ := slices.BinarySearchFunc(p.spare, atLeast, func(b Buffer, size int) int { return cmp.Compare(b.Size(), size) })
-	return i
+// overCap returns how many of the oldest blocks are beyond the cap.
+func (p *Pool) overCap() int {
+	total, largest := 0, 0
+	for _, block := range p.spare {
+		total, largest = total+block.Size(), max(largest, block.Size())
+	}
+	over := 0
+	for ; total > max(poolCap, 2*largest); over++ {
+		total -= p.spare[over].Size()
+	}
+	return over
 }
 
-func (p *Pool) releaseFrom(i int) {
-	for _, block := range p.spare[i:] {
+func (p *Pool) releaseOldest(count int) {
+	for _, block := range p.spare[:count] {
 		p.release(block)
 	}
-	p.spare = slices.Delete(p.spare, i, len(p.spare))
+	p.spare = slices.Delete(p.spare, 0, count)
 }
