@@ -11,6 +11,8 @@ import (
 
 	"github.com/findconv/findconv/findmode"
 	"github.com/findconv/findconv/internal/config"
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/engine"
 	"github.com/pkg/errors"
 	"gorgonia.org/gorgonia"
 )
@@ -67,27 +69,26 @@ func Choices(g *gorgonia.ExprGraph) []Choice {
 	var choices []Choice
 	for _, n := range g.AllNodes() {
 		o, ok := n.Op().(*nodeOp)
-		if !ok || o.step.kind != layerOutput {
+		if !ok || !o.isOutput {
 			continue
 		}
-		byPass := func(a, b *runner) int {
-			return cmp.Compare(o.layer.userPass(a.problem.Pass), o.layer.userPass(b.problem.Pass))
-		}
-		for _, r := range slices.SortedStableFunc(slices.Values(entry(state.layers, o.layer).runners), byPass) {
-			if r.choice.Plan != nil {
-				choices = append(choices, r.describe(n))
-			}
+		passes := state.layer(o.layer).Convolutions()
+		slices.SortStableFunc(passes, func(a, b *engine.Convolution) int {
+			return cmp.Compare(o.layer.userPass(a.Problem.Pass), o.layer.userPass(b.Problem.Pass))
+		})
+		for _, found := range passes {
+			choices = append(choices, describe(n, o.layer.userPass(found.Problem.Pass), found))
 		}
 	}
 	return choices
 }
 
-func (r *runner) describe(n *gorgonia.Node) Choice {
+func describe(n *gorgonia.Node, pass conv.Pass, found *engine.Convolution) Choice {
 	c := Choice{
-		Node: n, Pass: r.layer.userPass(r.problem.Pass).String(), Device: r.device.Info().Name,
-		Solver: r.choice.Solver, Source: string(r.choice.Source), Mode: r.choice.Mode, Time: r.choice.Time,
+		Node: n, Pass: pass.String(), Device: found.Device.Info().Name,
+		Solver: found.Solver, Source: found.Source, Mode: found.Mode, Time: found.Time,
 	}
-	for _, loser := range r.choice.Losers {
+	for _, loser := range found.Losers {
 		c.Losers = append(c.Losers, Candidate{Solver: loser.Solver, Time: loser.Time, Reason: loser.Reason})
 	}
 	return c
@@ -133,7 +134,7 @@ func FindModeOf(n *gorgonia.Node) (findmode.Mode, error) {
 		return 0, errors.New("op.FindModeOf: the node is nil: want one from a convolution of this package")
 	}
 	o, ok := n.Op().(*nodeOp)
-	if !ok {
+	if !ok || o.layer.request == nil {
 		return 0, errors.Errorf("op.FindModeOf: node %q is not a convolution of this package", n.Name())
 	}
 	return config.Get().ModeInForce(o.layer.request.Mode), nil

@@ -28,7 +28,7 @@ func TestChoicesListWhatHasRun(t *testing.T) {
 	}
 	for _, c := range op.Choices(m.Graph) {
 		if c.Node != m.Y || c.Device != "cpu" || c.Source != "search" || c.Mode != findmode.Normal ||
-			!strings.HasPrefix(c.Solver, "cpu-") || c.Time <= 0 {
+			!strings.HasPrefix(c.Solver, "cpu-") || c.Time <= 0 || len(c.Losers) == 0 {
 			t.Errorf("got %+v", c)
 		}
 	}

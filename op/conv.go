@@ -3,7 +3,6 @@ package op
 import (
 	"slices"
 
-	"github.com/findconv/findconv/internal/conv"
 	"github.com/pkg/errors"
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
@@ -60,8 +59,7 @@ type family struct {
 }
 
 func (f family) build(x, w *gorgonia.Node, kernel tensor.Shape, pad, stride, dilation []int, opts []Option) (y *gorgonia.Node, err error) {
-	defer func() { err = errors.WithMessage(err, "op."+f.name) }()
-	defer catchPanic(&err)
+	defer explain(f.name, &err)
 
 	s, err := newSettings(opts)
 	if err != nil {
@@ -71,63 +69,22 @@ func (f family) build(x, w *gorgonia.Node, kernel tensor.Shape, pad, stride, dil
 	if s.bias != nil {
 		inputs = append(inputs, s.bias)
 	}
-	g, elementType, err := checkNodes(inputs)
+	g, elementType, err := checkNodes(inputs, "input", "filter", "bias")
 	if err != nil {
 		return nil, err
 	}
-	if x.Shape().Dims() != f.rank+2 {
-		return nil, errors.Errorf("input %v has %d axes: want %d, which are batch, channels and %d spatial",
-			[]int(x.Shape()), x.Shape().Dims(), f.rank+2, f.rank)
+	if err := checkRank(x.Shape(), f.rank); err != nil {
+		return nil, err
 	}
 	s.X, s.W, s.Type, s.Transposed = x.Shape(), w.Shape(), elementType, f.transposed
 	s.Pad, s.Stride, s.Dilation = pad, stride, dilation
 
-	l, err := newLayer(f, s)
+	c, err := newConvolution(f, s)
 	if err != nil {
 		return nil, err
 	}
 	if len(kernel) > 0 && !slices.Equal(kernel, s.W[2:]) {
 		return nil, errors.Errorf("kernel shape %v does not match filter %v: want %v, or nil", []int(kernel), s.W, s.W[2:])
 	}
-	return newNodeOp(l, step{kind: layerOutput}).apply(inputs, tokenOf(g))
-}
-
-var elementTypes = map[tensor.Dtype]conv.Type{tensor.Float32: conv.Float32, tensor.Float64: conv.Float64}
-
-// checkNodes returns the graph and the type that a layer's input, filter and bias share.
-func checkNodes(nodes gorgonia.Nodes) (g *gorgonia.ExprGraph, t conv.Type, err error) {
-	names := [...]string{"input", "filter", "bias"}
-	for i, n := range nodes {
-		if n == nil {
-			return nil, 0, errors.Errorf("the %s is nil: want a node", names[i])
-		}
-		if n.Type() == nil {
-			return nil, 0, errors.Errorf("the %s %q has no value: want a tensor", names[i], n.Name())
-		}
-		var ok bool
-		if t, ok = elementTypes[n.Dtype()]; !ok {
-			return nil, 0, errors.Errorf("the %s is %v: want float32 or float64", names[i], n.Dtype())
-		}
-		if n.Dtype() != nodes[0].Dtype() {
-			return nil, 0, errors.Errorf("the %s is %v: want %v, as the input is", names[i], n.Dtype(), nodes[0].Dtype())
-		}
-		switch {
-		case n.Graph() == nil: // a constant, which joins the graph that reads it
-		case g == nil:
-			g = n.Graph()
-		case g != n.Graph():
-			return nil, 0, errors.Errorf("the %s %q is in another graph: want all nodes in one", names[i], n.Name())
-		}
-	}
-	if g == nil {
-		return nil, 0, errors.New("every node is a constant: want at least one in a graph")
-	}
-	return g, t, nil
-}
-
-// catchPanic turns a panic into an error. On a machine's goroutine it would end the process.
-func catchPanic(err *error) {
-	if cause := recover(); cause != nil {
-		*err = errors.Errorf("panic: %v", cause)
-	}
+	return c.addTo(g, c.output(), inputs...)
 }

@@ -1,115 +1,123 @@
 package op
 
 import (
-	"github.com/findconv/findconv/internal/conv"
+	"maps"
+	"slices"
+
 	"github.com/findconv/findconv/internal/cpu"
 	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/engine"
 	"github.com/pkg/errors"
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 )
 
-// evaluate runs an op's step on values, into the memory of a slot.
-func (g *graphState) evaluate(o *nodeOp, key slotKey, values []gorgonia.Value) (gorgonia.Value, error) {
+// evaluate runs an op's step on its inputs' values.
+func (g *graphState) evaluate(o *nodeOp, values []gorgonia.Value) (gorgonia.Value, error) {
+	values = g.settle(o, values)
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if o.layer.problem.Type == conv.Float32 {
-		return evaluate[float32](g, o, entry(g.slots, key), values)
+	state := g.layer(o.layer)
+	if o.isOutput {
+		state.expireOperands()
 	}
-	return evaluate[float64](g, o, entry(g.slots, key), values)
-}
-
-func evaluate[T conv.Float](g *graphState, o *nodeOp, s *slot, values []gorgonia.Value) (gorgonia.Value, error) {
-	if o.step.kind == masked {
-		values = values[:1] // later ops may have reshaped or overwritten the other
-	}
-	inputs := make([][]T, len(values))
-	for i, value := range values {
-		v, err := viewOf[T](value)
-		if err == nil {
-			err = v.fits(o.inputs[i], o.variable[i])
-		}
-		if err != nil {
-			return nil, errors.WithMessagef(err, "input %d, a %v %v", i+1, o.layer.dtype(), o.inputs[i])
-		}
-		if memory := driver.HostBuffer(v.data); o.variable[i] && memory != s.bound[i] {
-			s.bound[i] = memory
-			g.disown(memory)
-		}
-		inputs[i] = v.rowMajor(&s.gathered[i])
-	}
-
-	result := reuse[T](&s.result, o.result.TotalSize())
-	if err := compute(o.layer, entry(g.layers, o.layer), o.step, inputs, result); err != nil {
+	inputs, err := g.operands(o, values)
+	if err != nil {
 		return nil, err
 	}
-	// Gorgonia reshapes and recycles headers, so each run gets a new one.
-	return tensor.New(tensor.WithShape(o.result...), tensor.WithBacking(result)), nil
+	if o.isOutput {
+		state.device = g.deviceFor(o, inputs)
+	}
+	result := entry(g.results, resultKey{op: o.id})
+	if err := state.run(o.step, inputs, result, g.stays[o.id]); err != nil {
+		return nil, err
+	}
+	return g.value(result, o.layer, o.step.result), nil
 }
 
-func compute[T conv.Float](l *layer, state *layerState, s step, inputs [][]T, result []T) error {
-	switch s.kind {
-	case layerOutput:
-		return computeOutput(l, state, inputs, result)
-	case barePass:
-		return convolve(l, state, l.problem.As(s.pass), inputs, result)
-	case masked:
-		if state.mask == nil {
-			return errors.New("the layer's output has not been computed in this graph: run it first")
+// deviceFor returns where a layer's output, and then its gradients, are computed.
+func (g *graphState) deviceFor(o *nodeOp, inputs arrays) driver.Device {
+	device := o.layer.device
+	if i := slices.IndexFunc(inputs, func(a *engine.Array) bool { return a.GPU() != nil }); i >= 0 && o.layer.request == nil {
+		device = inputs[i].GPU()
+	}
+	if device.Info().Host {
+		return device
+	}
+	if g.place(o); device == o.layer.device && g.onCPU[o.layer] {
+		return cpu.Open()
+	}
+	return device
+}
+
+// run does a step. Unless its result stays where it was computed, it ends up on the host.
+func (state *layerState) run(s *step, inputs arrays, result *engine.Array, stays bool) error {
+	err := state.Run(state.device, func(c *engine.Call) {
+		if s.run(c, state, inputs, result); !stays {
+			c.Download(result)
 		}
-		return cpu.ScaleSigned(result, inputs[0], state.mask, l.problem.Slope)
-	case biasSum:
-		return cpu.ChannelSums(result, inputs[0], l.problem.N)
+	})
+	if err == nil && s.done != nil {
+		s.done(state)
 	}
-	spread(result, inputs[0], l.problem.N)
-	return nil
+	return err
 }
 
-func computeOutput[T conv.Float](l *layer, state *layerState, inputs [][]T, output []T) error {
-	p, fused := l.problem, l.fusesActivation()
-	if !fused {
-		p.Rectify, p.Slope = false, 0
-	}
-	if err := convolve(l, state, p, inputs, output); err != nil {
-		return err
-	}
-	if !l.problem.Rectify || fused && !l.differentiated.Load() {
-		return nil
-	}
-	// The mask is taken now, because later ops overwrite the output in place.
-	if state.mask == nil {
-		state.mask = make([]uint64, conv.CeilDiv(len(output), 64))
-	}
-	if err := cpu.SaveSigns(state.mask, output); err != nil || fused {
-		return err
-	}
-	return cpu.ScaleSigned(output, output, state.mask, l.problem.Slope)
+// operand is a value on the host that a layer's steps read. Solvers change weights in
+// place, so it is read anew, and uploaded anew, each time the layer's output is computed.
+type operand struct {
+	array    engine.Array
+	current  bool
+	own      driver.Buffer // the value's memory
+	gathered driver.Buffer // a row-major copy, if the value is not
 }
 
-func convolve[T conv.Float](l *layer, state *layerState, p conv.Problem, inputs [][]T, result []T) error {
-	var args driver.Args
-	for i, role := range p.Pass.Operands() {
-		*args.Of(role) = driver.HostBuffer(inputs[i])
-	}
-	*args.Of(p.Pass.Result()) = driver.HostBuffer(result)
-	if p.Bias {
-		args.Bias = driver.HostBuffer(inputs[2])
-	}
-	return state.runner(l, p).run(args)
-}
-
-// spread fills each channel of y, which is [batch, len(values), rest], with its value.
-func spread[T conv.Float](y, values []T, batch int) {
-	rest := len(y) / batch / len(values)
-	for i := range y {
-		y[i] = values[i/rest%len(values)]
+func (state *layerState) expireOperands() {
+	for _, operand := range state.operands {
+		operand.current = false
 	}
 }
 
-// reuse returns a buffer's n elements, which it first allocates if need be.
-func reuse[T conv.Float](b *driver.Buffer, n int) []T {
-	if b.Size() == 0 {
-		*b = driver.HostBuffer(make([]T, n))
+// settle brings to the host any value that is still on a GPU but was bound by the
+// user, perhaps from another graph. That takes its graph's lock, so it comes before ours.
+func (g *graphState) settle(o *nodeOp, values []gorgonia.Value) []gorgonia.Value {
+	values = slices.Clone(values)
+	for i, value := range values {
+		if r, ok := value.(*resident); ok && (o.sources[i].variable || r.state != g) {
+			values[i] = r.host()
+		}
 	}
-	return driver.Elements[T](*b)
+	return values
+}
+
+func (g *graphState) operands(o *nodeOp, values []gorgonia.Value) (inputs arrays, err error) {
+	inputs = make(arrays, len(values))
+	for i, value := range values {
+		if inputs[i], err = g.operand(o.layer, o.sources[i], value, o.step.inputs[i]); err != nil {
+			return nil, errors.WithMessagef(err, "input %d, a %v %v", i+1, o.layer.dtype(), o.step.inputs[i])
+		}
+	}
+	return inputs, nil
+}
+
+func (g *graphState) operand(l *layerSpec, from source, value gorgonia.Value, shape tensor.Shape) (*engine.Array, error) {
+	if r, ok := value.(*resident); ok {
+		return r.array, nil
+	}
+	operand := entry(g.layer(l).operands, from.id)
+	if operand.current {
+		return &operand.array, nil
+	}
+	own, ordered, err := valuesOf(l.typ).read(value, shape, from.variable, &operand.gathered)
+	if err != nil {
+		return nil, err
+	}
+	// If the user has bound one of our results, as when a model's output is its next
+	// input, this run must not overwrite it.
+	if from.variable && own != operand.own {
+		maps.DeleteFunc(g.results, func(_ resultKey, result *engine.Array) bool { return result.Occupies(own) })
+	}
+	operand.current, operand.own = true, own
+	operand.array.Adopt(ordered)
+	return &operand.array, nil
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"hash"
 	"hash/fnv"
+	"strings"
 	"sync/atomic"
 
 	"github.com/chewxy/hm"
@@ -12,51 +13,68 @@ import (
 	"gorgonia.org/tensor"
 )
 
-// nodeOp is a step as Gorgonia sees it. Its inputs are the step's, then the graph's
-// token. Clones of a graph share it and may run at once, so it keeps no results.
+// nodeOp is a step as Gorgonia sees it. Clones of a graph share it and may run at
+// once, so it keeps no results.
+//
+// Its node's children are the step's inputs, then the graph's token. A gradient has
+// the layer's output after those, unread, so that it runs after the output's step.
 type nodeOp struct {
-	id    uint64
-	layer *layer
-	step  step
-
-	inputs   []tensor.Shape
-	result   tensor.Shape
-	variable []bool // which inputs the user binds
+	id       uint64
+	layer    *layerSpec
+	step     *step
+	isOutput bool
+	sources  []source
 
 	// gradientOf is the node whose gradient this is, if Backpropagate built it.
 	gradientOf *gorgonia.Node
 }
 
+// source is the node that gives an input, in any clone of the graph.
+type source struct {
+	id       int64
+	variable bool // whether the user binds it
+}
+
 var (
-	_ gorgonia.SDOp = (*nodeOp)(nil)
-	_ gorgonia.ADOp = (*nodeOp)(nil)
+	_ gorgonia.SDOp        = (*nodeOp)(nil)
+	_ gorgonia.ADOp        = (*nodeOp)(nil)
+	_ gorgonia.TrainModeOp = (*nodeOp)(nil)
 
 	lastOpID atomic.Uint64
 )
 
-func newNodeOp(l *layer, s step) *nodeOp {
-	o := &nodeOp{id: lastOpID.Add(1), layer: l, step: s}
-	o.inputs, o.result = l.shapes(s)
-	o.variable = make([]bool, len(o.inputs))
-	return o
+// addTo adds the node for a layer's output to a graph.
+func (l *layerSpec) addTo(g *gorgonia.ExprGraph, output *step, inputs ...*gorgonia.Node) (*gorgonia.Node, error) {
+	o := &nodeOp{layer: l, step: output, isOutput: true}
+	return o.apply(inputs, tokenOf(g))
 }
 
-// apply adds the op's node to the graph.
-func (o *nodeOp) apply(inputs gorgonia.Nodes, token *gorgonia.Node) (*gorgonia.Node, error) {
+func (o *nodeOp) apply(inputs gorgonia.Nodes, token *gorgonia.Node, after ...*gorgonia.Node) (*gorgonia.Node, error) {
+	o.id = lastOpID.Add(1)
+	var children gorgonia.Nodes
 	for i, n := range inputs {
-		if n.Dtype() != o.layer.dtype() || !sameExtents(n.Shape(), o.inputs[i]) {
-			return nil, errors.Errorf("%v: node %q is %v %v: want %v %v", o, n.Name(), n.Dtype(), n.Shape(), o.layer.dtype(), o.inputs[i])
+		if want := o.step.inputs[i]; n.Dtype() != o.layer.dtype() || !sameExtents(n.Shape(), want) {
+			return nil, errors.Errorf("node %q is %v %v: want %v %v", n.Name(), n.Dtype(), n.Shape(), o.layer.dtype(), want)
 		}
-		o.variable[i] = n.IsVar()
+		if n.Graph() == nil {
+			n = token.Graph().AddNode(n) // which gives a constant its ID
+		}
+		children, o.sources = append(children, n), append(o.sources, source{n.ID(), n.IsVar()})
 	}
-	return gorgonia.ApplyOp(o, append(inputs, token)...)
+	return gorgonia.ApplyOp(o, append(append(children, token), after...)...)
 }
 
-func (o *nodeOp) Arity() int           { return len(o.inputs) + 1 }
+func (o *nodeOp) Arity() int {
+	if o.isOutput {
+		return len(o.sources) + 1
+	}
+	return len(o.sources) + 2
+}
+
 func (o *nodeOp) ReturnsPtr() bool     { return false }
 func (o *nodeOp) CallsExtern() bool    { return false }
 func (o *nodeOp) OverwritesInput() int { return -1 }
-func (o *nodeOp) String() string       { return o.layer.describe(o.step) }
+func (o *nodeOp) String() string       { return strings.TrimSpace(o.layer.name + " " + o.step.name) }
 
 // Type accepts any inputs, since apply has checked them and gives clearer errors.
 func (o *nodeOp) Type() hm.Type {
@@ -64,18 +82,20 @@ func (o *nodeOp) Type() hm.Type {
 	for i := range o.Arity() {
 		types = append(types, hm.TypeVariable('p'+i))
 	}
-	return hm.NewFnType(append(types, gorgonia.TensorType{Dims: o.result.Dims(), Of: o.layer.dtype()})...)
+	return hm.NewFnType(append(types, gorgonia.TensorType{Dims: o.step.result.Dims(), Of: o.layer.dtype()})...)
 }
 
-func (o *nodeOp) InferShape(...gorgonia.DimSizer) (tensor.Shape, error) { return o.result.Clone(), nil }
+func (o *nodeOp) InferShape(...gorgonia.DimSizer) (tensor.Shape, error) {
+	return o.step.result.Clone(), nil
+}
 
 // WriteHash lets equal layers merge, but never two gradients, since only one of them may be read.
 func (o *nodeOp) WriteHash(h hash.Hash) {
-	if o.step.kind == layerOutput {
-		fmt.Fprint(h, "findconv layer ", o.layer.identity())
+	if o.isOutput && o.layer.identity != "" {
+		fmt.Fprintln(h, "findconv", o.layer.name, o.layer.identity)
 		return
 	}
-	fmt.Fprint(h, "findconv gradient ", o.id)
+	fmt.Fprintln(h, "findconv", o.id)
 }
 
 func (o *nodeOp) Hashcode() uint32 {
@@ -84,102 +104,33 @@ func (o *nodeOp) Hashcode() uint32 {
 	return h.Sum32()
 }
 
-func (o *nodeOp) Do(values ...gorgonia.Value) (result gorgonia.Value, err error) {
-	defer func() { err = errors.WithMessage(err, "op."+o.String()) }()
-	defer catchPanic(&err)
+// SetTraining is how a machine passes on EvalMode.
+func (o *nodeOp) SetTraining(isTraining bool) error {
+	if !o.isOutput || o.layer.setTraining == nil {
+		return nil
+	}
+	return o.layer.setTraining(isTraining)
+}
 
+func (o *nodeOp) Do(values ...gorgonia.Value) (result gorgonia.Value, err error) {
+	defer explain(o.String(), &err)
 	if len(values) != o.Arity() {
 		return nil, errors.Errorf("got %d values: want %d", len(values), o.Arity())
 	}
 	if o.unread() {
 		return tensor.New(tensor.Of(o.layer.dtype()), tensor.WithShape(1)), nil
 	}
-	state, err := stateOf(values[len(o.inputs)])
+	state, err := stateOf(values[len(o.sources)])
 	if err != nil {
 		return nil, err
 	}
-	return state.evaluate(o, slotKey{op: o.id}, values[:len(o.inputs)])
+	return state.evaluate(o, values[:len(o.sources)])
 }
 
 // unread reports whether this is a gradient that nobody asked for. Backpropagate
 // builds one for every input, and gives a Deriv to each node whose gradient it uses.
-// Asking the graph for readers instead would race, since its look-ups write.
+// A clone cannot ask the graph for readers instead: those look-ups write, and would race.
 func (o *nodeOp) unread() bool { return o.gradientOf != nil && o.gradientOf.Deriv() == nil }
-
-// DiffWRT includes the token, so that Grad accepts all of a graph's Inputs.
-func (o *nodeOp) DiffWRT(inputs int) []bool {
-	wrt := make([]bool, inputs)
-	for i := range wrt {
-		wrt[i] = o.step.kind != masked || i != 1
-	}
-	return wrt
-}
-
-func (o *nodeOp) SymDiff(inputs gorgonia.Nodes, output, grad *gorgonia.Node) (grads gorgonia.Nodes, err error) {
-	defer catchPanic(&err)
-
-	o.layer.differentiated.Store(true)
-	token := inputs[len(o.inputs)]
-	byBackpropagate := output.Deriv() == grad
-	grads = make(gorgonia.Nodes, o.Arity())
-	grads[len(o.inputs)] = token // which is zero
-
-	built, err := differentiate(o.layer, o.step, inputs, output, grad,
-		func(s step, target int, operands ...*gorgonia.Node) (*gorgonia.Node, error) {
-			gradient := newNodeOp(o.layer, s)
-			if byBackpropagate && target != noInput {
-				gradient.gradientOf = inputs[target]
-			}
-			return gradient.apply(operands, token)
-		})
-	copy(grads, built)
-	return grads, err
-}
-
-// DoDiff adds to the inputs' gradients, for a LispMachine.
-func (o *nodeOp) DoDiff(_ gorgonia.ExecutionContext, inputs gorgonia.Nodes, output *gorgonia.Node) (err error) {
-	defer catchPanic(&err)
-
-	values := make([]gorgonia.Value, len(o.inputs))
-	for i := range values {
-		values[i] = inputs[i].Value()
-	}
-	state, err := stateOf(inputs[len(values)].Value())
-	if err != nil {
-		return err
-	}
-	grad, err := output.Grad()
-	if err != nil {
-		return err
-	}
-	// Nothing told the first forward run that a gradient would follow.
-	o.layer.differentiated.Store(true)
-	if o.step.kind == layerOutput && o.layer.problem.Rectify && !state.hasMask(o.layer) {
-		if _, err := state.evaluate(o, slotKey{op: o.id}, values); err != nil {
-			return err
-		}
-	}
-
-	key := slotKey{op: o.id}
-	grads, err := differentiate(o.layer, o.step, values, output.Value(), grad,
-		func(s step, _ int, operands ...gorgonia.Value) (gorgonia.Value, error) {
-			key.part++
-			return state.evaluate(newNodeOp(o.layer, s), key, operands)
-		})
-	if err != nil {
-		return err
-	}
-	for i, g := range grads {
-		sum, err := inputs[i].Grad()
-		if err == nil {
-			err = accumulate(sum, g)
-		}
-		if err != nil {
-			return errors.Wrapf(err, "adding to the gradient of %q", inputs[i].Name())
-		}
-	}
-	return nil
-}
 
 // The first uses of Gorgonia's global constants race to cache their hashes, so
 // use them before any goroutine can build a graph.

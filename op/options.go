@@ -104,18 +104,16 @@ func WithReLU() Option { return WithLeakyReLU(0) }
 // kernel. As in gorgonia.LeakyRelu, the gradient at zero is 1.
 func WithLeakyReLU(alpha float64) Option {
 	return func(s *settings) error {
-		if math.IsNaN(alpha) || math.Abs(alpha) > math.MaxFloat32 {
-			return errors.Errorf("the leaky ReLU's alpha is %v: want a finite number", alpha)
-		}
 		s.Rectify, s.Slope = true, alpha
-		return nil
+		return checkAlpha(alpha)
 	}
 }
 
 // WithDevice sets where the layer runs: "auto", "cpu", "rocm", "cuda", or a GPU by
 // its index, such as "rocm:1". The default is FINDCONV_DEVICE, or else "auto", which
-// takes an AMD GPU, or else an NVIDIA GPU, or else the CPU, and moves to the CPU
-// with a warning if the GPU fails. Any other device is used, or is an error.
+// takes an AMD GPU, or else an NVIDIA GPU, or else the CPU. It keeps to the CPU where
+// copies would cost more than the GPU saves, and moves to it with a warning if the GPU
+// fails. Any other device is used, or is an error.
 func WithDevice(name string) Option {
 	return func(s *settings) error {
 		if name == "" {

@@ -6,6 +6,7 @@ import (
 	"weak"
 
 	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/engine"
 	"github.com/pkg/errors"
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
@@ -16,11 +17,15 @@ import (
 const tokenName = "findconv"
 
 func tokenOf(g *gorgonia.ExprGraph) *gorgonia.Node {
-	if token := findToken(g); token != nil {
-		return token
+	token := findToken(g)
+	if token == nil {
+		value := tensor.New(tensor.Of(tensor.Float32), tensor.WithShape(1))
+		token = gorgonia.NewVector(g, tensor.Float32, gorgonia.WithShape(1), gorgonia.WithName(tokenName), gorgonia.WithValue(value))
 	}
-	value := tensor.New(tensor.Of(tensor.Float32), tensor.WithShape(1))
-	return gorgonia.NewVector(g, tensor.Float32, gorgonia.WithShape(1), gorgonia.WithName(tokenName), gorgonia.WithValue(value))
+	if state, err := stateOf(token.Value()); err == nil {
+		state.graph = weak.Make(g)
+	}
+	return token
 }
 
 func findToken(g *gorgonia.ExprGraph) *gorgonia.Node {
@@ -35,27 +40,45 @@ func findToken(g *gorgonia.ExprGraph) *gorgonia.Node {
 // graphState is all that one graph keeps from run to run. It lives as long as the
 // token's value, so it must refer to no node, and to no nodeOp, which may.
 type graphState struct {
-	mu     sync.Mutex // x/vm runs a graph's nodes at once
-	slots  map[slotKey]*slot
-	layers map[*layer]*layerState
+	mu      sync.Mutex // x/vm runs a graph's nodes at once
+	results map[resultKey]*engine.Array
+	layers  map[*layerSpec]*layerState
+
+	graph weak.Pointer[gorgonia.ExprGraph] // unknown for a clone, until a layer is added to it
+	placement
 }
 
-// slotKey names a node's result, or with a part from 1, the steps of its DoDiff.
-type slotKey struct {
-	op   uint64
-	part int
+// resultKey names the result of an op, or with a part from 1 of a step of its DoDiff,
+// or else of a sum that Gorgonia makes of two others.
+type resultKey struct {
+	op          uint64
+	part        int
+	left, right *engine.Array
 }
 
-// slot holds the host memory of one step.
-type slot struct {
-	result   driver.Buffer
-	gathered [3]driver.Buffer // row-major copies of inputs that are not
-	bound    [3]driver.Buffer // the variables' memory at the last run
-}
-
+// layerState is what one layer keeps in one graph.
 type layerState struct {
-	runners []*runner
-	mask    []uint64 // a bit for each negative output of the last run
+	engine.Runner
+	device   driver.Device // where the output's step last ran, and its gradients will
+	operands map[int64]*operand
+
+	// What the output's step leaves for the gradients.
+	saved          engine.Array // a mask, a pool's places or a batch's statistics
+	unsaved        bool         // if it skipped that, since no gradient was in sight
+	ifSet, ifClear float64      // the mask's factors
+	fromBatch      bool         // whether the statistics are the batch's own
+	scale, bias    engine.Array // of a batch normalisation that has no nodes for them
+}
+
+func (g *graphState) layer(l *layerSpec) *layerState {
+	if g.layers[l] == nil {
+		state := &layerState{device: l.device, operands: map[int64]*operand{}}
+		if state.CanFallBack = l.auto; l.request != nil {
+			state.Request = *l.request
+		}
+		g.layers[l] = state
+	}
+	return g.layers[l]
 }
 
 var states sync.Map // from weak.Pointer[tensor.Dense] to *graphState
@@ -68,7 +91,7 @@ func stateOf(token gorgonia.Value) (*graphState, error) {
 	key := weak.Make(dense)
 	state, ok := states.Load(key)
 	if !ok {
-		fresh := &graphState{slots: map[slotKey]*slot{}, layers: map[*layer]*layerState{}}
+		fresh := &graphState{results: map[resultKey]*engine.Array{}, layers: map[*layerSpec]*layerState{}}
 		if state, ok = states.LoadOrStore(key, fresh); !ok {
 			runtime.AddCleanup(dense, func(key weak.Pointer[tensor.Dense]) { states.Delete(key) }, key)
 		}
@@ -82,20 +105,4 @@ func entry[K comparable, V any](m map[K]*V, key K) *V {
 		m[key] = new(V)
 	}
 	return m[key]
-}
-
-func (g *graphState) hasMask(l *layer) bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return entry(g.layers, l).mask != nil
-}
-
-// disown stops reusing a result's memory once the user has bound it to a variable,
-// as when a model's output is its next input. The next run would overwrite it.
-func (g *graphState) disown(bound driver.Buffer) {
-	for _, s := range g.slots {
-		if s.result.Overlaps(bound) {
-			s.result = driver.Buffer{}
-		}
-	}
 }

@@ -1,98 +1,102 @@
 package op
 
 import (
+	"sync/atomic"
+
 	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/devices"
+	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/engine"
+	"github.com/findconv/findconv/internal/find"
+	"github.com/findconv/findconv/internal/layer"
 	"gorgonia.org/tensor"
 )
 
-// step is one computation of a layer or of its derivatives. The derivatives of
-// every step are steps, which is what gives gradients of gradients.
-type step struct {
-	kind stepKind
-	pass conv.Pass // of a barePass
+// layerSpec is one checked call of a constructor, shared by its node, its gradients'
+// nodes and their clones. It refers to no node: see graphState.
+type layerSpec struct {
+	name string
+	typ  conv.Type
+	// identity is equal for layers that Gorgonia may merge, and empty for one that it may not.
+	identity string
+
+	device driver.Device
+	auto   bool // whether we may choose the CPU instead, or fall back to it
+	// request holds a convolution's options. A layer without one runs where its input is.
+	request     *find.Request
+	setTraining func(bool) error
+
+	// differentiated is set once a gradient will need what the output's step saves.
+	differentiated atomic.Bool
 }
 
-type stepKind uint8
+func newLayerSpec(name string, t conv.Type, device string) (*layerSpec, error) {
+	opened, err := devices.Open(device)
+	return &layerSpec{name: name, typ: t, device: opened, auto: devices.IsAuto(device)}, err
+}
 
-const (
-	layerOutput stepKind = iota // of the input, the filter and the bias, with the activation
-	barePass                    // of a pass's two operands
-	masked                      // a gradient times the activation's slope; its second input, the layer's output, orders it
-	biasSum                     // a gradient summed over all but its channels
-	biasSpread                  // the transpose of biasSum
+func (l *layerSpec) dtype() tensor.Dtype {
+	return [...]tensor.Dtype{conv.Float32: tensor.Float32, conv.Float64: tensor.Float64}[l.typ]
+}
+
+// step is one computation of a layer or of its derivatives. Derivatives are made of
+// steps too, which is what gives gradients of gradients.
+type step struct {
+	name   string // after the layer's, unless it gives the layer's output
+	inputs []tensor.Shape
+	result tensor.Shape
+	work   engine.Work // beyond reading the inputs and writing the result
+
+	// run may be called again, on another device, if it fails. Then comes done, once.
+	run  func(c *engine.Call, state *layerState, inputs arrays, result *engine.Array)
+	done func(state *layerState)
+	// gradients returns those of the inputs, given that of the result. It may be nil.
+	gradients func(apply applier, inputs []term, grad term) []term
+}
+
+type (
+	arrays = []*engine.Array
+	shapes = []tensor.Shape
+
+	// term is a node when gradients are built, and an array when they are run at once.
+	term any
+	// applier adds a step to the graph, or runs it.
+	applier func(s *step, inputs ...term) term
 )
 
-func (l *layer) describe(s step) string {
-	if s.kind == barePass {
-		return l.name + " " + l.userPass(s.pass).String()
-	}
-	return l.name + [...]string{masked: " activation gradient", biasSum: " bias gradient", biasSpread: " bias spread"}[s.kind]
+// flat returns a problem over a tensor's elements, whatever its shape.
+func flat(kind layer.Kind, t conv.Type, shape tensor.Shape) layer.Problem {
+	return layer.Problem{Kind: kind, Type: t, N: 1, C: 1, In: conv.Axes{1, 1, shape.TotalSize()}}
 }
 
-func (l *layer) passOf(s step) conv.Pass {
-	if s.kind == layerOutput {
-		return l.problem.Pass
-	}
-	return s.pass
+// byChannel returns a problem over a tensor of shape [N, C, ...].
+func byChannel(kind layer.Kind, t conv.Type, shape tensor.Shape) layer.Problem {
+	return layer.Problem{Kind: kind, Type: t, N: shape[0], C: shape[1], In: conv.Axes{1, 1, shape.TotalSize() / shape[0] / shape[1]}}
 }
 
-// shapes returns the shapes of a step's inputs and result.
-func (l *layer) shapes(s step) (inputs []tensor.Shape, result tensor.Shape) {
-	switch output := l.outputShape(); s.kind {
-	case masked:
-		return []tensor.Shape{output, output}, output
-	case biasSum:
-		return []tensor.Shape{output}, l.biasShape
-	case biasSpread:
-		return []tensor.Shape{l.biasShape}, output
+// maskStep scales a gradient by the mask and factors that the layer's output saved.
+// It is its own transpose.
+func maskStep(t conv.Type, shape tensor.Shape) *step {
+	s := &step{name: "masked gradient", inputs: shapes{shape}, result: shape}
+	s.run = func(c *engine.Call, state *layerState, inputs arrays, result *engine.Array) {
+		p := flat(layer.Select, t, shape)
+		p.Factor, p.Otherwise = state.ifSet, state.ifClear
+		c.Layer(p, arrays{inputs[0], &state.saved}, result)
 	}
-	pass := l.passOf(s)
-	for _, role := range pass.Operands() {
-		inputs = append(inputs, l.shape(role))
-	}
-	if s.kind == layerOutput && l.problem.Bias {
-		inputs = append(inputs, l.biasShape)
-	}
-	return inputs, l.shape(pass.Result())
+	s.gradients = func(apply applier, _ []term, grad term) []term { return []term{apply(s, grad)} }
+	return s
 }
 
-// noInput is the target of a step that is not itself the gradient of an input.
-const noInput = -1
-
-// applier adds a step to a graph, or runs it. Its result is the gradient of input target.
-type applier[V any] func(s step, target int, inputs ...V) (V, error)
-
-// differentiate returns the gradients of a step's leading inputs, given that of its
-// result. It serves both nodes and values. The inputs left out have no gradient.
-func differentiate[V any](l *layer, s step, inputs []V, result, grad V, apply applier[V]) (grads []V, err error) {
-	add := func(s step, inputs ...V) {
-		if err == nil {
-			var g V
-			g, err = apply(s, len(grads), inputs...)
-			grads = append(grads, g)
-		}
+// sumStep sums each of a problem's channels, times its Factor. Its transpose spreads them.
+func sumStep(name string, p layer.Problem, whole, channels tensor.Shape) *step {
+	half := func(name string, kind layer.Kind, from, to tensor.Shape) *step {
+		p := p
+		p.Kind = kind
+		run := func(c *engine.Call, _ *layerState, inputs arrays, result *engine.Array) { c.Layer(p, inputs, result) }
+		return &step{name: name, inputs: shapes{from}, result: to, run: run}
 	}
-	switch s.kind {
-	case masked:
-		add(s, grad, inputs[1])
-	case biasSum:
-		add(step{kind: biasSpread}, grad)
-	case biasSpread:
-		add(step{kind: biasSum}, grad)
-	default:
-		if s.kind == layerOutput && l.problem.Rectify {
-			grad, err = apply(step{kind: masked}, noInput, grad, result)
-		}
-		pass := l.passOf(s)
-		var tensors [3]V
-		tensors[pass.Operands()[0]], tensors[pass.Operands()[1]], tensors[pass.Result()] = inputs[0], inputs[1], grad
-		for _, role := range pass.Operands() {
-			other := conv.PassFor(role)
-			add(step{barePass, other}, tensors[other.Operands()[0]], tensors[other.Operands()[1]])
-		}
-		if s.kind == layerOutput && l.problem.Bias {
-			add(step{kind: biasSum}, grad)
-		}
-	}
-	return grads, err
+	sum, spread := half(name, layer.Sum, whole, channels), half("spread", layer.Spread, channels, whole)
+	sum.gradients = func(apply applier, _ []term, grad term) []term { return []term{apply(spread, grad)} }
+	spread.gradients = func(apply applier, _ []term, grad term) []term { return []term{apply(sum, grad)} }
+	return sum
 }

@@ -19,7 +19,9 @@ type view[T conv.Float] struct {
 	strides []int
 }
 
-func viewOf[T conv.Float](value gorgonia.Value) (view[T], error) {
+// viewOf checks that a value has a shape. Gorgonia's own ops add and drop axes of length
+// 1 as they run, so only what a user binds is held to it exactly.
+func viewOf[T conv.Float](value gorgonia.Value, shape tensor.Shape, exactly bool) (view[T], error) {
 	var data any
 	var strides []int
 	switch v := value.(type) {
@@ -47,6 +49,9 @@ func viewOf[T conv.Float](value gorgonia.Value) (view[T], error) {
 	}
 
 	v := view[T]{elements, value.Shape(), strides}
+	if !v.shape.Eq(shape) && (exactly && shape.TotalSize() > 1 || !sameExtents(v.shape, shape)) {
+		return view[T]{}, errors.Errorf("the value has shape %v: want %v", v.shape, shape)
+	}
 	if len(strides) != len(v.shape) { // a vector or a single element may come with one stride or none
 		v.strides = slices.Repeat([]int{slices.Max(append([]int{1}, strides...))}, len(v.shape))
 	}
@@ -58,15 +63,6 @@ func viewOf[T conv.Float](value gorgonia.Value) (view[T], error) {
 		return view[T]{}, errors.Errorf("the value has %d elements: want %d for its shape %v and strides %v", len(elements), last+1, v.shape, strides)
 	}
 	return v, nil
-}
-
-// fits checks the view's shape. Gorgonia's own ops add and drop axes of length 1 as
-// they run, so only what a user binds is held to the exact shape.
-func (v view[T]) fits(shape tensor.Shape, exactly bool) error {
-	if v.shape.Eq(shape) || (!exactly || shape.TotalSize() == 1) && sameExtents(v.shape, shape) {
-		return nil
-	}
-	return errors.Errorf("the value has shape %v: want %v", v.shape, shape)
 }
 
 // sameExtents reports whether two shapes are equal but for axes of length 1.
@@ -128,22 +124,46 @@ func (v view[T]) eachRow(ordered []T, visit func(row, strided []T, stride int)) 
 	}
 }
 
-// accumulate adds one of our results to a gradient that Gorgonia holds.
-func accumulate(sum, result gorgonia.Value) error {
-	if result.Dtype() == tensor.Float32 {
-		return accumulateAs[float32](sum, result)
+// reuse returns a buffer's n elements, which it first allocates if need be.
+func reuse[T conv.Float](b *driver.Buffer, n int) []T {
+	if b.Size() == 0 {
+		*b = driver.HostBuffer(make([]T, n))
 	}
-	return accumulateAs[float64](sum, result)
+	return driver.Elements[T](*b)
 }
 
-func accumulateAs[T conv.Float](sum, result gorgonia.Value) error {
-	v, err := viewOf[T](sum)
+// elementwise is the work on a value that depends on its element type.
+type elementwise interface {
+	// read checks a value's shape, and returns its own memory and that in row-major order.
+	read(value gorgonia.Value, shape tensor.Shape, exactly bool, scratch *driver.Buffer) (own, ordered driver.Buffer, err error)
+	// accumulate adds row-major elements of a shape to a value.
+	accumulate(sum gorgonia.Value, shape tensor.Shape, ordered driver.Buffer) error
+	// dense returns a new header, since Gorgonia reshapes and recycles those that it is given.
+	dense(memory driver.Buffer, shape tensor.Shape, opts ...tensor.ConsOpt) *tensor.Dense
+}
+
+func valuesOf(t conv.Type) elementwise {
+	return [...]elementwise{conv.Float32: values[float32]{}, conv.Float64: values[float64]{}}[t]
+}
+
+type values[T conv.Float] struct{}
+
+func (values[T]) read(value gorgonia.Value, shape tensor.Shape, exactly bool, scratch *driver.Buffer) (own, ordered driver.Buffer, err error) {
+	v, err := viewOf[T](value, shape, exactly)
 	if err != nil {
-		return err
+		return own, ordered, err
 	}
-	if err := v.fits(result.Shape(), false); err != nil {
-		return err
+	return driver.HostBuffer(v.data), driver.HostBuffer(v.rowMajor(scratch)), nil
+}
+
+func (values[T]) accumulate(sum gorgonia.Value, shape tensor.Shape, ordered driver.Buffer) error {
+	v, err := viewOf[T](sum, shape, false)
+	if err == nil {
+		v.add(driver.Elements[T](ordered))
 	}
-	v.add(result.Data().([]T))
-	return nil
+	return err
+}
+
+func (values[T]) dense(memory driver.Buffer, shape tensor.Shape, opts ...tensor.ConsOpt) *tensor.Dense {
+	return tensor.New(append(opts, tensor.WithShape(shape...), tensor.WithBacking(driver.Elements[T](memory)))...)
 }

@@ -95,7 +95,7 @@ func (l Layer) geometry() (Problem, error) {
 			return Problem{}, errors.Wrapf(err, "axis %d of input %v and filter %v", axis+rank-1, l.X, l.W)
 		}
 	}
-	return p, checkShape("output", p.Shape(result, rank))
+	return p, CheckShape("output", p.Shape(result, rank))
 }
 
 func (l Layer) checkShapes() error {
@@ -105,10 +105,10 @@ func (l Layer) checkShapes() error {
 	if len(l.W) != len(l.X) {
 		return errors.Errorf("filter %v has %d axes: want %d, as input %v has", l.W, len(l.W), len(l.X), l.X)
 	}
-	if err := checkShape("input", l.X); err != nil {
+	if err := CheckShape("input", l.X); err != nil {
 		return err
 	}
-	if err := checkShape("filter", l.W); err != nil {
+	if err := CheckShape("filter", l.W); err != nil {
 		return err
 	}
 	channels := l.X[1]
@@ -129,7 +129,8 @@ func (l Layer) checkShapes() error {
 	return nil
 }
 
-func checkShape(name string, shape []int) error {
+// CheckShape returns an error unless the named tensor has at least one element and at most MaxElements.
+func CheckShape(name string, shape []int) error {
 	elements := 1
 	for _, size := range shape {
 		if size < 1 {

@@ -1,0 +1,118 @@
+// Package engine runs the steps of package op on devices. It finds and keeps their
+// plans, moves their tensors between host and GPU, and falls back when a GPU fails.
+// Nothing in it is safe for concurrent use.
+package engine
+
+import (
+	"runtime"
+	"time"
+	"unsafe"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/driver"
+	"github.com/pkg/errors"
+)
+
+// Array is one tensor's memory, which it reuses from run to run. Its contents are on
+// the host, on one GPU, or on both, and move when they are read elsewhere. The GPU's
+// memory is freed when the array is collected. The zero value holds nothing yet.
+type Array struct {
+	size          int
+	onHost, onGPU bool
+
+	host    driver.Buffer
+	gpu     driver.Device
+	remote  driver.Buffer
+	cleanup runtime.Cleanup
+}
+
+// Adopt makes memory on the host the array's contents, without a copy.
+func (a *Array) Adopt(host driver.Buffer) {
+	a.size, a.host, a.onHost, a.onGPU = host.Size(), host, true, false
+}
+
+// Overwrite returns the host's memory, which the caller must fill.
+func (a *Array) Overwrite(size int) driver.Buffer {
+	a.size, a.onHost, a.onGPU = size, true, false
+	return a.HostMemory()
+}
+
+// HostMemory returns where the contents are, or will be, on the host.
+func (a *Array) HostMemory() driver.Buffer {
+	if a.host.Size() != a.size {
+		words := make([]uint64, conv.CeilDiv(a.size, 8))
+		a.host = driver.HostBuffer(unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(words))), a.size))
+	}
+	return a.host
+}
+
+// Occupies reports whether the array's memory on the host overlaps a buffer.
+func (a *Array) Occupies(host driver.Buffer) bool { return a.host.Overlaps(host) }
+
+// GPU returns the device that alone has the contents, or nil.
+func (a *Array) GPU() driver.Device {
+	if a.onGPU && !a.onHost {
+		return a.gpu
+	}
+	return nil
+}
+
+// Host returns the contents, which it first downloads if need be.
+func (a *Array) Host() (driver.Buffer, error) {
+	if a.onHost {
+		return a.host, nil
+	}
+	if !a.onGPU {
+		return driver.Buffer{}, errors.New("a tensor that it needs has not been computed: run the layers before it first")
+	}
+	stream, err := a.gpu.Stream()
+	if err == nil {
+		defer stream.Close()
+		err = a.download(stream)
+	}
+	return a.host, errors.Wrapf(err, "a tensor that was held on %s is lost", a.gpu.Info().Name)
+}
+
+func (a *Array) download(stream driver.Stream) error {
+	err := stream.Download(driver.Elements[byte](a.HostMemory()), a.remote)
+	a.onHost = err == nil
+	return err
+}
+
+// reserve gives the array memory on a GPU. Contents that another GPU holds are dropped.
+func (a *Array) reserve(gpu driver.Device) error {
+	if a.gpu == gpu && a.remote.Size() == a.size {
+		return nil
+	}
+	a.release()
+	remote, err := allocate(gpu, a.size)
+	if err != nil {
+		return err
+	}
+	a.gpu, a.remote = gpu, remote
+	a.cleanup = runtime.AddCleanup(a, gpu.Free, remote)
+	return nil
+}
+
+func (a *Array) release() {
+	if a.gpu != nil {
+		a.cleanup.Stop()
+		a.gpu.Free(a.remote)
+		a.gpu, a.remote, a.onGPU = nil, driver.Buffer{}, false
+	}
+}
+
+// allocate collects dropped graphs when a device is full, since the collector does not
+// feel that pressure. A graph's arrays outlive it by a machine's finalizer and its own
+// cleanup, each of which waits for a collection and runs on another goroutine.
+func allocate(device driver.Device, bytes int) (driver.Buffer, error) {
+	buffer, err := device.Alloc(bytes)
+	if !errors.Is(err, driver.ErrOutOfMemory) {
+		return buffer, err
+	}
+	for range 4 {
+		runtime.GC()
+		time.Sleep(2 * time.Millisecond)
+	}
+	return device.Alloc(bytes)
+}

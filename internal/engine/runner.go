@@ -1,0 +1,69 @@
+package engine
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+
+	"github.com/findconv/findconv/internal/config"
+	"github.com/findconv/findconv/internal/cpu"
+	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/find"
+	"github.com/pkg/errors"
+)
+
+// Runner runs the steps of one layer of one graph, and keeps their plans.
+type Runner struct {
+	// Request holds the layer's options for finding.
+	Request find.Request
+	// CanFallBack lets a failure on a GPU lead to its next solver, and then to the CPU.
+	CanFallBack bool
+
+	device   driver.Device // of the step in hand
+	fellBack bool
+	plans
+}
+
+// Run does a step on a device, or on the CPU once the layer has fallen back. It may
+// call the step more than once.
+func (r *Runner) Run(device driver.Device, step func(*Call)) error {
+	for {
+		if r.device = device; r.fellBack {
+			r.device = cpu.Open()
+		}
+		info := r.device.Info()
+		c := &Call{Runner: r, onHost: info.Host}
+		c.attempt(step)
+		switch {
+		case c.err == nil || info.Host || errors.Is(c.err, find.ErrOnlySolver):
+			return c.err
+		case !r.CanFallBack:
+			return errors.Wrapf(c.err, `on %s (run "findconv devices" and "findconv check" to examine it, `+
+				`or use the device "auto" to fall back to the CPU)`, info.Name)
+		case c.suspect != nil && !errors.Is(c.err, driver.ErrDeviceLost):
+			c.suspect.excludeCurrent()
+			warn(info.Name, "its next solver, or else the CPU", c.err)
+		default:
+			r.fellBack = true
+			warn(info.Name, "the CPU", c.err)
+		}
+	}
+}
+
+func (c *Call) attempt(step func(*Call)) {
+	if c.stream, c.err = c.device.Stream(); c.err == nil {
+		defer c.finish()
+		step(c)
+	}
+}
+
+var warnedOf sync.Map // names of devices that have failed
+
+// warn logs a device's first failure as a warning, and the rest as information.
+func warn(device, next string, cause error) {
+	level := slog.LevelWarn
+	if _, repeat := warnedOf.LoadOrStore(device, true); repeat {
+		level = slog.LevelInfo
+	}
+	config.Log().Log(context.Background(), level, "findconv: "+device+" failed; using "+next, "error", cause.Error())
+}

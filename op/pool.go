@@ -1,0 +1,127 @@
+package op
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/engine"
+	"github.com/findconv/findconv/internal/layer"
+	"github.com/pkg/errors"
+	"gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+)
+
+// MaxPool2D is gorgonia.MaxPool2D: the greatest element in each window of x, which is
+// [N, C, H, W]. A nil pad is zeros, and a nil stride is the kernel. A NaN is the
+// greatest of its window.
+//
+// Pad may hold four numbers, two for the height and then two for the width. As in
+// Gorgonia, the second of each pair pads the start of the axis, and the first its end.
+func MaxPool2D(x *gorgonia.Node, kernel tensor.Shape, pad, stride []int) (y *gorgonia.Node, err error) {
+	defer explain("MaxPool2D", &err)
+	start, end := pad, pad
+	if len(pad) == 4 {
+		start, end = []int{pad[1], pad[3]}, []int{pad[0], pad[2]}
+	}
+	p, err := poolProblem(x, 2, kernel, start, end, stride)
+	if err != nil {
+		return nil, err
+	}
+	if !areFloatTensors(x) || checkWindows(p) != nil {
+		if len(pad) == 0 {
+			pad = []int{0, 0}
+		}
+		return gorgonia.MaxPool2D(x, kernel, pad, p.Stride[1:])
+	}
+	return maxPool("MaxPool2D", x, p)
+}
+
+// MaxPool3D is [MaxPool2D] over three spatial axes: x is [N, C, D, H, W]. Pad holds
+// one number for each, which must be less than the kernel's.
+func MaxPool3D(x *gorgonia.Node, kernel tensor.Shape, pad, stride []int) (y *gorgonia.Node, err error) {
+	defer explain("MaxPool3D", &err)
+	p, err := poolProblem(x, 3, kernel, pad, pad, stride)
+	if err == nil {
+		err = checkWindows(p)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return maxPool("MaxPool3D", x, p)
+}
+
+// poolProblem checks a pool as the depthwise convolution that has its windows.
+func poolProblem(x *gorgonia.Node, rank int, kernel, pad, padEnd, stride []int) (layer.Problem, error) {
+	if _, err := checkPresent(gorgonia.Nodes{x}, "input"); err != nil {
+		return layer.Problem{}, err
+	}
+	shape := x.Shape()
+	if err := checkRank(shape, rank); err != nil {
+		return layer.Problem{}, err
+	}
+	if len(kernel) != rank || slices.Min(kernel) < 1 {
+		return layer.Problem{}, errors.Errorf("kernel %v is wrong: want %d sizes of at least 1", kernel, rank)
+	}
+	if len(stride) == 0 {
+		stride = kernel
+	}
+	p, err := conv.Layer{
+		X: shape, W: append([]int{shape[1], 1}, kernel...), Groups: shape[1], Pad: pad, PadEnd: padEnd, Stride: stride,
+	}.Problem(conv.Forward)
+	return layer.Problem{N: p.N, C: p.C, In: p.In, Window: p.Filter, Stride: p.Stride, Pad: p.Pad, Out: p.Out}, err
+}
+
+func checkWindows(p layer.Problem) error {
+	if p.Window.Volume() > layer.MaxWindow {
+		return errors.Errorf("kernel %v is too large: the limit is %d elements", p.Window, layer.MaxWindow)
+	}
+	for axis, pad := range p.Pad {
+		if pad >= p.Window[axis] || (p.Out[axis]-1)*p.Stride[axis]-pad >= p.In[axis] {
+			return errors.Errorf("pad %v leaves a window with nothing but padding: want less than the kernel, %v", p.Pad, p.Window)
+		}
+	}
+	return nil
+}
+
+func maxPool(name string, x *gorgonia.Node, p layer.Problem) (*gorgonia.Node, error) {
+	whole := x.Shape()
+	pooled := append(tensor.Shape{p.N, p.C}, p.Out[5-len(whole):]...)
+	return addLayer(name, fmt.Sprint(p.Window, p.Stride, p.Pad, p.Out), gorgonia.Nodes{x}, func(l *layerSpec) *step {
+		p.Type = l.typ
+		forward, backward := p, p
+		forward.Kind, backward.Kind = layer.MaxPool, layer.MaxPoolGradient
+		gradient := &step{name: "gradient", inputs: shapes{pooled}, result: whole,
+			run: func(c *engine.Call, state *layerState, inputs arrays, result *engine.Array) {
+				c.Layer(backward, arrays{inputs[0], &state.saved}, result)
+			},
+		}
+		return &step{inputs: shapes{whole}, result: pooled,
+			run: func(c *engine.Call, state *layerState, inputs arrays, result *engine.Array) {
+				c.Layer(forward, inputs, result, &state.saved)
+			},
+			gradients: func(apply applier, _ []term, grad term) []term { return []term{apply(gradient, grad)} },
+		}
+	})
+}
+
+// GlobalAveragePool2D is gorgonia.GlobalAveragePool2D: the mean of each channel of x,
+// which is [N, C, H, W], as [N, C, 1, 1]. Unlike there, it has a gradient.
+func GlobalAveragePool2D(x *gorgonia.Node) (y *gorgonia.Node, err error) {
+	defer explain("GlobalAveragePool2D", &err)
+	if _, err := checkPresent(gorgonia.Nodes{x}, "input"); err != nil {
+		return nil, err
+	}
+	shape := x.Shape()
+	if err := checkRank(shape, 2); err != nil {
+		return nil, err
+	}
+	if !areFloatTensors(x) {
+		return gorgonia.GlobalAveragePool2D(x)
+	}
+	return addLayer("GlobalAveragePool2D", "mean", gorgonia.Nodes{x}, func(l *layerSpec) *step {
+		p := byChannel(layer.Sum, l.typ, tensor.Shape{1, shape[0] * shape[1], shape[2] * shape[3]})
+		p.Factor = 1 / float64(p.In.Volume())
+		return sumStep("", p, shape, tensor.Shape{shape[0], shape[1], 1, 1})
+	})
+}
