@@ -120,14 +120,10 @@ func split(text string) []string {
 }
 
 func (l *logReader) parse(words []string) (r reading) {
-	if len(words) == 0 {
-		return r
-	}
-	kind, words := words[0], words[1:]
-	_, known := Commands[kind]
-	if !slices.ContainsFunc(words, flagLike.MatchString) && !(known && len(words) == 0) {
+	if len(words) == 0 || !slices.ContainsFunc(words[1:], flagLike.MatchString) {
 		return r // prose
 	}
+	kind, words := words[0], words[1:]
 	if !strings.HasPrefix(kind, "conv") {
 		return reading{notes: []string{fmt.Sprintf("left out: %.40q is not a convolution", kind)}}
 	}

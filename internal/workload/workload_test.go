@@ -82,7 +82,7 @@ func TestCommandAmongOtherText(t *testing.T) {
 		`{"log":"MIOpenDriver conv ` + flags + `\n","stream":"stderr"}`,
 		`MIOpenDriver conv -m "conv" --in_layout 'NCHW' ` + flags + ` # -n 9`,
 		`"C:\Program Files\MIOpenDriver.exe" conv ` + flags + " > out.txt -n 9",
-		"Run `MIOpenDriver conv " + flags + "`. The MIOpenDriver convolution is slow.",
+		"Run `MIOpenDriver conv " + flags + "`. The MIOpenDriver convolution, or \"MIOpenDriver conv\", is slow.",
 		"MIOpenDriver conv " + flags + " 2>&1 | tee -a log",
 		"MIOpenDriver conv " + flags + "; ls -l",
 		"\x1b[32mMIOpenDriver\x1b[0m conv " + flags + "\x1b[0m",
@@ -125,7 +125,7 @@ func TestFlags(t *testing.T) {
 
 func TestOneCommand(t *testing.T) {
 	for flags, want := range map[string]string{
-		"":                                "n100-c3-32x32-k32-f3x3 [forward backward-data backward-weights]",
+		"-t 1":                            "n100-c3-32x32-k32-f3x3 [forward backward-data backward-weights]",
 		"-n 010 -F 5":                     "n10-c3-32x32-k32-f3x3 [forward backward-weights]",
 		"--in_d 0 --conv_stride_d 0 -Y 1": "n100-c3-32x32-k32-f3x3 [",
 		"-z valid -p 4":                   "n100-c3-32x32-k32-f3x3 [",
