@@ -73,3 +73,5 @@ func table[E any](n int, entry func(i int) E) []E {
 func strided(n, first, second int) []simd.Pair {
 	return table(n, func(i int) simd.Pair { return simd.Pair{i * first, i * second} })
 }
+
+func multiples(n, step int) []int { return table(n, func(i int) int { return i * step }) }

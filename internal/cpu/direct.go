@@ -113,6 +113,13 @@ func (c *directSchedule[T]) resultAt(image, group, channel int) int {
 	return ((image*c.Groups+group)*c.results + channel) * c.result.Volume()
 }
 
+// expectResult looks ahead to a slab of some result channels.
+func (c *directSchedule[T]) expectResult(l *simd.Lookahead, result []T, b slab, group, first, channels int) {
+	origin := scaled(b.origin, c.phases)
+	valid := inside(origin, ones, scaled(b.extent, c.phases), c.result)
+	expectBox(l, result[c.resultAt(b.image, group, first)+indexOf(origin, c.result):], channels, c.result.Volume(), valid.extent(), ones, c.result)
+}
+
 // sourceCycles is the time to pack one slab of one channel.
 func (c *directSchedule[T]) sourceCycles() float64 {
 	w := c.window

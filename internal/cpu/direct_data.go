@@ -31,7 +31,7 @@ func (c *directData[T]) estimate() estimate {
 	e := estimate{units: c.Groups * c.resultBlocks.count * c.slabCount(), tiles: tileBytes[T](tiles...)}
 	phases, cells := c.phases.Volume(), c.slabs.full().extent
 	sums := float64(phases) * contractCycles(c.k, contraction{
-		rows: c.resultBlocks.size, columns: c.vectors(), steps: conv.CeilDiv(c.sourceBlocks.size*c.tapCounts().Volume(), phases), unalignedB: true,
+		rows: c.resultBlocks.size, columns: c.vectors(), terms: conv.CeilDiv(c.sourceBlocks.size*c.tapCounts().Volume(), phases), unalignedB: true,
 	})
 	source := float64(c.sources) * c.sourceCycles()
 	result := memoryCycles[T](times(c.resultBlocks.size, phases, cells.Volume()))
@@ -86,25 +86,49 @@ type directDataWorker[T conv.Float] struct {
 	packer      rowPacker[T]
 	sums        []T
 	overlapping []simd.Pair
+	later       simd.Lookahead
+}
+
+func (c *directData[T]) unitAt(unit int) (group int, b slab, firstResult, results int) {
+	at := pointAt(unit, conv.Axes{c.Groups, c.resultBlocks.count, c.slabCount()})
+	firstResult, results = c.resultBlocks.at(at[1])
+	return at[0] % c.Groups, c.slabAt(at[2]), firstResult, results
+}
+
+// lookAhead expects the source after a block of a unit, and in the last block the result that is written next.
+func (w *directDataWorker[T]) lookAhead(unit, block int) {
+	w.later.Reset()
+	if block++; block == w.sourceBlocks.count {
+		written := unit
+		if block, unit = 0, unit+1; w.inPlace {
+			written++
+		}
+		group, b, firstResult, results := w.unitAt(written)
+		w.expectResult(&w.later, w.t.result, b, group, firstResult, results)
+	}
+	group, b, _, _ := w.unitAt(unit)
+	first, sources := w.sourceBlocks.at(block)
+	w.packer.expect(&w.later, w.t.source[w.sourceAt(b.image, group, first):], sources, b.origin)
+	w.later.Within(len(w.rows) * len(w.columns) * w.sourceBlocks.size * w.tapCounts().Volume())
 }
 
 func (w *directDataWorker[T]) do(unit int) {
-	at := pointAt(unit, conv.Axes{w.Groups, w.resultBlocks.count, w.slabCount()})
-	group, b := at[0], w.slabAt(at[2])
-	firstResult, results := w.resultBlocks.at(at[1])
+	group, b, firstResult, results := w.unitAt(unit)
 	result, run := w.t.result[w.resultAt(b.image, group, firstResult):], w.window.run(b.extent)
 	filter := w.t.filter[group*w.Len(conv.W)/w.Groups+firstResult*w.resultStride:]
 
-	c := simd.Contraction[T]{B: w.packer.windows, Rows: w.rows[:results], Columns: w.columns[:conv.CeilDiv(run, w.k.Lanes)]}
+	c := simd.Contraction[T]{B: w.packer.windows, Later: &w.later, Rows: w.rows[:results], Columns: w.columns[:conv.CeilDiv(run, w.k.Lanes)]}
 	sums := w.sums
 	if w.inPlace {
 		sums, c.ByRows = result[indexOf(b.origin, w.result):], true
-		w.overlapping = overlapLast(w.overlapping, c.Columns, run-w.k.Lanes)
+		w.overlapping = append(w.overlapping[:0], c.Columns...)
+		w.overlapping[len(c.Columns)-1] = simd.Pair{run - w.k.Lanes, run - w.k.Lanes}
 		c.Columns = w.overlapping
 	}
 	for block := range w.sourceBlocks.count {
 		first, sources := w.sourceBlocks.at(block)
 		w.packer.fill(w.t.source[w.sourceAt(b.image, group, first):], sources, b.origin)
+		w.lookAhead(unit, block)
 		c.A, c.Add = filter[first*w.sourceStride:], block > 0
 		for phase, steps := range w.steps {
 			if len(steps) > 0 {
@@ -121,11 +145,6 @@ func (w *directDataWorker[T]) do(unit int) {
 			w.store(result[i*w.result.Volume():], sums[row[1]:], b, channel)
 		}
 	}
-}
-
-// overlapLast copies columns to buffer, with the last moved back to start at an offset.
-func overlapLast(buffer, columns []simd.Pair, offset int) []simd.Pair {
-	return append(append(buffer[:0], columns[:len(columns)-1]...), simd.Pair{offset, offset})
 }
 
 // store finishes the sums of one channel, and interleaves their phases in the result.

@@ -34,7 +34,7 @@ func (c *directWeights[T]) estimate() estimate {
 	e := estimate{units: c.filterBlocks() * c.parts, tiles: tileBytes[T](c.tiles()...), workspace: (c.parts - 1) * c.Bytes(conv.W)}
 	cells := c.slabs.full().extent
 	sums := contractCycles(c.k, contraction{
-		rows: c.sourceBlocks.size * c.tapCounts().Volume(), columns: c.resultBlocks.size, steps: c.vectors(), lanewise: true, unalignedA: true,
+		rows: c.sourceBlocks.size * c.tapCounts().Volume(), columns: c.resultBlocks.size, terms: c.vectors(), mode: simd.Lanewise, unalignedA: true,
 	})
 	y := memoryCycles[T](float64(cells.Volume()))
 	if !c.inPlace() {
@@ -86,6 +86,7 @@ type directWeightsWorker[T conv.Float] struct {
 	t        *tensors[T]
 	packer   rowPacker[T]
 	ys, sums []T
+	later    simd.Lookahead
 	yExtent  conv.Axes // outside which ys is zero
 }
 
@@ -99,10 +100,17 @@ func (w *directWeightsWorker[T]) do(block, part int, gradient []T) {
 	for i, end := share(w.slabCount(), part, w.parts); i < end; i++ {
 		b := w.slabAt(i)
 		w.packer.fill(w.t.source[w.sourceAt(b.image, group, firstSource):], sources, b.origin)
+		w.later.Reset()
+		if i+1 < end {
+			next := w.slabAt(i + 1)
+			w.packer.expect(&w.later, w.t.source[w.sourceAt(next.image, group, firstSource):], sources, next.origin)
+			w.expectResult(&w.later, w.t.result, next, group, firstResult, results)
+			w.later.Within(len(w.rows) * results * len(w.steps))
+		}
 		w.k.Contract(&simd.Contraction[T]{
 			A: w.packer.windows, B: w.packY(w.t.result[w.resultAt(b.image, group, firstResult)+indexOf(b.origin, w.result):], results, b.extent), C: w.sums,
 			Rows: w.rows[:len(w.rows)/w.sourceBlocks.size*sources], Columns: w.columns[:results],
-			Steps: w.steps[:conv.CeilDiv(w.window.run(b.extent), lanes)], Lanewise: true, Add: true,
+			Steps: w.steps[:conv.CeilDiv(w.window.run(b.extent), lanes)], Mode: simd.Lanewise, Later: &w.later, Add: true,
 		})
 	}
 	for i, column := range w.columns[:results] {

@@ -78,14 +78,14 @@ func spilled(bytes int) float64 { return min(max(float64(bytes)/float64(level2)-
 
 // contraction is the size of a simd.Contraction.
 type contraction struct {
-	rows, columns, steps   int
-	lanewise               bool
+	rows, columns, terms   int
+	mode                   simd.Mode
 	unalignedA, unalignedB bool // such a vector takes two loads
 }
 
 func contractCycles[T conv.Float](k *simd.Kernels[T], c contraction) float64 {
 	const latency, cyclesPerLoad, cyclesPerSum, cyclesPerTile = 4, 0.6, 2, 25
-	height, width := k.Tile(c.rows, c.columns, c.lanewise)
+	height, width := k.Tile(c.rows, c.columns, c.mode)
 	down, across := conv.CeilDiv(c.rows, height), conv.CeilDiv(c.columns, width)
 	tiles, sums := times(down, across), times(c.rows, c.columns)
 	loadsA, loadsB := times(c.rows, across), times(c.columns, down)
@@ -97,7 +97,7 @@ func contractCycles[T conv.Float](k *simd.Kernels[T], c contraction) float64 {
 	}
 	loading := (loadsA + loadsB + 2*tiles) * cyclesPerLoad
 	step := max(sums*k.CyclesPerFMA, loading, tiles*latency) + 0.15*loading
-	return step*float64(c.steps) + sums*cyclesPerSum + tiles*cyclesPerTile + cyclesPerCall
+	return step*float64(c.terms) + sums*cyclesPerSum + tiles*cyclesPerTile + cyclesPerCall
 }
 
 // transposeCycles is the time to transpose runs of vectors.
@@ -108,4 +108,12 @@ func transposeCycles[T conv.Float](k *simd.Kernels[T], runs, vectors int) float6
 // copyCycles is the time to copy rows within the cache.
 func copyCycles[T conv.Float](k *simd.Kernels[T], rows, width int) float64 {
 	return cyclesPerCall + float64(rows)*(4+float64(conv.CeilDiv(width, k.Lanes))*k.CyclesPerFMA*5)
+}
+
+// ifFar returns the next of so many pieces that are read in turn, unless they all stay in the cache.
+func ifFar[T conv.Float](next []T, pieces int) []T {
+	if bytesOf[T](len(next)*pieces) < level2/4 {
+		return nil
+	}
+	return next
 }

@@ -34,6 +34,7 @@ type implicit[T conv.Float] struct {
 	k *simd.Kernels[T]
 	*stencil
 	sourceLanes, resultLanes laneMap
+	mode                     simd.Mode
 	panel                    int // vectors of result channels that lie together in a packed filter
 
 	slabs                    slabs
@@ -47,6 +48,12 @@ func implicitSchedules[T conv.Float](k *simd.Kernels[T], s *stencil, across bool
 	c := implicit[T]{
 		k: k, stencil: s, parts: 1,
 		sourceLanes: laneMap{k.Lanes, s.Groups, s.sources, across}, resultLanes: laneMap{k.Lanes, s.Groups, s.results, across},
+	}
+	switch {
+	case across:
+		c.mode = simd.Lanewise
+	case s.Pass != conv.BackwardWeights:
+		c.mode = modeFor(k, s.sources)
 	}
 	perVector := c.sourceLanes.perVector()
 	c.panel = cut(c.resultLanes.vectors(s.results), k.Panel, 1).size
@@ -97,11 +104,28 @@ func (c *implicit[T]) resultLen() int     { return inLines[T](c.resultFrame.poin
 func (c *implicit[T]) sourceVectors() int { return c.sourceLanes.vectors(c.sourceBlocks.size) }
 func (c *implicit[T]) resultVectors() int { return c.resultLanes.vectors(c.resultBlocks.size) }
 
-// A packed filter is made of panels, each [source channel][tap][vector][lane].
-func (c *implicit[T]) tapLen() int              { return c.panel * c.k.Lanes }
-func (c *implicit[T]) panelLen(sources int) int { return sources * c.Filter.Volume() * c.tapLen() }
+// A block of a packed filter has a strip for each vector of result channels, and is fetched a panel at a time.
+func (c *implicit[T]) stripLen() int {
+	return inLines[T](c.sourceBlocks.size * c.Filter.Volume() * c.k.Lanes)
+}
+
+func (c *implicit[T]) panelLen() int { return c.panel * c.stripLen() }
 func (c *implicit[T]) panelsOf(results int) int {
 	return conv.CeilDiv(c.resultLanes.vectors(results), c.panel)
+}
+
+// place returns where a channel's tap is in a strip, which is in the order of the kernel's terms.
+func (c *implicit[T]) place(channel, tap int) int {
+	terms := c.k.Terms(c.mode)
+	return ((channel/terms*c.Filter.Volume()+tap)*terms + channel%terms) * c.k.Lanes
+}
+
+// tapTable pairs each tap's places in the source's windows and in a strip.
+func (c *implicit[T]) tapTable(taps []placedTap) []simd.Pair {
+	terms, sourceLen := c.k.Terms(c.mode), c.sourceLen()
+	return tapTable(c.sourceBlocks.size/terms, taps, func(step int, t placedTap) simd.Pair {
+		return simd.Pair{c.sourceLanes.offset(step*terms, sourceLen) + t.window, c.place(step*terms, t.filter)}
+	})
 }
 
 // traffic returns the time to bring one slab's windows of a block of each side to or from memory.
@@ -125,7 +149,8 @@ type implicitTables[T conv.Float] struct {
 
 func (c *implicit[T]) tables() implicitTables[T] {
 	lanes, full, from := c.k.Lanes, c.slabs.full(), c.sourceFrame
-	places := table(c.sourceBlocks.size*c.Filter.Volume(), func(i int) int { return i * c.tapLen() })
+	taps := c.Filter.Volume()
+	places := table(c.sourceBlocks.size*taps, func(i int) int { return c.place(i/taps, i%taps) })
 	t := implicitTables[T]{
 		sourceWindow: newLaneWindow(c.k, from, c.sourceLanes), resultWindow: newLaneWindow(c.k, c.resultFrame, c.resultLanes),
 		filter: newLaneFilter(c.k, c.stencil, c.resultLanes, places), cellTable: make([]simd.Pair, 0, full.cells()),

@@ -18,7 +18,7 @@ func (c *implicitData[T]) tiles() []int {
 }
 
 func (c *implicitData[T]) packedLen() int {
-	return c.sourceLanes.sets() * c.panelsOf(c.results) * c.panelLen(c.sources)
+	return c.sourceLanes.sets() * c.panelsOf(c.results) * c.sourceBlocks.count * c.panelLen()
 }
 
 func (c *implicitData[T]) packCycles() float64 {
@@ -33,11 +33,11 @@ func (c *implicitData[T]) estimate() estimate {
 	phases := c.phases.Volume()
 	steps := conv.CeilDiv(c.sourceBlocks.size*c.tapCounts().Volume(), phases)
 	sums := float64(phases*c.resultLanes.vectors(c.results)) / float64(c.panel) *
-		contractCycles(c.k, contraction{rows: c.slabs.full().cells(), columns: c.panel, steps: steps, lanewise: c.sourceLanes.across})
-	sums *= c.sourceBlocks.filled() * (1 + 0.3*spilled(e.tiles+bytesOf[T](c.panelLen(c.sourceBlocks.size))))
+		contractCycles(c.k, contraction{rows: c.slabs.full().cells(), columns: c.panel, terms: steps, mode: c.mode})
+	sums *= c.sourceBlocks.filled() * (1 + 0.3*spilled(e.tiles+bytesOf[T](c.panelLen())))
 	source, result := c.traffic()
 	// The filter is fetched ahead, which hides most of its time.
-	filter := c.panelsOf(c.resultBlocks.size) * c.panelLen(c.sources)
+	filter := c.panelsOf(c.resultBlocks.size) * c.sourceBlocks.count * c.panelLen()
 	source = source*c.sourceBlocks.filled() + 0.4*spilled(e.tiles+bytesOf[T](filter))*memoryCycles[T](float64(filter))
 	perSlab := sums + source*float64(c.resultBlocks.count) + result*c.resultBlocks.filled()*(1+spilled(e.tiles))
 	e.cycles = c.packCycles() + float64(c.sourceLanes.sets())*c.slabs.filled()*perSlab
@@ -52,12 +52,9 @@ type implicitDataPlan[T conv.Float] struct {
 }
 
 func (c *implicitData[T]) prepare() func(driver.Args) error {
-	p := &implicitDataPlan[T]{implicitData: c, implicitTables: c.tables(), columns: strided(c.panel, c.k.Lanes, c.resultLen())}
-	sourceLen, taps := c.sourceLen(), c.Filter.Volume()
-	for _, list := range p.phaseTaps {
-		p.steps = append(p.steps, tapTable(c.sourceBlocks.size, list, func(channel int, t placedTap) simd.Pair {
-			return simd.Pair{c.sourceLanes.offset(channel, sourceLen) + t.window, (channel*taps + t.filter) * c.tapLen()}
-		}))
+	p := &implicitDataPlan[T]{implicitData: c, implicitTables: c.tables(), columns: strided(c.panel, c.stripLen(), c.resultLen())}
+	for _, taps := range p.phaseTaps {
+		p.steps = append(p.steps, c.tapTable(taps))
 	}
 	e := c.estimate()
 	j := job{units: e.units, cycles: e.cycles, tiles: c.tiles()}
@@ -77,8 +74,7 @@ func (c *implicitData[T]) prepare() func(driver.Args) error {
 
 // packed returns one panel of the packed filter, for a block of source channels.
 func (p *implicitDataPlan[T]) packed(t *tensors[T], set, panel, block int) []T {
-	first, sources := p.sourceBlocks.at(block)
-	return t.workspace[p.panelLen((set*p.panelsOf(p.results)+panel)*p.sources+first):][:p.panelLen(sources)]
+	return t.workspace[((set*p.panelsOf(p.results)+panel)*p.sourceBlocks.count+block)*p.panelLen():][:p.panelLen()]
 }
 
 func (p *implicitDataPlan[T]) packFilter(t *tensors[T]) error {
@@ -88,7 +84,7 @@ func (p *implicitDataPlan[T]) packFilter(t *tensors[T]) error {
 		set, panel, block := at[0], at[1], at[2]
 		first, sources := p.sourceBlocks.at(block)
 		for i := range min(p.panel, p.resultLanes.vectors(p.results)-panel*p.panel) {
-			p.filter.gather(p.packed(t, set, panel, block)[i*p.k.Lanes:], t.filter, set, (panel*p.panel+i)*p.resultLanes.perVector(), first, sources)
+			p.filter.gather(p.packed(t, set, panel, block)[i*p.stripLen():], t.filter, set, (panel*p.panel+i)*p.resultLanes.perVector(), first, sources)
 		}
 	})
 }
@@ -98,12 +94,31 @@ type implicitDataWorker[T conv.Float] struct {
 	t             *tensors[T]
 	windows, sums []T
 	padding       padding
+	later         simd.Lookahead
+}
+
+func (c *implicitData[T]) unitAt(unit int) (set int, b slab, firstResult, results int) {
+	at := pointAt(unit, conv.Axes{c.sourceLanes.sets(), c.resultBlocks.count, c.slabs.count()})
+	firstResult, results = c.resultBlocks.at(at[1])
+	return at[0] % c.sourceLanes.sets(), c.slabs.at(at[2]), firstResult, results
+}
+
+// lookAhead expects the source after a block of a unit, and in the last block the result.
+func (w *implicitDataWorker[T]) lookAhead(unit, block int) {
+	w.later.Reset()
+	set, b, firstResult, results := w.unitAt(unit)
+	products := b.cells() * w.resultLanes.vectors(results) * w.sourceBlocks.size * w.tapCounts().Volume()
+	if block++; block == w.sourceBlocks.count {
+		w.resultWindow.expect(&w.later, w.t.result, w.resultWindow.over(b), set, firstResult, results)
+		set, b, _, _ = w.unitAt(unit + 1)
+	}
+	first, sources := w.sourceBlocks.at(block % w.sourceBlocks.count)
+	w.sourceWindow.expect(&w.later, w.t.source, w.sourceWindow.over(b), set, first, sources)
+	w.later.Within(products)
 }
 
 func (w *implicitDataWorker[T]) do(unit int) {
-	at := pointAt(unit, conv.Axes{w.sourceLanes.sets(), w.resultBlocks.count, w.slabs.count()})
-	set, b := at[0], w.slabs.at(at[2])
-	firstResult, results := w.resultBlocks.at(at[1])
+	set, b, firstResult, results := w.unitAt(unit)
 	firstPanel, panels, vectors := w.panelsOf(firstResult), w.panelsOf(results), w.resultLanes.vectors(results)
 
 	from := w.sourceWindow.over(b)
@@ -111,13 +126,14 @@ func (w *implicitDataWorker[T]) do(unit int) {
 	for block := range w.sourceBlocks.count {
 		first, sources := w.sourceBlocks.at(block)
 		w.sourceWindow.gatherBlock(w.windows, w.t.source, w.sourceLen(), from, set, first, sources)
+		w.lookAhead(unit, block)
 		for i := range panels {
 			next := block*panels + i + 1
 			w.multiply(&simd.Contraction[T]{
 				A: w.windows, B: w.packed(w.t, set, firstPanel+i, block), C: w.sums[i*w.panel*w.resultLen():],
 				Rows: w.cellTable[:b.cells()], Columns: w.columns[:min(w.panel, vectors-i*w.panel)],
-				Lanewise: w.sourceLanes.across, Add: block > 0,
-				Ahead: w.packed(w.t, set, firstPanel+next%panels, next/panels%w.sourceBlocks.count),
+				Mode: w.mode, Later: &w.later, Add: block > 0,
+				Next: ifFar(w.packed(w.t, set, firstPanel+next%panels, next/panels%w.sourceBlocks.count), panels*w.sourceBlocks.count),
 			}, sources)
 		}
 	}
@@ -135,9 +151,9 @@ func (w *implicitDataWorker[T]) multiply(c *simd.Contraction[T], sources int) {
 	}
 	for phase, steps := range w.steps {
 		if len(steps) > 0 {
-			c.C, c.Steps = sums[dot(pointAt(phase, w.phases), pitch):], steps[:sources*len(w.phaseTaps[phase])]
+			c.C, c.Steps = sums[dot(pointAt(phase, w.phases), pitch):], steps[:sources/w.k.Terms(w.mode)*len(w.phaseTaps[phase])]
 			w.k.Contract(c)
-			c.Ahead = nil
+			c.Next = nil
 		}
 	}
 }

@@ -15,7 +15,7 @@ type implicitWeights[T conv.Float] struct{ implicit[T] }
 func (c *implicitWeights[T]) tiles() []int {
 	return []int{
 		c.sourceVectors() * c.sourceLen(), c.panel * c.resultLen(),
-		c.panelsOf(c.resultBlocks.size) * c.panelLen(c.sourceBlocks.size),
+		c.panelsOf(c.resultBlocks.size) * c.panelLen(),
 	}
 }
 
@@ -23,7 +23,7 @@ func (c *implicitWeights[T]) estimate() estimate {
 	tiles := c.tiles()
 	e := estimate{units: c.filterBlocks() * c.parts, tiles: tileBytes[T](tiles...), workspace: (c.parts - 1) * c.Bytes(conv.W)}
 	sums := float64(c.resultVectors()) / float64(c.panel) * contractCycles(c.k, contraction{
-		rows: c.sourceBlocks.size * c.tapCounts().Volume(), columns: c.panel, steps: c.slabs.full().cells(), lanewise: c.sourceLanes.across,
+		rows: c.sourceBlocks.size * c.tapCounts().Volume(), columns: c.panel, terms: c.slabs.full().cells(), mode: c.mode,
 	})
 	if bytesOf[T](tiles[1]) > level1*3/4 {
 		sums *= 1.1
@@ -43,11 +43,8 @@ type implicitWeightsPlan[T conv.Float] struct {
 }
 
 func (c *implicitWeights[T]) prepare() func(driver.Args) error {
-	p := &implicitWeightsPlan[T]{implicitWeights: c, implicitTables: c.tables(), columns: strided(c.panel, c.resultLen(), c.k.Lanes)}
-	sourceLen, taps := c.sourceLen(), c.Filter.Volume()
-	p.rows = tapTable(c.sourceBlocks.size, p.phaseTaps[0], func(channel int, t placedTap) simd.Pair {
-		return simd.Pair{c.sourceLanes.offset(channel, sourceLen) + t.window, (channel*taps + t.filter) * c.tapLen()}
-	})
+	p := &implicitWeightsPlan[T]{implicitWeights: c, implicitTables: c.tables(), columns: strided(c.panel, c.resultLen(), c.stripLen())}
+	p.rows = c.tapTable(p.phaseTaps[0])
 	e := c.estimate()
 	j := job{units: e.units, cycles: e.cycles, tiles: c.tiles()}
 	return func(args driver.Args) error {
@@ -71,6 +68,7 @@ type implicitWeightsWorker[T conv.Float] struct {
 	t            *tensors[T]
 	xs, ys, sums []T
 	padding      padding
+	later        simd.Lookahead
 }
 
 func (w *implicitWeightsWorker[T]) do(block, part int, gradient []T) {
@@ -78,7 +76,7 @@ func (w *implicitWeightsWorker[T]) do(block, part int, gradient []T) {
 	set := at[0]
 	firstSource, sources := w.sourceBlocks.at(at[1])
 	firstResult, results := w.resultBlocks.at(at[2])
-	perPanel, panelLen := w.panel*w.resultLanes.perVector(), w.panelLen(w.sourceBlocks.size)
+	perPanel, panelLen := w.panel*w.resultLanes.perVector(), w.panelLen()
 
 	clear(w.sums)
 	for i, end := share(w.slabs.count(), part, w.parts); i < end; i++ {
@@ -86,18 +84,25 @@ func (w *implicitWeightsWorker[T]) do(block, part int, gradient []T) {
 		x, y := w.sourceWindow.over(b), w.resultWindow.over(b)
 		pad(w.xs, &w.padding, x)
 		w.sourceWindow.gatherBlock(w.xs, w.t.source, w.sourceLen(), x, set, firstSource, sources)
+		w.later.Reset()
+		if i+1 < end {
+			next := w.slabs.at(i + 1)
+			w.sourceWindow.expect(&w.later, w.t.source, w.sourceWindow.over(next), set, firstSource, sources)
+			w.resultWindow.expect(&w.later, w.t.result, w.resultWindow.over(next), set, firstResult, results)
+			w.later.Within(len(w.rows) * w.resultLanes.vectors(results) * b.cells())
+		}
 		for panel := range w.panelsOf(results) {
 			channels := min(perPanel, results-panel*perPanel)
 			w.resultWindow.gatherBlock(w.ys, w.t.result, w.resultLen(), y, set, firstResult+panel*perPanel, channels)
 			w.k.Contract(&simd.Contraction[T]{
 				A: w.xs, B: w.ys, C: w.sums[panel*panelLen:],
 				Rows: w.rows[:sources*len(w.phaseTaps[0])], Columns: w.columns[:w.resultLanes.vectors(channels)], Steps: w.cellTable[:b.cells()],
-				Lanewise: w.sourceLanes.across, Add: true,
+				Mode: w.mode, Later: &w.later, Add: true,
 			})
 		}
 	}
 	for i := range w.resultLanes.vectors(results) {
-		sums := w.sums[i/w.panel*panelLen+i%w.panel*w.k.Lanes:]
+		sums := w.sums[i*w.stripLen():]
 		w.filter.scatter(gradient, sums, set, firstResult+i*w.resultLanes.perVector(), firstSource, sources)
 	}
 }

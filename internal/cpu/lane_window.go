@@ -148,6 +148,37 @@ func (w *laneWindow[T]) eachRun(v view, visit func(tensor, window int, places []
 	}
 }
 
+// expect looks ahead to a view of some channels.
+func (w *laneWindow[T]) expect(l *simd.Lookahead, tensor []T, v view, set, first, channels int) {
+	extent := v.valid.extent()
+	if extent.Volume() == 0 {
+		return
+	}
+	for i := range v.images {
+		image := (v.image+i)*w.groups*w.groupStride + v.start
+		if !w.across {
+			start, _, _ := w.vector(set, first)
+			expectBox(l, tensor[image+start:], channels, w.channelStride, extent, w.skip, w.size)
+			continue
+		}
+		for channel := range channels {
+			start, _, groups := w.vector(set, first+channel)
+			expectBox(l, tensor[image+start:], groups, w.groupStride, extent, w.skip, w.size)
+		}
+	}
+}
+
+// expectBox looks ahead to a box of points, a skip apart, in each of some images.
+func expectBox[T conv.Float](l *simd.Lookahead, first []T, count, stride int, extent, skip, size conv.Axes) {
+	rows, width := extent[1], extent[2]
+	if 2*width >= size[2] && skip[1] <= 2 {
+		rows, width = 1, (rows-1)*skip[1]*size[2]+width
+	}
+	for at := range points(conv.Axes{}, conv.Axes{extent[0], rows, 1}) {
+		simd.Expect(l, first[indexOf(scaled(at, skip), size):], count, width, stride)
+	}
+}
+
 // gather fills a window, but for its padding, with the vector that starts at a channel.
 func (w *laneWindow[T]) gather(dst, src []T, v view, set, channel int) {
 	start, rows, _ := w.vector(set, channel)

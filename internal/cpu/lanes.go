@@ -50,7 +50,7 @@ func (m laneMap) in(groupStride, channelStride int) laneRows {
 	}
 	return laneRows{
 		m, groupStride, channelStride,
-		table(m.lanes, func(i int) int { return i * stride }),
+		multiples(m.lanes, stride),
 		table(m.lanes, func(i int) int { return min(i, (count-1)%m.lanes) * stride }),
 	}
 }
@@ -83,20 +83,33 @@ func newLaneFilter[T conv.Float](k *simd.Kernels[T], s *stencil, results laneMap
 
 // gather packs one vector of result channels for some source channels.
 func (f *laneFilter[T]) gather(dst, filter []T, set, result, source, sources int) {
-	const fastTaps = 4 // fewer are not transposed in vectors
+	fastTaps := 4 // it is quicker to transpose a whole block
+	if f.taps > f.lanes/2 {
+		fastTaps = f.lanes
+	}
 	start, rows, used := f.vector(set, result)
 	filter = filter[start+source*f.sourceStride:]
 	switch {
 	case f.sourceStride == f.taps:
 		f.k.Transpose(dst, f.places[:sources*f.taps], filter, rows)
-	case f.taps == 1 && !f.across && used == f.lanes && sources > 1:
-		f.k.Copy(simd.Rows[T]{Dst: dst, Src: filter, DstStride: f.places[1], SrcStride: f.sourceStride, Count: sources, Width: used})
+	case f.taps == 1 && !f.across && used == f.lanes:
+		f.k.Copy(simd.Rows[T]{Dst: dst, Src: filter, DstStride: f.lanes, SrcStride: f.sourceStride, Count: sources, Width: used})
 	default:
 		for c := range sources {
 			// What is packed past a channel's taps is overwritten by the next channel's.
 			places := f.places[c*f.taps : min(c*f.taps+max(f.taps, fastTaps), sources*f.taps)]
 			f.k.Transpose(dst, places, filter[c*f.sourceStride:], rows)
 		}
+	}
+}
+
+// expect looks ahead to a block of a group's filter.
+func (f *laneFilter[T]) expect(l *simd.Lookahead, filter []T, group, result, results, source, sources int) {
+	filter = filter[group*f.groupStride+result*f.channelStride+source*f.sourceStride:]
+	if f.sourceStride == f.taps {
+		simd.Expect(l, filter, results, sources*f.taps, f.channelStride)
+	} else {
+		simd.Expect(l, filter, sources, results*f.taps, f.sourceStride)
 	}
 }
 

@@ -114,6 +114,20 @@ func (p *rowPacker[T]) fill(source []T, channels int, cell conv.Axes) {
 	}
 }
 
+// expect looks ahead to what fill will read. Of several planes it takes the last, as
+// the slab before has read the others.
+func (p *rowPacker[T]) expect(l *simd.Lookahead, source []T, channels int, cell conv.Axes) {
+	origin, extent := scaled(cell, p.s.step), p.reach.extent()
+	for axis := range origin {
+		origin[axis] += p.reach.lo[axis]
+	}
+	origin[0], extent[0] = origin[0]+extent[0]-1, 1
+	valid := inside(origin, ones, extent, p.s.source)
+	if n := valid.extent().Volume(); n > 0 && n <= 2*p.patches.Volume()*p.patch {
+		expectBox(l, source[indexOf(origin, p.s.source)+indexOf(valid.lo, p.s.source):], channels, p.s.source.Volume(), valid.extent(), ones, p.s.source)
+	}
+}
+
 // pad zeroes the windows, unless their padding lies within that of the last slab.
 func (p *rowPacker[T]) pad(origin conv.Axes) {
 	var overrun box

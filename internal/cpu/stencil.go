@@ -141,3 +141,11 @@ func (e *epilogue[T]) finish(k *simd.Kernels[T], sums []T, channel int) {
 	}
 	k.Activate(simd.Rows[T]{Dst: sums, Src: sums, Count: 1, Width: len(sums)}, bias, slope)
 }
+
+// modeFor returns the quickest mode for sums whose terms are adjacent in A.
+func modeFor[T conv.Float](k *simd.Kernels[T], terms int) simd.Mode {
+	if terms%k.Terms(simd.Burst) == 0 {
+		return simd.Burst
+	}
+	return simd.Outer
+}

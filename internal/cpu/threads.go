@@ -2,7 +2,6 @@ package cpu
 
 import (
 	"iter"
-	"runtime"
 
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/cpu/parallel"
@@ -12,9 +11,8 @@ import (
 
 const (
 	// cyclesPerTask is the least work that is worth another thread.
-	cyclesPerTask  = 50e3
-	tasksPerThread = 16
-	lineBytes      = 64
+	cyclesPerTask = 50e3
+	lineBytes     = 64
 )
 
 // tilePool holds the threads' scratch memory.
@@ -22,19 +20,14 @@ var tilePool = newPool()
 
 // job is numbered units of work that do not depend on each other, nor on which thread does them.
 type job struct {
-	units   int
-	cycles  float64 // of them all
-	kinship int     // so many units in a row share data, and are best done by one thread
-	tiles   []int   // the elements of each of a thread's scratch arrays
+	units  int
+	cycles float64 // of them all
+	tiles  []int   // the elements of each of a thread's scratch arrays
 }
 
 // run calls work on each thread, with uninitialised arrays and that thread's units.
 func run[T conv.Float](j job, work func(tiles [][]T, units iter.Seq[int])) error {
-	threads := runtime.GOMAXPROCS(0)
-	perTask := conv.CeilDiv(j.units, int(min(1+j.cycles/cyclesPerTask, float64(threads*tasksPerThread))))
-	if j.kinship > 1 {
-		perTask = min(conv.RoundUp(perTask, j.kinship), conv.CeilDiv(j.units, threads))
-	}
+	perTask := conv.CeilDiv(j.units, int(min(1+j.cycles/cyclesPerTask, float64(j.units))))
 	return parallel.Workers(conv.CeilDiv(j.units, perTask), func(tasks iter.Seq[int]) {
 		block, err := tilePool.Alloc(tileBytes[T](j.tiles...))
 		if err != nil {

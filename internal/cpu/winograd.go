@@ -70,7 +70,8 @@ type winogradSchedule[T conv.Float] struct {
 	*stencil
 	points, tile   conv.Axes
 	dilation, span conv.Axes // of a cell, in tiles and in outputs
-	a, b, c        int       // the side that is each array of the contraction
+	mode           simd.Mode
+	a, b, c        int // the side that is each array of the contraction
 
 	slabs                      slabs
 	sourceBlocks, resultBlocks blocks
@@ -87,6 +88,8 @@ func newWinograd[T conv.Float](k *simd.Kernels[T], s *stencil, points conv.Axes)
 	c := &winogradSchedule[T]{k: k, stencil: s, points: points, dilation: ones, a: sourceSide, b: filterSide, c: resultSide}
 	if s.Pass == conv.BackwardWeights {
 		c.b, c.c = c.c, c.b
+	} else {
+		c.mode = modeFor(k, s.sources)
 	}
 	for axis, taps := range s.Filter {
 		if c.tile[axis] = points[axis] - taps + 1; taps > 1 {
@@ -295,9 +298,9 @@ func (c *winogradSchedule[T]) estimate() estimate {
 		units: c.blockCount(c.c) * c.parts, tiles: tileBytes[T](tiles[:]...),
 		workspace: bytesOf[T](c.sharedLen(c.a)+c.sharedLen(c.b)) + (c.parts-1)*c.Bytes(conv.W),
 	}
-	size := contraction{rows: c.items(sourceSide), columns: c.vectors(resultSide), steps: c.sourceBlocks.size}
+	size := contraction{rows: c.items(sourceSide), columns: c.vectors(resultSide), terms: c.sourceBlocks.size, mode: c.mode}
 	if c.Pass == conv.BackwardWeights {
-		size.rows, size.steps = size.steps, size.rows
+		size.rows, size.terms = size.terms, size.rows
 	}
 	products := times(c.Groups, c.points.Volume()) * c.slabs.filled() * c.sourceBlocks.filled() *
 		float64(conv.CeilDiv(c.results, c.k.Lanes)) / float64(size.columns)

@@ -14,6 +14,7 @@ type winogradPlan[T conv.Float] struct {
 	windows              [sides]laneWindow[T] // but for the filter
 	filter               laneFilter[T]
 	rows, columns, steps []simd.Pair
+	farOperand           bool // whether the operands are too large to stay in the cache
 }
 
 func (c *winogradSchedule[T]) prepare() func(driver.Args) error {
@@ -34,12 +35,15 @@ func (c *winogradSchedule[T]) prepare() func(driver.Args) error {
 	}))
 
 	p.rows, p.columns = strided(c.items(sourceSide), lanes, lanes), strided(c.vectors(resultSide), c.vectorLen(c.b), c.vectorLen(c.c))
-	p.steps = table(c.sourceBlocks.size, func(i int) simd.Pair {
-		return simd.Pair{sourceLanes.offset(i, c.vectorLen(sourceSide)), i * lanes}
+	terms := c.k.Terms(c.mode)
+	p.steps = table(c.sourceBlocks.size/terms, func(i int) simd.Pair {
+		return simd.Pair{sourceLanes.offset(i*terms, c.vectorLen(sourceSide)), i * terms * lanes}
 	})
 	if c.Pass == conv.BackwardWeights {
 		p.rows, p.steps = p.steps, p.rows
 	}
+	e := c.estimate()
+	p.farOperand = e.tiles+bytesOf[T](c.sharedLen(c.a)+c.sharedLen(c.b)) > level2*3/4
 	return p.run
 }
 
@@ -75,11 +79,7 @@ func (p *winogradPlan[T]) run(args driver.Args) error {
 		}
 	}
 	e := p.estimate()
-	j := job{units: e.units, cycles: e.cycles}
-	if counts := p.counts(); counts[missingAxis(p.c)] == 1 && !p.shared[p.keeper()] && p.blockCount(p.keeper()) > 1 {
-		j.kinship = counts[missingAxis(p.keeper())]
-	}
-	if err := onThreads(j, (*winogradWorker[T]).do); err != nil {
+	if err := onThreads(job{units: e.units, cycles: e.cycles}, (*winogradWorker[T]).do); err != nil {
 		return err
 	}
 	return gradient.add(p.k)
@@ -132,6 +132,7 @@ type winogradWorker[T conv.Float] struct {
 	workspace [sides][]T
 	scratch   [sides]winogradScratch[T]
 	spare     []T
+	later     simd.Lookahead
 }
 
 type winogradScratch[T conv.Float] struct {
@@ -149,20 +150,56 @@ func (w *winogradWorker[T]) share(side, unit int) {
 	}
 }
 
+// unitAt returns a unit's part of the sum: its first block, and where along the missing axis it ends.
+func (p *winogradPlan[T]) unitAt(unit int) (part int, at blockAt, end int) {
+	counts, sum, fast := p.counts(), missingAxis(p.c), missingAxis(p.keeper())
+	slow := 3 - sum - fast
+	part = unit / p.blockCount(p.c) % p.parts
+	place := pointAt(unit%p.blockCount(p.c), conv.Axes{p.Groups, counts[slow], counts[fast]})
+	at.group, at.Axes[slow], at.Axes[fast] = place[0], place[1], place[2]
+	at.Axes[sum], end = share(counts[sum], part, p.parts)
+	return part, at, end
+}
+
 // do sums one block of the result over one part of the missing axis.
 func (w *winogradWorker[T]) do(unit int) {
-	counts, sum, fast := w.counts(), missingAxis(w.c), missingAxis(w.keeper())
-	slow := 3 - sum - fast
-	part, unit := unit/w.blockCount(w.c), unit%w.blockCount(w.c)
-	place := pointAt(unit, conv.Axes{w.Groups, counts[slow], counts[fast]})
-	at := blockAt{group: place[0]}
-	at.Axes[slow], at.Axes[fast] = place[1], place[2]
-
-	first, end := share(counts[sum], part, w.parts)
-	for at.Axes[sum] = first; at.Axes[sum] < end; at.Axes[sum]++ {
-		w.multiply(at, at.Axes[sum] > first)
+	part, at, end := w.unitAt(unit)
+	sum := missingAxis(w.c)
+	for add := false; at.Axes[sum] < end; add = true {
+		a, b, next := w.operand(w.a, at), w.operand(w.b, at), at
+		w.later.Reset()
+		if next.Axes[sum]++; next.Axes[sum] == end {
+			w.expect(w.c, at, w.gradient.part(part))
+			_, next, _ = w.unitAt(unit + 1)
+		}
+		for _, side := range [...]int{w.a, w.b} {
+			if !w.shared[side] && w.scratch[side].holds != w.blockIndex(side, next) {
+				w.expect(side, next, w.t.filter)
+			}
+		}
+		w.multiply(a, b, at, add)
+		at.Axes[sum]++
 	}
 	w.transformBlock(w.c, at, w.gradient.part(part))
+}
+
+// expect looks ahead to the part of a tensor that a block is transformed from or to.
+func (w *winogradWorker[T]) expect(side int, at blockAt, filter []T) {
+	first, channels := w.channels(side, at)
+	if side == filterSide {
+		firstSource, sources := w.channels(sourceSide, at)
+		w.filter.expect(&w.later, filter, at.group, first, channels, firstSource, sources)
+		return
+	}
+	window := &w.windows[side]
+	window.expect(&w.later, w.images(side), window.over(w.slabAt(at)), at.group, first, channels)
+}
+
+func (w *winogradWorker[T]) images(side int) []T {
+	if side == sourceSide {
+		return w.t.source
+	}
+	return w.t.result
 }
 
 // operand returns an operand's block and, if that is shared, the rest of the workspace.
@@ -178,15 +215,19 @@ func (w *winogradWorker[T]) operand(side int, at blockAt) []T {
 	return s.block
 }
 
-func (w *winogradWorker[T]) multiply(at blockAt, add bool) {
-	a, b, sums := w.operand(w.a, at), w.operand(w.b, at), w.scratch[w.c].block
+func (w *winogradWorker[T]) multiply(a, b []T, at blockAt, add bool) {
+	sums := w.scratch[w.c].block
 	_, steps := w.channels(sourceSide, at)
 	_, results := w.channels(resultSide, at)
 	rows := w.slabAt(at).cells() * w.dilation.Volume()
 	if w.Pass == conv.BackwardWeights {
 		rows, steps = steps, rows
 	}
-	c := simd.Contraction[T]{Rows: w.rows[:rows], Columns: w.columns[:conv.CeilDiv(results, w.k.Lanes)], Steps: w.steps[:steps], Add: add}
+	c := simd.Contraction[T]{
+		Rows: w.rows[:rows], Columns: w.columns[:conv.CeilDiv(results, w.k.Lanes)], Steps: w.steps[:steps/w.k.Terms(w.mode)],
+		Mode: w.mode, Add: add, Later: &w.later,
+	}
+	w.later.Within(w.points.Volume() * rows * len(c.Columns) * steps)
 	lenA, lenB, lenC := w.pointLen(w.a), w.pointLen(w.b), w.pointLen(w.c)
 	far, lenFar := b, lenB
 	if w.shared[w.a] && (!w.shared[w.b] || lenA > lenB) {
@@ -194,7 +235,9 @@ func (w *winogradWorker[T]) multiply(at blockAt, add bool) {
 	}
 	for point := range w.points.Volume() {
 		c.A, c.B, c.C = a[point*lenA:], b[point*lenB:], sums[point*lenC:]
-		c.Ahead = far[(point+1)*lenFar : min((point+2)*lenFar, len(far))]
+		if w.farOperand {
+			c.Next = far[(point+1)*lenFar : min((point+2)*lenFar, len(far))]
+		}
 		w.k.Contract(&c)
 	}
 }
@@ -233,10 +276,7 @@ func (w *winogradWorker[T]) transformFilter(points, filter []T, at blockAt, resu
 
 func (w *winogradWorker[T]) transformImages(side int, points []T, at blockAt, channel int) {
 	s, tiling, window, b := &w.scratch[side], w.tilings[side], &w.windows[side], w.slabAt(at)
-	tensor, imageLen := w.t.result, w.vectorLen(side)/w.slabs.images.size
-	if side == sourceSide {
-		tensor = w.t.source
-	}
+	tensor, imageLen := w.images(side), w.vectorLen(side)/w.slabs.images.size
 	v := window.over(b)
 	v.images = 1
 	for i := range b.images {

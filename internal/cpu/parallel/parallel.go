@@ -26,13 +26,21 @@ var (
 
 type job struct {
 	work    func(tasks iter.Seq[int])
-	tasks   int64
 	threads int32
+	// Each thread starts on a queue of its own, so that its tasks are neighbours, and then helps with the others.
+	queues []queue
 
-	next    atomic.Int64
-	workers atomic.Int32 // once it is back at 0, the job is over
-	failure atomic.Pointer[error]
-	over    chan struct{}
+	arrivals atomic.Int32
+	drained  atomic.Bool
+	workers  atomic.Int32 // once it is back at 0, the job is over
+	failure  atomic.Pointer[error]
+	over     chan struct{}
+}
+
+type queue struct {
+	next atomic.Int64
+	end  int64
+	_    [112]byte // keeps queues out of each other's cache lines
 }
 
 // For calls do for each task in [0, tasks). A panic comes back as an error.
@@ -47,17 +55,22 @@ func For(tasks int, do func(task int)) error {
 // Workers is For with a place for what a thread keeps from task to task: each
 // thread calls work once, and must do all the tasks that it is handed.
 func Workers(tasks int, work func(mine iter.Seq[int])) error {
-	j := &job{work: work, tasks: int64(tasks), threads: int32(runtime.GOMAXPROCS(0)), over: make(chan struct{})}
+	j := &job{work: work, threads: int32(runtime.GOMAXPROCS(0)), over: make(chan struct{})}
 	j.workers.Store(1)
 	running.Add(1)
 	defer running.Add(-1)
 
-	if helpers := min(tasks, int(j.share())) - 1; helpers > 0 {
+	j.queues = make([]queue, min(tasks, int(j.share())))
+	for i := range j.queues {
+		j.queues[i].next.Store(int64(tasks * i / len(j.queues)))
+		j.queues[i].end = int64(tasks * (i + 1) / len(j.queues))
+	}
+	if helpers := len(j.queues) - 1; helpers > 0 {
 		latest.Store(j)
 		defer latest.CompareAndSwap(j, nil)
 		j.recruit(helpers - int(lingering.Load()))
 	}
-	j.serve(func() bool { return true })
+	j.serve(0, func() bool { return true })
 	if !spin(func() bool { return j.workers.Load() == 0 }) {
 		<-j.over
 	}
@@ -87,7 +100,7 @@ func (j *job) recruit(helpers int) {
 func help(j *job) {
 	for found := j.join(); ; {
 		if found {
-			j.serve(func() bool { return j.workers.Load() <= j.share() })
+			j.serve(int(j.arrivals.Add(1)), func() bool { return j.workers.Load() <= j.share() })
 		}
 		lingering.Add(1)
 		found = spin(func() bool {
@@ -108,7 +121,7 @@ func help(j *job) {
 func (j *job) join() bool {
 	for {
 		workers := j.workers.Load()
-		if workers == 0 || workers >= j.share() || j.next.Load() >= j.tasks {
+		if workers == 0 || workers >= j.share() || int(workers) >= len(j.queues) || j.drained.Load() {
 			return false
 		}
 		if j.workers.CompareAndSwap(workers, workers+1) {
@@ -118,23 +131,29 @@ func (j *job) join() bool {
 }
 
 // serve takes tasks while there are any and the thread may stay, then leaves the job.
-func (j *job) serve(mayStay func() bool) {
+func (j *job) serve(home int, mayStay func() bool) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err := errors.Errorf("panic in a CPU kernel: %v", cause)
 			j.failure.CompareAndSwap(nil, &err)
-			j.next.Store(j.tasks)
+			j.drained.Store(true)
 		}
 		if j.workers.Add(-1) == 0 {
 			close(j.over)
 		}
 	}()
 	j.work(func(yield func(int) bool) {
-		for mayStay() {
-			if task := j.next.Add(1) - 1; task >= j.tasks || !yield(int(task)) {
-				return
+		for i := range j.queues {
+			for q := &j.queues[(home+i)%len(j.queues)]; q.next.Load() < q.end; {
+				if !mayStay() || j.drained.Load() {
+					return
+				}
+				if task := q.next.Add(1) - 1; task < q.end && !yield(int(task)) {
+					return
+				}
 			}
 		}
+		j.drained.Store(true)
 	})
 }
 

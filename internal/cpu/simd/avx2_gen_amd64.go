@@ -6,90 +6,132 @@ package simd
 
 var avx2F32 = routines[float32]{
 	layers: &avx2F32Layers,
-	outer: tileRoutines[float32]{
-		1: {
-			1: avx2F32Outer1x1,
-			2: avx2F32Outer1x2,
-			3: avx2F32Outer1x3,
-			4: avx2F32Outer1x4,
-			5: avx2F32Outer1x5,
-			6: avx2F32Outer1x6,
-			7: avx2F32Outer1x7,
-			8: avx2F32Outer1x8,
+	tiles: [modes]tileRoutines[float32]{
+		Outer: {
+			1: {
+				1: avx2F32Outer1x1,
+				2: avx2F32Outer1x2,
+				3: avx2F32Outer1x3,
+				4: avx2F32Outer1x4,
+				5: avx2F32Outer1x5,
+				6: avx2F32Outer1x6,
+				7: avx2F32Outer1x7,
+				8: avx2F32Outer1x8,
+			},
+			2: {
+				1: avx2F32Outer2x1,
+				2: avx2F32Outer2x2,
+				3: avx2F32Outer2x3,
+				4: avx2F32Outer2x4,
+				5: avx2F32Outer2x5,
+				6: avx2F32Outer2x6,
+			},
+			3: {
+				1: avx2F32Outer3x1,
+				2: avx2F32Outer3x2,
+				3: avx2F32Outer3x3,
+				4: avx2F32Outer3x4,
+			},
+			4: {
+				1: avx2F32Outer4x1,
+				2: avx2F32Outer4x2,
+				3: avx2F32Outer4x3,
+			},
+			5: {
+				1: avx2F32Outer5x1,
+				2: avx2F32Outer5x2,
+			},
+			6: {
+				1: avx2F32Outer6x1,
+				2: avx2F32Outer6x2,
+			},
+			7: {
+				1: avx2F32Outer7x1,
+			},
+			8: {
+				1: avx2F32Outer8x1,
+			},
 		},
-		2: {
-			1: avx2F32Outer2x1,
-			2: avx2F32Outer2x2,
-			3: avx2F32Outer2x3,
-			4: avx2F32Outer2x4,
-			5: avx2F32Outer2x5,
-			6: avx2F32Outer2x6,
+		Burst: {
+			1: {
+				1: avx2F32Burst1x1,
+				2: avx2F32Burst1x2,
+				3: avx2F32Burst1x3,
+				4: avx2F32Burst1x4,
+			},
+			2: {
+				1: avx2F32Burst2x1,
+				2: avx2F32Burst2x2,
+				3: avx2F32Burst2x3,
+				4: avx2F32Burst2x4,
+			},
+			3: {
+				1: avx2F32Burst3x1,
+				2: avx2F32Burst3x2,
+				3: avx2F32Burst3x3,
+				4: avx2F32Burst3x4,
+			},
+			4: {
+				1: avx2F32Burst4x1,
+				2: avx2F32Burst4x2,
+				3: avx2F32Burst4x3,
+			},
+			5: {
+				1: avx2F32Burst5x1,
+				2: avx2F32Burst5x2,
+			},
+			6: {
+				1: avx2F32Burst6x1,
+				2: avx2F32Burst6x2,
+			},
+			7: {
+				1: avx2F32Burst7x1,
+			},
+			8: {
+				1: avx2F32Burst8x1,
+			},
 		},
-		3: {
-			1: avx2F32Outer3x1,
-			2: avx2F32Outer3x2,
-			3: avx2F32Outer3x3,
-			4: avx2F32Outer3x4,
-		},
-		4: {
-			1: avx2F32Outer4x1,
-			2: avx2F32Outer4x2,
-			3: avx2F32Outer4x3,
-		},
-		5: {
-			1: avx2F32Outer5x1,
-			2: avx2F32Outer5x2,
-		},
-		6: {
-			1: avx2F32Outer6x1,
-			2: avx2F32Outer6x2,
-		},
-		7: {
-			1: avx2F32Outer7x1,
-		},
-		8: {
-			1: avx2F32Outer8x1,
+		Lanewise: {
+			1: {
+				1: avx2F32Lanewise1x1,
+				2: avx2F32Lanewise1x2,
+				3: avx2F32Lanewise1x3,
+				4: avx2F32Lanewise1x4,
+			},
+			2: {
+				1: avx2F32Lanewise2x1,
+				2: avx2F32Lanewise2x2,
+				3: avx2F32Lanewise2x3,
+				4: avx2F32Lanewise2x4,
+			},
+			3: {
+				1: avx2F32Lanewise3x1,
+				2: avx2F32Lanewise3x2,
+				3: avx2F32Lanewise3x3,
+				4: avx2F32Lanewise3x4,
+			},
+			4: {
+				1: avx2F32Lanewise4x1,
+				2: avx2F32Lanewise4x2,
+				3: avx2F32Lanewise4x3,
+			},
+			5: {
+				1: avx2F32Lanewise5x1,
+				2: avx2F32Lanewise5x2,
+			},
+			6: {
+				1: avx2F32Lanewise6x1,
+				2: avx2F32Lanewise6x2,
+			},
+			7: {
+				1: avx2F32Lanewise7x1,
+			},
+			8: {
+				1: avx2F32Lanewise8x1,
+			},
 		},
 	},
-	lanewise: tileRoutines[float32]{
-		1: {
-			1: avx2F32Lanewise1x1,
-			2: avx2F32Lanewise1x2,
-			3: avx2F32Lanewise1x3,
-			4: avx2F32Lanewise1x4,
-		},
-		2: {
-			1: avx2F32Lanewise2x1,
-			2: avx2F32Lanewise2x2,
-			3: avx2F32Lanewise2x3,
-			4: avx2F32Lanewise2x4,
-		},
-		3: {
-			1: avx2F32Lanewise3x1,
-			2: avx2F32Lanewise3x2,
-			3: avx2F32Lanewise3x3,
-			4: avx2F32Lanewise3x4,
-		},
-		4: {
-			1: avx2F32Lanewise4x1,
-			2: avx2F32Lanewise4x2,
-			3: avx2F32Lanewise4x3,
-		},
-		5: {
-			1: avx2F32Lanewise5x1,
-			2: avx2F32Lanewise5x2,
-		},
-		6: {
-			1: avx2F32Lanewise6x1,
-			2: avx2F32Lanewise6x2,
-		},
-		7: {
-			1: avx2F32Lanewise7x1,
-		},
-		8: {
-			1: avx2F32Lanewise8x1,
-		},
-	},
+	peak:            avx2F32Peak,
 	transposePiece:  avx2F32TransposePiece,
 	transposeSquare: avx2F32TransposeSquare,
 	copy:            avx2F32Copy,
@@ -189,6 +231,48 @@ func avx2F32Outer7x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pa
 
 func avx2F32Outer8x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
 
+func avx2F32Burst1x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func avx2F32Burst1x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func avx2F32Burst1x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func avx2F32Burst1x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func avx2F32Burst2x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func avx2F32Burst2x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func avx2F32Burst2x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func avx2F32Burst2x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func avx2F32Burst3x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func avx2F32Burst3x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func avx2F32Burst3x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func avx2F32Burst3x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func avx2F32Burst4x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func avx2F32Burst4x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func avx2F32Burst4x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func avx2F32Burst5x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func avx2F32Burst5x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func avx2F32Burst6x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func avx2F32Burst6x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func avx2F32Burst7x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func avx2F32Burst8x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
 func avx2F32Lanewise1x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
 
 func avx2F32Lanewise1x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
@@ -231,19 +315,21 @@ func avx2F32Lanewise7x1(a *float32, b *float32, c *float32, rows *Pair, columns 
 
 func avx2F32Lanewise8x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
 
+func avx2F32Peak(turns int)
+
 func avx2F32TransposePiece(dst *float32, src *float32, dstRows *int, srcRows *int, across int, down int)
 
 func avx2F32TransposeSquare(dst *float32, src *float32, dstRows *int, srcRows *int, across int, down int)
 
-func avx2F32Copy(dst *float32, src *float32, dstStride int, srcStride int, rows int, width int, u float32, v float32)
+func avx2F32Copy(dst *float32, src *float32, dstStride int, dstVector int, srcStride int, rows int, width int, u float32, v float32)
 
-func avx2F32CopyEven(dst *float32, src *float32, dstStride int, srcStride int, rows int, width int, u float32, v float32)
+func avx2F32CopyEven(dst *float32, src *float32, dstStride int, dstVector int, srcStride int, rows int, width int, u float32, v float32)
 
-func avx2F32Scale(dst *float32, src *float32, dstStride int, srcStride int, rows int, width int, u float32, v float32)
+func avx2F32Scale(dst *float32, src *float32, dstStride int, dstVector int, srcStride int, rows int, width int, u float32, v float32)
 
-func avx2F32Blend(dst *float32, src *float32, dstStride int, srcStride int, rows int, width int, u float32, v float32)
+func avx2F32Blend(dst *float32, src *float32, dstStride int, dstVector int, srcStride int, rows int, width int, u float32, v float32)
 
-func avx2F32Activate(dst *float32, src *float32, dstStride int, srcStride int, rows int, width int, u float32, v float32)
+func avx2F32Activate(dst *float32, src *float32, dstStride int, dstVector int, srcStride int, rows int, width int, u float32, v float32)
 
 func avx2F32Window4To4(dst *float32, src *float32, weights *float32, dstPoint int, srcPoint int, run int, tiles int, dstTile int, srcTile int, lines int, dstLine int, srcLine int)
 
@@ -315,90 +401,132 @@ func avx2F32Reduce8To7(dst *float32, src *float32, weights *float32, dstPoint in
 
 var avx2F64 = routines[float64]{
 	layers: &avx2F64Layers,
-	outer: tileRoutines[float64]{
-		1: {
-			1: avx2F64Outer1x1,
-			2: avx2F64Outer1x2,
-			3: avx2F64Outer1x3,
-			4: avx2F64Outer1x4,
-			5: avx2F64Outer1x5,
-			6: avx2F64Outer1x6,
-			7: avx2F64Outer1x7,
-			8: avx2F64Outer1x8,
+	tiles: [modes]tileRoutines[float64]{
+		Outer: {
+			1: {
+				1: avx2F64Outer1x1,
+				2: avx2F64Outer1x2,
+				3: avx2F64Outer1x3,
+				4: avx2F64Outer1x4,
+				5: avx2F64Outer1x5,
+				6: avx2F64Outer1x6,
+				7: avx2F64Outer1x7,
+				8: avx2F64Outer1x8,
+			},
+			2: {
+				1: avx2F64Outer2x1,
+				2: avx2F64Outer2x2,
+				3: avx2F64Outer2x3,
+				4: avx2F64Outer2x4,
+				5: avx2F64Outer2x5,
+				6: avx2F64Outer2x6,
+			},
+			3: {
+				1: avx2F64Outer3x1,
+				2: avx2F64Outer3x2,
+				3: avx2F64Outer3x3,
+				4: avx2F64Outer3x4,
+			},
+			4: {
+				1: avx2F64Outer4x1,
+				2: avx2F64Outer4x2,
+				3: avx2F64Outer4x3,
+			},
+			5: {
+				1: avx2F64Outer5x1,
+				2: avx2F64Outer5x2,
+			},
+			6: {
+				1: avx2F64Outer6x1,
+				2: avx2F64Outer6x2,
+			},
+			7: {
+				1: avx2F64Outer7x1,
+			},
+			8: {
+				1: avx2F64Outer8x1,
+			},
 		},
-		2: {
-			1: avx2F64Outer2x1,
-			2: avx2F64Outer2x2,
-			3: avx2F64Outer2x3,
-			4: avx2F64Outer2x4,
-			5: avx2F64Outer2x5,
-			6: avx2F64Outer2x6,
+		Burst: {
+			1: {
+				1: avx2F64Burst1x1,
+				2: avx2F64Burst1x2,
+				3: avx2F64Burst1x3,
+				4: avx2F64Burst1x4,
+			},
+			2: {
+				1: avx2F64Burst2x1,
+				2: avx2F64Burst2x2,
+				3: avx2F64Burst2x3,
+				4: avx2F64Burst2x4,
+			},
+			3: {
+				1: avx2F64Burst3x1,
+				2: avx2F64Burst3x2,
+				3: avx2F64Burst3x3,
+				4: avx2F64Burst3x4,
+			},
+			4: {
+				1: avx2F64Burst4x1,
+				2: avx2F64Burst4x2,
+				3: avx2F64Burst4x3,
+			},
+			5: {
+				1: avx2F64Burst5x1,
+				2: avx2F64Burst5x2,
+			},
+			6: {
+				1: avx2F64Burst6x1,
+				2: avx2F64Burst6x2,
+			},
+			7: {
+				1: avx2F64Burst7x1,
+			},
+			8: {
+				1: avx2F64Burst8x1,
+			},
 		},
-		3: {
-			1: avx2F64Outer3x1,
-			2: avx2F64Outer3x2,
-			3: avx2F64Outer3x3,
-			4: avx2F64Outer3x4,
-		},
-		4: {
-			1: avx2F64Outer4x1,
-			2: avx2F64Outer4x2,
-			3: avx2F64Outer4x3,
-		},
-		5: {
-			1: avx2F64Outer5x1,
-			2: avx2F64Outer5x2,
-		},
-		6: {
-			1: avx2F64Outer6x1,
-			2: avx2F64Outer6x2,
-		},
-		7: {
-			1: avx2F64Outer7x1,
-		},
-		8: {
-			1: avx2F64Outer8x1,
+		Lanewise: {
+			1: {
+				1: avx2F64Lanewise1x1,
+				2: avx2F64Lanewise1x2,
+				3: avx2F64Lanewise1x3,
+				4: avx2F64Lanewise1x4,
+			},
+			2: {
+				1: avx2F64Lanewise2x1,
+				2: avx2F64Lanewise2x2,
+				3: avx2F64Lanewise2x3,
+				4: avx2F64Lanewise2x4,
+			},
+			3: {
+				1: avx2F64Lanewise3x1,
+				2: avx2F64Lanewise3x2,
+				3: avx2F64Lanewise3x3,
+				4: avx2F64Lanewise3x4,
+			},
+			4: {
+				1: avx2F64Lanewise4x1,
+				2: avx2F64Lanewise4x2,
+				3: avx2F64Lanewise4x3,
+			},
+			5: {
+				1: avx2F64Lanewise5x1,
+				2: avx2F64Lanewise5x2,
+			},
+			6: {
+				1: avx2F64Lanewise6x1,
+				2: avx2F64Lanewise6x2,
+			},
+			7: {
+				1: avx2F64Lanewise7x1,
+			},
+			8: {
+				1: avx2F64Lanewise8x1,
+			},
 		},
 	},
-	lanewise: tileRoutines[float64]{
-		1: {
-			1: avx2F64Lanewise1x1,
-			2: avx2F64Lanewise1x2,
-			3: avx2F64Lanewise1x3,
-			4: avx2F64Lanewise1x4,
-		},
-		2: {
-			1: avx2F64Lanewise2x1,
-			2: avx2F64Lanewise2x2,
-			3: avx2F64Lanewise2x3,
-			4: avx2F64Lanewise2x4,
-		},
-		3: {
-			1: avx2F64Lanewise3x1,
-			2: avx2F64Lanewise3x2,
-			3: avx2F64Lanewise3x3,
-			4: avx2F64Lanewise3x4,
-		},
-		4: {
-			1: avx2F64Lanewise4x1,
-			2: avx2F64Lanewise4x2,
-			3: avx2F64Lanewise4x3,
-		},
-		5: {
-			1: avx2F64Lanewise5x1,
-			2: avx2F64Lanewise5x2,
-		},
-		6: {
-			1: avx2F64Lanewise6x1,
-			2: avx2F64Lanewise6x2,
-		},
-		7: {
-			1: avx2F64Lanewise7x1,
-		},
-		8: {
-			1: avx2F64Lanewise8x1,
-		},
-	},
+	peak:            avx2F64Peak,
 	transposePiece:  avx2F64TransposePiece,
 	transposeSquare: avx2F64TransposeSquare,
 	copy:            avx2F64Copy,
@@ -498,6 +626,48 @@ func avx2F64Outer7x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pa
 
 func avx2F64Outer8x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
 
+func avx2F64Burst1x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func avx2F64Burst1x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func avx2F64Burst1x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func avx2F64Burst1x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func avx2F64Burst2x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func avx2F64Burst2x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func avx2F64Burst2x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func avx2F64Burst2x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func avx2F64Burst3x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func avx2F64Burst3x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func avx2F64Burst3x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func avx2F64Burst3x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func avx2F64Burst4x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func avx2F64Burst4x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func avx2F64Burst4x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func avx2F64Burst5x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func avx2F64Burst5x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func avx2F64Burst6x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func avx2F64Burst6x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func avx2F64Burst7x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func avx2F64Burst8x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
 func avx2F64Lanewise1x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
 
 func avx2F64Lanewise1x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
@@ -540,19 +710,21 @@ func avx2F64Lanewise7x1(a *float64, b *float64, c *float64, rows *Pair, columns 
 
 func avx2F64Lanewise8x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
 
+func avx2F64Peak(turns int)
+
 func avx2F64TransposePiece(dst *float64, src *float64, dstRows *int, srcRows *int, across int, down int)
 
 func avx2F64TransposeSquare(dst *float64, src *float64, dstRows *int, srcRows *int, across int, down int)
 
-func avx2F64Copy(dst *float64, src *float64, dstStride int, srcStride int, rows int, width int, u float64, v float64)
+func avx2F64Copy(dst *float64, src *float64, dstStride int, dstVector int, srcStride int, rows int, width int, u float64, v float64)
 
-func avx2F64CopyEven(dst *float64, src *float64, dstStride int, srcStride int, rows int, width int, u float64, v float64)
+func avx2F64CopyEven(dst *float64, src *float64, dstStride int, dstVector int, srcStride int, rows int, width int, u float64, v float64)
 
-func avx2F64Scale(dst *float64, src *float64, dstStride int, srcStride int, rows int, width int, u float64, v float64)
+func avx2F64Scale(dst *float64, src *float64, dstStride int, dstVector int, srcStride int, rows int, width int, u float64, v float64)
 
-func avx2F64Blend(dst *float64, src *float64, dstStride int, srcStride int, rows int, width int, u float64, v float64)
+func avx2F64Blend(dst *float64, src *float64, dstStride int, dstVector int, srcStride int, rows int, width int, u float64, v float64)
 
-func avx2F64Activate(dst *float64, src *float64, dstStride int, srcStride int, rows int, width int, u float64, v float64)
+func avx2F64Activate(dst *float64, src *float64, dstStride int, dstVector int, srcStride int, rows int, width int, u float64, v float64)
 
 func avx2F64Window4To4(dst *float64, src *float64, weights *float64, dstPoint int, srcPoint int, run int, tiles int, dstTile int, srcTile int, lines int, dstLine int, srcLine int)
 

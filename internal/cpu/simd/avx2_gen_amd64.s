@@ -3524,6 +3524,2941 @@ store:
 	VZEROUPPER
 	RET
 
+// func avx2F32Burst1x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Burst1x1(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), BX
+	LEAQ   (CX)(BX*4), BX
+	VXORPS Y0, Y0, Y0
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPS      (BX)(R13*4), Y1
+	VBROADCASTSS (AX)(CX*4), Y2
+	VFMADD231PS  Y1, Y2, Y0
+	PREFETCHT1   (R14)
+	VMOVUPS      32(BX)(R13*4), Y1
+	VBROADCASTSS 4(AX)(CX*4), Y2
+	VFMADD231PS  Y1, Y2, Y0
+	VMOVUPS      64(BX)(R13*4), Y1
+	VBROADCASTSS 8(AX)(CX*4), Y2
+	VFMADD231PS  Y1, Y2, Y0
+	PREFETCHT1   64(R14)
+	VMOVUPS      96(BX)(R13*4), Y1
+	VBROADCASTSS 12(AX)(CX*4), Y2
+	VFMADD231PS  Y1, Y2, Y0
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), BX
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(BX*4), Y1
+	VADDPS       Y1, Y0, Y0
+
+store:
+	VMOVUPS Y0, (AX)(BX*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Burst1x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Burst1x2(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   16(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VBROADCASTSS (AX)(CX*4), Y2
+	VMOVUPS      (BX)(R13*4), Y3
+	VFMADD231PS  Y2, Y3, Y0
+	VMOVUPS      (DX)(R13*4), Y3
+	VFMADD231PS  Y2, Y3, Y1
+	PREFETCHT1   (R14)
+	VBROADCASTSS 4(AX)(CX*4), Y2
+	VMOVUPS      32(BX)(R13*4), Y3
+	VFMADD231PS  Y2, Y3, Y0
+	VMOVUPS      32(DX)(R13*4), Y3
+	VFMADD231PS  Y2, Y3, Y1
+	VBROADCASTSS 8(AX)(CX*4), Y2
+	VMOVUPS      64(BX)(R13*4), Y3
+	VFMADD231PS  Y2, Y3, Y0
+	VMOVUPS      64(DX)(R13*4), Y3
+	VFMADD231PS  Y2, Y3, Y1
+	PREFETCHT1   64(R14)
+	VBROADCASTSS 12(AX)(CX*4), Y2
+	VMOVUPS      96(BX)(R13*4), Y3
+	VFMADD231PS  Y2, Y3, Y0
+	VMOVUPS      96(DX)(R13*4), Y3
+	VFMADD231PS  Y2, Y3, Y1
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), BX
+	MOVQ         24(R15), DX
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(BX*4), Y2
+	VADDPS       Y2, Y0, Y0
+	VMOVUPS      (AX)(DX*4), Y2
+	VADDPS       Y2, Y1, Y1
+
+store:
+	VMOVUPS Y0, (AX)(BX*4)
+	VMOVUPS Y1, (AX)(DX*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Burst1x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Burst1x3(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   16(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   32(R15), SI
+	LEAQ   (CX)(SI*4), SI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VBROADCASTSS (AX)(CX*4), Y3
+	VMOVUPS      (BX)(R13*4), Y4
+	VFMADD231PS  Y3, Y4, Y0
+	VMOVUPS      (DX)(R13*4), Y4
+	VFMADD231PS  Y3, Y4, Y1
+	VMOVUPS      (SI)(R13*4), Y4
+	VFMADD231PS  Y3, Y4, Y2
+	PREFETCHT1   (R14)
+	VBROADCASTSS 4(AX)(CX*4), Y3
+	VMOVUPS      32(BX)(R13*4), Y4
+	VFMADD231PS  Y3, Y4, Y0
+	VMOVUPS      32(DX)(R13*4), Y4
+	VFMADD231PS  Y3, Y4, Y1
+	VMOVUPS      32(SI)(R13*4), Y4
+	VFMADD231PS  Y3, Y4, Y2
+	VBROADCASTSS 8(AX)(CX*4), Y3
+	VMOVUPS      64(BX)(R13*4), Y4
+	VFMADD231PS  Y3, Y4, Y0
+	VMOVUPS      64(DX)(R13*4), Y4
+	VFMADD231PS  Y3, Y4, Y1
+	VMOVUPS      64(SI)(R13*4), Y4
+	VFMADD231PS  Y3, Y4, Y2
+	PREFETCHT1   64(R14)
+	VBROADCASTSS 12(AX)(CX*4), Y3
+	VMOVUPS      96(BX)(R13*4), Y4
+	VFMADD231PS  Y3, Y4, Y0
+	VMOVUPS      96(DX)(R13*4), Y4
+	VFMADD231PS  Y3, Y4, Y1
+	VMOVUPS      96(SI)(R13*4), Y4
+	VFMADD231PS  Y3, Y4, Y2
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), BX
+	MOVQ         24(R15), DX
+	MOVQ         40(R15), SI
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(BX*4), Y3
+	VADDPS       Y3, Y0, Y0
+	VMOVUPS      (AX)(DX*4), Y3
+	VADDPS       Y3, Y1, Y1
+	VMOVUPS      (AX)(SI*4), Y3
+	VADDPS       Y3, Y2, Y2
+
+store:
+	VMOVUPS Y0, (AX)(BX*4)
+	VMOVUPS Y1, (AX)(DX*4)
+	VMOVUPS Y2, (AX)(SI*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Burst1x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Burst1x4(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   16(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   32(R15), SI
+	LEAQ   (CX)(SI*4), SI
+	MOVQ   48(R15), DI
+	LEAQ   (CX)(DI*4), DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VBROADCASTSS (AX)(CX*4), Y4
+	VMOVUPS      (BX)(R13*4), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VMOVUPS      (DX)(R13*4), Y5
+	VFMADD231PS  Y4, Y5, Y1
+	VMOVUPS      (SI)(R13*4), Y5
+	VFMADD231PS  Y4, Y5, Y2
+	VMOVUPS      (DI)(R13*4), Y5
+	VFMADD231PS  Y4, Y5, Y3
+	PREFETCHT1   (R14)
+	VBROADCASTSS 4(AX)(CX*4), Y4
+	VMOVUPS      32(BX)(R13*4), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VMOVUPS      32(DX)(R13*4), Y5
+	VFMADD231PS  Y4, Y5, Y1
+	VMOVUPS      32(SI)(R13*4), Y5
+	VFMADD231PS  Y4, Y5, Y2
+	VMOVUPS      32(DI)(R13*4), Y5
+	VFMADD231PS  Y4, Y5, Y3
+	VBROADCASTSS 8(AX)(CX*4), Y4
+	VMOVUPS      64(BX)(R13*4), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VMOVUPS      64(DX)(R13*4), Y5
+	VFMADD231PS  Y4, Y5, Y1
+	VMOVUPS      64(SI)(R13*4), Y5
+	VFMADD231PS  Y4, Y5, Y2
+	VMOVUPS      64(DI)(R13*4), Y5
+	VFMADD231PS  Y4, Y5, Y3
+	PREFETCHT1   64(R14)
+	VBROADCASTSS 12(AX)(CX*4), Y4
+	VMOVUPS      96(BX)(R13*4), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VMOVUPS      96(DX)(R13*4), Y5
+	VFMADD231PS  Y4, Y5, Y1
+	VMOVUPS      96(SI)(R13*4), Y5
+	VFMADD231PS  Y4, Y5, Y2
+	VMOVUPS      96(DI)(R13*4), Y5
+	VFMADD231PS  Y4, Y5, Y3
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), BX
+	MOVQ         24(R15), DX
+	MOVQ         40(R15), SI
+	MOVQ         56(R15), DI
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(BX*4), Y4
+	VADDPS       Y4, Y0, Y0
+	VMOVUPS      (AX)(DX*4), Y4
+	VADDPS       Y4, Y1, Y1
+	VMOVUPS      (AX)(SI*4), Y4
+	VADDPS       Y4, Y2, Y2
+	VMOVUPS      (AX)(DI*4), Y4
+	VADDPS       Y4, Y3, Y3
+
+store:
+	VMOVUPS Y0, (AX)(BX*4)
+	VMOVUPS Y1, (AX)(DX*4)
+	VMOVUPS Y2, (AX)(SI*4)
+	VMOVUPS Y3, (AX)(DI*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Burst2x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Burst2x1(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), DX
+	LEAQ   (CX)(DX*4), DX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPS      (DX)(R13*4), Y2
+	VBROADCASTSS (AX)(CX*4), Y3
+	VFMADD231PS  Y2, Y3, Y0
+	VBROADCASTSS (BX)(CX*4), Y3
+	VFMADD231PS  Y2, Y3, Y1
+	PREFETCHT1   (R14)
+	VMOVUPS      32(DX)(R13*4), Y2
+	VBROADCASTSS 4(AX)(CX*4), Y3
+	VFMADD231PS  Y2, Y3, Y0
+	VBROADCASTSS 4(BX)(CX*4), Y3
+	VFMADD231PS  Y2, Y3, Y1
+	VMOVUPS      64(DX)(R13*4), Y2
+	VBROADCASTSS 8(AX)(CX*4), Y3
+	VFMADD231PS  Y2, Y3, Y0
+	VBROADCASTSS 8(BX)(CX*4), Y3
+	VFMADD231PS  Y2, Y3, Y1
+	PREFETCHT1   64(R14)
+	VMOVUPS      96(DX)(R13*4), Y2
+	VBROADCASTSS 12(AX)(CX*4), Y3
+	VFMADD231PS  Y2, Y3, Y0
+	VBROADCASTSS 12(BX)(CX*4), Y3
+	VFMADD231PS  Y2, Y3, Y1
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*4), BX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), DX
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(DX*4), Y2
+	VADDPS       Y2, Y0, Y0
+	VMOVUPS      (BX)(DX*4), Y2
+	VADDPS       Y2, Y1, Y1
+
+store:
+	VMOVUPS Y0, (AX)(DX*4)
+	VMOVUPS Y1, (BX)(DX*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Burst2x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Burst2x2(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   16(R15), SI
+	LEAQ   (CX)(SI*4), SI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPS      (DX)(R13*4), Y4
+	VMOVUPS      (SI)(R13*4), Y5
+	VBROADCASTSS (AX)(CX*4), Y6
+	VFMADD231PS  Y4, Y6, Y0
+	VFMADD231PS  Y5, Y6, Y1
+	VBROADCASTSS (BX)(CX*4), Y6
+	VFMADD231PS  Y4, Y6, Y2
+	VFMADD231PS  Y5, Y6, Y3
+	PREFETCHT1   (R14)
+	VMOVUPS      32(DX)(R13*4), Y4
+	VMOVUPS      32(SI)(R13*4), Y5
+	VBROADCASTSS 4(AX)(CX*4), Y6
+	VFMADD231PS  Y4, Y6, Y0
+	VFMADD231PS  Y5, Y6, Y1
+	VBROADCASTSS 4(BX)(CX*4), Y6
+	VFMADD231PS  Y4, Y6, Y2
+	VFMADD231PS  Y5, Y6, Y3
+	VMOVUPS      64(DX)(R13*4), Y4
+	VMOVUPS      64(SI)(R13*4), Y5
+	VBROADCASTSS 8(AX)(CX*4), Y6
+	VFMADD231PS  Y4, Y6, Y0
+	VFMADD231PS  Y5, Y6, Y1
+	VBROADCASTSS 8(BX)(CX*4), Y6
+	VFMADD231PS  Y4, Y6, Y2
+	VFMADD231PS  Y5, Y6, Y3
+	PREFETCHT1   64(R14)
+	VMOVUPS      96(DX)(R13*4), Y4
+	VMOVUPS      96(SI)(R13*4), Y5
+	VBROADCASTSS 12(AX)(CX*4), Y6
+	VFMADD231PS  Y4, Y6, Y0
+	VFMADD231PS  Y5, Y6, Y1
+	VBROADCASTSS 12(BX)(CX*4), Y6
+	VFMADD231PS  Y4, Y6, Y2
+	VFMADD231PS  Y5, Y6, Y3
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*4), BX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), DX
+	MOVQ         24(R15), SI
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(DX*4), Y4
+	VADDPS       Y4, Y0, Y0
+	VMOVUPS      (AX)(SI*4), Y4
+	VADDPS       Y4, Y1, Y1
+	VMOVUPS      (BX)(DX*4), Y4
+	VADDPS       Y4, Y2, Y2
+	VMOVUPS      (BX)(SI*4), Y4
+	VADDPS       Y4, Y3, Y3
+
+store:
+	VMOVUPS Y0, (AX)(DX*4)
+	VMOVUPS Y1, (AX)(SI*4)
+	VMOVUPS Y2, (BX)(DX*4)
+	VMOVUPS Y3, (BX)(SI*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Burst2x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Burst2x3(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   16(R15), SI
+	LEAQ   (CX)(SI*4), SI
+	MOVQ   32(R15), DI
+	LEAQ   (CX)(DI*4), DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VBROADCASTSS (AX)(CX*4), Y6
+	VBROADCASTSS (BX)(CX*4), Y7
+	VMOVUPS      (DX)(R13*4), Y8
+	VFMADD231PS  Y6, Y8, Y0
+	VFMADD231PS  Y7, Y8, Y3
+	VMOVUPS      (SI)(R13*4), Y8
+	VFMADD231PS  Y6, Y8, Y1
+	VFMADD231PS  Y7, Y8, Y4
+	VMOVUPS      (DI)(R13*4), Y8
+	VFMADD231PS  Y6, Y8, Y2
+	VFMADD231PS  Y7, Y8, Y5
+	PREFETCHT1   (R14)
+	VBROADCASTSS 4(AX)(CX*4), Y6
+	VBROADCASTSS 4(BX)(CX*4), Y7
+	VMOVUPS      32(DX)(R13*4), Y8
+	VFMADD231PS  Y6, Y8, Y0
+	VFMADD231PS  Y7, Y8, Y3
+	VMOVUPS      32(SI)(R13*4), Y8
+	VFMADD231PS  Y6, Y8, Y1
+	VFMADD231PS  Y7, Y8, Y4
+	VMOVUPS      32(DI)(R13*4), Y8
+	VFMADD231PS  Y6, Y8, Y2
+	VFMADD231PS  Y7, Y8, Y5
+	VBROADCASTSS 8(AX)(CX*4), Y6
+	VBROADCASTSS 8(BX)(CX*4), Y7
+	VMOVUPS      64(DX)(R13*4), Y8
+	VFMADD231PS  Y6, Y8, Y0
+	VFMADD231PS  Y7, Y8, Y3
+	VMOVUPS      64(SI)(R13*4), Y8
+	VFMADD231PS  Y6, Y8, Y1
+	VFMADD231PS  Y7, Y8, Y4
+	VMOVUPS      64(DI)(R13*4), Y8
+	VFMADD231PS  Y6, Y8, Y2
+	VFMADD231PS  Y7, Y8, Y5
+	PREFETCHT1   64(R14)
+	VBROADCASTSS 12(AX)(CX*4), Y6
+	VBROADCASTSS 12(BX)(CX*4), Y7
+	VMOVUPS      96(DX)(R13*4), Y8
+	VFMADD231PS  Y6, Y8, Y0
+	VFMADD231PS  Y7, Y8, Y3
+	VMOVUPS      96(SI)(R13*4), Y8
+	VFMADD231PS  Y6, Y8, Y1
+	VFMADD231PS  Y7, Y8, Y4
+	VMOVUPS      96(DI)(R13*4), Y8
+	VFMADD231PS  Y6, Y8, Y2
+	VFMADD231PS  Y7, Y8, Y5
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*4), BX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), DX
+	MOVQ         24(R15), SI
+	MOVQ         40(R15), DI
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(DX*4), Y6
+	VADDPS       Y6, Y0, Y0
+	VMOVUPS      (AX)(SI*4), Y6
+	VADDPS       Y6, Y1, Y1
+	VMOVUPS      (AX)(DI*4), Y6
+	VADDPS       Y6, Y2, Y2
+	VMOVUPS      (BX)(DX*4), Y6
+	VADDPS       Y6, Y3, Y3
+	VMOVUPS      (BX)(SI*4), Y6
+	VADDPS       Y6, Y4, Y4
+	VMOVUPS      (BX)(DI*4), Y6
+	VADDPS       Y6, Y5, Y5
+
+store:
+	VMOVUPS Y0, (AX)(DX*4)
+	VMOVUPS Y1, (AX)(SI*4)
+	VMOVUPS Y2, (AX)(DI*4)
+	VMOVUPS Y3, (BX)(DX*4)
+	VMOVUPS Y4, (BX)(SI*4)
+	VMOVUPS Y5, (BX)(DI*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Burst2x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Burst2x4(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   16(R15), SI
+	LEAQ   (CX)(SI*4), SI
+	MOVQ   32(R15), DI
+	LEAQ   (CX)(DI*4), DI
+	MOVQ   48(R15), R8
+	LEAQ   (CX)(R8*4), R8
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VBROADCASTSS (AX)(CX*4), Y8
+	VBROADCASTSS (BX)(CX*4), Y9
+	VMOVUPS      (DX)(R13*4), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y4
+	VMOVUPS      (SI)(R13*4), Y10
+	VFMADD231PS  Y8, Y10, Y1
+	VFMADD231PS  Y9, Y10, Y5
+	VMOVUPS      (DI)(R13*4), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y6
+	VMOVUPS      (R8)(R13*4), Y10
+	VFMADD231PS  Y8, Y10, Y3
+	VFMADD231PS  Y9, Y10, Y7
+	PREFETCHT1   (R14)
+	VBROADCASTSS 4(AX)(CX*4), Y8
+	VBROADCASTSS 4(BX)(CX*4), Y9
+	VMOVUPS      32(DX)(R13*4), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y4
+	VMOVUPS      32(SI)(R13*4), Y10
+	VFMADD231PS  Y8, Y10, Y1
+	VFMADD231PS  Y9, Y10, Y5
+	VMOVUPS      32(DI)(R13*4), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y6
+	VMOVUPS      32(R8)(R13*4), Y10
+	VFMADD231PS  Y8, Y10, Y3
+	VFMADD231PS  Y9, Y10, Y7
+	VBROADCASTSS 8(AX)(CX*4), Y8
+	VBROADCASTSS 8(BX)(CX*4), Y9
+	VMOVUPS      64(DX)(R13*4), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y4
+	VMOVUPS      64(SI)(R13*4), Y10
+	VFMADD231PS  Y8, Y10, Y1
+	VFMADD231PS  Y9, Y10, Y5
+	VMOVUPS      64(DI)(R13*4), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y6
+	VMOVUPS      64(R8)(R13*4), Y10
+	VFMADD231PS  Y8, Y10, Y3
+	VFMADD231PS  Y9, Y10, Y7
+	PREFETCHT1   64(R14)
+	VBROADCASTSS 12(AX)(CX*4), Y8
+	VBROADCASTSS 12(BX)(CX*4), Y9
+	VMOVUPS      96(DX)(R13*4), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y4
+	VMOVUPS      96(SI)(R13*4), Y10
+	VFMADD231PS  Y8, Y10, Y1
+	VFMADD231PS  Y9, Y10, Y5
+	VMOVUPS      96(DI)(R13*4), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y6
+	VMOVUPS      96(R8)(R13*4), Y10
+	VFMADD231PS  Y8, Y10, Y3
+	VFMADD231PS  Y9, Y10, Y7
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*4), BX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), DX
+	MOVQ         24(R15), SI
+	MOVQ         40(R15), DI
+	MOVQ         56(R15), R8
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(DX*4), Y8
+	VADDPS       Y8, Y0, Y0
+	VMOVUPS      (AX)(SI*4), Y8
+	VADDPS       Y8, Y1, Y1
+	VMOVUPS      (AX)(DI*4), Y8
+	VADDPS       Y8, Y2, Y2
+	VMOVUPS      (AX)(R8*4), Y8
+	VADDPS       Y8, Y3, Y3
+	VMOVUPS      (BX)(DX*4), Y8
+	VADDPS       Y8, Y4, Y4
+	VMOVUPS      (BX)(SI*4), Y8
+	VADDPS       Y8, Y5, Y5
+	VMOVUPS      (BX)(DI*4), Y8
+	VADDPS       Y8, Y6, Y6
+	VMOVUPS      (BX)(R8*4), Y8
+	VADDPS       Y8, Y7, Y7
+
+store:
+	VMOVUPS Y0, (AX)(DX*4)
+	VMOVUPS Y1, (AX)(SI*4)
+	VMOVUPS Y2, (AX)(DI*4)
+	VMOVUPS Y3, (AX)(R8*4)
+	VMOVUPS Y4, (BX)(DX*4)
+	VMOVUPS Y5, (BX)(SI*4)
+	VMOVUPS Y6, (BX)(DI*4)
+	VMOVUPS Y7, (BX)(R8*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Burst3x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Burst3x1(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), SI
+	LEAQ   (CX)(SI*4), SI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPS      (SI)(R13*4), Y3
+	VBROADCASTSS (AX)(CX*4), Y4
+	VFMADD231PS  Y3, Y4, Y0
+	VBROADCASTSS (BX)(CX*4), Y4
+	VFMADD231PS  Y3, Y4, Y1
+	VBROADCASTSS (DX)(CX*4), Y4
+	VFMADD231PS  Y3, Y4, Y2
+	PREFETCHT1   (R14)
+	VMOVUPS      32(SI)(R13*4), Y3
+	VBROADCASTSS 4(AX)(CX*4), Y4
+	VFMADD231PS  Y3, Y4, Y0
+	VBROADCASTSS 4(BX)(CX*4), Y4
+	VFMADD231PS  Y3, Y4, Y1
+	VBROADCASTSS 4(DX)(CX*4), Y4
+	VFMADD231PS  Y3, Y4, Y2
+	VMOVUPS      64(SI)(R13*4), Y3
+	VBROADCASTSS 8(AX)(CX*4), Y4
+	VFMADD231PS  Y3, Y4, Y0
+	VBROADCASTSS 8(BX)(CX*4), Y4
+	VFMADD231PS  Y3, Y4, Y1
+	VBROADCASTSS 8(DX)(CX*4), Y4
+	VFMADD231PS  Y3, Y4, Y2
+	PREFETCHT1   64(R14)
+	VMOVUPS      96(SI)(R13*4), Y3
+	VBROADCASTSS 12(AX)(CX*4), Y4
+	VFMADD231PS  Y3, Y4, Y0
+	VBROADCASTSS 12(BX)(CX*4), Y4
+	VFMADD231PS  Y3, Y4, Y1
+	VBROADCASTSS 12(DX)(CX*4), Y4
+	VFMADD231PS  Y3, Y4, Y2
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*4), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*4), DX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), SI
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(SI*4), Y3
+	VADDPS       Y3, Y0, Y0
+	VMOVUPS      (BX)(SI*4), Y3
+	VADDPS       Y3, Y1, Y1
+	VMOVUPS      (DX)(SI*4), Y3
+	VADDPS       Y3, Y2, Y2
+
+store:
+	VMOVUPS Y0, (AX)(SI*4)
+	VMOVUPS Y1, (BX)(SI*4)
+	VMOVUPS Y2, (DX)(SI*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Burst3x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Burst3x2(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), SI
+	LEAQ   (CX)(SI*4), SI
+	MOVQ   16(R15), DI
+	LEAQ   (CX)(DI*4), DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPS      (SI)(R13*4), Y6
+	VMOVUPS      (DI)(R13*4), Y7
+	VBROADCASTSS (AX)(CX*4), Y8
+	VFMADD231PS  Y6, Y8, Y0
+	VFMADD231PS  Y7, Y8, Y1
+	VBROADCASTSS (BX)(CX*4), Y8
+	VFMADD231PS  Y6, Y8, Y2
+	VFMADD231PS  Y7, Y8, Y3
+	VBROADCASTSS (DX)(CX*4), Y8
+	VFMADD231PS  Y6, Y8, Y4
+	VFMADD231PS  Y7, Y8, Y5
+	PREFETCHT1   (R14)
+	VMOVUPS      32(SI)(R13*4), Y6
+	VMOVUPS      32(DI)(R13*4), Y7
+	VBROADCASTSS 4(AX)(CX*4), Y8
+	VFMADD231PS  Y6, Y8, Y0
+	VFMADD231PS  Y7, Y8, Y1
+	VBROADCASTSS 4(BX)(CX*4), Y8
+	VFMADD231PS  Y6, Y8, Y2
+	VFMADD231PS  Y7, Y8, Y3
+	VBROADCASTSS 4(DX)(CX*4), Y8
+	VFMADD231PS  Y6, Y8, Y4
+	VFMADD231PS  Y7, Y8, Y5
+	VMOVUPS      64(SI)(R13*4), Y6
+	VMOVUPS      64(DI)(R13*4), Y7
+	VBROADCASTSS 8(AX)(CX*4), Y8
+	VFMADD231PS  Y6, Y8, Y0
+	VFMADD231PS  Y7, Y8, Y1
+	VBROADCASTSS 8(BX)(CX*4), Y8
+	VFMADD231PS  Y6, Y8, Y2
+	VFMADD231PS  Y7, Y8, Y3
+	VBROADCASTSS 8(DX)(CX*4), Y8
+	VFMADD231PS  Y6, Y8, Y4
+	VFMADD231PS  Y7, Y8, Y5
+	PREFETCHT1   64(R14)
+	VMOVUPS      96(SI)(R13*4), Y6
+	VMOVUPS      96(DI)(R13*4), Y7
+	VBROADCASTSS 12(AX)(CX*4), Y8
+	VFMADD231PS  Y6, Y8, Y0
+	VFMADD231PS  Y7, Y8, Y1
+	VBROADCASTSS 12(BX)(CX*4), Y8
+	VFMADD231PS  Y6, Y8, Y2
+	VFMADD231PS  Y7, Y8, Y3
+	VBROADCASTSS 12(DX)(CX*4), Y8
+	VFMADD231PS  Y6, Y8, Y4
+	VFMADD231PS  Y7, Y8, Y5
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*4), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*4), DX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), SI
+	MOVQ         24(R15), DI
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(SI*4), Y6
+	VADDPS       Y6, Y0, Y0
+	VMOVUPS      (AX)(DI*4), Y6
+	VADDPS       Y6, Y1, Y1
+	VMOVUPS      (BX)(SI*4), Y6
+	VADDPS       Y6, Y2, Y2
+	VMOVUPS      (BX)(DI*4), Y6
+	VADDPS       Y6, Y3, Y3
+	VMOVUPS      (DX)(SI*4), Y6
+	VADDPS       Y6, Y4, Y4
+	VMOVUPS      (DX)(DI*4), Y6
+	VADDPS       Y6, Y5, Y5
+
+store:
+	VMOVUPS Y0, (AX)(SI*4)
+	VMOVUPS Y1, (AX)(DI*4)
+	VMOVUPS Y2, (BX)(SI*4)
+	VMOVUPS Y3, (BX)(DI*4)
+	VMOVUPS Y4, (DX)(SI*4)
+	VMOVUPS Y5, (DX)(DI*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Burst3x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Burst3x3(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), SI
+	LEAQ   (CX)(SI*4), SI
+	MOVQ   16(R15), DI
+	LEAQ   (CX)(DI*4), DI
+	MOVQ   32(R15), R8
+	LEAQ   (CX)(R8*4), R8
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPS      (SI)(R13*4), Y9
+	VMOVUPS      (DI)(R13*4), Y10
+	VMOVUPS      (R8)(R13*4), Y11
+	VBROADCASTSS (AX)(CX*4), Y12
+	VFMADD231PS  Y9, Y12, Y0
+	VFMADD231PS  Y10, Y12, Y1
+	VFMADD231PS  Y11, Y12, Y2
+	VBROADCASTSS (BX)(CX*4), Y12
+	VFMADD231PS  Y9, Y12, Y3
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VBROADCASTSS (DX)(CX*4), Y12
+	VFMADD231PS  Y9, Y12, Y6
+	VFMADD231PS  Y10, Y12, Y7
+	VFMADD231PS  Y11, Y12, Y8
+	PREFETCHT1   (R14)
+	VMOVUPS      32(SI)(R13*4), Y9
+	VMOVUPS      32(DI)(R13*4), Y10
+	VMOVUPS      32(R8)(R13*4), Y11
+	VBROADCASTSS 4(AX)(CX*4), Y12
+	VFMADD231PS  Y9, Y12, Y0
+	VFMADD231PS  Y10, Y12, Y1
+	VFMADD231PS  Y11, Y12, Y2
+	VBROADCASTSS 4(BX)(CX*4), Y12
+	VFMADD231PS  Y9, Y12, Y3
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VBROADCASTSS 4(DX)(CX*4), Y12
+	VFMADD231PS  Y9, Y12, Y6
+	VFMADD231PS  Y10, Y12, Y7
+	VFMADD231PS  Y11, Y12, Y8
+	VMOVUPS      64(SI)(R13*4), Y9
+	VMOVUPS      64(DI)(R13*4), Y10
+	VMOVUPS      64(R8)(R13*4), Y11
+	VBROADCASTSS 8(AX)(CX*4), Y12
+	VFMADD231PS  Y9, Y12, Y0
+	VFMADD231PS  Y10, Y12, Y1
+	VFMADD231PS  Y11, Y12, Y2
+	VBROADCASTSS 8(BX)(CX*4), Y12
+	VFMADD231PS  Y9, Y12, Y3
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VBROADCASTSS 8(DX)(CX*4), Y12
+	VFMADD231PS  Y9, Y12, Y6
+	VFMADD231PS  Y10, Y12, Y7
+	VFMADD231PS  Y11, Y12, Y8
+	PREFETCHT1   64(R14)
+	VMOVUPS      96(SI)(R13*4), Y9
+	VMOVUPS      96(DI)(R13*4), Y10
+	VMOVUPS      96(R8)(R13*4), Y11
+	VBROADCASTSS 12(AX)(CX*4), Y12
+	VFMADD231PS  Y9, Y12, Y0
+	VFMADD231PS  Y10, Y12, Y1
+	VFMADD231PS  Y11, Y12, Y2
+	VBROADCASTSS 12(BX)(CX*4), Y12
+	VFMADD231PS  Y9, Y12, Y3
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VBROADCASTSS 12(DX)(CX*4), Y12
+	VFMADD231PS  Y9, Y12, Y6
+	VFMADD231PS  Y10, Y12, Y7
+	VFMADD231PS  Y11, Y12, Y8
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*4), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*4), DX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), SI
+	MOVQ         24(R15), DI
+	MOVQ         40(R15), R8
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(SI*4), Y9
+	VADDPS       Y9, Y0, Y0
+	VMOVUPS      (AX)(DI*4), Y9
+	VADDPS       Y9, Y1, Y1
+	VMOVUPS      (AX)(R8*4), Y9
+	VADDPS       Y9, Y2, Y2
+	VMOVUPS      (BX)(SI*4), Y9
+	VADDPS       Y9, Y3, Y3
+	VMOVUPS      (BX)(DI*4), Y9
+	VADDPS       Y9, Y4, Y4
+	VMOVUPS      (BX)(R8*4), Y9
+	VADDPS       Y9, Y5, Y5
+	VMOVUPS      (DX)(SI*4), Y9
+	VADDPS       Y9, Y6, Y6
+	VMOVUPS      (DX)(DI*4), Y9
+	VADDPS       Y9, Y7, Y7
+	VMOVUPS      (DX)(R8*4), Y9
+	VADDPS       Y9, Y8, Y8
+
+store:
+	VMOVUPS Y0, (AX)(SI*4)
+	VMOVUPS Y1, (AX)(DI*4)
+	VMOVUPS Y2, (AX)(R8*4)
+	VMOVUPS Y3, (BX)(SI*4)
+	VMOVUPS Y4, (BX)(DI*4)
+	VMOVUPS Y5, (BX)(R8*4)
+	VMOVUPS Y6, (DX)(SI*4)
+	VMOVUPS Y7, (DX)(DI*4)
+	VMOVUPS Y8, (DX)(R8*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Burst3x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Burst3x4(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), SI
+	LEAQ   (CX)(SI*4), SI
+	MOVQ   16(R15), DI
+	LEAQ   (CX)(DI*4), DI
+	MOVQ   32(R15), R8
+	LEAQ   (CX)(R8*4), R8
+	MOVQ   48(R15), R9
+	LEAQ   (CX)(R9*4), R9
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VBROADCASTSS (AX)(CX*4), Y12
+	VBROADCASTSS (BX)(CX*4), Y13
+	VBROADCASTSS (DX)(CX*4), Y14
+	VMOVUPS      (SI)(R13*4), Y15
+	VFMADD231PS  Y12, Y15, Y0
+	VFMADD231PS  Y13, Y15, Y4
+	VFMADD231PS  Y14, Y15, Y8
+	VMOVUPS      (DI)(R13*4), Y15
+	VFMADD231PS  Y12, Y15, Y1
+	VFMADD231PS  Y13, Y15, Y5
+	VFMADD231PS  Y14, Y15, Y9
+	VMOVUPS      (R8)(R13*4), Y15
+	VFMADD231PS  Y12, Y15, Y2
+	VFMADD231PS  Y13, Y15, Y6
+	VFMADD231PS  Y14, Y15, Y10
+	VMOVUPS      (R9)(R13*4), Y15
+	VFMADD231PS  Y12, Y15, Y3
+	VFMADD231PS  Y13, Y15, Y7
+	VFMADD231PS  Y14, Y15, Y11
+	PREFETCHT1   (R14)
+	VBROADCASTSS 4(AX)(CX*4), Y12
+	VBROADCASTSS 4(BX)(CX*4), Y13
+	VBROADCASTSS 4(DX)(CX*4), Y14
+	VMOVUPS      32(SI)(R13*4), Y15
+	VFMADD231PS  Y12, Y15, Y0
+	VFMADD231PS  Y13, Y15, Y4
+	VFMADD231PS  Y14, Y15, Y8
+	VMOVUPS      32(DI)(R13*4), Y15
+	VFMADD231PS  Y12, Y15, Y1
+	VFMADD231PS  Y13, Y15, Y5
+	VFMADD231PS  Y14, Y15, Y9
+	VMOVUPS      32(R8)(R13*4), Y15
+	VFMADD231PS  Y12, Y15, Y2
+	VFMADD231PS  Y13, Y15, Y6
+	VFMADD231PS  Y14, Y15, Y10
+	VMOVUPS      32(R9)(R13*4), Y15
+	VFMADD231PS  Y12, Y15, Y3
+	VFMADD231PS  Y13, Y15, Y7
+	VFMADD231PS  Y14, Y15, Y11
+	VBROADCASTSS 8(AX)(CX*4), Y12
+	VBROADCASTSS 8(BX)(CX*4), Y13
+	VBROADCASTSS 8(DX)(CX*4), Y14
+	VMOVUPS      64(SI)(R13*4), Y15
+	VFMADD231PS  Y12, Y15, Y0
+	VFMADD231PS  Y13, Y15, Y4
+	VFMADD231PS  Y14, Y15, Y8
+	VMOVUPS      64(DI)(R13*4), Y15
+	VFMADD231PS  Y12, Y15, Y1
+	VFMADD231PS  Y13, Y15, Y5
+	VFMADD231PS  Y14, Y15, Y9
+	VMOVUPS      64(R8)(R13*4), Y15
+	VFMADD231PS  Y12, Y15, Y2
+	VFMADD231PS  Y13, Y15, Y6
+	VFMADD231PS  Y14, Y15, Y10
+	VMOVUPS      64(R9)(R13*4), Y15
+	VFMADD231PS  Y12, Y15, Y3
+	VFMADD231PS  Y13, Y15, Y7
+	VFMADD231PS  Y14, Y15, Y11
+	PREFETCHT1   64(R14)
+	VBROADCASTSS 12(AX)(CX*4), Y12
+	VBROADCASTSS 12(BX)(CX*4), Y13
+	VBROADCASTSS 12(DX)(CX*4), Y14
+	VMOVUPS      96(SI)(R13*4), Y15
+	VFMADD231PS  Y12, Y15, Y0
+	VFMADD231PS  Y13, Y15, Y4
+	VFMADD231PS  Y14, Y15, Y8
+	VMOVUPS      96(DI)(R13*4), Y15
+	VFMADD231PS  Y12, Y15, Y1
+	VFMADD231PS  Y13, Y15, Y5
+	VFMADD231PS  Y14, Y15, Y9
+	VMOVUPS      96(R8)(R13*4), Y15
+	VFMADD231PS  Y12, Y15, Y2
+	VFMADD231PS  Y13, Y15, Y6
+	VFMADD231PS  Y14, Y15, Y10
+	VMOVUPS      96(R9)(R13*4), Y15
+	VFMADD231PS  Y12, Y15, Y3
+	VFMADD231PS  Y13, Y15, Y7
+	VFMADD231PS  Y14, Y15, Y11
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*4), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*4), DX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), SI
+	MOVQ         24(R15), DI
+	MOVQ         40(R15), R8
+	MOVQ         56(R15), R9
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(SI*4), Y12
+	VADDPS       Y12, Y0, Y0
+	VMOVUPS      (AX)(DI*4), Y12
+	VADDPS       Y12, Y1, Y1
+	VMOVUPS      (AX)(R8*4), Y12
+	VADDPS       Y12, Y2, Y2
+	VMOVUPS      (AX)(R9*4), Y12
+	VADDPS       Y12, Y3, Y3
+	VMOVUPS      (BX)(SI*4), Y12
+	VADDPS       Y12, Y4, Y4
+	VMOVUPS      (BX)(DI*4), Y12
+	VADDPS       Y12, Y5, Y5
+	VMOVUPS      (BX)(R8*4), Y12
+	VADDPS       Y12, Y6, Y6
+	VMOVUPS      (BX)(R9*4), Y12
+	VADDPS       Y12, Y7, Y7
+	VMOVUPS      (DX)(SI*4), Y12
+	VADDPS       Y12, Y8, Y8
+	VMOVUPS      (DX)(DI*4), Y12
+	VADDPS       Y12, Y9, Y9
+	VMOVUPS      (DX)(R8*4), Y12
+	VADDPS       Y12, Y10, Y10
+	VMOVUPS      (DX)(R9*4), Y12
+	VADDPS       Y12, Y11, Y11
+
+store:
+	VMOVUPS Y0, (AX)(SI*4)
+	VMOVUPS Y1, (AX)(DI*4)
+	VMOVUPS Y2, (AX)(R8*4)
+	VMOVUPS Y3, (AX)(R9*4)
+	VMOVUPS Y4, (BX)(SI*4)
+	VMOVUPS Y5, (BX)(DI*4)
+	VMOVUPS Y6, (BX)(R8*4)
+	VMOVUPS Y7, (BX)(R9*4)
+	VMOVUPS Y8, (DX)(SI*4)
+	VMOVUPS Y9, (DX)(DI*4)
+	VMOVUPS Y10, (DX)(R8*4)
+	VMOVUPS Y11, (DX)(R9*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Burst4x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Burst4x1(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*4), SI
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), DI
+	LEAQ   (CX)(DI*4), DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPS      (DI)(R13*4), Y4
+	VBROADCASTSS (AX)(CX*4), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VBROADCASTSS (BX)(CX*4), Y5
+	VFMADD231PS  Y4, Y5, Y1
+	VBROADCASTSS (DX)(CX*4), Y5
+	VFMADD231PS  Y4, Y5, Y2
+	VBROADCASTSS (SI)(CX*4), Y5
+	VFMADD231PS  Y4, Y5, Y3
+	PREFETCHT1   (R14)
+	VMOVUPS      32(DI)(R13*4), Y4
+	VBROADCASTSS 4(AX)(CX*4), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VBROADCASTSS 4(BX)(CX*4), Y5
+	VFMADD231PS  Y4, Y5, Y1
+	VBROADCASTSS 4(DX)(CX*4), Y5
+	VFMADD231PS  Y4, Y5, Y2
+	VBROADCASTSS 4(SI)(CX*4), Y5
+	VFMADD231PS  Y4, Y5, Y3
+	VMOVUPS      64(DI)(R13*4), Y4
+	VBROADCASTSS 8(AX)(CX*4), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VBROADCASTSS 8(BX)(CX*4), Y5
+	VFMADD231PS  Y4, Y5, Y1
+	VBROADCASTSS 8(DX)(CX*4), Y5
+	VFMADD231PS  Y4, Y5, Y2
+	VBROADCASTSS 8(SI)(CX*4), Y5
+	VFMADD231PS  Y4, Y5, Y3
+	PREFETCHT1   64(R14)
+	VMOVUPS      96(DI)(R13*4), Y4
+	VBROADCASTSS 12(AX)(CX*4), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VBROADCASTSS 12(BX)(CX*4), Y5
+	VFMADD231PS  Y4, Y5, Y1
+	VBROADCASTSS 12(DX)(CX*4), Y5
+	VFMADD231PS  Y4, Y5, Y2
+	VBROADCASTSS 12(SI)(CX*4), Y5
+	VFMADD231PS  Y4, Y5, Y3
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*4), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*4), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*4), SI
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), DI
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(DI*4), Y4
+	VADDPS       Y4, Y0, Y0
+	VMOVUPS      (BX)(DI*4), Y4
+	VADDPS       Y4, Y1, Y1
+	VMOVUPS      (DX)(DI*4), Y4
+	VADDPS       Y4, Y2, Y2
+	VMOVUPS      (SI)(DI*4), Y4
+	VADDPS       Y4, Y3, Y3
+
+store:
+	VMOVUPS Y0, (AX)(DI*4)
+	VMOVUPS Y1, (BX)(DI*4)
+	VMOVUPS Y2, (DX)(DI*4)
+	VMOVUPS Y3, (SI)(DI*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Burst4x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Burst4x2(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*4), SI
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), DI
+	LEAQ   (CX)(DI*4), DI
+	MOVQ   16(R15), R8
+	LEAQ   (CX)(R8*4), R8
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPS      (DI)(R13*4), Y8
+	VMOVUPS      (R8)(R13*4), Y9
+	VBROADCASTSS (AX)(CX*4), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS (BX)(CX*4), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS (DX)(CX*4), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS (SI)(CX*4), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	PREFETCHT1   (R14)
+	VMOVUPS      32(DI)(R13*4), Y8
+	VMOVUPS      32(R8)(R13*4), Y9
+	VBROADCASTSS 4(AX)(CX*4), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS 4(BX)(CX*4), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS 4(DX)(CX*4), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS 4(SI)(CX*4), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	VMOVUPS      64(DI)(R13*4), Y8
+	VMOVUPS      64(R8)(R13*4), Y9
+	VBROADCASTSS 8(AX)(CX*4), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS 8(BX)(CX*4), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS 8(DX)(CX*4), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS 8(SI)(CX*4), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	PREFETCHT1   64(R14)
+	VMOVUPS      96(DI)(R13*4), Y8
+	VMOVUPS      96(R8)(R13*4), Y9
+	VBROADCASTSS 12(AX)(CX*4), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS 12(BX)(CX*4), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS 12(DX)(CX*4), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS 12(SI)(CX*4), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*4), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*4), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*4), SI
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), DI
+	MOVQ         24(R15), R8
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(DI*4), Y8
+	VADDPS       Y8, Y0, Y0
+	VMOVUPS      (AX)(R8*4), Y8
+	VADDPS       Y8, Y1, Y1
+	VMOVUPS      (BX)(DI*4), Y8
+	VADDPS       Y8, Y2, Y2
+	VMOVUPS      (BX)(R8*4), Y8
+	VADDPS       Y8, Y3, Y3
+	VMOVUPS      (DX)(DI*4), Y8
+	VADDPS       Y8, Y4, Y4
+	VMOVUPS      (DX)(R8*4), Y8
+	VADDPS       Y8, Y5, Y5
+	VMOVUPS      (SI)(DI*4), Y8
+	VADDPS       Y8, Y6, Y6
+	VMOVUPS      (SI)(R8*4), Y8
+	VADDPS       Y8, Y7, Y7
+
+store:
+	VMOVUPS Y0, (AX)(DI*4)
+	VMOVUPS Y1, (AX)(R8*4)
+	VMOVUPS Y2, (BX)(DI*4)
+	VMOVUPS Y3, (BX)(R8*4)
+	VMOVUPS Y4, (DX)(DI*4)
+	VMOVUPS Y5, (DX)(R8*4)
+	VMOVUPS Y6, (SI)(DI*4)
+	VMOVUPS Y7, (SI)(R8*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Burst4x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Burst4x3(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*4), SI
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), DI
+	LEAQ   (CX)(DI*4), DI
+	MOVQ   16(R15), R8
+	LEAQ   (CX)(R8*4), R8
+	MOVQ   32(R15), R9
+	LEAQ   (CX)(R9*4), R9
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPS      (DI)(R13*4), Y12
+	VMOVUPS      (R8)(R13*4), Y13
+	VMOVUPS      (R9)(R13*4), Y14
+	VBROADCASTSS (AX)(CX*4), Y15
+	VFMADD231PS  Y12, Y15, Y0
+	VFMADD231PS  Y13, Y15, Y1
+	VFMADD231PS  Y14, Y15, Y2
+	VBROADCASTSS (BX)(CX*4), Y15
+	VFMADD231PS  Y12, Y15, Y3
+	VFMADD231PS  Y13, Y15, Y4
+	VFMADD231PS  Y14, Y15, Y5
+	VBROADCASTSS (DX)(CX*4), Y15
+	VFMADD231PS  Y12, Y15, Y6
+	VFMADD231PS  Y13, Y15, Y7
+	VFMADD231PS  Y14, Y15, Y8
+	VBROADCASTSS (SI)(CX*4), Y15
+	VFMADD231PS  Y12, Y15, Y9
+	VFMADD231PS  Y13, Y15, Y10
+	VFMADD231PS  Y14, Y15, Y11
+	PREFETCHT1   (R14)
+	VMOVUPS      32(DI)(R13*4), Y12
+	VMOVUPS      32(R8)(R13*4), Y13
+	VMOVUPS      32(R9)(R13*4), Y14
+	VBROADCASTSS 4(AX)(CX*4), Y15
+	VFMADD231PS  Y12, Y15, Y0
+	VFMADD231PS  Y13, Y15, Y1
+	VFMADD231PS  Y14, Y15, Y2
+	VBROADCASTSS 4(BX)(CX*4), Y15
+	VFMADD231PS  Y12, Y15, Y3
+	VFMADD231PS  Y13, Y15, Y4
+	VFMADD231PS  Y14, Y15, Y5
+	VBROADCASTSS 4(DX)(CX*4), Y15
+	VFMADD231PS  Y12, Y15, Y6
+	VFMADD231PS  Y13, Y15, Y7
+	VFMADD231PS  Y14, Y15, Y8
+	VBROADCASTSS 4(SI)(CX*4), Y15
+	VFMADD231PS  Y12, Y15, Y9
+	VFMADD231PS  Y13, Y15, Y10
+	VFMADD231PS  Y14, Y15, Y11
+	VMOVUPS      64(DI)(R13*4), Y12
+	VMOVUPS      64(R8)(R13*4), Y13
+	VMOVUPS      64(R9)(R13*4), Y14
+	VBROADCASTSS 8(AX)(CX*4), Y15
+	VFMADD231PS  Y12, Y15, Y0
+	VFMADD231PS  Y13, Y15, Y1
+	VFMADD231PS  Y14, Y15, Y2
+	VBROADCASTSS 8(BX)(CX*4), Y15
+	VFMADD231PS  Y12, Y15, Y3
+	VFMADD231PS  Y13, Y15, Y4
+	VFMADD231PS  Y14, Y15, Y5
+	VBROADCASTSS 8(DX)(CX*4), Y15
+	VFMADD231PS  Y12, Y15, Y6
+	VFMADD231PS  Y13, Y15, Y7
+	VFMADD231PS  Y14, Y15, Y8
+	VBROADCASTSS 8(SI)(CX*4), Y15
+	VFMADD231PS  Y12, Y15, Y9
+	VFMADD231PS  Y13, Y15, Y10
+	VFMADD231PS  Y14, Y15, Y11
+	PREFETCHT1   64(R14)
+	VMOVUPS      96(DI)(R13*4), Y12
+	VMOVUPS      96(R8)(R13*4), Y13
+	VMOVUPS      96(R9)(R13*4), Y14
+	VBROADCASTSS 12(AX)(CX*4), Y15
+	VFMADD231PS  Y12, Y15, Y0
+	VFMADD231PS  Y13, Y15, Y1
+	VFMADD231PS  Y14, Y15, Y2
+	VBROADCASTSS 12(BX)(CX*4), Y15
+	VFMADD231PS  Y12, Y15, Y3
+	VFMADD231PS  Y13, Y15, Y4
+	VFMADD231PS  Y14, Y15, Y5
+	VBROADCASTSS 12(DX)(CX*4), Y15
+	VFMADD231PS  Y12, Y15, Y6
+	VFMADD231PS  Y13, Y15, Y7
+	VFMADD231PS  Y14, Y15, Y8
+	VBROADCASTSS 12(SI)(CX*4), Y15
+	VFMADD231PS  Y12, Y15, Y9
+	VFMADD231PS  Y13, Y15, Y10
+	VFMADD231PS  Y14, Y15, Y11
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*4), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*4), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*4), SI
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), DI
+	MOVQ         24(R15), R8
+	MOVQ         40(R15), R9
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(DI*4), Y12
+	VADDPS       Y12, Y0, Y0
+	VMOVUPS      (AX)(R8*4), Y12
+	VADDPS       Y12, Y1, Y1
+	VMOVUPS      (AX)(R9*4), Y12
+	VADDPS       Y12, Y2, Y2
+	VMOVUPS      (BX)(DI*4), Y12
+	VADDPS       Y12, Y3, Y3
+	VMOVUPS      (BX)(R8*4), Y12
+	VADDPS       Y12, Y4, Y4
+	VMOVUPS      (BX)(R9*4), Y12
+	VADDPS       Y12, Y5, Y5
+	VMOVUPS      (DX)(DI*4), Y12
+	VADDPS       Y12, Y6, Y6
+	VMOVUPS      (DX)(R8*4), Y12
+	VADDPS       Y12, Y7, Y7
+	VMOVUPS      (DX)(R9*4), Y12
+	VADDPS       Y12, Y8, Y8
+	VMOVUPS      (SI)(DI*4), Y12
+	VADDPS       Y12, Y9, Y9
+	VMOVUPS      (SI)(R8*4), Y12
+	VADDPS       Y12, Y10, Y10
+	VMOVUPS      (SI)(R9*4), Y12
+	VADDPS       Y12, Y11, Y11
+
+store:
+	VMOVUPS Y0, (AX)(DI*4)
+	VMOVUPS Y1, (AX)(R8*4)
+	VMOVUPS Y2, (AX)(R9*4)
+	VMOVUPS Y3, (BX)(DI*4)
+	VMOVUPS Y4, (BX)(R8*4)
+	VMOVUPS Y5, (BX)(R9*4)
+	VMOVUPS Y6, (DX)(DI*4)
+	VMOVUPS Y7, (DX)(R8*4)
+	VMOVUPS Y8, (DX)(R9*4)
+	VMOVUPS Y9, (SI)(DI*4)
+	VMOVUPS Y10, (SI)(R8*4)
+	VMOVUPS Y11, (SI)(R9*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Burst5x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Burst5x1(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*4), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*4), DI
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), R8
+	LEAQ   (CX)(R8*4), R8
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPS      (R8)(R13*4), Y5
+	VBROADCASTSS (AX)(CX*4), Y6
+	VFMADD231PS  Y5, Y6, Y0
+	VBROADCASTSS (BX)(CX*4), Y6
+	VFMADD231PS  Y5, Y6, Y1
+	VBROADCASTSS (DX)(CX*4), Y6
+	VFMADD231PS  Y5, Y6, Y2
+	VBROADCASTSS (SI)(CX*4), Y6
+	VFMADD231PS  Y5, Y6, Y3
+	VBROADCASTSS (DI)(CX*4), Y6
+	VFMADD231PS  Y5, Y6, Y4
+	PREFETCHT1   (R14)
+	VMOVUPS      32(R8)(R13*4), Y5
+	VBROADCASTSS 4(AX)(CX*4), Y6
+	VFMADD231PS  Y5, Y6, Y0
+	VBROADCASTSS 4(BX)(CX*4), Y6
+	VFMADD231PS  Y5, Y6, Y1
+	VBROADCASTSS 4(DX)(CX*4), Y6
+	VFMADD231PS  Y5, Y6, Y2
+	VBROADCASTSS 4(SI)(CX*4), Y6
+	VFMADD231PS  Y5, Y6, Y3
+	VBROADCASTSS 4(DI)(CX*4), Y6
+	VFMADD231PS  Y5, Y6, Y4
+	VMOVUPS      64(R8)(R13*4), Y5
+	VBROADCASTSS 8(AX)(CX*4), Y6
+	VFMADD231PS  Y5, Y6, Y0
+	VBROADCASTSS 8(BX)(CX*4), Y6
+	VFMADD231PS  Y5, Y6, Y1
+	VBROADCASTSS 8(DX)(CX*4), Y6
+	VFMADD231PS  Y5, Y6, Y2
+	VBROADCASTSS 8(SI)(CX*4), Y6
+	VFMADD231PS  Y5, Y6, Y3
+	VBROADCASTSS 8(DI)(CX*4), Y6
+	VFMADD231PS  Y5, Y6, Y4
+	PREFETCHT1   64(R14)
+	VMOVUPS      96(R8)(R13*4), Y5
+	VBROADCASTSS 12(AX)(CX*4), Y6
+	VFMADD231PS  Y5, Y6, Y0
+	VBROADCASTSS 12(BX)(CX*4), Y6
+	VFMADD231PS  Y5, Y6, Y1
+	VBROADCASTSS 12(DX)(CX*4), Y6
+	VFMADD231PS  Y5, Y6, Y2
+	VBROADCASTSS 12(SI)(CX*4), Y6
+	VFMADD231PS  Y5, Y6, Y3
+	VBROADCASTSS 12(DI)(CX*4), Y6
+	VFMADD231PS  Y5, Y6, Y4
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*4), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*4), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*4), SI
+	MOVQ         72(R15), DI
+	LEAQ         (CX)(DI*4), DI
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), R8
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(R8*4), Y5
+	VADDPS       Y5, Y0, Y0
+	VMOVUPS      (BX)(R8*4), Y5
+	VADDPS       Y5, Y1, Y1
+	VMOVUPS      (DX)(R8*4), Y5
+	VADDPS       Y5, Y2, Y2
+	VMOVUPS      (SI)(R8*4), Y5
+	VADDPS       Y5, Y3, Y3
+	VMOVUPS      (DI)(R8*4), Y5
+	VADDPS       Y5, Y4, Y4
+
+store:
+	VMOVUPS Y0, (AX)(R8*4)
+	VMOVUPS Y1, (BX)(R8*4)
+	VMOVUPS Y2, (DX)(R8*4)
+	VMOVUPS Y3, (SI)(R8*4)
+	VMOVUPS Y4, (DI)(R8*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Burst5x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Burst5x2(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*4), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*4), DI
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), R8
+	LEAQ   (CX)(R8*4), R8
+	MOVQ   16(R15), R9
+	LEAQ   (CX)(R9*4), R9
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPS      (R8)(R13*4), Y10
+	VMOVUPS      (R9)(R13*4), Y11
+	VBROADCASTSS (AX)(CX*4), Y12
+	VFMADD231PS  Y10, Y12, Y0
+	VFMADD231PS  Y11, Y12, Y1
+	VBROADCASTSS (BX)(CX*4), Y12
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VBROADCASTSS (DX)(CX*4), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VBROADCASTSS (SI)(CX*4), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VBROADCASTSS (DI)(CX*4), Y12
+	VFMADD231PS  Y10, Y12, Y8
+	VFMADD231PS  Y11, Y12, Y9
+	PREFETCHT1   (R14)
+	VMOVUPS      32(R8)(R13*4), Y10
+	VMOVUPS      32(R9)(R13*4), Y11
+	VBROADCASTSS 4(AX)(CX*4), Y12
+	VFMADD231PS  Y10, Y12, Y0
+	VFMADD231PS  Y11, Y12, Y1
+	VBROADCASTSS 4(BX)(CX*4), Y12
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VBROADCASTSS 4(DX)(CX*4), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VBROADCASTSS 4(SI)(CX*4), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VBROADCASTSS 4(DI)(CX*4), Y12
+	VFMADD231PS  Y10, Y12, Y8
+	VFMADD231PS  Y11, Y12, Y9
+	VMOVUPS      64(R8)(R13*4), Y10
+	VMOVUPS      64(R9)(R13*4), Y11
+	VBROADCASTSS 8(AX)(CX*4), Y12
+	VFMADD231PS  Y10, Y12, Y0
+	VFMADD231PS  Y11, Y12, Y1
+	VBROADCASTSS 8(BX)(CX*4), Y12
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VBROADCASTSS 8(DX)(CX*4), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VBROADCASTSS 8(SI)(CX*4), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VBROADCASTSS 8(DI)(CX*4), Y12
+	VFMADD231PS  Y10, Y12, Y8
+	VFMADD231PS  Y11, Y12, Y9
+	PREFETCHT1   64(R14)
+	VMOVUPS      96(R8)(R13*4), Y10
+	VMOVUPS      96(R9)(R13*4), Y11
+	VBROADCASTSS 12(AX)(CX*4), Y12
+	VFMADD231PS  Y10, Y12, Y0
+	VFMADD231PS  Y11, Y12, Y1
+	VBROADCASTSS 12(BX)(CX*4), Y12
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VBROADCASTSS 12(DX)(CX*4), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VBROADCASTSS 12(SI)(CX*4), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VBROADCASTSS 12(DI)(CX*4), Y12
+	VFMADD231PS  Y10, Y12, Y8
+	VFMADD231PS  Y11, Y12, Y9
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*4), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*4), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*4), SI
+	MOVQ         72(R15), DI
+	LEAQ         (CX)(DI*4), DI
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), R8
+	MOVQ         24(R15), R9
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(R8*4), Y10
+	VADDPS       Y10, Y0, Y0
+	VMOVUPS      (AX)(R9*4), Y10
+	VADDPS       Y10, Y1, Y1
+	VMOVUPS      (BX)(R8*4), Y10
+	VADDPS       Y10, Y2, Y2
+	VMOVUPS      (BX)(R9*4), Y10
+	VADDPS       Y10, Y3, Y3
+	VMOVUPS      (DX)(R8*4), Y10
+	VADDPS       Y10, Y4, Y4
+	VMOVUPS      (DX)(R9*4), Y10
+	VADDPS       Y10, Y5, Y5
+	VMOVUPS      (SI)(R8*4), Y10
+	VADDPS       Y10, Y6, Y6
+	VMOVUPS      (SI)(R9*4), Y10
+	VADDPS       Y10, Y7, Y7
+	VMOVUPS      (DI)(R8*4), Y10
+	VADDPS       Y10, Y8, Y8
+	VMOVUPS      (DI)(R9*4), Y10
+	VADDPS       Y10, Y9, Y9
+
+store:
+	VMOVUPS Y0, (AX)(R8*4)
+	VMOVUPS Y1, (AX)(R9*4)
+	VMOVUPS Y2, (BX)(R8*4)
+	VMOVUPS Y3, (BX)(R9*4)
+	VMOVUPS Y4, (DX)(R8*4)
+	VMOVUPS Y5, (DX)(R9*4)
+	VMOVUPS Y6, (SI)(R8*4)
+	VMOVUPS Y7, (SI)(R9*4)
+	VMOVUPS Y8, (DI)(R8*4)
+	VMOVUPS Y9, (DI)(R9*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Burst6x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Burst6x1(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*4), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*4), DI
+	MOVQ   80(R15), R8
+	LEAQ   (CX)(R8*4), R8
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), R9
+	LEAQ   (CX)(R9*4), R9
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPS      (R9)(R13*4), Y6
+	VBROADCASTSS (AX)(CX*4), Y7
+	VFMADD231PS  Y6, Y7, Y0
+	VBROADCASTSS (BX)(CX*4), Y7
+	VFMADD231PS  Y6, Y7, Y1
+	VBROADCASTSS (DX)(CX*4), Y7
+	VFMADD231PS  Y6, Y7, Y2
+	VBROADCASTSS (SI)(CX*4), Y7
+	VFMADD231PS  Y6, Y7, Y3
+	VBROADCASTSS (DI)(CX*4), Y7
+	VFMADD231PS  Y6, Y7, Y4
+	VBROADCASTSS (R8)(CX*4), Y7
+	VFMADD231PS  Y6, Y7, Y5
+	PREFETCHT1   (R14)
+	VMOVUPS      32(R9)(R13*4), Y6
+	VBROADCASTSS 4(AX)(CX*4), Y7
+	VFMADD231PS  Y6, Y7, Y0
+	VBROADCASTSS 4(BX)(CX*4), Y7
+	VFMADD231PS  Y6, Y7, Y1
+	VBROADCASTSS 4(DX)(CX*4), Y7
+	VFMADD231PS  Y6, Y7, Y2
+	VBROADCASTSS 4(SI)(CX*4), Y7
+	VFMADD231PS  Y6, Y7, Y3
+	VBROADCASTSS 4(DI)(CX*4), Y7
+	VFMADD231PS  Y6, Y7, Y4
+	VBROADCASTSS 4(R8)(CX*4), Y7
+	VFMADD231PS  Y6, Y7, Y5
+	VMOVUPS      64(R9)(R13*4), Y6
+	VBROADCASTSS 8(AX)(CX*4), Y7
+	VFMADD231PS  Y6, Y7, Y0
+	VBROADCASTSS 8(BX)(CX*4), Y7
+	VFMADD231PS  Y6, Y7, Y1
+	VBROADCASTSS 8(DX)(CX*4), Y7
+	VFMADD231PS  Y6, Y7, Y2
+	VBROADCASTSS 8(SI)(CX*4), Y7
+	VFMADD231PS  Y6, Y7, Y3
+	VBROADCASTSS 8(DI)(CX*4), Y7
+	VFMADD231PS  Y6, Y7, Y4
+	VBROADCASTSS 8(R8)(CX*4), Y7
+	VFMADD231PS  Y6, Y7, Y5
+	PREFETCHT1   64(R14)
+	VMOVUPS      96(R9)(R13*4), Y6
+	VBROADCASTSS 12(AX)(CX*4), Y7
+	VFMADD231PS  Y6, Y7, Y0
+	VBROADCASTSS 12(BX)(CX*4), Y7
+	VFMADD231PS  Y6, Y7, Y1
+	VBROADCASTSS 12(DX)(CX*4), Y7
+	VFMADD231PS  Y6, Y7, Y2
+	VBROADCASTSS 12(SI)(CX*4), Y7
+	VFMADD231PS  Y6, Y7, Y3
+	VBROADCASTSS 12(DI)(CX*4), Y7
+	VFMADD231PS  Y6, Y7, Y4
+	VBROADCASTSS 12(R8)(CX*4), Y7
+	VFMADD231PS  Y6, Y7, Y5
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*4), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*4), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*4), SI
+	MOVQ         72(R15), DI
+	LEAQ         (CX)(DI*4), DI
+	MOVQ         88(R15), R8
+	LEAQ         (CX)(R8*4), R8
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), R9
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(R9*4), Y6
+	VADDPS       Y6, Y0, Y0
+	VMOVUPS      (BX)(R9*4), Y6
+	VADDPS       Y6, Y1, Y1
+	VMOVUPS      (DX)(R9*4), Y6
+	VADDPS       Y6, Y2, Y2
+	VMOVUPS      (SI)(R9*4), Y6
+	VADDPS       Y6, Y3, Y3
+	VMOVUPS      (DI)(R9*4), Y6
+	VADDPS       Y6, Y4, Y4
+	VMOVUPS      (R8)(R9*4), Y6
+	VADDPS       Y6, Y5, Y5
+
+store:
+	VMOVUPS Y0, (AX)(R9*4)
+	VMOVUPS Y1, (BX)(R9*4)
+	VMOVUPS Y2, (DX)(R9*4)
+	VMOVUPS Y3, (SI)(R9*4)
+	VMOVUPS Y4, (DI)(R9*4)
+	VMOVUPS Y5, (R8)(R9*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Burst6x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Burst6x2(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*4), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*4), DI
+	MOVQ   80(R15), R8
+	LEAQ   (CX)(R8*4), R8
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), R9
+	LEAQ   (CX)(R9*4), R9
+	MOVQ   16(R15), R10
+	LEAQ   (CX)(R10*4), R10
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPS      (R9)(R13*4), Y12
+	VMOVUPS      (R10)(R13*4), Y13
+	VBROADCASTSS (AX)(CX*4), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS (BX)(CX*4), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS (DX)(CX*4), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS (SI)(CX*4), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS (DI)(CX*4), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS (R8)(CX*4), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	PREFETCHT1   (R14)
+	VMOVUPS      32(R9)(R13*4), Y12
+	VMOVUPS      32(R10)(R13*4), Y13
+	VBROADCASTSS 4(AX)(CX*4), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS 4(BX)(CX*4), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS 4(DX)(CX*4), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS 4(SI)(CX*4), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS 4(DI)(CX*4), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS 4(R8)(CX*4), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	VMOVUPS      64(R9)(R13*4), Y12
+	VMOVUPS      64(R10)(R13*4), Y13
+	VBROADCASTSS 8(AX)(CX*4), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS 8(BX)(CX*4), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS 8(DX)(CX*4), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS 8(SI)(CX*4), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS 8(DI)(CX*4), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS 8(R8)(CX*4), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	PREFETCHT1   64(R14)
+	VMOVUPS      96(R9)(R13*4), Y12
+	VMOVUPS      96(R10)(R13*4), Y13
+	VBROADCASTSS 12(AX)(CX*4), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS 12(BX)(CX*4), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS 12(DX)(CX*4), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS 12(SI)(CX*4), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS 12(DI)(CX*4), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS 12(R8)(CX*4), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*4), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*4), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*4), SI
+	MOVQ         72(R15), DI
+	LEAQ         (CX)(DI*4), DI
+	MOVQ         88(R15), R8
+	LEAQ         (CX)(R8*4), R8
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), R9
+	MOVQ         24(R15), R10
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(R9*4), Y12
+	VADDPS       Y12, Y0, Y0
+	VMOVUPS      (AX)(R10*4), Y12
+	VADDPS       Y12, Y1, Y1
+	VMOVUPS      (BX)(R9*4), Y12
+	VADDPS       Y12, Y2, Y2
+	VMOVUPS      (BX)(R10*4), Y12
+	VADDPS       Y12, Y3, Y3
+	VMOVUPS      (DX)(R9*4), Y12
+	VADDPS       Y12, Y4, Y4
+	VMOVUPS      (DX)(R10*4), Y12
+	VADDPS       Y12, Y5, Y5
+	VMOVUPS      (SI)(R9*4), Y12
+	VADDPS       Y12, Y6, Y6
+	VMOVUPS      (SI)(R10*4), Y12
+	VADDPS       Y12, Y7, Y7
+	VMOVUPS      (DI)(R9*4), Y12
+	VADDPS       Y12, Y8, Y8
+	VMOVUPS      (DI)(R10*4), Y12
+	VADDPS       Y12, Y9, Y9
+	VMOVUPS      (R8)(R9*4), Y12
+	VADDPS       Y12, Y10, Y10
+	VMOVUPS      (R8)(R10*4), Y12
+	VADDPS       Y12, Y11, Y11
+
+store:
+	VMOVUPS Y0, (AX)(R9*4)
+	VMOVUPS Y1, (AX)(R10*4)
+	VMOVUPS Y2, (BX)(R9*4)
+	VMOVUPS Y3, (BX)(R10*4)
+	VMOVUPS Y4, (DX)(R9*4)
+	VMOVUPS Y5, (DX)(R10*4)
+	VMOVUPS Y6, (SI)(R9*4)
+	VMOVUPS Y7, (SI)(R10*4)
+	VMOVUPS Y8, (DI)(R9*4)
+	VMOVUPS Y9, (DI)(R10*4)
+	VMOVUPS Y10, (R8)(R9*4)
+	VMOVUPS Y11, (R8)(R10*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Burst7x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Burst7x1(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*4), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*4), DI
+	MOVQ   80(R15), R8
+	LEAQ   (CX)(R8*4), R8
+	MOVQ   96(R15), R9
+	LEAQ   (CX)(R9*4), R9
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), R10
+	LEAQ   (CX)(R10*4), R10
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPS      (R10)(R13*4), Y7
+	VBROADCASTSS (AX)(CX*4), Y8
+	VFMADD231PS  Y7, Y8, Y0
+	VBROADCASTSS (BX)(CX*4), Y8
+	VFMADD231PS  Y7, Y8, Y1
+	VBROADCASTSS (DX)(CX*4), Y8
+	VFMADD231PS  Y7, Y8, Y2
+	VBROADCASTSS (SI)(CX*4), Y8
+	VFMADD231PS  Y7, Y8, Y3
+	VBROADCASTSS (DI)(CX*4), Y8
+	VFMADD231PS  Y7, Y8, Y4
+	VBROADCASTSS (R8)(CX*4), Y8
+	VFMADD231PS  Y7, Y8, Y5
+	VBROADCASTSS (R9)(CX*4), Y8
+	VFMADD231PS  Y7, Y8, Y6
+	PREFETCHT1   (R14)
+	VMOVUPS      32(R10)(R13*4), Y7
+	VBROADCASTSS 4(AX)(CX*4), Y8
+	VFMADD231PS  Y7, Y8, Y0
+	VBROADCASTSS 4(BX)(CX*4), Y8
+	VFMADD231PS  Y7, Y8, Y1
+	VBROADCASTSS 4(DX)(CX*4), Y8
+	VFMADD231PS  Y7, Y8, Y2
+	VBROADCASTSS 4(SI)(CX*4), Y8
+	VFMADD231PS  Y7, Y8, Y3
+	VBROADCASTSS 4(DI)(CX*4), Y8
+	VFMADD231PS  Y7, Y8, Y4
+	VBROADCASTSS 4(R8)(CX*4), Y8
+	VFMADD231PS  Y7, Y8, Y5
+	VBROADCASTSS 4(R9)(CX*4), Y8
+	VFMADD231PS  Y7, Y8, Y6
+	VMOVUPS      64(R10)(R13*4), Y7
+	VBROADCASTSS 8(AX)(CX*4), Y8
+	VFMADD231PS  Y7, Y8, Y0
+	VBROADCASTSS 8(BX)(CX*4), Y8
+	VFMADD231PS  Y7, Y8, Y1
+	VBROADCASTSS 8(DX)(CX*4), Y8
+	VFMADD231PS  Y7, Y8, Y2
+	VBROADCASTSS 8(SI)(CX*4), Y8
+	VFMADD231PS  Y7, Y8, Y3
+	VBROADCASTSS 8(DI)(CX*4), Y8
+	VFMADD231PS  Y7, Y8, Y4
+	VBROADCASTSS 8(R8)(CX*4), Y8
+	VFMADD231PS  Y7, Y8, Y5
+	VBROADCASTSS 8(R9)(CX*4), Y8
+	VFMADD231PS  Y7, Y8, Y6
+	PREFETCHT1   64(R14)
+	VMOVUPS      96(R10)(R13*4), Y7
+	VBROADCASTSS 12(AX)(CX*4), Y8
+	VFMADD231PS  Y7, Y8, Y0
+	VBROADCASTSS 12(BX)(CX*4), Y8
+	VFMADD231PS  Y7, Y8, Y1
+	VBROADCASTSS 12(DX)(CX*4), Y8
+	VFMADD231PS  Y7, Y8, Y2
+	VBROADCASTSS 12(SI)(CX*4), Y8
+	VFMADD231PS  Y7, Y8, Y3
+	VBROADCASTSS 12(DI)(CX*4), Y8
+	VFMADD231PS  Y7, Y8, Y4
+	VBROADCASTSS 12(R8)(CX*4), Y8
+	VFMADD231PS  Y7, Y8, Y5
+	VBROADCASTSS 12(R9)(CX*4), Y8
+	VFMADD231PS  Y7, Y8, Y6
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*4), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*4), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*4), SI
+	MOVQ         72(R15), DI
+	LEAQ         (CX)(DI*4), DI
+	MOVQ         88(R15), R8
+	LEAQ         (CX)(R8*4), R8
+	MOVQ         104(R15), R9
+	LEAQ         (CX)(R9*4), R9
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), R10
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(R10*4), Y7
+	VADDPS       Y7, Y0, Y0
+	VMOVUPS      (BX)(R10*4), Y7
+	VADDPS       Y7, Y1, Y1
+	VMOVUPS      (DX)(R10*4), Y7
+	VADDPS       Y7, Y2, Y2
+	VMOVUPS      (SI)(R10*4), Y7
+	VADDPS       Y7, Y3, Y3
+	VMOVUPS      (DI)(R10*4), Y7
+	VADDPS       Y7, Y4, Y4
+	VMOVUPS      (R8)(R10*4), Y7
+	VADDPS       Y7, Y5, Y5
+	VMOVUPS      (R9)(R10*4), Y7
+	VADDPS       Y7, Y6, Y6
+
+store:
+	VMOVUPS Y0, (AX)(R10*4)
+	VMOVUPS Y1, (BX)(R10*4)
+	VMOVUPS Y2, (DX)(R10*4)
+	VMOVUPS Y3, (SI)(R10*4)
+	VMOVUPS Y4, (DI)(R10*4)
+	VMOVUPS Y5, (R8)(R10*4)
+	VMOVUPS Y6, (R9)(R10*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Burst8x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Burst8x1(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*4), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*4), DI
+	MOVQ   80(R15), R8
+	LEAQ   (CX)(R8*4), R8
+	MOVQ   96(R15), R9
+	LEAQ   (CX)(R9*4), R9
+	MOVQ   112(R15), R10
+	LEAQ   (CX)(R10*4), R10
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), R11
+	LEAQ   (CX)(R11*4), R11
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPS      (R11)(R13*4), Y8
+	VBROADCASTSS (AX)(CX*4), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS (BX)(CX*4), Y9
+	VFMADD231PS  Y8, Y9, Y1
+	VBROADCASTSS (DX)(CX*4), Y9
+	VFMADD231PS  Y8, Y9, Y2
+	VBROADCASTSS (SI)(CX*4), Y9
+	VFMADD231PS  Y8, Y9, Y3
+	VBROADCASTSS (DI)(CX*4), Y9
+	VFMADD231PS  Y8, Y9, Y4
+	VBROADCASTSS (R8)(CX*4), Y9
+	VFMADD231PS  Y8, Y9, Y5
+	VBROADCASTSS (R9)(CX*4), Y9
+	VFMADD231PS  Y8, Y9, Y6
+	VBROADCASTSS (R10)(CX*4), Y9
+	VFMADD231PS  Y8, Y9, Y7
+	PREFETCHT1   (R14)
+	VMOVUPS      32(R11)(R13*4), Y8
+	VBROADCASTSS 4(AX)(CX*4), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 4(BX)(CX*4), Y9
+	VFMADD231PS  Y8, Y9, Y1
+	VBROADCASTSS 4(DX)(CX*4), Y9
+	VFMADD231PS  Y8, Y9, Y2
+	VBROADCASTSS 4(SI)(CX*4), Y9
+	VFMADD231PS  Y8, Y9, Y3
+	VBROADCASTSS 4(DI)(CX*4), Y9
+	VFMADD231PS  Y8, Y9, Y4
+	VBROADCASTSS 4(R8)(CX*4), Y9
+	VFMADD231PS  Y8, Y9, Y5
+	VBROADCASTSS 4(R9)(CX*4), Y9
+	VFMADD231PS  Y8, Y9, Y6
+	VBROADCASTSS 4(R10)(CX*4), Y9
+	VFMADD231PS  Y8, Y9, Y7
+	VMOVUPS      64(R11)(R13*4), Y8
+	VBROADCASTSS 8(AX)(CX*4), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 8(BX)(CX*4), Y9
+	VFMADD231PS  Y8, Y9, Y1
+	VBROADCASTSS 8(DX)(CX*4), Y9
+	VFMADD231PS  Y8, Y9, Y2
+	VBROADCASTSS 8(SI)(CX*4), Y9
+	VFMADD231PS  Y8, Y9, Y3
+	VBROADCASTSS 8(DI)(CX*4), Y9
+	VFMADD231PS  Y8, Y9, Y4
+	VBROADCASTSS 8(R8)(CX*4), Y9
+	VFMADD231PS  Y8, Y9, Y5
+	VBROADCASTSS 8(R9)(CX*4), Y9
+	VFMADD231PS  Y8, Y9, Y6
+	VBROADCASTSS 8(R10)(CX*4), Y9
+	VFMADD231PS  Y8, Y9, Y7
+	PREFETCHT1   64(R14)
+	VMOVUPS      96(R11)(R13*4), Y8
+	VBROADCASTSS 12(AX)(CX*4), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 12(BX)(CX*4), Y9
+	VFMADD231PS  Y8, Y9, Y1
+	VBROADCASTSS 12(DX)(CX*4), Y9
+	VFMADD231PS  Y8, Y9, Y2
+	VBROADCASTSS 12(SI)(CX*4), Y9
+	VFMADD231PS  Y8, Y9, Y3
+	VBROADCASTSS 12(DI)(CX*4), Y9
+	VFMADD231PS  Y8, Y9, Y4
+	VBROADCASTSS 12(R8)(CX*4), Y9
+	VFMADD231PS  Y8, Y9, Y5
+	VBROADCASTSS 12(R9)(CX*4), Y9
+	VFMADD231PS  Y8, Y9, Y6
+	VBROADCASTSS 12(R10)(CX*4), Y9
+	VFMADD231PS  Y8, Y9, Y7
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*4), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*4), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*4), SI
+	MOVQ         72(R15), DI
+	LEAQ         (CX)(DI*4), DI
+	MOVQ         88(R15), R8
+	LEAQ         (CX)(R8*4), R8
+	MOVQ         104(R15), R9
+	LEAQ         (CX)(R9*4), R9
+	MOVQ         120(R15), R10
+	LEAQ         (CX)(R10*4), R10
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), R11
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(R11*4), Y8
+	VADDPS       Y8, Y0, Y0
+	VMOVUPS      (BX)(R11*4), Y8
+	VADDPS       Y8, Y1, Y1
+	VMOVUPS      (DX)(R11*4), Y8
+	VADDPS       Y8, Y2, Y2
+	VMOVUPS      (SI)(R11*4), Y8
+	VADDPS       Y8, Y3, Y3
+	VMOVUPS      (DI)(R11*4), Y8
+	VADDPS       Y8, Y4, Y4
+	VMOVUPS      (R8)(R11*4), Y8
+	VADDPS       Y8, Y5, Y5
+	VMOVUPS      (R9)(R11*4), Y8
+	VADDPS       Y8, Y6, Y6
+	VMOVUPS      (R10)(R11*4), Y8
+	VADDPS       Y8, Y7, Y7
+
+store:
+	VMOVUPS Y0, (AX)(R11*4)
+	VMOVUPS Y1, (BX)(R11*4)
+	VMOVUPS Y2, (DX)(R11*4)
+	VMOVUPS Y3, (SI)(R11*4)
+	VMOVUPS Y4, (DI)(R11*4)
+	VMOVUPS Y5, (R8)(R11*4)
+	VMOVUPS Y6, (R9)(R11*4)
+	VMOVUPS Y7, (R10)(R11*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
 // func avx2F32Lanewise1x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
 // Requires: AVX, MMX+
 TEXT ·avx2F32Lanewise1x1(SB), NOSPLIT, $0-104
@@ -6171,6 +9106,42 @@ store:
 	VZEROUPPER
 	RET
 
+// func avx2F32Peak(turns int)
+// Requires: AVX
+TEXT ·avx2F32Peak(SB), NOSPLIT, $0-8
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	VXORPS Y12, Y12, Y12
+	MOVQ   turns+0(FP), AX
+
+next_turns:
+	VFMADD231PS Y12, Y12, Y0
+	VFMADD231PS Y12, Y12, Y1
+	VFMADD231PS Y12, Y12, Y2
+	VFMADD231PS Y12, Y12, Y3
+	VFMADD231PS Y12, Y12, Y4
+	VFMADD231PS Y12, Y12, Y5
+	VFMADD231PS Y12, Y12, Y6
+	VFMADD231PS Y12, Y12, Y7
+	VFMADD231PS Y12, Y12, Y8
+	VFMADD231PS Y12, Y12, Y9
+	VFMADD231PS Y12, Y12, Y10
+	VFMADD231PS Y12, Y12, Y11
+	DECQ        AX
+	JNE         next_turns
+	VZEROUPPER
+	RET
+
 // func avx2F32TransposePiece(dst *float32, src *float32, dstRows *int, srcRows *int, across int, down int)
 // Requires: AVX
 TEXT ·avx2F32TransposePiece(SB), NOSPLIT, $0-48
@@ -6185,43 +9156,35 @@ next_down:
 
 next_across:
 	MOVQ        (SI), DI
-	LEAQ        (BX)(DI*4), DI
-	VMOVUPS     (DI), X0
+	VMOVUPS     (BX)(DI*4), X0
 	MOVQ        8(SI), DI
-	LEAQ        (BX)(DI*4), DI
-	VMOVUPS     (DI), X1
+	VMOVUPS     (BX)(DI*4), X1
 	MOVQ        16(SI), DI
-	LEAQ        (BX)(DI*4), DI
-	VMOVUPS     (DI), X2
+	VMOVUPS     (BX)(DI*4), X2
 	MOVQ        24(SI), DI
-	LEAQ        (BX)(DI*4), DI
-	VMOVUPS     (DI), X3
+	VMOVUPS     (BX)(DI*4), X3
 	MOVQ        32(SI), DI
-	LEAQ        (BX)(DI*4), DI
-	VINSERTF128 $0x01, (DI), Y0, Y0
+	VINSERTF128 $0x01, (BX)(DI*4), Y0, Y0
 	MOVQ        40(SI), DI
-	LEAQ        (BX)(DI*4), DI
-	VINSERTF128 $0x01, (DI), Y1, Y1
+	VINSERTF128 $0x01, (BX)(DI*4), Y1, Y1
 	MOVQ        48(SI), DI
-	LEAQ        (BX)(DI*4), DI
-	VINSERTF128 $0x01, (DI), Y2, Y2
+	VINSERTF128 $0x01, (BX)(DI*4), Y2, Y2
 	MOVQ        56(SI), DI
-	LEAQ        (BX)(DI*4), DI
-	VINSERTF128 $0x01, (DI), Y3, Y3
-	VUNPCKLPS   Y1, Y0, Y4
-	VUNPCKHPS   Y1, Y0, Y5
-	VUNPCKLPS   Y3, Y2, Y6
-	VUNPCKHPS   Y3, Y2, Y7
-	VUNPCKLPD   Y6, Y4, Y0
-	VUNPCKHPD   Y6, Y4, Y1
-	VUNPCKLPD   Y7, Y5, Y2
-	VUNPCKHPD   Y7, Y5, Y3
+	VINSERTF128 $0x01, (BX)(DI*4), Y3, Y3
+	VUNPCKLPS   Y2, Y0, Y4
+	VUNPCKHPS   Y2, Y0, Y2
+	VUNPCKLPS   Y3, Y1, Y0
+	VUNPCKHPS   Y3, Y1, Y3
+	VUNPCKLPS   Y0, Y4, Y1
+	VUNPCKHPS   Y0, Y4, Y0
+	VUNPCKLPS   Y3, Y2, Y4
+	VUNPCKHPS   Y3, Y2, Y3
 	MOVQ        (DX), DI
-	VMOVUPS     Y0, (AX)(DI*4)
-	MOVQ        8(DX), DI
 	VMOVUPS     Y1, (AX)(DI*4)
+	MOVQ        8(DX), DI
+	VMOVUPS     Y0, (AX)(DI*4)
 	MOVQ        16(DX), DI
-	VMOVUPS     Y2, (AX)(DI*4)
+	VMOVUPS     Y4, (AX)(DI*4)
 	MOVQ        24(DX), DI
 	VMOVUPS     Y3, (AX)(DI*4)
 	LEAQ        16(BX), BX
@@ -6248,107 +9211,100 @@ next_down:
 	MOVQ across+32(FP), R8
 
 next_across:
-	MOVQ        (SI), DI
-	LEAQ        (BX)(DI*4), DI
-	VMOVUPS     (DI), X0
-	VMOVUPS     16(DI), X4
-	MOVQ        8(SI), DI
-	LEAQ        (BX)(DI*4), DI
-	VMOVUPS     (DI), X1
-	VMOVUPS     16(DI), X5
-	MOVQ        16(SI), DI
-	LEAQ        (BX)(DI*4), DI
-	VMOVUPS     (DI), X2
-	VMOVUPS     16(DI), X6
-	MOVQ        24(SI), DI
-	LEAQ        (BX)(DI*4), DI
-	VMOVUPS     (DI), X3
-	VMOVUPS     16(DI), X7
-	MOVQ        32(SI), DI
-	LEAQ        (BX)(DI*4), DI
-	VINSERTF128 $0x01, (DI), Y0, Y0
-	VINSERTF128 $0x01, 16(DI), Y4, Y4
-	MOVQ        40(SI), DI
-	LEAQ        (BX)(DI*4), DI
-	VINSERTF128 $0x01, (DI), Y1, Y1
-	VINSERTF128 $0x01, 16(DI), Y5, Y5
-	MOVQ        48(SI), DI
-	LEAQ        (BX)(DI*4), DI
-	VINSERTF128 $0x01, (DI), Y2, Y2
-	VINSERTF128 $0x01, 16(DI), Y6, Y6
-	MOVQ        56(SI), DI
-	LEAQ        (BX)(DI*4), DI
-	VINSERTF128 $0x01, (DI), Y3, Y3
-	VINSERTF128 $0x01, 16(DI), Y7, Y7
-	VUNPCKLPS   Y1, Y0, Y8
-	VUNPCKHPS   Y1, Y0, Y9
-	VUNPCKLPS   Y3, Y2, Y10
-	VUNPCKHPS   Y3, Y2, Y11
-	VUNPCKLPD   Y10, Y8, Y0
-	VUNPCKHPD   Y10, Y8, Y1
-	VUNPCKLPD   Y11, Y9, Y2
-	VUNPCKHPD   Y11, Y9, Y3
-	MOVQ        (DX), DI
-	VMOVUPS     Y0, (AX)(DI*4)
-	MOVQ        8(DX), DI
-	VMOVUPS     Y1, (AX)(DI*4)
-	MOVQ        16(DX), DI
-	VMOVUPS     Y2, (AX)(DI*4)
-	MOVQ        24(DX), DI
-	VMOVUPS     Y3, (AX)(DI*4)
-	VUNPCKLPS   Y5, Y4, Y8
-	VUNPCKHPS   Y5, Y4, Y9
-	VUNPCKLPS   Y7, Y6, Y10
-	VUNPCKHPS   Y7, Y6, Y11
-	VUNPCKLPD   Y10, Y8, Y4
-	VUNPCKHPD   Y10, Y8, Y5
-	VUNPCKLPD   Y11, Y9, Y6
-	VUNPCKHPD   Y11, Y9, Y7
-	MOVQ        32(DX), DI
-	VMOVUPS     Y4, (AX)(DI*4)
-	MOVQ        40(DX), DI
-	VMOVUPS     Y5, (AX)(DI*4)
-	MOVQ        48(DX), DI
-	VMOVUPS     Y6, (AX)(DI*4)
-	MOVQ        56(DX), DI
-	VMOVUPS     Y7, (AX)(DI*4)
-	LEAQ        32(BX), BX
-	LEAQ        64(DX), DX
-	DECQ        R8
-	JNE         next_across
-	LEAQ        32(AX), AX
-	LEAQ        64(SI), SI
-	DECQ        R9
-	JNE         next_down
+	MOVQ       (SI), DI
+	VMOVUPS    (BX)(DI*4), Y0
+	MOVQ       8(SI), DI
+	VMOVUPS    (BX)(DI*4), Y1
+	MOVQ       16(SI), DI
+	VMOVUPS    (BX)(DI*4), Y2
+	MOVQ       24(SI), DI
+	VMOVUPS    (BX)(DI*4), Y3
+	MOVQ       32(SI), DI
+	VMOVUPS    (BX)(DI*4), Y4
+	MOVQ       40(SI), DI
+	VMOVUPS    (BX)(DI*4), Y5
+	MOVQ       48(SI), DI
+	VMOVUPS    (BX)(DI*4), Y6
+	MOVQ       56(SI), DI
+	VMOVUPS    (BX)(DI*4), Y7
+	VUNPCKLPS  Y2, Y0, Y8
+	VUNPCKHPS  Y2, Y0, Y2
+	VUNPCKLPS  Y3, Y1, Y0
+	VUNPCKHPS  Y3, Y1, Y3
+	VUNPCKLPS  Y0, Y8, Y1
+	VUNPCKHPS  Y0, Y8, Y0
+	VUNPCKLPS  Y3, Y2, Y8
+	VUNPCKHPS  Y3, Y2, Y3
+	VUNPCKLPS  Y6, Y4, Y2
+	VUNPCKHPS  Y6, Y4, Y6
+	VUNPCKLPS  Y7, Y5, Y4
+	VUNPCKHPS  Y7, Y5, Y7
+	VUNPCKLPS  Y4, Y2, Y5
+	VUNPCKHPS  Y4, Y2, Y4
+	VUNPCKLPS  Y7, Y6, Y2
+	VUNPCKHPS  Y7, Y6, Y7
+	VPERM2F128 $0x20, Y5, Y1, Y6
+	VPERM2F128 $0x31, Y5, Y1, Y5
+	VPERM2F128 $0x20, Y4, Y0, Y1
+	VPERM2F128 $0x31, Y4, Y0, Y4
+	VPERM2F128 $0x20, Y2, Y8, Y0
+	VPERM2F128 $0x31, Y2, Y8, Y2
+	VPERM2F128 $0x20, Y7, Y3, Y8
+	VPERM2F128 $0x31, Y7, Y3, Y7
+	MOVQ       (DX), DI
+	VMOVUPS    Y6, (AX)(DI*4)
+	MOVQ       8(DX), DI
+	VMOVUPS    Y1, (AX)(DI*4)
+	MOVQ       16(DX), DI
+	VMOVUPS    Y0, (AX)(DI*4)
+	MOVQ       24(DX), DI
+	VMOVUPS    Y8, (AX)(DI*4)
+	MOVQ       32(DX), DI
+	VMOVUPS    Y5, (AX)(DI*4)
+	MOVQ       40(DX), DI
+	VMOVUPS    Y4, (AX)(DI*4)
+	MOVQ       48(DX), DI
+	VMOVUPS    Y2, (AX)(DI*4)
+	MOVQ       56(DX), DI
+	VMOVUPS    Y7, (AX)(DI*4)
+	LEAQ       32(BX), BX
+	LEAQ       64(DX), DX
+	DECQ       R8
+	JNE        next_across
+	LEAQ       32(AX), AX
+	LEAQ       64(SI), SI
+	DECQ       R9
+	JNE        next_down
 	VZEROUPPER
 	RET
 
-// func avx2F32Copy(dst *float32, src *float32, dstStride int, srcStride int, rows int, width int, u float32, v float32)
+// func avx2F32Copy(dst *float32, src *float32, dstStride int, dstVector int, srcStride int, rows int, width int, u float32, v float32)
 // Requires: AVX
-TEXT ·avx2F32Copy(SB), NOSPLIT, $0-56
-	VBROADCASTSS u+48(FP), Y0
-	VBROADCASTSS v+52(FP), Y1
+TEXT ·avx2F32Copy(SB), NOSPLIT, $0-64
+	VBROADCASTSS u+56(FP), Y0
+	VBROADCASTSS v+60(FP), Y1
 	MOVQ         dst+0(FP), DX
 	MOVQ         src+8(FP), SI
-	MOVQ         width+40(FP), R9
+	MOVQ         dstVector+24(FP), R10
+	MOVQ         width+48(FP), R9
 	ANDQ         $+7, R9
-	LEAQ         masks<>+32(SB), R10
+	LEAQ         masks<>+32(SB), R11
 	NEGQ         R9
-	VMOVUPS      (R10)(R9*4), Y15
+	VMOVUPS      (R11)(R9*4), Y15
 	NEGQ         R9
-	MOVQ         rows+32(FP), DI
+	MOVQ         rows+40(FP), DI
 
 next_rows:
 	LEAQ (DX), AX
 	LEAQ (SI), BX
-	MOVQ width+40(FP), R8
+	MOVQ width+48(FP), R8
 	CMPQ R8, $+8
 	JLT  tail
 
 next_vector:
 	VMOVUPS (BX), Y2
 	VMOVUPS Y2, (AX)
-	LEAQ    32(AX), AX
+	LEAQ    (AX)(R10*4), AX
 	LEAQ    32(BX), BX
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
@@ -6361,34 +9317,35 @@ tail:
 	VMASKMOVPS Y2, Y15, (AX)
 
 row_done:
-	MOVQ dstStride+16(FP), R10
-	LEAQ (DX)(R10*4), DX
-	MOVQ srcStride+24(FP), R10
-	LEAQ (SI)(R10*4), SI
+	MOVQ dstStride+16(FP), R11
+	LEAQ (DX)(R11*4), DX
+	MOVQ srcStride+32(FP), R11
+	LEAQ (SI)(R11*4), SI
 	DECQ DI
 	JNE  next_rows
 	VZEROUPPER
 	RET
 
-// func avx2F32CopyEven(dst *float32, src *float32, dstStride int, srcStride int, rows int, width int, u float32, v float32)
+// func avx2F32CopyEven(dst *float32, src *float32, dstStride int, dstVector int, srcStride int, rows int, width int, u float32, v float32)
 // Requires: AVX, AVX2
-TEXT ·avx2F32CopyEven(SB), NOSPLIT, $0-56
-	VBROADCASTSS u+48(FP), Y0
-	VBROADCASTSS v+52(FP), Y1
+TEXT ·avx2F32CopyEven(SB), NOSPLIT, $0-64
+	VBROADCASTSS u+56(FP), Y0
+	VBROADCASTSS v+60(FP), Y1
 	MOVQ         dst+0(FP), DX
 	MOVQ         src+8(FP), SI
-	MOVQ         width+40(FP), R9
+	MOVQ         dstVector+24(FP), R10
+	MOVQ         width+48(FP), R9
 	ANDQ         $+7, R9
-	LEAQ         masks<>+32(SB), R10
+	LEAQ         masks<>+32(SB), R11
 	NEGQ         R9
-	VMOVUPS      (R10)(R9*4), Y15
+	VMOVUPS      (R11)(R9*4), Y15
 	NEGQ         R9
-	MOVQ         rows+32(FP), DI
+	MOVQ         rows+40(FP), DI
 
 next_rows:
 	LEAQ (DX), AX
 	LEAQ (SI), BX
-	MOVQ width+40(FP), R8
+	MOVQ width+48(FP), R8
 	CMPQ R8, $+8
 	JLT  tail
 
@@ -6398,7 +9355,7 @@ next_vector:
 	VSHUFPS $0x88, Y3, Y2, Y2
 	VPERMPD $0xd8, Y2, Y2
 	VMOVUPS Y2, (AX)
-	LEAQ    32(AX), AX
+	LEAQ    (AX)(R10*4), AX
 	LEAQ    64(BX), BX
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
@@ -6414,34 +9371,35 @@ tail:
 	VMASKMOVPS Y2, Y15, (AX)
 
 row_done:
-	MOVQ dstStride+16(FP), R10
-	LEAQ (DX)(R10*4), DX
-	MOVQ srcStride+24(FP), R10
-	LEAQ (SI)(R10*4), SI
+	MOVQ dstStride+16(FP), R11
+	LEAQ (DX)(R11*4), DX
+	MOVQ srcStride+32(FP), R11
+	LEAQ (SI)(R11*4), SI
 	DECQ DI
 	JNE  next_rows
 	VZEROUPPER
 	RET
 
-// func avx2F32Scale(dst *float32, src *float32, dstStride int, srcStride int, rows int, width int, u float32, v float32)
+// func avx2F32Scale(dst *float32, src *float32, dstStride int, dstVector int, srcStride int, rows int, width int, u float32, v float32)
 // Requires: AVX
-TEXT ·avx2F32Scale(SB), NOSPLIT, $0-56
-	VBROADCASTSS u+48(FP), Y0
-	VBROADCASTSS v+52(FP), Y1
+TEXT ·avx2F32Scale(SB), NOSPLIT, $0-64
+	VBROADCASTSS u+56(FP), Y0
+	VBROADCASTSS v+60(FP), Y1
 	MOVQ         dst+0(FP), DX
 	MOVQ         src+8(FP), SI
-	MOVQ         width+40(FP), R9
+	MOVQ         dstVector+24(FP), R10
+	MOVQ         width+48(FP), R9
 	ANDQ         $+7, R9
-	LEAQ         masks<>+32(SB), R10
+	LEAQ         masks<>+32(SB), R11
 	NEGQ         R9
-	VMOVUPS      (R10)(R9*4), Y15
+	VMOVUPS      (R11)(R9*4), Y15
 	NEGQ         R9
-	MOVQ         rows+32(FP), DI
+	MOVQ         rows+40(FP), DI
 
 next_rows:
 	LEAQ (DX), AX
 	LEAQ (SI), BX
-	MOVQ width+40(FP), R8
+	MOVQ width+48(FP), R8
 	CMPQ R8, $+8
 	JLT  tail
 
@@ -6449,7 +9407,7 @@ next_vector:
 	VMOVUPS (BX), Y2
 	VMULPS  Y0, Y2, Y2
 	VMOVUPS Y2, (AX)
-	LEAQ    32(AX), AX
+	LEAQ    (AX)(R10*4), AX
 	LEAQ    32(BX), BX
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
@@ -6463,34 +9421,35 @@ tail:
 	VMASKMOVPS Y2, Y15, (AX)
 
 row_done:
-	MOVQ dstStride+16(FP), R10
-	LEAQ (DX)(R10*4), DX
-	MOVQ srcStride+24(FP), R10
-	LEAQ (SI)(R10*4), SI
+	MOVQ dstStride+16(FP), R11
+	LEAQ (DX)(R11*4), DX
+	MOVQ srcStride+32(FP), R11
+	LEAQ (SI)(R11*4), SI
 	DECQ DI
 	JNE  next_rows
 	VZEROUPPER
 	RET
 
-// func avx2F32Blend(dst *float32, src *float32, dstStride int, srcStride int, rows int, width int, u float32, v float32)
+// func avx2F32Blend(dst *float32, src *float32, dstStride int, dstVector int, srcStride int, rows int, width int, u float32, v float32)
 // Requires: AVX
-TEXT ·avx2F32Blend(SB), NOSPLIT, $0-56
-	VBROADCASTSS u+48(FP), Y0
-	VBROADCASTSS v+52(FP), Y1
+TEXT ·avx2F32Blend(SB), NOSPLIT, $0-64
+	VBROADCASTSS u+56(FP), Y0
+	VBROADCASTSS v+60(FP), Y1
 	MOVQ         dst+0(FP), DX
 	MOVQ         src+8(FP), SI
-	MOVQ         width+40(FP), R9
+	MOVQ         dstVector+24(FP), R10
+	MOVQ         width+48(FP), R9
 	ANDQ         $+7, R9
-	LEAQ         masks<>+32(SB), R10
+	LEAQ         masks<>+32(SB), R11
 	NEGQ         R9
-	VMOVUPS      (R10)(R9*4), Y15
+	VMOVUPS      (R11)(R9*4), Y15
 	NEGQ         R9
-	MOVQ         rows+32(FP), DI
+	MOVQ         rows+40(FP), DI
 
 next_rows:
 	LEAQ (DX), AX
 	LEAQ (SI), BX
-	MOVQ width+40(FP), R8
+	MOVQ width+48(FP), R8
 	CMPQ R8, $+8
 	JLT  tail
 
@@ -6500,7 +9459,7 @@ next_vector:
 	VMULPS      Y1, Y2, Y2
 	VFMADD231PS Y0, Y3, Y2
 	VMOVUPS     Y2, (AX)
-	LEAQ        32(AX), AX
+	LEAQ        (AX)(R10*4), AX
 	LEAQ        32(BX), BX
 	LEAQ        -8(R8), R8
 	CMPQ        R8, $+8
@@ -6516,34 +9475,35 @@ tail:
 	VMASKMOVPS  Y2, Y15, (AX)
 
 row_done:
-	MOVQ dstStride+16(FP), R10
-	LEAQ (DX)(R10*4), DX
-	MOVQ srcStride+24(FP), R10
-	LEAQ (SI)(R10*4), SI
+	MOVQ dstStride+16(FP), R11
+	LEAQ (DX)(R11*4), DX
+	MOVQ srcStride+32(FP), R11
+	LEAQ (SI)(R11*4), SI
 	DECQ DI
 	JNE  next_rows
 	VZEROUPPER
 	RET
 
-// func avx2F32Activate(dst *float32, src *float32, dstStride int, srcStride int, rows int, width int, u float32, v float32)
+// func avx2F32Activate(dst *float32, src *float32, dstStride int, dstVector int, srcStride int, rows int, width int, u float32, v float32)
 // Requires: AVX
-TEXT ·avx2F32Activate(SB), NOSPLIT, $0-56
-	VBROADCASTSS u+48(FP), Y0
-	VBROADCASTSS v+52(FP), Y1
+TEXT ·avx2F32Activate(SB), NOSPLIT, $0-64
+	VBROADCASTSS u+56(FP), Y0
+	VBROADCASTSS v+60(FP), Y1
 	MOVQ         dst+0(FP), DX
 	MOVQ         src+8(FP), SI
-	MOVQ         width+40(FP), R9
+	MOVQ         dstVector+24(FP), R10
+	MOVQ         width+48(FP), R9
 	ANDQ         $+7, R9
-	LEAQ         masks<>+32(SB), R10
+	LEAQ         masks<>+32(SB), R11
 	NEGQ         R9
-	VMOVUPS      (R10)(R9*4), Y15
+	VMOVUPS      (R11)(R9*4), Y15
 	NEGQ         R9
-	MOVQ         rows+32(FP), DI
+	MOVQ         rows+40(FP), DI
 
 next_rows:
 	LEAQ (DX), AX
 	LEAQ (SI), BX
-	MOVQ width+40(FP), R8
+	MOVQ width+48(FP), R8
 	CMPQ R8, $+8
 	JLT  tail
 
@@ -6553,7 +9513,7 @@ next_vector:
 	VMULPS    Y1, Y2, Y3
 	VBLENDVPS Y2, Y3, Y2, Y2
 	VMOVUPS   Y2, (AX)
-	LEAQ      32(AX), AX
+	LEAQ      (AX)(R10*4), AX
 	LEAQ      32(BX), BX
 	LEAQ      -8(R8), R8
 	CMPQ      R8, $+8
@@ -6569,10 +9529,10 @@ tail:
 	VMASKMOVPS Y2, Y15, (AX)
 
 row_done:
-	MOVQ dstStride+16(FP), R10
-	LEAQ (DX)(R10*4), DX
-	MOVQ srcStride+24(FP), R10
-	LEAQ (SI)(R10*4), SI
+	MOVQ dstStride+16(FP), R11
+	LEAQ (DX)(R11*4), DX
+	MOVQ srcStride+32(FP), R11
+	LEAQ (SI)(R11*4), SI
 	DECQ DI
 	JNE  next_rows
 	VZEROUPPER
@@ -12700,6 +15660,2941 @@ store:
 	VZEROUPPER
 	RET
 
+// func avx2F64Burst1x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Burst1x1(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), BX
+	LEAQ   (CX)(BX*8), BX
+	VXORPD Y0, Y0, Y0
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPD      (BX)(R13*8), Y1
+	VBROADCASTSD (AX)(CX*8), Y2
+	VFMADD231PD  Y1, Y2, Y0
+	PREFETCHT1   (R14)
+	VMOVUPD      32(BX)(R13*8), Y1
+	VBROADCASTSD 8(AX)(CX*8), Y2
+	VFMADD231PD  Y1, Y2, Y0
+	VMOVUPD      64(BX)(R13*8), Y1
+	VBROADCASTSD 16(AX)(CX*8), Y2
+	VFMADD231PD  Y1, Y2, Y0
+	PREFETCHT1   64(R14)
+	VMOVUPD      96(BX)(R13*8), Y1
+	VBROADCASTSD 24(AX)(CX*8), Y2
+	VFMADD231PD  Y1, Y2, Y0
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), BX
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(BX*8), Y1
+	VADDPD       Y1, Y0, Y0
+
+store:
+	VMOVUPD Y0, (AX)(BX*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Burst1x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Burst1x2(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   16(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VBROADCASTSD (AX)(CX*8), Y2
+	VMOVUPD      (BX)(R13*8), Y3
+	VFMADD231PD  Y2, Y3, Y0
+	VMOVUPD      (DX)(R13*8), Y3
+	VFMADD231PD  Y2, Y3, Y1
+	PREFETCHT1   (R14)
+	VBROADCASTSD 8(AX)(CX*8), Y2
+	VMOVUPD      32(BX)(R13*8), Y3
+	VFMADD231PD  Y2, Y3, Y0
+	VMOVUPD      32(DX)(R13*8), Y3
+	VFMADD231PD  Y2, Y3, Y1
+	VBROADCASTSD 16(AX)(CX*8), Y2
+	VMOVUPD      64(BX)(R13*8), Y3
+	VFMADD231PD  Y2, Y3, Y0
+	VMOVUPD      64(DX)(R13*8), Y3
+	VFMADD231PD  Y2, Y3, Y1
+	PREFETCHT1   64(R14)
+	VBROADCASTSD 24(AX)(CX*8), Y2
+	VMOVUPD      96(BX)(R13*8), Y3
+	VFMADD231PD  Y2, Y3, Y0
+	VMOVUPD      96(DX)(R13*8), Y3
+	VFMADD231PD  Y2, Y3, Y1
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), BX
+	MOVQ         24(R15), DX
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(BX*8), Y2
+	VADDPD       Y2, Y0, Y0
+	VMOVUPD      (AX)(DX*8), Y2
+	VADDPD       Y2, Y1, Y1
+
+store:
+	VMOVUPD Y0, (AX)(BX*8)
+	VMOVUPD Y1, (AX)(DX*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Burst1x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Burst1x3(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   16(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   32(R15), SI
+	LEAQ   (CX)(SI*8), SI
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VBROADCASTSD (AX)(CX*8), Y3
+	VMOVUPD      (BX)(R13*8), Y4
+	VFMADD231PD  Y3, Y4, Y0
+	VMOVUPD      (DX)(R13*8), Y4
+	VFMADD231PD  Y3, Y4, Y1
+	VMOVUPD      (SI)(R13*8), Y4
+	VFMADD231PD  Y3, Y4, Y2
+	PREFETCHT1   (R14)
+	VBROADCASTSD 8(AX)(CX*8), Y3
+	VMOVUPD      32(BX)(R13*8), Y4
+	VFMADD231PD  Y3, Y4, Y0
+	VMOVUPD      32(DX)(R13*8), Y4
+	VFMADD231PD  Y3, Y4, Y1
+	VMOVUPD      32(SI)(R13*8), Y4
+	VFMADD231PD  Y3, Y4, Y2
+	VBROADCASTSD 16(AX)(CX*8), Y3
+	VMOVUPD      64(BX)(R13*8), Y4
+	VFMADD231PD  Y3, Y4, Y0
+	VMOVUPD      64(DX)(R13*8), Y4
+	VFMADD231PD  Y3, Y4, Y1
+	VMOVUPD      64(SI)(R13*8), Y4
+	VFMADD231PD  Y3, Y4, Y2
+	PREFETCHT1   64(R14)
+	VBROADCASTSD 24(AX)(CX*8), Y3
+	VMOVUPD      96(BX)(R13*8), Y4
+	VFMADD231PD  Y3, Y4, Y0
+	VMOVUPD      96(DX)(R13*8), Y4
+	VFMADD231PD  Y3, Y4, Y1
+	VMOVUPD      96(SI)(R13*8), Y4
+	VFMADD231PD  Y3, Y4, Y2
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), BX
+	MOVQ         24(R15), DX
+	MOVQ         40(R15), SI
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(BX*8), Y3
+	VADDPD       Y3, Y0, Y0
+	VMOVUPD      (AX)(DX*8), Y3
+	VADDPD       Y3, Y1, Y1
+	VMOVUPD      (AX)(SI*8), Y3
+	VADDPD       Y3, Y2, Y2
+
+store:
+	VMOVUPD Y0, (AX)(BX*8)
+	VMOVUPD Y1, (AX)(DX*8)
+	VMOVUPD Y2, (AX)(SI*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Burst1x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Burst1x4(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   16(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   32(R15), SI
+	LEAQ   (CX)(SI*8), SI
+	MOVQ   48(R15), DI
+	LEAQ   (CX)(DI*8), DI
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VBROADCASTSD (AX)(CX*8), Y4
+	VMOVUPD      (BX)(R13*8), Y5
+	VFMADD231PD  Y4, Y5, Y0
+	VMOVUPD      (DX)(R13*8), Y5
+	VFMADD231PD  Y4, Y5, Y1
+	VMOVUPD      (SI)(R13*8), Y5
+	VFMADD231PD  Y4, Y5, Y2
+	VMOVUPD      (DI)(R13*8), Y5
+	VFMADD231PD  Y4, Y5, Y3
+	PREFETCHT1   (R14)
+	VBROADCASTSD 8(AX)(CX*8), Y4
+	VMOVUPD      32(BX)(R13*8), Y5
+	VFMADD231PD  Y4, Y5, Y0
+	VMOVUPD      32(DX)(R13*8), Y5
+	VFMADD231PD  Y4, Y5, Y1
+	VMOVUPD      32(SI)(R13*8), Y5
+	VFMADD231PD  Y4, Y5, Y2
+	VMOVUPD      32(DI)(R13*8), Y5
+	VFMADD231PD  Y4, Y5, Y3
+	VBROADCASTSD 16(AX)(CX*8), Y4
+	VMOVUPD      64(BX)(R13*8), Y5
+	VFMADD231PD  Y4, Y5, Y0
+	VMOVUPD      64(DX)(R13*8), Y5
+	VFMADD231PD  Y4, Y5, Y1
+	VMOVUPD      64(SI)(R13*8), Y5
+	VFMADD231PD  Y4, Y5, Y2
+	VMOVUPD      64(DI)(R13*8), Y5
+	VFMADD231PD  Y4, Y5, Y3
+	PREFETCHT1   64(R14)
+	VBROADCASTSD 24(AX)(CX*8), Y4
+	VMOVUPD      96(BX)(R13*8), Y5
+	VFMADD231PD  Y4, Y5, Y0
+	VMOVUPD      96(DX)(R13*8), Y5
+	VFMADD231PD  Y4, Y5, Y1
+	VMOVUPD      96(SI)(R13*8), Y5
+	VFMADD231PD  Y4, Y5, Y2
+	VMOVUPD      96(DI)(R13*8), Y5
+	VFMADD231PD  Y4, Y5, Y3
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), BX
+	MOVQ         24(R15), DX
+	MOVQ         40(R15), SI
+	MOVQ         56(R15), DI
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(BX*8), Y4
+	VADDPD       Y4, Y0, Y0
+	VMOVUPD      (AX)(DX*8), Y4
+	VADDPD       Y4, Y1, Y1
+	VMOVUPD      (AX)(SI*8), Y4
+	VADDPD       Y4, Y2, Y2
+	VMOVUPD      (AX)(DI*8), Y4
+	VADDPD       Y4, Y3, Y3
+
+store:
+	VMOVUPD Y0, (AX)(BX*8)
+	VMOVUPD Y1, (AX)(DX*8)
+	VMOVUPD Y2, (AX)(SI*8)
+	VMOVUPD Y3, (AX)(DI*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Burst2x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Burst2x1(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), DX
+	LEAQ   (CX)(DX*8), DX
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPD      (DX)(R13*8), Y2
+	VBROADCASTSD (AX)(CX*8), Y3
+	VFMADD231PD  Y2, Y3, Y0
+	VBROADCASTSD (BX)(CX*8), Y3
+	VFMADD231PD  Y2, Y3, Y1
+	PREFETCHT1   (R14)
+	VMOVUPD      32(DX)(R13*8), Y2
+	VBROADCASTSD 8(AX)(CX*8), Y3
+	VFMADD231PD  Y2, Y3, Y0
+	VBROADCASTSD 8(BX)(CX*8), Y3
+	VFMADD231PD  Y2, Y3, Y1
+	VMOVUPD      64(DX)(R13*8), Y2
+	VBROADCASTSD 16(AX)(CX*8), Y3
+	VFMADD231PD  Y2, Y3, Y0
+	VBROADCASTSD 16(BX)(CX*8), Y3
+	VFMADD231PD  Y2, Y3, Y1
+	PREFETCHT1   64(R14)
+	VMOVUPD      96(DX)(R13*8), Y2
+	VBROADCASTSD 24(AX)(CX*8), Y3
+	VFMADD231PD  Y2, Y3, Y0
+	VBROADCASTSD 24(BX)(CX*8), Y3
+	VFMADD231PD  Y2, Y3, Y1
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*8), BX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), DX
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(DX*8), Y2
+	VADDPD       Y2, Y0, Y0
+	VMOVUPD      (BX)(DX*8), Y2
+	VADDPD       Y2, Y1, Y1
+
+store:
+	VMOVUPD Y0, (AX)(DX*8)
+	VMOVUPD Y1, (BX)(DX*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Burst2x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Burst2x2(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   16(R15), SI
+	LEAQ   (CX)(SI*8), SI
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPD      (DX)(R13*8), Y4
+	VMOVUPD      (SI)(R13*8), Y5
+	VBROADCASTSD (AX)(CX*8), Y6
+	VFMADD231PD  Y4, Y6, Y0
+	VFMADD231PD  Y5, Y6, Y1
+	VBROADCASTSD (BX)(CX*8), Y6
+	VFMADD231PD  Y4, Y6, Y2
+	VFMADD231PD  Y5, Y6, Y3
+	PREFETCHT1   (R14)
+	VMOVUPD      32(DX)(R13*8), Y4
+	VMOVUPD      32(SI)(R13*8), Y5
+	VBROADCASTSD 8(AX)(CX*8), Y6
+	VFMADD231PD  Y4, Y6, Y0
+	VFMADD231PD  Y5, Y6, Y1
+	VBROADCASTSD 8(BX)(CX*8), Y6
+	VFMADD231PD  Y4, Y6, Y2
+	VFMADD231PD  Y5, Y6, Y3
+	VMOVUPD      64(DX)(R13*8), Y4
+	VMOVUPD      64(SI)(R13*8), Y5
+	VBROADCASTSD 16(AX)(CX*8), Y6
+	VFMADD231PD  Y4, Y6, Y0
+	VFMADD231PD  Y5, Y6, Y1
+	VBROADCASTSD 16(BX)(CX*8), Y6
+	VFMADD231PD  Y4, Y6, Y2
+	VFMADD231PD  Y5, Y6, Y3
+	PREFETCHT1   64(R14)
+	VMOVUPD      96(DX)(R13*8), Y4
+	VMOVUPD      96(SI)(R13*8), Y5
+	VBROADCASTSD 24(AX)(CX*8), Y6
+	VFMADD231PD  Y4, Y6, Y0
+	VFMADD231PD  Y5, Y6, Y1
+	VBROADCASTSD 24(BX)(CX*8), Y6
+	VFMADD231PD  Y4, Y6, Y2
+	VFMADD231PD  Y5, Y6, Y3
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*8), BX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), DX
+	MOVQ         24(R15), SI
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(DX*8), Y4
+	VADDPD       Y4, Y0, Y0
+	VMOVUPD      (AX)(SI*8), Y4
+	VADDPD       Y4, Y1, Y1
+	VMOVUPD      (BX)(DX*8), Y4
+	VADDPD       Y4, Y2, Y2
+	VMOVUPD      (BX)(SI*8), Y4
+	VADDPD       Y4, Y3, Y3
+
+store:
+	VMOVUPD Y0, (AX)(DX*8)
+	VMOVUPD Y1, (AX)(SI*8)
+	VMOVUPD Y2, (BX)(DX*8)
+	VMOVUPD Y3, (BX)(SI*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Burst2x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Burst2x3(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   16(R15), SI
+	LEAQ   (CX)(SI*8), SI
+	MOVQ   32(R15), DI
+	LEAQ   (CX)(DI*8), DI
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	VXORPD Y4, Y4, Y4
+	VXORPD Y5, Y5, Y5
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VBROADCASTSD (AX)(CX*8), Y6
+	VBROADCASTSD (BX)(CX*8), Y7
+	VMOVUPD      (DX)(R13*8), Y8
+	VFMADD231PD  Y6, Y8, Y0
+	VFMADD231PD  Y7, Y8, Y3
+	VMOVUPD      (SI)(R13*8), Y8
+	VFMADD231PD  Y6, Y8, Y1
+	VFMADD231PD  Y7, Y8, Y4
+	VMOVUPD      (DI)(R13*8), Y8
+	VFMADD231PD  Y6, Y8, Y2
+	VFMADD231PD  Y7, Y8, Y5
+	PREFETCHT1   (R14)
+	VBROADCASTSD 8(AX)(CX*8), Y6
+	VBROADCASTSD 8(BX)(CX*8), Y7
+	VMOVUPD      32(DX)(R13*8), Y8
+	VFMADD231PD  Y6, Y8, Y0
+	VFMADD231PD  Y7, Y8, Y3
+	VMOVUPD      32(SI)(R13*8), Y8
+	VFMADD231PD  Y6, Y8, Y1
+	VFMADD231PD  Y7, Y8, Y4
+	VMOVUPD      32(DI)(R13*8), Y8
+	VFMADD231PD  Y6, Y8, Y2
+	VFMADD231PD  Y7, Y8, Y5
+	VBROADCASTSD 16(AX)(CX*8), Y6
+	VBROADCASTSD 16(BX)(CX*8), Y7
+	VMOVUPD      64(DX)(R13*8), Y8
+	VFMADD231PD  Y6, Y8, Y0
+	VFMADD231PD  Y7, Y8, Y3
+	VMOVUPD      64(SI)(R13*8), Y8
+	VFMADD231PD  Y6, Y8, Y1
+	VFMADD231PD  Y7, Y8, Y4
+	VMOVUPD      64(DI)(R13*8), Y8
+	VFMADD231PD  Y6, Y8, Y2
+	VFMADD231PD  Y7, Y8, Y5
+	PREFETCHT1   64(R14)
+	VBROADCASTSD 24(AX)(CX*8), Y6
+	VBROADCASTSD 24(BX)(CX*8), Y7
+	VMOVUPD      96(DX)(R13*8), Y8
+	VFMADD231PD  Y6, Y8, Y0
+	VFMADD231PD  Y7, Y8, Y3
+	VMOVUPD      96(SI)(R13*8), Y8
+	VFMADD231PD  Y6, Y8, Y1
+	VFMADD231PD  Y7, Y8, Y4
+	VMOVUPD      96(DI)(R13*8), Y8
+	VFMADD231PD  Y6, Y8, Y2
+	VFMADD231PD  Y7, Y8, Y5
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*8), BX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), DX
+	MOVQ         24(R15), SI
+	MOVQ         40(R15), DI
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(DX*8), Y6
+	VADDPD       Y6, Y0, Y0
+	VMOVUPD      (AX)(SI*8), Y6
+	VADDPD       Y6, Y1, Y1
+	VMOVUPD      (AX)(DI*8), Y6
+	VADDPD       Y6, Y2, Y2
+	VMOVUPD      (BX)(DX*8), Y6
+	VADDPD       Y6, Y3, Y3
+	VMOVUPD      (BX)(SI*8), Y6
+	VADDPD       Y6, Y4, Y4
+	VMOVUPD      (BX)(DI*8), Y6
+	VADDPD       Y6, Y5, Y5
+
+store:
+	VMOVUPD Y0, (AX)(DX*8)
+	VMOVUPD Y1, (AX)(SI*8)
+	VMOVUPD Y2, (AX)(DI*8)
+	VMOVUPD Y3, (BX)(DX*8)
+	VMOVUPD Y4, (BX)(SI*8)
+	VMOVUPD Y5, (BX)(DI*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Burst2x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Burst2x4(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   16(R15), SI
+	LEAQ   (CX)(SI*8), SI
+	MOVQ   32(R15), DI
+	LEAQ   (CX)(DI*8), DI
+	MOVQ   48(R15), R8
+	LEAQ   (CX)(R8*8), R8
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	VXORPD Y4, Y4, Y4
+	VXORPD Y5, Y5, Y5
+	VXORPD Y6, Y6, Y6
+	VXORPD Y7, Y7, Y7
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VBROADCASTSD (AX)(CX*8), Y8
+	VBROADCASTSD (BX)(CX*8), Y9
+	VMOVUPD      (DX)(R13*8), Y10
+	VFMADD231PD  Y8, Y10, Y0
+	VFMADD231PD  Y9, Y10, Y4
+	VMOVUPD      (SI)(R13*8), Y10
+	VFMADD231PD  Y8, Y10, Y1
+	VFMADD231PD  Y9, Y10, Y5
+	VMOVUPD      (DI)(R13*8), Y10
+	VFMADD231PD  Y8, Y10, Y2
+	VFMADD231PD  Y9, Y10, Y6
+	VMOVUPD      (R8)(R13*8), Y10
+	VFMADD231PD  Y8, Y10, Y3
+	VFMADD231PD  Y9, Y10, Y7
+	PREFETCHT1   (R14)
+	VBROADCASTSD 8(AX)(CX*8), Y8
+	VBROADCASTSD 8(BX)(CX*8), Y9
+	VMOVUPD      32(DX)(R13*8), Y10
+	VFMADD231PD  Y8, Y10, Y0
+	VFMADD231PD  Y9, Y10, Y4
+	VMOVUPD      32(SI)(R13*8), Y10
+	VFMADD231PD  Y8, Y10, Y1
+	VFMADD231PD  Y9, Y10, Y5
+	VMOVUPD      32(DI)(R13*8), Y10
+	VFMADD231PD  Y8, Y10, Y2
+	VFMADD231PD  Y9, Y10, Y6
+	VMOVUPD      32(R8)(R13*8), Y10
+	VFMADD231PD  Y8, Y10, Y3
+	VFMADD231PD  Y9, Y10, Y7
+	VBROADCASTSD 16(AX)(CX*8), Y8
+	VBROADCASTSD 16(BX)(CX*8), Y9
+	VMOVUPD      64(DX)(R13*8), Y10
+	VFMADD231PD  Y8, Y10, Y0
+	VFMADD231PD  Y9, Y10, Y4
+	VMOVUPD      64(SI)(R13*8), Y10
+	VFMADD231PD  Y8, Y10, Y1
+	VFMADD231PD  Y9, Y10, Y5
+	VMOVUPD      64(DI)(R13*8), Y10
+	VFMADD231PD  Y8, Y10, Y2
+	VFMADD231PD  Y9, Y10, Y6
+	VMOVUPD      64(R8)(R13*8), Y10
+	VFMADD231PD  Y8, Y10, Y3
+	VFMADD231PD  Y9, Y10, Y7
+	PREFETCHT1   64(R14)
+	VBROADCASTSD 24(AX)(CX*8), Y8
+	VBROADCASTSD 24(BX)(CX*8), Y9
+	VMOVUPD      96(DX)(R13*8), Y10
+	VFMADD231PD  Y8, Y10, Y0
+	VFMADD231PD  Y9, Y10, Y4
+	VMOVUPD      96(SI)(R13*8), Y10
+	VFMADD231PD  Y8, Y10, Y1
+	VFMADD231PD  Y9, Y10, Y5
+	VMOVUPD      96(DI)(R13*8), Y10
+	VFMADD231PD  Y8, Y10, Y2
+	VFMADD231PD  Y9, Y10, Y6
+	VMOVUPD      96(R8)(R13*8), Y10
+	VFMADD231PD  Y8, Y10, Y3
+	VFMADD231PD  Y9, Y10, Y7
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*8), BX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), DX
+	MOVQ         24(R15), SI
+	MOVQ         40(R15), DI
+	MOVQ         56(R15), R8
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(DX*8), Y8
+	VADDPD       Y8, Y0, Y0
+	VMOVUPD      (AX)(SI*8), Y8
+	VADDPD       Y8, Y1, Y1
+	VMOVUPD      (AX)(DI*8), Y8
+	VADDPD       Y8, Y2, Y2
+	VMOVUPD      (AX)(R8*8), Y8
+	VADDPD       Y8, Y3, Y3
+	VMOVUPD      (BX)(DX*8), Y8
+	VADDPD       Y8, Y4, Y4
+	VMOVUPD      (BX)(SI*8), Y8
+	VADDPD       Y8, Y5, Y5
+	VMOVUPD      (BX)(DI*8), Y8
+	VADDPD       Y8, Y6, Y6
+	VMOVUPD      (BX)(R8*8), Y8
+	VADDPD       Y8, Y7, Y7
+
+store:
+	VMOVUPD Y0, (AX)(DX*8)
+	VMOVUPD Y1, (AX)(SI*8)
+	VMOVUPD Y2, (AX)(DI*8)
+	VMOVUPD Y3, (AX)(R8*8)
+	VMOVUPD Y4, (BX)(DX*8)
+	VMOVUPD Y5, (BX)(SI*8)
+	VMOVUPD Y6, (BX)(DI*8)
+	VMOVUPD Y7, (BX)(R8*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Burst3x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Burst3x1(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), SI
+	LEAQ   (CX)(SI*8), SI
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPD      (SI)(R13*8), Y3
+	VBROADCASTSD (AX)(CX*8), Y4
+	VFMADD231PD  Y3, Y4, Y0
+	VBROADCASTSD (BX)(CX*8), Y4
+	VFMADD231PD  Y3, Y4, Y1
+	VBROADCASTSD (DX)(CX*8), Y4
+	VFMADD231PD  Y3, Y4, Y2
+	PREFETCHT1   (R14)
+	VMOVUPD      32(SI)(R13*8), Y3
+	VBROADCASTSD 8(AX)(CX*8), Y4
+	VFMADD231PD  Y3, Y4, Y0
+	VBROADCASTSD 8(BX)(CX*8), Y4
+	VFMADD231PD  Y3, Y4, Y1
+	VBROADCASTSD 8(DX)(CX*8), Y4
+	VFMADD231PD  Y3, Y4, Y2
+	VMOVUPD      64(SI)(R13*8), Y3
+	VBROADCASTSD 16(AX)(CX*8), Y4
+	VFMADD231PD  Y3, Y4, Y0
+	VBROADCASTSD 16(BX)(CX*8), Y4
+	VFMADD231PD  Y3, Y4, Y1
+	VBROADCASTSD 16(DX)(CX*8), Y4
+	VFMADD231PD  Y3, Y4, Y2
+	PREFETCHT1   64(R14)
+	VMOVUPD      96(SI)(R13*8), Y3
+	VBROADCASTSD 24(AX)(CX*8), Y4
+	VFMADD231PD  Y3, Y4, Y0
+	VBROADCASTSD 24(BX)(CX*8), Y4
+	VFMADD231PD  Y3, Y4, Y1
+	VBROADCASTSD 24(DX)(CX*8), Y4
+	VFMADD231PD  Y3, Y4, Y2
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*8), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*8), DX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), SI
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(SI*8), Y3
+	VADDPD       Y3, Y0, Y0
+	VMOVUPD      (BX)(SI*8), Y3
+	VADDPD       Y3, Y1, Y1
+	VMOVUPD      (DX)(SI*8), Y3
+	VADDPD       Y3, Y2, Y2
+
+store:
+	VMOVUPD Y0, (AX)(SI*8)
+	VMOVUPD Y1, (BX)(SI*8)
+	VMOVUPD Y2, (DX)(SI*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Burst3x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Burst3x2(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), SI
+	LEAQ   (CX)(SI*8), SI
+	MOVQ   16(R15), DI
+	LEAQ   (CX)(DI*8), DI
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	VXORPD Y4, Y4, Y4
+	VXORPD Y5, Y5, Y5
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPD      (SI)(R13*8), Y6
+	VMOVUPD      (DI)(R13*8), Y7
+	VBROADCASTSD (AX)(CX*8), Y8
+	VFMADD231PD  Y6, Y8, Y0
+	VFMADD231PD  Y7, Y8, Y1
+	VBROADCASTSD (BX)(CX*8), Y8
+	VFMADD231PD  Y6, Y8, Y2
+	VFMADD231PD  Y7, Y8, Y3
+	VBROADCASTSD (DX)(CX*8), Y8
+	VFMADD231PD  Y6, Y8, Y4
+	VFMADD231PD  Y7, Y8, Y5
+	PREFETCHT1   (R14)
+	VMOVUPD      32(SI)(R13*8), Y6
+	VMOVUPD      32(DI)(R13*8), Y7
+	VBROADCASTSD 8(AX)(CX*8), Y8
+	VFMADD231PD  Y6, Y8, Y0
+	VFMADD231PD  Y7, Y8, Y1
+	VBROADCASTSD 8(BX)(CX*8), Y8
+	VFMADD231PD  Y6, Y8, Y2
+	VFMADD231PD  Y7, Y8, Y3
+	VBROADCASTSD 8(DX)(CX*8), Y8
+	VFMADD231PD  Y6, Y8, Y4
+	VFMADD231PD  Y7, Y8, Y5
+	VMOVUPD      64(SI)(R13*8), Y6
+	VMOVUPD      64(DI)(R13*8), Y7
+	VBROADCASTSD 16(AX)(CX*8), Y8
+	VFMADD231PD  Y6, Y8, Y0
+	VFMADD231PD  Y7, Y8, Y1
+	VBROADCASTSD 16(BX)(CX*8), Y8
+	VFMADD231PD  Y6, Y8, Y2
+	VFMADD231PD  Y7, Y8, Y3
+	VBROADCASTSD 16(DX)(CX*8), Y8
+	VFMADD231PD  Y6, Y8, Y4
+	VFMADD231PD  Y7, Y8, Y5
+	PREFETCHT1   64(R14)
+	VMOVUPD      96(SI)(R13*8), Y6
+	VMOVUPD      96(DI)(R13*8), Y7
+	VBROADCASTSD 24(AX)(CX*8), Y8
+	VFMADD231PD  Y6, Y8, Y0
+	VFMADD231PD  Y7, Y8, Y1
+	VBROADCASTSD 24(BX)(CX*8), Y8
+	VFMADD231PD  Y6, Y8, Y2
+	VFMADD231PD  Y7, Y8, Y3
+	VBROADCASTSD 24(DX)(CX*8), Y8
+	VFMADD231PD  Y6, Y8, Y4
+	VFMADD231PD  Y7, Y8, Y5
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*8), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*8), DX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), SI
+	MOVQ         24(R15), DI
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(SI*8), Y6
+	VADDPD       Y6, Y0, Y0
+	VMOVUPD      (AX)(DI*8), Y6
+	VADDPD       Y6, Y1, Y1
+	VMOVUPD      (BX)(SI*8), Y6
+	VADDPD       Y6, Y2, Y2
+	VMOVUPD      (BX)(DI*8), Y6
+	VADDPD       Y6, Y3, Y3
+	VMOVUPD      (DX)(SI*8), Y6
+	VADDPD       Y6, Y4, Y4
+	VMOVUPD      (DX)(DI*8), Y6
+	VADDPD       Y6, Y5, Y5
+
+store:
+	VMOVUPD Y0, (AX)(SI*8)
+	VMOVUPD Y1, (AX)(DI*8)
+	VMOVUPD Y2, (BX)(SI*8)
+	VMOVUPD Y3, (BX)(DI*8)
+	VMOVUPD Y4, (DX)(SI*8)
+	VMOVUPD Y5, (DX)(DI*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Burst3x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Burst3x3(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), SI
+	LEAQ   (CX)(SI*8), SI
+	MOVQ   16(R15), DI
+	LEAQ   (CX)(DI*8), DI
+	MOVQ   32(R15), R8
+	LEAQ   (CX)(R8*8), R8
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	VXORPD Y4, Y4, Y4
+	VXORPD Y5, Y5, Y5
+	VXORPD Y6, Y6, Y6
+	VXORPD Y7, Y7, Y7
+	VXORPD Y8, Y8, Y8
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPD      (SI)(R13*8), Y9
+	VMOVUPD      (DI)(R13*8), Y10
+	VMOVUPD      (R8)(R13*8), Y11
+	VBROADCASTSD (AX)(CX*8), Y12
+	VFMADD231PD  Y9, Y12, Y0
+	VFMADD231PD  Y10, Y12, Y1
+	VFMADD231PD  Y11, Y12, Y2
+	VBROADCASTSD (BX)(CX*8), Y12
+	VFMADD231PD  Y9, Y12, Y3
+	VFMADD231PD  Y10, Y12, Y4
+	VFMADD231PD  Y11, Y12, Y5
+	VBROADCASTSD (DX)(CX*8), Y12
+	VFMADD231PD  Y9, Y12, Y6
+	VFMADD231PD  Y10, Y12, Y7
+	VFMADD231PD  Y11, Y12, Y8
+	PREFETCHT1   (R14)
+	VMOVUPD      32(SI)(R13*8), Y9
+	VMOVUPD      32(DI)(R13*8), Y10
+	VMOVUPD      32(R8)(R13*8), Y11
+	VBROADCASTSD 8(AX)(CX*8), Y12
+	VFMADD231PD  Y9, Y12, Y0
+	VFMADD231PD  Y10, Y12, Y1
+	VFMADD231PD  Y11, Y12, Y2
+	VBROADCASTSD 8(BX)(CX*8), Y12
+	VFMADD231PD  Y9, Y12, Y3
+	VFMADD231PD  Y10, Y12, Y4
+	VFMADD231PD  Y11, Y12, Y5
+	VBROADCASTSD 8(DX)(CX*8), Y12
+	VFMADD231PD  Y9, Y12, Y6
+	VFMADD231PD  Y10, Y12, Y7
+	VFMADD231PD  Y11, Y12, Y8
+	VMOVUPD      64(SI)(R13*8), Y9
+	VMOVUPD      64(DI)(R13*8), Y10
+	VMOVUPD      64(R8)(R13*8), Y11
+	VBROADCASTSD 16(AX)(CX*8), Y12
+	VFMADD231PD  Y9, Y12, Y0
+	VFMADD231PD  Y10, Y12, Y1
+	VFMADD231PD  Y11, Y12, Y2
+	VBROADCASTSD 16(BX)(CX*8), Y12
+	VFMADD231PD  Y9, Y12, Y3
+	VFMADD231PD  Y10, Y12, Y4
+	VFMADD231PD  Y11, Y12, Y5
+	VBROADCASTSD 16(DX)(CX*8), Y12
+	VFMADD231PD  Y9, Y12, Y6
+	VFMADD231PD  Y10, Y12, Y7
+	VFMADD231PD  Y11, Y12, Y8
+	PREFETCHT1   64(R14)
+	VMOVUPD      96(SI)(R13*8), Y9
+	VMOVUPD      96(DI)(R13*8), Y10
+	VMOVUPD      96(R8)(R13*8), Y11
+	VBROADCASTSD 24(AX)(CX*8), Y12
+	VFMADD231PD  Y9, Y12, Y0
+	VFMADD231PD  Y10, Y12, Y1
+	VFMADD231PD  Y11, Y12, Y2
+	VBROADCASTSD 24(BX)(CX*8), Y12
+	VFMADD231PD  Y9, Y12, Y3
+	VFMADD231PD  Y10, Y12, Y4
+	VFMADD231PD  Y11, Y12, Y5
+	VBROADCASTSD 24(DX)(CX*8), Y12
+	VFMADD231PD  Y9, Y12, Y6
+	VFMADD231PD  Y10, Y12, Y7
+	VFMADD231PD  Y11, Y12, Y8
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*8), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*8), DX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), SI
+	MOVQ         24(R15), DI
+	MOVQ         40(R15), R8
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(SI*8), Y9
+	VADDPD       Y9, Y0, Y0
+	VMOVUPD      (AX)(DI*8), Y9
+	VADDPD       Y9, Y1, Y1
+	VMOVUPD      (AX)(R8*8), Y9
+	VADDPD       Y9, Y2, Y2
+	VMOVUPD      (BX)(SI*8), Y9
+	VADDPD       Y9, Y3, Y3
+	VMOVUPD      (BX)(DI*8), Y9
+	VADDPD       Y9, Y4, Y4
+	VMOVUPD      (BX)(R8*8), Y9
+	VADDPD       Y9, Y5, Y5
+	VMOVUPD      (DX)(SI*8), Y9
+	VADDPD       Y9, Y6, Y6
+	VMOVUPD      (DX)(DI*8), Y9
+	VADDPD       Y9, Y7, Y7
+	VMOVUPD      (DX)(R8*8), Y9
+	VADDPD       Y9, Y8, Y8
+
+store:
+	VMOVUPD Y0, (AX)(SI*8)
+	VMOVUPD Y1, (AX)(DI*8)
+	VMOVUPD Y2, (AX)(R8*8)
+	VMOVUPD Y3, (BX)(SI*8)
+	VMOVUPD Y4, (BX)(DI*8)
+	VMOVUPD Y5, (BX)(R8*8)
+	VMOVUPD Y6, (DX)(SI*8)
+	VMOVUPD Y7, (DX)(DI*8)
+	VMOVUPD Y8, (DX)(R8*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Burst3x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Burst3x4(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), SI
+	LEAQ   (CX)(SI*8), SI
+	MOVQ   16(R15), DI
+	LEAQ   (CX)(DI*8), DI
+	MOVQ   32(R15), R8
+	LEAQ   (CX)(R8*8), R8
+	MOVQ   48(R15), R9
+	LEAQ   (CX)(R9*8), R9
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	VXORPD Y4, Y4, Y4
+	VXORPD Y5, Y5, Y5
+	VXORPD Y6, Y6, Y6
+	VXORPD Y7, Y7, Y7
+	VXORPD Y8, Y8, Y8
+	VXORPD Y9, Y9, Y9
+	VXORPD Y10, Y10, Y10
+	VXORPD Y11, Y11, Y11
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VBROADCASTSD (AX)(CX*8), Y12
+	VBROADCASTSD (BX)(CX*8), Y13
+	VBROADCASTSD (DX)(CX*8), Y14
+	VMOVUPD      (SI)(R13*8), Y15
+	VFMADD231PD  Y12, Y15, Y0
+	VFMADD231PD  Y13, Y15, Y4
+	VFMADD231PD  Y14, Y15, Y8
+	VMOVUPD      (DI)(R13*8), Y15
+	VFMADD231PD  Y12, Y15, Y1
+	VFMADD231PD  Y13, Y15, Y5
+	VFMADD231PD  Y14, Y15, Y9
+	VMOVUPD      (R8)(R13*8), Y15
+	VFMADD231PD  Y12, Y15, Y2
+	VFMADD231PD  Y13, Y15, Y6
+	VFMADD231PD  Y14, Y15, Y10
+	VMOVUPD      (R9)(R13*8), Y15
+	VFMADD231PD  Y12, Y15, Y3
+	VFMADD231PD  Y13, Y15, Y7
+	VFMADD231PD  Y14, Y15, Y11
+	PREFETCHT1   (R14)
+	VBROADCASTSD 8(AX)(CX*8), Y12
+	VBROADCASTSD 8(BX)(CX*8), Y13
+	VBROADCASTSD 8(DX)(CX*8), Y14
+	VMOVUPD      32(SI)(R13*8), Y15
+	VFMADD231PD  Y12, Y15, Y0
+	VFMADD231PD  Y13, Y15, Y4
+	VFMADD231PD  Y14, Y15, Y8
+	VMOVUPD      32(DI)(R13*8), Y15
+	VFMADD231PD  Y12, Y15, Y1
+	VFMADD231PD  Y13, Y15, Y5
+	VFMADD231PD  Y14, Y15, Y9
+	VMOVUPD      32(R8)(R13*8), Y15
+	VFMADD231PD  Y12, Y15, Y2
+	VFMADD231PD  Y13, Y15, Y6
+	VFMADD231PD  Y14, Y15, Y10
+	VMOVUPD      32(R9)(R13*8), Y15
+	VFMADD231PD  Y12, Y15, Y3
+	VFMADD231PD  Y13, Y15, Y7
+	VFMADD231PD  Y14, Y15, Y11
+	VBROADCASTSD 16(AX)(CX*8), Y12
+	VBROADCASTSD 16(BX)(CX*8), Y13
+	VBROADCASTSD 16(DX)(CX*8), Y14
+	VMOVUPD      64(SI)(R13*8), Y15
+	VFMADD231PD  Y12, Y15, Y0
+	VFMADD231PD  Y13, Y15, Y4
+	VFMADD231PD  Y14, Y15, Y8
+	VMOVUPD      64(DI)(R13*8), Y15
+	VFMADD231PD  Y12, Y15, Y1
+	VFMADD231PD  Y13, Y15, Y5
+	VFMADD231PD  Y14, Y15, Y9
+	VMOVUPD      64(R8)(R13*8), Y15
+	VFMADD231PD  Y12, Y15, Y2
+	VFMADD231PD  Y13, Y15, Y6
+	VFMADD231PD  Y14, Y15, Y10
+	VMOVUPD      64(R9)(R13*8), Y15
+	VFMADD231PD  Y12, Y15, Y3
+	VFMADD231PD  Y13, Y15, Y7
+	VFMADD231PD  Y14, Y15, Y11
+	PREFETCHT1   64(R14)
+	VBROADCASTSD 24(AX)(CX*8), Y12
+	VBROADCASTSD 24(BX)(CX*8), Y13
+	VBROADCASTSD 24(DX)(CX*8), Y14
+	VMOVUPD      96(SI)(R13*8), Y15
+	VFMADD231PD  Y12, Y15, Y0
+	VFMADD231PD  Y13, Y15, Y4
+	VFMADD231PD  Y14, Y15, Y8
+	VMOVUPD      96(DI)(R13*8), Y15
+	VFMADD231PD  Y12, Y15, Y1
+	VFMADD231PD  Y13, Y15, Y5
+	VFMADD231PD  Y14, Y15, Y9
+	VMOVUPD      96(R8)(R13*8), Y15
+	VFMADD231PD  Y12, Y15, Y2
+	VFMADD231PD  Y13, Y15, Y6
+	VFMADD231PD  Y14, Y15, Y10
+	VMOVUPD      96(R9)(R13*8), Y15
+	VFMADD231PD  Y12, Y15, Y3
+	VFMADD231PD  Y13, Y15, Y7
+	VFMADD231PD  Y14, Y15, Y11
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*8), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*8), DX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), SI
+	MOVQ         24(R15), DI
+	MOVQ         40(R15), R8
+	MOVQ         56(R15), R9
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(SI*8), Y12
+	VADDPD       Y12, Y0, Y0
+	VMOVUPD      (AX)(DI*8), Y12
+	VADDPD       Y12, Y1, Y1
+	VMOVUPD      (AX)(R8*8), Y12
+	VADDPD       Y12, Y2, Y2
+	VMOVUPD      (AX)(R9*8), Y12
+	VADDPD       Y12, Y3, Y3
+	VMOVUPD      (BX)(SI*8), Y12
+	VADDPD       Y12, Y4, Y4
+	VMOVUPD      (BX)(DI*8), Y12
+	VADDPD       Y12, Y5, Y5
+	VMOVUPD      (BX)(R8*8), Y12
+	VADDPD       Y12, Y6, Y6
+	VMOVUPD      (BX)(R9*8), Y12
+	VADDPD       Y12, Y7, Y7
+	VMOVUPD      (DX)(SI*8), Y12
+	VADDPD       Y12, Y8, Y8
+	VMOVUPD      (DX)(DI*8), Y12
+	VADDPD       Y12, Y9, Y9
+	VMOVUPD      (DX)(R8*8), Y12
+	VADDPD       Y12, Y10, Y10
+	VMOVUPD      (DX)(R9*8), Y12
+	VADDPD       Y12, Y11, Y11
+
+store:
+	VMOVUPD Y0, (AX)(SI*8)
+	VMOVUPD Y1, (AX)(DI*8)
+	VMOVUPD Y2, (AX)(R8*8)
+	VMOVUPD Y3, (AX)(R9*8)
+	VMOVUPD Y4, (BX)(SI*8)
+	VMOVUPD Y5, (BX)(DI*8)
+	VMOVUPD Y6, (BX)(R8*8)
+	VMOVUPD Y7, (BX)(R9*8)
+	VMOVUPD Y8, (DX)(SI*8)
+	VMOVUPD Y9, (DX)(DI*8)
+	VMOVUPD Y10, (DX)(R8*8)
+	VMOVUPD Y11, (DX)(R9*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Burst4x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Burst4x1(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*8), SI
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), DI
+	LEAQ   (CX)(DI*8), DI
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPD      (DI)(R13*8), Y4
+	VBROADCASTSD (AX)(CX*8), Y5
+	VFMADD231PD  Y4, Y5, Y0
+	VBROADCASTSD (BX)(CX*8), Y5
+	VFMADD231PD  Y4, Y5, Y1
+	VBROADCASTSD (DX)(CX*8), Y5
+	VFMADD231PD  Y4, Y5, Y2
+	VBROADCASTSD (SI)(CX*8), Y5
+	VFMADD231PD  Y4, Y5, Y3
+	PREFETCHT1   (R14)
+	VMOVUPD      32(DI)(R13*8), Y4
+	VBROADCASTSD 8(AX)(CX*8), Y5
+	VFMADD231PD  Y4, Y5, Y0
+	VBROADCASTSD 8(BX)(CX*8), Y5
+	VFMADD231PD  Y4, Y5, Y1
+	VBROADCASTSD 8(DX)(CX*8), Y5
+	VFMADD231PD  Y4, Y5, Y2
+	VBROADCASTSD 8(SI)(CX*8), Y5
+	VFMADD231PD  Y4, Y5, Y3
+	VMOVUPD      64(DI)(R13*8), Y4
+	VBROADCASTSD 16(AX)(CX*8), Y5
+	VFMADD231PD  Y4, Y5, Y0
+	VBROADCASTSD 16(BX)(CX*8), Y5
+	VFMADD231PD  Y4, Y5, Y1
+	VBROADCASTSD 16(DX)(CX*8), Y5
+	VFMADD231PD  Y4, Y5, Y2
+	VBROADCASTSD 16(SI)(CX*8), Y5
+	VFMADD231PD  Y4, Y5, Y3
+	PREFETCHT1   64(R14)
+	VMOVUPD      96(DI)(R13*8), Y4
+	VBROADCASTSD 24(AX)(CX*8), Y5
+	VFMADD231PD  Y4, Y5, Y0
+	VBROADCASTSD 24(BX)(CX*8), Y5
+	VFMADD231PD  Y4, Y5, Y1
+	VBROADCASTSD 24(DX)(CX*8), Y5
+	VFMADD231PD  Y4, Y5, Y2
+	VBROADCASTSD 24(SI)(CX*8), Y5
+	VFMADD231PD  Y4, Y5, Y3
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*8), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*8), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*8), SI
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), DI
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(DI*8), Y4
+	VADDPD       Y4, Y0, Y0
+	VMOVUPD      (BX)(DI*8), Y4
+	VADDPD       Y4, Y1, Y1
+	VMOVUPD      (DX)(DI*8), Y4
+	VADDPD       Y4, Y2, Y2
+	VMOVUPD      (SI)(DI*8), Y4
+	VADDPD       Y4, Y3, Y3
+
+store:
+	VMOVUPD Y0, (AX)(DI*8)
+	VMOVUPD Y1, (BX)(DI*8)
+	VMOVUPD Y2, (DX)(DI*8)
+	VMOVUPD Y3, (SI)(DI*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Burst4x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Burst4x2(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*8), SI
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), DI
+	LEAQ   (CX)(DI*8), DI
+	MOVQ   16(R15), R8
+	LEAQ   (CX)(R8*8), R8
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	VXORPD Y4, Y4, Y4
+	VXORPD Y5, Y5, Y5
+	VXORPD Y6, Y6, Y6
+	VXORPD Y7, Y7, Y7
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPD      (DI)(R13*8), Y8
+	VMOVUPD      (R8)(R13*8), Y9
+	VBROADCASTSD (AX)(CX*8), Y10
+	VFMADD231PD  Y8, Y10, Y0
+	VFMADD231PD  Y9, Y10, Y1
+	VBROADCASTSD (BX)(CX*8), Y10
+	VFMADD231PD  Y8, Y10, Y2
+	VFMADD231PD  Y9, Y10, Y3
+	VBROADCASTSD (DX)(CX*8), Y10
+	VFMADD231PD  Y8, Y10, Y4
+	VFMADD231PD  Y9, Y10, Y5
+	VBROADCASTSD (SI)(CX*8), Y10
+	VFMADD231PD  Y8, Y10, Y6
+	VFMADD231PD  Y9, Y10, Y7
+	PREFETCHT1   (R14)
+	VMOVUPD      32(DI)(R13*8), Y8
+	VMOVUPD      32(R8)(R13*8), Y9
+	VBROADCASTSD 8(AX)(CX*8), Y10
+	VFMADD231PD  Y8, Y10, Y0
+	VFMADD231PD  Y9, Y10, Y1
+	VBROADCASTSD 8(BX)(CX*8), Y10
+	VFMADD231PD  Y8, Y10, Y2
+	VFMADD231PD  Y9, Y10, Y3
+	VBROADCASTSD 8(DX)(CX*8), Y10
+	VFMADD231PD  Y8, Y10, Y4
+	VFMADD231PD  Y9, Y10, Y5
+	VBROADCASTSD 8(SI)(CX*8), Y10
+	VFMADD231PD  Y8, Y10, Y6
+	VFMADD231PD  Y9, Y10, Y7
+	VMOVUPD      64(DI)(R13*8), Y8
+	VMOVUPD      64(R8)(R13*8), Y9
+	VBROADCASTSD 16(AX)(CX*8), Y10
+	VFMADD231PD  Y8, Y10, Y0
+	VFMADD231PD  Y9, Y10, Y1
+	VBROADCASTSD 16(BX)(CX*8), Y10
+	VFMADD231PD  Y8, Y10, Y2
+	VFMADD231PD  Y9, Y10, Y3
+	VBROADCASTSD 16(DX)(CX*8), Y10
+	VFMADD231PD  Y8, Y10, Y4
+	VFMADD231PD  Y9, Y10, Y5
+	VBROADCASTSD 16(SI)(CX*8), Y10
+	VFMADD231PD  Y8, Y10, Y6
+	VFMADD231PD  Y9, Y10, Y7
+	PREFETCHT1   64(R14)
+	VMOVUPD      96(DI)(R13*8), Y8
+	VMOVUPD      96(R8)(R13*8), Y9
+	VBROADCASTSD 24(AX)(CX*8), Y10
+	VFMADD231PD  Y8, Y10, Y0
+	VFMADD231PD  Y9, Y10, Y1
+	VBROADCASTSD 24(BX)(CX*8), Y10
+	VFMADD231PD  Y8, Y10, Y2
+	VFMADD231PD  Y9, Y10, Y3
+	VBROADCASTSD 24(DX)(CX*8), Y10
+	VFMADD231PD  Y8, Y10, Y4
+	VFMADD231PD  Y9, Y10, Y5
+	VBROADCASTSD 24(SI)(CX*8), Y10
+	VFMADD231PD  Y8, Y10, Y6
+	VFMADD231PD  Y9, Y10, Y7
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*8), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*8), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*8), SI
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), DI
+	MOVQ         24(R15), R8
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(DI*8), Y8
+	VADDPD       Y8, Y0, Y0
+	VMOVUPD      (AX)(R8*8), Y8
+	VADDPD       Y8, Y1, Y1
+	VMOVUPD      (BX)(DI*8), Y8
+	VADDPD       Y8, Y2, Y2
+	VMOVUPD      (BX)(R8*8), Y8
+	VADDPD       Y8, Y3, Y3
+	VMOVUPD      (DX)(DI*8), Y8
+	VADDPD       Y8, Y4, Y4
+	VMOVUPD      (DX)(R8*8), Y8
+	VADDPD       Y8, Y5, Y5
+	VMOVUPD      (SI)(DI*8), Y8
+	VADDPD       Y8, Y6, Y6
+	VMOVUPD      (SI)(R8*8), Y8
+	VADDPD       Y8, Y7, Y7
+
+store:
+	VMOVUPD Y0, (AX)(DI*8)
+	VMOVUPD Y1, (AX)(R8*8)
+	VMOVUPD Y2, (BX)(DI*8)
+	VMOVUPD Y3, (BX)(R8*8)
+	VMOVUPD Y4, (DX)(DI*8)
+	VMOVUPD Y5, (DX)(R8*8)
+	VMOVUPD Y6, (SI)(DI*8)
+	VMOVUPD Y7, (SI)(R8*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Burst4x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Burst4x3(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*8), SI
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), DI
+	LEAQ   (CX)(DI*8), DI
+	MOVQ   16(R15), R8
+	LEAQ   (CX)(R8*8), R8
+	MOVQ   32(R15), R9
+	LEAQ   (CX)(R9*8), R9
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	VXORPD Y4, Y4, Y4
+	VXORPD Y5, Y5, Y5
+	VXORPD Y6, Y6, Y6
+	VXORPD Y7, Y7, Y7
+	VXORPD Y8, Y8, Y8
+	VXORPD Y9, Y9, Y9
+	VXORPD Y10, Y10, Y10
+	VXORPD Y11, Y11, Y11
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPD      (DI)(R13*8), Y12
+	VMOVUPD      (R8)(R13*8), Y13
+	VMOVUPD      (R9)(R13*8), Y14
+	VBROADCASTSD (AX)(CX*8), Y15
+	VFMADD231PD  Y12, Y15, Y0
+	VFMADD231PD  Y13, Y15, Y1
+	VFMADD231PD  Y14, Y15, Y2
+	VBROADCASTSD (BX)(CX*8), Y15
+	VFMADD231PD  Y12, Y15, Y3
+	VFMADD231PD  Y13, Y15, Y4
+	VFMADD231PD  Y14, Y15, Y5
+	VBROADCASTSD (DX)(CX*8), Y15
+	VFMADD231PD  Y12, Y15, Y6
+	VFMADD231PD  Y13, Y15, Y7
+	VFMADD231PD  Y14, Y15, Y8
+	VBROADCASTSD (SI)(CX*8), Y15
+	VFMADD231PD  Y12, Y15, Y9
+	VFMADD231PD  Y13, Y15, Y10
+	VFMADD231PD  Y14, Y15, Y11
+	PREFETCHT1   (R14)
+	VMOVUPD      32(DI)(R13*8), Y12
+	VMOVUPD      32(R8)(R13*8), Y13
+	VMOVUPD      32(R9)(R13*8), Y14
+	VBROADCASTSD 8(AX)(CX*8), Y15
+	VFMADD231PD  Y12, Y15, Y0
+	VFMADD231PD  Y13, Y15, Y1
+	VFMADD231PD  Y14, Y15, Y2
+	VBROADCASTSD 8(BX)(CX*8), Y15
+	VFMADD231PD  Y12, Y15, Y3
+	VFMADD231PD  Y13, Y15, Y4
+	VFMADD231PD  Y14, Y15, Y5
+	VBROADCASTSD 8(DX)(CX*8), Y15
+	VFMADD231PD  Y12, Y15, Y6
+	VFMADD231PD  Y13, Y15, Y7
+	VFMADD231PD  Y14, Y15, Y8
+	VBROADCASTSD 8(SI)(CX*8), Y15
+	VFMADD231PD  Y12, Y15, Y9
+	VFMADD231PD  Y13, Y15, Y10
+	VFMADD231PD  Y14, Y15, Y11
+	VMOVUPD      64(DI)(R13*8), Y12
+	VMOVUPD      64(R8)(R13*8), Y13
+	VMOVUPD      64(R9)(R13*8), Y14
+	VBROADCASTSD 16(AX)(CX*8), Y15
+	VFMADD231PD  Y12, Y15, Y0
+	VFMADD231PD  Y13, Y15, Y1
+	VFMADD231PD  Y14, Y15, Y2
+	VBROADCASTSD 16(BX)(CX*8), Y15
+	VFMADD231PD  Y12, Y15, Y3
+	VFMADD231PD  Y13, Y15, Y4
+	VFMADD231PD  Y14, Y15, Y5
+	VBROADCASTSD 16(DX)(CX*8), Y15
+	VFMADD231PD  Y12, Y15, Y6
+	VFMADD231PD  Y13, Y15, Y7
+	VFMADD231PD  Y14, Y15, Y8
+	VBROADCASTSD 16(SI)(CX*8), Y15
+	VFMADD231PD  Y12, Y15, Y9
+	VFMADD231PD  Y13, Y15, Y10
+	VFMADD231PD  Y14, Y15, Y11
+	PREFETCHT1   64(R14)
+	VMOVUPD      96(DI)(R13*8), Y12
+	VMOVUPD      96(R8)(R13*8), Y13
+	VMOVUPD      96(R9)(R13*8), Y14
+	VBROADCASTSD 24(AX)(CX*8), Y15
+	VFMADD231PD  Y12, Y15, Y0
+	VFMADD231PD  Y13, Y15, Y1
+	VFMADD231PD  Y14, Y15, Y2
+	VBROADCASTSD 24(BX)(CX*8), Y15
+	VFMADD231PD  Y12, Y15, Y3
+	VFMADD231PD  Y13, Y15, Y4
+	VFMADD231PD  Y14, Y15, Y5
+	VBROADCASTSD 24(DX)(CX*8), Y15
+	VFMADD231PD  Y12, Y15, Y6
+	VFMADD231PD  Y13, Y15, Y7
+	VFMADD231PD  Y14, Y15, Y8
+	VBROADCASTSD 24(SI)(CX*8), Y15
+	VFMADD231PD  Y12, Y15, Y9
+	VFMADD231PD  Y13, Y15, Y10
+	VFMADD231PD  Y14, Y15, Y11
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*8), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*8), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*8), SI
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), DI
+	MOVQ         24(R15), R8
+	MOVQ         40(R15), R9
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(DI*8), Y12
+	VADDPD       Y12, Y0, Y0
+	VMOVUPD      (AX)(R8*8), Y12
+	VADDPD       Y12, Y1, Y1
+	VMOVUPD      (AX)(R9*8), Y12
+	VADDPD       Y12, Y2, Y2
+	VMOVUPD      (BX)(DI*8), Y12
+	VADDPD       Y12, Y3, Y3
+	VMOVUPD      (BX)(R8*8), Y12
+	VADDPD       Y12, Y4, Y4
+	VMOVUPD      (BX)(R9*8), Y12
+	VADDPD       Y12, Y5, Y5
+	VMOVUPD      (DX)(DI*8), Y12
+	VADDPD       Y12, Y6, Y6
+	VMOVUPD      (DX)(R8*8), Y12
+	VADDPD       Y12, Y7, Y7
+	VMOVUPD      (DX)(R9*8), Y12
+	VADDPD       Y12, Y8, Y8
+	VMOVUPD      (SI)(DI*8), Y12
+	VADDPD       Y12, Y9, Y9
+	VMOVUPD      (SI)(R8*8), Y12
+	VADDPD       Y12, Y10, Y10
+	VMOVUPD      (SI)(R9*8), Y12
+	VADDPD       Y12, Y11, Y11
+
+store:
+	VMOVUPD Y0, (AX)(DI*8)
+	VMOVUPD Y1, (AX)(R8*8)
+	VMOVUPD Y2, (AX)(R9*8)
+	VMOVUPD Y3, (BX)(DI*8)
+	VMOVUPD Y4, (BX)(R8*8)
+	VMOVUPD Y5, (BX)(R9*8)
+	VMOVUPD Y6, (DX)(DI*8)
+	VMOVUPD Y7, (DX)(R8*8)
+	VMOVUPD Y8, (DX)(R9*8)
+	VMOVUPD Y9, (SI)(DI*8)
+	VMOVUPD Y10, (SI)(R8*8)
+	VMOVUPD Y11, (SI)(R9*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Burst5x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Burst5x1(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*8), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*8), DI
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), R8
+	LEAQ   (CX)(R8*8), R8
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	VXORPD Y4, Y4, Y4
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPD      (R8)(R13*8), Y5
+	VBROADCASTSD (AX)(CX*8), Y6
+	VFMADD231PD  Y5, Y6, Y0
+	VBROADCASTSD (BX)(CX*8), Y6
+	VFMADD231PD  Y5, Y6, Y1
+	VBROADCASTSD (DX)(CX*8), Y6
+	VFMADD231PD  Y5, Y6, Y2
+	VBROADCASTSD (SI)(CX*8), Y6
+	VFMADD231PD  Y5, Y6, Y3
+	VBROADCASTSD (DI)(CX*8), Y6
+	VFMADD231PD  Y5, Y6, Y4
+	PREFETCHT1   (R14)
+	VMOVUPD      32(R8)(R13*8), Y5
+	VBROADCASTSD 8(AX)(CX*8), Y6
+	VFMADD231PD  Y5, Y6, Y0
+	VBROADCASTSD 8(BX)(CX*8), Y6
+	VFMADD231PD  Y5, Y6, Y1
+	VBROADCASTSD 8(DX)(CX*8), Y6
+	VFMADD231PD  Y5, Y6, Y2
+	VBROADCASTSD 8(SI)(CX*8), Y6
+	VFMADD231PD  Y5, Y6, Y3
+	VBROADCASTSD 8(DI)(CX*8), Y6
+	VFMADD231PD  Y5, Y6, Y4
+	VMOVUPD      64(R8)(R13*8), Y5
+	VBROADCASTSD 16(AX)(CX*8), Y6
+	VFMADD231PD  Y5, Y6, Y0
+	VBROADCASTSD 16(BX)(CX*8), Y6
+	VFMADD231PD  Y5, Y6, Y1
+	VBROADCASTSD 16(DX)(CX*8), Y6
+	VFMADD231PD  Y5, Y6, Y2
+	VBROADCASTSD 16(SI)(CX*8), Y6
+	VFMADD231PD  Y5, Y6, Y3
+	VBROADCASTSD 16(DI)(CX*8), Y6
+	VFMADD231PD  Y5, Y6, Y4
+	PREFETCHT1   64(R14)
+	VMOVUPD      96(R8)(R13*8), Y5
+	VBROADCASTSD 24(AX)(CX*8), Y6
+	VFMADD231PD  Y5, Y6, Y0
+	VBROADCASTSD 24(BX)(CX*8), Y6
+	VFMADD231PD  Y5, Y6, Y1
+	VBROADCASTSD 24(DX)(CX*8), Y6
+	VFMADD231PD  Y5, Y6, Y2
+	VBROADCASTSD 24(SI)(CX*8), Y6
+	VFMADD231PD  Y5, Y6, Y3
+	VBROADCASTSD 24(DI)(CX*8), Y6
+	VFMADD231PD  Y5, Y6, Y4
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*8), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*8), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*8), SI
+	MOVQ         72(R15), DI
+	LEAQ         (CX)(DI*8), DI
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), R8
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(R8*8), Y5
+	VADDPD       Y5, Y0, Y0
+	VMOVUPD      (BX)(R8*8), Y5
+	VADDPD       Y5, Y1, Y1
+	VMOVUPD      (DX)(R8*8), Y5
+	VADDPD       Y5, Y2, Y2
+	VMOVUPD      (SI)(R8*8), Y5
+	VADDPD       Y5, Y3, Y3
+	VMOVUPD      (DI)(R8*8), Y5
+	VADDPD       Y5, Y4, Y4
+
+store:
+	VMOVUPD Y0, (AX)(R8*8)
+	VMOVUPD Y1, (BX)(R8*8)
+	VMOVUPD Y2, (DX)(R8*8)
+	VMOVUPD Y3, (SI)(R8*8)
+	VMOVUPD Y4, (DI)(R8*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Burst5x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Burst5x2(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*8), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*8), DI
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), R8
+	LEAQ   (CX)(R8*8), R8
+	MOVQ   16(R15), R9
+	LEAQ   (CX)(R9*8), R9
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	VXORPD Y4, Y4, Y4
+	VXORPD Y5, Y5, Y5
+	VXORPD Y6, Y6, Y6
+	VXORPD Y7, Y7, Y7
+	VXORPD Y8, Y8, Y8
+	VXORPD Y9, Y9, Y9
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPD      (R8)(R13*8), Y10
+	VMOVUPD      (R9)(R13*8), Y11
+	VBROADCASTSD (AX)(CX*8), Y12
+	VFMADD231PD  Y10, Y12, Y0
+	VFMADD231PD  Y11, Y12, Y1
+	VBROADCASTSD (BX)(CX*8), Y12
+	VFMADD231PD  Y10, Y12, Y2
+	VFMADD231PD  Y11, Y12, Y3
+	VBROADCASTSD (DX)(CX*8), Y12
+	VFMADD231PD  Y10, Y12, Y4
+	VFMADD231PD  Y11, Y12, Y5
+	VBROADCASTSD (SI)(CX*8), Y12
+	VFMADD231PD  Y10, Y12, Y6
+	VFMADD231PD  Y11, Y12, Y7
+	VBROADCASTSD (DI)(CX*8), Y12
+	VFMADD231PD  Y10, Y12, Y8
+	VFMADD231PD  Y11, Y12, Y9
+	PREFETCHT1   (R14)
+	VMOVUPD      32(R8)(R13*8), Y10
+	VMOVUPD      32(R9)(R13*8), Y11
+	VBROADCASTSD 8(AX)(CX*8), Y12
+	VFMADD231PD  Y10, Y12, Y0
+	VFMADD231PD  Y11, Y12, Y1
+	VBROADCASTSD 8(BX)(CX*8), Y12
+	VFMADD231PD  Y10, Y12, Y2
+	VFMADD231PD  Y11, Y12, Y3
+	VBROADCASTSD 8(DX)(CX*8), Y12
+	VFMADD231PD  Y10, Y12, Y4
+	VFMADD231PD  Y11, Y12, Y5
+	VBROADCASTSD 8(SI)(CX*8), Y12
+	VFMADD231PD  Y10, Y12, Y6
+	VFMADD231PD  Y11, Y12, Y7
+	VBROADCASTSD 8(DI)(CX*8), Y12
+	VFMADD231PD  Y10, Y12, Y8
+	VFMADD231PD  Y11, Y12, Y9
+	VMOVUPD      64(R8)(R13*8), Y10
+	VMOVUPD      64(R9)(R13*8), Y11
+	VBROADCASTSD 16(AX)(CX*8), Y12
+	VFMADD231PD  Y10, Y12, Y0
+	VFMADD231PD  Y11, Y12, Y1
+	VBROADCASTSD 16(BX)(CX*8), Y12
+	VFMADD231PD  Y10, Y12, Y2
+	VFMADD231PD  Y11, Y12, Y3
+	VBROADCASTSD 16(DX)(CX*8), Y12
+	VFMADD231PD  Y10, Y12, Y4
+	VFMADD231PD  Y11, Y12, Y5
+	VBROADCASTSD 16(SI)(CX*8), Y12
+	VFMADD231PD  Y10, Y12, Y6
+	VFMADD231PD  Y11, Y12, Y7
+	VBROADCASTSD 16(DI)(CX*8), Y12
+	VFMADD231PD  Y10, Y12, Y8
+	VFMADD231PD  Y11, Y12, Y9
+	PREFETCHT1   64(R14)
+	VMOVUPD      96(R8)(R13*8), Y10
+	VMOVUPD      96(R9)(R13*8), Y11
+	VBROADCASTSD 24(AX)(CX*8), Y12
+	VFMADD231PD  Y10, Y12, Y0
+	VFMADD231PD  Y11, Y12, Y1
+	VBROADCASTSD 24(BX)(CX*8), Y12
+	VFMADD231PD  Y10, Y12, Y2
+	VFMADD231PD  Y11, Y12, Y3
+	VBROADCASTSD 24(DX)(CX*8), Y12
+	VFMADD231PD  Y10, Y12, Y4
+	VFMADD231PD  Y11, Y12, Y5
+	VBROADCASTSD 24(SI)(CX*8), Y12
+	VFMADD231PD  Y10, Y12, Y6
+	VFMADD231PD  Y11, Y12, Y7
+	VBROADCASTSD 24(DI)(CX*8), Y12
+	VFMADD231PD  Y10, Y12, Y8
+	VFMADD231PD  Y11, Y12, Y9
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*8), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*8), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*8), SI
+	MOVQ         72(R15), DI
+	LEAQ         (CX)(DI*8), DI
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), R8
+	MOVQ         24(R15), R9
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(R8*8), Y10
+	VADDPD       Y10, Y0, Y0
+	VMOVUPD      (AX)(R9*8), Y10
+	VADDPD       Y10, Y1, Y1
+	VMOVUPD      (BX)(R8*8), Y10
+	VADDPD       Y10, Y2, Y2
+	VMOVUPD      (BX)(R9*8), Y10
+	VADDPD       Y10, Y3, Y3
+	VMOVUPD      (DX)(R8*8), Y10
+	VADDPD       Y10, Y4, Y4
+	VMOVUPD      (DX)(R9*8), Y10
+	VADDPD       Y10, Y5, Y5
+	VMOVUPD      (SI)(R8*8), Y10
+	VADDPD       Y10, Y6, Y6
+	VMOVUPD      (SI)(R9*8), Y10
+	VADDPD       Y10, Y7, Y7
+	VMOVUPD      (DI)(R8*8), Y10
+	VADDPD       Y10, Y8, Y8
+	VMOVUPD      (DI)(R9*8), Y10
+	VADDPD       Y10, Y9, Y9
+
+store:
+	VMOVUPD Y0, (AX)(R8*8)
+	VMOVUPD Y1, (AX)(R9*8)
+	VMOVUPD Y2, (BX)(R8*8)
+	VMOVUPD Y3, (BX)(R9*8)
+	VMOVUPD Y4, (DX)(R8*8)
+	VMOVUPD Y5, (DX)(R9*8)
+	VMOVUPD Y6, (SI)(R8*8)
+	VMOVUPD Y7, (SI)(R9*8)
+	VMOVUPD Y8, (DI)(R8*8)
+	VMOVUPD Y9, (DI)(R9*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Burst6x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Burst6x1(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*8), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*8), DI
+	MOVQ   80(R15), R8
+	LEAQ   (CX)(R8*8), R8
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), R9
+	LEAQ   (CX)(R9*8), R9
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	VXORPD Y4, Y4, Y4
+	VXORPD Y5, Y5, Y5
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPD      (R9)(R13*8), Y6
+	VBROADCASTSD (AX)(CX*8), Y7
+	VFMADD231PD  Y6, Y7, Y0
+	VBROADCASTSD (BX)(CX*8), Y7
+	VFMADD231PD  Y6, Y7, Y1
+	VBROADCASTSD (DX)(CX*8), Y7
+	VFMADD231PD  Y6, Y7, Y2
+	VBROADCASTSD (SI)(CX*8), Y7
+	VFMADD231PD  Y6, Y7, Y3
+	VBROADCASTSD (DI)(CX*8), Y7
+	VFMADD231PD  Y6, Y7, Y4
+	VBROADCASTSD (R8)(CX*8), Y7
+	VFMADD231PD  Y6, Y7, Y5
+	PREFETCHT1   (R14)
+	VMOVUPD      32(R9)(R13*8), Y6
+	VBROADCASTSD 8(AX)(CX*8), Y7
+	VFMADD231PD  Y6, Y7, Y0
+	VBROADCASTSD 8(BX)(CX*8), Y7
+	VFMADD231PD  Y6, Y7, Y1
+	VBROADCASTSD 8(DX)(CX*8), Y7
+	VFMADD231PD  Y6, Y7, Y2
+	VBROADCASTSD 8(SI)(CX*8), Y7
+	VFMADD231PD  Y6, Y7, Y3
+	VBROADCASTSD 8(DI)(CX*8), Y7
+	VFMADD231PD  Y6, Y7, Y4
+	VBROADCASTSD 8(R8)(CX*8), Y7
+	VFMADD231PD  Y6, Y7, Y5
+	VMOVUPD      64(R9)(R13*8), Y6
+	VBROADCASTSD 16(AX)(CX*8), Y7
+	VFMADD231PD  Y6, Y7, Y0
+	VBROADCASTSD 16(BX)(CX*8), Y7
+	VFMADD231PD  Y6, Y7, Y1
+	VBROADCASTSD 16(DX)(CX*8), Y7
+	VFMADD231PD  Y6, Y7, Y2
+	VBROADCASTSD 16(SI)(CX*8), Y7
+	VFMADD231PD  Y6, Y7, Y3
+	VBROADCASTSD 16(DI)(CX*8), Y7
+	VFMADD231PD  Y6, Y7, Y4
+	VBROADCASTSD 16(R8)(CX*8), Y7
+	VFMADD231PD  Y6, Y7, Y5
+	PREFETCHT1   64(R14)
+	VMOVUPD      96(R9)(R13*8), Y6
+	VBROADCASTSD 24(AX)(CX*8), Y7
+	VFMADD231PD  Y6, Y7, Y0
+	VBROADCASTSD 24(BX)(CX*8), Y7
+	VFMADD231PD  Y6, Y7, Y1
+	VBROADCASTSD 24(DX)(CX*8), Y7
+	VFMADD231PD  Y6, Y7, Y2
+	VBROADCASTSD 24(SI)(CX*8), Y7
+	VFMADD231PD  Y6, Y7, Y3
+	VBROADCASTSD 24(DI)(CX*8), Y7
+	VFMADD231PD  Y6, Y7, Y4
+	VBROADCASTSD 24(R8)(CX*8), Y7
+	VFMADD231PD  Y6, Y7, Y5
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*8), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*8), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*8), SI
+	MOVQ         72(R15), DI
+	LEAQ         (CX)(DI*8), DI
+	MOVQ         88(R15), R8
+	LEAQ         (CX)(R8*8), R8
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), R9
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(R9*8), Y6
+	VADDPD       Y6, Y0, Y0
+	VMOVUPD      (BX)(R9*8), Y6
+	VADDPD       Y6, Y1, Y1
+	VMOVUPD      (DX)(R9*8), Y6
+	VADDPD       Y6, Y2, Y2
+	VMOVUPD      (SI)(R9*8), Y6
+	VADDPD       Y6, Y3, Y3
+	VMOVUPD      (DI)(R9*8), Y6
+	VADDPD       Y6, Y4, Y4
+	VMOVUPD      (R8)(R9*8), Y6
+	VADDPD       Y6, Y5, Y5
+
+store:
+	VMOVUPD Y0, (AX)(R9*8)
+	VMOVUPD Y1, (BX)(R9*8)
+	VMOVUPD Y2, (DX)(R9*8)
+	VMOVUPD Y3, (SI)(R9*8)
+	VMOVUPD Y4, (DI)(R9*8)
+	VMOVUPD Y5, (R8)(R9*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Burst6x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Burst6x2(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*8), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*8), DI
+	MOVQ   80(R15), R8
+	LEAQ   (CX)(R8*8), R8
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), R9
+	LEAQ   (CX)(R9*8), R9
+	MOVQ   16(R15), R10
+	LEAQ   (CX)(R10*8), R10
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	VXORPD Y4, Y4, Y4
+	VXORPD Y5, Y5, Y5
+	VXORPD Y6, Y6, Y6
+	VXORPD Y7, Y7, Y7
+	VXORPD Y8, Y8, Y8
+	VXORPD Y9, Y9, Y9
+	VXORPD Y10, Y10, Y10
+	VXORPD Y11, Y11, Y11
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPD      (R9)(R13*8), Y12
+	VMOVUPD      (R10)(R13*8), Y13
+	VBROADCASTSD (AX)(CX*8), Y14
+	VFMADD231PD  Y12, Y14, Y0
+	VFMADD231PD  Y13, Y14, Y1
+	VBROADCASTSD (BX)(CX*8), Y14
+	VFMADD231PD  Y12, Y14, Y2
+	VFMADD231PD  Y13, Y14, Y3
+	VBROADCASTSD (DX)(CX*8), Y14
+	VFMADD231PD  Y12, Y14, Y4
+	VFMADD231PD  Y13, Y14, Y5
+	VBROADCASTSD (SI)(CX*8), Y14
+	VFMADD231PD  Y12, Y14, Y6
+	VFMADD231PD  Y13, Y14, Y7
+	VBROADCASTSD (DI)(CX*8), Y14
+	VFMADD231PD  Y12, Y14, Y8
+	VFMADD231PD  Y13, Y14, Y9
+	VBROADCASTSD (R8)(CX*8), Y14
+	VFMADD231PD  Y12, Y14, Y10
+	VFMADD231PD  Y13, Y14, Y11
+	PREFETCHT1   (R14)
+	VMOVUPD      32(R9)(R13*8), Y12
+	VMOVUPD      32(R10)(R13*8), Y13
+	VBROADCASTSD 8(AX)(CX*8), Y14
+	VFMADD231PD  Y12, Y14, Y0
+	VFMADD231PD  Y13, Y14, Y1
+	VBROADCASTSD 8(BX)(CX*8), Y14
+	VFMADD231PD  Y12, Y14, Y2
+	VFMADD231PD  Y13, Y14, Y3
+	VBROADCASTSD 8(DX)(CX*8), Y14
+	VFMADD231PD  Y12, Y14, Y4
+	VFMADD231PD  Y13, Y14, Y5
+	VBROADCASTSD 8(SI)(CX*8), Y14
+	VFMADD231PD  Y12, Y14, Y6
+	VFMADD231PD  Y13, Y14, Y7
+	VBROADCASTSD 8(DI)(CX*8), Y14
+	VFMADD231PD  Y12, Y14, Y8
+	VFMADD231PD  Y13, Y14, Y9
+	VBROADCASTSD 8(R8)(CX*8), Y14
+	VFMADD231PD  Y12, Y14, Y10
+	VFMADD231PD  Y13, Y14, Y11
+	VMOVUPD      64(R9)(R13*8), Y12
+	VMOVUPD      64(R10)(R13*8), Y13
+	VBROADCASTSD 16(AX)(CX*8), Y14
+	VFMADD231PD  Y12, Y14, Y0
+	VFMADD231PD  Y13, Y14, Y1
+	VBROADCASTSD 16(BX)(CX*8), Y14
+	VFMADD231PD  Y12, Y14, Y2
+	VFMADD231PD  Y13, Y14, Y3
+	VBROADCASTSD 16(DX)(CX*8), Y14
+	VFMADD231PD  Y12, Y14, Y4
+	VFMADD231PD  Y13, Y14, Y5
+	VBROADCASTSD 16(SI)(CX*8), Y14
+	VFMADD231PD  Y12, Y14, Y6
+	VFMADD231PD  Y13, Y14, Y7
+	VBROADCASTSD 16(DI)(CX*8), Y14
+	VFMADD231PD  Y12, Y14, Y8
+	VFMADD231PD  Y13, Y14, Y9
+	VBROADCASTSD 16(R8)(CX*8), Y14
+	VFMADD231PD  Y12, Y14, Y10
+	VFMADD231PD  Y13, Y14, Y11
+	PREFETCHT1   64(R14)
+	VMOVUPD      96(R9)(R13*8), Y12
+	VMOVUPD      96(R10)(R13*8), Y13
+	VBROADCASTSD 24(AX)(CX*8), Y14
+	VFMADD231PD  Y12, Y14, Y0
+	VFMADD231PD  Y13, Y14, Y1
+	VBROADCASTSD 24(BX)(CX*8), Y14
+	VFMADD231PD  Y12, Y14, Y2
+	VFMADD231PD  Y13, Y14, Y3
+	VBROADCASTSD 24(DX)(CX*8), Y14
+	VFMADD231PD  Y12, Y14, Y4
+	VFMADD231PD  Y13, Y14, Y5
+	VBROADCASTSD 24(SI)(CX*8), Y14
+	VFMADD231PD  Y12, Y14, Y6
+	VFMADD231PD  Y13, Y14, Y7
+	VBROADCASTSD 24(DI)(CX*8), Y14
+	VFMADD231PD  Y12, Y14, Y8
+	VFMADD231PD  Y13, Y14, Y9
+	VBROADCASTSD 24(R8)(CX*8), Y14
+	VFMADD231PD  Y12, Y14, Y10
+	VFMADD231PD  Y13, Y14, Y11
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*8), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*8), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*8), SI
+	MOVQ         72(R15), DI
+	LEAQ         (CX)(DI*8), DI
+	MOVQ         88(R15), R8
+	LEAQ         (CX)(R8*8), R8
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), R9
+	MOVQ         24(R15), R10
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(R9*8), Y12
+	VADDPD       Y12, Y0, Y0
+	VMOVUPD      (AX)(R10*8), Y12
+	VADDPD       Y12, Y1, Y1
+	VMOVUPD      (BX)(R9*8), Y12
+	VADDPD       Y12, Y2, Y2
+	VMOVUPD      (BX)(R10*8), Y12
+	VADDPD       Y12, Y3, Y3
+	VMOVUPD      (DX)(R9*8), Y12
+	VADDPD       Y12, Y4, Y4
+	VMOVUPD      (DX)(R10*8), Y12
+	VADDPD       Y12, Y5, Y5
+	VMOVUPD      (SI)(R9*8), Y12
+	VADDPD       Y12, Y6, Y6
+	VMOVUPD      (SI)(R10*8), Y12
+	VADDPD       Y12, Y7, Y7
+	VMOVUPD      (DI)(R9*8), Y12
+	VADDPD       Y12, Y8, Y8
+	VMOVUPD      (DI)(R10*8), Y12
+	VADDPD       Y12, Y9, Y9
+	VMOVUPD      (R8)(R9*8), Y12
+	VADDPD       Y12, Y10, Y10
+	VMOVUPD      (R8)(R10*8), Y12
+	VADDPD       Y12, Y11, Y11
+
+store:
+	VMOVUPD Y0, (AX)(R9*8)
+	VMOVUPD Y1, (AX)(R10*8)
+	VMOVUPD Y2, (BX)(R9*8)
+	VMOVUPD Y3, (BX)(R10*8)
+	VMOVUPD Y4, (DX)(R9*8)
+	VMOVUPD Y5, (DX)(R10*8)
+	VMOVUPD Y6, (SI)(R9*8)
+	VMOVUPD Y7, (SI)(R10*8)
+	VMOVUPD Y8, (DI)(R9*8)
+	VMOVUPD Y9, (DI)(R10*8)
+	VMOVUPD Y10, (R8)(R9*8)
+	VMOVUPD Y11, (R8)(R10*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Burst7x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Burst7x1(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*8), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*8), DI
+	MOVQ   80(R15), R8
+	LEAQ   (CX)(R8*8), R8
+	MOVQ   96(R15), R9
+	LEAQ   (CX)(R9*8), R9
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), R10
+	LEAQ   (CX)(R10*8), R10
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	VXORPD Y4, Y4, Y4
+	VXORPD Y5, Y5, Y5
+	VXORPD Y6, Y6, Y6
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPD      (R10)(R13*8), Y7
+	VBROADCASTSD (AX)(CX*8), Y8
+	VFMADD231PD  Y7, Y8, Y0
+	VBROADCASTSD (BX)(CX*8), Y8
+	VFMADD231PD  Y7, Y8, Y1
+	VBROADCASTSD (DX)(CX*8), Y8
+	VFMADD231PD  Y7, Y8, Y2
+	VBROADCASTSD (SI)(CX*8), Y8
+	VFMADD231PD  Y7, Y8, Y3
+	VBROADCASTSD (DI)(CX*8), Y8
+	VFMADD231PD  Y7, Y8, Y4
+	VBROADCASTSD (R8)(CX*8), Y8
+	VFMADD231PD  Y7, Y8, Y5
+	VBROADCASTSD (R9)(CX*8), Y8
+	VFMADD231PD  Y7, Y8, Y6
+	PREFETCHT1   (R14)
+	VMOVUPD      32(R10)(R13*8), Y7
+	VBROADCASTSD 8(AX)(CX*8), Y8
+	VFMADD231PD  Y7, Y8, Y0
+	VBROADCASTSD 8(BX)(CX*8), Y8
+	VFMADD231PD  Y7, Y8, Y1
+	VBROADCASTSD 8(DX)(CX*8), Y8
+	VFMADD231PD  Y7, Y8, Y2
+	VBROADCASTSD 8(SI)(CX*8), Y8
+	VFMADD231PD  Y7, Y8, Y3
+	VBROADCASTSD 8(DI)(CX*8), Y8
+	VFMADD231PD  Y7, Y8, Y4
+	VBROADCASTSD 8(R8)(CX*8), Y8
+	VFMADD231PD  Y7, Y8, Y5
+	VBROADCASTSD 8(R9)(CX*8), Y8
+	VFMADD231PD  Y7, Y8, Y6
+	VMOVUPD      64(R10)(R13*8), Y7
+	VBROADCASTSD 16(AX)(CX*8), Y8
+	VFMADD231PD  Y7, Y8, Y0
+	VBROADCASTSD 16(BX)(CX*8), Y8
+	VFMADD231PD  Y7, Y8, Y1
+	VBROADCASTSD 16(DX)(CX*8), Y8
+	VFMADD231PD  Y7, Y8, Y2
+	VBROADCASTSD 16(SI)(CX*8), Y8
+	VFMADD231PD  Y7, Y8, Y3
+	VBROADCASTSD 16(DI)(CX*8), Y8
+	VFMADD231PD  Y7, Y8, Y4
+	VBROADCASTSD 16(R8)(CX*8), Y8
+	VFMADD231PD  Y7, Y8, Y5
+	VBROADCASTSD 16(R9)(CX*8), Y8
+	VFMADD231PD  Y7, Y8, Y6
+	PREFETCHT1   64(R14)
+	VMOVUPD      96(R10)(R13*8), Y7
+	VBROADCASTSD 24(AX)(CX*8), Y8
+	VFMADD231PD  Y7, Y8, Y0
+	VBROADCASTSD 24(BX)(CX*8), Y8
+	VFMADD231PD  Y7, Y8, Y1
+	VBROADCASTSD 24(DX)(CX*8), Y8
+	VFMADD231PD  Y7, Y8, Y2
+	VBROADCASTSD 24(SI)(CX*8), Y8
+	VFMADD231PD  Y7, Y8, Y3
+	VBROADCASTSD 24(DI)(CX*8), Y8
+	VFMADD231PD  Y7, Y8, Y4
+	VBROADCASTSD 24(R8)(CX*8), Y8
+	VFMADD231PD  Y7, Y8, Y5
+	VBROADCASTSD 24(R9)(CX*8), Y8
+	VFMADD231PD  Y7, Y8, Y6
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*8), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*8), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*8), SI
+	MOVQ         72(R15), DI
+	LEAQ         (CX)(DI*8), DI
+	MOVQ         88(R15), R8
+	LEAQ         (CX)(R8*8), R8
+	MOVQ         104(R15), R9
+	LEAQ         (CX)(R9*8), R9
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), R10
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(R10*8), Y7
+	VADDPD       Y7, Y0, Y0
+	VMOVUPD      (BX)(R10*8), Y7
+	VADDPD       Y7, Y1, Y1
+	VMOVUPD      (DX)(R10*8), Y7
+	VADDPD       Y7, Y2, Y2
+	VMOVUPD      (SI)(R10*8), Y7
+	VADDPD       Y7, Y3, Y3
+	VMOVUPD      (DI)(R10*8), Y7
+	VADDPD       Y7, Y4, Y4
+	VMOVUPD      (R8)(R10*8), Y7
+	VADDPD       Y7, Y5, Y5
+	VMOVUPD      (R9)(R10*8), Y7
+	VADDPD       Y7, Y6, Y6
+
+store:
+	VMOVUPD Y0, (AX)(R10*8)
+	VMOVUPD Y1, (BX)(R10*8)
+	VMOVUPD Y2, (DX)(R10*8)
+	VMOVUPD Y3, (SI)(R10*8)
+	VMOVUPD Y4, (DI)(R10*8)
+	VMOVUPD Y5, (R8)(R10*8)
+	VMOVUPD Y6, (R9)(R10*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Burst8x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Burst8x1(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*8), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*8), DI
+	MOVQ   80(R15), R8
+	LEAQ   (CX)(R8*8), R8
+	MOVQ   96(R15), R9
+	LEAQ   (CX)(R9*8), R9
+	MOVQ   112(R15), R10
+	LEAQ   (CX)(R10*8), R10
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), R11
+	LEAQ   (CX)(R11*8), R11
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	VXORPD Y4, Y4, Y4
+	VXORPD Y5, Y5, Y5
+	VXORPD Y6, Y6, Y6
+	VXORPD Y7, Y7, Y7
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPD      (R11)(R13*8), Y8
+	VBROADCASTSD (AX)(CX*8), Y9
+	VFMADD231PD  Y8, Y9, Y0
+	VBROADCASTSD (BX)(CX*8), Y9
+	VFMADD231PD  Y8, Y9, Y1
+	VBROADCASTSD (DX)(CX*8), Y9
+	VFMADD231PD  Y8, Y9, Y2
+	VBROADCASTSD (SI)(CX*8), Y9
+	VFMADD231PD  Y8, Y9, Y3
+	VBROADCASTSD (DI)(CX*8), Y9
+	VFMADD231PD  Y8, Y9, Y4
+	VBROADCASTSD (R8)(CX*8), Y9
+	VFMADD231PD  Y8, Y9, Y5
+	VBROADCASTSD (R9)(CX*8), Y9
+	VFMADD231PD  Y8, Y9, Y6
+	VBROADCASTSD (R10)(CX*8), Y9
+	VFMADD231PD  Y8, Y9, Y7
+	PREFETCHT1   (R14)
+	VMOVUPD      32(R11)(R13*8), Y8
+	VBROADCASTSD 8(AX)(CX*8), Y9
+	VFMADD231PD  Y8, Y9, Y0
+	VBROADCASTSD 8(BX)(CX*8), Y9
+	VFMADD231PD  Y8, Y9, Y1
+	VBROADCASTSD 8(DX)(CX*8), Y9
+	VFMADD231PD  Y8, Y9, Y2
+	VBROADCASTSD 8(SI)(CX*8), Y9
+	VFMADD231PD  Y8, Y9, Y3
+	VBROADCASTSD 8(DI)(CX*8), Y9
+	VFMADD231PD  Y8, Y9, Y4
+	VBROADCASTSD 8(R8)(CX*8), Y9
+	VFMADD231PD  Y8, Y9, Y5
+	VBROADCASTSD 8(R9)(CX*8), Y9
+	VFMADD231PD  Y8, Y9, Y6
+	VBROADCASTSD 8(R10)(CX*8), Y9
+	VFMADD231PD  Y8, Y9, Y7
+	VMOVUPD      64(R11)(R13*8), Y8
+	VBROADCASTSD 16(AX)(CX*8), Y9
+	VFMADD231PD  Y8, Y9, Y0
+	VBROADCASTSD 16(BX)(CX*8), Y9
+	VFMADD231PD  Y8, Y9, Y1
+	VBROADCASTSD 16(DX)(CX*8), Y9
+	VFMADD231PD  Y8, Y9, Y2
+	VBROADCASTSD 16(SI)(CX*8), Y9
+	VFMADD231PD  Y8, Y9, Y3
+	VBROADCASTSD 16(DI)(CX*8), Y9
+	VFMADD231PD  Y8, Y9, Y4
+	VBROADCASTSD 16(R8)(CX*8), Y9
+	VFMADD231PD  Y8, Y9, Y5
+	VBROADCASTSD 16(R9)(CX*8), Y9
+	VFMADD231PD  Y8, Y9, Y6
+	VBROADCASTSD 16(R10)(CX*8), Y9
+	VFMADD231PD  Y8, Y9, Y7
+	PREFETCHT1   64(R14)
+	VMOVUPD      96(R11)(R13*8), Y8
+	VBROADCASTSD 24(AX)(CX*8), Y9
+	VFMADD231PD  Y8, Y9, Y0
+	VBROADCASTSD 24(BX)(CX*8), Y9
+	VFMADD231PD  Y8, Y9, Y1
+	VBROADCASTSD 24(DX)(CX*8), Y9
+	VFMADD231PD  Y8, Y9, Y2
+	VBROADCASTSD 24(SI)(CX*8), Y9
+	VFMADD231PD  Y8, Y9, Y3
+	VBROADCASTSD 24(DI)(CX*8), Y9
+	VFMADD231PD  Y8, Y9, Y4
+	VBROADCASTSD 24(R8)(CX*8), Y9
+	VFMADD231PD  Y8, Y9, Y5
+	VBROADCASTSD 24(R9)(CX*8), Y9
+	VFMADD231PD  Y8, Y9, Y6
+	VBROADCASTSD 24(R10)(CX*8), Y9
+	VFMADD231PD  Y8, Y9, Y7
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*8), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*8), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*8), SI
+	MOVQ         72(R15), DI
+	LEAQ         (CX)(DI*8), DI
+	MOVQ         88(R15), R8
+	LEAQ         (CX)(R8*8), R8
+	MOVQ         104(R15), R9
+	LEAQ         (CX)(R9*8), R9
+	MOVQ         120(R15), R10
+	LEAQ         (CX)(R10*8), R10
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), R11
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(R11*8), Y8
+	VADDPD       Y8, Y0, Y0
+	VMOVUPD      (BX)(R11*8), Y8
+	VADDPD       Y8, Y1, Y1
+	VMOVUPD      (DX)(R11*8), Y8
+	VADDPD       Y8, Y2, Y2
+	VMOVUPD      (SI)(R11*8), Y8
+	VADDPD       Y8, Y3, Y3
+	VMOVUPD      (DI)(R11*8), Y8
+	VADDPD       Y8, Y4, Y4
+	VMOVUPD      (R8)(R11*8), Y8
+	VADDPD       Y8, Y5, Y5
+	VMOVUPD      (R9)(R11*8), Y8
+	VADDPD       Y8, Y6, Y6
+	VMOVUPD      (R10)(R11*8), Y8
+	VADDPD       Y8, Y7, Y7
+
+store:
+	VMOVUPD Y0, (AX)(R11*8)
+	VMOVUPD Y1, (BX)(R11*8)
+	VMOVUPD Y2, (DX)(R11*8)
+	VMOVUPD Y3, (SI)(R11*8)
+	VMOVUPD Y4, (DI)(R11*8)
+	VMOVUPD Y5, (R8)(R11*8)
+	VMOVUPD Y6, (R9)(R11*8)
+	VMOVUPD Y7, (R10)(R11*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
 // func avx2F64Lanewise1x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
 // Requires: AVX, MMX+
 TEXT ·avx2F64Lanewise1x1(SB), NOSPLIT, $0-104
@@ -15347,6 +21242,42 @@ store:
 	VZEROUPPER
 	RET
 
+// func avx2F64Peak(turns int)
+// Requires: AVX
+TEXT ·avx2F64Peak(SB), NOSPLIT, $0-8
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	VXORPD Y4, Y4, Y4
+	VXORPD Y5, Y5, Y5
+	VXORPD Y6, Y6, Y6
+	VXORPD Y7, Y7, Y7
+	VXORPD Y8, Y8, Y8
+	VXORPD Y9, Y9, Y9
+	VXORPD Y10, Y10, Y10
+	VXORPD Y11, Y11, Y11
+	VXORPD Y12, Y12, Y12
+	MOVQ   turns+0(FP), AX
+
+next_turns:
+	VFMADD231PD Y12, Y12, Y0
+	VFMADD231PD Y12, Y12, Y1
+	VFMADD231PD Y12, Y12, Y2
+	VFMADD231PD Y12, Y12, Y3
+	VFMADD231PD Y12, Y12, Y4
+	VFMADD231PD Y12, Y12, Y5
+	VFMADD231PD Y12, Y12, Y6
+	VFMADD231PD Y12, Y12, Y7
+	VFMADD231PD Y12, Y12, Y8
+	VFMADD231PD Y12, Y12, Y9
+	VFMADD231PD Y12, Y12, Y10
+	VFMADD231PD Y12, Y12, Y11
+	DECQ        AX
+	JNE         next_turns
+	VZEROUPPER
+	RET
+
 // func avx2F64TransposePiece(dst *float64, src *float64, dstRows *int, srcRows *int, across int, down int)
 // Requires: AVX
 TEXT ·avx2F64TransposePiece(SB), NOSPLIT, $0-48
@@ -15361,23 +21292,19 @@ next_down:
 
 next_across:
 	MOVQ        (SI), DI
-	LEAQ        (BX)(DI*8), DI
-	VMOVUPS     (DI), X0
+	VMOVUPS     (BX)(DI*8), X0
 	MOVQ        8(SI), DI
-	LEAQ        (BX)(DI*8), DI
-	VMOVUPS     (DI), X1
+	VMOVUPS     (BX)(DI*8), X1
 	MOVQ        16(SI), DI
-	LEAQ        (BX)(DI*8), DI
-	VINSERTF128 $0x01, (DI), Y0, Y0
+	VINSERTF128 $0x01, (BX)(DI*8), Y0, Y0
 	MOVQ        24(SI), DI
-	LEAQ        (BX)(DI*8), DI
-	VINSERTF128 $0x01, (DI), Y1, Y1
+	VINSERTF128 $0x01, (BX)(DI*8), Y1, Y1
 	VUNPCKLPD   Y1, Y0, Y2
-	VUNPCKHPD   Y1, Y0, Y3
+	VUNPCKHPD   Y1, Y0, Y1
 	MOVQ        (DX), DI
 	VMOVUPD     Y2, (AX)(DI*8)
 	MOVQ        8(DX), DI
-	VMOVUPD     Y3, (AX)(DI*8)
+	VMOVUPD     Y1, (AX)(DI*8)
 	LEAQ        16(BX), BX
 	LEAQ        16(DX), DX
 	DECQ        R8
@@ -15402,71 +21329,68 @@ next_down:
 	MOVQ across+32(FP), R8
 
 next_across:
-	MOVQ        (SI), DI
-	LEAQ        (BX)(DI*8), DI
-	VMOVUPS     (DI), X0
-	VMOVUPS     16(DI), X2
-	MOVQ        8(SI), DI
-	LEAQ        (BX)(DI*8), DI
-	VMOVUPS     (DI), X1
-	VMOVUPS     16(DI), X3
-	MOVQ        16(SI), DI
-	LEAQ        (BX)(DI*8), DI
-	VINSERTF128 $0x01, (DI), Y0, Y0
-	VINSERTF128 $0x01, 16(DI), Y2, Y2
-	MOVQ        24(SI), DI
-	LEAQ        (BX)(DI*8), DI
-	VINSERTF128 $0x01, (DI), Y1, Y1
-	VINSERTF128 $0x01, 16(DI), Y3, Y3
-	VUNPCKLPD   Y1, Y0, Y4
-	VUNPCKHPD   Y1, Y0, Y5
-	MOVQ        (DX), DI
-	VMOVUPD     Y4, (AX)(DI*8)
-	MOVQ        8(DX), DI
-	VMOVUPD     Y5, (AX)(DI*8)
-	VUNPCKLPD   Y3, Y2, Y4
-	VUNPCKHPD   Y3, Y2, Y5
-	MOVQ        16(DX), DI
-	VMOVUPD     Y4, (AX)(DI*8)
-	MOVQ        24(DX), DI
-	VMOVUPD     Y5, (AX)(DI*8)
-	LEAQ        32(BX), BX
-	LEAQ        32(DX), DX
-	DECQ        R8
-	JNE         next_across
-	LEAQ        32(AX), AX
-	LEAQ        32(SI), SI
-	DECQ        R9
-	JNE         next_down
+	MOVQ       (SI), DI
+	VMOVUPD    (BX)(DI*8), Y0
+	MOVQ       8(SI), DI
+	VMOVUPD    (BX)(DI*8), Y1
+	MOVQ       16(SI), DI
+	VMOVUPD    (BX)(DI*8), Y2
+	MOVQ       24(SI), DI
+	VMOVUPD    (BX)(DI*8), Y3
+	VUNPCKLPD  Y1, Y0, Y4
+	VUNPCKHPD  Y1, Y0, Y1
+	VUNPCKLPD  Y3, Y2, Y0
+	VUNPCKHPD  Y3, Y2, Y3
+	VPERM2F128 $0x20, Y0, Y4, Y2
+	VPERM2F128 $0x31, Y0, Y4, Y0
+	VPERM2F128 $0x20, Y3, Y1, Y4
+	VPERM2F128 $0x31, Y3, Y1, Y3
+	MOVQ       (DX), DI
+	VMOVUPD    Y2, (AX)(DI*8)
+	MOVQ       8(DX), DI
+	VMOVUPD    Y4, (AX)(DI*8)
+	MOVQ       16(DX), DI
+	VMOVUPD    Y0, (AX)(DI*8)
+	MOVQ       24(DX), DI
+	VMOVUPD    Y3, (AX)(DI*8)
+	LEAQ       32(BX), BX
+	LEAQ       32(DX), DX
+	DECQ       R8
+	JNE        next_across
+	LEAQ       32(AX), AX
+	LEAQ       32(SI), SI
+	DECQ       R9
+	JNE        next_down
 	VZEROUPPER
 	RET
 
-// func avx2F64Copy(dst *float64, src *float64, dstStride int, srcStride int, rows int, width int, u float64, v float64)
+// func avx2F64Copy(dst *float64, src *float64, dstStride int, dstVector int, srcStride int, rows int, width int, u float64, v float64)
 // Requires: AVX
-TEXT ·avx2F64Copy(SB), NOSPLIT, $0-64
-	VBROADCASTSD u+48(FP), Y0
-	VBROADCASTSD v+56(FP), Y1
+TEXT ·avx2F64Copy(SB), NOSPLIT, $0-72
+	VBROADCASTSD u+56(FP), Y0
+	VBROADCASTSD v+64(FP), Y1
 	MOVQ         dst+0(FP), DX
 	MOVQ         src+8(FP), SI
-	MOVQ         width+40(FP), R9
+	MOVQ         dstVector+24(FP), R10
+	MOVQ         width+48(FP), R9
 	ANDQ         $+3, R9
-	LEAQ         masks<>+32(SB), R10
+	LEAQ         masks<>+32(SB), R11
 	NEGQ         R9
-	VMOVUPD      (R10)(R9*8), Y15
+	VMOVUPD      (R11)(R9*8), Y15
 	NEGQ         R9
-	MOVQ         rows+32(FP), DI
+	MOVQ         rows+40(FP), DI
 
 next_rows:
 	LEAQ (DX), AX
 	LEAQ (SI), BX
-	MOVQ width+40(FP), R8
+	MOVQ width+48(FP), R8
 	CMPQ R8, $+4
 	JLT  tail
 
 next_vector:
 	VMOVUPD (BX), Y2
 	VMOVUPD Y2, (AX)
-	LEAQ    32(AX), AX
+	LEAQ    (AX)(R10*8), AX
 	LEAQ    32(BX), BX
 	LEAQ    -4(R8), R8
 	CMPQ    R8, $+4
@@ -15479,34 +21403,35 @@ tail:
 	VMASKMOVPD Y2, Y15, (AX)
 
 row_done:
-	MOVQ dstStride+16(FP), R10
-	LEAQ (DX)(R10*8), DX
-	MOVQ srcStride+24(FP), R10
-	LEAQ (SI)(R10*8), SI
+	MOVQ dstStride+16(FP), R11
+	LEAQ (DX)(R11*8), DX
+	MOVQ srcStride+32(FP), R11
+	LEAQ (SI)(R11*8), SI
 	DECQ DI
 	JNE  next_rows
 	VZEROUPPER
 	RET
 
-// func avx2F64CopyEven(dst *float64, src *float64, dstStride int, srcStride int, rows int, width int, u float64, v float64)
+// func avx2F64CopyEven(dst *float64, src *float64, dstStride int, dstVector int, srcStride int, rows int, width int, u float64, v float64)
 // Requires: AVX, AVX2
-TEXT ·avx2F64CopyEven(SB), NOSPLIT, $0-64
-	VBROADCASTSD u+48(FP), Y0
-	VBROADCASTSD v+56(FP), Y1
+TEXT ·avx2F64CopyEven(SB), NOSPLIT, $0-72
+	VBROADCASTSD u+56(FP), Y0
+	VBROADCASTSD v+64(FP), Y1
 	MOVQ         dst+0(FP), DX
 	MOVQ         src+8(FP), SI
-	MOVQ         width+40(FP), R9
+	MOVQ         dstVector+24(FP), R10
+	MOVQ         width+48(FP), R9
 	ANDQ         $+3, R9
-	LEAQ         masks<>+32(SB), R10
+	LEAQ         masks<>+32(SB), R11
 	NEGQ         R9
-	VMOVUPD      (R10)(R9*8), Y15
+	VMOVUPD      (R11)(R9*8), Y15
 	NEGQ         R9
-	MOVQ         rows+32(FP), DI
+	MOVQ         rows+40(FP), DI
 
 next_rows:
 	LEAQ (DX), AX
 	LEAQ (SI), BX
-	MOVQ width+40(FP), R8
+	MOVQ width+48(FP), R8
 	CMPQ R8, $+4
 	JLT  tail
 
@@ -15516,7 +21441,7 @@ next_vector:
 	VUNPCKLPD Y3, Y2, Y2
 	VPERMPD   $0xd8, Y2, Y2
 	VMOVUPD   Y2, (AX)
-	LEAQ      32(AX), AX
+	LEAQ      (AX)(R10*8), AX
 	LEAQ      64(BX), BX
 	LEAQ      -4(R8), R8
 	CMPQ      R8, $+4
@@ -15532,34 +21457,35 @@ tail:
 	VMASKMOVPD Y2, Y15, (AX)
 
 row_done:
-	MOVQ dstStride+16(FP), R10
-	LEAQ (DX)(R10*8), DX
-	MOVQ srcStride+24(FP), R10
-	LEAQ (SI)(R10*8), SI
+	MOVQ dstStride+16(FP), R11
+	LEAQ (DX)(R11*8), DX
+	MOVQ srcStride+32(FP), R11
+	LEAQ (SI)(R11*8), SI
 	DECQ DI
 	JNE  next_rows
 	VZEROUPPER
 	RET
 
-// func avx2F64Scale(dst *float64, src *float64, dstStride int, srcStride int, rows int, width int, u float64, v float64)
+// func avx2F64Scale(dst *float64, src *float64, dstStride int, dstVector int, srcStride int, rows int, width int, u float64, v float64)
 // Requires: AVX
-TEXT ·avx2F64Scale(SB), NOSPLIT, $0-64
-	VBROADCASTSD u+48(FP), Y0
-	VBROADCASTSD v+56(FP), Y1
+TEXT ·avx2F64Scale(SB), NOSPLIT, $0-72
+	VBROADCASTSD u+56(FP), Y0
+	VBROADCASTSD v+64(FP), Y1
 	MOVQ         dst+0(FP), DX
 	MOVQ         src+8(FP), SI
-	MOVQ         width+40(FP), R9
+	MOVQ         dstVector+24(FP), R10
+	MOVQ         width+48(FP), R9
 	ANDQ         $+3, R9
-	LEAQ         masks<>+32(SB), R10
+	LEAQ         masks<>+32(SB), R11
 	NEGQ         R9
-	VMOVUPD      (R10)(R9*8), Y15
+	VMOVUPD      (R11)(R9*8), Y15
 	NEGQ         R9
-	MOVQ         rows+32(FP), DI
+	MOVQ         rows+40(FP), DI
 
 next_rows:
 	LEAQ (DX), AX
 	LEAQ (SI), BX
-	MOVQ width+40(FP), R8
+	MOVQ width+48(FP), R8
 	CMPQ R8, $+4
 	JLT  tail
 
@@ -15567,7 +21493,7 @@ next_vector:
 	VMOVUPD (BX), Y2
 	VMULPD  Y0, Y2, Y2
 	VMOVUPD Y2, (AX)
-	LEAQ    32(AX), AX
+	LEAQ    (AX)(R10*8), AX
 	LEAQ    32(BX), BX
 	LEAQ    -4(R8), R8
 	CMPQ    R8, $+4
@@ -15581,34 +21507,35 @@ tail:
 	VMASKMOVPD Y2, Y15, (AX)
 
 row_done:
-	MOVQ dstStride+16(FP), R10
-	LEAQ (DX)(R10*8), DX
-	MOVQ srcStride+24(FP), R10
-	LEAQ (SI)(R10*8), SI
+	MOVQ dstStride+16(FP), R11
+	LEAQ (DX)(R11*8), DX
+	MOVQ srcStride+32(FP), R11
+	LEAQ (SI)(R11*8), SI
 	DECQ DI
 	JNE  next_rows
 	VZEROUPPER
 	RET
 
-// func avx2F64Blend(dst *float64, src *float64, dstStride int, srcStride int, rows int, width int, u float64, v float64)
+// func avx2F64Blend(dst *float64, src *float64, dstStride int, dstVector int, srcStride int, rows int, width int, u float64, v float64)
 // Requires: AVX
-TEXT ·avx2F64Blend(SB), NOSPLIT, $0-64
-	VBROADCASTSD u+48(FP), Y0
-	VBROADCASTSD v+56(FP), Y1
+TEXT ·avx2F64Blend(SB), NOSPLIT, $0-72
+	VBROADCASTSD u+56(FP), Y0
+	VBROADCASTSD v+64(FP), Y1
 	MOVQ         dst+0(FP), DX
 	MOVQ         src+8(FP), SI
-	MOVQ         width+40(FP), R9
+	MOVQ         dstVector+24(FP), R10
+	MOVQ         width+48(FP), R9
 	ANDQ         $+3, R9
-	LEAQ         masks<>+32(SB), R10
+	LEAQ         masks<>+32(SB), R11
 	NEGQ         R9
-	VMOVUPD      (R10)(R9*8), Y15
+	VMOVUPD      (R11)(R9*8), Y15
 	NEGQ         R9
-	MOVQ         rows+32(FP), DI
+	MOVQ         rows+40(FP), DI
 
 next_rows:
 	LEAQ (DX), AX
 	LEAQ (SI), BX
-	MOVQ width+40(FP), R8
+	MOVQ width+48(FP), R8
 	CMPQ R8, $+4
 	JLT  tail
 
@@ -15618,7 +21545,7 @@ next_vector:
 	VMULPD      Y1, Y2, Y2
 	VFMADD231PD Y0, Y3, Y2
 	VMOVUPD     Y2, (AX)
-	LEAQ        32(AX), AX
+	LEAQ        (AX)(R10*8), AX
 	LEAQ        32(BX), BX
 	LEAQ        -4(R8), R8
 	CMPQ        R8, $+4
@@ -15634,34 +21561,35 @@ tail:
 	VMASKMOVPD  Y2, Y15, (AX)
 
 row_done:
-	MOVQ dstStride+16(FP), R10
-	LEAQ (DX)(R10*8), DX
-	MOVQ srcStride+24(FP), R10
-	LEAQ (SI)(R10*8), SI
+	MOVQ dstStride+16(FP), R11
+	LEAQ (DX)(R11*8), DX
+	MOVQ srcStride+32(FP), R11
+	LEAQ (SI)(R11*8), SI
 	DECQ DI
 	JNE  next_rows
 	VZEROUPPER
 	RET
 
-// func avx2F64Activate(dst *float64, src *float64, dstStride int, srcStride int, rows int, width int, u float64, v float64)
+// func avx2F64Activate(dst *float64, src *float64, dstStride int, dstVector int, srcStride int, rows int, width int, u float64, v float64)
 // Requires: AVX
-TEXT ·avx2F64Activate(SB), NOSPLIT, $0-64
-	VBROADCASTSD u+48(FP), Y0
-	VBROADCASTSD v+56(FP), Y1
+TEXT ·avx2F64Activate(SB), NOSPLIT, $0-72
+	VBROADCASTSD u+56(FP), Y0
+	VBROADCASTSD v+64(FP), Y1
 	MOVQ         dst+0(FP), DX
 	MOVQ         src+8(FP), SI
-	MOVQ         width+40(FP), R9
+	MOVQ         dstVector+24(FP), R10
+	MOVQ         width+48(FP), R9
 	ANDQ         $+3, R9
-	LEAQ         masks<>+32(SB), R10
+	LEAQ         masks<>+32(SB), R11
 	NEGQ         R9
-	VMOVUPD      (R10)(R9*8), Y15
+	VMOVUPD      (R11)(R9*8), Y15
 	NEGQ         R9
-	MOVQ         rows+32(FP), DI
+	MOVQ         rows+40(FP), DI
 
 next_rows:
 	LEAQ (DX), AX
 	LEAQ (SI), BX
-	MOVQ width+40(FP), R8
+	MOVQ width+48(FP), R8
 	CMPQ R8, $+4
 	JLT  tail
 
@@ -15671,7 +21599,7 @@ next_vector:
 	VMULPD    Y1, Y2, Y3
 	VBLENDVPD Y2, Y3, Y2, Y2
 	VMOVUPD   Y2, (AX)
-	LEAQ      32(AX), AX
+	LEAQ      (AX)(R10*8), AX
 	LEAQ      32(BX), BX
 	LEAQ      -4(R8), R8
 	CMPQ      R8, $+4
@@ -15687,10 +21615,10 @@ tail:
 	VMASKMOVPD Y2, Y15, (AX)
 
 row_done:
-	MOVQ dstStride+16(FP), R10
-	LEAQ (DX)(R10*8), DX
-	MOVQ srcStride+24(FP), R10
-	LEAQ (SI)(R10*8), SI
+	MOVQ dstStride+16(FP), R11
+	LEAQ (DX)(R11*8), DX
+	MOVQ srcStride+32(FP), R11
+	LEAQ (SI)(R11*8), SI
 	DECQ DI
 	JNE  next_rows
 	VZEROUPPER

@@ -7283,6 +7283,5028 @@ store:
 	VZEROUPPER
 	RET
 
+// func avx512F32Burst1x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Burst1x1(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), BX
+	LEAQ   (CX)(BX*4), BX
+	VXORPS Z0, Z0, Z0
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPS      (BX)(R13*4), Z1
+	VBROADCASTSS (AX)(CX*4), Z2
+	VFMADD231PS  Z1, Z2, Z0
+	PREFETCHT1   (R14)
+	VMOVUPS      64(BX)(R13*4), Z1
+	VBROADCASTSS 4(AX)(CX*4), Z2
+	VFMADD231PS  Z1, Z2, Z0
+	VMOVUPS      128(BX)(R13*4), Z1
+	VBROADCASTSS 8(AX)(CX*4), Z2
+	VFMADD231PS  Z1, Z2, Z0
+	PREFETCHT1   64(R14)
+	VMOVUPS      192(BX)(R13*4), Z1
+	VBROADCASTSS 12(AX)(CX*4), Z2
+	VFMADD231PS  Z1, Z2, Z0
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), BX
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(BX*4), Z1
+	VADDPS       Z1, Z0, Z0
+
+store:
+	VMOVUPS Z0, (AX)(BX*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F32Burst1x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Burst1x2(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   16(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VBROADCASTSS (AX)(CX*4), Z2
+	VMOVUPS      (BX)(R13*4), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VMOVUPS      (DX)(R13*4), Z3
+	VFMADD231PS  Z2, Z3, Z1
+	PREFETCHT1   (R14)
+	VBROADCASTSS 4(AX)(CX*4), Z2
+	VMOVUPS      64(BX)(R13*4), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VMOVUPS      64(DX)(R13*4), Z3
+	VFMADD231PS  Z2, Z3, Z1
+	VBROADCASTSS 8(AX)(CX*4), Z2
+	VMOVUPS      128(BX)(R13*4), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VMOVUPS      128(DX)(R13*4), Z3
+	VFMADD231PS  Z2, Z3, Z1
+	PREFETCHT1   64(R14)
+	VBROADCASTSS 12(AX)(CX*4), Z2
+	VMOVUPS      192(BX)(R13*4), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VMOVUPS      192(DX)(R13*4), Z3
+	VFMADD231PS  Z2, Z3, Z1
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), BX
+	MOVQ         24(R15), DX
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(BX*4), Z2
+	VADDPS       Z2, Z0, Z0
+	VMOVUPS      (AX)(DX*4), Z2
+	VADDPS       Z2, Z1, Z1
+
+store:
+	VMOVUPS Z0, (AX)(BX*4)
+	VMOVUPS Z1, (AX)(DX*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F32Burst1x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Burst1x3(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   16(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   32(R15), SI
+	LEAQ   (CX)(SI*4), SI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VBROADCASTSS (AX)(CX*4), Z3
+	VMOVUPS      (BX)(R13*4), Z4
+	VFMADD231PS  Z3, Z4, Z0
+	VMOVUPS      (DX)(R13*4), Z4
+	VFMADD231PS  Z3, Z4, Z1
+	VMOVUPS      (SI)(R13*4), Z4
+	VFMADD231PS  Z3, Z4, Z2
+	PREFETCHT1   (R14)
+	VBROADCASTSS 4(AX)(CX*4), Z3
+	VMOVUPS      64(BX)(R13*4), Z4
+	VFMADD231PS  Z3, Z4, Z0
+	VMOVUPS      64(DX)(R13*4), Z4
+	VFMADD231PS  Z3, Z4, Z1
+	VMOVUPS      64(SI)(R13*4), Z4
+	VFMADD231PS  Z3, Z4, Z2
+	VBROADCASTSS 8(AX)(CX*4), Z3
+	VMOVUPS      128(BX)(R13*4), Z4
+	VFMADD231PS  Z3, Z4, Z0
+	VMOVUPS      128(DX)(R13*4), Z4
+	VFMADD231PS  Z3, Z4, Z1
+	VMOVUPS      128(SI)(R13*4), Z4
+	VFMADD231PS  Z3, Z4, Z2
+	PREFETCHT1   64(R14)
+	VBROADCASTSS 12(AX)(CX*4), Z3
+	VMOVUPS      192(BX)(R13*4), Z4
+	VFMADD231PS  Z3, Z4, Z0
+	VMOVUPS      192(DX)(R13*4), Z4
+	VFMADD231PS  Z3, Z4, Z1
+	VMOVUPS      192(SI)(R13*4), Z4
+	VFMADD231PS  Z3, Z4, Z2
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), BX
+	MOVQ         24(R15), DX
+	MOVQ         40(R15), SI
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(BX*4), Z3
+	VADDPS       Z3, Z0, Z0
+	VMOVUPS      (AX)(DX*4), Z3
+	VADDPS       Z3, Z1, Z1
+	VMOVUPS      (AX)(SI*4), Z3
+	VADDPS       Z3, Z2, Z2
+
+store:
+	VMOVUPS Z0, (AX)(BX*4)
+	VMOVUPS Z1, (AX)(DX*4)
+	VMOVUPS Z2, (AX)(SI*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F32Burst1x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Burst1x4(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   16(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   32(R15), SI
+	LEAQ   (CX)(SI*4), SI
+	MOVQ   48(R15), DI
+	LEAQ   (CX)(DI*4), DI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VBROADCASTSS (AX)(CX*4), Z4
+	VMOVUPS      (BX)(R13*4), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VMOVUPS      (DX)(R13*4), Z5
+	VFMADD231PS  Z4, Z5, Z1
+	VMOVUPS      (SI)(R13*4), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VMOVUPS      (DI)(R13*4), Z5
+	VFMADD231PS  Z4, Z5, Z3
+	PREFETCHT1   (R14)
+	VBROADCASTSS 4(AX)(CX*4), Z4
+	VMOVUPS      64(BX)(R13*4), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VMOVUPS      64(DX)(R13*4), Z5
+	VFMADD231PS  Z4, Z5, Z1
+	VMOVUPS      64(SI)(R13*4), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VMOVUPS      64(DI)(R13*4), Z5
+	VFMADD231PS  Z4, Z5, Z3
+	VBROADCASTSS 8(AX)(CX*4), Z4
+	VMOVUPS      128(BX)(R13*4), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VMOVUPS      128(DX)(R13*4), Z5
+	VFMADD231PS  Z4, Z5, Z1
+	VMOVUPS      128(SI)(R13*4), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VMOVUPS      128(DI)(R13*4), Z5
+	VFMADD231PS  Z4, Z5, Z3
+	PREFETCHT1   64(R14)
+	VBROADCASTSS 12(AX)(CX*4), Z4
+	VMOVUPS      192(BX)(R13*4), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VMOVUPS      192(DX)(R13*4), Z5
+	VFMADD231PS  Z4, Z5, Z1
+	VMOVUPS      192(SI)(R13*4), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VMOVUPS      192(DI)(R13*4), Z5
+	VFMADD231PS  Z4, Z5, Z3
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), BX
+	MOVQ         24(R15), DX
+	MOVQ         40(R15), SI
+	MOVQ         56(R15), DI
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(BX*4), Z4
+	VADDPS       Z4, Z0, Z0
+	VMOVUPS      (AX)(DX*4), Z4
+	VADDPS       Z4, Z1, Z1
+	VMOVUPS      (AX)(SI*4), Z4
+	VADDPS       Z4, Z2, Z2
+	VMOVUPS      (AX)(DI*4), Z4
+	VADDPS       Z4, Z3, Z3
+
+store:
+	VMOVUPS Z0, (AX)(BX*4)
+	VMOVUPS Z1, (AX)(DX*4)
+	VMOVUPS Z2, (AX)(SI*4)
+	VMOVUPS Z3, (AX)(DI*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F32Burst2x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Burst2x1(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), DX
+	LEAQ   (CX)(DX*4), DX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPS      (DX)(R13*4), Z2
+	VBROADCASTSS (AX)(CX*4), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VBROADCASTSS (BX)(CX*4), Z3
+	VFMADD231PS  Z2, Z3, Z1
+	PREFETCHT1   (R14)
+	VMOVUPS      64(DX)(R13*4), Z2
+	VBROADCASTSS 4(AX)(CX*4), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VBROADCASTSS 4(BX)(CX*4), Z3
+	VFMADD231PS  Z2, Z3, Z1
+	VMOVUPS      128(DX)(R13*4), Z2
+	VBROADCASTSS 8(AX)(CX*4), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VBROADCASTSS 8(BX)(CX*4), Z3
+	VFMADD231PS  Z2, Z3, Z1
+	PREFETCHT1   64(R14)
+	VMOVUPS      192(DX)(R13*4), Z2
+	VBROADCASTSS 12(AX)(CX*4), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VBROADCASTSS 12(BX)(CX*4), Z3
+	VFMADD231PS  Z2, Z3, Z1
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*4), BX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), DX
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(DX*4), Z2
+	VADDPS       Z2, Z0, Z0
+	VMOVUPS      (BX)(DX*4), Z2
+	VADDPS       Z2, Z1, Z1
+
+store:
+	VMOVUPS Z0, (AX)(DX*4)
+	VMOVUPS Z1, (BX)(DX*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F32Burst2x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Burst2x2(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   16(R15), SI
+	LEAQ   (CX)(SI*4), SI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPS      (DX)(R13*4), Z4
+	VMOVUPS      (SI)(R13*4), Z5
+	VBROADCASTSS (AX)(CX*4), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS (BX)(CX*4), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	PREFETCHT1   (R14)
+	VMOVUPS      64(DX)(R13*4), Z4
+	VMOVUPS      64(SI)(R13*4), Z5
+	VBROADCASTSS 4(AX)(CX*4), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS 4(BX)(CX*4), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	VMOVUPS      128(DX)(R13*4), Z4
+	VMOVUPS      128(SI)(R13*4), Z5
+	VBROADCASTSS 8(AX)(CX*4), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS 8(BX)(CX*4), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	PREFETCHT1   64(R14)
+	VMOVUPS      192(DX)(R13*4), Z4
+	VMOVUPS      192(SI)(R13*4), Z5
+	VBROADCASTSS 12(AX)(CX*4), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS 12(BX)(CX*4), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*4), BX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), DX
+	MOVQ         24(R15), SI
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(DX*4), Z4
+	VADDPS       Z4, Z0, Z0
+	VMOVUPS      (AX)(SI*4), Z4
+	VADDPS       Z4, Z1, Z1
+	VMOVUPS      (BX)(DX*4), Z4
+	VADDPS       Z4, Z2, Z2
+	VMOVUPS      (BX)(SI*4), Z4
+	VADDPS       Z4, Z3, Z3
+
+store:
+	VMOVUPS Z0, (AX)(DX*4)
+	VMOVUPS Z1, (AX)(SI*4)
+	VMOVUPS Z2, (BX)(DX*4)
+	VMOVUPS Z3, (BX)(SI*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F32Burst2x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Burst2x3(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   16(R15), SI
+	LEAQ   (CX)(SI*4), SI
+	MOVQ   32(R15), DI
+	LEAQ   (CX)(DI*4), DI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VBROADCASTSS (AX)(CX*4), Z6
+	VBROADCASTSS (BX)(CX*4), Z7
+	VMOVUPS      (DX)(R13*4), Z8
+	VFMADD231PS  Z6, Z8, Z0
+	VFMADD231PS  Z7, Z8, Z3
+	VMOVUPS      (SI)(R13*4), Z8
+	VFMADD231PS  Z6, Z8, Z1
+	VFMADD231PS  Z7, Z8, Z4
+	VMOVUPS      (DI)(R13*4), Z8
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z5
+	PREFETCHT1   (R14)
+	VBROADCASTSS 4(AX)(CX*4), Z6
+	VBROADCASTSS 4(BX)(CX*4), Z7
+	VMOVUPS      64(DX)(R13*4), Z8
+	VFMADD231PS  Z6, Z8, Z0
+	VFMADD231PS  Z7, Z8, Z3
+	VMOVUPS      64(SI)(R13*4), Z8
+	VFMADD231PS  Z6, Z8, Z1
+	VFMADD231PS  Z7, Z8, Z4
+	VMOVUPS      64(DI)(R13*4), Z8
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z5
+	VBROADCASTSS 8(AX)(CX*4), Z6
+	VBROADCASTSS 8(BX)(CX*4), Z7
+	VMOVUPS      128(DX)(R13*4), Z8
+	VFMADD231PS  Z6, Z8, Z0
+	VFMADD231PS  Z7, Z8, Z3
+	VMOVUPS      128(SI)(R13*4), Z8
+	VFMADD231PS  Z6, Z8, Z1
+	VFMADD231PS  Z7, Z8, Z4
+	VMOVUPS      128(DI)(R13*4), Z8
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z5
+	PREFETCHT1   64(R14)
+	VBROADCASTSS 12(AX)(CX*4), Z6
+	VBROADCASTSS 12(BX)(CX*4), Z7
+	VMOVUPS      192(DX)(R13*4), Z8
+	VFMADD231PS  Z6, Z8, Z0
+	VFMADD231PS  Z7, Z8, Z3
+	VMOVUPS      192(SI)(R13*4), Z8
+	VFMADD231PS  Z6, Z8, Z1
+	VFMADD231PS  Z7, Z8, Z4
+	VMOVUPS      192(DI)(R13*4), Z8
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z5
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*4), BX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), DX
+	MOVQ         24(R15), SI
+	MOVQ         40(R15), DI
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(DX*4), Z6
+	VADDPS       Z6, Z0, Z0
+	VMOVUPS      (AX)(SI*4), Z6
+	VADDPS       Z6, Z1, Z1
+	VMOVUPS      (AX)(DI*4), Z6
+	VADDPS       Z6, Z2, Z2
+	VMOVUPS      (BX)(DX*4), Z6
+	VADDPS       Z6, Z3, Z3
+	VMOVUPS      (BX)(SI*4), Z6
+	VADDPS       Z6, Z4, Z4
+	VMOVUPS      (BX)(DI*4), Z6
+	VADDPS       Z6, Z5, Z5
+
+store:
+	VMOVUPS Z0, (AX)(DX*4)
+	VMOVUPS Z1, (AX)(SI*4)
+	VMOVUPS Z2, (AX)(DI*4)
+	VMOVUPS Z3, (BX)(DX*4)
+	VMOVUPS Z4, (BX)(SI*4)
+	VMOVUPS Z5, (BX)(DI*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F32Burst2x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Burst2x4(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   16(R15), SI
+	LEAQ   (CX)(SI*4), SI
+	MOVQ   32(R15), DI
+	LEAQ   (CX)(DI*4), DI
+	MOVQ   48(R15), R8
+	LEAQ   (CX)(R8*4), R8
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VBROADCASTSS (AX)(CX*4), Z8
+	VBROADCASTSS (BX)(CX*4), Z9
+	VMOVUPS      (DX)(R13*4), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z4
+	VMOVUPS      (SI)(R13*4), Z10
+	VFMADD231PS  Z8, Z10, Z1
+	VFMADD231PS  Z9, Z10, Z5
+	VMOVUPS      (DI)(R13*4), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z6
+	VMOVUPS      (R8)(R13*4), Z10
+	VFMADD231PS  Z8, Z10, Z3
+	VFMADD231PS  Z9, Z10, Z7
+	PREFETCHT1   (R14)
+	VBROADCASTSS 4(AX)(CX*4), Z8
+	VBROADCASTSS 4(BX)(CX*4), Z9
+	VMOVUPS      64(DX)(R13*4), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z4
+	VMOVUPS      64(SI)(R13*4), Z10
+	VFMADD231PS  Z8, Z10, Z1
+	VFMADD231PS  Z9, Z10, Z5
+	VMOVUPS      64(DI)(R13*4), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z6
+	VMOVUPS      64(R8)(R13*4), Z10
+	VFMADD231PS  Z8, Z10, Z3
+	VFMADD231PS  Z9, Z10, Z7
+	VBROADCASTSS 8(AX)(CX*4), Z8
+	VBROADCASTSS 8(BX)(CX*4), Z9
+	VMOVUPS      128(DX)(R13*4), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z4
+	VMOVUPS      128(SI)(R13*4), Z10
+	VFMADD231PS  Z8, Z10, Z1
+	VFMADD231PS  Z9, Z10, Z5
+	VMOVUPS      128(DI)(R13*4), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z6
+	VMOVUPS      128(R8)(R13*4), Z10
+	VFMADD231PS  Z8, Z10, Z3
+	VFMADD231PS  Z9, Z10, Z7
+	PREFETCHT1   64(R14)
+	VBROADCASTSS 12(AX)(CX*4), Z8
+	VBROADCASTSS 12(BX)(CX*4), Z9
+	VMOVUPS      192(DX)(R13*4), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z4
+	VMOVUPS      192(SI)(R13*4), Z10
+	VFMADD231PS  Z8, Z10, Z1
+	VFMADD231PS  Z9, Z10, Z5
+	VMOVUPS      192(DI)(R13*4), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z6
+	VMOVUPS      192(R8)(R13*4), Z10
+	VFMADD231PS  Z8, Z10, Z3
+	VFMADD231PS  Z9, Z10, Z7
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*4), BX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), DX
+	MOVQ         24(R15), SI
+	MOVQ         40(R15), DI
+	MOVQ         56(R15), R8
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(DX*4), Z8
+	VADDPS       Z8, Z0, Z0
+	VMOVUPS      (AX)(SI*4), Z8
+	VADDPS       Z8, Z1, Z1
+	VMOVUPS      (AX)(DI*4), Z8
+	VADDPS       Z8, Z2, Z2
+	VMOVUPS      (AX)(R8*4), Z8
+	VADDPS       Z8, Z3, Z3
+	VMOVUPS      (BX)(DX*4), Z8
+	VADDPS       Z8, Z4, Z4
+	VMOVUPS      (BX)(SI*4), Z8
+	VADDPS       Z8, Z5, Z5
+	VMOVUPS      (BX)(DI*4), Z8
+	VADDPS       Z8, Z6, Z6
+	VMOVUPS      (BX)(R8*4), Z8
+	VADDPS       Z8, Z7, Z7
+
+store:
+	VMOVUPS Z0, (AX)(DX*4)
+	VMOVUPS Z1, (AX)(SI*4)
+	VMOVUPS Z2, (AX)(DI*4)
+	VMOVUPS Z3, (AX)(R8*4)
+	VMOVUPS Z4, (BX)(DX*4)
+	VMOVUPS Z5, (BX)(SI*4)
+	VMOVUPS Z6, (BX)(DI*4)
+	VMOVUPS Z7, (BX)(R8*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F32Burst3x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Burst3x1(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), SI
+	LEAQ   (CX)(SI*4), SI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPS      (SI)(R13*4), Z3
+	VBROADCASTSS (AX)(CX*4), Z4
+	VFMADD231PS  Z3, Z4, Z0
+	VBROADCASTSS (BX)(CX*4), Z4
+	VFMADD231PS  Z3, Z4, Z1
+	VBROADCASTSS (DX)(CX*4), Z4
+	VFMADD231PS  Z3, Z4, Z2
+	PREFETCHT1   (R14)
+	VMOVUPS      64(SI)(R13*4), Z3
+	VBROADCASTSS 4(AX)(CX*4), Z4
+	VFMADD231PS  Z3, Z4, Z0
+	VBROADCASTSS 4(BX)(CX*4), Z4
+	VFMADD231PS  Z3, Z4, Z1
+	VBROADCASTSS 4(DX)(CX*4), Z4
+	VFMADD231PS  Z3, Z4, Z2
+	VMOVUPS      128(SI)(R13*4), Z3
+	VBROADCASTSS 8(AX)(CX*4), Z4
+	VFMADD231PS  Z3, Z4, Z0
+	VBROADCASTSS 8(BX)(CX*4), Z4
+	VFMADD231PS  Z3, Z4, Z1
+	VBROADCASTSS 8(DX)(CX*4), Z4
+	VFMADD231PS  Z3, Z4, Z2
+	PREFETCHT1   64(R14)
+	VMOVUPS      192(SI)(R13*4), Z3
+	VBROADCASTSS 12(AX)(CX*4), Z4
+	VFMADD231PS  Z3, Z4, Z0
+	VBROADCASTSS 12(BX)(CX*4), Z4
+	VFMADD231PS  Z3, Z4, Z1
+	VBROADCASTSS 12(DX)(CX*4), Z4
+	VFMADD231PS  Z3, Z4, Z2
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*4), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*4), DX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), SI
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(SI*4), Z3
+	VADDPS       Z3, Z0, Z0
+	VMOVUPS      (BX)(SI*4), Z3
+	VADDPS       Z3, Z1, Z1
+	VMOVUPS      (DX)(SI*4), Z3
+	VADDPS       Z3, Z2, Z2
+
+store:
+	VMOVUPS Z0, (AX)(SI*4)
+	VMOVUPS Z1, (BX)(SI*4)
+	VMOVUPS Z2, (DX)(SI*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F32Burst3x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Burst3x2(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), SI
+	LEAQ   (CX)(SI*4), SI
+	MOVQ   16(R15), DI
+	LEAQ   (CX)(DI*4), DI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPS      (SI)(R13*4), Z6
+	VMOVUPS      (DI)(R13*4), Z7
+	VBROADCASTSS (AX)(CX*4), Z8
+	VFMADD231PS  Z6, Z8, Z0
+	VFMADD231PS  Z7, Z8, Z1
+	VBROADCASTSS (BX)(CX*4), Z8
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z3
+	VBROADCASTSS (DX)(CX*4), Z8
+	VFMADD231PS  Z6, Z8, Z4
+	VFMADD231PS  Z7, Z8, Z5
+	PREFETCHT1   (R14)
+	VMOVUPS      64(SI)(R13*4), Z6
+	VMOVUPS      64(DI)(R13*4), Z7
+	VBROADCASTSS 4(AX)(CX*4), Z8
+	VFMADD231PS  Z6, Z8, Z0
+	VFMADD231PS  Z7, Z8, Z1
+	VBROADCASTSS 4(BX)(CX*4), Z8
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z3
+	VBROADCASTSS 4(DX)(CX*4), Z8
+	VFMADD231PS  Z6, Z8, Z4
+	VFMADD231PS  Z7, Z8, Z5
+	VMOVUPS      128(SI)(R13*4), Z6
+	VMOVUPS      128(DI)(R13*4), Z7
+	VBROADCASTSS 8(AX)(CX*4), Z8
+	VFMADD231PS  Z6, Z8, Z0
+	VFMADD231PS  Z7, Z8, Z1
+	VBROADCASTSS 8(BX)(CX*4), Z8
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z3
+	VBROADCASTSS 8(DX)(CX*4), Z8
+	VFMADD231PS  Z6, Z8, Z4
+	VFMADD231PS  Z7, Z8, Z5
+	PREFETCHT1   64(R14)
+	VMOVUPS      192(SI)(R13*4), Z6
+	VMOVUPS      192(DI)(R13*4), Z7
+	VBROADCASTSS 12(AX)(CX*4), Z8
+	VFMADD231PS  Z6, Z8, Z0
+	VFMADD231PS  Z7, Z8, Z1
+	VBROADCASTSS 12(BX)(CX*4), Z8
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z3
+	VBROADCASTSS 12(DX)(CX*4), Z8
+	VFMADD231PS  Z6, Z8, Z4
+	VFMADD231PS  Z7, Z8, Z5
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*4), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*4), DX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), SI
+	MOVQ         24(R15), DI
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(SI*4), Z6
+	VADDPS       Z6, Z0, Z0
+	VMOVUPS      (AX)(DI*4), Z6
+	VADDPS       Z6, Z1, Z1
+	VMOVUPS      (BX)(SI*4), Z6
+	VADDPS       Z6, Z2, Z2
+	VMOVUPS      (BX)(DI*4), Z6
+	VADDPS       Z6, Z3, Z3
+	VMOVUPS      (DX)(SI*4), Z6
+	VADDPS       Z6, Z4, Z4
+	VMOVUPS      (DX)(DI*4), Z6
+	VADDPS       Z6, Z5, Z5
+
+store:
+	VMOVUPS Z0, (AX)(SI*4)
+	VMOVUPS Z1, (AX)(DI*4)
+	VMOVUPS Z2, (BX)(SI*4)
+	VMOVUPS Z3, (BX)(DI*4)
+	VMOVUPS Z4, (DX)(SI*4)
+	VMOVUPS Z5, (DX)(DI*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F32Burst3x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Burst3x3(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), SI
+	LEAQ   (CX)(SI*4), SI
+	MOVQ   16(R15), DI
+	LEAQ   (CX)(DI*4), DI
+	MOVQ   32(R15), R8
+	LEAQ   (CX)(R8*4), R8
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPS      (SI)(R13*4), Z9
+	VMOVUPS      (DI)(R13*4), Z10
+	VMOVUPS      (R8)(R13*4), Z11
+	VBROADCASTSS (AX)(CX*4), Z12
+	VFMADD231PS  Z9, Z12, Z0
+	VFMADD231PS  Z10, Z12, Z1
+	VFMADD231PS  Z11, Z12, Z2
+	VBROADCASTSS (BX)(CX*4), Z12
+	VFMADD231PS  Z9, Z12, Z3
+	VFMADD231PS  Z10, Z12, Z4
+	VFMADD231PS  Z11, Z12, Z5
+	VBROADCASTSS (DX)(CX*4), Z12
+	VFMADD231PS  Z9, Z12, Z6
+	VFMADD231PS  Z10, Z12, Z7
+	VFMADD231PS  Z11, Z12, Z8
+	PREFETCHT1   (R14)
+	VMOVUPS      64(SI)(R13*4), Z9
+	VMOVUPS      64(DI)(R13*4), Z10
+	VMOVUPS      64(R8)(R13*4), Z11
+	VBROADCASTSS 4(AX)(CX*4), Z12
+	VFMADD231PS  Z9, Z12, Z0
+	VFMADD231PS  Z10, Z12, Z1
+	VFMADD231PS  Z11, Z12, Z2
+	VBROADCASTSS 4(BX)(CX*4), Z12
+	VFMADD231PS  Z9, Z12, Z3
+	VFMADD231PS  Z10, Z12, Z4
+	VFMADD231PS  Z11, Z12, Z5
+	VBROADCASTSS 4(DX)(CX*4), Z12
+	VFMADD231PS  Z9, Z12, Z6
+	VFMADD231PS  Z10, Z12, Z7
+	VFMADD231PS  Z11, Z12, Z8
+	VMOVUPS      128(SI)(R13*4), Z9
+	VMOVUPS      128(DI)(R13*4), Z10
+	VMOVUPS      128(R8)(R13*4), Z11
+	VBROADCASTSS 8(AX)(CX*4), Z12
+	VFMADD231PS  Z9, Z12, Z0
+	VFMADD231PS  Z10, Z12, Z1
+	VFMADD231PS  Z11, Z12, Z2
+	VBROADCASTSS 8(BX)(CX*4), Z12
+	VFMADD231PS  Z9, Z12, Z3
+	VFMADD231PS  Z10, Z12, Z4
+	VFMADD231PS  Z11, Z12, Z5
+	VBROADCASTSS 8(DX)(CX*4), Z12
+	VFMADD231PS  Z9, Z12, Z6
+	VFMADD231PS  Z10, Z12, Z7
+	VFMADD231PS  Z11, Z12, Z8
+	PREFETCHT1   64(R14)
+	VMOVUPS      192(SI)(R13*4), Z9
+	VMOVUPS      192(DI)(R13*4), Z10
+	VMOVUPS      192(R8)(R13*4), Z11
+	VBROADCASTSS 12(AX)(CX*4), Z12
+	VFMADD231PS  Z9, Z12, Z0
+	VFMADD231PS  Z10, Z12, Z1
+	VFMADD231PS  Z11, Z12, Z2
+	VBROADCASTSS 12(BX)(CX*4), Z12
+	VFMADD231PS  Z9, Z12, Z3
+	VFMADD231PS  Z10, Z12, Z4
+	VFMADD231PS  Z11, Z12, Z5
+	VBROADCASTSS 12(DX)(CX*4), Z12
+	VFMADD231PS  Z9, Z12, Z6
+	VFMADD231PS  Z10, Z12, Z7
+	VFMADD231PS  Z11, Z12, Z8
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*4), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*4), DX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), SI
+	MOVQ         24(R15), DI
+	MOVQ         40(R15), R8
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(SI*4), Z9
+	VADDPS       Z9, Z0, Z0
+	VMOVUPS      (AX)(DI*4), Z9
+	VADDPS       Z9, Z1, Z1
+	VMOVUPS      (AX)(R8*4), Z9
+	VADDPS       Z9, Z2, Z2
+	VMOVUPS      (BX)(SI*4), Z9
+	VADDPS       Z9, Z3, Z3
+	VMOVUPS      (BX)(DI*4), Z9
+	VADDPS       Z9, Z4, Z4
+	VMOVUPS      (BX)(R8*4), Z9
+	VADDPS       Z9, Z5, Z5
+	VMOVUPS      (DX)(SI*4), Z9
+	VADDPS       Z9, Z6, Z6
+	VMOVUPS      (DX)(DI*4), Z9
+	VADDPS       Z9, Z7, Z7
+	VMOVUPS      (DX)(R8*4), Z9
+	VADDPS       Z9, Z8, Z8
+
+store:
+	VMOVUPS Z0, (AX)(SI*4)
+	VMOVUPS Z1, (AX)(DI*4)
+	VMOVUPS Z2, (AX)(R8*4)
+	VMOVUPS Z3, (BX)(SI*4)
+	VMOVUPS Z4, (BX)(DI*4)
+	VMOVUPS Z5, (BX)(R8*4)
+	VMOVUPS Z6, (DX)(SI*4)
+	VMOVUPS Z7, (DX)(DI*4)
+	VMOVUPS Z8, (DX)(R8*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F32Burst3x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Burst3x4(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), SI
+	LEAQ   (CX)(SI*4), SI
+	MOVQ   16(R15), DI
+	LEAQ   (CX)(DI*4), DI
+	MOVQ   32(R15), R8
+	LEAQ   (CX)(R8*4), R8
+	MOVQ   48(R15), R9
+	LEAQ   (CX)(R9*4), R9
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VBROADCASTSS (AX)(CX*4), Z12
+	VBROADCASTSS (BX)(CX*4), Z13
+	VBROADCASTSS (DX)(CX*4), Z14
+	VMOVUPS      (SI)(R13*4), Z15
+	VFMADD231PS  Z12, Z15, Z0
+	VFMADD231PS  Z13, Z15, Z4
+	VFMADD231PS  Z14, Z15, Z8
+	VMOVUPS      (DI)(R13*4), Z15
+	VFMADD231PS  Z12, Z15, Z1
+	VFMADD231PS  Z13, Z15, Z5
+	VFMADD231PS  Z14, Z15, Z9
+	VMOVUPS      (R8)(R13*4), Z15
+	VFMADD231PS  Z12, Z15, Z2
+	VFMADD231PS  Z13, Z15, Z6
+	VFMADD231PS  Z14, Z15, Z10
+	VMOVUPS      (R9)(R13*4), Z15
+	VFMADD231PS  Z12, Z15, Z3
+	VFMADD231PS  Z13, Z15, Z7
+	VFMADD231PS  Z14, Z15, Z11
+	PREFETCHT1   (R14)
+	VBROADCASTSS 4(AX)(CX*4), Z12
+	VBROADCASTSS 4(BX)(CX*4), Z13
+	VBROADCASTSS 4(DX)(CX*4), Z14
+	VMOVUPS      64(SI)(R13*4), Z15
+	VFMADD231PS  Z12, Z15, Z0
+	VFMADD231PS  Z13, Z15, Z4
+	VFMADD231PS  Z14, Z15, Z8
+	VMOVUPS      64(DI)(R13*4), Z15
+	VFMADD231PS  Z12, Z15, Z1
+	VFMADD231PS  Z13, Z15, Z5
+	VFMADD231PS  Z14, Z15, Z9
+	VMOVUPS      64(R8)(R13*4), Z15
+	VFMADD231PS  Z12, Z15, Z2
+	VFMADD231PS  Z13, Z15, Z6
+	VFMADD231PS  Z14, Z15, Z10
+	VMOVUPS      64(R9)(R13*4), Z15
+	VFMADD231PS  Z12, Z15, Z3
+	VFMADD231PS  Z13, Z15, Z7
+	VFMADD231PS  Z14, Z15, Z11
+	VBROADCASTSS 8(AX)(CX*4), Z12
+	VBROADCASTSS 8(BX)(CX*4), Z13
+	VBROADCASTSS 8(DX)(CX*4), Z14
+	VMOVUPS      128(SI)(R13*4), Z15
+	VFMADD231PS  Z12, Z15, Z0
+	VFMADD231PS  Z13, Z15, Z4
+	VFMADD231PS  Z14, Z15, Z8
+	VMOVUPS      128(DI)(R13*4), Z15
+	VFMADD231PS  Z12, Z15, Z1
+	VFMADD231PS  Z13, Z15, Z5
+	VFMADD231PS  Z14, Z15, Z9
+	VMOVUPS      128(R8)(R13*4), Z15
+	VFMADD231PS  Z12, Z15, Z2
+	VFMADD231PS  Z13, Z15, Z6
+	VFMADD231PS  Z14, Z15, Z10
+	VMOVUPS      128(R9)(R13*4), Z15
+	VFMADD231PS  Z12, Z15, Z3
+	VFMADD231PS  Z13, Z15, Z7
+	VFMADD231PS  Z14, Z15, Z11
+	PREFETCHT1   64(R14)
+	VBROADCASTSS 12(AX)(CX*4), Z12
+	VBROADCASTSS 12(BX)(CX*4), Z13
+	VBROADCASTSS 12(DX)(CX*4), Z14
+	VMOVUPS      192(SI)(R13*4), Z15
+	VFMADD231PS  Z12, Z15, Z0
+	VFMADD231PS  Z13, Z15, Z4
+	VFMADD231PS  Z14, Z15, Z8
+	VMOVUPS      192(DI)(R13*4), Z15
+	VFMADD231PS  Z12, Z15, Z1
+	VFMADD231PS  Z13, Z15, Z5
+	VFMADD231PS  Z14, Z15, Z9
+	VMOVUPS      192(R8)(R13*4), Z15
+	VFMADD231PS  Z12, Z15, Z2
+	VFMADD231PS  Z13, Z15, Z6
+	VFMADD231PS  Z14, Z15, Z10
+	VMOVUPS      192(R9)(R13*4), Z15
+	VFMADD231PS  Z12, Z15, Z3
+	VFMADD231PS  Z13, Z15, Z7
+	VFMADD231PS  Z14, Z15, Z11
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*4), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*4), DX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), SI
+	MOVQ         24(R15), DI
+	MOVQ         40(R15), R8
+	MOVQ         56(R15), R9
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(SI*4), Z12
+	VADDPS       Z12, Z0, Z0
+	VMOVUPS      (AX)(DI*4), Z12
+	VADDPS       Z12, Z1, Z1
+	VMOVUPS      (AX)(R8*4), Z12
+	VADDPS       Z12, Z2, Z2
+	VMOVUPS      (AX)(R9*4), Z12
+	VADDPS       Z12, Z3, Z3
+	VMOVUPS      (BX)(SI*4), Z12
+	VADDPS       Z12, Z4, Z4
+	VMOVUPS      (BX)(DI*4), Z12
+	VADDPS       Z12, Z5, Z5
+	VMOVUPS      (BX)(R8*4), Z12
+	VADDPS       Z12, Z6, Z6
+	VMOVUPS      (BX)(R9*4), Z12
+	VADDPS       Z12, Z7, Z7
+	VMOVUPS      (DX)(SI*4), Z12
+	VADDPS       Z12, Z8, Z8
+	VMOVUPS      (DX)(DI*4), Z12
+	VADDPS       Z12, Z9, Z9
+	VMOVUPS      (DX)(R8*4), Z12
+	VADDPS       Z12, Z10, Z10
+	VMOVUPS      (DX)(R9*4), Z12
+	VADDPS       Z12, Z11, Z11
+
+store:
+	VMOVUPS Z0, (AX)(SI*4)
+	VMOVUPS Z1, (AX)(DI*4)
+	VMOVUPS Z2, (AX)(R8*4)
+	VMOVUPS Z3, (AX)(R9*4)
+	VMOVUPS Z4, (BX)(SI*4)
+	VMOVUPS Z5, (BX)(DI*4)
+	VMOVUPS Z6, (BX)(R8*4)
+	VMOVUPS Z7, (BX)(R9*4)
+	VMOVUPS Z8, (DX)(SI*4)
+	VMOVUPS Z9, (DX)(DI*4)
+	VMOVUPS Z10, (DX)(R8*4)
+	VMOVUPS Z11, (DX)(R9*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F32Burst4x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Burst4x1(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*4), SI
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), DI
+	LEAQ   (CX)(DI*4), DI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPS      (DI)(R13*4), Z4
+	VBROADCASTSS (AX)(CX*4), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VBROADCASTSS (BX)(CX*4), Z5
+	VFMADD231PS  Z4, Z5, Z1
+	VBROADCASTSS (DX)(CX*4), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VBROADCASTSS (SI)(CX*4), Z5
+	VFMADD231PS  Z4, Z5, Z3
+	PREFETCHT1   (R14)
+	VMOVUPS      64(DI)(R13*4), Z4
+	VBROADCASTSS 4(AX)(CX*4), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VBROADCASTSS 4(BX)(CX*4), Z5
+	VFMADD231PS  Z4, Z5, Z1
+	VBROADCASTSS 4(DX)(CX*4), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VBROADCASTSS 4(SI)(CX*4), Z5
+	VFMADD231PS  Z4, Z5, Z3
+	VMOVUPS      128(DI)(R13*4), Z4
+	VBROADCASTSS 8(AX)(CX*4), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VBROADCASTSS 8(BX)(CX*4), Z5
+	VFMADD231PS  Z4, Z5, Z1
+	VBROADCASTSS 8(DX)(CX*4), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VBROADCASTSS 8(SI)(CX*4), Z5
+	VFMADD231PS  Z4, Z5, Z3
+	PREFETCHT1   64(R14)
+	VMOVUPS      192(DI)(R13*4), Z4
+	VBROADCASTSS 12(AX)(CX*4), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VBROADCASTSS 12(BX)(CX*4), Z5
+	VFMADD231PS  Z4, Z5, Z1
+	VBROADCASTSS 12(DX)(CX*4), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VBROADCASTSS 12(SI)(CX*4), Z5
+	VFMADD231PS  Z4, Z5, Z3
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*4), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*4), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*4), SI
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), DI
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(DI*4), Z4
+	VADDPS       Z4, Z0, Z0
+	VMOVUPS      (BX)(DI*4), Z4
+	VADDPS       Z4, Z1, Z1
+	VMOVUPS      (DX)(DI*4), Z4
+	VADDPS       Z4, Z2, Z2
+	VMOVUPS      (SI)(DI*4), Z4
+	VADDPS       Z4, Z3, Z3
+
+store:
+	VMOVUPS Z0, (AX)(DI*4)
+	VMOVUPS Z1, (BX)(DI*4)
+	VMOVUPS Z2, (DX)(DI*4)
+	VMOVUPS Z3, (SI)(DI*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F32Burst4x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Burst4x2(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*4), SI
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), DI
+	LEAQ   (CX)(DI*4), DI
+	MOVQ   16(R15), R8
+	LEAQ   (CX)(R8*4), R8
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPS      (DI)(R13*4), Z8
+	VMOVUPS      (R8)(R13*4), Z9
+	VBROADCASTSS (AX)(CX*4), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z1
+	VBROADCASTSS (BX)(CX*4), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z3
+	VBROADCASTSS (DX)(CX*4), Z10
+	VFMADD231PS  Z8, Z10, Z4
+	VFMADD231PS  Z9, Z10, Z5
+	VBROADCASTSS (SI)(CX*4), Z10
+	VFMADD231PS  Z8, Z10, Z6
+	VFMADD231PS  Z9, Z10, Z7
+	PREFETCHT1   (R14)
+	VMOVUPS      64(DI)(R13*4), Z8
+	VMOVUPS      64(R8)(R13*4), Z9
+	VBROADCASTSS 4(AX)(CX*4), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z1
+	VBROADCASTSS 4(BX)(CX*4), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z3
+	VBROADCASTSS 4(DX)(CX*4), Z10
+	VFMADD231PS  Z8, Z10, Z4
+	VFMADD231PS  Z9, Z10, Z5
+	VBROADCASTSS 4(SI)(CX*4), Z10
+	VFMADD231PS  Z8, Z10, Z6
+	VFMADD231PS  Z9, Z10, Z7
+	VMOVUPS      128(DI)(R13*4), Z8
+	VMOVUPS      128(R8)(R13*4), Z9
+	VBROADCASTSS 8(AX)(CX*4), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z1
+	VBROADCASTSS 8(BX)(CX*4), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z3
+	VBROADCASTSS 8(DX)(CX*4), Z10
+	VFMADD231PS  Z8, Z10, Z4
+	VFMADD231PS  Z9, Z10, Z5
+	VBROADCASTSS 8(SI)(CX*4), Z10
+	VFMADD231PS  Z8, Z10, Z6
+	VFMADD231PS  Z9, Z10, Z7
+	PREFETCHT1   64(R14)
+	VMOVUPS      192(DI)(R13*4), Z8
+	VMOVUPS      192(R8)(R13*4), Z9
+	VBROADCASTSS 12(AX)(CX*4), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z1
+	VBROADCASTSS 12(BX)(CX*4), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z3
+	VBROADCASTSS 12(DX)(CX*4), Z10
+	VFMADD231PS  Z8, Z10, Z4
+	VFMADD231PS  Z9, Z10, Z5
+	VBROADCASTSS 12(SI)(CX*4), Z10
+	VFMADD231PS  Z8, Z10, Z6
+	VFMADD231PS  Z9, Z10, Z7
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*4), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*4), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*4), SI
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), DI
+	MOVQ         24(R15), R8
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(DI*4), Z8
+	VADDPS       Z8, Z0, Z0
+	VMOVUPS      (AX)(R8*4), Z8
+	VADDPS       Z8, Z1, Z1
+	VMOVUPS      (BX)(DI*4), Z8
+	VADDPS       Z8, Z2, Z2
+	VMOVUPS      (BX)(R8*4), Z8
+	VADDPS       Z8, Z3, Z3
+	VMOVUPS      (DX)(DI*4), Z8
+	VADDPS       Z8, Z4, Z4
+	VMOVUPS      (DX)(R8*4), Z8
+	VADDPS       Z8, Z5, Z5
+	VMOVUPS      (SI)(DI*4), Z8
+	VADDPS       Z8, Z6, Z6
+	VMOVUPS      (SI)(R8*4), Z8
+	VADDPS       Z8, Z7, Z7
+
+store:
+	VMOVUPS Z0, (AX)(DI*4)
+	VMOVUPS Z1, (AX)(R8*4)
+	VMOVUPS Z2, (BX)(DI*4)
+	VMOVUPS Z3, (BX)(R8*4)
+	VMOVUPS Z4, (DX)(DI*4)
+	VMOVUPS Z5, (DX)(R8*4)
+	VMOVUPS Z6, (SI)(DI*4)
+	VMOVUPS Z7, (SI)(R8*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F32Burst4x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Burst4x3(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*4), SI
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), DI
+	LEAQ   (CX)(DI*4), DI
+	MOVQ   16(R15), R8
+	LEAQ   (CX)(R8*4), R8
+	MOVQ   32(R15), R9
+	LEAQ   (CX)(R9*4), R9
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPS      (DI)(R13*4), Z12
+	VMOVUPS      (R8)(R13*4), Z13
+	VMOVUPS      (R9)(R13*4), Z14
+	VBROADCASTSS (AX)(CX*4), Z15
+	VFMADD231PS  Z12, Z15, Z0
+	VFMADD231PS  Z13, Z15, Z1
+	VFMADD231PS  Z14, Z15, Z2
+	VBROADCASTSS (BX)(CX*4), Z15
+	VFMADD231PS  Z12, Z15, Z3
+	VFMADD231PS  Z13, Z15, Z4
+	VFMADD231PS  Z14, Z15, Z5
+	VBROADCASTSS (DX)(CX*4), Z15
+	VFMADD231PS  Z12, Z15, Z6
+	VFMADD231PS  Z13, Z15, Z7
+	VFMADD231PS  Z14, Z15, Z8
+	VBROADCASTSS (SI)(CX*4), Z15
+	VFMADD231PS  Z12, Z15, Z9
+	VFMADD231PS  Z13, Z15, Z10
+	VFMADD231PS  Z14, Z15, Z11
+	PREFETCHT1   (R14)
+	VMOVUPS      64(DI)(R13*4), Z12
+	VMOVUPS      64(R8)(R13*4), Z13
+	VMOVUPS      64(R9)(R13*4), Z14
+	VBROADCASTSS 4(AX)(CX*4), Z15
+	VFMADD231PS  Z12, Z15, Z0
+	VFMADD231PS  Z13, Z15, Z1
+	VFMADD231PS  Z14, Z15, Z2
+	VBROADCASTSS 4(BX)(CX*4), Z15
+	VFMADD231PS  Z12, Z15, Z3
+	VFMADD231PS  Z13, Z15, Z4
+	VFMADD231PS  Z14, Z15, Z5
+	VBROADCASTSS 4(DX)(CX*4), Z15
+	VFMADD231PS  Z12, Z15, Z6
+	VFMADD231PS  Z13, Z15, Z7
+	VFMADD231PS  Z14, Z15, Z8
+	VBROADCASTSS 4(SI)(CX*4), Z15
+	VFMADD231PS  Z12, Z15, Z9
+	VFMADD231PS  Z13, Z15, Z10
+	VFMADD231PS  Z14, Z15, Z11
+	VMOVUPS      128(DI)(R13*4), Z12
+	VMOVUPS      128(R8)(R13*4), Z13
+	VMOVUPS      128(R9)(R13*4), Z14
+	VBROADCASTSS 8(AX)(CX*4), Z15
+	VFMADD231PS  Z12, Z15, Z0
+	VFMADD231PS  Z13, Z15, Z1
+	VFMADD231PS  Z14, Z15, Z2
+	VBROADCASTSS 8(BX)(CX*4), Z15
+	VFMADD231PS  Z12, Z15, Z3
+	VFMADD231PS  Z13, Z15, Z4
+	VFMADD231PS  Z14, Z15, Z5
+	VBROADCASTSS 8(DX)(CX*4), Z15
+	VFMADD231PS  Z12, Z15, Z6
+	VFMADD231PS  Z13, Z15, Z7
+	VFMADD231PS  Z14, Z15, Z8
+	VBROADCASTSS 8(SI)(CX*4), Z15
+	VFMADD231PS  Z12, Z15, Z9
+	VFMADD231PS  Z13, Z15, Z10
+	VFMADD231PS  Z14, Z15, Z11
+	PREFETCHT1   64(R14)
+	VMOVUPS      192(DI)(R13*4), Z12
+	VMOVUPS      192(R8)(R13*4), Z13
+	VMOVUPS      192(R9)(R13*4), Z14
+	VBROADCASTSS 12(AX)(CX*4), Z15
+	VFMADD231PS  Z12, Z15, Z0
+	VFMADD231PS  Z13, Z15, Z1
+	VFMADD231PS  Z14, Z15, Z2
+	VBROADCASTSS 12(BX)(CX*4), Z15
+	VFMADD231PS  Z12, Z15, Z3
+	VFMADD231PS  Z13, Z15, Z4
+	VFMADD231PS  Z14, Z15, Z5
+	VBROADCASTSS 12(DX)(CX*4), Z15
+	VFMADD231PS  Z12, Z15, Z6
+	VFMADD231PS  Z13, Z15, Z7
+	VFMADD231PS  Z14, Z15, Z8
+	VBROADCASTSS 12(SI)(CX*4), Z15
+	VFMADD231PS  Z12, Z15, Z9
+	VFMADD231PS  Z13, Z15, Z10
+	VFMADD231PS  Z14, Z15, Z11
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*4), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*4), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*4), SI
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), DI
+	MOVQ         24(R15), R8
+	MOVQ         40(R15), R9
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(DI*4), Z12
+	VADDPS       Z12, Z0, Z0
+	VMOVUPS      (AX)(R8*4), Z12
+	VADDPS       Z12, Z1, Z1
+	VMOVUPS      (AX)(R9*4), Z12
+	VADDPS       Z12, Z2, Z2
+	VMOVUPS      (BX)(DI*4), Z12
+	VADDPS       Z12, Z3, Z3
+	VMOVUPS      (BX)(R8*4), Z12
+	VADDPS       Z12, Z4, Z4
+	VMOVUPS      (BX)(R9*4), Z12
+	VADDPS       Z12, Z5, Z5
+	VMOVUPS      (DX)(DI*4), Z12
+	VADDPS       Z12, Z6, Z6
+	VMOVUPS      (DX)(R8*4), Z12
+	VADDPS       Z12, Z7, Z7
+	VMOVUPS      (DX)(R9*4), Z12
+	VADDPS       Z12, Z8, Z8
+	VMOVUPS      (SI)(DI*4), Z12
+	VADDPS       Z12, Z9, Z9
+	VMOVUPS      (SI)(R8*4), Z12
+	VADDPS       Z12, Z10, Z10
+	VMOVUPS      (SI)(R9*4), Z12
+	VADDPS       Z12, Z11, Z11
+
+store:
+	VMOVUPS Z0, (AX)(DI*4)
+	VMOVUPS Z1, (AX)(R8*4)
+	VMOVUPS Z2, (AX)(R9*4)
+	VMOVUPS Z3, (BX)(DI*4)
+	VMOVUPS Z4, (BX)(R8*4)
+	VMOVUPS Z5, (BX)(R9*4)
+	VMOVUPS Z6, (DX)(DI*4)
+	VMOVUPS Z7, (DX)(R8*4)
+	VMOVUPS Z8, (DX)(R9*4)
+	VMOVUPS Z9, (SI)(DI*4)
+	VMOVUPS Z10, (SI)(R8*4)
+	VMOVUPS Z11, (SI)(R9*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F32Burst4x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Burst4x4(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*4), SI
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), DI
+	LEAQ   (CX)(DI*4), DI
+	MOVQ   16(R15), R8
+	LEAQ   (CX)(R8*4), R8
+	MOVQ   32(R15), R9
+	LEAQ   (CX)(R9*4), R9
+	MOVQ   48(R15), R10
+	LEAQ   (CX)(R10*4), R10
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPS      (DI)(R13*4), Z16
+	VMOVUPS      (R8)(R13*4), Z17
+	VMOVUPS      (R9)(R13*4), Z18
+	VMOVUPS      (R10)(R13*4), Z19
+	VBROADCASTSS (AX)(CX*4), Z20
+	VFMADD231PS  Z16, Z20, Z0
+	VFMADD231PS  Z17, Z20, Z1
+	VFMADD231PS  Z18, Z20, Z2
+	VFMADD231PS  Z19, Z20, Z3
+	VBROADCASTSS (BX)(CX*4), Z20
+	VFMADD231PS  Z16, Z20, Z4
+	VFMADD231PS  Z17, Z20, Z5
+	VFMADD231PS  Z18, Z20, Z6
+	VFMADD231PS  Z19, Z20, Z7
+	VBROADCASTSS (DX)(CX*4), Z20
+	VFMADD231PS  Z16, Z20, Z8
+	VFMADD231PS  Z17, Z20, Z9
+	VFMADD231PS  Z18, Z20, Z10
+	VFMADD231PS  Z19, Z20, Z11
+	VBROADCASTSS (SI)(CX*4), Z20
+	VFMADD231PS  Z16, Z20, Z12
+	VFMADD231PS  Z17, Z20, Z13
+	VFMADD231PS  Z18, Z20, Z14
+	VFMADD231PS  Z19, Z20, Z15
+	PREFETCHT1   (R14)
+	VMOVUPS      64(DI)(R13*4), Z16
+	VMOVUPS      64(R8)(R13*4), Z17
+	VMOVUPS      64(R9)(R13*4), Z18
+	VMOVUPS      64(R10)(R13*4), Z19
+	VBROADCASTSS 4(AX)(CX*4), Z20
+	VFMADD231PS  Z16, Z20, Z0
+	VFMADD231PS  Z17, Z20, Z1
+	VFMADD231PS  Z18, Z20, Z2
+	VFMADD231PS  Z19, Z20, Z3
+	VBROADCASTSS 4(BX)(CX*4), Z20
+	VFMADD231PS  Z16, Z20, Z4
+	VFMADD231PS  Z17, Z20, Z5
+	VFMADD231PS  Z18, Z20, Z6
+	VFMADD231PS  Z19, Z20, Z7
+	VBROADCASTSS 4(DX)(CX*4), Z20
+	VFMADD231PS  Z16, Z20, Z8
+	VFMADD231PS  Z17, Z20, Z9
+	VFMADD231PS  Z18, Z20, Z10
+	VFMADD231PS  Z19, Z20, Z11
+	VBROADCASTSS 4(SI)(CX*4), Z20
+	VFMADD231PS  Z16, Z20, Z12
+	VFMADD231PS  Z17, Z20, Z13
+	VFMADD231PS  Z18, Z20, Z14
+	VFMADD231PS  Z19, Z20, Z15
+	VMOVUPS      128(DI)(R13*4), Z16
+	VMOVUPS      128(R8)(R13*4), Z17
+	VMOVUPS      128(R9)(R13*4), Z18
+	VMOVUPS      128(R10)(R13*4), Z19
+	VBROADCASTSS 8(AX)(CX*4), Z20
+	VFMADD231PS  Z16, Z20, Z0
+	VFMADD231PS  Z17, Z20, Z1
+	VFMADD231PS  Z18, Z20, Z2
+	VFMADD231PS  Z19, Z20, Z3
+	VBROADCASTSS 8(BX)(CX*4), Z20
+	VFMADD231PS  Z16, Z20, Z4
+	VFMADD231PS  Z17, Z20, Z5
+	VFMADD231PS  Z18, Z20, Z6
+	VFMADD231PS  Z19, Z20, Z7
+	VBROADCASTSS 8(DX)(CX*4), Z20
+	VFMADD231PS  Z16, Z20, Z8
+	VFMADD231PS  Z17, Z20, Z9
+	VFMADD231PS  Z18, Z20, Z10
+	VFMADD231PS  Z19, Z20, Z11
+	VBROADCASTSS 8(SI)(CX*4), Z20
+	VFMADD231PS  Z16, Z20, Z12
+	VFMADD231PS  Z17, Z20, Z13
+	VFMADD231PS  Z18, Z20, Z14
+	VFMADD231PS  Z19, Z20, Z15
+	PREFETCHT1   64(R14)
+	VMOVUPS      192(DI)(R13*4), Z16
+	VMOVUPS      192(R8)(R13*4), Z17
+	VMOVUPS      192(R9)(R13*4), Z18
+	VMOVUPS      192(R10)(R13*4), Z19
+	VBROADCASTSS 12(AX)(CX*4), Z20
+	VFMADD231PS  Z16, Z20, Z0
+	VFMADD231PS  Z17, Z20, Z1
+	VFMADD231PS  Z18, Z20, Z2
+	VFMADD231PS  Z19, Z20, Z3
+	VBROADCASTSS 12(BX)(CX*4), Z20
+	VFMADD231PS  Z16, Z20, Z4
+	VFMADD231PS  Z17, Z20, Z5
+	VFMADD231PS  Z18, Z20, Z6
+	VFMADD231PS  Z19, Z20, Z7
+	VBROADCASTSS 12(DX)(CX*4), Z20
+	VFMADD231PS  Z16, Z20, Z8
+	VFMADD231PS  Z17, Z20, Z9
+	VFMADD231PS  Z18, Z20, Z10
+	VFMADD231PS  Z19, Z20, Z11
+	VBROADCASTSS 12(SI)(CX*4), Z20
+	VFMADD231PS  Z16, Z20, Z12
+	VFMADD231PS  Z17, Z20, Z13
+	VFMADD231PS  Z18, Z20, Z14
+	VFMADD231PS  Z19, Z20, Z15
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*4), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*4), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*4), SI
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), DI
+	MOVQ         24(R15), R8
+	MOVQ         40(R15), R9
+	MOVQ         56(R15), R10
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(DI*4), Z16
+	VADDPS       Z16, Z0, Z0
+	VMOVUPS      (AX)(R8*4), Z16
+	VADDPS       Z16, Z1, Z1
+	VMOVUPS      (AX)(R9*4), Z16
+	VADDPS       Z16, Z2, Z2
+	VMOVUPS      (AX)(R10*4), Z16
+	VADDPS       Z16, Z3, Z3
+	VMOVUPS      (BX)(DI*4), Z16
+	VADDPS       Z16, Z4, Z4
+	VMOVUPS      (BX)(R8*4), Z16
+	VADDPS       Z16, Z5, Z5
+	VMOVUPS      (BX)(R9*4), Z16
+	VADDPS       Z16, Z6, Z6
+	VMOVUPS      (BX)(R10*4), Z16
+	VADDPS       Z16, Z7, Z7
+	VMOVUPS      (DX)(DI*4), Z16
+	VADDPS       Z16, Z8, Z8
+	VMOVUPS      (DX)(R8*4), Z16
+	VADDPS       Z16, Z9, Z9
+	VMOVUPS      (DX)(R9*4), Z16
+	VADDPS       Z16, Z10, Z10
+	VMOVUPS      (DX)(R10*4), Z16
+	VADDPS       Z16, Z11, Z11
+	VMOVUPS      (SI)(DI*4), Z16
+	VADDPS       Z16, Z12, Z12
+	VMOVUPS      (SI)(R8*4), Z16
+	VADDPS       Z16, Z13, Z13
+	VMOVUPS      (SI)(R9*4), Z16
+	VADDPS       Z16, Z14, Z14
+	VMOVUPS      (SI)(R10*4), Z16
+	VADDPS       Z16, Z15, Z15
+
+store:
+	VMOVUPS Z0, (AX)(DI*4)
+	VMOVUPS Z1, (AX)(R8*4)
+	VMOVUPS Z2, (AX)(R9*4)
+	VMOVUPS Z3, (AX)(R10*4)
+	VMOVUPS Z4, (BX)(DI*4)
+	VMOVUPS Z5, (BX)(R8*4)
+	VMOVUPS Z6, (BX)(R9*4)
+	VMOVUPS Z7, (BX)(R10*4)
+	VMOVUPS Z8, (DX)(DI*4)
+	VMOVUPS Z9, (DX)(R8*4)
+	VMOVUPS Z10, (DX)(R9*4)
+	VMOVUPS Z11, (DX)(R10*4)
+	VMOVUPS Z12, (SI)(DI*4)
+	VMOVUPS Z13, (SI)(R8*4)
+	VMOVUPS Z14, (SI)(R9*4)
+	VMOVUPS Z15, (SI)(R10*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F32Burst5x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Burst5x1(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*4), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*4), DI
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), R8
+	LEAQ   (CX)(R8*4), R8
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPS      (R8)(R13*4), Z5
+	VBROADCASTSS (AX)(CX*4), Z6
+	VFMADD231PS  Z5, Z6, Z0
+	VBROADCASTSS (BX)(CX*4), Z6
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS (DX)(CX*4), Z6
+	VFMADD231PS  Z5, Z6, Z2
+	VBROADCASTSS (SI)(CX*4), Z6
+	VFMADD231PS  Z5, Z6, Z3
+	VBROADCASTSS (DI)(CX*4), Z6
+	VFMADD231PS  Z5, Z6, Z4
+	PREFETCHT1   (R14)
+	VMOVUPS      64(R8)(R13*4), Z5
+	VBROADCASTSS 4(AX)(CX*4), Z6
+	VFMADD231PS  Z5, Z6, Z0
+	VBROADCASTSS 4(BX)(CX*4), Z6
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS 4(DX)(CX*4), Z6
+	VFMADD231PS  Z5, Z6, Z2
+	VBROADCASTSS 4(SI)(CX*4), Z6
+	VFMADD231PS  Z5, Z6, Z3
+	VBROADCASTSS 4(DI)(CX*4), Z6
+	VFMADD231PS  Z5, Z6, Z4
+	VMOVUPS      128(R8)(R13*4), Z5
+	VBROADCASTSS 8(AX)(CX*4), Z6
+	VFMADD231PS  Z5, Z6, Z0
+	VBROADCASTSS 8(BX)(CX*4), Z6
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS 8(DX)(CX*4), Z6
+	VFMADD231PS  Z5, Z6, Z2
+	VBROADCASTSS 8(SI)(CX*4), Z6
+	VFMADD231PS  Z5, Z6, Z3
+	VBROADCASTSS 8(DI)(CX*4), Z6
+	VFMADD231PS  Z5, Z6, Z4
+	PREFETCHT1   64(R14)
+	VMOVUPS      192(R8)(R13*4), Z5
+	VBROADCASTSS 12(AX)(CX*4), Z6
+	VFMADD231PS  Z5, Z6, Z0
+	VBROADCASTSS 12(BX)(CX*4), Z6
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS 12(DX)(CX*4), Z6
+	VFMADD231PS  Z5, Z6, Z2
+	VBROADCASTSS 12(SI)(CX*4), Z6
+	VFMADD231PS  Z5, Z6, Z3
+	VBROADCASTSS 12(DI)(CX*4), Z6
+	VFMADD231PS  Z5, Z6, Z4
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*4), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*4), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*4), SI
+	MOVQ         72(R15), DI
+	LEAQ         (CX)(DI*4), DI
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), R8
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(R8*4), Z5
+	VADDPS       Z5, Z0, Z0
+	VMOVUPS      (BX)(R8*4), Z5
+	VADDPS       Z5, Z1, Z1
+	VMOVUPS      (DX)(R8*4), Z5
+	VADDPS       Z5, Z2, Z2
+	VMOVUPS      (SI)(R8*4), Z5
+	VADDPS       Z5, Z3, Z3
+	VMOVUPS      (DI)(R8*4), Z5
+	VADDPS       Z5, Z4, Z4
+
+store:
+	VMOVUPS Z0, (AX)(R8*4)
+	VMOVUPS Z1, (BX)(R8*4)
+	VMOVUPS Z2, (DX)(R8*4)
+	VMOVUPS Z3, (SI)(R8*4)
+	VMOVUPS Z4, (DI)(R8*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F32Burst5x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Burst5x2(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*4), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*4), DI
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), R8
+	LEAQ   (CX)(R8*4), R8
+	MOVQ   16(R15), R9
+	LEAQ   (CX)(R9*4), R9
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPS      (R8)(R13*4), Z10
+	VMOVUPS      (R9)(R13*4), Z11
+	VBROADCASTSS (AX)(CX*4), Z12
+	VFMADD231PS  Z10, Z12, Z0
+	VFMADD231PS  Z11, Z12, Z1
+	VBROADCASTSS (BX)(CX*4), Z12
+	VFMADD231PS  Z10, Z12, Z2
+	VFMADD231PS  Z11, Z12, Z3
+	VBROADCASTSS (DX)(CX*4), Z12
+	VFMADD231PS  Z10, Z12, Z4
+	VFMADD231PS  Z11, Z12, Z5
+	VBROADCASTSS (SI)(CX*4), Z12
+	VFMADD231PS  Z10, Z12, Z6
+	VFMADD231PS  Z11, Z12, Z7
+	VBROADCASTSS (DI)(CX*4), Z12
+	VFMADD231PS  Z10, Z12, Z8
+	VFMADD231PS  Z11, Z12, Z9
+	PREFETCHT1   (R14)
+	VMOVUPS      64(R8)(R13*4), Z10
+	VMOVUPS      64(R9)(R13*4), Z11
+	VBROADCASTSS 4(AX)(CX*4), Z12
+	VFMADD231PS  Z10, Z12, Z0
+	VFMADD231PS  Z11, Z12, Z1
+	VBROADCASTSS 4(BX)(CX*4), Z12
+	VFMADD231PS  Z10, Z12, Z2
+	VFMADD231PS  Z11, Z12, Z3
+	VBROADCASTSS 4(DX)(CX*4), Z12
+	VFMADD231PS  Z10, Z12, Z4
+	VFMADD231PS  Z11, Z12, Z5
+	VBROADCASTSS 4(SI)(CX*4), Z12
+	VFMADD231PS  Z10, Z12, Z6
+	VFMADD231PS  Z11, Z12, Z7
+	VBROADCASTSS 4(DI)(CX*4), Z12
+	VFMADD231PS  Z10, Z12, Z8
+	VFMADD231PS  Z11, Z12, Z9
+	VMOVUPS      128(R8)(R13*4), Z10
+	VMOVUPS      128(R9)(R13*4), Z11
+	VBROADCASTSS 8(AX)(CX*4), Z12
+	VFMADD231PS  Z10, Z12, Z0
+	VFMADD231PS  Z11, Z12, Z1
+	VBROADCASTSS 8(BX)(CX*4), Z12
+	VFMADD231PS  Z10, Z12, Z2
+	VFMADD231PS  Z11, Z12, Z3
+	VBROADCASTSS 8(DX)(CX*4), Z12
+	VFMADD231PS  Z10, Z12, Z4
+	VFMADD231PS  Z11, Z12, Z5
+	VBROADCASTSS 8(SI)(CX*4), Z12
+	VFMADD231PS  Z10, Z12, Z6
+	VFMADD231PS  Z11, Z12, Z7
+	VBROADCASTSS 8(DI)(CX*4), Z12
+	VFMADD231PS  Z10, Z12, Z8
+	VFMADD231PS  Z11, Z12, Z9
+	PREFETCHT1   64(R14)
+	VMOVUPS      192(R8)(R13*4), Z10
+	VMOVUPS      192(R9)(R13*4), Z11
+	VBROADCASTSS 12(AX)(CX*4), Z12
+	VFMADD231PS  Z10, Z12, Z0
+	VFMADD231PS  Z11, Z12, Z1
+	VBROADCASTSS 12(BX)(CX*4), Z12
+	VFMADD231PS  Z10, Z12, Z2
+	VFMADD231PS  Z11, Z12, Z3
+	VBROADCASTSS 12(DX)(CX*4), Z12
+	VFMADD231PS  Z10, Z12, Z4
+	VFMADD231PS  Z11, Z12, Z5
+	VBROADCASTSS 12(SI)(CX*4), Z12
+	VFMADD231PS  Z10, Z12, Z6
+	VFMADD231PS  Z11, Z12, Z7
+	VBROADCASTSS 12(DI)(CX*4), Z12
+	VFMADD231PS  Z10, Z12, Z8
+	VFMADD231PS  Z11, Z12, Z9
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*4), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*4), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*4), SI
+	MOVQ         72(R15), DI
+	LEAQ         (CX)(DI*4), DI
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), R8
+	MOVQ         24(R15), R9
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(R8*4), Z10
+	VADDPS       Z10, Z0, Z0
+	VMOVUPS      (AX)(R9*4), Z10
+	VADDPS       Z10, Z1, Z1
+	VMOVUPS      (BX)(R8*4), Z10
+	VADDPS       Z10, Z2, Z2
+	VMOVUPS      (BX)(R9*4), Z10
+	VADDPS       Z10, Z3, Z3
+	VMOVUPS      (DX)(R8*4), Z10
+	VADDPS       Z10, Z4, Z4
+	VMOVUPS      (DX)(R9*4), Z10
+	VADDPS       Z10, Z5, Z5
+	VMOVUPS      (SI)(R8*4), Z10
+	VADDPS       Z10, Z6, Z6
+	VMOVUPS      (SI)(R9*4), Z10
+	VADDPS       Z10, Z7, Z7
+	VMOVUPS      (DI)(R8*4), Z10
+	VADDPS       Z10, Z8, Z8
+	VMOVUPS      (DI)(R9*4), Z10
+	VADDPS       Z10, Z9, Z9
+
+store:
+	VMOVUPS Z0, (AX)(R8*4)
+	VMOVUPS Z1, (AX)(R9*4)
+	VMOVUPS Z2, (BX)(R8*4)
+	VMOVUPS Z3, (BX)(R9*4)
+	VMOVUPS Z4, (DX)(R8*4)
+	VMOVUPS Z5, (DX)(R9*4)
+	VMOVUPS Z6, (SI)(R8*4)
+	VMOVUPS Z7, (SI)(R9*4)
+	VMOVUPS Z8, (DI)(R8*4)
+	VMOVUPS Z9, (DI)(R9*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F32Burst5x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Burst5x3(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*4), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*4), DI
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), R8
+	LEAQ   (CX)(R8*4), R8
+	MOVQ   16(R15), R9
+	LEAQ   (CX)(R9*4), R9
+	MOVQ   32(R15), R10
+	LEAQ   (CX)(R10*4), R10
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPS      (R8)(R13*4), Z15
+	VMOVUPS      (R9)(R13*4), Z16
+	VMOVUPS      (R10)(R13*4), Z17
+	VBROADCASTSS (AX)(CX*4), Z18
+	VFMADD231PS  Z15, Z18, Z0
+	VFMADD231PS  Z16, Z18, Z1
+	VFMADD231PS  Z17, Z18, Z2
+	VBROADCASTSS (BX)(CX*4), Z18
+	VFMADD231PS  Z15, Z18, Z3
+	VFMADD231PS  Z16, Z18, Z4
+	VFMADD231PS  Z17, Z18, Z5
+	VBROADCASTSS (DX)(CX*4), Z18
+	VFMADD231PS  Z15, Z18, Z6
+	VFMADD231PS  Z16, Z18, Z7
+	VFMADD231PS  Z17, Z18, Z8
+	VBROADCASTSS (SI)(CX*4), Z18
+	VFMADD231PS  Z15, Z18, Z9
+	VFMADD231PS  Z16, Z18, Z10
+	VFMADD231PS  Z17, Z18, Z11
+	VBROADCASTSS (DI)(CX*4), Z18
+	VFMADD231PS  Z15, Z18, Z12
+	VFMADD231PS  Z16, Z18, Z13
+	VFMADD231PS  Z17, Z18, Z14
+	PREFETCHT1   (R14)
+	VMOVUPS      64(R8)(R13*4), Z15
+	VMOVUPS      64(R9)(R13*4), Z16
+	VMOVUPS      64(R10)(R13*4), Z17
+	VBROADCASTSS 4(AX)(CX*4), Z18
+	VFMADD231PS  Z15, Z18, Z0
+	VFMADD231PS  Z16, Z18, Z1
+	VFMADD231PS  Z17, Z18, Z2
+	VBROADCASTSS 4(BX)(CX*4), Z18
+	VFMADD231PS  Z15, Z18, Z3
+	VFMADD231PS  Z16, Z18, Z4
+	VFMADD231PS  Z17, Z18, Z5
+	VBROADCASTSS 4(DX)(CX*4), Z18
+	VFMADD231PS  Z15, Z18, Z6
+	VFMADD231PS  Z16, Z18, Z7
+	VFMADD231PS  Z17, Z18, Z8
+	VBROADCASTSS 4(SI)(CX*4), Z18
+	VFMADD231PS  Z15, Z18, Z9
+	VFMADD231PS  Z16, Z18, Z10
+	VFMADD231PS  Z17, Z18, Z11
+	VBROADCASTSS 4(DI)(CX*4), Z18
+	VFMADD231PS  Z15, Z18, Z12
+	VFMADD231PS  Z16, Z18, Z13
+	VFMADD231PS  Z17, Z18, Z14
+	VMOVUPS      128(R8)(R13*4), Z15
+	VMOVUPS      128(R9)(R13*4), Z16
+	VMOVUPS      128(R10)(R13*4), Z17
+	VBROADCASTSS 8(AX)(CX*4), Z18
+	VFMADD231PS  Z15, Z18, Z0
+	VFMADD231PS  Z16, Z18, Z1
+	VFMADD231PS  Z17, Z18, Z2
+	VBROADCASTSS 8(BX)(CX*4), Z18
+	VFMADD231PS  Z15, Z18, Z3
+	VFMADD231PS  Z16, Z18, Z4
+	VFMADD231PS  Z17, Z18, Z5
+	VBROADCASTSS 8(DX)(CX*4), Z18
+	VFMADD231PS  Z15, Z18, Z6
+	VFMADD231PS  Z16, Z18, Z7
+	VFMADD231PS  Z17, Z18, Z8
+	VBROADCASTSS 8(SI)(CX*4), Z18
+	VFMADD231PS  Z15, Z18, Z9
+	VFMADD231PS  Z16, Z18, Z10
+	VFMADD231PS  Z17, Z18, Z11
+	VBROADCASTSS 8(DI)(CX*4), Z18
+	VFMADD231PS  Z15, Z18, Z12
+	VFMADD231PS  Z16, Z18, Z13
+	VFMADD231PS  Z17, Z18, Z14
+	PREFETCHT1   64(R14)
+	VMOVUPS      192(R8)(R13*4), Z15
+	VMOVUPS      192(R9)(R13*4), Z16
+	VMOVUPS      192(R10)(R13*4), Z17
+	VBROADCASTSS 12(AX)(CX*4), Z18
+	VFMADD231PS  Z15, Z18, Z0
+	VFMADD231PS  Z16, Z18, Z1
+	VFMADD231PS  Z17, Z18, Z2
+	VBROADCASTSS 12(BX)(CX*4), Z18
+	VFMADD231PS  Z15, Z18, Z3
+	VFMADD231PS  Z16, Z18, Z4
+	VFMADD231PS  Z17, Z18, Z5
+	VBROADCASTSS 12(DX)(CX*4), Z18
+	VFMADD231PS  Z15, Z18, Z6
+	VFMADD231PS  Z16, Z18, Z7
+	VFMADD231PS  Z17, Z18, Z8
+	VBROADCASTSS 12(SI)(CX*4), Z18
+	VFMADD231PS  Z15, Z18, Z9
+	VFMADD231PS  Z16, Z18, Z10
+	VFMADD231PS  Z17, Z18, Z11
+	VBROADCASTSS 12(DI)(CX*4), Z18
+	VFMADD231PS  Z15, Z18, Z12
+	VFMADD231PS  Z16, Z18, Z13
+	VFMADD231PS  Z17, Z18, Z14
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*4), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*4), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*4), SI
+	MOVQ         72(R15), DI
+	LEAQ         (CX)(DI*4), DI
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), R8
+	MOVQ         24(R15), R9
+	MOVQ         40(R15), R10
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(R8*4), Z15
+	VADDPS       Z15, Z0, Z0
+	VMOVUPS      (AX)(R9*4), Z15
+	VADDPS       Z15, Z1, Z1
+	VMOVUPS      (AX)(R10*4), Z15
+	VADDPS       Z15, Z2, Z2
+	VMOVUPS      (BX)(R8*4), Z15
+	VADDPS       Z15, Z3, Z3
+	VMOVUPS      (BX)(R9*4), Z15
+	VADDPS       Z15, Z4, Z4
+	VMOVUPS      (BX)(R10*4), Z15
+	VADDPS       Z15, Z5, Z5
+	VMOVUPS      (DX)(R8*4), Z15
+	VADDPS       Z15, Z6, Z6
+	VMOVUPS      (DX)(R9*4), Z15
+	VADDPS       Z15, Z7, Z7
+	VMOVUPS      (DX)(R10*4), Z15
+	VADDPS       Z15, Z8, Z8
+	VMOVUPS      (SI)(R8*4), Z15
+	VADDPS       Z15, Z9, Z9
+	VMOVUPS      (SI)(R9*4), Z15
+	VADDPS       Z15, Z10, Z10
+	VMOVUPS      (SI)(R10*4), Z15
+	VADDPS       Z15, Z11, Z11
+	VMOVUPS      (DI)(R8*4), Z15
+	VADDPS       Z15, Z12, Z12
+	VMOVUPS      (DI)(R9*4), Z15
+	VADDPS       Z15, Z13, Z13
+	VMOVUPS      (DI)(R10*4), Z15
+	VADDPS       Z15, Z14, Z14
+
+store:
+	VMOVUPS Z0, (AX)(R8*4)
+	VMOVUPS Z1, (AX)(R9*4)
+	VMOVUPS Z2, (AX)(R10*4)
+	VMOVUPS Z3, (BX)(R8*4)
+	VMOVUPS Z4, (BX)(R9*4)
+	VMOVUPS Z5, (BX)(R10*4)
+	VMOVUPS Z6, (DX)(R8*4)
+	VMOVUPS Z7, (DX)(R9*4)
+	VMOVUPS Z8, (DX)(R10*4)
+	VMOVUPS Z9, (SI)(R8*4)
+	VMOVUPS Z10, (SI)(R9*4)
+	VMOVUPS Z11, (SI)(R10*4)
+	VMOVUPS Z12, (DI)(R8*4)
+	VMOVUPS Z13, (DI)(R9*4)
+	VMOVUPS Z14, (DI)(R10*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F32Burst5x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Burst5x4(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*4), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*4), DI
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), R8
+	LEAQ   (CX)(R8*4), R8
+	MOVQ   16(R15), R9
+	LEAQ   (CX)(R9*4), R9
+	MOVQ   32(R15), R10
+	LEAQ   (CX)(R10*4), R10
+	MOVQ   48(R15), R11
+	LEAQ   (CX)(R11*4), R11
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPS      (R8)(R13*4), Z20
+	VMOVUPS      (R9)(R13*4), Z21
+	VMOVUPS      (R10)(R13*4), Z22
+	VMOVUPS      (R11)(R13*4), Z23
+	VBROADCASTSS (AX)(CX*4), Z24
+	VFMADD231PS  Z20, Z24, Z0
+	VFMADD231PS  Z21, Z24, Z1
+	VFMADD231PS  Z22, Z24, Z2
+	VFMADD231PS  Z23, Z24, Z3
+	VBROADCASTSS (BX)(CX*4), Z24
+	VFMADD231PS  Z20, Z24, Z4
+	VFMADD231PS  Z21, Z24, Z5
+	VFMADD231PS  Z22, Z24, Z6
+	VFMADD231PS  Z23, Z24, Z7
+	VBROADCASTSS (DX)(CX*4), Z24
+	VFMADD231PS  Z20, Z24, Z8
+	VFMADD231PS  Z21, Z24, Z9
+	VFMADD231PS  Z22, Z24, Z10
+	VFMADD231PS  Z23, Z24, Z11
+	VBROADCASTSS (SI)(CX*4), Z24
+	VFMADD231PS  Z20, Z24, Z12
+	VFMADD231PS  Z21, Z24, Z13
+	VFMADD231PS  Z22, Z24, Z14
+	VFMADD231PS  Z23, Z24, Z15
+	VBROADCASTSS (DI)(CX*4), Z24
+	VFMADD231PS  Z20, Z24, Z16
+	VFMADD231PS  Z21, Z24, Z17
+	VFMADD231PS  Z22, Z24, Z18
+	VFMADD231PS  Z23, Z24, Z19
+	PREFETCHT1   (R14)
+	VMOVUPS      64(R8)(R13*4), Z20
+	VMOVUPS      64(R9)(R13*4), Z21
+	VMOVUPS      64(R10)(R13*4), Z22
+	VMOVUPS      64(R11)(R13*4), Z23
+	VBROADCASTSS 4(AX)(CX*4), Z24
+	VFMADD231PS  Z20, Z24, Z0
+	VFMADD231PS  Z21, Z24, Z1
+	VFMADD231PS  Z22, Z24, Z2
+	VFMADD231PS  Z23, Z24, Z3
+	VBROADCASTSS 4(BX)(CX*4), Z24
+	VFMADD231PS  Z20, Z24, Z4
+	VFMADD231PS  Z21, Z24, Z5
+	VFMADD231PS  Z22, Z24, Z6
+	VFMADD231PS  Z23, Z24, Z7
+	VBROADCASTSS 4(DX)(CX*4), Z24
+	VFMADD231PS  Z20, Z24, Z8
+	VFMADD231PS  Z21, Z24, Z9
+	VFMADD231PS  Z22, Z24, Z10
+	VFMADD231PS  Z23, Z24, Z11
+	VBROADCASTSS 4(SI)(CX*4), Z24
+	VFMADD231PS  Z20, Z24, Z12
+	VFMADD231PS  Z21, Z24, Z13
+	VFMADD231PS  Z22, Z24, Z14
+	VFMADD231PS  Z23, Z24, Z15
+	VBROADCASTSS 4(DI)(CX*4), Z24
+	VFMADD231PS  Z20, Z24, Z16
+	VFMADD231PS  Z21, Z24, Z17
+	VFMADD231PS  Z22, Z24, Z18
+	VFMADD231PS  Z23, Z24, Z19
+	VMOVUPS      128(R8)(R13*4), Z20
+	VMOVUPS      128(R9)(R13*4), Z21
+	VMOVUPS      128(R10)(R13*4), Z22
+	VMOVUPS      128(R11)(R13*4), Z23
+	VBROADCASTSS 8(AX)(CX*4), Z24
+	VFMADD231PS  Z20, Z24, Z0
+	VFMADD231PS  Z21, Z24, Z1
+	VFMADD231PS  Z22, Z24, Z2
+	VFMADD231PS  Z23, Z24, Z3
+	VBROADCASTSS 8(BX)(CX*4), Z24
+	VFMADD231PS  Z20, Z24, Z4
+	VFMADD231PS  Z21, Z24, Z5
+	VFMADD231PS  Z22, Z24, Z6
+	VFMADD231PS  Z23, Z24, Z7
+	VBROADCASTSS 8(DX)(CX*4), Z24
+	VFMADD231PS  Z20, Z24, Z8
+	VFMADD231PS  Z21, Z24, Z9
+	VFMADD231PS  Z22, Z24, Z10
+	VFMADD231PS  Z23, Z24, Z11
+	VBROADCASTSS 8(SI)(CX*4), Z24
+	VFMADD231PS  Z20, Z24, Z12
+	VFMADD231PS  Z21, Z24, Z13
+	VFMADD231PS  Z22, Z24, Z14
+	VFMADD231PS  Z23, Z24, Z15
+	VBROADCASTSS 8(DI)(CX*4), Z24
+	VFMADD231PS  Z20, Z24, Z16
+	VFMADD231PS  Z21, Z24, Z17
+	VFMADD231PS  Z22, Z24, Z18
+	VFMADD231PS  Z23, Z24, Z19
+	PREFETCHT1   64(R14)
+	VMOVUPS      192(R8)(R13*4), Z20
+	VMOVUPS      192(R9)(R13*4), Z21
+	VMOVUPS      192(R10)(R13*4), Z22
+	VMOVUPS      192(R11)(R13*4), Z23
+	VBROADCASTSS 12(AX)(CX*4), Z24
+	VFMADD231PS  Z20, Z24, Z0
+	VFMADD231PS  Z21, Z24, Z1
+	VFMADD231PS  Z22, Z24, Z2
+	VFMADD231PS  Z23, Z24, Z3
+	VBROADCASTSS 12(BX)(CX*4), Z24
+	VFMADD231PS  Z20, Z24, Z4
+	VFMADD231PS  Z21, Z24, Z5
+	VFMADD231PS  Z22, Z24, Z6
+	VFMADD231PS  Z23, Z24, Z7
+	VBROADCASTSS 12(DX)(CX*4), Z24
+	VFMADD231PS  Z20, Z24, Z8
+	VFMADD231PS  Z21, Z24, Z9
+	VFMADD231PS  Z22, Z24, Z10
+	VFMADD231PS  Z23, Z24, Z11
+	VBROADCASTSS 12(SI)(CX*4), Z24
+	VFMADD231PS  Z20, Z24, Z12
+	VFMADD231PS  Z21, Z24, Z13
+	VFMADD231PS  Z22, Z24, Z14
+	VFMADD231PS  Z23, Z24, Z15
+	VBROADCASTSS 12(DI)(CX*4), Z24
+	VFMADD231PS  Z20, Z24, Z16
+	VFMADD231PS  Z21, Z24, Z17
+	VFMADD231PS  Z22, Z24, Z18
+	VFMADD231PS  Z23, Z24, Z19
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*4), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*4), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*4), SI
+	MOVQ         72(R15), DI
+	LEAQ         (CX)(DI*4), DI
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), R8
+	MOVQ         24(R15), R9
+	MOVQ         40(R15), R10
+	MOVQ         56(R15), R11
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(R8*4), Z20
+	VADDPS       Z20, Z0, Z0
+	VMOVUPS      (AX)(R9*4), Z20
+	VADDPS       Z20, Z1, Z1
+	VMOVUPS      (AX)(R10*4), Z20
+	VADDPS       Z20, Z2, Z2
+	VMOVUPS      (AX)(R11*4), Z20
+	VADDPS       Z20, Z3, Z3
+	VMOVUPS      (BX)(R8*4), Z20
+	VADDPS       Z20, Z4, Z4
+	VMOVUPS      (BX)(R9*4), Z20
+	VADDPS       Z20, Z5, Z5
+	VMOVUPS      (BX)(R10*4), Z20
+	VADDPS       Z20, Z6, Z6
+	VMOVUPS      (BX)(R11*4), Z20
+	VADDPS       Z20, Z7, Z7
+	VMOVUPS      (DX)(R8*4), Z20
+	VADDPS       Z20, Z8, Z8
+	VMOVUPS      (DX)(R9*4), Z20
+	VADDPS       Z20, Z9, Z9
+	VMOVUPS      (DX)(R10*4), Z20
+	VADDPS       Z20, Z10, Z10
+	VMOVUPS      (DX)(R11*4), Z20
+	VADDPS       Z20, Z11, Z11
+	VMOVUPS      (SI)(R8*4), Z20
+	VADDPS       Z20, Z12, Z12
+	VMOVUPS      (SI)(R9*4), Z20
+	VADDPS       Z20, Z13, Z13
+	VMOVUPS      (SI)(R10*4), Z20
+	VADDPS       Z20, Z14, Z14
+	VMOVUPS      (SI)(R11*4), Z20
+	VADDPS       Z20, Z15, Z15
+	VMOVUPS      (DI)(R8*4), Z20
+	VADDPS       Z20, Z16, Z16
+	VMOVUPS      (DI)(R9*4), Z20
+	VADDPS       Z20, Z17, Z17
+	VMOVUPS      (DI)(R10*4), Z20
+	VADDPS       Z20, Z18, Z18
+	VMOVUPS      (DI)(R11*4), Z20
+	VADDPS       Z20, Z19, Z19
+
+store:
+	VMOVUPS Z0, (AX)(R8*4)
+	VMOVUPS Z1, (AX)(R9*4)
+	VMOVUPS Z2, (AX)(R10*4)
+	VMOVUPS Z3, (AX)(R11*4)
+	VMOVUPS Z4, (BX)(R8*4)
+	VMOVUPS Z5, (BX)(R9*4)
+	VMOVUPS Z6, (BX)(R10*4)
+	VMOVUPS Z7, (BX)(R11*4)
+	VMOVUPS Z8, (DX)(R8*4)
+	VMOVUPS Z9, (DX)(R9*4)
+	VMOVUPS Z10, (DX)(R10*4)
+	VMOVUPS Z11, (DX)(R11*4)
+	VMOVUPS Z12, (SI)(R8*4)
+	VMOVUPS Z13, (SI)(R9*4)
+	VMOVUPS Z14, (SI)(R10*4)
+	VMOVUPS Z15, (SI)(R11*4)
+	VMOVUPS Z16, (DI)(R8*4)
+	VMOVUPS Z17, (DI)(R9*4)
+	VMOVUPS Z18, (DI)(R10*4)
+	VMOVUPS Z19, (DI)(R11*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F32Burst6x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Burst6x1(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*4), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*4), DI
+	MOVQ   80(R15), R8
+	LEAQ   (CX)(R8*4), R8
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), R9
+	LEAQ   (CX)(R9*4), R9
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPS      (R9)(R13*4), Z6
+	VBROADCASTSS (AX)(CX*4), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VBROADCASTSS (BX)(CX*4), Z7
+	VFMADD231PS  Z6, Z7, Z1
+	VBROADCASTSS (DX)(CX*4), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VBROADCASTSS (SI)(CX*4), Z7
+	VFMADD231PS  Z6, Z7, Z3
+	VBROADCASTSS (DI)(CX*4), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VBROADCASTSS (R8)(CX*4), Z7
+	VFMADD231PS  Z6, Z7, Z5
+	PREFETCHT1   (R14)
+	VMOVUPS      64(R9)(R13*4), Z6
+	VBROADCASTSS 4(AX)(CX*4), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VBROADCASTSS 4(BX)(CX*4), Z7
+	VFMADD231PS  Z6, Z7, Z1
+	VBROADCASTSS 4(DX)(CX*4), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VBROADCASTSS 4(SI)(CX*4), Z7
+	VFMADD231PS  Z6, Z7, Z3
+	VBROADCASTSS 4(DI)(CX*4), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VBROADCASTSS 4(R8)(CX*4), Z7
+	VFMADD231PS  Z6, Z7, Z5
+	VMOVUPS      128(R9)(R13*4), Z6
+	VBROADCASTSS 8(AX)(CX*4), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VBROADCASTSS 8(BX)(CX*4), Z7
+	VFMADD231PS  Z6, Z7, Z1
+	VBROADCASTSS 8(DX)(CX*4), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VBROADCASTSS 8(SI)(CX*4), Z7
+	VFMADD231PS  Z6, Z7, Z3
+	VBROADCASTSS 8(DI)(CX*4), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VBROADCASTSS 8(R8)(CX*4), Z7
+	VFMADD231PS  Z6, Z7, Z5
+	PREFETCHT1   64(R14)
+	VMOVUPS      192(R9)(R13*4), Z6
+	VBROADCASTSS 12(AX)(CX*4), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VBROADCASTSS 12(BX)(CX*4), Z7
+	VFMADD231PS  Z6, Z7, Z1
+	VBROADCASTSS 12(DX)(CX*4), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VBROADCASTSS 12(SI)(CX*4), Z7
+	VFMADD231PS  Z6, Z7, Z3
+	VBROADCASTSS 12(DI)(CX*4), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VBROADCASTSS 12(R8)(CX*4), Z7
+	VFMADD231PS  Z6, Z7, Z5
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*4), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*4), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*4), SI
+	MOVQ         72(R15), DI
+	LEAQ         (CX)(DI*4), DI
+	MOVQ         88(R15), R8
+	LEAQ         (CX)(R8*4), R8
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), R9
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(R9*4), Z6
+	VADDPS       Z6, Z0, Z0
+	VMOVUPS      (BX)(R9*4), Z6
+	VADDPS       Z6, Z1, Z1
+	VMOVUPS      (DX)(R9*4), Z6
+	VADDPS       Z6, Z2, Z2
+	VMOVUPS      (SI)(R9*4), Z6
+	VADDPS       Z6, Z3, Z3
+	VMOVUPS      (DI)(R9*4), Z6
+	VADDPS       Z6, Z4, Z4
+	VMOVUPS      (R8)(R9*4), Z6
+	VADDPS       Z6, Z5, Z5
+
+store:
+	VMOVUPS Z0, (AX)(R9*4)
+	VMOVUPS Z1, (BX)(R9*4)
+	VMOVUPS Z2, (DX)(R9*4)
+	VMOVUPS Z3, (SI)(R9*4)
+	VMOVUPS Z4, (DI)(R9*4)
+	VMOVUPS Z5, (R8)(R9*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F32Burst6x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Burst6x2(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*4), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*4), DI
+	MOVQ   80(R15), R8
+	LEAQ   (CX)(R8*4), R8
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), R9
+	LEAQ   (CX)(R9*4), R9
+	MOVQ   16(R15), R10
+	LEAQ   (CX)(R10*4), R10
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPS      (R9)(R13*4), Z12
+	VMOVUPS      (R10)(R13*4), Z13
+	VBROADCASTSS (AX)(CX*4), Z14
+	VFMADD231PS  Z12, Z14, Z0
+	VFMADD231PS  Z13, Z14, Z1
+	VBROADCASTSS (BX)(CX*4), Z14
+	VFMADD231PS  Z12, Z14, Z2
+	VFMADD231PS  Z13, Z14, Z3
+	VBROADCASTSS (DX)(CX*4), Z14
+	VFMADD231PS  Z12, Z14, Z4
+	VFMADD231PS  Z13, Z14, Z5
+	VBROADCASTSS (SI)(CX*4), Z14
+	VFMADD231PS  Z12, Z14, Z6
+	VFMADD231PS  Z13, Z14, Z7
+	VBROADCASTSS (DI)(CX*4), Z14
+	VFMADD231PS  Z12, Z14, Z8
+	VFMADD231PS  Z13, Z14, Z9
+	VBROADCASTSS (R8)(CX*4), Z14
+	VFMADD231PS  Z12, Z14, Z10
+	VFMADD231PS  Z13, Z14, Z11
+	PREFETCHT1   (R14)
+	VMOVUPS      64(R9)(R13*4), Z12
+	VMOVUPS      64(R10)(R13*4), Z13
+	VBROADCASTSS 4(AX)(CX*4), Z14
+	VFMADD231PS  Z12, Z14, Z0
+	VFMADD231PS  Z13, Z14, Z1
+	VBROADCASTSS 4(BX)(CX*4), Z14
+	VFMADD231PS  Z12, Z14, Z2
+	VFMADD231PS  Z13, Z14, Z3
+	VBROADCASTSS 4(DX)(CX*4), Z14
+	VFMADD231PS  Z12, Z14, Z4
+	VFMADD231PS  Z13, Z14, Z5
+	VBROADCASTSS 4(SI)(CX*4), Z14
+	VFMADD231PS  Z12, Z14, Z6
+	VFMADD231PS  Z13, Z14, Z7
+	VBROADCASTSS 4(DI)(CX*4), Z14
+	VFMADD231PS  Z12, Z14, Z8
+	VFMADD231PS  Z13, Z14, Z9
+	VBROADCASTSS 4(R8)(CX*4), Z14
+	VFMADD231PS  Z12, Z14, Z10
+	VFMADD231PS  Z13, Z14, Z11
+	VMOVUPS      128(R9)(R13*4), Z12
+	VMOVUPS      128(R10)(R13*4), Z13
+	VBROADCASTSS 8(AX)(CX*4), Z14
+	VFMADD231PS  Z12, Z14, Z0
+	VFMADD231PS  Z13, Z14, Z1
+	VBROADCASTSS 8(BX)(CX*4), Z14
+	VFMADD231PS  Z12, Z14, Z2
+	VFMADD231PS  Z13, Z14, Z3
+	VBROADCASTSS 8(DX)(CX*4), Z14
+	VFMADD231PS  Z12, Z14, Z4
+	VFMADD231PS  Z13, Z14, Z5
+	VBROADCASTSS 8(SI)(CX*4), Z14
+	VFMADD231PS  Z12, Z14, Z6
+	VFMADD231PS  Z13, Z14, Z7
+	VBROADCASTSS 8(DI)(CX*4), Z14
+	VFMADD231PS  Z12, Z14, Z8
+	VFMADD231PS  Z13, Z14, Z9
+	VBROADCASTSS 8(R8)(CX*4), Z14
+	VFMADD231PS  Z12, Z14, Z10
+	VFMADD231PS  Z13, Z14, Z11
+	PREFETCHT1   64(R14)
+	VMOVUPS      192(R9)(R13*4), Z12
+	VMOVUPS      192(R10)(R13*4), Z13
+	VBROADCASTSS 12(AX)(CX*4), Z14
+	VFMADD231PS  Z12, Z14, Z0
+	VFMADD231PS  Z13, Z14, Z1
+	VBROADCASTSS 12(BX)(CX*4), Z14
+	VFMADD231PS  Z12, Z14, Z2
+	VFMADD231PS  Z13, Z14, Z3
+	VBROADCASTSS 12(DX)(CX*4), Z14
+	VFMADD231PS  Z12, Z14, Z4
+	VFMADD231PS  Z13, Z14, Z5
+	VBROADCASTSS 12(SI)(CX*4), Z14
+	VFMADD231PS  Z12, Z14, Z6
+	VFMADD231PS  Z13, Z14, Z7
+	VBROADCASTSS 12(DI)(CX*4), Z14
+	VFMADD231PS  Z12, Z14, Z8
+	VFMADD231PS  Z13, Z14, Z9
+	VBROADCASTSS 12(R8)(CX*4), Z14
+	VFMADD231PS  Z12, Z14, Z10
+	VFMADD231PS  Z13, Z14, Z11
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*4), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*4), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*4), SI
+	MOVQ         72(R15), DI
+	LEAQ         (CX)(DI*4), DI
+	MOVQ         88(R15), R8
+	LEAQ         (CX)(R8*4), R8
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), R9
+	MOVQ         24(R15), R10
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(R9*4), Z12
+	VADDPS       Z12, Z0, Z0
+	VMOVUPS      (AX)(R10*4), Z12
+	VADDPS       Z12, Z1, Z1
+	VMOVUPS      (BX)(R9*4), Z12
+	VADDPS       Z12, Z2, Z2
+	VMOVUPS      (BX)(R10*4), Z12
+	VADDPS       Z12, Z3, Z3
+	VMOVUPS      (DX)(R9*4), Z12
+	VADDPS       Z12, Z4, Z4
+	VMOVUPS      (DX)(R10*4), Z12
+	VADDPS       Z12, Z5, Z5
+	VMOVUPS      (SI)(R9*4), Z12
+	VADDPS       Z12, Z6, Z6
+	VMOVUPS      (SI)(R10*4), Z12
+	VADDPS       Z12, Z7, Z7
+	VMOVUPS      (DI)(R9*4), Z12
+	VADDPS       Z12, Z8, Z8
+	VMOVUPS      (DI)(R10*4), Z12
+	VADDPS       Z12, Z9, Z9
+	VMOVUPS      (R8)(R9*4), Z12
+	VADDPS       Z12, Z10, Z10
+	VMOVUPS      (R8)(R10*4), Z12
+	VADDPS       Z12, Z11, Z11
+
+store:
+	VMOVUPS Z0, (AX)(R9*4)
+	VMOVUPS Z1, (AX)(R10*4)
+	VMOVUPS Z2, (BX)(R9*4)
+	VMOVUPS Z3, (BX)(R10*4)
+	VMOVUPS Z4, (DX)(R9*4)
+	VMOVUPS Z5, (DX)(R10*4)
+	VMOVUPS Z6, (SI)(R9*4)
+	VMOVUPS Z7, (SI)(R10*4)
+	VMOVUPS Z8, (DI)(R9*4)
+	VMOVUPS Z9, (DI)(R10*4)
+	VMOVUPS Z10, (R8)(R9*4)
+	VMOVUPS Z11, (R8)(R10*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F32Burst6x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Burst6x3(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*4), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*4), DI
+	MOVQ   80(R15), R8
+	LEAQ   (CX)(R8*4), R8
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), R9
+	LEAQ   (CX)(R9*4), R9
+	MOVQ   16(R15), R10
+	LEAQ   (CX)(R10*4), R10
+	MOVQ   32(R15), R11
+	LEAQ   (CX)(R11*4), R11
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPS      (R9)(R13*4), Z18
+	VMOVUPS      (R10)(R13*4), Z19
+	VMOVUPS      (R11)(R13*4), Z20
+	VBROADCASTSS (AX)(CX*4), Z21
+	VFMADD231PS  Z18, Z21, Z0
+	VFMADD231PS  Z19, Z21, Z1
+	VFMADD231PS  Z20, Z21, Z2
+	VBROADCASTSS (BX)(CX*4), Z21
+	VFMADD231PS  Z18, Z21, Z3
+	VFMADD231PS  Z19, Z21, Z4
+	VFMADD231PS  Z20, Z21, Z5
+	VBROADCASTSS (DX)(CX*4), Z21
+	VFMADD231PS  Z18, Z21, Z6
+	VFMADD231PS  Z19, Z21, Z7
+	VFMADD231PS  Z20, Z21, Z8
+	VBROADCASTSS (SI)(CX*4), Z21
+	VFMADD231PS  Z18, Z21, Z9
+	VFMADD231PS  Z19, Z21, Z10
+	VFMADD231PS  Z20, Z21, Z11
+	VBROADCASTSS (DI)(CX*4), Z21
+	VFMADD231PS  Z18, Z21, Z12
+	VFMADD231PS  Z19, Z21, Z13
+	VFMADD231PS  Z20, Z21, Z14
+	VBROADCASTSS (R8)(CX*4), Z21
+	VFMADD231PS  Z18, Z21, Z15
+	VFMADD231PS  Z19, Z21, Z16
+	VFMADD231PS  Z20, Z21, Z17
+	PREFETCHT1   (R14)
+	VMOVUPS      64(R9)(R13*4), Z18
+	VMOVUPS      64(R10)(R13*4), Z19
+	VMOVUPS      64(R11)(R13*4), Z20
+	VBROADCASTSS 4(AX)(CX*4), Z21
+	VFMADD231PS  Z18, Z21, Z0
+	VFMADD231PS  Z19, Z21, Z1
+	VFMADD231PS  Z20, Z21, Z2
+	VBROADCASTSS 4(BX)(CX*4), Z21
+	VFMADD231PS  Z18, Z21, Z3
+	VFMADD231PS  Z19, Z21, Z4
+	VFMADD231PS  Z20, Z21, Z5
+	VBROADCASTSS 4(DX)(CX*4), Z21
+	VFMADD231PS  Z18, Z21, Z6
+	VFMADD231PS  Z19, Z21, Z7
+	VFMADD231PS  Z20, Z21, Z8
+	VBROADCASTSS 4(SI)(CX*4), Z21
+	VFMADD231PS  Z18, Z21, Z9
+	VFMADD231PS  Z19, Z21, Z10
+	VFMADD231PS  Z20, Z21, Z11
+	VBROADCASTSS 4(DI)(CX*4), Z21
+	VFMADD231PS  Z18, Z21, Z12
+	VFMADD231PS  Z19, Z21, Z13
+	VFMADD231PS  Z20, Z21, Z14
+	VBROADCASTSS 4(R8)(CX*4), Z21
+	VFMADD231PS  Z18, Z21, Z15
+	VFMADD231PS  Z19, Z21, Z16
+	VFMADD231PS  Z20, Z21, Z17
+	VMOVUPS      128(R9)(R13*4), Z18
+	VMOVUPS      128(R10)(R13*4), Z19
+	VMOVUPS      128(R11)(R13*4), Z20
+	VBROADCASTSS 8(AX)(CX*4), Z21
+	VFMADD231PS  Z18, Z21, Z0
+	VFMADD231PS  Z19, Z21, Z1
+	VFMADD231PS  Z20, Z21, Z2
+	VBROADCASTSS 8(BX)(CX*4), Z21
+	VFMADD231PS  Z18, Z21, Z3
+	VFMADD231PS  Z19, Z21, Z4
+	VFMADD231PS  Z20, Z21, Z5
+	VBROADCASTSS 8(DX)(CX*4), Z21
+	VFMADD231PS  Z18, Z21, Z6
+	VFMADD231PS  Z19, Z21, Z7
+	VFMADD231PS  Z20, Z21, Z8
+	VBROADCASTSS 8(SI)(CX*4), Z21
+	VFMADD231PS  Z18, Z21, Z9
+	VFMADD231PS  Z19, Z21, Z10
+	VFMADD231PS  Z20, Z21, Z11
+	VBROADCASTSS 8(DI)(CX*4), Z21
+	VFMADD231PS  Z18, Z21, Z12
+	VFMADD231PS  Z19, Z21, Z13
+	VFMADD231PS  Z20, Z21, Z14
+	VBROADCASTSS 8(R8)(CX*4), Z21
+	VFMADD231PS  Z18, Z21, Z15
+	VFMADD231PS  Z19, Z21, Z16
+	VFMADD231PS  Z20, Z21, Z17
+	PREFETCHT1   64(R14)
+	VMOVUPS      192(R9)(R13*4), Z18
+	VMOVUPS      192(R10)(R13*4), Z19
+	VMOVUPS      192(R11)(R13*4), Z20
+	VBROADCASTSS 12(AX)(CX*4), Z21
+	VFMADD231PS  Z18, Z21, Z0
+	VFMADD231PS  Z19, Z21, Z1
+	VFMADD231PS  Z20, Z21, Z2
+	VBROADCASTSS 12(BX)(CX*4), Z21
+	VFMADD231PS  Z18, Z21, Z3
+	VFMADD231PS  Z19, Z21, Z4
+	VFMADD231PS  Z20, Z21, Z5
+	VBROADCASTSS 12(DX)(CX*4), Z21
+	VFMADD231PS  Z18, Z21, Z6
+	VFMADD231PS  Z19, Z21, Z7
+	VFMADD231PS  Z20, Z21, Z8
+	VBROADCASTSS 12(SI)(CX*4), Z21
+	VFMADD231PS  Z18, Z21, Z9
+	VFMADD231PS  Z19, Z21, Z10
+	VFMADD231PS  Z20, Z21, Z11
+	VBROADCASTSS 12(DI)(CX*4), Z21
+	VFMADD231PS  Z18, Z21, Z12
+	VFMADD231PS  Z19, Z21, Z13
+	VFMADD231PS  Z20, Z21, Z14
+	VBROADCASTSS 12(R8)(CX*4), Z21
+	VFMADD231PS  Z18, Z21, Z15
+	VFMADD231PS  Z19, Z21, Z16
+	VFMADD231PS  Z20, Z21, Z17
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*4), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*4), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*4), SI
+	MOVQ         72(R15), DI
+	LEAQ         (CX)(DI*4), DI
+	MOVQ         88(R15), R8
+	LEAQ         (CX)(R8*4), R8
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), R9
+	MOVQ         24(R15), R10
+	MOVQ         40(R15), R11
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(R9*4), Z18
+	VADDPS       Z18, Z0, Z0
+	VMOVUPS      (AX)(R10*4), Z18
+	VADDPS       Z18, Z1, Z1
+	VMOVUPS      (AX)(R11*4), Z18
+	VADDPS       Z18, Z2, Z2
+	VMOVUPS      (BX)(R9*4), Z18
+	VADDPS       Z18, Z3, Z3
+	VMOVUPS      (BX)(R10*4), Z18
+	VADDPS       Z18, Z4, Z4
+	VMOVUPS      (BX)(R11*4), Z18
+	VADDPS       Z18, Z5, Z5
+	VMOVUPS      (DX)(R9*4), Z18
+	VADDPS       Z18, Z6, Z6
+	VMOVUPS      (DX)(R10*4), Z18
+	VADDPS       Z18, Z7, Z7
+	VMOVUPS      (DX)(R11*4), Z18
+	VADDPS       Z18, Z8, Z8
+	VMOVUPS      (SI)(R9*4), Z18
+	VADDPS       Z18, Z9, Z9
+	VMOVUPS      (SI)(R10*4), Z18
+	VADDPS       Z18, Z10, Z10
+	VMOVUPS      (SI)(R11*4), Z18
+	VADDPS       Z18, Z11, Z11
+	VMOVUPS      (DI)(R9*4), Z18
+	VADDPS       Z18, Z12, Z12
+	VMOVUPS      (DI)(R10*4), Z18
+	VADDPS       Z18, Z13, Z13
+	VMOVUPS      (DI)(R11*4), Z18
+	VADDPS       Z18, Z14, Z14
+	VMOVUPS      (R8)(R9*4), Z18
+	VADDPS       Z18, Z15, Z15
+	VMOVUPS      (R8)(R10*4), Z18
+	VADDPS       Z18, Z16, Z16
+	VMOVUPS      (R8)(R11*4), Z18
+	VADDPS       Z18, Z17, Z17
+
+store:
+	VMOVUPS Z0, (AX)(R9*4)
+	VMOVUPS Z1, (AX)(R10*4)
+	VMOVUPS Z2, (AX)(R11*4)
+	VMOVUPS Z3, (BX)(R9*4)
+	VMOVUPS Z4, (BX)(R10*4)
+	VMOVUPS Z5, (BX)(R11*4)
+	VMOVUPS Z6, (DX)(R9*4)
+	VMOVUPS Z7, (DX)(R10*4)
+	VMOVUPS Z8, (DX)(R11*4)
+	VMOVUPS Z9, (SI)(R9*4)
+	VMOVUPS Z10, (SI)(R10*4)
+	VMOVUPS Z11, (SI)(R11*4)
+	VMOVUPS Z12, (DI)(R9*4)
+	VMOVUPS Z13, (DI)(R10*4)
+	VMOVUPS Z14, (DI)(R11*4)
+	VMOVUPS Z15, (R8)(R9*4)
+	VMOVUPS Z16, (R8)(R10*4)
+	VMOVUPS Z17, (R8)(R11*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F32Burst6x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Burst6x4(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*4), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*4), DI
+	MOVQ   80(R15), R8
+	LEAQ   (CX)(R8*4), R8
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), R9
+	LEAQ   (CX)(R9*4), R9
+	MOVQ   16(R15), R10
+	LEAQ   (CX)(R10*4), R10
+	MOVQ   32(R15), R11
+	LEAQ   (CX)(R11*4), R11
+	MOVQ   48(R15), R12
+	LEAQ   (CX)(R12*4), R12
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	VXORPS Z20, Z20, Z20
+	VXORPS Z21, Z21, Z21
+	VXORPS Z22, Z22, Z22
+	VXORPS Z23, Z23, Z23
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPS      (R9)(R13*4), Z24
+	VMOVUPS      (R10)(R13*4), Z25
+	VMOVUPS      (R11)(R13*4), Z26
+	VMOVUPS      (R12)(R13*4), Z27
+	VBROADCASTSS (AX)(CX*4), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS (BX)(CX*4), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS (DX)(CX*4), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS (SI)(CX*4), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS (DI)(CX*4), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS (R8)(CX*4), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	PREFETCHT1   (R14)
+	VMOVUPS      64(R9)(R13*4), Z24
+	VMOVUPS      64(R10)(R13*4), Z25
+	VMOVUPS      64(R11)(R13*4), Z26
+	VMOVUPS      64(R12)(R13*4), Z27
+	VBROADCASTSS 4(AX)(CX*4), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS 4(BX)(CX*4), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS 4(DX)(CX*4), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS 4(SI)(CX*4), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS 4(DI)(CX*4), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS 4(R8)(CX*4), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	VMOVUPS      128(R9)(R13*4), Z24
+	VMOVUPS      128(R10)(R13*4), Z25
+	VMOVUPS      128(R11)(R13*4), Z26
+	VMOVUPS      128(R12)(R13*4), Z27
+	VBROADCASTSS 8(AX)(CX*4), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS 8(BX)(CX*4), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS 8(DX)(CX*4), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS 8(SI)(CX*4), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS 8(DI)(CX*4), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS 8(R8)(CX*4), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	PREFETCHT1   64(R14)
+	VMOVUPS      192(R9)(R13*4), Z24
+	VMOVUPS      192(R10)(R13*4), Z25
+	VMOVUPS      192(R11)(R13*4), Z26
+	VMOVUPS      192(R12)(R13*4), Z27
+	VBROADCASTSS 12(AX)(CX*4), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS 12(BX)(CX*4), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS 12(DX)(CX*4), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS 12(SI)(CX*4), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS 12(DI)(CX*4), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS 12(R8)(CX*4), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*4), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*4), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*4), SI
+	MOVQ         72(R15), DI
+	LEAQ         (CX)(DI*4), DI
+	MOVQ         88(R15), R8
+	LEAQ         (CX)(R8*4), R8
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), R9
+	MOVQ         24(R15), R10
+	MOVQ         40(R15), R11
+	MOVQ         56(R15), R12
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(R9*4), Z24
+	VADDPS       Z24, Z0, Z0
+	VMOVUPS      (AX)(R10*4), Z24
+	VADDPS       Z24, Z1, Z1
+	VMOVUPS      (AX)(R11*4), Z24
+	VADDPS       Z24, Z2, Z2
+	VMOVUPS      (AX)(R12*4), Z24
+	VADDPS       Z24, Z3, Z3
+	VMOVUPS      (BX)(R9*4), Z24
+	VADDPS       Z24, Z4, Z4
+	VMOVUPS      (BX)(R10*4), Z24
+	VADDPS       Z24, Z5, Z5
+	VMOVUPS      (BX)(R11*4), Z24
+	VADDPS       Z24, Z6, Z6
+	VMOVUPS      (BX)(R12*4), Z24
+	VADDPS       Z24, Z7, Z7
+	VMOVUPS      (DX)(R9*4), Z24
+	VADDPS       Z24, Z8, Z8
+	VMOVUPS      (DX)(R10*4), Z24
+	VADDPS       Z24, Z9, Z9
+	VMOVUPS      (DX)(R11*4), Z24
+	VADDPS       Z24, Z10, Z10
+	VMOVUPS      (DX)(R12*4), Z24
+	VADDPS       Z24, Z11, Z11
+	VMOVUPS      (SI)(R9*4), Z24
+	VADDPS       Z24, Z12, Z12
+	VMOVUPS      (SI)(R10*4), Z24
+	VADDPS       Z24, Z13, Z13
+	VMOVUPS      (SI)(R11*4), Z24
+	VADDPS       Z24, Z14, Z14
+	VMOVUPS      (SI)(R12*4), Z24
+	VADDPS       Z24, Z15, Z15
+	VMOVUPS      (DI)(R9*4), Z24
+	VADDPS       Z24, Z16, Z16
+	VMOVUPS      (DI)(R10*4), Z24
+	VADDPS       Z24, Z17, Z17
+	VMOVUPS      (DI)(R11*4), Z24
+	VADDPS       Z24, Z18, Z18
+	VMOVUPS      (DI)(R12*4), Z24
+	VADDPS       Z24, Z19, Z19
+	VMOVUPS      (R8)(R9*4), Z24
+	VADDPS       Z24, Z20, Z20
+	VMOVUPS      (R8)(R10*4), Z24
+	VADDPS       Z24, Z21, Z21
+	VMOVUPS      (R8)(R11*4), Z24
+	VADDPS       Z24, Z22, Z22
+	VMOVUPS      (R8)(R12*4), Z24
+	VADDPS       Z24, Z23, Z23
+
+store:
+	VMOVUPS Z0, (AX)(R9*4)
+	VMOVUPS Z1, (AX)(R10*4)
+	VMOVUPS Z2, (AX)(R11*4)
+	VMOVUPS Z3, (AX)(R12*4)
+	VMOVUPS Z4, (BX)(R9*4)
+	VMOVUPS Z5, (BX)(R10*4)
+	VMOVUPS Z6, (BX)(R11*4)
+	VMOVUPS Z7, (BX)(R12*4)
+	VMOVUPS Z8, (DX)(R9*4)
+	VMOVUPS Z9, (DX)(R10*4)
+	VMOVUPS Z10, (DX)(R11*4)
+	VMOVUPS Z11, (DX)(R12*4)
+	VMOVUPS Z12, (SI)(R9*4)
+	VMOVUPS Z13, (SI)(R10*4)
+	VMOVUPS Z14, (SI)(R11*4)
+	VMOVUPS Z15, (SI)(R12*4)
+	VMOVUPS Z16, (DI)(R9*4)
+	VMOVUPS Z17, (DI)(R10*4)
+	VMOVUPS Z18, (DI)(R11*4)
+	VMOVUPS Z19, (DI)(R12*4)
+	VMOVUPS Z20, (R8)(R9*4)
+	VMOVUPS Z21, (R8)(R10*4)
+	VMOVUPS Z22, (R8)(R11*4)
+	VMOVUPS Z23, (R8)(R12*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F32Burst7x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Burst7x1(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*4), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*4), DI
+	MOVQ   80(R15), R8
+	LEAQ   (CX)(R8*4), R8
+	MOVQ   96(R15), R9
+	LEAQ   (CX)(R9*4), R9
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), R10
+	LEAQ   (CX)(R10*4), R10
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPS      (R10)(R13*4), Z7
+	VBROADCASTSS (AX)(CX*4), Z8
+	VFMADD231PS  Z7, Z8, Z0
+	VBROADCASTSS (BX)(CX*4), Z8
+	VFMADD231PS  Z7, Z8, Z1
+	VBROADCASTSS (DX)(CX*4), Z8
+	VFMADD231PS  Z7, Z8, Z2
+	VBROADCASTSS (SI)(CX*4), Z8
+	VFMADD231PS  Z7, Z8, Z3
+	VBROADCASTSS (DI)(CX*4), Z8
+	VFMADD231PS  Z7, Z8, Z4
+	VBROADCASTSS (R8)(CX*4), Z8
+	VFMADD231PS  Z7, Z8, Z5
+	VBROADCASTSS (R9)(CX*4), Z8
+	VFMADD231PS  Z7, Z8, Z6
+	PREFETCHT1   (R14)
+	VMOVUPS      64(R10)(R13*4), Z7
+	VBROADCASTSS 4(AX)(CX*4), Z8
+	VFMADD231PS  Z7, Z8, Z0
+	VBROADCASTSS 4(BX)(CX*4), Z8
+	VFMADD231PS  Z7, Z8, Z1
+	VBROADCASTSS 4(DX)(CX*4), Z8
+	VFMADD231PS  Z7, Z8, Z2
+	VBROADCASTSS 4(SI)(CX*4), Z8
+	VFMADD231PS  Z7, Z8, Z3
+	VBROADCASTSS 4(DI)(CX*4), Z8
+	VFMADD231PS  Z7, Z8, Z4
+	VBROADCASTSS 4(R8)(CX*4), Z8
+	VFMADD231PS  Z7, Z8, Z5
+	VBROADCASTSS 4(R9)(CX*4), Z8
+	VFMADD231PS  Z7, Z8, Z6
+	VMOVUPS      128(R10)(R13*4), Z7
+	VBROADCASTSS 8(AX)(CX*4), Z8
+	VFMADD231PS  Z7, Z8, Z0
+	VBROADCASTSS 8(BX)(CX*4), Z8
+	VFMADD231PS  Z7, Z8, Z1
+	VBROADCASTSS 8(DX)(CX*4), Z8
+	VFMADD231PS  Z7, Z8, Z2
+	VBROADCASTSS 8(SI)(CX*4), Z8
+	VFMADD231PS  Z7, Z8, Z3
+	VBROADCASTSS 8(DI)(CX*4), Z8
+	VFMADD231PS  Z7, Z8, Z4
+	VBROADCASTSS 8(R8)(CX*4), Z8
+	VFMADD231PS  Z7, Z8, Z5
+	VBROADCASTSS 8(R9)(CX*4), Z8
+	VFMADD231PS  Z7, Z8, Z6
+	PREFETCHT1   64(R14)
+	VMOVUPS      192(R10)(R13*4), Z7
+	VBROADCASTSS 12(AX)(CX*4), Z8
+	VFMADD231PS  Z7, Z8, Z0
+	VBROADCASTSS 12(BX)(CX*4), Z8
+	VFMADD231PS  Z7, Z8, Z1
+	VBROADCASTSS 12(DX)(CX*4), Z8
+	VFMADD231PS  Z7, Z8, Z2
+	VBROADCASTSS 12(SI)(CX*4), Z8
+	VFMADD231PS  Z7, Z8, Z3
+	VBROADCASTSS 12(DI)(CX*4), Z8
+	VFMADD231PS  Z7, Z8, Z4
+	VBROADCASTSS 12(R8)(CX*4), Z8
+	VFMADD231PS  Z7, Z8, Z5
+	VBROADCASTSS 12(R9)(CX*4), Z8
+	VFMADD231PS  Z7, Z8, Z6
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*4), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*4), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*4), SI
+	MOVQ         72(R15), DI
+	LEAQ         (CX)(DI*4), DI
+	MOVQ         88(R15), R8
+	LEAQ         (CX)(R8*4), R8
+	MOVQ         104(R15), R9
+	LEAQ         (CX)(R9*4), R9
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), R10
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(R10*4), Z7
+	VADDPS       Z7, Z0, Z0
+	VMOVUPS      (BX)(R10*4), Z7
+	VADDPS       Z7, Z1, Z1
+	VMOVUPS      (DX)(R10*4), Z7
+	VADDPS       Z7, Z2, Z2
+	VMOVUPS      (SI)(R10*4), Z7
+	VADDPS       Z7, Z3, Z3
+	VMOVUPS      (DI)(R10*4), Z7
+	VADDPS       Z7, Z4, Z4
+	VMOVUPS      (R8)(R10*4), Z7
+	VADDPS       Z7, Z5, Z5
+	VMOVUPS      (R9)(R10*4), Z7
+	VADDPS       Z7, Z6, Z6
+
+store:
+	VMOVUPS Z0, (AX)(R10*4)
+	VMOVUPS Z1, (BX)(R10*4)
+	VMOVUPS Z2, (DX)(R10*4)
+	VMOVUPS Z3, (SI)(R10*4)
+	VMOVUPS Z4, (DI)(R10*4)
+	VMOVUPS Z5, (R8)(R10*4)
+	VMOVUPS Z6, (R9)(R10*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F32Burst7x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Burst7x2(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*4), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*4), DI
+	MOVQ   80(R15), R8
+	LEAQ   (CX)(R8*4), R8
+	MOVQ   96(R15), R9
+	LEAQ   (CX)(R9*4), R9
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), R10
+	LEAQ   (CX)(R10*4), R10
+	MOVQ   16(R15), R11
+	LEAQ   (CX)(R11*4), R11
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPS      (R10)(R13*4), Z14
+	VMOVUPS      (R11)(R13*4), Z15
+	VBROADCASTSS (AX)(CX*4), Z16
+	VFMADD231PS  Z14, Z16, Z0
+	VFMADD231PS  Z15, Z16, Z1
+	VBROADCASTSS (BX)(CX*4), Z16
+	VFMADD231PS  Z14, Z16, Z2
+	VFMADD231PS  Z15, Z16, Z3
+	VBROADCASTSS (DX)(CX*4), Z16
+	VFMADD231PS  Z14, Z16, Z4
+	VFMADD231PS  Z15, Z16, Z5
+	VBROADCASTSS (SI)(CX*4), Z16
+	VFMADD231PS  Z14, Z16, Z6
+	VFMADD231PS  Z15, Z16, Z7
+	VBROADCASTSS (DI)(CX*4), Z16
+	VFMADD231PS  Z14, Z16, Z8
+	VFMADD231PS  Z15, Z16, Z9
+	VBROADCASTSS (R8)(CX*4), Z16
+	VFMADD231PS  Z14, Z16, Z10
+	VFMADD231PS  Z15, Z16, Z11
+	VBROADCASTSS (R9)(CX*4), Z16
+	VFMADD231PS  Z14, Z16, Z12
+	VFMADD231PS  Z15, Z16, Z13
+	PREFETCHT1   (R14)
+	VMOVUPS      64(R10)(R13*4), Z14
+	VMOVUPS      64(R11)(R13*4), Z15
+	VBROADCASTSS 4(AX)(CX*4), Z16
+	VFMADD231PS  Z14, Z16, Z0
+	VFMADD231PS  Z15, Z16, Z1
+	VBROADCASTSS 4(BX)(CX*4), Z16
+	VFMADD231PS  Z14, Z16, Z2
+	VFMADD231PS  Z15, Z16, Z3
+	VBROADCASTSS 4(DX)(CX*4), Z16
+	VFMADD231PS  Z14, Z16, Z4
+	VFMADD231PS  Z15, Z16, Z5
+	VBROADCASTSS 4(SI)(CX*4), Z16
+	VFMADD231PS  Z14, Z16, Z6
+	VFMADD231PS  Z15, Z16, Z7
+	VBROADCASTSS 4(DI)(CX*4), Z16
+	VFMADD231PS  Z14, Z16, Z8
+	VFMADD231PS  Z15, Z16, Z9
+	VBROADCASTSS 4(R8)(CX*4), Z16
+	VFMADD231PS  Z14, Z16, Z10
+	VFMADD231PS  Z15, Z16, Z11
+	VBROADCASTSS 4(R9)(CX*4), Z16
+	VFMADD231PS  Z14, Z16, Z12
+	VFMADD231PS  Z15, Z16, Z13
+	VMOVUPS      128(R10)(R13*4), Z14
+	VMOVUPS      128(R11)(R13*4), Z15
+	VBROADCASTSS 8(AX)(CX*4), Z16
+	VFMADD231PS  Z14, Z16, Z0
+	VFMADD231PS  Z15, Z16, Z1
+	VBROADCASTSS 8(BX)(CX*4), Z16
+	VFMADD231PS  Z14, Z16, Z2
+	VFMADD231PS  Z15, Z16, Z3
+	VBROADCASTSS 8(DX)(CX*4), Z16
+	VFMADD231PS  Z14, Z16, Z4
+	VFMADD231PS  Z15, Z16, Z5
+	VBROADCASTSS 8(SI)(CX*4), Z16
+	VFMADD231PS  Z14, Z16, Z6
+	VFMADD231PS  Z15, Z16, Z7
+	VBROADCASTSS 8(DI)(CX*4), Z16
+	VFMADD231PS  Z14, Z16, Z8
+	VFMADD231PS  Z15, Z16, Z9
+	VBROADCASTSS 8(R8)(CX*4), Z16
+	VFMADD231PS  Z14, Z16, Z10
+	VFMADD231PS  Z15, Z16, Z11
+	VBROADCASTSS 8(R9)(CX*4), Z16
+	VFMADD231PS  Z14, Z16, Z12
+	VFMADD231PS  Z15, Z16, Z13
+	PREFETCHT1   64(R14)
+	VMOVUPS      192(R10)(R13*4), Z14
+	VMOVUPS      192(R11)(R13*4), Z15
+	VBROADCASTSS 12(AX)(CX*4), Z16
+	VFMADD231PS  Z14, Z16, Z0
+	VFMADD231PS  Z15, Z16, Z1
+	VBROADCASTSS 12(BX)(CX*4), Z16
+	VFMADD231PS  Z14, Z16, Z2
+	VFMADD231PS  Z15, Z16, Z3
+	VBROADCASTSS 12(DX)(CX*4), Z16
+	VFMADD231PS  Z14, Z16, Z4
+	VFMADD231PS  Z15, Z16, Z5
+	VBROADCASTSS 12(SI)(CX*4), Z16
+	VFMADD231PS  Z14, Z16, Z6
+	VFMADD231PS  Z15, Z16, Z7
+	VBROADCASTSS 12(DI)(CX*4), Z16
+	VFMADD231PS  Z14, Z16, Z8
+	VFMADD231PS  Z15, Z16, Z9
+	VBROADCASTSS 12(R8)(CX*4), Z16
+	VFMADD231PS  Z14, Z16, Z10
+	VFMADD231PS  Z15, Z16, Z11
+	VBROADCASTSS 12(R9)(CX*4), Z16
+	VFMADD231PS  Z14, Z16, Z12
+	VFMADD231PS  Z15, Z16, Z13
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*4), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*4), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*4), SI
+	MOVQ         72(R15), DI
+	LEAQ         (CX)(DI*4), DI
+	MOVQ         88(R15), R8
+	LEAQ         (CX)(R8*4), R8
+	MOVQ         104(R15), R9
+	LEAQ         (CX)(R9*4), R9
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), R10
+	MOVQ         24(R15), R11
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(R10*4), Z14
+	VADDPS       Z14, Z0, Z0
+	VMOVUPS      (AX)(R11*4), Z14
+	VADDPS       Z14, Z1, Z1
+	VMOVUPS      (BX)(R10*4), Z14
+	VADDPS       Z14, Z2, Z2
+	VMOVUPS      (BX)(R11*4), Z14
+	VADDPS       Z14, Z3, Z3
+	VMOVUPS      (DX)(R10*4), Z14
+	VADDPS       Z14, Z4, Z4
+	VMOVUPS      (DX)(R11*4), Z14
+	VADDPS       Z14, Z5, Z5
+	VMOVUPS      (SI)(R10*4), Z14
+	VADDPS       Z14, Z6, Z6
+	VMOVUPS      (SI)(R11*4), Z14
+	VADDPS       Z14, Z7, Z7
+	VMOVUPS      (DI)(R10*4), Z14
+	VADDPS       Z14, Z8, Z8
+	VMOVUPS      (DI)(R11*4), Z14
+	VADDPS       Z14, Z9, Z9
+	VMOVUPS      (R8)(R10*4), Z14
+	VADDPS       Z14, Z10, Z10
+	VMOVUPS      (R8)(R11*4), Z14
+	VADDPS       Z14, Z11, Z11
+	VMOVUPS      (R9)(R10*4), Z14
+	VADDPS       Z14, Z12, Z12
+	VMOVUPS      (R9)(R11*4), Z14
+	VADDPS       Z14, Z13, Z13
+
+store:
+	VMOVUPS Z0, (AX)(R10*4)
+	VMOVUPS Z1, (AX)(R11*4)
+	VMOVUPS Z2, (BX)(R10*4)
+	VMOVUPS Z3, (BX)(R11*4)
+	VMOVUPS Z4, (DX)(R10*4)
+	VMOVUPS Z5, (DX)(R11*4)
+	VMOVUPS Z6, (SI)(R10*4)
+	VMOVUPS Z7, (SI)(R11*4)
+	VMOVUPS Z8, (DI)(R10*4)
+	VMOVUPS Z9, (DI)(R11*4)
+	VMOVUPS Z10, (R8)(R10*4)
+	VMOVUPS Z11, (R8)(R11*4)
+	VMOVUPS Z12, (R9)(R10*4)
+	VMOVUPS Z13, (R9)(R11*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F32Burst7x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Burst7x3(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*4), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*4), DI
+	MOVQ   80(R15), R8
+	LEAQ   (CX)(R8*4), R8
+	MOVQ   96(R15), R9
+	LEAQ   (CX)(R9*4), R9
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), R10
+	LEAQ   (CX)(R10*4), R10
+	MOVQ   16(R15), R11
+	LEAQ   (CX)(R11*4), R11
+	MOVQ   32(R15), R12
+	LEAQ   (CX)(R12*4), R12
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	VXORPS Z20, Z20, Z20
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPS      (R10)(R13*4), Z21
+	VMOVUPS      (R11)(R13*4), Z22
+	VMOVUPS      (R12)(R13*4), Z23
+	VBROADCASTSS (AX)(CX*4), Z24
+	VFMADD231PS  Z21, Z24, Z0
+	VFMADD231PS  Z22, Z24, Z1
+	VFMADD231PS  Z23, Z24, Z2
+	VBROADCASTSS (BX)(CX*4), Z24
+	VFMADD231PS  Z21, Z24, Z3
+	VFMADD231PS  Z22, Z24, Z4
+	VFMADD231PS  Z23, Z24, Z5
+	VBROADCASTSS (DX)(CX*4), Z24
+	VFMADD231PS  Z21, Z24, Z6
+	VFMADD231PS  Z22, Z24, Z7
+	VFMADD231PS  Z23, Z24, Z8
+	VBROADCASTSS (SI)(CX*4), Z24
+	VFMADD231PS  Z21, Z24, Z9
+	VFMADD231PS  Z22, Z24, Z10
+	VFMADD231PS  Z23, Z24, Z11
+	VBROADCASTSS (DI)(CX*4), Z24
+	VFMADD231PS  Z21, Z24, Z12
+	VFMADD231PS  Z22, Z24, Z13
+	VFMADD231PS  Z23, Z24, Z14
+	VBROADCASTSS (R8)(CX*4), Z24
+	VFMADD231PS  Z21, Z24, Z15
+	VFMADD231PS  Z22, Z24, Z16
+	VFMADD231PS  Z23, Z24, Z17
+	VBROADCASTSS (R9)(CX*4), Z24
+	VFMADD231PS  Z21, Z24, Z18
+	VFMADD231PS  Z22, Z24, Z19
+	VFMADD231PS  Z23, Z24, Z20
+	PREFETCHT1   (R14)
+	VMOVUPS      64(R10)(R13*4), Z21
+	VMOVUPS      64(R11)(R13*4), Z22
+	VMOVUPS      64(R12)(R13*4), Z23
+	VBROADCASTSS 4(AX)(CX*4), Z24
+	VFMADD231PS  Z21, Z24, Z0
+	VFMADD231PS  Z22, Z24, Z1
+	VFMADD231PS  Z23, Z24, Z2
+	VBROADCASTSS 4(BX)(CX*4), Z24
+	VFMADD231PS  Z21, Z24, Z3
+	VFMADD231PS  Z22, Z24, Z4
+	VFMADD231PS  Z23, Z24, Z5
+	VBROADCASTSS 4(DX)(CX*4), Z24
+	VFMADD231PS  Z21, Z24, Z6
+	VFMADD231PS  Z22, Z24, Z7
+	VFMADD231PS  Z23, Z24, Z8
+	VBROADCASTSS 4(SI)(CX*4), Z24
+	VFMADD231PS  Z21, Z24, Z9
+	VFMADD231PS  Z22, Z24, Z10
+	VFMADD231PS  Z23, Z24, Z11
+	VBROADCASTSS 4(DI)(CX*4), Z24
+	VFMADD231PS  Z21, Z24, Z12
+	VFMADD231PS  Z22, Z24, Z13
+	VFMADD231PS  Z23, Z24, Z14
+	VBROADCASTSS 4(R8)(CX*4), Z24
+	VFMADD231PS  Z21, Z24, Z15
+	VFMADD231PS  Z22, Z24, Z16
+	VFMADD231PS  Z23, Z24, Z17
+	VBROADCASTSS 4(R9)(CX*4), Z24
+	VFMADD231PS  Z21, Z24, Z18
+	VFMADD231PS  Z22, Z24, Z19
+	VFMADD231PS  Z23, Z24, Z20
+	VMOVUPS      128(R10)(R13*4), Z21
+	VMOVUPS      128(R11)(R13*4), Z22
+	VMOVUPS      128(R12)(R13*4), Z23
+	VBROADCASTSS 8(AX)(CX*4), Z24
+	VFMADD231PS  Z21, Z24, Z0
+	VFMADD231PS  Z22, Z24, Z1
+	VFMADD231PS  Z23, Z24, Z2
+	VBROADCASTSS 8(BX)(CX*4), Z24
+	VFMADD231PS  Z21, Z24, Z3
+	VFMADD231PS  Z22, Z24, Z4
+	VFMADD231PS  Z23, Z24, Z5
+	VBROADCASTSS 8(DX)(CX*4), Z24
+	VFMADD231PS  Z21, Z24, Z6
+	VFMADD231PS  Z22, Z24, Z7
+	VFMADD231PS  Z23, Z24, Z8
+	VBROADCASTSS 8(SI)(CX*4), Z24
+	VFMADD231PS  Z21, Z24, Z9
+	VFMADD231PS  Z22, Z24, Z10
+	VFMADD231PS  Z23, Z24, Z11
+	VBROADCASTSS 8(DI)(CX*4), Z24
+	VFMADD231PS  Z21, Z24, Z12
+	VFMADD231PS  Z22, Z24, Z13
+	VFMADD231PS  Z23, Z24, Z14
+	VBROADCASTSS 8(R8)(CX*4), Z24
+	VFMADD231PS  Z21, Z24, Z15
+	VFMADD231PS  Z22, Z24, Z16
+	VFMADD231PS  Z23, Z24, Z17
+	VBROADCASTSS 8(R9)(CX*4), Z24
+	VFMADD231PS  Z21, Z24, Z18
+	VFMADD231PS  Z22, Z24, Z19
+	VFMADD231PS  Z23, Z24, Z20
+	PREFETCHT1   64(R14)
+	VMOVUPS      192(R10)(R13*4), Z21
+	VMOVUPS      192(R11)(R13*4), Z22
+	VMOVUPS      192(R12)(R13*4), Z23
+	VBROADCASTSS 12(AX)(CX*4), Z24
+	VFMADD231PS  Z21, Z24, Z0
+	VFMADD231PS  Z22, Z24, Z1
+	VFMADD231PS  Z23, Z24, Z2
+	VBROADCASTSS 12(BX)(CX*4), Z24
+	VFMADD231PS  Z21, Z24, Z3
+	VFMADD231PS  Z22, Z24, Z4
+	VFMADD231PS  Z23, Z24, Z5
+	VBROADCASTSS 12(DX)(CX*4), Z24
+	VFMADD231PS  Z21, Z24, Z6
+	VFMADD231PS  Z22, Z24, Z7
+	VFMADD231PS  Z23, Z24, Z8
+	VBROADCASTSS 12(SI)(CX*4), Z24
+	VFMADD231PS  Z21, Z24, Z9
+	VFMADD231PS  Z22, Z24, Z10
+	VFMADD231PS  Z23, Z24, Z11
+	VBROADCASTSS 12(DI)(CX*4), Z24
+	VFMADD231PS  Z21, Z24, Z12
+	VFMADD231PS  Z22, Z24, Z13
+	VFMADD231PS  Z23, Z24, Z14
+	VBROADCASTSS 12(R8)(CX*4), Z24
+	VFMADD231PS  Z21, Z24, Z15
+	VFMADD231PS  Z22, Z24, Z16
+	VFMADD231PS  Z23, Z24, Z17
+	VBROADCASTSS 12(R9)(CX*4), Z24
+	VFMADD231PS  Z21, Z24, Z18
+	VFMADD231PS  Z22, Z24, Z19
+	VFMADD231PS  Z23, Z24, Z20
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*4), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*4), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*4), SI
+	MOVQ         72(R15), DI
+	LEAQ         (CX)(DI*4), DI
+	MOVQ         88(R15), R8
+	LEAQ         (CX)(R8*4), R8
+	MOVQ         104(R15), R9
+	LEAQ         (CX)(R9*4), R9
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), R10
+	MOVQ         24(R15), R11
+	MOVQ         40(R15), R12
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(R10*4), Z21
+	VADDPS       Z21, Z0, Z0
+	VMOVUPS      (AX)(R11*4), Z21
+	VADDPS       Z21, Z1, Z1
+	VMOVUPS      (AX)(R12*4), Z21
+	VADDPS       Z21, Z2, Z2
+	VMOVUPS      (BX)(R10*4), Z21
+	VADDPS       Z21, Z3, Z3
+	VMOVUPS      (BX)(R11*4), Z21
+	VADDPS       Z21, Z4, Z4
+	VMOVUPS      (BX)(R12*4), Z21
+	VADDPS       Z21, Z5, Z5
+	VMOVUPS      (DX)(R10*4), Z21
+	VADDPS       Z21, Z6, Z6
+	VMOVUPS      (DX)(R11*4), Z21
+	VADDPS       Z21, Z7, Z7
+	VMOVUPS      (DX)(R12*4), Z21
+	VADDPS       Z21, Z8, Z8
+	VMOVUPS      (SI)(R10*4), Z21
+	VADDPS       Z21, Z9, Z9
+	VMOVUPS      (SI)(R11*4), Z21
+	VADDPS       Z21, Z10, Z10
+	VMOVUPS      (SI)(R12*4), Z21
+	VADDPS       Z21, Z11, Z11
+	VMOVUPS      (DI)(R10*4), Z21
+	VADDPS       Z21, Z12, Z12
+	VMOVUPS      (DI)(R11*4), Z21
+	VADDPS       Z21, Z13, Z13
+	VMOVUPS      (DI)(R12*4), Z21
+	VADDPS       Z21, Z14, Z14
+	VMOVUPS      (R8)(R10*4), Z21
+	VADDPS       Z21, Z15, Z15
+	VMOVUPS      (R8)(R11*4), Z21
+	VADDPS       Z21, Z16, Z16
+	VMOVUPS      (R8)(R12*4), Z21
+	VADDPS       Z21, Z17, Z17
+	VMOVUPS      (R9)(R10*4), Z21
+	VADDPS       Z21, Z18, Z18
+	VMOVUPS      (R9)(R11*4), Z21
+	VADDPS       Z21, Z19, Z19
+	VMOVUPS      (R9)(R12*4), Z21
+	VADDPS       Z21, Z20, Z20
+
+store:
+	VMOVUPS Z0, (AX)(R10*4)
+	VMOVUPS Z1, (AX)(R11*4)
+	VMOVUPS Z2, (AX)(R12*4)
+	VMOVUPS Z3, (BX)(R10*4)
+	VMOVUPS Z4, (BX)(R11*4)
+	VMOVUPS Z5, (BX)(R12*4)
+	VMOVUPS Z6, (DX)(R10*4)
+	VMOVUPS Z7, (DX)(R11*4)
+	VMOVUPS Z8, (DX)(R12*4)
+	VMOVUPS Z9, (SI)(R10*4)
+	VMOVUPS Z10, (SI)(R11*4)
+	VMOVUPS Z11, (SI)(R12*4)
+	VMOVUPS Z12, (DI)(R10*4)
+	VMOVUPS Z13, (DI)(R11*4)
+	VMOVUPS Z14, (DI)(R12*4)
+	VMOVUPS Z15, (R8)(R10*4)
+	VMOVUPS Z16, (R8)(R11*4)
+	VMOVUPS Z17, (R8)(R12*4)
+	VMOVUPS Z18, (R9)(R10*4)
+	VMOVUPS Z19, (R9)(R11*4)
+	VMOVUPS Z20, (R9)(R12*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F32Burst8x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Burst8x1(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*4), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*4), DI
+	MOVQ   80(R15), R8
+	LEAQ   (CX)(R8*4), R8
+	MOVQ   96(R15), R9
+	LEAQ   (CX)(R9*4), R9
+	MOVQ   112(R15), R10
+	LEAQ   (CX)(R10*4), R10
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), R11
+	LEAQ   (CX)(R11*4), R11
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPS      (R11)(R13*4), Z8
+	VBROADCASTSS (AX)(CX*4), Z9
+	VFMADD231PS  Z8, Z9, Z0
+	VBROADCASTSS (BX)(CX*4), Z9
+	VFMADD231PS  Z8, Z9, Z1
+	VBROADCASTSS (DX)(CX*4), Z9
+	VFMADD231PS  Z8, Z9, Z2
+	VBROADCASTSS (SI)(CX*4), Z9
+	VFMADD231PS  Z8, Z9, Z3
+	VBROADCASTSS (DI)(CX*4), Z9
+	VFMADD231PS  Z8, Z9, Z4
+	VBROADCASTSS (R8)(CX*4), Z9
+	VFMADD231PS  Z8, Z9, Z5
+	VBROADCASTSS (R9)(CX*4), Z9
+	VFMADD231PS  Z8, Z9, Z6
+	VBROADCASTSS (R10)(CX*4), Z9
+	VFMADD231PS  Z8, Z9, Z7
+	PREFETCHT1   (R14)
+	VMOVUPS      64(R11)(R13*4), Z8
+	VBROADCASTSS 4(AX)(CX*4), Z9
+	VFMADD231PS  Z8, Z9, Z0
+	VBROADCASTSS 4(BX)(CX*4), Z9
+	VFMADD231PS  Z8, Z9, Z1
+	VBROADCASTSS 4(DX)(CX*4), Z9
+	VFMADD231PS  Z8, Z9, Z2
+	VBROADCASTSS 4(SI)(CX*4), Z9
+	VFMADD231PS  Z8, Z9, Z3
+	VBROADCASTSS 4(DI)(CX*4), Z9
+	VFMADD231PS  Z8, Z9, Z4
+	VBROADCASTSS 4(R8)(CX*4), Z9
+	VFMADD231PS  Z8, Z9, Z5
+	VBROADCASTSS 4(R9)(CX*4), Z9
+	VFMADD231PS  Z8, Z9, Z6
+	VBROADCASTSS 4(R10)(CX*4), Z9
+	VFMADD231PS  Z8, Z9, Z7
+	VMOVUPS      128(R11)(R13*4), Z8
+	VBROADCASTSS 8(AX)(CX*4), Z9
+	VFMADD231PS  Z8, Z9, Z0
+	VBROADCASTSS 8(BX)(CX*4), Z9
+	VFMADD231PS  Z8, Z9, Z1
+	VBROADCASTSS 8(DX)(CX*4), Z9
+	VFMADD231PS  Z8, Z9, Z2
+	VBROADCASTSS 8(SI)(CX*4), Z9
+	VFMADD231PS  Z8, Z9, Z3
+	VBROADCASTSS 8(DI)(CX*4), Z9
+	VFMADD231PS  Z8, Z9, Z4
+	VBROADCASTSS 8(R8)(CX*4), Z9
+	VFMADD231PS  Z8, Z9, Z5
+	VBROADCASTSS 8(R9)(CX*4), Z9
+	VFMADD231PS  Z8, Z9, Z6
+	VBROADCASTSS 8(R10)(CX*4), Z9
+	VFMADD231PS  Z8, Z9, Z7
+	PREFETCHT1   64(R14)
+	VMOVUPS      192(R11)(R13*4), Z8
+	VBROADCASTSS 12(AX)(CX*4), Z9
+	VFMADD231PS  Z8, Z9, Z0
+	VBROADCASTSS 12(BX)(CX*4), Z9
+	VFMADD231PS  Z8, Z9, Z1
+	VBROADCASTSS 12(DX)(CX*4), Z9
+	VFMADD231PS  Z8, Z9, Z2
+	VBROADCASTSS 12(SI)(CX*4), Z9
+	VFMADD231PS  Z8, Z9, Z3
+	VBROADCASTSS 12(DI)(CX*4), Z9
+	VFMADD231PS  Z8, Z9, Z4
+	VBROADCASTSS 12(R8)(CX*4), Z9
+	VFMADD231PS  Z8, Z9, Z5
+	VBROADCASTSS 12(R9)(CX*4), Z9
+	VFMADD231PS  Z8, Z9, Z6
+	VBROADCASTSS 12(R10)(CX*4), Z9
+	VFMADD231PS  Z8, Z9, Z7
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*4), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*4), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*4), SI
+	MOVQ         72(R15), DI
+	LEAQ         (CX)(DI*4), DI
+	MOVQ         88(R15), R8
+	LEAQ         (CX)(R8*4), R8
+	MOVQ         104(R15), R9
+	LEAQ         (CX)(R9*4), R9
+	MOVQ         120(R15), R10
+	LEAQ         (CX)(R10*4), R10
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), R11
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(R11*4), Z8
+	VADDPS       Z8, Z0, Z0
+	VMOVUPS      (BX)(R11*4), Z8
+	VADDPS       Z8, Z1, Z1
+	VMOVUPS      (DX)(R11*4), Z8
+	VADDPS       Z8, Z2, Z2
+	VMOVUPS      (SI)(R11*4), Z8
+	VADDPS       Z8, Z3, Z3
+	VMOVUPS      (DI)(R11*4), Z8
+	VADDPS       Z8, Z4, Z4
+	VMOVUPS      (R8)(R11*4), Z8
+	VADDPS       Z8, Z5, Z5
+	VMOVUPS      (R9)(R11*4), Z8
+	VADDPS       Z8, Z6, Z6
+	VMOVUPS      (R10)(R11*4), Z8
+	VADDPS       Z8, Z7, Z7
+
+store:
+	VMOVUPS Z0, (AX)(R11*4)
+	VMOVUPS Z1, (BX)(R11*4)
+	VMOVUPS Z2, (DX)(R11*4)
+	VMOVUPS Z3, (SI)(R11*4)
+	VMOVUPS Z4, (DI)(R11*4)
+	VMOVUPS Z5, (R8)(R11*4)
+	VMOVUPS Z6, (R9)(R11*4)
+	VMOVUPS Z7, (R10)(R11*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F32Burst8x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Burst8x2(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*4), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*4), DI
+	MOVQ   80(R15), R8
+	LEAQ   (CX)(R8*4), R8
+	MOVQ   96(R15), R9
+	LEAQ   (CX)(R9*4), R9
+	MOVQ   112(R15), R10
+	LEAQ   (CX)(R10*4), R10
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), R11
+	LEAQ   (CX)(R11*4), R11
+	MOVQ   16(R15), R12
+	LEAQ   (CX)(R12*4), R12
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPS      (R11)(R13*4), Z16
+	VMOVUPS      (R12)(R13*4), Z17
+	VBROADCASTSS (AX)(CX*4), Z18
+	VFMADD231PS  Z16, Z18, Z0
+	VFMADD231PS  Z17, Z18, Z1
+	VBROADCASTSS (BX)(CX*4), Z18
+	VFMADD231PS  Z16, Z18, Z2
+	VFMADD231PS  Z17, Z18, Z3
+	VBROADCASTSS (DX)(CX*4), Z18
+	VFMADD231PS  Z16, Z18, Z4
+	VFMADD231PS  Z17, Z18, Z5
+	VBROADCASTSS (SI)(CX*4), Z18
+	VFMADD231PS  Z16, Z18, Z6
+	VFMADD231PS  Z17, Z18, Z7
+	VBROADCASTSS (DI)(CX*4), Z18
+	VFMADD231PS  Z16, Z18, Z8
+	VFMADD231PS  Z17, Z18, Z9
+	VBROADCASTSS (R8)(CX*4), Z18
+	VFMADD231PS  Z16, Z18, Z10
+	VFMADD231PS  Z17, Z18, Z11
+	VBROADCASTSS (R9)(CX*4), Z18
+	VFMADD231PS  Z16, Z18, Z12
+	VFMADD231PS  Z17, Z18, Z13
+	VBROADCASTSS (R10)(CX*4), Z18
+	VFMADD231PS  Z16, Z18, Z14
+	VFMADD231PS  Z17, Z18, Z15
+	PREFETCHT1   (R14)
+	VMOVUPS      64(R11)(R13*4), Z16
+	VMOVUPS      64(R12)(R13*4), Z17
+	VBROADCASTSS 4(AX)(CX*4), Z18
+	VFMADD231PS  Z16, Z18, Z0
+	VFMADD231PS  Z17, Z18, Z1
+	VBROADCASTSS 4(BX)(CX*4), Z18
+	VFMADD231PS  Z16, Z18, Z2
+	VFMADD231PS  Z17, Z18, Z3
+	VBROADCASTSS 4(DX)(CX*4), Z18
+	VFMADD231PS  Z16, Z18, Z4
+	VFMADD231PS  Z17, Z18, Z5
+	VBROADCASTSS 4(SI)(CX*4), Z18
+	VFMADD231PS  Z16, Z18, Z6
+	VFMADD231PS  Z17, Z18, Z7
+	VBROADCASTSS 4(DI)(CX*4), Z18
+	VFMADD231PS  Z16, Z18, Z8
+	VFMADD231PS  Z17, Z18, Z9
+	VBROADCASTSS 4(R8)(CX*4), Z18
+	VFMADD231PS  Z16, Z18, Z10
+	VFMADD231PS  Z17, Z18, Z11
+	VBROADCASTSS 4(R9)(CX*4), Z18
+	VFMADD231PS  Z16, Z18, Z12
+	VFMADD231PS  Z17, Z18, Z13
+	VBROADCASTSS 4(R10)(CX*4), Z18
+	VFMADD231PS  Z16, Z18, Z14
+	VFMADD231PS  Z17, Z18, Z15
+	VMOVUPS      128(R11)(R13*4), Z16
+	VMOVUPS      128(R12)(R13*4), Z17
+	VBROADCASTSS 8(AX)(CX*4), Z18
+	VFMADD231PS  Z16, Z18, Z0
+	VFMADD231PS  Z17, Z18, Z1
+	VBROADCASTSS 8(BX)(CX*4), Z18
+	VFMADD231PS  Z16, Z18, Z2
+	VFMADD231PS  Z17, Z18, Z3
+	VBROADCASTSS 8(DX)(CX*4), Z18
+	VFMADD231PS  Z16, Z18, Z4
+	VFMADD231PS  Z17, Z18, Z5
+	VBROADCASTSS 8(SI)(CX*4), Z18
+	VFMADD231PS  Z16, Z18, Z6
+	VFMADD231PS  Z17, Z18, Z7
+	VBROADCASTSS 8(DI)(CX*4), Z18
+	VFMADD231PS  Z16, Z18, Z8
+	VFMADD231PS  Z17, Z18, Z9
+	VBROADCASTSS 8(R8)(CX*4), Z18
+	VFMADD231PS  Z16, Z18, Z10
+	VFMADD231PS  Z17, Z18, Z11
+	VBROADCASTSS 8(R9)(CX*4), Z18
+	VFMADD231PS  Z16, Z18, Z12
+	VFMADD231PS  Z17, Z18, Z13
+	VBROADCASTSS 8(R10)(CX*4), Z18
+	VFMADD231PS  Z16, Z18, Z14
+	VFMADD231PS  Z17, Z18, Z15
+	PREFETCHT1   64(R14)
+	VMOVUPS      192(R11)(R13*4), Z16
+	VMOVUPS      192(R12)(R13*4), Z17
+	VBROADCASTSS 12(AX)(CX*4), Z18
+	VFMADD231PS  Z16, Z18, Z0
+	VFMADD231PS  Z17, Z18, Z1
+	VBROADCASTSS 12(BX)(CX*4), Z18
+	VFMADD231PS  Z16, Z18, Z2
+	VFMADD231PS  Z17, Z18, Z3
+	VBROADCASTSS 12(DX)(CX*4), Z18
+	VFMADD231PS  Z16, Z18, Z4
+	VFMADD231PS  Z17, Z18, Z5
+	VBROADCASTSS 12(SI)(CX*4), Z18
+	VFMADD231PS  Z16, Z18, Z6
+	VFMADD231PS  Z17, Z18, Z7
+	VBROADCASTSS 12(DI)(CX*4), Z18
+	VFMADD231PS  Z16, Z18, Z8
+	VFMADD231PS  Z17, Z18, Z9
+	VBROADCASTSS 12(R8)(CX*4), Z18
+	VFMADD231PS  Z16, Z18, Z10
+	VFMADD231PS  Z17, Z18, Z11
+	VBROADCASTSS 12(R9)(CX*4), Z18
+	VFMADD231PS  Z16, Z18, Z12
+	VFMADD231PS  Z17, Z18, Z13
+	VBROADCASTSS 12(R10)(CX*4), Z18
+	VFMADD231PS  Z16, Z18, Z14
+	VFMADD231PS  Z17, Z18, Z15
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*4), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*4), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*4), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*4), SI
+	MOVQ         72(R15), DI
+	LEAQ         (CX)(DI*4), DI
+	MOVQ         88(R15), R8
+	LEAQ         (CX)(R8*4), R8
+	MOVQ         104(R15), R9
+	LEAQ         (CX)(R9*4), R9
+	MOVQ         120(R15), R10
+	LEAQ         (CX)(R10*4), R10
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), R11
+	MOVQ         24(R15), R12
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPS      (AX)(R11*4), Z16
+	VADDPS       Z16, Z0, Z0
+	VMOVUPS      (AX)(R12*4), Z16
+	VADDPS       Z16, Z1, Z1
+	VMOVUPS      (BX)(R11*4), Z16
+	VADDPS       Z16, Z2, Z2
+	VMOVUPS      (BX)(R12*4), Z16
+	VADDPS       Z16, Z3, Z3
+	VMOVUPS      (DX)(R11*4), Z16
+	VADDPS       Z16, Z4, Z4
+	VMOVUPS      (DX)(R12*4), Z16
+	VADDPS       Z16, Z5, Z5
+	VMOVUPS      (SI)(R11*4), Z16
+	VADDPS       Z16, Z6, Z6
+	VMOVUPS      (SI)(R12*4), Z16
+	VADDPS       Z16, Z7, Z7
+	VMOVUPS      (DI)(R11*4), Z16
+	VADDPS       Z16, Z8, Z8
+	VMOVUPS      (DI)(R12*4), Z16
+	VADDPS       Z16, Z9, Z9
+	VMOVUPS      (R8)(R11*4), Z16
+	VADDPS       Z16, Z10, Z10
+	VMOVUPS      (R8)(R12*4), Z16
+	VADDPS       Z16, Z11, Z11
+	VMOVUPS      (R9)(R11*4), Z16
+	VADDPS       Z16, Z12, Z12
+	VMOVUPS      (R9)(R12*4), Z16
+	VADDPS       Z16, Z13, Z13
+	VMOVUPS      (R10)(R11*4), Z16
+	VADDPS       Z16, Z14, Z14
+	VMOVUPS      (R10)(R12*4), Z16
+	VADDPS       Z16, Z15, Z15
+
+store:
+	VMOVUPS Z0, (AX)(R11*4)
+	VMOVUPS Z1, (AX)(R12*4)
+	VMOVUPS Z2, (BX)(R11*4)
+	VMOVUPS Z3, (BX)(R12*4)
+	VMOVUPS Z4, (DX)(R11*4)
+	VMOVUPS Z5, (DX)(R12*4)
+	VMOVUPS Z6, (SI)(R11*4)
+	VMOVUPS Z7, (SI)(R12*4)
+	VMOVUPS Z8, (DI)(R11*4)
+	VMOVUPS Z9, (DI)(R12*4)
+	VMOVUPS Z10, (R8)(R11*4)
+	VMOVUPS Z11, (R8)(R12*4)
+	VMOVUPS Z12, (R9)(R11*4)
+	VMOVUPS Z13, (R9)(R12*4)
+	VMOVUPS Z14, (R10)(R11*4)
+	VMOVUPS Z15, (R10)(R12*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
 // func avx512F32Lanewise1x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
 // Requires: AVX, MMX+
 TEXT ·avx512F32Lanewise1x1(SB), NOSPLIT, $0-104
@@ -11927,6 +16949,42 @@ store:
 	VZEROUPPER
 	RET
 
+// func avx512F32Peak(turns int)
+// Requires: AVX
+TEXT ·avx512F32Peak(SB), NOSPLIT, $0-8
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	MOVQ   turns+0(FP), AX
+
+next_turns:
+	VFMADD231PS Z12, Z12, Z0
+	VFMADD231PS Z12, Z12, Z1
+	VFMADD231PS Z12, Z12, Z2
+	VFMADD231PS Z12, Z12, Z3
+	VFMADD231PS Z12, Z12, Z4
+	VFMADD231PS Z12, Z12, Z5
+	VFMADD231PS Z12, Z12, Z6
+	VFMADD231PS Z12, Z12, Z7
+	VFMADD231PS Z12, Z12, Z8
+	VFMADD231PS Z12, Z12, Z9
+	VFMADD231PS Z12, Z12, Z10
+	VFMADD231PS Z12, Z12, Z11
+	DECQ        AX
+	JNE         next_turns
+	VZEROUPPER
+	RET
+
 // func avx512F32TransposePiece(dst *float32, src *float32, dstRows *int, srcRows *int, across int, down int)
 // Requires: AVX, AVX512F
 TEXT ·avx512F32TransposePiece(SB), NOSPLIT, $0-48
@@ -11941,67 +16999,51 @@ next_down:
 
 next_across:
 	MOVQ         (SI), DI
-	LEAQ         (BX)(DI*4), DI
-	VMOVUPS      (DI), X0
+	VMOVUPS      (BX)(DI*4), X0
 	MOVQ         8(SI), DI
-	LEAQ         (BX)(DI*4), DI
-	VMOVUPS      (DI), X1
+	VMOVUPS      (BX)(DI*4), X1
 	MOVQ         16(SI), DI
-	LEAQ         (BX)(DI*4), DI
-	VMOVUPS      (DI), X2
+	VMOVUPS      (BX)(DI*4), X2
 	MOVQ         24(SI), DI
-	LEAQ         (BX)(DI*4), DI
-	VMOVUPS      (DI), X3
+	VMOVUPS      (BX)(DI*4), X3
 	MOVQ         32(SI), DI
-	LEAQ         (BX)(DI*4), DI
-	VINSERTF32X4 $0x01, (DI), Z0, Z0
+	VINSERTF32X4 $0x01, (BX)(DI*4), Z0, Z0
 	MOVQ         40(SI), DI
-	LEAQ         (BX)(DI*4), DI
-	VINSERTF32X4 $0x01, (DI), Z1, Z1
+	VINSERTF32X4 $0x01, (BX)(DI*4), Z1, Z1
 	MOVQ         48(SI), DI
-	LEAQ         (BX)(DI*4), DI
-	VINSERTF32X4 $0x01, (DI), Z2, Z2
+	VINSERTF32X4 $0x01, (BX)(DI*4), Z2, Z2
 	MOVQ         56(SI), DI
-	LEAQ         (BX)(DI*4), DI
-	VINSERTF32X4 $0x01, (DI), Z3, Z3
+	VINSERTF32X4 $0x01, (BX)(DI*4), Z3, Z3
 	MOVQ         64(SI), DI
-	LEAQ         (BX)(DI*4), DI
-	VINSERTF32X4 $0x02, (DI), Z0, Z0
+	VINSERTF32X4 $0x02, (BX)(DI*4), Z0, Z0
 	MOVQ         72(SI), DI
-	LEAQ         (BX)(DI*4), DI
-	VINSERTF32X4 $0x02, (DI), Z1, Z1
+	VINSERTF32X4 $0x02, (BX)(DI*4), Z1, Z1
 	MOVQ         80(SI), DI
-	LEAQ         (BX)(DI*4), DI
-	VINSERTF32X4 $0x02, (DI), Z2, Z2
+	VINSERTF32X4 $0x02, (BX)(DI*4), Z2, Z2
 	MOVQ         88(SI), DI
-	LEAQ         (BX)(DI*4), DI
-	VINSERTF32X4 $0x02, (DI), Z3, Z3
+	VINSERTF32X4 $0x02, (BX)(DI*4), Z3, Z3
 	MOVQ         96(SI), DI
-	LEAQ         (BX)(DI*4), DI
-	VINSERTF32X4 $0x03, (DI), Z0, Z0
+	VINSERTF32X4 $0x03, (BX)(DI*4), Z0, Z0
 	MOVQ         104(SI), DI
-	LEAQ         (BX)(DI*4), DI
-	VINSERTF32X4 $0x03, (DI), Z1, Z1
+	VINSERTF32X4 $0x03, (BX)(DI*4), Z1, Z1
 	MOVQ         112(SI), DI
-	LEAQ         (BX)(DI*4), DI
-	VINSERTF32X4 $0x03, (DI), Z2, Z2
+	VINSERTF32X4 $0x03, (BX)(DI*4), Z2, Z2
 	MOVQ         120(SI), DI
-	LEAQ         (BX)(DI*4), DI
-	VINSERTF32X4 $0x03, (DI), Z3, Z3
-	VUNPCKLPS    Z1, Z0, Z4
-	VUNPCKHPS    Z1, Z0, Z5
-	VUNPCKLPS    Z3, Z2, Z6
-	VUNPCKHPS    Z3, Z2, Z7
-	VUNPCKLPD    Z6, Z4, Z0
-	VUNPCKHPD    Z6, Z4, Z1
-	VUNPCKLPD    Z7, Z5, Z2
-	VUNPCKHPD    Z7, Z5, Z3
+	VINSERTF32X4 $0x03, (BX)(DI*4), Z3, Z3
+	VUNPCKLPS    Z2, Z0, Z4
+	VUNPCKHPS    Z2, Z0, Z2
+	VUNPCKLPS    Z3, Z1, Z0
+	VUNPCKHPS    Z3, Z1, Z3
+	VUNPCKLPS    Z0, Z4, Z1
+	VUNPCKHPS    Z0, Z4, Z0
+	VUNPCKLPS    Z3, Z2, Z4
+	VUNPCKHPS    Z3, Z2, Z3
 	MOVQ         (DX), DI
-	VMOVUPS      Z0, (AX)(DI*4)
-	MOVQ         8(DX), DI
 	VMOVUPS      Z1, (AX)(DI*4)
+	MOVQ         8(DX), DI
+	VMOVUPS      Z0, (AX)(DI*4)
 	MOVQ         16(DX), DI
-	VMOVUPS      Z2, (AX)(DI*4)
+	VMOVUPS      Z4, (AX)(DI*4)
 	MOVQ         24(DX), DI
 	VMOVUPS      Z3, (AX)(DI*4)
 	LEAQ         16(BX), BX
@@ -12016,7 +17058,7 @@ next_across:
 	RET
 
 // func avx512F32TransposeSquare(dst *float32, src *float32, dstRows *int, srcRows *int, across int, down int)
-// Requires: AVX, AVX512F
+// Requires: AVX
 TEXT ·avx512F32TransposeSquare(SB), NOSPLIT, $0-48
 	MOVQ dst+0(FP), AX
 	MOVQ srcRows+24(FP), SI
@@ -12028,202 +17070,171 @@ next_down:
 	MOVQ across+32(FP), R8
 
 next_across:
-	MOVQ         (SI), DI
-	LEAQ         (BX)(DI*4), DI
-	VMOVUPS      (DI), X0
-	VMOVUPS      16(DI), X4
-	VMOVUPS      32(DI), X8
-	VMOVUPS      48(DI), X12
-	MOVQ         8(SI), DI
-	LEAQ         (BX)(DI*4), DI
-	VMOVUPS      (DI), X1
-	VMOVUPS      16(DI), X5
-	VMOVUPS      32(DI), X9
-	VMOVUPS      48(DI), X13
-	MOVQ         16(SI), DI
-	LEAQ         (BX)(DI*4), DI
-	VMOVUPS      (DI), X2
-	VMOVUPS      16(DI), X6
-	VMOVUPS      32(DI), X10
-	VMOVUPS      48(DI), X14
-	MOVQ         24(SI), DI
-	LEAQ         (BX)(DI*4), DI
-	VMOVUPS      (DI), X3
-	VMOVUPS      16(DI), X7
-	VMOVUPS      32(DI), X11
-	VMOVUPS      48(DI), X15
-	MOVQ         32(SI), DI
-	LEAQ         (BX)(DI*4), DI
-	VINSERTF32X4 $0x01, (DI), Z0, Z0
-	VINSERTF32X4 $0x01, 16(DI), Z4, Z4
-	VINSERTF32X4 $0x01, 32(DI), Z8, Z8
-	VINSERTF32X4 $0x01, 48(DI), Z12, Z12
-	MOVQ         40(SI), DI
-	LEAQ         (BX)(DI*4), DI
-	VINSERTF32X4 $0x01, (DI), Z1, Z1
-	VINSERTF32X4 $0x01, 16(DI), Z5, Z5
-	VINSERTF32X4 $0x01, 32(DI), Z9, Z9
-	VINSERTF32X4 $0x01, 48(DI), Z13, Z13
-	MOVQ         48(SI), DI
-	LEAQ         (BX)(DI*4), DI
-	VINSERTF32X4 $0x01, (DI), Z2, Z2
-	VINSERTF32X4 $0x01, 16(DI), Z6, Z6
-	VINSERTF32X4 $0x01, 32(DI), Z10, Z10
-	VINSERTF32X4 $0x01, 48(DI), Z14, Z14
-	MOVQ         56(SI), DI
-	LEAQ         (BX)(DI*4), DI
-	VINSERTF32X4 $0x01, (DI), Z3, Z3
-	VINSERTF32X4 $0x01, 16(DI), Z7, Z7
-	VINSERTF32X4 $0x01, 32(DI), Z11, Z11
-	VINSERTF32X4 $0x01, 48(DI), Z15, Z15
-	MOVQ         64(SI), DI
-	LEAQ         (BX)(DI*4), DI
-	VINSERTF32X4 $0x02, (DI), Z0, Z0
-	VINSERTF32X4 $0x02, 16(DI), Z4, Z4
-	VINSERTF32X4 $0x02, 32(DI), Z8, Z8
-	VINSERTF32X4 $0x02, 48(DI), Z12, Z12
-	MOVQ         72(SI), DI
-	LEAQ         (BX)(DI*4), DI
-	VINSERTF32X4 $0x02, (DI), Z1, Z1
-	VINSERTF32X4 $0x02, 16(DI), Z5, Z5
-	VINSERTF32X4 $0x02, 32(DI), Z9, Z9
-	VINSERTF32X4 $0x02, 48(DI), Z13, Z13
-	MOVQ         80(SI), DI
-	LEAQ         (BX)(DI*4), DI
-	VINSERTF32X4 $0x02, (DI), Z2, Z2
-	VINSERTF32X4 $0x02, 16(DI), Z6, Z6
-	VINSERTF32X4 $0x02, 32(DI), Z10, Z10
-	VINSERTF32X4 $0x02, 48(DI), Z14, Z14
-	MOVQ         88(SI), DI
-	LEAQ         (BX)(DI*4), DI
-	VINSERTF32X4 $0x02, (DI), Z3, Z3
-	VINSERTF32X4 $0x02, 16(DI), Z7, Z7
-	VINSERTF32X4 $0x02, 32(DI), Z11, Z11
-	VINSERTF32X4 $0x02, 48(DI), Z15, Z15
-	MOVQ         96(SI), DI
-	LEAQ         (BX)(DI*4), DI
-	VINSERTF32X4 $0x03, (DI), Z0, Z0
-	VINSERTF32X4 $0x03, 16(DI), Z4, Z4
-	VINSERTF32X4 $0x03, 32(DI), Z8, Z8
-	VINSERTF32X4 $0x03, 48(DI), Z12, Z12
-	MOVQ         104(SI), DI
-	LEAQ         (BX)(DI*4), DI
-	VINSERTF32X4 $0x03, (DI), Z1, Z1
-	VINSERTF32X4 $0x03, 16(DI), Z5, Z5
-	VINSERTF32X4 $0x03, 32(DI), Z9, Z9
-	VINSERTF32X4 $0x03, 48(DI), Z13, Z13
-	MOVQ         112(SI), DI
-	LEAQ         (BX)(DI*4), DI
-	VINSERTF32X4 $0x03, (DI), Z2, Z2
-	VINSERTF32X4 $0x03, 16(DI), Z6, Z6
-	VINSERTF32X4 $0x03, 32(DI), Z10, Z10
-	VINSERTF32X4 $0x03, 48(DI), Z14, Z14
-	MOVQ         120(SI), DI
-	LEAQ         (BX)(DI*4), DI
-	VINSERTF32X4 $0x03, (DI), Z3, Z3
-	VINSERTF32X4 $0x03, 16(DI), Z7, Z7
-	VINSERTF32X4 $0x03, 32(DI), Z11, Z11
-	VINSERTF32X4 $0x03, 48(DI), Z15, Z15
-	VUNPCKLPS    Z1, Z0, Z16
-	VUNPCKHPS    Z1, Z0, Z17
-	VUNPCKLPS    Z3, Z2, Z18
-	VUNPCKHPS    Z3, Z2, Z19
-	VUNPCKLPD    Z18, Z16, Z0
-	VUNPCKHPD    Z18, Z16, Z1
-	VUNPCKLPD    Z19, Z17, Z2
-	VUNPCKHPD    Z19, Z17, Z3
-	MOVQ         (DX), DI
-	VMOVUPS      Z0, (AX)(DI*4)
-	MOVQ         8(DX), DI
-	VMOVUPS      Z1, (AX)(DI*4)
-	MOVQ         16(DX), DI
-	VMOVUPS      Z2, (AX)(DI*4)
-	MOVQ         24(DX), DI
-	VMOVUPS      Z3, (AX)(DI*4)
-	VUNPCKLPS    Z5, Z4, Z16
-	VUNPCKHPS    Z5, Z4, Z17
-	VUNPCKLPS    Z7, Z6, Z18
-	VUNPCKHPS    Z7, Z6, Z19
-	VUNPCKLPD    Z18, Z16, Z4
-	VUNPCKHPD    Z18, Z16, Z5
-	VUNPCKLPD    Z19, Z17, Z6
-	VUNPCKHPD    Z19, Z17, Z7
-	MOVQ         32(DX), DI
-	VMOVUPS      Z4, (AX)(DI*4)
-	MOVQ         40(DX), DI
-	VMOVUPS      Z5, (AX)(DI*4)
-	MOVQ         48(DX), DI
-	VMOVUPS      Z6, (AX)(DI*4)
-	MOVQ         56(DX), DI
-	VMOVUPS      Z7, (AX)(DI*4)
-	VUNPCKLPS    Z9, Z8, Z16
-	VUNPCKHPS    Z9, Z8, Z17
-	VUNPCKLPS    Z11, Z10, Z18
-	VUNPCKHPS    Z11, Z10, Z19
-	VUNPCKLPD    Z18, Z16, Z8
-	VUNPCKHPD    Z18, Z16, Z9
-	VUNPCKLPD    Z19, Z17, Z10
-	VUNPCKHPD    Z19, Z17, Z11
-	MOVQ         64(DX), DI
-	VMOVUPS      Z8, (AX)(DI*4)
-	MOVQ         72(DX), DI
-	VMOVUPS      Z9, (AX)(DI*4)
-	MOVQ         80(DX), DI
-	VMOVUPS      Z10, (AX)(DI*4)
-	MOVQ         88(DX), DI
-	VMOVUPS      Z11, (AX)(DI*4)
-	VUNPCKLPS    Z13, Z12, Z16
-	VUNPCKHPS    Z13, Z12, Z17
-	VUNPCKLPS    Z15, Z14, Z18
-	VUNPCKHPS    Z15, Z14, Z19
-	VUNPCKLPD    Z18, Z16, Z12
-	VUNPCKHPD    Z18, Z16, Z13
-	VUNPCKLPD    Z19, Z17, Z14
-	VUNPCKHPD    Z19, Z17, Z15
-	MOVQ         96(DX), DI
-	VMOVUPS      Z12, (AX)(DI*4)
-	MOVQ         104(DX), DI
-	VMOVUPS      Z13, (AX)(DI*4)
-	MOVQ         112(DX), DI
-	VMOVUPS      Z14, (AX)(DI*4)
-	MOVQ         120(DX), DI
-	VMOVUPS      Z15, (AX)(DI*4)
-	LEAQ         64(BX), BX
-	LEAQ         128(DX), DX
-	DECQ         R8
-	JNE          next_across
-	LEAQ         64(AX), AX
-	LEAQ         128(SI), SI
-	DECQ         R9
-	JNE          next_down
+	MOVQ       (SI), DI
+	VMOVUPS    (BX)(DI*4), Z0
+	MOVQ       8(SI), DI
+	VMOVUPS    (BX)(DI*4), Z1
+	MOVQ       16(SI), DI
+	VMOVUPS    (BX)(DI*4), Z2
+	MOVQ       24(SI), DI
+	VMOVUPS    (BX)(DI*4), Z3
+	MOVQ       32(SI), DI
+	VMOVUPS    (BX)(DI*4), Z4
+	MOVQ       40(SI), DI
+	VMOVUPS    (BX)(DI*4), Z5
+	MOVQ       48(SI), DI
+	VMOVUPS    (BX)(DI*4), Z6
+	MOVQ       56(SI), DI
+	VMOVUPS    (BX)(DI*4), Z7
+	MOVQ       64(SI), DI
+	VMOVUPS    (BX)(DI*4), Z8
+	MOVQ       72(SI), DI
+	VMOVUPS    (BX)(DI*4), Z9
+	MOVQ       80(SI), DI
+	VMOVUPS    (BX)(DI*4), Z10
+	MOVQ       88(SI), DI
+	VMOVUPS    (BX)(DI*4), Z11
+	MOVQ       96(SI), DI
+	VMOVUPS    (BX)(DI*4), Z12
+	MOVQ       104(SI), DI
+	VMOVUPS    (BX)(DI*4), Z13
+	MOVQ       112(SI), DI
+	VMOVUPS    (BX)(DI*4), Z14
+	MOVQ       120(SI), DI
+	VMOVUPS    (BX)(DI*4), Z15
+	VUNPCKLPS  Z2, Z0, Z16
+	VUNPCKHPS  Z2, Z0, Z2
+	VUNPCKLPS  Z3, Z1, Z0
+	VUNPCKHPS  Z3, Z1, Z3
+	VUNPCKLPS  Z0, Z16, Z1
+	VUNPCKHPS  Z0, Z16, Z0
+	VUNPCKLPS  Z3, Z2, Z16
+	VUNPCKHPS  Z3, Z2, Z3
+	VUNPCKLPS  Z6, Z4, Z2
+	VUNPCKHPS  Z6, Z4, Z6
+	VUNPCKLPS  Z7, Z5, Z4
+	VUNPCKHPS  Z7, Z5, Z7
+	VUNPCKLPS  Z4, Z2, Z5
+	VUNPCKHPS  Z4, Z2, Z4
+	VUNPCKLPS  Z7, Z6, Z2
+	VUNPCKHPS  Z7, Z6, Z7
+	VUNPCKLPS  Z10, Z8, Z6
+	VUNPCKHPS  Z10, Z8, Z10
+	VUNPCKLPS  Z11, Z9, Z8
+	VUNPCKHPS  Z11, Z9, Z11
+	VUNPCKLPS  Z8, Z6, Z9
+	VUNPCKHPS  Z8, Z6, Z8
+	VUNPCKLPS  Z11, Z10, Z6
+	VUNPCKHPS  Z11, Z10, Z11
+	VUNPCKLPS  Z14, Z12, Z10
+	VUNPCKHPS  Z14, Z12, Z14
+	VUNPCKLPS  Z15, Z13, Z12
+	VUNPCKHPS  Z15, Z13, Z15
+	VUNPCKLPS  Z12, Z10, Z13
+	VUNPCKHPS  Z12, Z10, Z12
+	VUNPCKLPS  Z15, Z14, Z10
+	VUNPCKHPS  Z15, Z14, Z15
+	VSHUFF64X2 $0x88, Z5, Z1, Z14
+	VSHUFF64X2 $0xdd, Z5, Z1, Z5
+	VSHUFF64X2 $0x88, Z4, Z0, Z1
+	VSHUFF64X2 $0xdd, Z4, Z0, Z4
+	VSHUFF64X2 $0x88, Z2, Z16, Z0
+	VSHUFF64X2 $0xdd, Z2, Z16, Z2
+	VSHUFF64X2 $0x88, Z7, Z3, Z16
+	VSHUFF64X2 $0xdd, Z7, Z3, Z7
+	VSHUFF64X2 $0x88, Z13, Z9, Z3
+	VSHUFF64X2 $0xdd, Z13, Z9, Z13
+	VSHUFF64X2 $0x88, Z12, Z8, Z9
+	VSHUFF64X2 $0xdd, Z12, Z8, Z12
+	VSHUFF64X2 $0x88, Z10, Z6, Z8
+	VSHUFF64X2 $0xdd, Z10, Z6, Z10
+	VSHUFF64X2 $0x88, Z15, Z11, Z6
+	VSHUFF64X2 $0xdd, Z15, Z11, Z15
+	VSHUFF64X2 $0x88, Z3, Z14, Z11
+	VSHUFF64X2 $0xdd, Z3, Z14, Z3
+	VSHUFF64X2 $0x88, Z9, Z1, Z14
+	VSHUFF64X2 $0xdd, Z9, Z1, Z9
+	VSHUFF64X2 $0x88, Z8, Z0, Z1
+	VSHUFF64X2 $0xdd, Z8, Z0, Z8
+	VSHUFF64X2 $0x88, Z6, Z16, Z0
+	VSHUFF64X2 $0xdd, Z6, Z16, Z6
+	VSHUFF64X2 $0x88, Z13, Z5, Z16
+	VSHUFF64X2 $0xdd, Z13, Z5, Z13
+	VSHUFF64X2 $0x88, Z12, Z4, Z5
+	VSHUFF64X2 $0xdd, Z12, Z4, Z12
+	VSHUFF64X2 $0x88, Z10, Z2, Z4
+	VSHUFF64X2 $0xdd, Z10, Z2, Z10
+	VSHUFF64X2 $0x88, Z15, Z7, Z2
+	VSHUFF64X2 $0xdd, Z15, Z7, Z15
+	MOVQ       (DX), DI
+	VMOVUPS    Z11, (AX)(DI*4)
+	MOVQ       8(DX), DI
+	VMOVUPS    Z14, (AX)(DI*4)
+	MOVQ       16(DX), DI
+	VMOVUPS    Z1, (AX)(DI*4)
+	MOVQ       24(DX), DI
+	VMOVUPS    Z0, (AX)(DI*4)
+	MOVQ       32(DX), DI
+	VMOVUPS    Z16, (AX)(DI*4)
+	MOVQ       40(DX), DI
+	VMOVUPS    Z5, (AX)(DI*4)
+	MOVQ       48(DX), DI
+	VMOVUPS    Z4, (AX)(DI*4)
+	MOVQ       56(DX), DI
+	VMOVUPS    Z2, (AX)(DI*4)
+	MOVQ       64(DX), DI
+	VMOVUPS    Z3, (AX)(DI*4)
+	MOVQ       72(DX), DI
+	VMOVUPS    Z9, (AX)(DI*4)
+	MOVQ       80(DX), DI
+	VMOVUPS    Z8, (AX)(DI*4)
+	MOVQ       88(DX), DI
+	VMOVUPS    Z6, (AX)(DI*4)
+	MOVQ       96(DX), DI
+	VMOVUPS    Z13, (AX)(DI*4)
+	MOVQ       104(DX), DI
+	VMOVUPS    Z12, (AX)(DI*4)
+	MOVQ       112(DX), DI
+	VMOVUPS    Z10, (AX)(DI*4)
+	MOVQ       120(DX), DI
+	VMOVUPS    Z15, (AX)(DI*4)
+	LEAQ       64(BX), BX
+	LEAQ       128(DX), DX
+	DECQ       R8
+	JNE        next_across
+	LEAQ       64(AX), AX
+	LEAQ       128(SI), SI
+	DECQ       R9
+	JNE        next_down
 	VZEROUPPER
 	RET
 
-// func avx512F32Copy(dst *float32, src *float32, dstStride int, srcStride int, rows int, width int, u float32, v float32)
+// func avx512F32Copy(dst *float32, src *float32, dstStride int, dstVector int, srcStride int, rows int, width int, u float32, v float32)
 // Requires: AVX, AVX512F, BMI2
-TEXT ·avx512F32Copy(SB), NOSPLIT, $0-56
-	VBROADCASTSS u+48(FP), Z0
-	VBROADCASTSS v+52(FP), Z1
+TEXT ·avx512F32Copy(SB), NOSPLIT, $0-64
+	VBROADCASTSS u+56(FP), Z0
+	VBROADCASTSS v+60(FP), Z1
 	MOVQ         dst+0(FP), DX
 	MOVQ         src+8(FP), SI
-	MOVQ         width+40(FP), R9
+	MOVQ         dstVector+24(FP), R10
+	MOVQ         width+48(FP), R9
 	ANDQ         $+15, R9
-	MOVQ         $-1, R10
-	BZHIQ        R9, R10, R10
-	KMOVW        R10, K1
-	MOVQ         rows+32(FP), DI
+	MOVQ         $-1, R11
+	BZHIQ        R9, R11, R11
+	KMOVW        R11, K1
+	MOVQ         rows+40(FP), DI
 
 next_rows:
 	LEAQ (DX), AX
 	LEAQ (SI), BX
-	MOVQ width+40(FP), R8
+	MOVQ width+48(FP), R8
 	CMPQ R8, $+16
 	JLT  tail
 
 next_vector:
 	VMOVUPS (BX), Z2
 	VMOVUPS Z2, (AX)
-	LEAQ    64(AX), AX
+	LEAQ    (AX)(R10*4), AX
 	LEAQ    64(BX), BX
 	LEAQ    -16(R8), R8
 	CMPQ    R8, $+16
@@ -12236,33 +17247,34 @@ tail:
 	VMOVUPS   Z2, K1, (AX)
 
 row_done:
-	MOVQ dstStride+16(FP), R10
-	LEAQ (DX)(R10*4), DX
-	MOVQ srcStride+24(FP), R10
-	LEAQ (SI)(R10*4), SI
+	MOVQ dstStride+16(FP), R11
+	LEAQ (DX)(R11*4), DX
+	MOVQ srcStride+32(FP), R11
+	LEAQ (SI)(R11*4), SI
 	DECQ DI
 	JNE  next_rows
 	VZEROUPPER
 	RET
 
-// func avx512F32CopyEven(dst *float32, src *float32, dstStride int, srcStride int, rows int, width int, u float32, v float32)
+// func avx512F32CopyEven(dst *float32, src *float32, dstStride int, dstVector int, srcStride int, rows int, width int, u float32, v float32)
 // Requires: AVX, AVX512F, BMI2
-TEXT ·avx512F32CopyEven(SB), NOSPLIT, $0-56
-	VBROADCASTSS u+48(FP), Z0
-	VBROADCASTSS v+52(FP), Z1
+TEXT ·avx512F32CopyEven(SB), NOSPLIT, $0-64
+	VBROADCASTSS u+56(FP), Z0
+	VBROADCASTSS v+60(FP), Z1
 	MOVQ         dst+0(FP), DX
 	MOVQ         src+8(FP), SI
-	MOVQ         width+40(FP), R9
+	MOVQ         dstVector+24(FP), R10
+	MOVQ         width+48(FP), R9
 	ANDQ         $+15, R9
-	MOVQ         $-1, R10
-	BZHIQ        R9, R10, R10
-	KMOVW        R10, K1
-	MOVQ         rows+32(FP), DI
+	MOVQ         $-1, R11
+	BZHIQ        R9, R11, R11
+	KMOVW        R11, K1
+	MOVQ         rows+40(FP), DI
 
 next_rows:
 	LEAQ (DX), AX
 	LEAQ (SI), BX
-	MOVQ width+40(FP), R8
+	MOVQ width+48(FP), R8
 	CMPQ R8, $+16
 	JLT  tail
 
@@ -12273,7 +17285,7 @@ next_vector:
 	VPERMPD    $0xd8, Z2, Z2
 	VSHUFF64X2 $0xd8, Z2, Z2, Z2
 	VMOVUPS    Z2, (AX)
-	LEAQ       64(AX), AX
+	LEAQ       (AX)(R10*4), AX
 	LEAQ       128(BX), BX
 	LEAQ       -16(R8), R8
 	CMPQ       R8, $+16
@@ -12290,33 +17302,34 @@ tail:
 	VMOVUPS    Z2, K1, (AX)
 
 row_done:
-	MOVQ dstStride+16(FP), R10
-	LEAQ (DX)(R10*4), DX
-	MOVQ srcStride+24(FP), R10
-	LEAQ (SI)(R10*4), SI
+	MOVQ dstStride+16(FP), R11
+	LEAQ (DX)(R11*4), DX
+	MOVQ srcStride+32(FP), R11
+	LEAQ (SI)(R11*4), SI
 	DECQ DI
 	JNE  next_rows
 	VZEROUPPER
 	RET
 
-// func avx512F32Scale(dst *float32, src *float32, dstStride int, srcStride int, rows int, width int, u float32, v float32)
+// func avx512F32Scale(dst *float32, src *float32, dstStride int, dstVector int, srcStride int, rows int, width int, u float32, v float32)
 // Requires: AVX, AVX512F, BMI2
-TEXT ·avx512F32Scale(SB), NOSPLIT, $0-56
-	VBROADCASTSS u+48(FP), Z0
-	VBROADCASTSS v+52(FP), Z1
+TEXT ·avx512F32Scale(SB), NOSPLIT, $0-64
+	VBROADCASTSS u+56(FP), Z0
+	VBROADCASTSS v+60(FP), Z1
 	MOVQ         dst+0(FP), DX
 	MOVQ         src+8(FP), SI
-	MOVQ         width+40(FP), R9
+	MOVQ         dstVector+24(FP), R10
+	MOVQ         width+48(FP), R9
 	ANDQ         $+15, R9
-	MOVQ         $-1, R10
-	BZHIQ        R9, R10, R10
-	KMOVW        R10, K1
-	MOVQ         rows+32(FP), DI
+	MOVQ         $-1, R11
+	BZHIQ        R9, R11, R11
+	KMOVW        R11, K1
+	MOVQ         rows+40(FP), DI
 
 next_rows:
 	LEAQ (DX), AX
 	LEAQ (SI), BX
-	MOVQ width+40(FP), R8
+	MOVQ width+48(FP), R8
 	CMPQ R8, $+16
 	JLT  tail
 
@@ -12324,7 +17337,7 @@ next_vector:
 	VMOVUPS (BX), Z2
 	VMULPS  Z0, Z2, Z2
 	VMOVUPS Z2, (AX)
-	LEAQ    64(AX), AX
+	LEAQ    (AX)(R10*4), AX
 	LEAQ    64(BX), BX
 	LEAQ    -16(R8), R8
 	CMPQ    R8, $+16
@@ -12338,33 +17351,34 @@ tail:
 	VMOVUPS   Z2, K1, (AX)
 
 row_done:
-	MOVQ dstStride+16(FP), R10
-	LEAQ (DX)(R10*4), DX
-	MOVQ srcStride+24(FP), R10
-	LEAQ (SI)(R10*4), SI
+	MOVQ dstStride+16(FP), R11
+	LEAQ (DX)(R11*4), DX
+	MOVQ srcStride+32(FP), R11
+	LEAQ (SI)(R11*4), SI
 	DECQ DI
 	JNE  next_rows
 	VZEROUPPER
 	RET
 
-// func avx512F32Blend(dst *float32, src *float32, dstStride int, srcStride int, rows int, width int, u float32, v float32)
+// func avx512F32Blend(dst *float32, src *float32, dstStride int, dstVector int, srcStride int, rows int, width int, u float32, v float32)
 // Requires: AVX, AVX512F, BMI2
-TEXT ·avx512F32Blend(SB), NOSPLIT, $0-56
-	VBROADCASTSS u+48(FP), Z0
-	VBROADCASTSS v+52(FP), Z1
+TEXT ·avx512F32Blend(SB), NOSPLIT, $0-64
+	VBROADCASTSS u+56(FP), Z0
+	VBROADCASTSS v+60(FP), Z1
 	MOVQ         dst+0(FP), DX
 	MOVQ         src+8(FP), SI
-	MOVQ         width+40(FP), R9
+	MOVQ         dstVector+24(FP), R10
+	MOVQ         width+48(FP), R9
 	ANDQ         $+15, R9
-	MOVQ         $-1, R10
-	BZHIQ        R9, R10, R10
-	KMOVW        R10, K1
-	MOVQ         rows+32(FP), DI
+	MOVQ         $-1, R11
+	BZHIQ        R9, R11, R11
+	KMOVW        R11, K1
+	MOVQ         rows+40(FP), DI
 
 next_rows:
 	LEAQ (DX), AX
 	LEAQ (SI), BX
-	MOVQ width+40(FP), R8
+	MOVQ width+48(FP), R8
 	CMPQ R8, $+16
 	JLT  tail
 
@@ -12374,7 +17388,7 @@ next_vector:
 	VMULPS      Z1, Z2, Z2
 	VFMADD231PS Z0, Z3, Z2
 	VMOVUPS     Z2, (AX)
-	LEAQ        64(AX), AX
+	LEAQ        (AX)(R10*4), AX
 	LEAQ        64(BX), BX
 	LEAQ        -16(R8), R8
 	CMPQ        R8, $+16
@@ -12390,33 +17404,34 @@ tail:
 	VMOVUPS     Z2, K1, (AX)
 
 row_done:
-	MOVQ dstStride+16(FP), R10
-	LEAQ (DX)(R10*4), DX
-	MOVQ srcStride+24(FP), R10
-	LEAQ (SI)(R10*4), SI
+	MOVQ dstStride+16(FP), R11
+	LEAQ (DX)(R11*4), DX
+	MOVQ srcStride+32(FP), R11
+	LEAQ (SI)(R11*4), SI
 	DECQ DI
 	JNE  next_rows
 	VZEROUPPER
 	RET
 
-// func avx512F32Activate(dst *float32, src *float32, dstStride int, srcStride int, rows int, width int, u float32, v float32)
+// func avx512F32Activate(dst *float32, src *float32, dstStride int, dstVector int, srcStride int, rows int, width int, u float32, v float32)
 // Requires: AVX, AVX512F, BMI2
-TEXT ·avx512F32Activate(SB), NOSPLIT, $0-56
-	VBROADCASTSS u+48(FP), Z0
-	VBROADCASTSS v+52(FP), Z1
+TEXT ·avx512F32Activate(SB), NOSPLIT, $0-64
+	VBROADCASTSS u+56(FP), Z0
+	VBROADCASTSS v+60(FP), Z1
 	MOVQ         dst+0(FP), DX
 	MOVQ         src+8(FP), SI
-	MOVQ         width+40(FP), R9
+	MOVQ         dstVector+24(FP), R10
+	MOVQ         width+48(FP), R9
 	ANDQ         $+15, R9
-	MOVQ         $-1, R10
-	BZHIQ        R9, R10, R10
-	KMOVW        R10, K1
-	MOVQ         rows+32(FP), DI
+	MOVQ         $-1, R11
+	BZHIQ        R9, R11, R11
+	KMOVW        R11, K1
+	MOVQ         rows+40(FP), DI
 
 next_rows:
 	LEAQ (DX), AX
 	LEAQ (SI), BX
-	MOVQ width+40(FP), R8
+	MOVQ width+48(FP), R8
 	CMPQ R8, $+16
 	JLT  tail
 
@@ -12426,7 +17441,7 @@ next_vector:
 	VPMOVD2M Z2, K2
 	VMULPS   Z1, Z2, K2, Z2
 	VMOVUPS  Z2, (AX)
-	LEAQ     64(AX), AX
+	LEAQ     (AX)(R10*4), AX
 	LEAQ     64(BX), BX
 	LEAQ     -16(R8), R8
 	CMPQ     R8, $+16
@@ -12442,10 +17457,10 @@ tail:
 	VMOVUPS   Z2, K1, (AX)
 
 row_done:
-	MOVQ dstStride+16(FP), R10
-	LEAQ (DX)(R10*4), DX
-	MOVQ srcStride+24(FP), R10
-	LEAQ (SI)(R10*4), SI
+	MOVQ dstStride+16(FP), R11
+	LEAQ (DX)(R11*4), DX
+	MOVQ srcStride+32(FP), R11
+	LEAQ (SI)(R11*4), SI
 	DECQ DI
 	JNE  next_rows
 	VZEROUPPER
@@ -22338,6 +27353,5028 @@ store:
 	VZEROUPPER
 	RET
 
+// func avx512F64Burst1x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Burst1x1(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), BX
+	LEAQ   (CX)(BX*8), BX
+	VXORPD Z0, Z0, Z0
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPD      (BX)(R13*8), Z1
+	VBROADCASTSD (AX)(CX*8), Z2
+	VFMADD231PD  Z1, Z2, Z0
+	PREFETCHT1   (R14)
+	VMOVUPD      64(BX)(R13*8), Z1
+	VBROADCASTSD 8(AX)(CX*8), Z2
+	VFMADD231PD  Z1, Z2, Z0
+	VMOVUPD      128(BX)(R13*8), Z1
+	VBROADCASTSD 16(AX)(CX*8), Z2
+	VFMADD231PD  Z1, Z2, Z0
+	PREFETCHT1   64(R14)
+	VMOVUPD      192(BX)(R13*8), Z1
+	VBROADCASTSD 24(AX)(CX*8), Z2
+	VFMADD231PD  Z1, Z2, Z0
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), BX
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(BX*8), Z1
+	VADDPD       Z1, Z0, Z0
+
+store:
+	VMOVUPD Z0, (AX)(BX*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F64Burst1x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Burst1x2(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   16(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VBROADCASTSD (AX)(CX*8), Z2
+	VMOVUPD      (BX)(R13*8), Z3
+	VFMADD231PD  Z2, Z3, Z0
+	VMOVUPD      (DX)(R13*8), Z3
+	VFMADD231PD  Z2, Z3, Z1
+	PREFETCHT1   (R14)
+	VBROADCASTSD 8(AX)(CX*8), Z2
+	VMOVUPD      64(BX)(R13*8), Z3
+	VFMADD231PD  Z2, Z3, Z0
+	VMOVUPD      64(DX)(R13*8), Z3
+	VFMADD231PD  Z2, Z3, Z1
+	VBROADCASTSD 16(AX)(CX*8), Z2
+	VMOVUPD      128(BX)(R13*8), Z3
+	VFMADD231PD  Z2, Z3, Z0
+	VMOVUPD      128(DX)(R13*8), Z3
+	VFMADD231PD  Z2, Z3, Z1
+	PREFETCHT1   64(R14)
+	VBROADCASTSD 24(AX)(CX*8), Z2
+	VMOVUPD      192(BX)(R13*8), Z3
+	VFMADD231PD  Z2, Z3, Z0
+	VMOVUPD      192(DX)(R13*8), Z3
+	VFMADD231PD  Z2, Z3, Z1
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), BX
+	MOVQ         24(R15), DX
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(BX*8), Z2
+	VADDPD       Z2, Z0, Z0
+	VMOVUPD      (AX)(DX*8), Z2
+	VADDPD       Z2, Z1, Z1
+
+store:
+	VMOVUPD Z0, (AX)(BX*8)
+	VMOVUPD Z1, (AX)(DX*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F64Burst1x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Burst1x3(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   16(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   32(R15), SI
+	LEAQ   (CX)(SI*8), SI
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VBROADCASTSD (AX)(CX*8), Z3
+	VMOVUPD      (BX)(R13*8), Z4
+	VFMADD231PD  Z3, Z4, Z0
+	VMOVUPD      (DX)(R13*8), Z4
+	VFMADD231PD  Z3, Z4, Z1
+	VMOVUPD      (SI)(R13*8), Z4
+	VFMADD231PD  Z3, Z4, Z2
+	PREFETCHT1   (R14)
+	VBROADCASTSD 8(AX)(CX*8), Z3
+	VMOVUPD      64(BX)(R13*8), Z4
+	VFMADD231PD  Z3, Z4, Z0
+	VMOVUPD      64(DX)(R13*8), Z4
+	VFMADD231PD  Z3, Z4, Z1
+	VMOVUPD      64(SI)(R13*8), Z4
+	VFMADD231PD  Z3, Z4, Z2
+	VBROADCASTSD 16(AX)(CX*8), Z3
+	VMOVUPD      128(BX)(R13*8), Z4
+	VFMADD231PD  Z3, Z4, Z0
+	VMOVUPD      128(DX)(R13*8), Z4
+	VFMADD231PD  Z3, Z4, Z1
+	VMOVUPD      128(SI)(R13*8), Z4
+	VFMADD231PD  Z3, Z4, Z2
+	PREFETCHT1   64(R14)
+	VBROADCASTSD 24(AX)(CX*8), Z3
+	VMOVUPD      192(BX)(R13*8), Z4
+	VFMADD231PD  Z3, Z4, Z0
+	VMOVUPD      192(DX)(R13*8), Z4
+	VFMADD231PD  Z3, Z4, Z1
+	VMOVUPD      192(SI)(R13*8), Z4
+	VFMADD231PD  Z3, Z4, Z2
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), BX
+	MOVQ         24(R15), DX
+	MOVQ         40(R15), SI
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(BX*8), Z3
+	VADDPD       Z3, Z0, Z0
+	VMOVUPD      (AX)(DX*8), Z3
+	VADDPD       Z3, Z1, Z1
+	VMOVUPD      (AX)(SI*8), Z3
+	VADDPD       Z3, Z2, Z2
+
+store:
+	VMOVUPD Z0, (AX)(BX*8)
+	VMOVUPD Z1, (AX)(DX*8)
+	VMOVUPD Z2, (AX)(SI*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F64Burst1x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Burst1x4(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   16(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   32(R15), SI
+	LEAQ   (CX)(SI*8), SI
+	MOVQ   48(R15), DI
+	LEAQ   (CX)(DI*8), DI
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VBROADCASTSD (AX)(CX*8), Z4
+	VMOVUPD      (BX)(R13*8), Z5
+	VFMADD231PD  Z4, Z5, Z0
+	VMOVUPD      (DX)(R13*8), Z5
+	VFMADD231PD  Z4, Z5, Z1
+	VMOVUPD      (SI)(R13*8), Z5
+	VFMADD231PD  Z4, Z5, Z2
+	VMOVUPD      (DI)(R13*8), Z5
+	VFMADD231PD  Z4, Z5, Z3
+	PREFETCHT1   (R14)
+	VBROADCASTSD 8(AX)(CX*8), Z4
+	VMOVUPD      64(BX)(R13*8), Z5
+	VFMADD231PD  Z4, Z5, Z0
+	VMOVUPD      64(DX)(R13*8), Z5
+	VFMADD231PD  Z4, Z5, Z1
+	VMOVUPD      64(SI)(R13*8), Z5
+	VFMADD231PD  Z4, Z5, Z2
+	VMOVUPD      64(DI)(R13*8), Z5
+	VFMADD231PD  Z4, Z5, Z3
+	VBROADCASTSD 16(AX)(CX*8), Z4
+	VMOVUPD      128(BX)(R13*8), Z5
+	VFMADD231PD  Z4, Z5, Z0
+	VMOVUPD      128(DX)(R13*8), Z5
+	VFMADD231PD  Z4, Z5, Z1
+	VMOVUPD      128(SI)(R13*8), Z5
+	VFMADD231PD  Z4, Z5, Z2
+	VMOVUPD      128(DI)(R13*8), Z5
+	VFMADD231PD  Z4, Z5, Z3
+	PREFETCHT1   64(R14)
+	VBROADCASTSD 24(AX)(CX*8), Z4
+	VMOVUPD      192(BX)(R13*8), Z5
+	VFMADD231PD  Z4, Z5, Z0
+	VMOVUPD      192(DX)(R13*8), Z5
+	VFMADD231PD  Z4, Z5, Z1
+	VMOVUPD      192(SI)(R13*8), Z5
+	VFMADD231PD  Z4, Z5, Z2
+	VMOVUPD      192(DI)(R13*8), Z5
+	VFMADD231PD  Z4, Z5, Z3
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), BX
+	MOVQ         24(R15), DX
+	MOVQ         40(R15), SI
+	MOVQ         56(R15), DI
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(BX*8), Z4
+	VADDPD       Z4, Z0, Z0
+	VMOVUPD      (AX)(DX*8), Z4
+	VADDPD       Z4, Z1, Z1
+	VMOVUPD      (AX)(SI*8), Z4
+	VADDPD       Z4, Z2, Z2
+	VMOVUPD      (AX)(DI*8), Z4
+	VADDPD       Z4, Z3, Z3
+
+store:
+	VMOVUPD Z0, (AX)(BX*8)
+	VMOVUPD Z1, (AX)(DX*8)
+	VMOVUPD Z2, (AX)(SI*8)
+	VMOVUPD Z3, (AX)(DI*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F64Burst2x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Burst2x1(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), DX
+	LEAQ   (CX)(DX*8), DX
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPD      (DX)(R13*8), Z2
+	VBROADCASTSD (AX)(CX*8), Z3
+	VFMADD231PD  Z2, Z3, Z0
+	VBROADCASTSD (BX)(CX*8), Z3
+	VFMADD231PD  Z2, Z3, Z1
+	PREFETCHT1   (R14)
+	VMOVUPD      64(DX)(R13*8), Z2
+	VBROADCASTSD 8(AX)(CX*8), Z3
+	VFMADD231PD  Z2, Z3, Z0
+	VBROADCASTSD 8(BX)(CX*8), Z3
+	VFMADD231PD  Z2, Z3, Z1
+	VMOVUPD      128(DX)(R13*8), Z2
+	VBROADCASTSD 16(AX)(CX*8), Z3
+	VFMADD231PD  Z2, Z3, Z0
+	VBROADCASTSD 16(BX)(CX*8), Z3
+	VFMADD231PD  Z2, Z3, Z1
+	PREFETCHT1   64(R14)
+	VMOVUPD      192(DX)(R13*8), Z2
+	VBROADCASTSD 24(AX)(CX*8), Z3
+	VFMADD231PD  Z2, Z3, Z0
+	VBROADCASTSD 24(BX)(CX*8), Z3
+	VFMADD231PD  Z2, Z3, Z1
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*8), BX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), DX
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(DX*8), Z2
+	VADDPD       Z2, Z0, Z0
+	VMOVUPD      (BX)(DX*8), Z2
+	VADDPD       Z2, Z1, Z1
+
+store:
+	VMOVUPD Z0, (AX)(DX*8)
+	VMOVUPD Z1, (BX)(DX*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F64Burst2x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Burst2x2(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   16(R15), SI
+	LEAQ   (CX)(SI*8), SI
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPD      (DX)(R13*8), Z4
+	VMOVUPD      (SI)(R13*8), Z5
+	VBROADCASTSD (AX)(CX*8), Z6
+	VFMADD231PD  Z4, Z6, Z0
+	VFMADD231PD  Z5, Z6, Z1
+	VBROADCASTSD (BX)(CX*8), Z6
+	VFMADD231PD  Z4, Z6, Z2
+	VFMADD231PD  Z5, Z6, Z3
+	PREFETCHT1   (R14)
+	VMOVUPD      64(DX)(R13*8), Z4
+	VMOVUPD      64(SI)(R13*8), Z5
+	VBROADCASTSD 8(AX)(CX*8), Z6
+	VFMADD231PD  Z4, Z6, Z0
+	VFMADD231PD  Z5, Z6, Z1
+	VBROADCASTSD 8(BX)(CX*8), Z6
+	VFMADD231PD  Z4, Z6, Z2
+	VFMADD231PD  Z5, Z6, Z3
+	VMOVUPD      128(DX)(R13*8), Z4
+	VMOVUPD      128(SI)(R13*8), Z5
+	VBROADCASTSD 16(AX)(CX*8), Z6
+	VFMADD231PD  Z4, Z6, Z0
+	VFMADD231PD  Z5, Z6, Z1
+	VBROADCASTSD 16(BX)(CX*8), Z6
+	VFMADD231PD  Z4, Z6, Z2
+	VFMADD231PD  Z5, Z6, Z3
+	PREFETCHT1   64(R14)
+	VMOVUPD      192(DX)(R13*8), Z4
+	VMOVUPD      192(SI)(R13*8), Z5
+	VBROADCASTSD 24(AX)(CX*8), Z6
+	VFMADD231PD  Z4, Z6, Z0
+	VFMADD231PD  Z5, Z6, Z1
+	VBROADCASTSD 24(BX)(CX*8), Z6
+	VFMADD231PD  Z4, Z6, Z2
+	VFMADD231PD  Z5, Z6, Z3
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*8), BX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), DX
+	MOVQ         24(R15), SI
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(DX*8), Z4
+	VADDPD       Z4, Z0, Z0
+	VMOVUPD      (AX)(SI*8), Z4
+	VADDPD       Z4, Z1, Z1
+	VMOVUPD      (BX)(DX*8), Z4
+	VADDPD       Z4, Z2, Z2
+	VMOVUPD      (BX)(SI*8), Z4
+	VADDPD       Z4, Z3, Z3
+
+store:
+	VMOVUPD Z0, (AX)(DX*8)
+	VMOVUPD Z1, (AX)(SI*8)
+	VMOVUPD Z2, (BX)(DX*8)
+	VMOVUPD Z3, (BX)(SI*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F64Burst2x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Burst2x3(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   16(R15), SI
+	LEAQ   (CX)(SI*8), SI
+	MOVQ   32(R15), DI
+	LEAQ   (CX)(DI*8), DI
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	VXORPD Z5, Z5, Z5
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VBROADCASTSD (AX)(CX*8), Z6
+	VBROADCASTSD (BX)(CX*8), Z7
+	VMOVUPD      (DX)(R13*8), Z8
+	VFMADD231PD  Z6, Z8, Z0
+	VFMADD231PD  Z7, Z8, Z3
+	VMOVUPD      (SI)(R13*8), Z8
+	VFMADD231PD  Z6, Z8, Z1
+	VFMADD231PD  Z7, Z8, Z4
+	VMOVUPD      (DI)(R13*8), Z8
+	VFMADD231PD  Z6, Z8, Z2
+	VFMADD231PD  Z7, Z8, Z5
+	PREFETCHT1   (R14)
+	VBROADCASTSD 8(AX)(CX*8), Z6
+	VBROADCASTSD 8(BX)(CX*8), Z7
+	VMOVUPD      64(DX)(R13*8), Z8
+	VFMADD231PD  Z6, Z8, Z0
+	VFMADD231PD  Z7, Z8, Z3
+	VMOVUPD      64(SI)(R13*8), Z8
+	VFMADD231PD  Z6, Z8, Z1
+	VFMADD231PD  Z7, Z8, Z4
+	VMOVUPD      64(DI)(R13*8), Z8
+	VFMADD231PD  Z6, Z8, Z2
+	VFMADD231PD  Z7, Z8, Z5
+	VBROADCASTSD 16(AX)(CX*8), Z6
+	VBROADCASTSD 16(BX)(CX*8), Z7
+	VMOVUPD      128(DX)(R13*8), Z8
+	VFMADD231PD  Z6, Z8, Z0
+	VFMADD231PD  Z7, Z8, Z3
+	VMOVUPD      128(SI)(R13*8), Z8
+	VFMADD231PD  Z6, Z8, Z1
+	VFMADD231PD  Z7, Z8, Z4
+	VMOVUPD      128(DI)(R13*8), Z8
+	VFMADD231PD  Z6, Z8, Z2
+	VFMADD231PD  Z7, Z8, Z5
+	PREFETCHT1   64(R14)
+	VBROADCASTSD 24(AX)(CX*8), Z6
+	VBROADCASTSD 24(BX)(CX*8), Z7
+	VMOVUPD      192(DX)(R13*8), Z8
+	VFMADD231PD  Z6, Z8, Z0
+	VFMADD231PD  Z7, Z8, Z3
+	VMOVUPD      192(SI)(R13*8), Z8
+	VFMADD231PD  Z6, Z8, Z1
+	VFMADD231PD  Z7, Z8, Z4
+	VMOVUPD      192(DI)(R13*8), Z8
+	VFMADD231PD  Z6, Z8, Z2
+	VFMADD231PD  Z7, Z8, Z5
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*8), BX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), DX
+	MOVQ         24(R15), SI
+	MOVQ         40(R15), DI
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(DX*8), Z6
+	VADDPD       Z6, Z0, Z0
+	VMOVUPD      (AX)(SI*8), Z6
+	VADDPD       Z6, Z1, Z1
+	VMOVUPD      (AX)(DI*8), Z6
+	VADDPD       Z6, Z2, Z2
+	VMOVUPD      (BX)(DX*8), Z6
+	VADDPD       Z6, Z3, Z3
+	VMOVUPD      (BX)(SI*8), Z6
+	VADDPD       Z6, Z4, Z4
+	VMOVUPD      (BX)(DI*8), Z6
+	VADDPD       Z6, Z5, Z5
+
+store:
+	VMOVUPD Z0, (AX)(DX*8)
+	VMOVUPD Z1, (AX)(SI*8)
+	VMOVUPD Z2, (AX)(DI*8)
+	VMOVUPD Z3, (BX)(DX*8)
+	VMOVUPD Z4, (BX)(SI*8)
+	VMOVUPD Z5, (BX)(DI*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F64Burst2x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Burst2x4(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   16(R15), SI
+	LEAQ   (CX)(SI*8), SI
+	MOVQ   32(R15), DI
+	LEAQ   (CX)(DI*8), DI
+	MOVQ   48(R15), R8
+	LEAQ   (CX)(R8*8), R8
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	VXORPD Z5, Z5, Z5
+	VXORPD Z6, Z6, Z6
+	VXORPD Z7, Z7, Z7
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VBROADCASTSD (AX)(CX*8), Z8
+	VBROADCASTSD (BX)(CX*8), Z9
+	VMOVUPD      (DX)(R13*8), Z10
+	VFMADD231PD  Z8, Z10, Z0
+	VFMADD231PD  Z9, Z10, Z4
+	VMOVUPD      (SI)(R13*8), Z10
+	VFMADD231PD  Z8, Z10, Z1
+	VFMADD231PD  Z9, Z10, Z5
+	VMOVUPD      (DI)(R13*8), Z10
+	VFMADD231PD  Z8, Z10, Z2
+	VFMADD231PD  Z9, Z10, Z6
+	VMOVUPD      (R8)(R13*8), Z10
+	VFMADD231PD  Z8, Z10, Z3
+	VFMADD231PD  Z9, Z10, Z7
+	PREFETCHT1   (R14)
+	VBROADCASTSD 8(AX)(CX*8), Z8
+	VBROADCASTSD 8(BX)(CX*8), Z9
+	VMOVUPD      64(DX)(R13*8), Z10
+	VFMADD231PD  Z8, Z10, Z0
+	VFMADD231PD  Z9, Z10, Z4
+	VMOVUPD      64(SI)(R13*8), Z10
+	VFMADD231PD  Z8, Z10, Z1
+	VFMADD231PD  Z9, Z10, Z5
+	VMOVUPD      64(DI)(R13*8), Z10
+	VFMADD231PD  Z8, Z10, Z2
+	VFMADD231PD  Z9, Z10, Z6
+	VMOVUPD      64(R8)(R13*8), Z10
+	VFMADD231PD  Z8, Z10, Z3
+	VFMADD231PD  Z9, Z10, Z7
+	VBROADCASTSD 16(AX)(CX*8), Z8
+	VBROADCASTSD 16(BX)(CX*8), Z9
+	VMOVUPD      128(DX)(R13*8), Z10
+	VFMADD231PD  Z8, Z10, Z0
+	VFMADD231PD  Z9, Z10, Z4
+	VMOVUPD      128(SI)(R13*8), Z10
+	VFMADD231PD  Z8, Z10, Z1
+	VFMADD231PD  Z9, Z10, Z5
+	VMOVUPD      128(DI)(R13*8), Z10
+	VFMADD231PD  Z8, Z10, Z2
+	VFMADD231PD  Z9, Z10, Z6
+	VMOVUPD      128(R8)(R13*8), Z10
+	VFMADD231PD  Z8, Z10, Z3
+	VFMADD231PD  Z9, Z10, Z7
+	PREFETCHT1   64(R14)
+	VBROADCASTSD 24(AX)(CX*8), Z8
+	VBROADCASTSD 24(BX)(CX*8), Z9
+	VMOVUPD      192(DX)(R13*8), Z10
+	VFMADD231PD  Z8, Z10, Z0
+	VFMADD231PD  Z9, Z10, Z4
+	VMOVUPD      192(SI)(R13*8), Z10
+	VFMADD231PD  Z8, Z10, Z1
+	VFMADD231PD  Z9, Z10, Z5
+	VMOVUPD      192(DI)(R13*8), Z10
+	VFMADD231PD  Z8, Z10, Z2
+	VFMADD231PD  Z9, Z10, Z6
+	VMOVUPD      192(R8)(R13*8), Z10
+	VFMADD231PD  Z8, Z10, Z3
+	VFMADD231PD  Z9, Z10, Z7
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*8), BX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), DX
+	MOVQ         24(R15), SI
+	MOVQ         40(R15), DI
+	MOVQ         56(R15), R8
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(DX*8), Z8
+	VADDPD       Z8, Z0, Z0
+	VMOVUPD      (AX)(SI*8), Z8
+	VADDPD       Z8, Z1, Z1
+	VMOVUPD      (AX)(DI*8), Z8
+	VADDPD       Z8, Z2, Z2
+	VMOVUPD      (AX)(R8*8), Z8
+	VADDPD       Z8, Z3, Z3
+	VMOVUPD      (BX)(DX*8), Z8
+	VADDPD       Z8, Z4, Z4
+	VMOVUPD      (BX)(SI*8), Z8
+	VADDPD       Z8, Z5, Z5
+	VMOVUPD      (BX)(DI*8), Z8
+	VADDPD       Z8, Z6, Z6
+	VMOVUPD      (BX)(R8*8), Z8
+	VADDPD       Z8, Z7, Z7
+
+store:
+	VMOVUPD Z0, (AX)(DX*8)
+	VMOVUPD Z1, (AX)(SI*8)
+	VMOVUPD Z2, (AX)(DI*8)
+	VMOVUPD Z3, (AX)(R8*8)
+	VMOVUPD Z4, (BX)(DX*8)
+	VMOVUPD Z5, (BX)(SI*8)
+	VMOVUPD Z6, (BX)(DI*8)
+	VMOVUPD Z7, (BX)(R8*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F64Burst3x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Burst3x1(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), SI
+	LEAQ   (CX)(SI*8), SI
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPD      (SI)(R13*8), Z3
+	VBROADCASTSD (AX)(CX*8), Z4
+	VFMADD231PD  Z3, Z4, Z0
+	VBROADCASTSD (BX)(CX*8), Z4
+	VFMADD231PD  Z3, Z4, Z1
+	VBROADCASTSD (DX)(CX*8), Z4
+	VFMADD231PD  Z3, Z4, Z2
+	PREFETCHT1   (R14)
+	VMOVUPD      64(SI)(R13*8), Z3
+	VBROADCASTSD 8(AX)(CX*8), Z4
+	VFMADD231PD  Z3, Z4, Z0
+	VBROADCASTSD 8(BX)(CX*8), Z4
+	VFMADD231PD  Z3, Z4, Z1
+	VBROADCASTSD 8(DX)(CX*8), Z4
+	VFMADD231PD  Z3, Z4, Z2
+	VMOVUPD      128(SI)(R13*8), Z3
+	VBROADCASTSD 16(AX)(CX*8), Z4
+	VFMADD231PD  Z3, Z4, Z0
+	VBROADCASTSD 16(BX)(CX*8), Z4
+	VFMADD231PD  Z3, Z4, Z1
+	VBROADCASTSD 16(DX)(CX*8), Z4
+	VFMADD231PD  Z3, Z4, Z2
+	PREFETCHT1   64(R14)
+	VMOVUPD      192(SI)(R13*8), Z3
+	VBROADCASTSD 24(AX)(CX*8), Z4
+	VFMADD231PD  Z3, Z4, Z0
+	VBROADCASTSD 24(BX)(CX*8), Z4
+	VFMADD231PD  Z3, Z4, Z1
+	VBROADCASTSD 24(DX)(CX*8), Z4
+	VFMADD231PD  Z3, Z4, Z2
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*8), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*8), DX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), SI
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(SI*8), Z3
+	VADDPD       Z3, Z0, Z0
+	VMOVUPD      (BX)(SI*8), Z3
+	VADDPD       Z3, Z1, Z1
+	VMOVUPD      (DX)(SI*8), Z3
+	VADDPD       Z3, Z2, Z2
+
+store:
+	VMOVUPD Z0, (AX)(SI*8)
+	VMOVUPD Z1, (BX)(SI*8)
+	VMOVUPD Z2, (DX)(SI*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F64Burst3x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Burst3x2(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), SI
+	LEAQ   (CX)(SI*8), SI
+	MOVQ   16(R15), DI
+	LEAQ   (CX)(DI*8), DI
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	VXORPD Z5, Z5, Z5
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPD      (SI)(R13*8), Z6
+	VMOVUPD      (DI)(R13*8), Z7
+	VBROADCASTSD (AX)(CX*8), Z8
+	VFMADD231PD  Z6, Z8, Z0
+	VFMADD231PD  Z7, Z8, Z1
+	VBROADCASTSD (BX)(CX*8), Z8
+	VFMADD231PD  Z6, Z8, Z2
+	VFMADD231PD  Z7, Z8, Z3
+	VBROADCASTSD (DX)(CX*8), Z8
+	VFMADD231PD  Z6, Z8, Z4
+	VFMADD231PD  Z7, Z8, Z5
+	PREFETCHT1   (R14)
+	VMOVUPD      64(SI)(R13*8), Z6
+	VMOVUPD      64(DI)(R13*8), Z7
+	VBROADCASTSD 8(AX)(CX*8), Z8
+	VFMADD231PD  Z6, Z8, Z0
+	VFMADD231PD  Z7, Z8, Z1
+	VBROADCASTSD 8(BX)(CX*8), Z8
+	VFMADD231PD  Z6, Z8, Z2
+	VFMADD231PD  Z7, Z8, Z3
+	VBROADCASTSD 8(DX)(CX*8), Z8
+	VFMADD231PD  Z6, Z8, Z4
+	VFMADD231PD  Z7, Z8, Z5
+	VMOVUPD      128(SI)(R13*8), Z6
+	VMOVUPD      128(DI)(R13*8), Z7
+	VBROADCASTSD 16(AX)(CX*8), Z8
+	VFMADD231PD  Z6, Z8, Z0
+	VFMADD231PD  Z7, Z8, Z1
+	VBROADCASTSD 16(BX)(CX*8), Z8
+	VFMADD231PD  Z6, Z8, Z2
+	VFMADD231PD  Z7, Z8, Z3
+	VBROADCASTSD 16(DX)(CX*8), Z8
+	VFMADD231PD  Z6, Z8, Z4
+	VFMADD231PD  Z7, Z8, Z5
+	PREFETCHT1   64(R14)
+	VMOVUPD      192(SI)(R13*8), Z6
+	VMOVUPD      192(DI)(R13*8), Z7
+	VBROADCASTSD 24(AX)(CX*8), Z8
+	VFMADD231PD  Z6, Z8, Z0
+	VFMADD231PD  Z7, Z8, Z1
+	VBROADCASTSD 24(BX)(CX*8), Z8
+	VFMADD231PD  Z6, Z8, Z2
+	VFMADD231PD  Z7, Z8, Z3
+	VBROADCASTSD 24(DX)(CX*8), Z8
+	VFMADD231PD  Z6, Z8, Z4
+	VFMADD231PD  Z7, Z8, Z5
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*8), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*8), DX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), SI
+	MOVQ         24(R15), DI
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(SI*8), Z6
+	VADDPD       Z6, Z0, Z0
+	VMOVUPD      (AX)(DI*8), Z6
+	VADDPD       Z6, Z1, Z1
+	VMOVUPD      (BX)(SI*8), Z6
+	VADDPD       Z6, Z2, Z2
+	VMOVUPD      (BX)(DI*8), Z6
+	VADDPD       Z6, Z3, Z3
+	VMOVUPD      (DX)(SI*8), Z6
+	VADDPD       Z6, Z4, Z4
+	VMOVUPD      (DX)(DI*8), Z6
+	VADDPD       Z6, Z5, Z5
+
+store:
+	VMOVUPD Z0, (AX)(SI*8)
+	VMOVUPD Z1, (AX)(DI*8)
+	VMOVUPD Z2, (BX)(SI*8)
+	VMOVUPD Z3, (BX)(DI*8)
+	VMOVUPD Z4, (DX)(SI*8)
+	VMOVUPD Z5, (DX)(DI*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F64Burst3x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Burst3x3(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), SI
+	LEAQ   (CX)(SI*8), SI
+	MOVQ   16(R15), DI
+	LEAQ   (CX)(DI*8), DI
+	MOVQ   32(R15), R8
+	LEAQ   (CX)(R8*8), R8
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	VXORPD Z5, Z5, Z5
+	VXORPD Z6, Z6, Z6
+	VXORPD Z7, Z7, Z7
+	VXORPD Z8, Z8, Z8
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPD      (SI)(R13*8), Z9
+	VMOVUPD      (DI)(R13*8), Z10
+	VMOVUPD      (R8)(R13*8), Z11
+	VBROADCASTSD (AX)(CX*8), Z12
+	VFMADD231PD  Z9, Z12, Z0
+	VFMADD231PD  Z10, Z12, Z1
+	VFMADD231PD  Z11, Z12, Z2
+	VBROADCASTSD (BX)(CX*8), Z12
+	VFMADD231PD  Z9, Z12, Z3
+	VFMADD231PD  Z10, Z12, Z4
+	VFMADD231PD  Z11, Z12, Z5
+	VBROADCASTSD (DX)(CX*8), Z12
+	VFMADD231PD  Z9, Z12, Z6
+	VFMADD231PD  Z10, Z12, Z7
+	VFMADD231PD  Z11, Z12, Z8
+	PREFETCHT1   (R14)
+	VMOVUPD      64(SI)(R13*8), Z9
+	VMOVUPD      64(DI)(R13*8), Z10
+	VMOVUPD      64(R8)(R13*8), Z11
+	VBROADCASTSD 8(AX)(CX*8), Z12
+	VFMADD231PD  Z9, Z12, Z0
+	VFMADD231PD  Z10, Z12, Z1
+	VFMADD231PD  Z11, Z12, Z2
+	VBROADCASTSD 8(BX)(CX*8), Z12
+	VFMADD231PD  Z9, Z12, Z3
+	VFMADD231PD  Z10, Z12, Z4
+	VFMADD231PD  Z11, Z12, Z5
+	VBROADCASTSD 8(DX)(CX*8), Z12
+	VFMADD231PD  Z9, Z12, Z6
+	VFMADD231PD  Z10, Z12, Z7
+	VFMADD231PD  Z11, Z12, Z8
+	VMOVUPD      128(SI)(R13*8), Z9
+	VMOVUPD      128(DI)(R13*8), Z10
+	VMOVUPD      128(R8)(R13*8), Z11
+	VBROADCASTSD 16(AX)(CX*8), Z12
+	VFMADD231PD  Z9, Z12, Z0
+	VFMADD231PD  Z10, Z12, Z1
+	VFMADD231PD  Z11, Z12, Z2
+	VBROADCASTSD 16(BX)(CX*8), Z12
+	VFMADD231PD  Z9, Z12, Z3
+	VFMADD231PD  Z10, Z12, Z4
+	VFMADD231PD  Z11, Z12, Z5
+	VBROADCASTSD 16(DX)(CX*8), Z12
+	VFMADD231PD  Z9, Z12, Z6
+	VFMADD231PD  Z10, Z12, Z7
+	VFMADD231PD  Z11, Z12, Z8
+	PREFETCHT1   64(R14)
+	VMOVUPD      192(SI)(R13*8), Z9
+	VMOVUPD      192(DI)(R13*8), Z10
+	VMOVUPD      192(R8)(R13*8), Z11
+	VBROADCASTSD 24(AX)(CX*8), Z12
+	VFMADD231PD  Z9, Z12, Z0
+	VFMADD231PD  Z10, Z12, Z1
+	VFMADD231PD  Z11, Z12, Z2
+	VBROADCASTSD 24(BX)(CX*8), Z12
+	VFMADD231PD  Z9, Z12, Z3
+	VFMADD231PD  Z10, Z12, Z4
+	VFMADD231PD  Z11, Z12, Z5
+	VBROADCASTSD 24(DX)(CX*8), Z12
+	VFMADD231PD  Z9, Z12, Z6
+	VFMADD231PD  Z10, Z12, Z7
+	VFMADD231PD  Z11, Z12, Z8
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*8), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*8), DX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), SI
+	MOVQ         24(R15), DI
+	MOVQ         40(R15), R8
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(SI*8), Z9
+	VADDPD       Z9, Z0, Z0
+	VMOVUPD      (AX)(DI*8), Z9
+	VADDPD       Z9, Z1, Z1
+	VMOVUPD      (AX)(R8*8), Z9
+	VADDPD       Z9, Z2, Z2
+	VMOVUPD      (BX)(SI*8), Z9
+	VADDPD       Z9, Z3, Z3
+	VMOVUPD      (BX)(DI*8), Z9
+	VADDPD       Z9, Z4, Z4
+	VMOVUPD      (BX)(R8*8), Z9
+	VADDPD       Z9, Z5, Z5
+	VMOVUPD      (DX)(SI*8), Z9
+	VADDPD       Z9, Z6, Z6
+	VMOVUPD      (DX)(DI*8), Z9
+	VADDPD       Z9, Z7, Z7
+	VMOVUPD      (DX)(R8*8), Z9
+	VADDPD       Z9, Z8, Z8
+
+store:
+	VMOVUPD Z0, (AX)(SI*8)
+	VMOVUPD Z1, (AX)(DI*8)
+	VMOVUPD Z2, (AX)(R8*8)
+	VMOVUPD Z3, (BX)(SI*8)
+	VMOVUPD Z4, (BX)(DI*8)
+	VMOVUPD Z5, (BX)(R8*8)
+	VMOVUPD Z6, (DX)(SI*8)
+	VMOVUPD Z7, (DX)(DI*8)
+	VMOVUPD Z8, (DX)(R8*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F64Burst3x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Burst3x4(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), SI
+	LEAQ   (CX)(SI*8), SI
+	MOVQ   16(R15), DI
+	LEAQ   (CX)(DI*8), DI
+	MOVQ   32(R15), R8
+	LEAQ   (CX)(R8*8), R8
+	MOVQ   48(R15), R9
+	LEAQ   (CX)(R9*8), R9
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	VXORPD Z5, Z5, Z5
+	VXORPD Z6, Z6, Z6
+	VXORPD Z7, Z7, Z7
+	VXORPD Z8, Z8, Z8
+	VXORPD Z9, Z9, Z9
+	VXORPD Z10, Z10, Z10
+	VXORPD Z11, Z11, Z11
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VBROADCASTSD (AX)(CX*8), Z12
+	VBROADCASTSD (BX)(CX*8), Z13
+	VBROADCASTSD (DX)(CX*8), Z14
+	VMOVUPD      (SI)(R13*8), Z15
+	VFMADD231PD  Z12, Z15, Z0
+	VFMADD231PD  Z13, Z15, Z4
+	VFMADD231PD  Z14, Z15, Z8
+	VMOVUPD      (DI)(R13*8), Z15
+	VFMADD231PD  Z12, Z15, Z1
+	VFMADD231PD  Z13, Z15, Z5
+	VFMADD231PD  Z14, Z15, Z9
+	VMOVUPD      (R8)(R13*8), Z15
+	VFMADD231PD  Z12, Z15, Z2
+	VFMADD231PD  Z13, Z15, Z6
+	VFMADD231PD  Z14, Z15, Z10
+	VMOVUPD      (R9)(R13*8), Z15
+	VFMADD231PD  Z12, Z15, Z3
+	VFMADD231PD  Z13, Z15, Z7
+	VFMADD231PD  Z14, Z15, Z11
+	PREFETCHT1   (R14)
+	VBROADCASTSD 8(AX)(CX*8), Z12
+	VBROADCASTSD 8(BX)(CX*8), Z13
+	VBROADCASTSD 8(DX)(CX*8), Z14
+	VMOVUPD      64(SI)(R13*8), Z15
+	VFMADD231PD  Z12, Z15, Z0
+	VFMADD231PD  Z13, Z15, Z4
+	VFMADD231PD  Z14, Z15, Z8
+	VMOVUPD      64(DI)(R13*8), Z15
+	VFMADD231PD  Z12, Z15, Z1
+	VFMADD231PD  Z13, Z15, Z5
+	VFMADD231PD  Z14, Z15, Z9
+	VMOVUPD      64(R8)(R13*8), Z15
+	VFMADD231PD  Z12, Z15, Z2
+	VFMADD231PD  Z13, Z15, Z6
+	VFMADD231PD  Z14, Z15, Z10
+	VMOVUPD      64(R9)(R13*8), Z15
+	VFMADD231PD  Z12, Z15, Z3
+	VFMADD231PD  Z13, Z15, Z7
+	VFMADD231PD  Z14, Z15, Z11
+	VBROADCASTSD 16(AX)(CX*8), Z12
+	VBROADCASTSD 16(BX)(CX*8), Z13
+	VBROADCASTSD 16(DX)(CX*8), Z14
+	VMOVUPD      128(SI)(R13*8), Z15
+	VFMADD231PD  Z12, Z15, Z0
+	VFMADD231PD  Z13, Z15, Z4
+	VFMADD231PD  Z14, Z15, Z8
+	VMOVUPD      128(DI)(R13*8), Z15
+	VFMADD231PD  Z12, Z15, Z1
+	VFMADD231PD  Z13, Z15, Z5
+	VFMADD231PD  Z14, Z15, Z9
+	VMOVUPD      128(R8)(R13*8), Z15
+	VFMADD231PD  Z12, Z15, Z2
+	VFMADD231PD  Z13, Z15, Z6
+	VFMADD231PD  Z14, Z15, Z10
+	VMOVUPD      128(R9)(R13*8), Z15
+	VFMADD231PD  Z12, Z15, Z3
+	VFMADD231PD  Z13, Z15, Z7
+	VFMADD231PD  Z14, Z15, Z11
+	PREFETCHT1   64(R14)
+	VBROADCASTSD 24(AX)(CX*8), Z12
+	VBROADCASTSD 24(BX)(CX*8), Z13
+	VBROADCASTSD 24(DX)(CX*8), Z14
+	VMOVUPD      192(SI)(R13*8), Z15
+	VFMADD231PD  Z12, Z15, Z0
+	VFMADD231PD  Z13, Z15, Z4
+	VFMADD231PD  Z14, Z15, Z8
+	VMOVUPD      192(DI)(R13*8), Z15
+	VFMADD231PD  Z12, Z15, Z1
+	VFMADD231PD  Z13, Z15, Z5
+	VFMADD231PD  Z14, Z15, Z9
+	VMOVUPD      192(R8)(R13*8), Z15
+	VFMADD231PD  Z12, Z15, Z2
+	VFMADD231PD  Z13, Z15, Z6
+	VFMADD231PD  Z14, Z15, Z10
+	VMOVUPD      192(R9)(R13*8), Z15
+	VFMADD231PD  Z12, Z15, Z3
+	VFMADD231PD  Z13, Z15, Z7
+	VFMADD231PD  Z14, Z15, Z11
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*8), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*8), DX
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), SI
+	MOVQ         24(R15), DI
+	MOVQ         40(R15), R8
+	MOVQ         56(R15), R9
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(SI*8), Z12
+	VADDPD       Z12, Z0, Z0
+	VMOVUPD      (AX)(DI*8), Z12
+	VADDPD       Z12, Z1, Z1
+	VMOVUPD      (AX)(R8*8), Z12
+	VADDPD       Z12, Z2, Z2
+	VMOVUPD      (AX)(R9*8), Z12
+	VADDPD       Z12, Z3, Z3
+	VMOVUPD      (BX)(SI*8), Z12
+	VADDPD       Z12, Z4, Z4
+	VMOVUPD      (BX)(DI*8), Z12
+	VADDPD       Z12, Z5, Z5
+	VMOVUPD      (BX)(R8*8), Z12
+	VADDPD       Z12, Z6, Z6
+	VMOVUPD      (BX)(R9*8), Z12
+	VADDPD       Z12, Z7, Z7
+	VMOVUPD      (DX)(SI*8), Z12
+	VADDPD       Z12, Z8, Z8
+	VMOVUPD      (DX)(DI*8), Z12
+	VADDPD       Z12, Z9, Z9
+	VMOVUPD      (DX)(R8*8), Z12
+	VADDPD       Z12, Z10, Z10
+	VMOVUPD      (DX)(R9*8), Z12
+	VADDPD       Z12, Z11, Z11
+
+store:
+	VMOVUPD Z0, (AX)(SI*8)
+	VMOVUPD Z1, (AX)(DI*8)
+	VMOVUPD Z2, (AX)(R8*8)
+	VMOVUPD Z3, (AX)(R9*8)
+	VMOVUPD Z4, (BX)(SI*8)
+	VMOVUPD Z5, (BX)(DI*8)
+	VMOVUPD Z6, (BX)(R8*8)
+	VMOVUPD Z7, (BX)(R9*8)
+	VMOVUPD Z8, (DX)(SI*8)
+	VMOVUPD Z9, (DX)(DI*8)
+	VMOVUPD Z10, (DX)(R8*8)
+	VMOVUPD Z11, (DX)(R9*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F64Burst4x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Burst4x1(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*8), SI
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), DI
+	LEAQ   (CX)(DI*8), DI
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPD      (DI)(R13*8), Z4
+	VBROADCASTSD (AX)(CX*8), Z5
+	VFMADD231PD  Z4, Z5, Z0
+	VBROADCASTSD (BX)(CX*8), Z5
+	VFMADD231PD  Z4, Z5, Z1
+	VBROADCASTSD (DX)(CX*8), Z5
+	VFMADD231PD  Z4, Z5, Z2
+	VBROADCASTSD (SI)(CX*8), Z5
+	VFMADD231PD  Z4, Z5, Z3
+	PREFETCHT1   (R14)
+	VMOVUPD      64(DI)(R13*8), Z4
+	VBROADCASTSD 8(AX)(CX*8), Z5
+	VFMADD231PD  Z4, Z5, Z0
+	VBROADCASTSD 8(BX)(CX*8), Z5
+	VFMADD231PD  Z4, Z5, Z1
+	VBROADCASTSD 8(DX)(CX*8), Z5
+	VFMADD231PD  Z4, Z5, Z2
+	VBROADCASTSD 8(SI)(CX*8), Z5
+	VFMADD231PD  Z4, Z5, Z3
+	VMOVUPD      128(DI)(R13*8), Z4
+	VBROADCASTSD 16(AX)(CX*8), Z5
+	VFMADD231PD  Z4, Z5, Z0
+	VBROADCASTSD 16(BX)(CX*8), Z5
+	VFMADD231PD  Z4, Z5, Z1
+	VBROADCASTSD 16(DX)(CX*8), Z5
+	VFMADD231PD  Z4, Z5, Z2
+	VBROADCASTSD 16(SI)(CX*8), Z5
+	VFMADD231PD  Z4, Z5, Z3
+	PREFETCHT1   64(R14)
+	VMOVUPD      192(DI)(R13*8), Z4
+	VBROADCASTSD 24(AX)(CX*8), Z5
+	VFMADD231PD  Z4, Z5, Z0
+	VBROADCASTSD 24(BX)(CX*8), Z5
+	VFMADD231PD  Z4, Z5, Z1
+	VBROADCASTSD 24(DX)(CX*8), Z5
+	VFMADD231PD  Z4, Z5, Z2
+	VBROADCASTSD 24(SI)(CX*8), Z5
+	VFMADD231PD  Z4, Z5, Z3
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*8), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*8), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*8), SI
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), DI
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(DI*8), Z4
+	VADDPD       Z4, Z0, Z0
+	VMOVUPD      (BX)(DI*8), Z4
+	VADDPD       Z4, Z1, Z1
+	VMOVUPD      (DX)(DI*8), Z4
+	VADDPD       Z4, Z2, Z2
+	VMOVUPD      (SI)(DI*8), Z4
+	VADDPD       Z4, Z3, Z3
+
+store:
+	VMOVUPD Z0, (AX)(DI*8)
+	VMOVUPD Z1, (BX)(DI*8)
+	VMOVUPD Z2, (DX)(DI*8)
+	VMOVUPD Z3, (SI)(DI*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F64Burst4x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Burst4x2(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*8), SI
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), DI
+	LEAQ   (CX)(DI*8), DI
+	MOVQ   16(R15), R8
+	LEAQ   (CX)(R8*8), R8
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	VXORPD Z5, Z5, Z5
+	VXORPD Z6, Z6, Z6
+	VXORPD Z7, Z7, Z7
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPD      (DI)(R13*8), Z8
+	VMOVUPD      (R8)(R13*8), Z9
+	VBROADCASTSD (AX)(CX*8), Z10
+	VFMADD231PD  Z8, Z10, Z0
+	VFMADD231PD  Z9, Z10, Z1
+	VBROADCASTSD (BX)(CX*8), Z10
+	VFMADD231PD  Z8, Z10, Z2
+	VFMADD231PD  Z9, Z10, Z3
+	VBROADCASTSD (DX)(CX*8), Z10
+	VFMADD231PD  Z8, Z10, Z4
+	VFMADD231PD  Z9, Z10, Z5
+	VBROADCASTSD (SI)(CX*8), Z10
+	VFMADD231PD  Z8, Z10, Z6
+	VFMADD231PD  Z9, Z10, Z7
+	PREFETCHT1   (R14)
+	VMOVUPD      64(DI)(R13*8), Z8
+	VMOVUPD      64(R8)(R13*8), Z9
+	VBROADCASTSD 8(AX)(CX*8), Z10
+	VFMADD231PD  Z8, Z10, Z0
+	VFMADD231PD  Z9, Z10, Z1
+	VBROADCASTSD 8(BX)(CX*8), Z10
+	VFMADD231PD  Z8, Z10, Z2
+	VFMADD231PD  Z9, Z10, Z3
+	VBROADCASTSD 8(DX)(CX*8), Z10
+	VFMADD231PD  Z8, Z10, Z4
+	VFMADD231PD  Z9, Z10, Z5
+	VBROADCASTSD 8(SI)(CX*8), Z10
+	VFMADD231PD  Z8, Z10, Z6
+	VFMADD231PD  Z9, Z10, Z7
+	VMOVUPD      128(DI)(R13*8), Z8
+	VMOVUPD      128(R8)(R13*8), Z9
+	VBROADCASTSD 16(AX)(CX*8), Z10
+	VFMADD231PD  Z8, Z10, Z0
+	VFMADD231PD  Z9, Z10, Z1
+	VBROADCASTSD 16(BX)(CX*8), Z10
+	VFMADD231PD  Z8, Z10, Z2
+	VFMADD231PD  Z9, Z10, Z3
+	VBROADCASTSD 16(DX)(CX*8), Z10
+	VFMADD231PD  Z8, Z10, Z4
+	VFMADD231PD  Z9, Z10, Z5
+	VBROADCASTSD 16(SI)(CX*8), Z10
+	VFMADD231PD  Z8, Z10, Z6
+	VFMADD231PD  Z9, Z10, Z7
+	PREFETCHT1   64(R14)
+	VMOVUPD      192(DI)(R13*8), Z8
+	VMOVUPD      192(R8)(R13*8), Z9
+	VBROADCASTSD 24(AX)(CX*8), Z10
+	VFMADD231PD  Z8, Z10, Z0
+	VFMADD231PD  Z9, Z10, Z1
+	VBROADCASTSD 24(BX)(CX*8), Z10
+	VFMADD231PD  Z8, Z10, Z2
+	VFMADD231PD  Z9, Z10, Z3
+	VBROADCASTSD 24(DX)(CX*8), Z10
+	VFMADD231PD  Z8, Z10, Z4
+	VFMADD231PD  Z9, Z10, Z5
+	VBROADCASTSD 24(SI)(CX*8), Z10
+	VFMADD231PD  Z8, Z10, Z6
+	VFMADD231PD  Z9, Z10, Z7
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*8), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*8), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*8), SI
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), DI
+	MOVQ         24(R15), R8
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(DI*8), Z8
+	VADDPD       Z8, Z0, Z0
+	VMOVUPD      (AX)(R8*8), Z8
+	VADDPD       Z8, Z1, Z1
+	VMOVUPD      (BX)(DI*8), Z8
+	VADDPD       Z8, Z2, Z2
+	VMOVUPD      (BX)(R8*8), Z8
+	VADDPD       Z8, Z3, Z3
+	VMOVUPD      (DX)(DI*8), Z8
+	VADDPD       Z8, Z4, Z4
+	VMOVUPD      (DX)(R8*8), Z8
+	VADDPD       Z8, Z5, Z5
+	VMOVUPD      (SI)(DI*8), Z8
+	VADDPD       Z8, Z6, Z6
+	VMOVUPD      (SI)(R8*8), Z8
+	VADDPD       Z8, Z7, Z7
+
+store:
+	VMOVUPD Z0, (AX)(DI*8)
+	VMOVUPD Z1, (AX)(R8*8)
+	VMOVUPD Z2, (BX)(DI*8)
+	VMOVUPD Z3, (BX)(R8*8)
+	VMOVUPD Z4, (DX)(DI*8)
+	VMOVUPD Z5, (DX)(R8*8)
+	VMOVUPD Z6, (SI)(DI*8)
+	VMOVUPD Z7, (SI)(R8*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F64Burst4x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Burst4x3(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*8), SI
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), DI
+	LEAQ   (CX)(DI*8), DI
+	MOVQ   16(R15), R8
+	LEAQ   (CX)(R8*8), R8
+	MOVQ   32(R15), R9
+	LEAQ   (CX)(R9*8), R9
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	VXORPD Z5, Z5, Z5
+	VXORPD Z6, Z6, Z6
+	VXORPD Z7, Z7, Z7
+	VXORPD Z8, Z8, Z8
+	VXORPD Z9, Z9, Z9
+	VXORPD Z10, Z10, Z10
+	VXORPD Z11, Z11, Z11
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPD      (DI)(R13*8), Z12
+	VMOVUPD      (R8)(R13*8), Z13
+	VMOVUPD      (R9)(R13*8), Z14
+	VBROADCASTSD (AX)(CX*8), Z15
+	VFMADD231PD  Z12, Z15, Z0
+	VFMADD231PD  Z13, Z15, Z1
+	VFMADD231PD  Z14, Z15, Z2
+	VBROADCASTSD (BX)(CX*8), Z15
+	VFMADD231PD  Z12, Z15, Z3
+	VFMADD231PD  Z13, Z15, Z4
+	VFMADD231PD  Z14, Z15, Z5
+	VBROADCASTSD (DX)(CX*8), Z15
+	VFMADD231PD  Z12, Z15, Z6
+	VFMADD231PD  Z13, Z15, Z7
+	VFMADD231PD  Z14, Z15, Z8
+	VBROADCASTSD (SI)(CX*8), Z15
+	VFMADD231PD  Z12, Z15, Z9
+	VFMADD231PD  Z13, Z15, Z10
+	VFMADD231PD  Z14, Z15, Z11
+	PREFETCHT1   (R14)
+	VMOVUPD      64(DI)(R13*8), Z12
+	VMOVUPD      64(R8)(R13*8), Z13
+	VMOVUPD      64(R9)(R13*8), Z14
+	VBROADCASTSD 8(AX)(CX*8), Z15
+	VFMADD231PD  Z12, Z15, Z0
+	VFMADD231PD  Z13, Z15, Z1
+	VFMADD231PD  Z14, Z15, Z2
+	VBROADCASTSD 8(BX)(CX*8), Z15
+	VFMADD231PD  Z12, Z15, Z3
+	VFMADD231PD  Z13, Z15, Z4
+	VFMADD231PD  Z14, Z15, Z5
+	VBROADCASTSD 8(DX)(CX*8), Z15
+	VFMADD231PD  Z12, Z15, Z6
+	VFMADD231PD  Z13, Z15, Z7
+	VFMADD231PD  Z14, Z15, Z8
+	VBROADCASTSD 8(SI)(CX*8), Z15
+	VFMADD231PD  Z12, Z15, Z9
+	VFMADD231PD  Z13, Z15, Z10
+	VFMADD231PD  Z14, Z15, Z11
+	VMOVUPD      128(DI)(R13*8), Z12
+	VMOVUPD      128(R8)(R13*8), Z13
+	VMOVUPD      128(R9)(R13*8), Z14
+	VBROADCASTSD 16(AX)(CX*8), Z15
+	VFMADD231PD  Z12, Z15, Z0
+	VFMADD231PD  Z13, Z15, Z1
+	VFMADD231PD  Z14, Z15, Z2
+	VBROADCASTSD 16(BX)(CX*8), Z15
+	VFMADD231PD  Z12, Z15, Z3
+	VFMADD231PD  Z13, Z15, Z4
+	VFMADD231PD  Z14, Z15, Z5
+	VBROADCASTSD 16(DX)(CX*8), Z15
+	VFMADD231PD  Z12, Z15, Z6
+	VFMADD231PD  Z13, Z15, Z7
+	VFMADD231PD  Z14, Z15, Z8
+	VBROADCASTSD 16(SI)(CX*8), Z15
+	VFMADD231PD  Z12, Z15, Z9
+	VFMADD231PD  Z13, Z15, Z10
+	VFMADD231PD  Z14, Z15, Z11
+	PREFETCHT1   64(R14)
+	VMOVUPD      192(DI)(R13*8), Z12
+	VMOVUPD      192(R8)(R13*8), Z13
+	VMOVUPD      192(R9)(R13*8), Z14
+	VBROADCASTSD 24(AX)(CX*8), Z15
+	VFMADD231PD  Z12, Z15, Z0
+	VFMADD231PD  Z13, Z15, Z1
+	VFMADD231PD  Z14, Z15, Z2
+	VBROADCASTSD 24(BX)(CX*8), Z15
+	VFMADD231PD  Z12, Z15, Z3
+	VFMADD231PD  Z13, Z15, Z4
+	VFMADD231PD  Z14, Z15, Z5
+	VBROADCASTSD 24(DX)(CX*8), Z15
+	VFMADD231PD  Z12, Z15, Z6
+	VFMADD231PD  Z13, Z15, Z7
+	VFMADD231PD  Z14, Z15, Z8
+	VBROADCASTSD 24(SI)(CX*8), Z15
+	VFMADD231PD  Z12, Z15, Z9
+	VFMADD231PD  Z13, Z15, Z10
+	VFMADD231PD  Z14, Z15, Z11
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*8), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*8), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*8), SI
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), DI
+	MOVQ         24(R15), R8
+	MOVQ         40(R15), R9
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(DI*8), Z12
+	VADDPD       Z12, Z0, Z0
+	VMOVUPD      (AX)(R8*8), Z12
+	VADDPD       Z12, Z1, Z1
+	VMOVUPD      (AX)(R9*8), Z12
+	VADDPD       Z12, Z2, Z2
+	VMOVUPD      (BX)(DI*8), Z12
+	VADDPD       Z12, Z3, Z3
+	VMOVUPD      (BX)(R8*8), Z12
+	VADDPD       Z12, Z4, Z4
+	VMOVUPD      (BX)(R9*8), Z12
+	VADDPD       Z12, Z5, Z5
+	VMOVUPD      (DX)(DI*8), Z12
+	VADDPD       Z12, Z6, Z6
+	VMOVUPD      (DX)(R8*8), Z12
+	VADDPD       Z12, Z7, Z7
+	VMOVUPD      (DX)(R9*8), Z12
+	VADDPD       Z12, Z8, Z8
+	VMOVUPD      (SI)(DI*8), Z12
+	VADDPD       Z12, Z9, Z9
+	VMOVUPD      (SI)(R8*8), Z12
+	VADDPD       Z12, Z10, Z10
+	VMOVUPD      (SI)(R9*8), Z12
+	VADDPD       Z12, Z11, Z11
+
+store:
+	VMOVUPD Z0, (AX)(DI*8)
+	VMOVUPD Z1, (AX)(R8*8)
+	VMOVUPD Z2, (AX)(R9*8)
+	VMOVUPD Z3, (BX)(DI*8)
+	VMOVUPD Z4, (BX)(R8*8)
+	VMOVUPD Z5, (BX)(R9*8)
+	VMOVUPD Z6, (DX)(DI*8)
+	VMOVUPD Z7, (DX)(R8*8)
+	VMOVUPD Z8, (DX)(R9*8)
+	VMOVUPD Z9, (SI)(DI*8)
+	VMOVUPD Z10, (SI)(R8*8)
+	VMOVUPD Z11, (SI)(R9*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F64Burst4x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Burst4x4(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*8), SI
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), DI
+	LEAQ   (CX)(DI*8), DI
+	MOVQ   16(R15), R8
+	LEAQ   (CX)(R8*8), R8
+	MOVQ   32(R15), R9
+	LEAQ   (CX)(R9*8), R9
+	MOVQ   48(R15), R10
+	LEAQ   (CX)(R10*8), R10
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	VXORPD Z5, Z5, Z5
+	VXORPD Z6, Z6, Z6
+	VXORPD Z7, Z7, Z7
+	VXORPD Z8, Z8, Z8
+	VXORPD Z9, Z9, Z9
+	VXORPD Z10, Z10, Z10
+	VXORPD Z11, Z11, Z11
+	VXORPD Z12, Z12, Z12
+	VXORPD Z13, Z13, Z13
+	VXORPD Z14, Z14, Z14
+	VXORPD Z15, Z15, Z15
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPD      (DI)(R13*8), Z16
+	VMOVUPD      (R8)(R13*8), Z17
+	VMOVUPD      (R9)(R13*8), Z18
+	VMOVUPD      (R10)(R13*8), Z19
+	VBROADCASTSD (AX)(CX*8), Z20
+	VFMADD231PD  Z16, Z20, Z0
+	VFMADD231PD  Z17, Z20, Z1
+	VFMADD231PD  Z18, Z20, Z2
+	VFMADD231PD  Z19, Z20, Z3
+	VBROADCASTSD (BX)(CX*8), Z20
+	VFMADD231PD  Z16, Z20, Z4
+	VFMADD231PD  Z17, Z20, Z5
+	VFMADD231PD  Z18, Z20, Z6
+	VFMADD231PD  Z19, Z20, Z7
+	VBROADCASTSD (DX)(CX*8), Z20
+	VFMADD231PD  Z16, Z20, Z8
+	VFMADD231PD  Z17, Z20, Z9
+	VFMADD231PD  Z18, Z20, Z10
+	VFMADD231PD  Z19, Z20, Z11
+	VBROADCASTSD (SI)(CX*8), Z20
+	VFMADD231PD  Z16, Z20, Z12
+	VFMADD231PD  Z17, Z20, Z13
+	VFMADD231PD  Z18, Z20, Z14
+	VFMADD231PD  Z19, Z20, Z15
+	PREFETCHT1   (R14)
+	VMOVUPD      64(DI)(R13*8), Z16
+	VMOVUPD      64(R8)(R13*8), Z17
+	VMOVUPD      64(R9)(R13*8), Z18
+	VMOVUPD      64(R10)(R13*8), Z19
+	VBROADCASTSD 8(AX)(CX*8), Z20
+	VFMADD231PD  Z16, Z20, Z0
+	VFMADD231PD  Z17, Z20, Z1
+	VFMADD231PD  Z18, Z20, Z2
+	VFMADD231PD  Z19, Z20, Z3
+	VBROADCASTSD 8(BX)(CX*8), Z20
+	VFMADD231PD  Z16, Z20, Z4
+	VFMADD231PD  Z17, Z20, Z5
+	VFMADD231PD  Z18, Z20, Z6
+	VFMADD231PD  Z19, Z20, Z7
+	VBROADCASTSD 8(DX)(CX*8), Z20
+	VFMADD231PD  Z16, Z20, Z8
+	VFMADD231PD  Z17, Z20, Z9
+	VFMADD231PD  Z18, Z20, Z10
+	VFMADD231PD  Z19, Z20, Z11
+	VBROADCASTSD 8(SI)(CX*8), Z20
+	VFMADD231PD  Z16, Z20, Z12
+	VFMADD231PD  Z17, Z20, Z13
+	VFMADD231PD  Z18, Z20, Z14
+	VFMADD231PD  Z19, Z20, Z15
+	VMOVUPD      128(DI)(R13*8), Z16
+	VMOVUPD      128(R8)(R13*8), Z17
+	VMOVUPD      128(R9)(R13*8), Z18
+	VMOVUPD      128(R10)(R13*8), Z19
+	VBROADCASTSD 16(AX)(CX*8), Z20
+	VFMADD231PD  Z16, Z20, Z0
+	VFMADD231PD  Z17, Z20, Z1
+	VFMADD231PD  Z18, Z20, Z2
+	VFMADD231PD  Z19, Z20, Z3
+	VBROADCASTSD 16(BX)(CX*8), Z20
+	VFMADD231PD  Z16, Z20, Z4
+	VFMADD231PD  Z17, Z20, Z5
+	VFMADD231PD  Z18, Z20, Z6
+	VFMADD231PD  Z19, Z20, Z7
+	VBROADCASTSD 16(DX)(CX*8), Z20
+	VFMADD231PD  Z16, Z20, Z8
+	VFMADD231PD  Z17, Z20, Z9
+	VFMADD231PD  Z18, Z20, Z10
+	VFMADD231PD  Z19, Z20, Z11
+	VBROADCASTSD 16(SI)(CX*8), Z20
+	VFMADD231PD  Z16, Z20, Z12
+	VFMADD231PD  Z17, Z20, Z13
+	VFMADD231PD  Z18, Z20, Z14
+	VFMADD231PD  Z19, Z20, Z15
+	PREFETCHT1   64(R14)
+	VMOVUPD      192(DI)(R13*8), Z16
+	VMOVUPD      192(R8)(R13*8), Z17
+	VMOVUPD      192(R9)(R13*8), Z18
+	VMOVUPD      192(R10)(R13*8), Z19
+	VBROADCASTSD 24(AX)(CX*8), Z20
+	VFMADD231PD  Z16, Z20, Z0
+	VFMADD231PD  Z17, Z20, Z1
+	VFMADD231PD  Z18, Z20, Z2
+	VFMADD231PD  Z19, Z20, Z3
+	VBROADCASTSD 24(BX)(CX*8), Z20
+	VFMADD231PD  Z16, Z20, Z4
+	VFMADD231PD  Z17, Z20, Z5
+	VFMADD231PD  Z18, Z20, Z6
+	VFMADD231PD  Z19, Z20, Z7
+	VBROADCASTSD 24(DX)(CX*8), Z20
+	VFMADD231PD  Z16, Z20, Z8
+	VFMADD231PD  Z17, Z20, Z9
+	VFMADD231PD  Z18, Z20, Z10
+	VFMADD231PD  Z19, Z20, Z11
+	VBROADCASTSD 24(SI)(CX*8), Z20
+	VFMADD231PD  Z16, Z20, Z12
+	VFMADD231PD  Z17, Z20, Z13
+	VFMADD231PD  Z18, Z20, Z14
+	VFMADD231PD  Z19, Z20, Z15
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*8), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*8), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*8), SI
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), DI
+	MOVQ         24(R15), R8
+	MOVQ         40(R15), R9
+	MOVQ         56(R15), R10
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(DI*8), Z16
+	VADDPD       Z16, Z0, Z0
+	VMOVUPD      (AX)(R8*8), Z16
+	VADDPD       Z16, Z1, Z1
+	VMOVUPD      (AX)(R9*8), Z16
+	VADDPD       Z16, Z2, Z2
+	VMOVUPD      (AX)(R10*8), Z16
+	VADDPD       Z16, Z3, Z3
+	VMOVUPD      (BX)(DI*8), Z16
+	VADDPD       Z16, Z4, Z4
+	VMOVUPD      (BX)(R8*8), Z16
+	VADDPD       Z16, Z5, Z5
+	VMOVUPD      (BX)(R9*8), Z16
+	VADDPD       Z16, Z6, Z6
+	VMOVUPD      (BX)(R10*8), Z16
+	VADDPD       Z16, Z7, Z7
+	VMOVUPD      (DX)(DI*8), Z16
+	VADDPD       Z16, Z8, Z8
+	VMOVUPD      (DX)(R8*8), Z16
+	VADDPD       Z16, Z9, Z9
+	VMOVUPD      (DX)(R9*8), Z16
+	VADDPD       Z16, Z10, Z10
+	VMOVUPD      (DX)(R10*8), Z16
+	VADDPD       Z16, Z11, Z11
+	VMOVUPD      (SI)(DI*8), Z16
+	VADDPD       Z16, Z12, Z12
+	VMOVUPD      (SI)(R8*8), Z16
+	VADDPD       Z16, Z13, Z13
+	VMOVUPD      (SI)(R9*8), Z16
+	VADDPD       Z16, Z14, Z14
+	VMOVUPD      (SI)(R10*8), Z16
+	VADDPD       Z16, Z15, Z15
+
+store:
+	VMOVUPD Z0, (AX)(DI*8)
+	VMOVUPD Z1, (AX)(R8*8)
+	VMOVUPD Z2, (AX)(R9*8)
+	VMOVUPD Z3, (AX)(R10*8)
+	VMOVUPD Z4, (BX)(DI*8)
+	VMOVUPD Z5, (BX)(R8*8)
+	VMOVUPD Z6, (BX)(R9*8)
+	VMOVUPD Z7, (BX)(R10*8)
+	VMOVUPD Z8, (DX)(DI*8)
+	VMOVUPD Z9, (DX)(R8*8)
+	VMOVUPD Z10, (DX)(R9*8)
+	VMOVUPD Z11, (DX)(R10*8)
+	VMOVUPD Z12, (SI)(DI*8)
+	VMOVUPD Z13, (SI)(R8*8)
+	VMOVUPD Z14, (SI)(R9*8)
+	VMOVUPD Z15, (SI)(R10*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F64Burst5x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Burst5x1(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*8), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*8), DI
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), R8
+	LEAQ   (CX)(R8*8), R8
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPD      (R8)(R13*8), Z5
+	VBROADCASTSD (AX)(CX*8), Z6
+	VFMADD231PD  Z5, Z6, Z0
+	VBROADCASTSD (BX)(CX*8), Z6
+	VFMADD231PD  Z5, Z6, Z1
+	VBROADCASTSD (DX)(CX*8), Z6
+	VFMADD231PD  Z5, Z6, Z2
+	VBROADCASTSD (SI)(CX*8), Z6
+	VFMADD231PD  Z5, Z6, Z3
+	VBROADCASTSD (DI)(CX*8), Z6
+	VFMADD231PD  Z5, Z6, Z4
+	PREFETCHT1   (R14)
+	VMOVUPD      64(R8)(R13*8), Z5
+	VBROADCASTSD 8(AX)(CX*8), Z6
+	VFMADD231PD  Z5, Z6, Z0
+	VBROADCASTSD 8(BX)(CX*8), Z6
+	VFMADD231PD  Z5, Z6, Z1
+	VBROADCASTSD 8(DX)(CX*8), Z6
+	VFMADD231PD  Z5, Z6, Z2
+	VBROADCASTSD 8(SI)(CX*8), Z6
+	VFMADD231PD  Z5, Z6, Z3
+	VBROADCASTSD 8(DI)(CX*8), Z6
+	VFMADD231PD  Z5, Z6, Z4
+	VMOVUPD      128(R8)(R13*8), Z5
+	VBROADCASTSD 16(AX)(CX*8), Z6
+	VFMADD231PD  Z5, Z6, Z0
+	VBROADCASTSD 16(BX)(CX*8), Z6
+	VFMADD231PD  Z5, Z6, Z1
+	VBROADCASTSD 16(DX)(CX*8), Z6
+	VFMADD231PD  Z5, Z6, Z2
+	VBROADCASTSD 16(SI)(CX*8), Z6
+	VFMADD231PD  Z5, Z6, Z3
+	VBROADCASTSD 16(DI)(CX*8), Z6
+	VFMADD231PD  Z5, Z6, Z4
+	PREFETCHT1   64(R14)
+	VMOVUPD      192(R8)(R13*8), Z5
+	VBROADCASTSD 24(AX)(CX*8), Z6
+	VFMADD231PD  Z5, Z6, Z0
+	VBROADCASTSD 24(BX)(CX*8), Z6
+	VFMADD231PD  Z5, Z6, Z1
+	VBROADCASTSD 24(DX)(CX*8), Z6
+	VFMADD231PD  Z5, Z6, Z2
+	VBROADCASTSD 24(SI)(CX*8), Z6
+	VFMADD231PD  Z5, Z6, Z3
+	VBROADCASTSD 24(DI)(CX*8), Z6
+	VFMADD231PD  Z5, Z6, Z4
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*8), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*8), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*8), SI
+	MOVQ         72(R15), DI
+	LEAQ         (CX)(DI*8), DI
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), R8
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(R8*8), Z5
+	VADDPD       Z5, Z0, Z0
+	VMOVUPD      (BX)(R8*8), Z5
+	VADDPD       Z5, Z1, Z1
+	VMOVUPD      (DX)(R8*8), Z5
+	VADDPD       Z5, Z2, Z2
+	VMOVUPD      (SI)(R8*8), Z5
+	VADDPD       Z5, Z3, Z3
+	VMOVUPD      (DI)(R8*8), Z5
+	VADDPD       Z5, Z4, Z4
+
+store:
+	VMOVUPD Z0, (AX)(R8*8)
+	VMOVUPD Z1, (BX)(R8*8)
+	VMOVUPD Z2, (DX)(R8*8)
+	VMOVUPD Z3, (SI)(R8*8)
+	VMOVUPD Z4, (DI)(R8*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F64Burst5x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Burst5x2(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*8), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*8), DI
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), R8
+	LEAQ   (CX)(R8*8), R8
+	MOVQ   16(R15), R9
+	LEAQ   (CX)(R9*8), R9
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	VXORPD Z5, Z5, Z5
+	VXORPD Z6, Z6, Z6
+	VXORPD Z7, Z7, Z7
+	VXORPD Z8, Z8, Z8
+	VXORPD Z9, Z9, Z9
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPD      (R8)(R13*8), Z10
+	VMOVUPD      (R9)(R13*8), Z11
+	VBROADCASTSD (AX)(CX*8), Z12
+	VFMADD231PD  Z10, Z12, Z0
+	VFMADD231PD  Z11, Z12, Z1
+	VBROADCASTSD (BX)(CX*8), Z12
+	VFMADD231PD  Z10, Z12, Z2
+	VFMADD231PD  Z11, Z12, Z3
+	VBROADCASTSD (DX)(CX*8), Z12
+	VFMADD231PD  Z10, Z12, Z4
+	VFMADD231PD  Z11, Z12, Z5
+	VBROADCASTSD (SI)(CX*8), Z12
+	VFMADD231PD  Z10, Z12, Z6
+	VFMADD231PD  Z11, Z12, Z7
+	VBROADCASTSD (DI)(CX*8), Z12
+	VFMADD231PD  Z10, Z12, Z8
+	VFMADD231PD  Z11, Z12, Z9
+	PREFETCHT1   (R14)
+	VMOVUPD      64(R8)(R13*8), Z10
+	VMOVUPD      64(R9)(R13*8), Z11
+	VBROADCASTSD 8(AX)(CX*8), Z12
+	VFMADD231PD  Z10, Z12, Z0
+	VFMADD231PD  Z11, Z12, Z1
+	VBROADCASTSD 8(BX)(CX*8), Z12
+	VFMADD231PD  Z10, Z12, Z2
+	VFMADD231PD  Z11, Z12, Z3
+	VBROADCASTSD 8(DX)(CX*8), Z12
+	VFMADD231PD  Z10, Z12, Z4
+	VFMADD231PD  Z11, Z12, Z5
+	VBROADCASTSD 8(SI)(CX*8), Z12
+	VFMADD231PD  Z10, Z12, Z6
+	VFMADD231PD  Z11, Z12, Z7
+	VBROADCASTSD 8(DI)(CX*8), Z12
+	VFMADD231PD  Z10, Z12, Z8
+	VFMADD231PD  Z11, Z12, Z9
+	VMOVUPD      128(R8)(R13*8), Z10
+	VMOVUPD      128(R9)(R13*8), Z11
+	VBROADCASTSD 16(AX)(CX*8), Z12
+	VFMADD231PD  Z10, Z12, Z0
+	VFMADD231PD  Z11, Z12, Z1
+	VBROADCASTSD 16(BX)(CX*8), Z12
+	VFMADD231PD  Z10, Z12, Z2
+	VFMADD231PD  Z11, Z12, Z3
+	VBROADCASTSD 16(DX)(CX*8), Z12
+	VFMADD231PD  Z10, Z12, Z4
+	VFMADD231PD  Z11, Z12, Z5
+	VBROADCASTSD 16(SI)(CX*8), Z12
+	VFMADD231PD  Z10, Z12, Z6
+	VFMADD231PD  Z11, Z12, Z7
+	VBROADCASTSD 16(DI)(CX*8), Z12
+	VFMADD231PD  Z10, Z12, Z8
+	VFMADD231PD  Z11, Z12, Z9
+	PREFETCHT1   64(R14)
+	VMOVUPD      192(R8)(R13*8), Z10
+	VMOVUPD      192(R9)(R13*8), Z11
+	VBROADCASTSD 24(AX)(CX*8), Z12
+	VFMADD231PD  Z10, Z12, Z0
+	VFMADD231PD  Z11, Z12, Z1
+	VBROADCASTSD 24(BX)(CX*8), Z12
+	VFMADD231PD  Z10, Z12, Z2
+	VFMADD231PD  Z11, Z12, Z3
+	VBROADCASTSD 24(DX)(CX*8), Z12
+	VFMADD231PD  Z10, Z12, Z4
+	VFMADD231PD  Z11, Z12, Z5
+	VBROADCASTSD 24(SI)(CX*8), Z12
+	VFMADD231PD  Z10, Z12, Z6
+	VFMADD231PD  Z11, Z12, Z7
+	VBROADCASTSD 24(DI)(CX*8), Z12
+	VFMADD231PD  Z10, Z12, Z8
+	VFMADD231PD  Z11, Z12, Z9
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*8), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*8), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*8), SI
+	MOVQ         72(R15), DI
+	LEAQ         (CX)(DI*8), DI
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), R8
+	MOVQ         24(R15), R9
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(R8*8), Z10
+	VADDPD       Z10, Z0, Z0
+	VMOVUPD      (AX)(R9*8), Z10
+	VADDPD       Z10, Z1, Z1
+	VMOVUPD      (BX)(R8*8), Z10
+	VADDPD       Z10, Z2, Z2
+	VMOVUPD      (BX)(R9*8), Z10
+	VADDPD       Z10, Z3, Z3
+	VMOVUPD      (DX)(R8*8), Z10
+	VADDPD       Z10, Z4, Z4
+	VMOVUPD      (DX)(R9*8), Z10
+	VADDPD       Z10, Z5, Z5
+	VMOVUPD      (SI)(R8*8), Z10
+	VADDPD       Z10, Z6, Z6
+	VMOVUPD      (SI)(R9*8), Z10
+	VADDPD       Z10, Z7, Z7
+	VMOVUPD      (DI)(R8*8), Z10
+	VADDPD       Z10, Z8, Z8
+	VMOVUPD      (DI)(R9*8), Z10
+	VADDPD       Z10, Z9, Z9
+
+store:
+	VMOVUPD Z0, (AX)(R8*8)
+	VMOVUPD Z1, (AX)(R9*8)
+	VMOVUPD Z2, (BX)(R8*8)
+	VMOVUPD Z3, (BX)(R9*8)
+	VMOVUPD Z4, (DX)(R8*8)
+	VMOVUPD Z5, (DX)(R9*8)
+	VMOVUPD Z6, (SI)(R8*8)
+	VMOVUPD Z7, (SI)(R9*8)
+	VMOVUPD Z8, (DI)(R8*8)
+	VMOVUPD Z9, (DI)(R9*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F64Burst5x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Burst5x3(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*8), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*8), DI
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), R8
+	LEAQ   (CX)(R8*8), R8
+	MOVQ   16(R15), R9
+	LEAQ   (CX)(R9*8), R9
+	MOVQ   32(R15), R10
+	LEAQ   (CX)(R10*8), R10
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	VXORPD Z5, Z5, Z5
+	VXORPD Z6, Z6, Z6
+	VXORPD Z7, Z7, Z7
+	VXORPD Z8, Z8, Z8
+	VXORPD Z9, Z9, Z9
+	VXORPD Z10, Z10, Z10
+	VXORPD Z11, Z11, Z11
+	VXORPD Z12, Z12, Z12
+	VXORPD Z13, Z13, Z13
+	VXORPD Z14, Z14, Z14
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPD      (R8)(R13*8), Z15
+	VMOVUPD      (R9)(R13*8), Z16
+	VMOVUPD      (R10)(R13*8), Z17
+	VBROADCASTSD (AX)(CX*8), Z18
+	VFMADD231PD  Z15, Z18, Z0
+	VFMADD231PD  Z16, Z18, Z1
+	VFMADD231PD  Z17, Z18, Z2
+	VBROADCASTSD (BX)(CX*8), Z18
+	VFMADD231PD  Z15, Z18, Z3
+	VFMADD231PD  Z16, Z18, Z4
+	VFMADD231PD  Z17, Z18, Z5
+	VBROADCASTSD (DX)(CX*8), Z18
+	VFMADD231PD  Z15, Z18, Z6
+	VFMADD231PD  Z16, Z18, Z7
+	VFMADD231PD  Z17, Z18, Z8
+	VBROADCASTSD (SI)(CX*8), Z18
+	VFMADD231PD  Z15, Z18, Z9
+	VFMADD231PD  Z16, Z18, Z10
+	VFMADD231PD  Z17, Z18, Z11
+	VBROADCASTSD (DI)(CX*8), Z18
+	VFMADD231PD  Z15, Z18, Z12
+	VFMADD231PD  Z16, Z18, Z13
+	VFMADD231PD  Z17, Z18, Z14
+	PREFETCHT1   (R14)
+	VMOVUPD      64(R8)(R13*8), Z15
+	VMOVUPD      64(R9)(R13*8), Z16
+	VMOVUPD      64(R10)(R13*8), Z17
+	VBROADCASTSD 8(AX)(CX*8), Z18
+	VFMADD231PD  Z15, Z18, Z0
+	VFMADD231PD  Z16, Z18, Z1
+	VFMADD231PD  Z17, Z18, Z2
+	VBROADCASTSD 8(BX)(CX*8), Z18
+	VFMADD231PD  Z15, Z18, Z3
+	VFMADD231PD  Z16, Z18, Z4
+	VFMADD231PD  Z17, Z18, Z5
+	VBROADCASTSD 8(DX)(CX*8), Z18
+	VFMADD231PD  Z15, Z18, Z6
+	VFMADD231PD  Z16, Z18, Z7
+	VFMADD231PD  Z17, Z18, Z8
+	VBROADCASTSD 8(SI)(CX*8), Z18
+	VFMADD231PD  Z15, Z18, Z9
+	VFMADD231PD  Z16, Z18, Z10
+	VFMADD231PD  Z17, Z18, Z11
+	VBROADCASTSD 8(DI)(CX*8), Z18
+	VFMADD231PD  Z15, Z18, Z12
+	VFMADD231PD  Z16, Z18, Z13
+	VFMADD231PD  Z17, Z18, Z14
+	VMOVUPD      128(R8)(R13*8), Z15
+	VMOVUPD      128(R9)(R13*8), Z16
+	VMOVUPD      128(R10)(R13*8), Z17
+	VBROADCASTSD 16(AX)(CX*8), Z18
+	VFMADD231PD  Z15, Z18, Z0
+	VFMADD231PD  Z16, Z18, Z1
+	VFMADD231PD  Z17, Z18, Z2
+	VBROADCASTSD 16(BX)(CX*8), Z18
+	VFMADD231PD  Z15, Z18, Z3
+	VFMADD231PD  Z16, Z18, Z4
+	VFMADD231PD  Z17, Z18, Z5
+	VBROADCASTSD 16(DX)(CX*8), Z18
+	VFMADD231PD  Z15, Z18, Z6
+	VFMADD231PD  Z16, Z18, Z7
+	VFMADD231PD  Z17, Z18, Z8
+	VBROADCASTSD 16(SI)(CX*8), Z18
+	VFMADD231PD  Z15, Z18, Z9
+	VFMADD231PD  Z16, Z18, Z10
+	VFMADD231PD  Z17, Z18, Z11
+	VBROADCASTSD 16(DI)(CX*8), Z18
+	VFMADD231PD  Z15, Z18, Z12
+	VFMADD231PD  Z16, Z18, Z13
+	VFMADD231PD  Z17, Z18, Z14
+	PREFETCHT1   64(R14)
+	VMOVUPD      192(R8)(R13*8), Z15
+	VMOVUPD      192(R9)(R13*8), Z16
+	VMOVUPD      192(R10)(R13*8), Z17
+	VBROADCASTSD 24(AX)(CX*8), Z18
+	VFMADD231PD  Z15, Z18, Z0
+	VFMADD231PD  Z16, Z18, Z1
+	VFMADD231PD  Z17, Z18, Z2
+	VBROADCASTSD 24(BX)(CX*8), Z18
+	VFMADD231PD  Z15, Z18, Z3
+	VFMADD231PD  Z16, Z18, Z4
+	VFMADD231PD  Z17, Z18, Z5
+	VBROADCASTSD 24(DX)(CX*8), Z18
+	VFMADD231PD  Z15, Z18, Z6
+	VFMADD231PD  Z16, Z18, Z7
+	VFMADD231PD  Z17, Z18, Z8
+	VBROADCASTSD 24(SI)(CX*8), Z18
+	VFMADD231PD  Z15, Z18, Z9
+	VFMADD231PD  Z16, Z18, Z10
+	VFMADD231PD  Z17, Z18, Z11
+	VBROADCASTSD 24(DI)(CX*8), Z18
+	VFMADD231PD  Z15, Z18, Z12
+	VFMADD231PD  Z16, Z18, Z13
+	VFMADD231PD  Z17, Z18, Z14
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*8), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*8), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*8), SI
+	MOVQ         72(R15), DI
+	LEAQ         (CX)(DI*8), DI
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), R8
+	MOVQ         24(R15), R9
+	MOVQ         40(R15), R10
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(R8*8), Z15
+	VADDPD       Z15, Z0, Z0
+	VMOVUPD      (AX)(R9*8), Z15
+	VADDPD       Z15, Z1, Z1
+	VMOVUPD      (AX)(R10*8), Z15
+	VADDPD       Z15, Z2, Z2
+	VMOVUPD      (BX)(R8*8), Z15
+	VADDPD       Z15, Z3, Z3
+	VMOVUPD      (BX)(R9*8), Z15
+	VADDPD       Z15, Z4, Z4
+	VMOVUPD      (BX)(R10*8), Z15
+	VADDPD       Z15, Z5, Z5
+	VMOVUPD      (DX)(R8*8), Z15
+	VADDPD       Z15, Z6, Z6
+	VMOVUPD      (DX)(R9*8), Z15
+	VADDPD       Z15, Z7, Z7
+	VMOVUPD      (DX)(R10*8), Z15
+	VADDPD       Z15, Z8, Z8
+	VMOVUPD      (SI)(R8*8), Z15
+	VADDPD       Z15, Z9, Z9
+	VMOVUPD      (SI)(R9*8), Z15
+	VADDPD       Z15, Z10, Z10
+	VMOVUPD      (SI)(R10*8), Z15
+	VADDPD       Z15, Z11, Z11
+	VMOVUPD      (DI)(R8*8), Z15
+	VADDPD       Z15, Z12, Z12
+	VMOVUPD      (DI)(R9*8), Z15
+	VADDPD       Z15, Z13, Z13
+	VMOVUPD      (DI)(R10*8), Z15
+	VADDPD       Z15, Z14, Z14
+
+store:
+	VMOVUPD Z0, (AX)(R8*8)
+	VMOVUPD Z1, (AX)(R9*8)
+	VMOVUPD Z2, (AX)(R10*8)
+	VMOVUPD Z3, (BX)(R8*8)
+	VMOVUPD Z4, (BX)(R9*8)
+	VMOVUPD Z5, (BX)(R10*8)
+	VMOVUPD Z6, (DX)(R8*8)
+	VMOVUPD Z7, (DX)(R9*8)
+	VMOVUPD Z8, (DX)(R10*8)
+	VMOVUPD Z9, (SI)(R8*8)
+	VMOVUPD Z10, (SI)(R9*8)
+	VMOVUPD Z11, (SI)(R10*8)
+	VMOVUPD Z12, (DI)(R8*8)
+	VMOVUPD Z13, (DI)(R9*8)
+	VMOVUPD Z14, (DI)(R10*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F64Burst5x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Burst5x4(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*8), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*8), DI
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), R8
+	LEAQ   (CX)(R8*8), R8
+	MOVQ   16(R15), R9
+	LEAQ   (CX)(R9*8), R9
+	MOVQ   32(R15), R10
+	LEAQ   (CX)(R10*8), R10
+	MOVQ   48(R15), R11
+	LEAQ   (CX)(R11*8), R11
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	VXORPD Z5, Z5, Z5
+	VXORPD Z6, Z6, Z6
+	VXORPD Z7, Z7, Z7
+	VXORPD Z8, Z8, Z8
+	VXORPD Z9, Z9, Z9
+	VXORPD Z10, Z10, Z10
+	VXORPD Z11, Z11, Z11
+	VXORPD Z12, Z12, Z12
+	VXORPD Z13, Z13, Z13
+	VXORPD Z14, Z14, Z14
+	VXORPD Z15, Z15, Z15
+	VXORPD Z16, Z16, Z16
+	VXORPD Z17, Z17, Z17
+	VXORPD Z18, Z18, Z18
+	VXORPD Z19, Z19, Z19
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPD      (R8)(R13*8), Z20
+	VMOVUPD      (R9)(R13*8), Z21
+	VMOVUPD      (R10)(R13*8), Z22
+	VMOVUPD      (R11)(R13*8), Z23
+	VBROADCASTSD (AX)(CX*8), Z24
+	VFMADD231PD  Z20, Z24, Z0
+	VFMADD231PD  Z21, Z24, Z1
+	VFMADD231PD  Z22, Z24, Z2
+	VFMADD231PD  Z23, Z24, Z3
+	VBROADCASTSD (BX)(CX*8), Z24
+	VFMADD231PD  Z20, Z24, Z4
+	VFMADD231PD  Z21, Z24, Z5
+	VFMADD231PD  Z22, Z24, Z6
+	VFMADD231PD  Z23, Z24, Z7
+	VBROADCASTSD (DX)(CX*8), Z24
+	VFMADD231PD  Z20, Z24, Z8
+	VFMADD231PD  Z21, Z24, Z9
+	VFMADD231PD  Z22, Z24, Z10
+	VFMADD231PD  Z23, Z24, Z11
+	VBROADCASTSD (SI)(CX*8), Z24
+	VFMADD231PD  Z20, Z24, Z12
+	VFMADD231PD  Z21, Z24, Z13
+	VFMADD231PD  Z22, Z24, Z14
+	VFMADD231PD  Z23, Z24, Z15
+	VBROADCASTSD (DI)(CX*8), Z24
+	VFMADD231PD  Z20, Z24, Z16
+	VFMADD231PD  Z21, Z24, Z17
+	VFMADD231PD  Z22, Z24, Z18
+	VFMADD231PD  Z23, Z24, Z19
+	PREFETCHT1   (R14)
+	VMOVUPD      64(R8)(R13*8), Z20
+	VMOVUPD      64(R9)(R13*8), Z21
+	VMOVUPD      64(R10)(R13*8), Z22
+	VMOVUPD      64(R11)(R13*8), Z23
+	VBROADCASTSD 8(AX)(CX*8), Z24
+	VFMADD231PD  Z20, Z24, Z0
+	VFMADD231PD  Z21, Z24, Z1
+	VFMADD231PD  Z22, Z24, Z2
+	VFMADD231PD  Z23, Z24, Z3
+	VBROADCASTSD 8(BX)(CX*8), Z24
+	VFMADD231PD  Z20, Z24, Z4
+	VFMADD231PD  Z21, Z24, Z5
+	VFMADD231PD  Z22, Z24, Z6
+	VFMADD231PD  Z23, Z24, Z7
+	VBROADCASTSD 8(DX)(CX*8), Z24
+	VFMADD231PD  Z20, Z24, Z8
+	VFMADD231PD  Z21, Z24, Z9
+	VFMADD231PD  Z22, Z24, Z10
+	VFMADD231PD  Z23, Z24, Z11
+	VBROADCASTSD 8(SI)(CX*8), Z24
+	VFMADD231PD  Z20, Z24, Z12
+	VFMADD231PD  Z21, Z24, Z13
+	VFMADD231PD  Z22, Z24, Z14
+	VFMADD231PD  Z23, Z24, Z15
+	VBROADCASTSD 8(DI)(CX*8), Z24
+	VFMADD231PD  Z20, Z24, Z16
+	VFMADD231PD  Z21, Z24, Z17
+	VFMADD231PD  Z22, Z24, Z18
+	VFMADD231PD  Z23, Z24, Z19
+	VMOVUPD      128(R8)(R13*8), Z20
+	VMOVUPD      128(R9)(R13*8), Z21
+	VMOVUPD      128(R10)(R13*8), Z22
+	VMOVUPD      128(R11)(R13*8), Z23
+	VBROADCASTSD 16(AX)(CX*8), Z24
+	VFMADD231PD  Z20, Z24, Z0
+	VFMADD231PD  Z21, Z24, Z1
+	VFMADD231PD  Z22, Z24, Z2
+	VFMADD231PD  Z23, Z24, Z3
+	VBROADCASTSD 16(BX)(CX*8), Z24
+	VFMADD231PD  Z20, Z24, Z4
+	VFMADD231PD  Z21, Z24, Z5
+	VFMADD231PD  Z22, Z24, Z6
+	VFMADD231PD  Z23, Z24, Z7
+	VBROADCASTSD 16(DX)(CX*8), Z24
+	VFMADD231PD  Z20, Z24, Z8
+	VFMADD231PD  Z21, Z24, Z9
+	VFMADD231PD  Z22, Z24, Z10
+	VFMADD231PD  Z23, Z24, Z11
+	VBROADCASTSD 16(SI)(CX*8), Z24
+	VFMADD231PD  Z20, Z24, Z12
+	VFMADD231PD  Z21, Z24, Z13
+	VFMADD231PD  Z22, Z24, Z14
+	VFMADD231PD  Z23, Z24, Z15
+	VBROADCASTSD 16(DI)(CX*8), Z24
+	VFMADD231PD  Z20, Z24, Z16
+	VFMADD231PD  Z21, Z24, Z17
+	VFMADD231PD  Z22, Z24, Z18
+	VFMADD231PD  Z23, Z24, Z19
+	PREFETCHT1   64(R14)
+	VMOVUPD      192(R8)(R13*8), Z20
+	VMOVUPD      192(R9)(R13*8), Z21
+	VMOVUPD      192(R10)(R13*8), Z22
+	VMOVUPD      192(R11)(R13*8), Z23
+	VBROADCASTSD 24(AX)(CX*8), Z24
+	VFMADD231PD  Z20, Z24, Z0
+	VFMADD231PD  Z21, Z24, Z1
+	VFMADD231PD  Z22, Z24, Z2
+	VFMADD231PD  Z23, Z24, Z3
+	VBROADCASTSD 24(BX)(CX*8), Z24
+	VFMADD231PD  Z20, Z24, Z4
+	VFMADD231PD  Z21, Z24, Z5
+	VFMADD231PD  Z22, Z24, Z6
+	VFMADD231PD  Z23, Z24, Z7
+	VBROADCASTSD 24(DX)(CX*8), Z24
+	VFMADD231PD  Z20, Z24, Z8
+	VFMADD231PD  Z21, Z24, Z9
+	VFMADD231PD  Z22, Z24, Z10
+	VFMADD231PD  Z23, Z24, Z11
+	VBROADCASTSD 24(SI)(CX*8), Z24
+	VFMADD231PD  Z20, Z24, Z12
+	VFMADD231PD  Z21, Z24, Z13
+	VFMADD231PD  Z22, Z24, Z14
+	VFMADD231PD  Z23, Z24, Z15
+	VBROADCASTSD 24(DI)(CX*8), Z24
+	VFMADD231PD  Z20, Z24, Z16
+	VFMADD231PD  Z21, Z24, Z17
+	VFMADD231PD  Z22, Z24, Z18
+	VFMADD231PD  Z23, Z24, Z19
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*8), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*8), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*8), SI
+	MOVQ         72(R15), DI
+	LEAQ         (CX)(DI*8), DI
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), R8
+	MOVQ         24(R15), R9
+	MOVQ         40(R15), R10
+	MOVQ         56(R15), R11
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(R8*8), Z20
+	VADDPD       Z20, Z0, Z0
+	VMOVUPD      (AX)(R9*8), Z20
+	VADDPD       Z20, Z1, Z1
+	VMOVUPD      (AX)(R10*8), Z20
+	VADDPD       Z20, Z2, Z2
+	VMOVUPD      (AX)(R11*8), Z20
+	VADDPD       Z20, Z3, Z3
+	VMOVUPD      (BX)(R8*8), Z20
+	VADDPD       Z20, Z4, Z4
+	VMOVUPD      (BX)(R9*8), Z20
+	VADDPD       Z20, Z5, Z5
+	VMOVUPD      (BX)(R10*8), Z20
+	VADDPD       Z20, Z6, Z6
+	VMOVUPD      (BX)(R11*8), Z20
+	VADDPD       Z20, Z7, Z7
+	VMOVUPD      (DX)(R8*8), Z20
+	VADDPD       Z20, Z8, Z8
+	VMOVUPD      (DX)(R9*8), Z20
+	VADDPD       Z20, Z9, Z9
+	VMOVUPD      (DX)(R10*8), Z20
+	VADDPD       Z20, Z10, Z10
+	VMOVUPD      (DX)(R11*8), Z20
+	VADDPD       Z20, Z11, Z11
+	VMOVUPD      (SI)(R8*8), Z20
+	VADDPD       Z20, Z12, Z12
+	VMOVUPD      (SI)(R9*8), Z20
+	VADDPD       Z20, Z13, Z13
+	VMOVUPD      (SI)(R10*8), Z20
+	VADDPD       Z20, Z14, Z14
+	VMOVUPD      (SI)(R11*8), Z20
+	VADDPD       Z20, Z15, Z15
+	VMOVUPD      (DI)(R8*8), Z20
+	VADDPD       Z20, Z16, Z16
+	VMOVUPD      (DI)(R9*8), Z20
+	VADDPD       Z20, Z17, Z17
+	VMOVUPD      (DI)(R10*8), Z20
+	VADDPD       Z20, Z18, Z18
+	VMOVUPD      (DI)(R11*8), Z20
+	VADDPD       Z20, Z19, Z19
+
+store:
+	VMOVUPD Z0, (AX)(R8*8)
+	VMOVUPD Z1, (AX)(R9*8)
+	VMOVUPD Z2, (AX)(R10*8)
+	VMOVUPD Z3, (AX)(R11*8)
+	VMOVUPD Z4, (BX)(R8*8)
+	VMOVUPD Z5, (BX)(R9*8)
+	VMOVUPD Z6, (BX)(R10*8)
+	VMOVUPD Z7, (BX)(R11*8)
+	VMOVUPD Z8, (DX)(R8*8)
+	VMOVUPD Z9, (DX)(R9*8)
+	VMOVUPD Z10, (DX)(R10*8)
+	VMOVUPD Z11, (DX)(R11*8)
+	VMOVUPD Z12, (SI)(R8*8)
+	VMOVUPD Z13, (SI)(R9*8)
+	VMOVUPD Z14, (SI)(R10*8)
+	VMOVUPD Z15, (SI)(R11*8)
+	VMOVUPD Z16, (DI)(R8*8)
+	VMOVUPD Z17, (DI)(R9*8)
+	VMOVUPD Z18, (DI)(R10*8)
+	VMOVUPD Z19, (DI)(R11*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F64Burst6x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Burst6x1(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*8), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*8), DI
+	MOVQ   80(R15), R8
+	LEAQ   (CX)(R8*8), R8
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), R9
+	LEAQ   (CX)(R9*8), R9
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	VXORPD Z5, Z5, Z5
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPD      (R9)(R13*8), Z6
+	VBROADCASTSD (AX)(CX*8), Z7
+	VFMADD231PD  Z6, Z7, Z0
+	VBROADCASTSD (BX)(CX*8), Z7
+	VFMADD231PD  Z6, Z7, Z1
+	VBROADCASTSD (DX)(CX*8), Z7
+	VFMADD231PD  Z6, Z7, Z2
+	VBROADCASTSD (SI)(CX*8), Z7
+	VFMADD231PD  Z6, Z7, Z3
+	VBROADCASTSD (DI)(CX*8), Z7
+	VFMADD231PD  Z6, Z7, Z4
+	VBROADCASTSD (R8)(CX*8), Z7
+	VFMADD231PD  Z6, Z7, Z5
+	PREFETCHT1   (R14)
+	VMOVUPD      64(R9)(R13*8), Z6
+	VBROADCASTSD 8(AX)(CX*8), Z7
+	VFMADD231PD  Z6, Z7, Z0
+	VBROADCASTSD 8(BX)(CX*8), Z7
+	VFMADD231PD  Z6, Z7, Z1
+	VBROADCASTSD 8(DX)(CX*8), Z7
+	VFMADD231PD  Z6, Z7, Z2
+	VBROADCASTSD 8(SI)(CX*8), Z7
+	VFMADD231PD  Z6, Z7, Z3
+	VBROADCASTSD 8(DI)(CX*8), Z7
+	VFMADD231PD  Z6, Z7, Z4
+	VBROADCASTSD 8(R8)(CX*8), Z7
+	VFMADD231PD  Z6, Z7, Z5
+	VMOVUPD      128(R9)(R13*8), Z6
+	VBROADCASTSD 16(AX)(CX*8), Z7
+	VFMADD231PD  Z6, Z7, Z0
+	VBROADCASTSD 16(BX)(CX*8), Z7
+	VFMADD231PD  Z6, Z7, Z1
+	VBROADCASTSD 16(DX)(CX*8), Z7
+	VFMADD231PD  Z6, Z7, Z2
+	VBROADCASTSD 16(SI)(CX*8), Z7
+	VFMADD231PD  Z6, Z7, Z3
+	VBROADCASTSD 16(DI)(CX*8), Z7
+	VFMADD231PD  Z6, Z7, Z4
+	VBROADCASTSD 16(R8)(CX*8), Z7
+	VFMADD231PD  Z6, Z7, Z5
+	PREFETCHT1   64(R14)
+	VMOVUPD      192(R9)(R13*8), Z6
+	VBROADCASTSD 24(AX)(CX*8), Z7
+	VFMADD231PD  Z6, Z7, Z0
+	VBROADCASTSD 24(BX)(CX*8), Z7
+	VFMADD231PD  Z6, Z7, Z1
+	VBROADCASTSD 24(DX)(CX*8), Z7
+	VFMADD231PD  Z6, Z7, Z2
+	VBROADCASTSD 24(SI)(CX*8), Z7
+	VFMADD231PD  Z6, Z7, Z3
+	VBROADCASTSD 24(DI)(CX*8), Z7
+	VFMADD231PD  Z6, Z7, Z4
+	VBROADCASTSD 24(R8)(CX*8), Z7
+	VFMADD231PD  Z6, Z7, Z5
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*8), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*8), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*8), SI
+	MOVQ         72(R15), DI
+	LEAQ         (CX)(DI*8), DI
+	MOVQ         88(R15), R8
+	LEAQ         (CX)(R8*8), R8
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), R9
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(R9*8), Z6
+	VADDPD       Z6, Z0, Z0
+	VMOVUPD      (BX)(R9*8), Z6
+	VADDPD       Z6, Z1, Z1
+	VMOVUPD      (DX)(R9*8), Z6
+	VADDPD       Z6, Z2, Z2
+	VMOVUPD      (SI)(R9*8), Z6
+	VADDPD       Z6, Z3, Z3
+	VMOVUPD      (DI)(R9*8), Z6
+	VADDPD       Z6, Z4, Z4
+	VMOVUPD      (R8)(R9*8), Z6
+	VADDPD       Z6, Z5, Z5
+
+store:
+	VMOVUPD Z0, (AX)(R9*8)
+	VMOVUPD Z1, (BX)(R9*8)
+	VMOVUPD Z2, (DX)(R9*8)
+	VMOVUPD Z3, (SI)(R9*8)
+	VMOVUPD Z4, (DI)(R9*8)
+	VMOVUPD Z5, (R8)(R9*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F64Burst6x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Burst6x2(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*8), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*8), DI
+	MOVQ   80(R15), R8
+	LEAQ   (CX)(R8*8), R8
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), R9
+	LEAQ   (CX)(R9*8), R9
+	MOVQ   16(R15), R10
+	LEAQ   (CX)(R10*8), R10
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	VXORPD Z5, Z5, Z5
+	VXORPD Z6, Z6, Z6
+	VXORPD Z7, Z7, Z7
+	VXORPD Z8, Z8, Z8
+	VXORPD Z9, Z9, Z9
+	VXORPD Z10, Z10, Z10
+	VXORPD Z11, Z11, Z11
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPD      (R9)(R13*8), Z12
+	VMOVUPD      (R10)(R13*8), Z13
+	VBROADCASTSD (AX)(CX*8), Z14
+	VFMADD231PD  Z12, Z14, Z0
+	VFMADD231PD  Z13, Z14, Z1
+	VBROADCASTSD (BX)(CX*8), Z14
+	VFMADD231PD  Z12, Z14, Z2
+	VFMADD231PD  Z13, Z14, Z3
+	VBROADCASTSD (DX)(CX*8), Z14
+	VFMADD231PD  Z12, Z14, Z4
+	VFMADD231PD  Z13, Z14, Z5
+	VBROADCASTSD (SI)(CX*8), Z14
+	VFMADD231PD  Z12, Z14, Z6
+	VFMADD231PD  Z13, Z14, Z7
+	VBROADCASTSD (DI)(CX*8), Z14
+	VFMADD231PD  Z12, Z14, Z8
+	VFMADD231PD  Z13, Z14, Z9
+	VBROADCASTSD (R8)(CX*8), Z14
+	VFMADD231PD  Z12, Z14, Z10
+	VFMADD231PD  Z13, Z14, Z11
+	PREFETCHT1   (R14)
+	VMOVUPD      64(R9)(R13*8), Z12
+	VMOVUPD      64(R10)(R13*8), Z13
+	VBROADCASTSD 8(AX)(CX*8), Z14
+	VFMADD231PD  Z12, Z14, Z0
+	VFMADD231PD  Z13, Z14, Z1
+	VBROADCASTSD 8(BX)(CX*8), Z14
+	VFMADD231PD  Z12, Z14, Z2
+	VFMADD231PD  Z13, Z14, Z3
+	VBROADCASTSD 8(DX)(CX*8), Z14
+	VFMADD231PD  Z12, Z14, Z4
+	VFMADD231PD  Z13, Z14, Z5
+	VBROADCASTSD 8(SI)(CX*8), Z14
+	VFMADD231PD  Z12, Z14, Z6
+	VFMADD231PD  Z13, Z14, Z7
+	VBROADCASTSD 8(DI)(CX*8), Z14
+	VFMADD231PD  Z12, Z14, Z8
+	VFMADD231PD  Z13, Z14, Z9
+	VBROADCASTSD 8(R8)(CX*8), Z14
+	VFMADD231PD  Z12, Z14, Z10
+	VFMADD231PD  Z13, Z14, Z11
+	VMOVUPD      128(R9)(R13*8), Z12
+	VMOVUPD      128(R10)(R13*8), Z13
+	VBROADCASTSD 16(AX)(CX*8), Z14
+	VFMADD231PD  Z12, Z14, Z0
+	VFMADD231PD  Z13, Z14, Z1
+	VBROADCASTSD 16(BX)(CX*8), Z14
+	VFMADD231PD  Z12, Z14, Z2
+	VFMADD231PD  Z13, Z14, Z3
+	VBROADCASTSD 16(DX)(CX*8), Z14
+	VFMADD231PD  Z12, Z14, Z4
+	VFMADD231PD  Z13, Z14, Z5
+	VBROADCASTSD 16(SI)(CX*8), Z14
+	VFMADD231PD  Z12, Z14, Z6
+	VFMADD231PD  Z13, Z14, Z7
+	VBROADCASTSD 16(DI)(CX*8), Z14
+	VFMADD231PD  Z12, Z14, Z8
+	VFMADD231PD  Z13, Z14, Z9
+	VBROADCASTSD 16(R8)(CX*8), Z14
+	VFMADD231PD  Z12, Z14, Z10
+	VFMADD231PD  Z13, Z14, Z11
+	PREFETCHT1   64(R14)
+	VMOVUPD      192(R9)(R13*8), Z12
+	VMOVUPD      192(R10)(R13*8), Z13
+	VBROADCASTSD 24(AX)(CX*8), Z14
+	VFMADD231PD  Z12, Z14, Z0
+	VFMADD231PD  Z13, Z14, Z1
+	VBROADCASTSD 24(BX)(CX*8), Z14
+	VFMADD231PD  Z12, Z14, Z2
+	VFMADD231PD  Z13, Z14, Z3
+	VBROADCASTSD 24(DX)(CX*8), Z14
+	VFMADD231PD  Z12, Z14, Z4
+	VFMADD231PD  Z13, Z14, Z5
+	VBROADCASTSD 24(SI)(CX*8), Z14
+	VFMADD231PD  Z12, Z14, Z6
+	VFMADD231PD  Z13, Z14, Z7
+	VBROADCASTSD 24(DI)(CX*8), Z14
+	VFMADD231PD  Z12, Z14, Z8
+	VFMADD231PD  Z13, Z14, Z9
+	VBROADCASTSD 24(R8)(CX*8), Z14
+	VFMADD231PD  Z12, Z14, Z10
+	VFMADD231PD  Z13, Z14, Z11
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*8), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*8), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*8), SI
+	MOVQ         72(R15), DI
+	LEAQ         (CX)(DI*8), DI
+	MOVQ         88(R15), R8
+	LEAQ         (CX)(R8*8), R8
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), R9
+	MOVQ         24(R15), R10
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(R9*8), Z12
+	VADDPD       Z12, Z0, Z0
+	VMOVUPD      (AX)(R10*8), Z12
+	VADDPD       Z12, Z1, Z1
+	VMOVUPD      (BX)(R9*8), Z12
+	VADDPD       Z12, Z2, Z2
+	VMOVUPD      (BX)(R10*8), Z12
+	VADDPD       Z12, Z3, Z3
+	VMOVUPD      (DX)(R9*8), Z12
+	VADDPD       Z12, Z4, Z4
+	VMOVUPD      (DX)(R10*8), Z12
+	VADDPD       Z12, Z5, Z5
+	VMOVUPD      (SI)(R9*8), Z12
+	VADDPD       Z12, Z6, Z6
+	VMOVUPD      (SI)(R10*8), Z12
+	VADDPD       Z12, Z7, Z7
+	VMOVUPD      (DI)(R9*8), Z12
+	VADDPD       Z12, Z8, Z8
+	VMOVUPD      (DI)(R10*8), Z12
+	VADDPD       Z12, Z9, Z9
+	VMOVUPD      (R8)(R9*8), Z12
+	VADDPD       Z12, Z10, Z10
+	VMOVUPD      (R8)(R10*8), Z12
+	VADDPD       Z12, Z11, Z11
+
+store:
+	VMOVUPD Z0, (AX)(R9*8)
+	VMOVUPD Z1, (AX)(R10*8)
+	VMOVUPD Z2, (BX)(R9*8)
+	VMOVUPD Z3, (BX)(R10*8)
+	VMOVUPD Z4, (DX)(R9*8)
+	VMOVUPD Z5, (DX)(R10*8)
+	VMOVUPD Z6, (SI)(R9*8)
+	VMOVUPD Z7, (SI)(R10*8)
+	VMOVUPD Z8, (DI)(R9*8)
+	VMOVUPD Z9, (DI)(R10*8)
+	VMOVUPD Z10, (R8)(R9*8)
+	VMOVUPD Z11, (R8)(R10*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F64Burst6x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Burst6x3(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*8), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*8), DI
+	MOVQ   80(R15), R8
+	LEAQ   (CX)(R8*8), R8
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), R9
+	LEAQ   (CX)(R9*8), R9
+	MOVQ   16(R15), R10
+	LEAQ   (CX)(R10*8), R10
+	MOVQ   32(R15), R11
+	LEAQ   (CX)(R11*8), R11
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	VXORPD Z5, Z5, Z5
+	VXORPD Z6, Z6, Z6
+	VXORPD Z7, Z7, Z7
+	VXORPD Z8, Z8, Z8
+	VXORPD Z9, Z9, Z9
+	VXORPD Z10, Z10, Z10
+	VXORPD Z11, Z11, Z11
+	VXORPD Z12, Z12, Z12
+	VXORPD Z13, Z13, Z13
+	VXORPD Z14, Z14, Z14
+	VXORPD Z15, Z15, Z15
+	VXORPD Z16, Z16, Z16
+	VXORPD Z17, Z17, Z17
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPD      (R9)(R13*8), Z18
+	VMOVUPD      (R10)(R13*8), Z19
+	VMOVUPD      (R11)(R13*8), Z20
+	VBROADCASTSD (AX)(CX*8), Z21
+	VFMADD231PD  Z18, Z21, Z0
+	VFMADD231PD  Z19, Z21, Z1
+	VFMADD231PD  Z20, Z21, Z2
+	VBROADCASTSD (BX)(CX*8), Z21
+	VFMADD231PD  Z18, Z21, Z3
+	VFMADD231PD  Z19, Z21, Z4
+	VFMADD231PD  Z20, Z21, Z5
+	VBROADCASTSD (DX)(CX*8), Z21
+	VFMADD231PD  Z18, Z21, Z6
+	VFMADD231PD  Z19, Z21, Z7
+	VFMADD231PD  Z20, Z21, Z8
+	VBROADCASTSD (SI)(CX*8), Z21
+	VFMADD231PD  Z18, Z21, Z9
+	VFMADD231PD  Z19, Z21, Z10
+	VFMADD231PD  Z20, Z21, Z11
+	VBROADCASTSD (DI)(CX*8), Z21
+	VFMADD231PD  Z18, Z21, Z12
+	VFMADD231PD  Z19, Z21, Z13
+	VFMADD231PD  Z20, Z21, Z14
+	VBROADCASTSD (R8)(CX*8), Z21
+	VFMADD231PD  Z18, Z21, Z15
+	VFMADD231PD  Z19, Z21, Z16
+	VFMADD231PD  Z20, Z21, Z17
+	PREFETCHT1   (R14)
+	VMOVUPD      64(R9)(R13*8), Z18
+	VMOVUPD      64(R10)(R13*8), Z19
+	VMOVUPD      64(R11)(R13*8), Z20
+	VBROADCASTSD 8(AX)(CX*8), Z21
+	VFMADD231PD  Z18, Z21, Z0
+	VFMADD231PD  Z19, Z21, Z1
+	VFMADD231PD  Z20, Z21, Z2
+	VBROADCASTSD 8(BX)(CX*8), Z21
+	VFMADD231PD  Z18, Z21, Z3
+	VFMADD231PD  Z19, Z21, Z4
+	VFMADD231PD  Z20, Z21, Z5
+	VBROADCASTSD 8(DX)(CX*8), Z21
+	VFMADD231PD  Z18, Z21, Z6
+	VFMADD231PD  Z19, Z21, Z7
+	VFMADD231PD  Z20, Z21, Z8
+	VBROADCASTSD 8(SI)(CX*8), Z21
+	VFMADD231PD  Z18, Z21, Z9
+	VFMADD231PD  Z19, Z21, Z10
+	VFMADD231PD  Z20, Z21, Z11
+	VBROADCASTSD 8(DI)(CX*8), Z21
+	VFMADD231PD  Z18, Z21, Z12
+	VFMADD231PD  Z19, Z21, Z13
+	VFMADD231PD  Z20, Z21, Z14
+	VBROADCASTSD 8(R8)(CX*8), Z21
+	VFMADD231PD  Z18, Z21, Z15
+	VFMADD231PD  Z19, Z21, Z16
+	VFMADD231PD  Z20, Z21, Z17
+	VMOVUPD      128(R9)(R13*8), Z18
+	VMOVUPD      128(R10)(R13*8), Z19
+	VMOVUPD      128(R11)(R13*8), Z20
+	VBROADCASTSD 16(AX)(CX*8), Z21
+	VFMADD231PD  Z18, Z21, Z0
+	VFMADD231PD  Z19, Z21, Z1
+	VFMADD231PD  Z20, Z21, Z2
+	VBROADCASTSD 16(BX)(CX*8), Z21
+	VFMADD231PD  Z18, Z21, Z3
+	VFMADD231PD  Z19, Z21, Z4
+	VFMADD231PD  Z20, Z21, Z5
+	VBROADCASTSD 16(DX)(CX*8), Z21
+	VFMADD231PD  Z18, Z21, Z6
+	VFMADD231PD  Z19, Z21, Z7
+	VFMADD231PD  Z20, Z21, Z8
+	VBROADCASTSD 16(SI)(CX*8), Z21
+	VFMADD231PD  Z18, Z21, Z9
+	VFMADD231PD  Z19, Z21, Z10
+	VFMADD231PD  Z20, Z21, Z11
+	VBROADCASTSD 16(DI)(CX*8), Z21
+	VFMADD231PD  Z18, Z21, Z12
+	VFMADD231PD  Z19, Z21, Z13
+	VFMADD231PD  Z20, Z21, Z14
+	VBROADCASTSD 16(R8)(CX*8), Z21
+	VFMADD231PD  Z18, Z21, Z15
+	VFMADD231PD  Z19, Z21, Z16
+	VFMADD231PD  Z20, Z21, Z17
+	PREFETCHT1   64(R14)
+	VMOVUPD      192(R9)(R13*8), Z18
+	VMOVUPD      192(R10)(R13*8), Z19
+	VMOVUPD      192(R11)(R13*8), Z20
+	VBROADCASTSD 24(AX)(CX*8), Z21
+	VFMADD231PD  Z18, Z21, Z0
+	VFMADD231PD  Z19, Z21, Z1
+	VFMADD231PD  Z20, Z21, Z2
+	VBROADCASTSD 24(BX)(CX*8), Z21
+	VFMADD231PD  Z18, Z21, Z3
+	VFMADD231PD  Z19, Z21, Z4
+	VFMADD231PD  Z20, Z21, Z5
+	VBROADCASTSD 24(DX)(CX*8), Z21
+	VFMADD231PD  Z18, Z21, Z6
+	VFMADD231PD  Z19, Z21, Z7
+	VFMADD231PD  Z20, Z21, Z8
+	VBROADCASTSD 24(SI)(CX*8), Z21
+	VFMADD231PD  Z18, Z21, Z9
+	VFMADD231PD  Z19, Z21, Z10
+	VFMADD231PD  Z20, Z21, Z11
+	VBROADCASTSD 24(DI)(CX*8), Z21
+	VFMADD231PD  Z18, Z21, Z12
+	VFMADD231PD  Z19, Z21, Z13
+	VFMADD231PD  Z20, Z21, Z14
+	VBROADCASTSD 24(R8)(CX*8), Z21
+	VFMADD231PD  Z18, Z21, Z15
+	VFMADD231PD  Z19, Z21, Z16
+	VFMADD231PD  Z20, Z21, Z17
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*8), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*8), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*8), SI
+	MOVQ         72(R15), DI
+	LEAQ         (CX)(DI*8), DI
+	MOVQ         88(R15), R8
+	LEAQ         (CX)(R8*8), R8
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), R9
+	MOVQ         24(R15), R10
+	MOVQ         40(R15), R11
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(R9*8), Z18
+	VADDPD       Z18, Z0, Z0
+	VMOVUPD      (AX)(R10*8), Z18
+	VADDPD       Z18, Z1, Z1
+	VMOVUPD      (AX)(R11*8), Z18
+	VADDPD       Z18, Z2, Z2
+	VMOVUPD      (BX)(R9*8), Z18
+	VADDPD       Z18, Z3, Z3
+	VMOVUPD      (BX)(R10*8), Z18
+	VADDPD       Z18, Z4, Z4
+	VMOVUPD      (BX)(R11*8), Z18
+	VADDPD       Z18, Z5, Z5
+	VMOVUPD      (DX)(R9*8), Z18
+	VADDPD       Z18, Z6, Z6
+	VMOVUPD      (DX)(R10*8), Z18
+	VADDPD       Z18, Z7, Z7
+	VMOVUPD      (DX)(R11*8), Z18
+	VADDPD       Z18, Z8, Z8
+	VMOVUPD      (SI)(R9*8), Z18
+	VADDPD       Z18, Z9, Z9
+	VMOVUPD      (SI)(R10*8), Z18
+	VADDPD       Z18, Z10, Z10
+	VMOVUPD      (SI)(R11*8), Z18
+	VADDPD       Z18, Z11, Z11
+	VMOVUPD      (DI)(R9*8), Z18
+	VADDPD       Z18, Z12, Z12
+	VMOVUPD      (DI)(R10*8), Z18
+	VADDPD       Z18, Z13, Z13
+	VMOVUPD      (DI)(R11*8), Z18
+	VADDPD       Z18, Z14, Z14
+	VMOVUPD      (R8)(R9*8), Z18
+	VADDPD       Z18, Z15, Z15
+	VMOVUPD      (R8)(R10*8), Z18
+	VADDPD       Z18, Z16, Z16
+	VMOVUPD      (R8)(R11*8), Z18
+	VADDPD       Z18, Z17, Z17
+
+store:
+	VMOVUPD Z0, (AX)(R9*8)
+	VMOVUPD Z1, (AX)(R10*8)
+	VMOVUPD Z2, (AX)(R11*8)
+	VMOVUPD Z3, (BX)(R9*8)
+	VMOVUPD Z4, (BX)(R10*8)
+	VMOVUPD Z5, (BX)(R11*8)
+	VMOVUPD Z6, (DX)(R9*8)
+	VMOVUPD Z7, (DX)(R10*8)
+	VMOVUPD Z8, (DX)(R11*8)
+	VMOVUPD Z9, (SI)(R9*8)
+	VMOVUPD Z10, (SI)(R10*8)
+	VMOVUPD Z11, (SI)(R11*8)
+	VMOVUPD Z12, (DI)(R9*8)
+	VMOVUPD Z13, (DI)(R10*8)
+	VMOVUPD Z14, (DI)(R11*8)
+	VMOVUPD Z15, (R8)(R9*8)
+	VMOVUPD Z16, (R8)(R10*8)
+	VMOVUPD Z17, (R8)(R11*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F64Burst6x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Burst6x4(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*8), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*8), DI
+	MOVQ   80(R15), R8
+	LEAQ   (CX)(R8*8), R8
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), R9
+	LEAQ   (CX)(R9*8), R9
+	MOVQ   16(R15), R10
+	LEAQ   (CX)(R10*8), R10
+	MOVQ   32(R15), R11
+	LEAQ   (CX)(R11*8), R11
+	MOVQ   48(R15), R12
+	LEAQ   (CX)(R12*8), R12
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	VXORPD Z5, Z5, Z5
+	VXORPD Z6, Z6, Z6
+	VXORPD Z7, Z7, Z7
+	VXORPD Z8, Z8, Z8
+	VXORPD Z9, Z9, Z9
+	VXORPD Z10, Z10, Z10
+	VXORPD Z11, Z11, Z11
+	VXORPD Z12, Z12, Z12
+	VXORPD Z13, Z13, Z13
+	VXORPD Z14, Z14, Z14
+	VXORPD Z15, Z15, Z15
+	VXORPD Z16, Z16, Z16
+	VXORPD Z17, Z17, Z17
+	VXORPD Z18, Z18, Z18
+	VXORPD Z19, Z19, Z19
+	VXORPD Z20, Z20, Z20
+	VXORPD Z21, Z21, Z21
+	VXORPD Z22, Z22, Z22
+	VXORPD Z23, Z23, Z23
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPD      (R9)(R13*8), Z24
+	VMOVUPD      (R10)(R13*8), Z25
+	VMOVUPD      (R11)(R13*8), Z26
+	VMOVUPD      (R12)(R13*8), Z27
+	VBROADCASTSD (AX)(CX*8), Z28
+	VFMADD231PD  Z24, Z28, Z0
+	VFMADD231PD  Z25, Z28, Z1
+	VFMADD231PD  Z26, Z28, Z2
+	VFMADD231PD  Z27, Z28, Z3
+	VBROADCASTSD (BX)(CX*8), Z28
+	VFMADD231PD  Z24, Z28, Z4
+	VFMADD231PD  Z25, Z28, Z5
+	VFMADD231PD  Z26, Z28, Z6
+	VFMADD231PD  Z27, Z28, Z7
+	VBROADCASTSD (DX)(CX*8), Z28
+	VFMADD231PD  Z24, Z28, Z8
+	VFMADD231PD  Z25, Z28, Z9
+	VFMADD231PD  Z26, Z28, Z10
+	VFMADD231PD  Z27, Z28, Z11
+	VBROADCASTSD (SI)(CX*8), Z28
+	VFMADD231PD  Z24, Z28, Z12
+	VFMADD231PD  Z25, Z28, Z13
+	VFMADD231PD  Z26, Z28, Z14
+	VFMADD231PD  Z27, Z28, Z15
+	VBROADCASTSD (DI)(CX*8), Z28
+	VFMADD231PD  Z24, Z28, Z16
+	VFMADD231PD  Z25, Z28, Z17
+	VFMADD231PD  Z26, Z28, Z18
+	VFMADD231PD  Z27, Z28, Z19
+	VBROADCASTSD (R8)(CX*8), Z28
+	VFMADD231PD  Z24, Z28, Z20
+	VFMADD231PD  Z25, Z28, Z21
+	VFMADD231PD  Z26, Z28, Z22
+	VFMADD231PD  Z27, Z28, Z23
+	PREFETCHT1   (R14)
+	VMOVUPD      64(R9)(R13*8), Z24
+	VMOVUPD      64(R10)(R13*8), Z25
+	VMOVUPD      64(R11)(R13*8), Z26
+	VMOVUPD      64(R12)(R13*8), Z27
+	VBROADCASTSD 8(AX)(CX*8), Z28
+	VFMADD231PD  Z24, Z28, Z0
+	VFMADD231PD  Z25, Z28, Z1
+	VFMADD231PD  Z26, Z28, Z2
+	VFMADD231PD  Z27, Z28, Z3
+	VBROADCASTSD 8(BX)(CX*8), Z28
+	VFMADD231PD  Z24, Z28, Z4
+	VFMADD231PD  Z25, Z28, Z5
+	VFMADD231PD  Z26, Z28, Z6
+	VFMADD231PD  Z27, Z28, Z7
+	VBROADCASTSD 8(DX)(CX*8), Z28
+	VFMADD231PD  Z24, Z28, Z8
+	VFMADD231PD  Z25, Z28, Z9
+	VFMADD231PD  Z26, Z28, Z10
+	VFMADD231PD  Z27, Z28, Z11
+	VBROADCASTSD 8(SI)(CX*8), Z28
+	VFMADD231PD  Z24, Z28, Z12
+	VFMADD231PD  Z25, Z28, Z13
+	VFMADD231PD  Z26, Z28, Z14
+	VFMADD231PD  Z27, Z28, Z15
+	VBROADCASTSD 8(DI)(CX*8), Z28
+	VFMADD231PD  Z24, Z28, Z16
+	VFMADD231PD  Z25, Z28, Z17
+	VFMADD231PD  Z26, Z28, Z18
+	VFMADD231PD  Z27, Z28, Z19
+	VBROADCASTSD 8(R8)(CX*8), Z28
+	VFMADD231PD  Z24, Z28, Z20
+	VFMADD231PD  Z25, Z28, Z21
+	VFMADD231PD  Z26, Z28, Z22
+	VFMADD231PD  Z27, Z28, Z23
+	VMOVUPD      128(R9)(R13*8), Z24
+	VMOVUPD      128(R10)(R13*8), Z25
+	VMOVUPD      128(R11)(R13*8), Z26
+	VMOVUPD      128(R12)(R13*8), Z27
+	VBROADCASTSD 16(AX)(CX*8), Z28
+	VFMADD231PD  Z24, Z28, Z0
+	VFMADD231PD  Z25, Z28, Z1
+	VFMADD231PD  Z26, Z28, Z2
+	VFMADD231PD  Z27, Z28, Z3
+	VBROADCASTSD 16(BX)(CX*8), Z28
+	VFMADD231PD  Z24, Z28, Z4
+	VFMADD231PD  Z25, Z28, Z5
+	VFMADD231PD  Z26, Z28, Z6
+	VFMADD231PD  Z27, Z28, Z7
+	VBROADCASTSD 16(DX)(CX*8), Z28
+	VFMADD231PD  Z24, Z28, Z8
+	VFMADD231PD  Z25, Z28, Z9
+	VFMADD231PD  Z26, Z28, Z10
+	VFMADD231PD  Z27, Z28, Z11
+	VBROADCASTSD 16(SI)(CX*8), Z28
+	VFMADD231PD  Z24, Z28, Z12
+	VFMADD231PD  Z25, Z28, Z13
+	VFMADD231PD  Z26, Z28, Z14
+	VFMADD231PD  Z27, Z28, Z15
+	VBROADCASTSD 16(DI)(CX*8), Z28
+	VFMADD231PD  Z24, Z28, Z16
+	VFMADD231PD  Z25, Z28, Z17
+	VFMADD231PD  Z26, Z28, Z18
+	VFMADD231PD  Z27, Z28, Z19
+	VBROADCASTSD 16(R8)(CX*8), Z28
+	VFMADD231PD  Z24, Z28, Z20
+	VFMADD231PD  Z25, Z28, Z21
+	VFMADD231PD  Z26, Z28, Z22
+	VFMADD231PD  Z27, Z28, Z23
+	PREFETCHT1   64(R14)
+	VMOVUPD      192(R9)(R13*8), Z24
+	VMOVUPD      192(R10)(R13*8), Z25
+	VMOVUPD      192(R11)(R13*8), Z26
+	VMOVUPD      192(R12)(R13*8), Z27
+	VBROADCASTSD 24(AX)(CX*8), Z28
+	VFMADD231PD  Z24, Z28, Z0
+	VFMADD231PD  Z25, Z28, Z1
+	VFMADD231PD  Z26, Z28, Z2
+	VFMADD231PD  Z27, Z28, Z3
+	VBROADCASTSD 24(BX)(CX*8), Z28
+	VFMADD231PD  Z24, Z28, Z4
+	VFMADD231PD  Z25, Z28, Z5
+	VFMADD231PD  Z26, Z28, Z6
+	VFMADD231PD  Z27, Z28, Z7
+	VBROADCASTSD 24(DX)(CX*8), Z28
+	VFMADD231PD  Z24, Z28, Z8
+	VFMADD231PD  Z25, Z28, Z9
+	VFMADD231PD  Z26, Z28, Z10
+	VFMADD231PD  Z27, Z28, Z11
+	VBROADCASTSD 24(SI)(CX*8), Z28
+	VFMADD231PD  Z24, Z28, Z12
+	VFMADD231PD  Z25, Z28, Z13
+	VFMADD231PD  Z26, Z28, Z14
+	VFMADD231PD  Z27, Z28, Z15
+	VBROADCASTSD 24(DI)(CX*8), Z28
+	VFMADD231PD  Z24, Z28, Z16
+	VFMADD231PD  Z25, Z28, Z17
+	VFMADD231PD  Z26, Z28, Z18
+	VFMADD231PD  Z27, Z28, Z19
+	VBROADCASTSD 24(R8)(CX*8), Z28
+	VFMADD231PD  Z24, Z28, Z20
+	VFMADD231PD  Z25, Z28, Z21
+	VFMADD231PD  Z26, Z28, Z22
+	VFMADD231PD  Z27, Z28, Z23
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*8), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*8), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*8), SI
+	MOVQ         72(R15), DI
+	LEAQ         (CX)(DI*8), DI
+	MOVQ         88(R15), R8
+	LEAQ         (CX)(R8*8), R8
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), R9
+	MOVQ         24(R15), R10
+	MOVQ         40(R15), R11
+	MOVQ         56(R15), R12
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(R9*8), Z24
+	VADDPD       Z24, Z0, Z0
+	VMOVUPD      (AX)(R10*8), Z24
+	VADDPD       Z24, Z1, Z1
+	VMOVUPD      (AX)(R11*8), Z24
+	VADDPD       Z24, Z2, Z2
+	VMOVUPD      (AX)(R12*8), Z24
+	VADDPD       Z24, Z3, Z3
+	VMOVUPD      (BX)(R9*8), Z24
+	VADDPD       Z24, Z4, Z4
+	VMOVUPD      (BX)(R10*8), Z24
+	VADDPD       Z24, Z5, Z5
+	VMOVUPD      (BX)(R11*8), Z24
+	VADDPD       Z24, Z6, Z6
+	VMOVUPD      (BX)(R12*8), Z24
+	VADDPD       Z24, Z7, Z7
+	VMOVUPD      (DX)(R9*8), Z24
+	VADDPD       Z24, Z8, Z8
+	VMOVUPD      (DX)(R10*8), Z24
+	VADDPD       Z24, Z9, Z9
+	VMOVUPD      (DX)(R11*8), Z24
+	VADDPD       Z24, Z10, Z10
+	VMOVUPD      (DX)(R12*8), Z24
+	VADDPD       Z24, Z11, Z11
+	VMOVUPD      (SI)(R9*8), Z24
+	VADDPD       Z24, Z12, Z12
+	VMOVUPD      (SI)(R10*8), Z24
+	VADDPD       Z24, Z13, Z13
+	VMOVUPD      (SI)(R11*8), Z24
+	VADDPD       Z24, Z14, Z14
+	VMOVUPD      (SI)(R12*8), Z24
+	VADDPD       Z24, Z15, Z15
+	VMOVUPD      (DI)(R9*8), Z24
+	VADDPD       Z24, Z16, Z16
+	VMOVUPD      (DI)(R10*8), Z24
+	VADDPD       Z24, Z17, Z17
+	VMOVUPD      (DI)(R11*8), Z24
+	VADDPD       Z24, Z18, Z18
+	VMOVUPD      (DI)(R12*8), Z24
+	VADDPD       Z24, Z19, Z19
+	VMOVUPD      (R8)(R9*8), Z24
+	VADDPD       Z24, Z20, Z20
+	VMOVUPD      (R8)(R10*8), Z24
+	VADDPD       Z24, Z21, Z21
+	VMOVUPD      (R8)(R11*8), Z24
+	VADDPD       Z24, Z22, Z22
+	VMOVUPD      (R8)(R12*8), Z24
+	VADDPD       Z24, Z23, Z23
+
+store:
+	VMOVUPD Z0, (AX)(R9*8)
+	VMOVUPD Z1, (AX)(R10*8)
+	VMOVUPD Z2, (AX)(R11*8)
+	VMOVUPD Z3, (AX)(R12*8)
+	VMOVUPD Z4, (BX)(R9*8)
+	VMOVUPD Z5, (BX)(R10*8)
+	VMOVUPD Z6, (BX)(R11*8)
+	VMOVUPD Z7, (BX)(R12*8)
+	VMOVUPD Z8, (DX)(R9*8)
+	VMOVUPD Z9, (DX)(R10*8)
+	VMOVUPD Z10, (DX)(R11*8)
+	VMOVUPD Z11, (DX)(R12*8)
+	VMOVUPD Z12, (SI)(R9*8)
+	VMOVUPD Z13, (SI)(R10*8)
+	VMOVUPD Z14, (SI)(R11*8)
+	VMOVUPD Z15, (SI)(R12*8)
+	VMOVUPD Z16, (DI)(R9*8)
+	VMOVUPD Z17, (DI)(R10*8)
+	VMOVUPD Z18, (DI)(R11*8)
+	VMOVUPD Z19, (DI)(R12*8)
+	VMOVUPD Z20, (R8)(R9*8)
+	VMOVUPD Z21, (R8)(R10*8)
+	VMOVUPD Z22, (R8)(R11*8)
+	VMOVUPD Z23, (R8)(R12*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F64Burst7x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Burst7x1(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*8), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*8), DI
+	MOVQ   80(R15), R8
+	LEAQ   (CX)(R8*8), R8
+	MOVQ   96(R15), R9
+	LEAQ   (CX)(R9*8), R9
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), R10
+	LEAQ   (CX)(R10*8), R10
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	VXORPD Z5, Z5, Z5
+	VXORPD Z6, Z6, Z6
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPD      (R10)(R13*8), Z7
+	VBROADCASTSD (AX)(CX*8), Z8
+	VFMADD231PD  Z7, Z8, Z0
+	VBROADCASTSD (BX)(CX*8), Z8
+	VFMADD231PD  Z7, Z8, Z1
+	VBROADCASTSD (DX)(CX*8), Z8
+	VFMADD231PD  Z7, Z8, Z2
+	VBROADCASTSD (SI)(CX*8), Z8
+	VFMADD231PD  Z7, Z8, Z3
+	VBROADCASTSD (DI)(CX*8), Z8
+	VFMADD231PD  Z7, Z8, Z4
+	VBROADCASTSD (R8)(CX*8), Z8
+	VFMADD231PD  Z7, Z8, Z5
+	VBROADCASTSD (R9)(CX*8), Z8
+	VFMADD231PD  Z7, Z8, Z6
+	PREFETCHT1   (R14)
+	VMOVUPD      64(R10)(R13*8), Z7
+	VBROADCASTSD 8(AX)(CX*8), Z8
+	VFMADD231PD  Z7, Z8, Z0
+	VBROADCASTSD 8(BX)(CX*8), Z8
+	VFMADD231PD  Z7, Z8, Z1
+	VBROADCASTSD 8(DX)(CX*8), Z8
+	VFMADD231PD  Z7, Z8, Z2
+	VBROADCASTSD 8(SI)(CX*8), Z8
+	VFMADD231PD  Z7, Z8, Z3
+	VBROADCASTSD 8(DI)(CX*8), Z8
+	VFMADD231PD  Z7, Z8, Z4
+	VBROADCASTSD 8(R8)(CX*8), Z8
+	VFMADD231PD  Z7, Z8, Z5
+	VBROADCASTSD 8(R9)(CX*8), Z8
+	VFMADD231PD  Z7, Z8, Z6
+	VMOVUPD      128(R10)(R13*8), Z7
+	VBROADCASTSD 16(AX)(CX*8), Z8
+	VFMADD231PD  Z7, Z8, Z0
+	VBROADCASTSD 16(BX)(CX*8), Z8
+	VFMADD231PD  Z7, Z8, Z1
+	VBROADCASTSD 16(DX)(CX*8), Z8
+	VFMADD231PD  Z7, Z8, Z2
+	VBROADCASTSD 16(SI)(CX*8), Z8
+	VFMADD231PD  Z7, Z8, Z3
+	VBROADCASTSD 16(DI)(CX*8), Z8
+	VFMADD231PD  Z7, Z8, Z4
+	VBROADCASTSD 16(R8)(CX*8), Z8
+	VFMADD231PD  Z7, Z8, Z5
+	VBROADCASTSD 16(R9)(CX*8), Z8
+	VFMADD231PD  Z7, Z8, Z6
+	PREFETCHT1   64(R14)
+	VMOVUPD      192(R10)(R13*8), Z7
+	VBROADCASTSD 24(AX)(CX*8), Z8
+	VFMADD231PD  Z7, Z8, Z0
+	VBROADCASTSD 24(BX)(CX*8), Z8
+	VFMADD231PD  Z7, Z8, Z1
+	VBROADCASTSD 24(DX)(CX*8), Z8
+	VFMADD231PD  Z7, Z8, Z2
+	VBROADCASTSD 24(SI)(CX*8), Z8
+	VFMADD231PD  Z7, Z8, Z3
+	VBROADCASTSD 24(DI)(CX*8), Z8
+	VFMADD231PD  Z7, Z8, Z4
+	VBROADCASTSD 24(R8)(CX*8), Z8
+	VFMADD231PD  Z7, Z8, Z5
+	VBROADCASTSD 24(R9)(CX*8), Z8
+	VFMADD231PD  Z7, Z8, Z6
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*8), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*8), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*8), SI
+	MOVQ         72(R15), DI
+	LEAQ         (CX)(DI*8), DI
+	MOVQ         88(R15), R8
+	LEAQ         (CX)(R8*8), R8
+	MOVQ         104(R15), R9
+	LEAQ         (CX)(R9*8), R9
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), R10
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(R10*8), Z7
+	VADDPD       Z7, Z0, Z0
+	VMOVUPD      (BX)(R10*8), Z7
+	VADDPD       Z7, Z1, Z1
+	VMOVUPD      (DX)(R10*8), Z7
+	VADDPD       Z7, Z2, Z2
+	VMOVUPD      (SI)(R10*8), Z7
+	VADDPD       Z7, Z3, Z3
+	VMOVUPD      (DI)(R10*8), Z7
+	VADDPD       Z7, Z4, Z4
+	VMOVUPD      (R8)(R10*8), Z7
+	VADDPD       Z7, Z5, Z5
+	VMOVUPD      (R9)(R10*8), Z7
+	VADDPD       Z7, Z6, Z6
+
+store:
+	VMOVUPD Z0, (AX)(R10*8)
+	VMOVUPD Z1, (BX)(R10*8)
+	VMOVUPD Z2, (DX)(R10*8)
+	VMOVUPD Z3, (SI)(R10*8)
+	VMOVUPD Z4, (DI)(R10*8)
+	VMOVUPD Z5, (R8)(R10*8)
+	VMOVUPD Z6, (R9)(R10*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F64Burst7x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Burst7x2(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*8), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*8), DI
+	MOVQ   80(R15), R8
+	LEAQ   (CX)(R8*8), R8
+	MOVQ   96(R15), R9
+	LEAQ   (CX)(R9*8), R9
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), R10
+	LEAQ   (CX)(R10*8), R10
+	MOVQ   16(R15), R11
+	LEAQ   (CX)(R11*8), R11
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	VXORPD Z5, Z5, Z5
+	VXORPD Z6, Z6, Z6
+	VXORPD Z7, Z7, Z7
+	VXORPD Z8, Z8, Z8
+	VXORPD Z9, Z9, Z9
+	VXORPD Z10, Z10, Z10
+	VXORPD Z11, Z11, Z11
+	VXORPD Z12, Z12, Z12
+	VXORPD Z13, Z13, Z13
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPD      (R10)(R13*8), Z14
+	VMOVUPD      (R11)(R13*8), Z15
+	VBROADCASTSD (AX)(CX*8), Z16
+	VFMADD231PD  Z14, Z16, Z0
+	VFMADD231PD  Z15, Z16, Z1
+	VBROADCASTSD (BX)(CX*8), Z16
+	VFMADD231PD  Z14, Z16, Z2
+	VFMADD231PD  Z15, Z16, Z3
+	VBROADCASTSD (DX)(CX*8), Z16
+	VFMADD231PD  Z14, Z16, Z4
+	VFMADD231PD  Z15, Z16, Z5
+	VBROADCASTSD (SI)(CX*8), Z16
+	VFMADD231PD  Z14, Z16, Z6
+	VFMADD231PD  Z15, Z16, Z7
+	VBROADCASTSD (DI)(CX*8), Z16
+	VFMADD231PD  Z14, Z16, Z8
+	VFMADD231PD  Z15, Z16, Z9
+	VBROADCASTSD (R8)(CX*8), Z16
+	VFMADD231PD  Z14, Z16, Z10
+	VFMADD231PD  Z15, Z16, Z11
+	VBROADCASTSD (R9)(CX*8), Z16
+	VFMADD231PD  Z14, Z16, Z12
+	VFMADD231PD  Z15, Z16, Z13
+	PREFETCHT1   (R14)
+	VMOVUPD      64(R10)(R13*8), Z14
+	VMOVUPD      64(R11)(R13*8), Z15
+	VBROADCASTSD 8(AX)(CX*8), Z16
+	VFMADD231PD  Z14, Z16, Z0
+	VFMADD231PD  Z15, Z16, Z1
+	VBROADCASTSD 8(BX)(CX*8), Z16
+	VFMADD231PD  Z14, Z16, Z2
+	VFMADD231PD  Z15, Z16, Z3
+	VBROADCASTSD 8(DX)(CX*8), Z16
+	VFMADD231PD  Z14, Z16, Z4
+	VFMADD231PD  Z15, Z16, Z5
+	VBROADCASTSD 8(SI)(CX*8), Z16
+	VFMADD231PD  Z14, Z16, Z6
+	VFMADD231PD  Z15, Z16, Z7
+	VBROADCASTSD 8(DI)(CX*8), Z16
+	VFMADD231PD  Z14, Z16, Z8
+	VFMADD231PD  Z15, Z16, Z9
+	VBROADCASTSD 8(R8)(CX*8), Z16
+	VFMADD231PD  Z14, Z16, Z10
+	VFMADD231PD  Z15, Z16, Z11
+	VBROADCASTSD 8(R9)(CX*8), Z16
+	VFMADD231PD  Z14, Z16, Z12
+	VFMADD231PD  Z15, Z16, Z13
+	VMOVUPD      128(R10)(R13*8), Z14
+	VMOVUPD      128(R11)(R13*8), Z15
+	VBROADCASTSD 16(AX)(CX*8), Z16
+	VFMADD231PD  Z14, Z16, Z0
+	VFMADD231PD  Z15, Z16, Z1
+	VBROADCASTSD 16(BX)(CX*8), Z16
+	VFMADD231PD  Z14, Z16, Z2
+	VFMADD231PD  Z15, Z16, Z3
+	VBROADCASTSD 16(DX)(CX*8), Z16
+	VFMADD231PD  Z14, Z16, Z4
+	VFMADD231PD  Z15, Z16, Z5
+	VBROADCASTSD 16(SI)(CX*8), Z16
+	VFMADD231PD  Z14, Z16, Z6
+	VFMADD231PD  Z15, Z16, Z7
+	VBROADCASTSD 16(DI)(CX*8), Z16
+	VFMADD231PD  Z14, Z16, Z8
+	VFMADD231PD  Z15, Z16, Z9
+	VBROADCASTSD 16(R8)(CX*8), Z16
+	VFMADD231PD  Z14, Z16, Z10
+	VFMADD231PD  Z15, Z16, Z11
+	VBROADCASTSD 16(R9)(CX*8), Z16
+	VFMADD231PD  Z14, Z16, Z12
+	VFMADD231PD  Z15, Z16, Z13
+	PREFETCHT1   64(R14)
+	VMOVUPD      192(R10)(R13*8), Z14
+	VMOVUPD      192(R11)(R13*8), Z15
+	VBROADCASTSD 24(AX)(CX*8), Z16
+	VFMADD231PD  Z14, Z16, Z0
+	VFMADD231PD  Z15, Z16, Z1
+	VBROADCASTSD 24(BX)(CX*8), Z16
+	VFMADD231PD  Z14, Z16, Z2
+	VFMADD231PD  Z15, Z16, Z3
+	VBROADCASTSD 24(DX)(CX*8), Z16
+	VFMADD231PD  Z14, Z16, Z4
+	VFMADD231PD  Z15, Z16, Z5
+	VBROADCASTSD 24(SI)(CX*8), Z16
+	VFMADD231PD  Z14, Z16, Z6
+	VFMADD231PD  Z15, Z16, Z7
+	VBROADCASTSD 24(DI)(CX*8), Z16
+	VFMADD231PD  Z14, Z16, Z8
+	VFMADD231PD  Z15, Z16, Z9
+	VBROADCASTSD 24(R8)(CX*8), Z16
+	VFMADD231PD  Z14, Z16, Z10
+	VFMADD231PD  Z15, Z16, Z11
+	VBROADCASTSD 24(R9)(CX*8), Z16
+	VFMADD231PD  Z14, Z16, Z12
+	VFMADD231PD  Z15, Z16, Z13
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*8), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*8), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*8), SI
+	MOVQ         72(R15), DI
+	LEAQ         (CX)(DI*8), DI
+	MOVQ         88(R15), R8
+	LEAQ         (CX)(R8*8), R8
+	MOVQ         104(R15), R9
+	LEAQ         (CX)(R9*8), R9
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), R10
+	MOVQ         24(R15), R11
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(R10*8), Z14
+	VADDPD       Z14, Z0, Z0
+	VMOVUPD      (AX)(R11*8), Z14
+	VADDPD       Z14, Z1, Z1
+	VMOVUPD      (BX)(R10*8), Z14
+	VADDPD       Z14, Z2, Z2
+	VMOVUPD      (BX)(R11*8), Z14
+	VADDPD       Z14, Z3, Z3
+	VMOVUPD      (DX)(R10*8), Z14
+	VADDPD       Z14, Z4, Z4
+	VMOVUPD      (DX)(R11*8), Z14
+	VADDPD       Z14, Z5, Z5
+	VMOVUPD      (SI)(R10*8), Z14
+	VADDPD       Z14, Z6, Z6
+	VMOVUPD      (SI)(R11*8), Z14
+	VADDPD       Z14, Z7, Z7
+	VMOVUPD      (DI)(R10*8), Z14
+	VADDPD       Z14, Z8, Z8
+	VMOVUPD      (DI)(R11*8), Z14
+	VADDPD       Z14, Z9, Z9
+	VMOVUPD      (R8)(R10*8), Z14
+	VADDPD       Z14, Z10, Z10
+	VMOVUPD      (R8)(R11*8), Z14
+	VADDPD       Z14, Z11, Z11
+	VMOVUPD      (R9)(R10*8), Z14
+	VADDPD       Z14, Z12, Z12
+	VMOVUPD      (R9)(R11*8), Z14
+	VADDPD       Z14, Z13, Z13
+
+store:
+	VMOVUPD Z0, (AX)(R10*8)
+	VMOVUPD Z1, (AX)(R11*8)
+	VMOVUPD Z2, (BX)(R10*8)
+	VMOVUPD Z3, (BX)(R11*8)
+	VMOVUPD Z4, (DX)(R10*8)
+	VMOVUPD Z5, (DX)(R11*8)
+	VMOVUPD Z6, (SI)(R10*8)
+	VMOVUPD Z7, (SI)(R11*8)
+	VMOVUPD Z8, (DI)(R10*8)
+	VMOVUPD Z9, (DI)(R11*8)
+	VMOVUPD Z10, (R8)(R10*8)
+	VMOVUPD Z11, (R8)(R11*8)
+	VMOVUPD Z12, (R9)(R10*8)
+	VMOVUPD Z13, (R9)(R11*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F64Burst7x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Burst7x3(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*8), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*8), DI
+	MOVQ   80(R15), R8
+	LEAQ   (CX)(R8*8), R8
+	MOVQ   96(R15), R9
+	LEAQ   (CX)(R9*8), R9
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), R10
+	LEAQ   (CX)(R10*8), R10
+	MOVQ   16(R15), R11
+	LEAQ   (CX)(R11*8), R11
+	MOVQ   32(R15), R12
+	LEAQ   (CX)(R12*8), R12
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	VXORPD Z5, Z5, Z5
+	VXORPD Z6, Z6, Z6
+	VXORPD Z7, Z7, Z7
+	VXORPD Z8, Z8, Z8
+	VXORPD Z9, Z9, Z9
+	VXORPD Z10, Z10, Z10
+	VXORPD Z11, Z11, Z11
+	VXORPD Z12, Z12, Z12
+	VXORPD Z13, Z13, Z13
+	VXORPD Z14, Z14, Z14
+	VXORPD Z15, Z15, Z15
+	VXORPD Z16, Z16, Z16
+	VXORPD Z17, Z17, Z17
+	VXORPD Z18, Z18, Z18
+	VXORPD Z19, Z19, Z19
+	VXORPD Z20, Z20, Z20
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPD      (R10)(R13*8), Z21
+	VMOVUPD      (R11)(R13*8), Z22
+	VMOVUPD      (R12)(R13*8), Z23
+	VBROADCASTSD (AX)(CX*8), Z24
+	VFMADD231PD  Z21, Z24, Z0
+	VFMADD231PD  Z22, Z24, Z1
+	VFMADD231PD  Z23, Z24, Z2
+	VBROADCASTSD (BX)(CX*8), Z24
+	VFMADD231PD  Z21, Z24, Z3
+	VFMADD231PD  Z22, Z24, Z4
+	VFMADD231PD  Z23, Z24, Z5
+	VBROADCASTSD (DX)(CX*8), Z24
+	VFMADD231PD  Z21, Z24, Z6
+	VFMADD231PD  Z22, Z24, Z7
+	VFMADD231PD  Z23, Z24, Z8
+	VBROADCASTSD (SI)(CX*8), Z24
+	VFMADD231PD  Z21, Z24, Z9
+	VFMADD231PD  Z22, Z24, Z10
+	VFMADD231PD  Z23, Z24, Z11
+	VBROADCASTSD (DI)(CX*8), Z24
+	VFMADD231PD  Z21, Z24, Z12
+	VFMADD231PD  Z22, Z24, Z13
+	VFMADD231PD  Z23, Z24, Z14
+	VBROADCASTSD (R8)(CX*8), Z24
+	VFMADD231PD  Z21, Z24, Z15
+	VFMADD231PD  Z22, Z24, Z16
+	VFMADD231PD  Z23, Z24, Z17
+	VBROADCASTSD (R9)(CX*8), Z24
+	VFMADD231PD  Z21, Z24, Z18
+	VFMADD231PD  Z22, Z24, Z19
+	VFMADD231PD  Z23, Z24, Z20
+	PREFETCHT1   (R14)
+	VMOVUPD      64(R10)(R13*8), Z21
+	VMOVUPD      64(R11)(R13*8), Z22
+	VMOVUPD      64(R12)(R13*8), Z23
+	VBROADCASTSD 8(AX)(CX*8), Z24
+	VFMADD231PD  Z21, Z24, Z0
+	VFMADD231PD  Z22, Z24, Z1
+	VFMADD231PD  Z23, Z24, Z2
+	VBROADCASTSD 8(BX)(CX*8), Z24
+	VFMADD231PD  Z21, Z24, Z3
+	VFMADD231PD  Z22, Z24, Z4
+	VFMADD231PD  Z23, Z24, Z5
+	VBROADCASTSD 8(DX)(CX*8), Z24
+	VFMADD231PD  Z21, Z24, Z6
+	VFMADD231PD  Z22, Z24, Z7
+	VFMADD231PD  Z23, Z24, Z8
+	VBROADCASTSD 8(SI)(CX*8), Z24
+	VFMADD231PD  Z21, Z24, Z9
+	VFMADD231PD  Z22, Z24, Z10
+	VFMADD231PD  Z23, Z24, Z11
+	VBROADCASTSD 8(DI)(CX*8), Z24
+	VFMADD231PD  Z21, Z24, Z12
+	VFMADD231PD  Z22, Z24, Z13
+	VFMADD231PD  Z23, Z24, Z14
+	VBROADCASTSD 8(R8)(CX*8), Z24
+	VFMADD231PD  Z21, Z24, Z15
+	VFMADD231PD  Z22, Z24, Z16
+	VFMADD231PD  Z23, Z24, Z17
+	VBROADCASTSD 8(R9)(CX*8), Z24
+	VFMADD231PD  Z21, Z24, Z18
+	VFMADD231PD  Z22, Z24, Z19
+	VFMADD231PD  Z23, Z24, Z20
+	VMOVUPD      128(R10)(R13*8), Z21
+	VMOVUPD      128(R11)(R13*8), Z22
+	VMOVUPD      128(R12)(R13*8), Z23
+	VBROADCASTSD 16(AX)(CX*8), Z24
+	VFMADD231PD  Z21, Z24, Z0
+	VFMADD231PD  Z22, Z24, Z1
+	VFMADD231PD  Z23, Z24, Z2
+	VBROADCASTSD 16(BX)(CX*8), Z24
+	VFMADD231PD  Z21, Z24, Z3
+	VFMADD231PD  Z22, Z24, Z4
+	VFMADD231PD  Z23, Z24, Z5
+	VBROADCASTSD 16(DX)(CX*8), Z24
+	VFMADD231PD  Z21, Z24, Z6
+	VFMADD231PD  Z22, Z24, Z7
+	VFMADD231PD  Z23, Z24, Z8
+	VBROADCASTSD 16(SI)(CX*8), Z24
+	VFMADD231PD  Z21, Z24, Z9
+	VFMADD231PD  Z22, Z24, Z10
+	VFMADD231PD  Z23, Z24, Z11
+	VBROADCASTSD 16(DI)(CX*8), Z24
+	VFMADD231PD  Z21, Z24, Z12
+	VFMADD231PD  Z22, Z24, Z13
+	VFMADD231PD  Z23, Z24, Z14
+	VBROADCASTSD 16(R8)(CX*8), Z24
+	VFMADD231PD  Z21, Z24, Z15
+	VFMADD231PD  Z22, Z24, Z16
+	VFMADD231PD  Z23, Z24, Z17
+	VBROADCASTSD 16(R9)(CX*8), Z24
+	VFMADD231PD  Z21, Z24, Z18
+	VFMADD231PD  Z22, Z24, Z19
+	VFMADD231PD  Z23, Z24, Z20
+	PREFETCHT1   64(R14)
+	VMOVUPD      192(R10)(R13*8), Z21
+	VMOVUPD      192(R11)(R13*8), Z22
+	VMOVUPD      192(R12)(R13*8), Z23
+	VBROADCASTSD 24(AX)(CX*8), Z24
+	VFMADD231PD  Z21, Z24, Z0
+	VFMADD231PD  Z22, Z24, Z1
+	VFMADD231PD  Z23, Z24, Z2
+	VBROADCASTSD 24(BX)(CX*8), Z24
+	VFMADD231PD  Z21, Z24, Z3
+	VFMADD231PD  Z22, Z24, Z4
+	VFMADD231PD  Z23, Z24, Z5
+	VBROADCASTSD 24(DX)(CX*8), Z24
+	VFMADD231PD  Z21, Z24, Z6
+	VFMADD231PD  Z22, Z24, Z7
+	VFMADD231PD  Z23, Z24, Z8
+	VBROADCASTSD 24(SI)(CX*8), Z24
+	VFMADD231PD  Z21, Z24, Z9
+	VFMADD231PD  Z22, Z24, Z10
+	VFMADD231PD  Z23, Z24, Z11
+	VBROADCASTSD 24(DI)(CX*8), Z24
+	VFMADD231PD  Z21, Z24, Z12
+	VFMADD231PD  Z22, Z24, Z13
+	VFMADD231PD  Z23, Z24, Z14
+	VBROADCASTSD 24(R8)(CX*8), Z24
+	VFMADD231PD  Z21, Z24, Z15
+	VFMADD231PD  Z22, Z24, Z16
+	VFMADD231PD  Z23, Z24, Z17
+	VBROADCASTSD 24(R9)(CX*8), Z24
+	VFMADD231PD  Z21, Z24, Z18
+	VFMADD231PD  Z22, Z24, Z19
+	VFMADD231PD  Z23, Z24, Z20
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*8), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*8), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*8), SI
+	MOVQ         72(R15), DI
+	LEAQ         (CX)(DI*8), DI
+	MOVQ         88(R15), R8
+	LEAQ         (CX)(R8*8), R8
+	MOVQ         104(R15), R9
+	LEAQ         (CX)(R9*8), R9
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), R10
+	MOVQ         24(R15), R11
+	MOVQ         40(R15), R12
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(R10*8), Z21
+	VADDPD       Z21, Z0, Z0
+	VMOVUPD      (AX)(R11*8), Z21
+	VADDPD       Z21, Z1, Z1
+	VMOVUPD      (AX)(R12*8), Z21
+	VADDPD       Z21, Z2, Z2
+	VMOVUPD      (BX)(R10*8), Z21
+	VADDPD       Z21, Z3, Z3
+	VMOVUPD      (BX)(R11*8), Z21
+	VADDPD       Z21, Z4, Z4
+	VMOVUPD      (BX)(R12*8), Z21
+	VADDPD       Z21, Z5, Z5
+	VMOVUPD      (DX)(R10*8), Z21
+	VADDPD       Z21, Z6, Z6
+	VMOVUPD      (DX)(R11*8), Z21
+	VADDPD       Z21, Z7, Z7
+	VMOVUPD      (DX)(R12*8), Z21
+	VADDPD       Z21, Z8, Z8
+	VMOVUPD      (SI)(R10*8), Z21
+	VADDPD       Z21, Z9, Z9
+	VMOVUPD      (SI)(R11*8), Z21
+	VADDPD       Z21, Z10, Z10
+	VMOVUPD      (SI)(R12*8), Z21
+	VADDPD       Z21, Z11, Z11
+	VMOVUPD      (DI)(R10*8), Z21
+	VADDPD       Z21, Z12, Z12
+	VMOVUPD      (DI)(R11*8), Z21
+	VADDPD       Z21, Z13, Z13
+	VMOVUPD      (DI)(R12*8), Z21
+	VADDPD       Z21, Z14, Z14
+	VMOVUPD      (R8)(R10*8), Z21
+	VADDPD       Z21, Z15, Z15
+	VMOVUPD      (R8)(R11*8), Z21
+	VADDPD       Z21, Z16, Z16
+	VMOVUPD      (R8)(R12*8), Z21
+	VADDPD       Z21, Z17, Z17
+	VMOVUPD      (R9)(R10*8), Z21
+	VADDPD       Z21, Z18, Z18
+	VMOVUPD      (R9)(R11*8), Z21
+	VADDPD       Z21, Z19, Z19
+	VMOVUPD      (R9)(R12*8), Z21
+	VADDPD       Z21, Z20, Z20
+
+store:
+	VMOVUPD Z0, (AX)(R10*8)
+	VMOVUPD Z1, (AX)(R11*8)
+	VMOVUPD Z2, (AX)(R12*8)
+	VMOVUPD Z3, (BX)(R10*8)
+	VMOVUPD Z4, (BX)(R11*8)
+	VMOVUPD Z5, (BX)(R12*8)
+	VMOVUPD Z6, (DX)(R10*8)
+	VMOVUPD Z7, (DX)(R11*8)
+	VMOVUPD Z8, (DX)(R12*8)
+	VMOVUPD Z9, (SI)(R10*8)
+	VMOVUPD Z10, (SI)(R11*8)
+	VMOVUPD Z11, (SI)(R12*8)
+	VMOVUPD Z12, (DI)(R10*8)
+	VMOVUPD Z13, (DI)(R11*8)
+	VMOVUPD Z14, (DI)(R12*8)
+	VMOVUPD Z15, (R8)(R10*8)
+	VMOVUPD Z16, (R8)(R11*8)
+	VMOVUPD Z17, (R8)(R12*8)
+	VMOVUPD Z18, (R9)(R10*8)
+	VMOVUPD Z19, (R9)(R11*8)
+	VMOVUPD Z20, (R9)(R12*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F64Burst8x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Burst8x1(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*8), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*8), DI
+	MOVQ   80(R15), R8
+	LEAQ   (CX)(R8*8), R8
+	MOVQ   96(R15), R9
+	LEAQ   (CX)(R9*8), R9
+	MOVQ   112(R15), R10
+	LEAQ   (CX)(R10*8), R10
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), R11
+	LEAQ   (CX)(R11*8), R11
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	VXORPD Z5, Z5, Z5
+	VXORPD Z6, Z6, Z6
+	VXORPD Z7, Z7, Z7
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPD      (R11)(R13*8), Z8
+	VBROADCASTSD (AX)(CX*8), Z9
+	VFMADD231PD  Z8, Z9, Z0
+	VBROADCASTSD (BX)(CX*8), Z9
+	VFMADD231PD  Z8, Z9, Z1
+	VBROADCASTSD (DX)(CX*8), Z9
+	VFMADD231PD  Z8, Z9, Z2
+	VBROADCASTSD (SI)(CX*8), Z9
+	VFMADD231PD  Z8, Z9, Z3
+	VBROADCASTSD (DI)(CX*8), Z9
+	VFMADD231PD  Z8, Z9, Z4
+	VBROADCASTSD (R8)(CX*8), Z9
+	VFMADD231PD  Z8, Z9, Z5
+	VBROADCASTSD (R9)(CX*8), Z9
+	VFMADD231PD  Z8, Z9, Z6
+	VBROADCASTSD (R10)(CX*8), Z9
+	VFMADD231PD  Z8, Z9, Z7
+	PREFETCHT1   (R14)
+	VMOVUPD      64(R11)(R13*8), Z8
+	VBROADCASTSD 8(AX)(CX*8), Z9
+	VFMADD231PD  Z8, Z9, Z0
+	VBROADCASTSD 8(BX)(CX*8), Z9
+	VFMADD231PD  Z8, Z9, Z1
+	VBROADCASTSD 8(DX)(CX*8), Z9
+	VFMADD231PD  Z8, Z9, Z2
+	VBROADCASTSD 8(SI)(CX*8), Z9
+	VFMADD231PD  Z8, Z9, Z3
+	VBROADCASTSD 8(DI)(CX*8), Z9
+	VFMADD231PD  Z8, Z9, Z4
+	VBROADCASTSD 8(R8)(CX*8), Z9
+	VFMADD231PD  Z8, Z9, Z5
+	VBROADCASTSD 8(R9)(CX*8), Z9
+	VFMADD231PD  Z8, Z9, Z6
+	VBROADCASTSD 8(R10)(CX*8), Z9
+	VFMADD231PD  Z8, Z9, Z7
+	VMOVUPD      128(R11)(R13*8), Z8
+	VBROADCASTSD 16(AX)(CX*8), Z9
+	VFMADD231PD  Z8, Z9, Z0
+	VBROADCASTSD 16(BX)(CX*8), Z9
+	VFMADD231PD  Z8, Z9, Z1
+	VBROADCASTSD 16(DX)(CX*8), Z9
+	VFMADD231PD  Z8, Z9, Z2
+	VBROADCASTSD 16(SI)(CX*8), Z9
+	VFMADD231PD  Z8, Z9, Z3
+	VBROADCASTSD 16(DI)(CX*8), Z9
+	VFMADD231PD  Z8, Z9, Z4
+	VBROADCASTSD 16(R8)(CX*8), Z9
+	VFMADD231PD  Z8, Z9, Z5
+	VBROADCASTSD 16(R9)(CX*8), Z9
+	VFMADD231PD  Z8, Z9, Z6
+	VBROADCASTSD 16(R10)(CX*8), Z9
+	VFMADD231PD  Z8, Z9, Z7
+	PREFETCHT1   64(R14)
+	VMOVUPD      192(R11)(R13*8), Z8
+	VBROADCASTSD 24(AX)(CX*8), Z9
+	VFMADD231PD  Z8, Z9, Z0
+	VBROADCASTSD 24(BX)(CX*8), Z9
+	VFMADD231PD  Z8, Z9, Z1
+	VBROADCASTSD 24(DX)(CX*8), Z9
+	VFMADD231PD  Z8, Z9, Z2
+	VBROADCASTSD 24(SI)(CX*8), Z9
+	VFMADD231PD  Z8, Z9, Z3
+	VBROADCASTSD 24(DI)(CX*8), Z9
+	VFMADD231PD  Z8, Z9, Z4
+	VBROADCASTSD 24(R8)(CX*8), Z9
+	VFMADD231PD  Z8, Z9, Z5
+	VBROADCASTSD 24(R9)(CX*8), Z9
+	VFMADD231PD  Z8, Z9, Z6
+	VBROADCASTSD 24(R10)(CX*8), Z9
+	VFMADD231PD  Z8, Z9, Z7
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*8), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*8), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*8), SI
+	MOVQ         72(R15), DI
+	LEAQ         (CX)(DI*8), DI
+	MOVQ         88(R15), R8
+	LEAQ         (CX)(R8*8), R8
+	MOVQ         104(R15), R9
+	LEAQ         (CX)(R9*8), R9
+	MOVQ         120(R15), R10
+	LEAQ         (CX)(R10*8), R10
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), R11
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(R11*8), Z8
+	VADDPD       Z8, Z0, Z0
+	VMOVUPD      (BX)(R11*8), Z8
+	VADDPD       Z8, Z1, Z1
+	VMOVUPD      (DX)(R11*8), Z8
+	VADDPD       Z8, Z2, Z2
+	VMOVUPD      (SI)(R11*8), Z8
+	VADDPD       Z8, Z3, Z3
+	VMOVUPD      (DI)(R11*8), Z8
+	VADDPD       Z8, Z4, Z4
+	VMOVUPD      (R8)(R11*8), Z8
+	VADDPD       Z8, Z5, Z5
+	VMOVUPD      (R9)(R11*8), Z8
+	VADDPD       Z8, Z6, Z6
+	VMOVUPD      (R10)(R11*8), Z8
+	VADDPD       Z8, Z7, Z7
+
+store:
+	VMOVUPD Z0, (AX)(R11*8)
+	VMOVUPD Z1, (BX)(R11*8)
+	VMOVUPD Z2, (DX)(R11*8)
+	VMOVUPD Z3, (SI)(R11*8)
+	VMOVUPD Z4, (DI)(R11*8)
+	VMOVUPD Z5, (R8)(R11*8)
+	VMOVUPD Z6, (R9)(R11*8)
+	VMOVUPD Z7, (R10)(R11*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F64Burst8x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Burst8x2(SB), NOSPLIT, $0-104
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*8), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*8), DI
+	MOVQ   80(R15), R8
+	LEAQ   (CX)(R8*8), R8
+	MOVQ   96(R15), R9
+	LEAQ   (CX)(R9*8), R9
+	MOVQ   112(R15), R10
+	LEAQ   (CX)(R10*8), R10
+	MOVQ   columns+32(FP), R15
+	MOVQ   b+8(FP), CX
+	MOVQ   (R15), R11
+	LEAQ   (CX)(R11*8), R11
+	MOVQ   16(R15), R12
+	LEAQ   (CX)(R12*8), R12
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	VXORPD Z5, Z5, Z5
+	VXORPD Z6, Z6, Z6
+	VXORPD Z7, Z7, Z7
+	VXORPD Z8, Z8, Z8
+	VXORPD Z9, Z9, Z9
+	VXORPD Z10, Z10, Z10
+	VXORPD Z11, Z11, Z11
+	VXORPD Z12, Z12, Z12
+	VXORPD Z13, Z13, Z13
+	VXORPD Z14, Z14, Z14
+	VXORPD Z15, Z15, Z15
+	MOVQ   steps+40(FP), R15
+
+first_step:
+	MOVQ         (R15), CX
+	MOVQ         8(R15), R13
+	VMOVUPD      (R11)(R13*8), Z16
+	VMOVUPD      (R12)(R13*8), Z17
+	VBROADCASTSD (AX)(CX*8), Z18
+	VFMADD231PD  Z16, Z18, Z0
+	VFMADD231PD  Z17, Z18, Z1
+	VBROADCASTSD (BX)(CX*8), Z18
+	VFMADD231PD  Z16, Z18, Z2
+	VFMADD231PD  Z17, Z18, Z3
+	VBROADCASTSD (DX)(CX*8), Z18
+	VFMADD231PD  Z16, Z18, Z4
+	VFMADD231PD  Z17, Z18, Z5
+	VBROADCASTSD (SI)(CX*8), Z18
+	VFMADD231PD  Z16, Z18, Z6
+	VFMADD231PD  Z17, Z18, Z7
+	VBROADCASTSD (DI)(CX*8), Z18
+	VFMADD231PD  Z16, Z18, Z8
+	VFMADD231PD  Z17, Z18, Z9
+	VBROADCASTSD (R8)(CX*8), Z18
+	VFMADD231PD  Z16, Z18, Z10
+	VFMADD231PD  Z17, Z18, Z11
+	VBROADCASTSD (R9)(CX*8), Z18
+	VFMADD231PD  Z16, Z18, Z12
+	VFMADD231PD  Z17, Z18, Z13
+	VBROADCASTSD (R10)(CX*8), Z18
+	VFMADD231PD  Z16, Z18, Z14
+	VFMADD231PD  Z17, Z18, Z15
+	PREFETCHT1   (R14)
+	VMOVUPD      64(R11)(R13*8), Z16
+	VMOVUPD      64(R12)(R13*8), Z17
+	VBROADCASTSD 8(AX)(CX*8), Z18
+	VFMADD231PD  Z16, Z18, Z0
+	VFMADD231PD  Z17, Z18, Z1
+	VBROADCASTSD 8(BX)(CX*8), Z18
+	VFMADD231PD  Z16, Z18, Z2
+	VFMADD231PD  Z17, Z18, Z3
+	VBROADCASTSD 8(DX)(CX*8), Z18
+	VFMADD231PD  Z16, Z18, Z4
+	VFMADD231PD  Z17, Z18, Z5
+	VBROADCASTSD 8(SI)(CX*8), Z18
+	VFMADD231PD  Z16, Z18, Z6
+	VFMADD231PD  Z17, Z18, Z7
+	VBROADCASTSD 8(DI)(CX*8), Z18
+	VFMADD231PD  Z16, Z18, Z8
+	VFMADD231PD  Z17, Z18, Z9
+	VBROADCASTSD 8(R8)(CX*8), Z18
+	VFMADD231PD  Z16, Z18, Z10
+	VFMADD231PD  Z17, Z18, Z11
+	VBROADCASTSD 8(R9)(CX*8), Z18
+	VFMADD231PD  Z16, Z18, Z12
+	VFMADD231PD  Z17, Z18, Z13
+	VBROADCASTSD 8(R10)(CX*8), Z18
+	VFMADD231PD  Z16, Z18, Z14
+	VFMADD231PD  Z17, Z18, Z15
+	VMOVUPD      128(R11)(R13*8), Z16
+	VMOVUPD      128(R12)(R13*8), Z17
+	VBROADCASTSD 16(AX)(CX*8), Z18
+	VFMADD231PD  Z16, Z18, Z0
+	VFMADD231PD  Z17, Z18, Z1
+	VBROADCASTSD 16(BX)(CX*8), Z18
+	VFMADD231PD  Z16, Z18, Z2
+	VFMADD231PD  Z17, Z18, Z3
+	VBROADCASTSD 16(DX)(CX*8), Z18
+	VFMADD231PD  Z16, Z18, Z4
+	VFMADD231PD  Z17, Z18, Z5
+	VBROADCASTSD 16(SI)(CX*8), Z18
+	VFMADD231PD  Z16, Z18, Z6
+	VFMADD231PD  Z17, Z18, Z7
+	VBROADCASTSD 16(DI)(CX*8), Z18
+	VFMADD231PD  Z16, Z18, Z8
+	VFMADD231PD  Z17, Z18, Z9
+	VBROADCASTSD 16(R8)(CX*8), Z18
+	VFMADD231PD  Z16, Z18, Z10
+	VFMADD231PD  Z17, Z18, Z11
+	VBROADCASTSD 16(R9)(CX*8), Z18
+	VFMADD231PD  Z16, Z18, Z12
+	VFMADD231PD  Z17, Z18, Z13
+	VBROADCASTSD 16(R10)(CX*8), Z18
+	VFMADD231PD  Z16, Z18, Z14
+	VFMADD231PD  Z17, Z18, Z15
+	PREFETCHT1   64(R14)
+	VMOVUPD      192(R11)(R13*8), Z16
+	VMOVUPD      192(R12)(R13*8), Z17
+	VBROADCASTSD 24(AX)(CX*8), Z18
+	VFMADD231PD  Z16, Z18, Z0
+	VFMADD231PD  Z17, Z18, Z1
+	VBROADCASTSD 24(BX)(CX*8), Z18
+	VFMADD231PD  Z16, Z18, Z2
+	VFMADD231PD  Z17, Z18, Z3
+	VBROADCASTSD 24(DX)(CX*8), Z18
+	VFMADD231PD  Z16, Z18, Z4
+	VFMADD231PD  Z17, Z18, Z5
+	VBROADCASTSD 24(SI)(CX*8), Z18
+	VFMADD231PD  Z16, Z18, Z6
+	VFMADD231PD  Z17, Z18, Z7
+	VBROADCASTSD 24(DI)(CX*8), Z18
+	VFMADD231PD  Z16, Z18, Z8
+	VFMADD231PD  Z17, Z18, Z9
+	VBROADCASTSD 24(R8)(CX*8), Z18
+	VFMADD231PD  Z16, Z18, Z10
+	VFMADD231PD  Z17, Z18, Z11
+	VBROADCASTSD 24(R9)(CX*8), Z18
+	VFMADD231PD  Z16, Z18, Z12
+	VFMADD231PD  Z17, Z18, Z13
+	VBROADCASTSD 24(R10)(CX*8), Z18
+	VFMADD231PD  Z16, Z18, Z14
+	VFMADD231PD  Z17, Z18, Z15
+	ADDQ         aheadBytes+96(FP), R14
+	LEAQ         16(R15), R15
+	CMPQ         R15, depth+48(FP)
+	JCS          first_step
+	MOVQ         rows+24(FP), R15
+	MOVQ         c+16(FP), CX
+	MOVQ         8(R15), AX
+	LEAQ         (CX)(AX*8), AX
+	MOVQ         24(R15), BX
+	LEAQ         (CX)(BX*8), BX
+	MOVQ         40(R15), DX
+	LEAQ         (CX)(DX*8), DX
+	MOVQ         56(R15), SI
+	LEAQ         (CX)(SI*8), SI
+	MOVQ         72(R15), DI
+	LEAQ         (CX)(DI*8), DI
+	MOVQ         88(R15), R8
+	LEAQ         (CX)(R8*8), R8
+	MOVQ         104(R15), R9
+	LEAQ         (CX)(R9*8), R9
+	MOVQ         120(R15), R10
+	LEAQ         (CX)(R10*8), R10
+	MOVQ         columns+32(FP), R15
+	MOVQ         8(R15), R11
+	MOVQ         24(R15), R12
+	MOVQ         add+80(FP), CX
+	CMPQ         CX, $+0
+	JEQ          store
+	VMOVUPD      (AX)(R11*8), Z16
+	VADDPD       Z16, Z0, Z0
+	VMOVUPD      (AX)(R12*8), Z16
+	VADDPD       Z16, Z1, Z1
+	VMOVUPD      (BX)(R11*8), Z16
+	VADDPD       Z16, Z2, Z2
+	VMOVUPD      (BX)(R12*8), Z16
+	VADDPD       Z16, Z3, Z3
+	VMOVUPD      (DX)(R11*8), Z16
+	VADDPD       Z16, Z4, Z4
+	VMOVUPD      (DX)(R12*8), Z16
+	VADDPD       Z16, Z5, Z5
+	VMOVUPD      (SI)(R11*8), Z16
+	VADDPD       Z16, Z6, Z6
+	VMOVUPD      (SI)(R12*8), Z16
+	VADDPD       Z16, Z7, Z7
+	VMOVUPD      (DI)(R11*8), Z16
+	VADDPD       Z16, Z8, Z8
+	VMOVUPD      (DI)(R12*8), Z16
+	VADDPD       Z16, Z9, Z9
+	VMOVUPD      (R8)(R11*8), Z16
+	VADDPD       Z16, Z10, Z10
+	VMOVUPD      (R8)(R12*8), Z16
+	VADDPD       Z16, Z11, Z11
+	VMOVUPD      (R9)(R11*8), Z16
+	VADDPD       Z16, Z12, Z12
+	VMOVUPD      (R9)(R12*8), Z16
+	VADDPD       Z16, Z13, Z13
+	VMOVUPD      (R10)(R11*8), Z16
+	VADDPD       Z16, Z14, Z14
+	VMOVUPD      (R10)(R12*8), Z16
+	VADDPD       Z16, Z15, Z15
+
+store:
+	VMOVUPD Z0, (AX)(R11*8)
+	VMOVUPD Z1, (AX)(R12*8)
+	VMOVUPD Z2, (BX)(R11*8)
+	VMOVUPD Z3, (BX)(R12*8)
+	VMOVUPD Z4, (DX)(R11*8)
+	VMOVUPD Z5, (DX)(R12*8)
+	VMOVUPD Z6, (SI)(R11*8)
+	VMOVUPD Z7, (SI)(R12*8)
+	VMOVUPD Z8, (DI)(R11*8)
+	VMOVUPD Z9, (DI)(R12*8)
+	VMOVUPD Z10, (R8)(R11*8)
+	VMOVUPD Z11, (R8)(R12*8)
+	VMOVUPD Z12, (R9)(R11*8)
+	VMOVUPD Z13, (R9)(R12*8)
+	VMOVUPD Z14, (R10)(R11*8)
+	VMOVUPD Z15, (R10)(R12*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
 // func avx512F64Lanewise1x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
 // Requires: AVX, MMX+
 TEXT ·avx512F64Lanewise1x1(SB), NOSPLIT, $0-104
@@ -26982,6 +37019,42 @@ store:
 	VZEROUPPER
 	RET
 
+// func avx512F64Peak(turns int)
+// Requires: AVX
+TEXT ·avx512F64Peak(SB), NOSPLIT, $0-8
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	VXORPD Z5, Z5, Z5
+	VXORPD Z6, Z6, Z6
+	VXORPD Z7, Z7, Z7
+	VXORPD Z8, Z8, Z8
+	VXORPD Z9, Z9, Z9
+	VXORPD Z10, Z10, Z10
+	VXORPD Z11, Z11, Z11
+	VXORPD Z12, Z12, Z12
+	MOVQ   turns+0(FP), AX
+
+next_turns:
+	VFMADD231PD Z12, Z12, Z0
+	VFMADD231PD Z12, Z12, Z1
+	VFMADD231PD Z12, Z12, Z2
+	VFMADD231PD Z12, Z12, Z3
+	VFMADD231PD Z12, Z12, Z4
+	VFMADD231PD Z12, Z12, Z5
+	VFMADD231PD Z12, Z12, Z6
+	VFMADD231PD Z12, Z12, Z7
+	VFMADD231PD Z12, Z12, Z8
+	VFMADD231PD Z12, Z12, Z9
+	VFMADD231PD Z12, Z12, Z10
+	VFMADD231PD Z12, Z12, Z11
+	DECQ        AX
+	JNE         next_turns
+	VZEROUPPER
+	RET
+
 // func avx512F64TransposePiece(dst *float64, src *float64, dstRows *int, srcRows *int, across int, down int)
 // Requires: AVX, AVX512F
 TEXT ·avx512F64TransposePiece(SB), NOSPLIT, $0-48
@@ -26996,35 +37069,27 @@ next_down:
 
 next_across:
 	MOVQ         (SI), DI
-	LEAQ         (BX)(DI*8), DI
-	VMOVUPS      (DI), X0
+	VMOVUPS      (BX)(DI*8), X0
 	MOVQ         8(SI), DI
-	LEAQ         (BX)(DI*8), DI
-	VMOVUPS      (DI), X1
+	VMOVUPS      (BX)(DI*8), X1
 	MOVQ         16(SI), DI
-	LEAQ         (BX)(DI*8), DI
-	VINSERTF32X4 $0x01, (DI), Z0, Z0
+	VINSERTF32X4 $0x01, (BX)(DI*8), Z0, Z0
 	MOVQ         24(SI), DI
-	LEAQ         (BX)(DI*8), DI
-	VINSERTF32X4 $0x01, (DI), Z1, Z1
+	VINSERTF32X4 $0x01, (BX)(DI*8), Z1, Z1
 	MOVQ         32(SI), DI
-	LEAQ         (BX)(DI*8), DI
-	VINSERTF32X4 $0x02, (DI), Z0, Z0
+	VINSERTF32X4 $0x02, (BX)(DI*8), Z0, Z0
 	MOVQ         40(SI), DI
-	LEAQ         (BX)(DI*8), DI
-	VINSERTF32X4 $0x02, (DI), Z1, Z1
+	VINSERTF32X4 $0x02, (BX)(DI*8), Z1, Z1
 	MOVQ         48(SI), DI
-	LEAQ         (BX)(DI*8), DI
-	VINSERTF32X4 $0x03, (DI), Z0, Z0
+	VINSERTF32X4 $0x03, (BX)(DI*8), Z0, Z0
 	MOVQ         56(SI), DI
-	LEAQ         (BX)(DI*8), DI
-	VINSERTF32X4 $0x03, (DI), Z1, Z1
+	VINSERTF32X4 $0x03, (BX)(DI*8), Z1, Z1
 	VUNPCKLPD    Z1, Z0, Z2
-	VUNPCKHPD    Z1, Z0, Z3
+	VUNPCKHPD    Z1, Z0, Z1
 	MOVQ         (DX), DI
 	VMOVUPD      Z2, (AX)(DI*8)
 	MOVQ         8(DX), DI
-	VMOVUPD      Z3, (AX)(DI*8)
+	VMOVUPD      Z1, (AX)(DI*8)
 	LEAQ         16(BX), BX
 	LEAQ         16(DX), DX
 	DECQ         R8
@@ -27037,7 +37102,7 @@ next_across:
 	RET
 
 // func avx512F64TransposeSquare(dst *float64, src *float64, dstRows *int, srcRows *int, across int, down int)
-// Requires: AVX, AVX512F
+// Requires: AVX
 TEXT ·avx512F64TransposeSquare(SB), NOSPLIT, $0-48
 	MOVQ dst+0(FP), AX
 	MOVQ srcRows+24(FP), SI
@@ -27049,114 +37114,99 @@ next_down:
 	MOVQ across+32(FP), R8
 
 next_across:
-	MOVQ         (SI), DI
-	LEAQ         (BX)(DI*8), DI
-	VMOVUPS      (DI), X0
-	VMOVUPS      16(DI), X2
-	VMOVUPS      32(DI), X4
-	VMOVUPS      48(DI), X6
-	MOVQ         8(SI), DI
-	LEAQ         (BX)(DI*8), DI
-	VMOVUPS      (DI), X1
-	VMOVUPS      16(DI), X3
-	VMOVUPS      32(DI), X5
-	VMOVUPS      48(DI), X7
-	MOVQ         16(SI), DI
-	LEAQ         (BX)(DI*8), DI
-	VINSERTF32X4 $0x01, (DI), Z0, Z0
-	VINSERTF32X4 $0x01, 16(DI), Z2, Z2
-	VINSERTF32X4 $0x01, 32(DI), Z4, Z4
-	VINSERTF32X4 $0x01, 48(DI), Z6, Z6
-	MOVQ         24(SI), DI
-	LEAQ         (BX)(DI*8), DI
-	VINSERTF32X4 $0x01, (DI), Z1, Z1
-	VINSERTF32X4 $0x01, 16(DI), Z3, Z3
-	VINSERTF32X4 $0x01, 32(DI), Z5, Z5
-	VINSERTF32X4 $0x01, 48(DI), Z7, Z7
-	MOVQ         32(SI), DI
-	LEAQ         (BX)(DI*8), DI
-	VINSERTF32X4 $0x02, (DI), Z0, Z0
-	VINSERTF32X4 $0x02, 16(DI), Z2, Z2
-	VINSERTF32X4 $0x02, 32(DI), Z4, Z4
-	VINSERTF32X4 $0x02, 48(DI), Z6, Z6
-	MOVQ         40(SI), DI
-	LEAQ         (BX)(DI*8), DI
-	VINSERTF32X4 $0x02, (DI), Z1, Z1
-	VINSERTF32X4 $0x02, 16(DI), Z3, Z3
-	VINSERTF32X4 $0x02, 32(DI), Z5, Z5
-	VINSERTF32X4 $0x02, 48(DI), Z7, Z7
-	MOVQ         48(SI), DI
-	LEAQ         (BX)(DI*8), DI
-	VINSERTF32X4 $0x03, (DI), Z0, Z0
-	VINSERTF32X4 $0x03, 16(DI), Z2, Z2
-	VINSERTF32X4 $0x03, 32(DI), Z4, Z4
-	VINSERTF32X4 $0x03, 48(DI), Z6, Z6
-	MOVQ         56(SI), DI
-	LEAQ         (BX)(DI*8), DI
-	VINSERTF32X4 $0x03, (DI), Z1, Z1
-	VINSERTF32X4 $0x03, 16(DI), Z3, Z3
-	VINSERTF32X4 $0x03, 32(DI), Z5, Z5
-	VINSERTF32X4 $0x03, 48(DI), Z7, Z7
-	VUNPCKLPD    Z1, Z0, Z8
-	VUNPCKHPD    Z1, Z0, Z9
-	MOVQ         (DX), DI
-	VMOVUPD      Z8, (AX)(DI*8)
-	MOVQ         8(DX), DI
-	VMOVUPD      Z9, (AX)(DI*8)
-	VUNPCKLPD    Z3, Z2, Z8
-	VUNPCKHPD    Z3, Z2, Z9
-	MOVQ         16(DX), DI
-	VMOVUPD      Z8, (AX)(DI*8)
-	MOVQ         24(DX), DI
-	VMOVUPD      Z9, (AX)(DI*8)
-	VUNPCKLPD    Z5, Z4, Z8
-	VUNPCKHPD    Z5, Z4, Z9
-	MOVQ         32(DX), DI
-	VMOVUPD      Z8, (AX)(DI*8)
-	MOVQ         40(DX), DI
-	VMOVUPD      Z9, (AX)(DI*8)
-	VUNPCKLPD    Z7, Z6, Z8
-	VUNPCKHPD    Z7, Z6, Z9
-	MOVQ         48(DX), DI
-	VMOVUPD      Z8, (AX)(DI*8)
-	MOVQ         56(DX), DI
-	VMOVUPD      Z9, (AX)(DI*8)
-	LEAQ         64(BX), BX
-	LEAQ         64(DX), DX
-	DECQ         R8
-	JNE          next_across
-	LEAQ         64(AX), AX
-	LEAQ         64(SI), SI
-	DECQ         R9
-	JNE          next_down
+	MOVQ       (SI), DI
+	VMOVUPD    (BX)(DI*8), Z0
+	MOVQ       8(SI), DI
+	VMOVUPD    (BX)(DI*8), Z1
+	MOVQ       16(SI), DI
+	VMOVUPD    (BX)(DI*8), Z2
+	MOVQ       24(SI), DI
+	VMOVUPD    (BX)(DI*8), Z3
+	MOVQ       32(SI), DI
+	VMOVUPD    (BX)(DI*8), Z4
+	MOVQ       40(SI), DI
+	VMOVUPD    (BX)(DI*8), Z5
+	MOVQ       48(SI), DI
+	VMOVUPD    (BX)(DI*8), Z6
+	MOVQ       56(SI), DI
+	VMOVUPD    (BX)(DI*8), Z7
+	VUNPCKLPD  Z1, Z0, Z8
+	VUNPCKHPD  Z1, Z0, Z1
+	VUNPCKLPD  Z3, Z2, Z0
+	VUNPCKHPD  Z3, Z2, Z3
+	VUNPCKLPD  Z5, Z4, Z2
+	VUNPCKHPD  Z5, Z4, Z5
+	VUNPCKLPD  Z7, Z6, Z4
+	VUNPCKHPD  Z7, Z6, Z7
+	VSHUFF64X2 $0x88, Z0, Z8, Z6
+	VSHUFF64X2 $0xdd, Z0, Z8, Z0
+	VSHUFF64X2 $0x88, Z3, Z1, Z8
+	VSHUFF64X2 $0xdd, Z3, Z1, Z3
+	VSHUFF64X2 $0x88, Z4, Z2, Z1
+	VSHUFF64X2 $0xdd, Z4, Z2, Z4
+	VSHUFF64X2 $0x88, Z7, Z5, Z2
+	VSHUFF64X2 $0xdd, Z7, Z5, Z7
+	VSHUFF64X2 $0x88, Z1, Z6, Z5
+	VSHUFF64X2 $0xdd, Z1, Z6, Z1
+	VSHUFF64X2 $0x88, Z2, Z8, Z6
+	VSHUFF64X2 $0xdd, Z2, Z8, Z2
+	VSHUFF64X2 $0x88, Z4, Z0, Z8
+	VSHUFF64X2 $0xdd, Z4, Z0, Z4
+	VSHUFF64X2 $0x88, Z7, Z3, Z0
+	VSHUFF64X2 $0xdd, Z7, Z3, Z7
+	MOVQ       (DX), DI
+	VMOVUPD    Z5, (AX)(DI*8)
+	MOVQ       8(DX), DI
+	VMOVUPD    Z6, (AX)(DI*8)
+	MOVQ       16(DX), DI
+	VMOVUPD    Z8, (AX)(DI*8)
+	MOVQ       24(DX), DI
+	VMOVUPD    Z0, (AX)(DI*8)
+	MOVQ       32(DX), DI
+	VMOVUPD    Z1, (AX)(DI*8)
+	MOVQ       40(DX), DI
+	VMOVUPD    Z2, (AX)(DI*8)
+	MOVQ       48(DX), DI
+	VMOVUPD    Z4, (AX)(DI*8)
+	MOVQ       56(DX), DI
+	VMOVUPD    Z7, (AX)(DI*8)
+	LEAQ       64(BX), BX
+	LEAQ       64(DX), DX
+	DECQ       R8
+	JNE        next_across
+	LEAQ       64(AX), AX
+	LEAQ       64(SI), SI
+	DECQ       R9
+	JNE        next_down
 	VZEROUPPER
 	RET
 
-// func avx512F64Copy(dst *float64, src *float64, dstStride int, srcStride int, rows int, width int, u float64, v float64)
+// func avx512F64Copy(dst *float64, src *float64, dstStride int, dstVector int, srcStride int, rows int, width int, u float64, v float64)
 // Requires: AVX, AVX512F, BMI2
-TEXT ·avx512F64Copy(SB), NOSPLIT, $0-64
-	VBROADCASTSD u+48(FP), Z0
-	VBROADCASTSD v+56(FP), Z1
+TEXT ·avx512F64Copy(SB), NOSPLIT, $0-72
+	VBROADCASTSD u+56(FP), Z0
+	VBROADCASTSD v+64(FP), Z1
 	MOVQ         dst+0(FP), DX
 	MOVQ         src+8(FP), SI
-	MOVQ         width+40(FP), R9
+	MOVQ         dstVector+24(FP), R10
+	MOVQ         width+48(FP), R9
 	ANDQ         $+7, R9
-	MOVQ         $-1, R10
-	BZHIQ        R9, R10, R10
-	KMOVW        R10, K1
-	MOVQ         rows+32(FP), DI
+	MOVQ         $-1, R11
+	BZHIQ        R9, R11, R11
+	KMOVW        R11, K1
+	MOVQ         rows+40(FP), DI
 
 next_rows:
 	LEAQ (DX), AX
 	LEAQ (SI), BX
-	MOVQ width+40(FP), R8
+	MOVQ width+48(FP), R8
 	CMPQ R8, $+8
 	JLT  tail
 
 next_vector:
 	VMOVUPD (BX), Z2
 	VMOVUPD Z2, (AX)
-	LEAQ    64(AX), AX
+	LEAQ    (AX)(R10*8), AX
 	LEAQ    64(BX), BX
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
@@ -27169,33 +37219,34 @@ tail:
 	VMOVUPD   Z2, K1, (AX)
 
 row_done:
-	MOVQ dstStride+16(FP), R10
-	LEAQ (DX)(R10*8), DX
-	MOVQ srcStride+24(FP), R10
-	LEAQ (SI)(R10*8), SI
+	MOVQ dstStride+16(FP), R11
+	LEAQ (DX)(R11*8), DX
+	MOVQ srcStride+32(FP), R11
+	LEAQ (SI)(R11*8), SI
 	DECQ DI
 	JNE  next_rows
 	VZEROUPPER
 	RET
 
-// func avx512F64CopyEven(dst *float64, src *float64, dstStride int, srcStride int, rows int, width int, u float64, v float64)
+// func avx512F64CopyEven(dst *float64, src *float64, dstStride int, dstVector int, srcStride int, rows int, width int, u float64, v float64)
 // Requires: AVX, AVX512F, BMI2
-TEXT ·avx512F64CopyEven(SB), NOSPLIT, $0-64
-	VBROADCASTSD u+48(FP), Z0
-	VBROADCASTSD v+56(FP), Z1
+TEXT ·avx512F64CopyEven(SB), NOSPLIT, $0-72
+	VBROADCASTSD u+56(FP), Z0
+	VBROADCASTSD v+64(FP), Z1
 	MOVQ         dst+0(FP), DX
 	MOVQ         src+8(FP), SI
-	MOVQ         width+40(FP), R9
+	MOVQ         dstVector+24(FP), R10
+	MOVQ         width+48(FP), R9
 	ANDQ         $+7, R9
-	MOVQ         $-1, R10
-	BZHIQ        R9, R10, R10
-	KMOVW        R10, K1
-	MOVQ         rows+32(FP), DI
+	MOVQ         $-1, R11
+	BZHIQ        R9, R11, R11
+	KMOVW        R11, K1
+	MOVQ         rows+40(FP), DI
 
 next_rows:
 	LEAQ (DX), AX
 	LEAQ (SI), BX
-	MOVQ width+40(FP), R8
+	MOVQ width+48(FP), R8
 	CMPQ R8, $+8
 	JLT  tail
 
@@ -27206,7 +37257,7 @@ next_vector:
 	VPERMPD    $0xd8, Z2, Z2
 	VSHUFF64X2 $0xd8, Z2, Z2, Z2
 	VMOVUPD    Z2, (AX)
-	LEAQ       64(AX), AX
+	LEAQ       (AX)(R10*8), AX
 	LEAQ       128(BX), BX
 	LEAQ       -8(R8), R8
 	CMPQ       R8, $+8
@@ -27223,33 +37274,34 @@ tail:
 	VMOVUPD    Z2, K1, (AX)
 
 row_done:
-	MOVQ dstStride+16(FP), R10
-	LEAQ (DX)(R10*8), DX
-	MOVQ srcStride+24(FP), R10
-	LEAQ (SI)(R10*8), SI
+	MOVQ dstStride+16(FP), R11
+	LEAQ (DX)(R11*8), DX
+	MOVQ srcStride+32(FP), R11
+	LEAQ (SI)(R11*8), SI
 	DECQ DI
 	JNE  next_rows
 	VZEROUPPER
 	RET
 
-// func avx512F64Scale(dst *float64, src *float64, dstStride int, srcStride int, rows int, width int, u float64, v float64)
+// func avx512F64Scale(dst *float64, src *float64, dstStride int, dstVector int, srcStride int, rows int, width int, u float64, v float64)
 // Requires: AVX, AVX512F, BMI2
-TEXT ·avx512F64Scale(SB), NOSPLIT, $0-64
-	VBROADCASTSD u+48(FP), Z0
-	VBROADCASTSD v+56(FP), Z1
+TEXT ·avx512F64Scale(SB), NOSPLIT, $0-72
+	VBROADCASTSD u+56(FP), Z0
+	VBROADCASTSD v+64(FP), Z1
 	MOVQ         dst+0(FP), DX
 	MOVQ         src+8(FP), SI
-	MOVQ         width+40(FP), R9
+	MOVQ         dstVector+24(FP), R10
+	MOVQ         width+48(FP), R9
 	ANDQ         $+7, R9
-	MOVQ         $-1, R10
-	BZHIQ        R9, R10, R10
-	KMOVW        R10, K1
-	MOVQ         rows+32(FP), DI
+	MOVQ         $-1, R11
+	BZHIQ        R9, R11, R11
+	KMOVW        R11, K1
+	MOVQ         rows+40(FP), DI
 
 next_rows:
 	LEAQ (DX), AX
 	LEAQ (SI), BX
-	MOVQ width+40(FP), R8
+	MOVQ width+48(FP), R8
 	CMPQ R8, $+8
 	JLT  tail
 
@@ -27257,7 +37309,7 @@ next_vector:
 	VMOVUPD (BX), Z2
 	VMULPD  Z0, Z2, Z2
 	VMOVUPD Z2, (AX)
-	LEAQ    64(AX), AX
+	LEAQ    (AX)(R10*8), AX
 	LEAQ    64(BX), BX
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
@@ -27271,33 +37323,34 @@ tail:
 	VMOVUPD   Z2, K1, (AX)
 
 row_done:
-	MOVQ dstStride+16(FP), R10
-	LEAQ (DX)(R10*8), DX
-	MOVQ srcStride+24(FP), R10
-	LEAQ (SI)(R10*8), SI
+	MOVQ dstStride+16(FP), R11
+	LEAQ (DX)(R11*8), DX
+	MOVQ srcStride+32(FP), R11
+	LEAQ (SI)(R11*8), SI
 	DECQ DI
 	JNE  next_rows
 	VZEROUPPER
 	RET
 
-// func avx512F64Blend(dst *float64, src *float64, dstStride int, srcStride int, rows int, width int, u float64, v float64)
+// func avx512F64Blend(dst *float64, src *float64, dstStride int, dstVector int, srcStride int, rows int, width int, u float64, v float64)
 // Requires: AVX, AVX512F, BMI2
-TEXT ·avx512F64Blend(SB), NOSPLIT, $0-64
-	VBROADCASTSD u+48(FP), Z0
-	VBROADCASTSD v+56(FP), Z1
+TEXT ·avx512F64Blend(SB), NOSPLIT, $0-72
+	VBROADCASTSD u+56(FP), Z0
+	VBROADCASTSD v+64(FP), Z1
 	MOVQ         dst+0(FP), DX
 	MOVQ         src+8(FP), SI
-	MOVQ         width+40(FP), R9
+	MOVQ         dstVector+24(FP), R10
+	MOVQ         width+48(FP), R9
 	ANDQ         $+7, R9
-	MOVQ         $-1, R10
-	BZHIQ        R9, R10, R10
-	KMOVW        R10, K1
-	MOVQ         rows+32(FP), DI
+	MOVQ         $-1, R11
+	BZHIQ        R9, R11, R11
+	KMOVW        R11, K1
+	MOVQ         rows+40(FP), DI
 
 next_rows:
 	LEAQ (DX), AX
 	LEAQ (SI), BX
-	MOVQ width+40(FP), R8
+	MOVQ width+48(FP), R8
 	CMPQ R8, $+8
 	JLT  tail
 
@@ -27307,7 +37360,7 @@ next_vector:
 	VMULPD      Z1, Z2, Z2
 	VFMADD231PD Z0, Z3, Z2
 	VMOVUPD     Z2, (AX)
-	LEAQ        64(AX), AX
+	LEAQ        (AX)(R10*8), AX
 	LEAQ        64(BX), BX
 	LEAQ        -8(R8), R8
 	CMPQ        R8, $+8
@@ -27323,33 +37376,34 @@ tail:
 	VMOVUPD     Z2, K1, (AX)
 
 row_done:
-	MOVQ dstStride+16(FP), R10
-	LEAQ (DX)(R10*8), DX
-	MOVQ srcStride+24(FP), R10
-	LEAQ (SI)(R10*8), SI
+	MOVQ dstStride+16(FP), R11
+	LEAQ (DX)(R11*8), DX
+	MOVQ srcStride+32(FP), R11
+	LEAQ (SI)(R11*8), SI
 	DECQ DI
 	JNE  next_rows
 	VZEROUPPER
 	RET
 
-// func avx512F64Activate(dst *float64, src *float64, dstStride int, srcStride int, rows int, width int, u float64, v float64)
+// func avx512F64Activate(dst *float64, src *float64, dstStride int, dstVector int, srcStride int, rows int, width int, u float64, v float64)
 // Requires: AVX, AVX512F, BMI2
-TEXT ·avx512F64Activate(SB), NOSPLIT, $0-64
-	VBROADCASTSD u+48(FP), Z0
-	VBROADCASTSD v+56(FP), Z1
+TEXT ·avx512F64Activate(SB), NOSPLIT, $0-72
+	VBROADCASTSD u+56(FP), Z0
+	VBROADCASTSD v+64(FP), Z1
 	MOVQ         dst+0(FP), DX
 	MOVQ         src+8(FP), SI
-	MOVQ         width+40(FP), R9
+	MOVQ         dstVector+24(FP), R10
+	MOVQ         width+48(FP), R9
 	ANDQ         $+7, R9
-	MOVQ         $-1, R10
-	BZHIQ        R9, R10, R10
-	KMOVW        R10, K1
-	MOVQ         rows+32(FP), DI
+	MOVQ         $-1, R11
+	BZHIQ        R9, R11, R11
+	KMOVW        R11, K1
+	MOVQ         rows+40(FP), DI
 
 next_rows:
 	LEAQ (DX), AX
 	LEAQ (SI), BX
-	MOVQ width+40(FP), R8
+	MOVQ width+48(FP), R8
 	CMPQ R8, $+8
 	JLT  tail
 
@@ -27359,7 +37413,7 @@ next_vector:
 	VPMOVQ2M Z2, K2
 	VMULPD   Z1, Z2, K2, Z2
 	VMOVUPD  Z2, (AX)
-	LEAQ     64(AX), AX
+	LEAQ     (AX)(R10*8), AX
 	LEAQ     64(BX), BX
 	LEAQ     -8(R8), R8
 	CMPQ     R8, $+8
@@ -27375,10 +37429,10 @@ tail:
 	VMOVUPD   Z2, K1, (AX)
 
 row_done:
-	MOVQ dstStride+16(FP), R10
-	LEAQ (DX)(R10*8), DX
-	MOVQ srcStride+24(FP), R10
-	LEAQ (SI)(R10*8), SI
+	MOVQ dstStride+16(FP), R11
+	LEAQ (DX)(R11*8), DX
+	MOVQ srcStride+32(FP), R11
+	LEAQ (SI)(R11*8), SI
 	DECQ DI
 	JNE  next_rows
 	VZEROUPPER

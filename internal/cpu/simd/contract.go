@@ -14,27 +14,51 @@ type Pair [2]int
 //
 //	C[row[1]+column[1]:] = Σ over steps of A[row[0]+step[0]] · B[column[0]+step[1]:]
 //
-// Columns may overlap in C only if there is no Add and the steps are at most MaxDepth.
+// Columns may overlap in C only if there is no Add and the terms are at most MaxDepth.
 type Contraction[T conv.Float] struct {
 	A, B, C              []T
 	Rows, Columns, Steps []Pair
 
-	Lanewise bool // a vector is read from A, and not one element for all lanes
-	Add      bool // the sums are added to C
+	Mode Mode
+	Add  bool // the sums are added to C
 	// ByRows finishes a few rows before it starts the next, which suits a C that is not
 	// in the cache. Otherwise a few columns are finished first, and their B stays in it.
 	ByRows bool
-	Ahead  []T // is fetched into the cache meanwhile
+
+	// Meanwhile Next is fetched into the cache, and then a share of Later.
+	Next  []T
+	Later *Lookahead
+}
+
+// Mode is what a step of a Contraction multiplies.
+type Mode uint8
+
+const (
+	// Outer multiplies an element of A by a vector of B.
+	Outer Mode = iota
+	// Burst does that for a few adjacent elements and vectors, in fewer instructions.
+	Burst
+	// Lanewise multiplies a vector of A by a vector of B.
+	Lanewise
+	modes
+)
+
+// Terms returns the products in a step.
+func (s Shape) Terms(m Mode) int {
+	if m == Burst {
+		return min(4, s.Lanes)
+	}
+	return 1
 }
 
 const (
-	// MaxDepth is the most steps that are summed in a register. Longer sums go in
+	// MaxDepth is the most terms that are summed in a register. Longer sums go in
 	// parts, which also keeps their rounding error small.
 	MaxDepth = 512
 
 	maxTileSide = 8
-	// stepsPerCall keeps a call of assembly under about 50 µs.
-	stepsPerCall = 8192
+	// termsPerCall keeps a call of assembly under about 50 µs.
+	termsPerCall = 8192
 	lineBytes    = 64
 )
 
@@ -57,11 +81,11 @@ func (t *tileRoutines[T]) widest(rows int) (columns int) {
 }
 
 // Tile returns the largest block of a contraction's sums that is held in registers.
-func (k *Kernels[T]) Tile(rows, columns int, lanewise bool) (height, width int) {
+func (k *Kernels[T]) Tile(rows, columns int, mode Mode) (height, width int) {
 	if k.asm == nil {
 		return min(rows, twinRows), 1
 	}
-	routines := k.asm.tiles(lanewise)
+	routines := &k.asm.tiles[mode]
 	width = k.Panel
 	if rows <= maxTileSide && routines.widest(rows) >= k.Panel-1 {
 		width = routines.widest(rows)
@@ -70,13 +94,6 @@ func (k *Kernels[T]) Tile(rows, columns int, lanewise bool) (height, width int) 
 		width = evenly(columns, width).size
 	}
 	return min(rows, routines.tallest(width)), width
-}
-
-func (r *routines[T]) tiles(lanewise bool) *tileRoutines[T] {
-	if lanewise {
-		return &r.lanewise
-	}
-	return &r.outer
 }
 
 // division is a length cut into parts, of which the first few have the size, and the rest one less.
@@ -100,17 +117,12 @@ func (d division) sizeOf(part int) int {
 
 // Contract computes a contraction, which must have at least one row, column and step.
 func (k *Kernels[T]) Contract(c *Contraction[T]) {
-	depths := evenly(len(c.Steps), MaxDepth)
-	s := sweep[T]{Contraction: c, add: c.Add}
+	s := sweep[T]{Contraction: c, add: c.Add, terms: k.Terms(c.Mode)}
+	depths := evenly(len(c.Steps), MaxDepth/s.terms)
 	if k.asm != nil {
-		height, width := k.Tile(len(c.Rows), len(c.Columns), c.Lanewise)
-		s.routines, s.down, s.across = k.asm.tiles(c.Lanewise), evenly(len(c.Rows), height), evenly(len(c.Columns), width)
-		if len(c.Ahead) > 0 {
-			turns := s.down.parts * s.across.parts * ((len(c.Steps) + 1) / 2)
-			s.ahead, s.aheadBytes = uintptr(unsafe.Pointer(&c.Ahead[0])), min(conv.CeilDiv(len(c.Ahead)*sizeOf[T](), turns), lineBytes)
-		} else {
-			s.ahead = uintptr(unsafe.Pointer(&c.Steps[0]))
-		}
+		height, width := k.Tile(len(c.Rows), len(c.Columns), c.Mode)
+		s.routines, s.down, s.across = &k.asm.tiles[c.Mode], evenly(len(c.Rows), height), evenly(len(c.Columns), width)
+		s.pace()
 	}
 	for part, rest := 0, c.Steps; len(rest) > 0; part++ {
 		s.steps, rest = rest[:depths.sizeOf(part)], rest[depths.sizeOf(part):]
@@ -124,6 +136,9 @@ func (k *Kernels[T]) Contract(c *Contraction[T]) {
 		}
 		s.add = true
 	}
+	if c.Later != nil && s.borrowed {
+		c.Later.current = s.next
+	}
 }
 
 // sweep takes some of a contraction's steps over all of its tiles.
@@ -133,8 +148,10 @@ type sweep[T conv.Float] struct {
 	add          bool
 	routines     *tileRoutines[T]
 	down, across division
-	ahead        uintptr
-	aheadBytes   int
+	terms        int // in a step
+	next         span
+	borrowed     bool // whether next is from Later
+	aheadBytes   int  // to fetch in each turn of the kernel
 }
 
 func (s *sweep[T]) byColumns() {
@@ -155,6 +172,25 @@ func (s *sweep[T]) byRows() {
 	}
 }
 
+// turns returns how often the kernel's loop runs over some steps.
+func (s *sweep[T]) turns(steps int) int {
+	if s.Mode == Burst {
+		return steps
+	}
+	return (steps + 1) / 2
+}
+
+// pace spreads the fetching ahead over the contraction. The kernel can fetch a line for each two terms.
+func (s *sweep[T]) pace() {
+	s.next = spanOf(s.Next)
+	bytes := float64(s.next.bytes)
+	if s.Later != nil {
+		bytes += s.Later.pace * float64(len(s.Rows)*len(s.Columns)*len(s.Steps)*s.terms)
+	}
+	turns := s.down.parts * s.across.parts * s.turns(len(s.Steps))
+	s.aheadBytes = min(int(bytes/float64(turns))+1, max(s.terms/2, 1)*lineBytes)
+}
+
 // tiles computes a line of tiles of one size.
 func (s *sweep[T]) tiles(row, column, height, width, count, rowStep, columnStep int) {
 	const pairBytes = int(unsafe.Sizeof(Pair{}))
@@ -162,14 +198,27 @@ func (s *sweep[T]) tiles(row, column, height, width, count, rowStep, columnStep 
 	if s.add {
 		add = 1
 	}
+	perTile := s.turns(depth) * s.aheadBytes
 	for count > 0 {
 		n := count
-		if n*depth > stepsPerCall {
-			n = stepsPerCall / depth
+		if n*depth*s.terms > termsPerCall {
+			n = termsPerCall / (depth * s.terms)
+		}
+		if s.next.bytes <= 0 && s.Later != nil {
+			s.next, s.borrowed = s.Later.take(), true
+		}
+		ahead, aheadBytes := uintptr(unsafe.Pointer(&s.steps[0])), 0
+		if s.next.bytes > 0 {
+			// A call ends with its span.
+			ahead, aheadBytes = s.next.start, s.aheadBytes
+			if n*perTile > s.next.bytes {
+				n = int(uint32(s.next.bytes+perTile-1) / uint32(perTile))
+				aheadBytes = int(uint32(s.next.bytes)/uint32(n*s.turns(depth))) + 1
+			}
+			s.next = span{ahead + uintptr(n*perTile), s.next.bytes - n*perTile}
 		}
 		s.routines[height][width](&s.A[0], &s.B[0], &s.C[0], &s.Rows[row], &s.Columns[column], &s.steps[0],
-			depth, n, rowStep*pairBytes, columnStep*pairBytes, add, s.ahead, s.aheadBytes)
-		s.ahead += uintptr(n * ((depth + 1) / 2) * s.aheadBytes)
+			depth, n, rowStep*pairBytes, columnStep*pairBytes, add, ahead, aheadBytes)
 		row, column, count = row+n*rowStep, column+n*columnStep, count-n
 		yield()
 	}
@@ -183,7 +232,7 @@ func (s *sweep[T]) twin(lanes int) {
 		rows := s.Rows[first:min(first+twinRows, len(s.Rows))]
 		for _, column := range s.Columns {
 			for lane := 0; lane < lanes; lane += 2 {
-				sums := s.twinSums(rows, column[0], lane)
+				sums := s.twinSums(rows, column[0], lane, lanes)
 				for i, row := range rows {
 					home := s.C[row[1]+column[1]+lane:][:2]
 					if s.add {
@@ -196,9 +245,9 @@ func (s *sweep[T]) twin(lanes int) {
 	}
 }
 
-func (s *sweep[T]) twinSums(rows []Pair, column, lane int) (sums [twinRows][2]T) {
+func (s *sweep[T]) twinSums(rows []Pair, column, lane, lanes int) (sums [twinRows][2]T) {
 	a, b := s.A, s.B[column+lane:]
-	if s.Lanewise {
+	if s.Mode == Lanewise {
 		for i, row := range rows {
 			var left, right T
 			for _, step := range s.steps {
@@ -213,10 +262,12 @@ func (s *sweep[T]) twinSums(rows []Pair, column, lane int) (sums [twinRows][2]T)
 	r0, r1, r2, r3 := rows[0][0], rows[min(1, last)][0], rows[min(2, last)][0], rows[last][0]
 	var s00, s01, s10, s11, s20, s21, s30, s31 T
 	for _, step := range s.steps {
-		left, right := b[step[1]], b[step[1]+1]
-		a0, a1, a2, a3 := a[r0+step[0]], a[r1+step[0]], a[r2+step[0]], a[r3+step[0]]
-		s00, s01, s10, s11 = s00+a0*left, s01+a0*right, s10+a1*left, s11+a1*right
-		s20, s21, s30, s31 = s20+a2*left, s21+a2*right, s30+a3*left, s31+a3*right
+		for i, j := step[0], step[1]; i < step[0]+s.terms; i, j = i+1, j+lanes {
+			left, right := b[j], b[j+1]
+			a0, a1, a2, a3 := a[r0+i], a[r1+i], a[r2+i], a[r3+i]
+			s00, s01, s10, s11 = s00+a0*left, s01+a0*right, s10+a1*left, s11+a1*right
+			s20, s21, s30, s31 = s20+a2*left, s21+a2*right, s30+a3*left, s31+a3*right
+		}
 	}
 	return [twinRows][2]T{{s00, s01}, {s10, s11}, {s20, s21}, {s30, s31}}
 }

@@ -6,116 +6,166 @@ package simd
 
 var neonF32 = routines[float32]{
 	layers: &neonF32Layers,
-	outer: tileRoutines[float32]{
-		1: {
-			1: neonF32Outer1x1,
-			2: neonF32Outer1x2,
-			3: neonF32Outer1x3,
-			4: neonF32Outer1x4,
-			5: neonF32Outer1x5,
-			6: neonF32Outer1x6,
-			7: neonF32Outer1x7,
-			8: neonF32Outer1x8,
+	tiles: [modes]tileRoutines[float32]{
+		Outer: {
+			1: {
+				1: neonF32Outer1x1,
+				2: neonF32Outer1x2,
+				3: neonF32Outer1x3,
+				4: neonF32Outer1x4,
+				5: neonF32Outer1x5,
+				6: neonF32Outer1x6,
+				7: neonF32Outer1x7,
+				8: neonF32Outer1x8,
+			},
+			2: {
+				1: neonF32Outer2x1,
+				2: neonF32Outer2x2,
+				3: neonF32Outer2x3,
+				4: neonF32Outer2x4,
+				5: neonF32Outer2x5,
+				6: neonF32Outer2x6,
+				7: neonF32Outer2x7,
+				8: neonF32Outer2x8,
+			},
+			3: {
+				1: neonF32Outer3x1,
+				2: neonF32Outer3x2,
+				3: neonF32Outer3x3,
+				4: neonF32Outer3x4,
+				5: neonF32Outer3x5,
+				6: neonF32Outer3x6,
+				7: neonF32Outer3x7,
+				8: neonF32Outer3x8,
+			},
+			4: {
+				1: neonF32Outer4x1,
+				2: neonF32Outer4x2,
+				3: neonF32Outer4x3,
+				4: neonF32Outer4x4,
+				5: neonF32Outer4x5,
+				6: neonF32Outer4x6,
+			},
+			5: {
+				1: neonF32Outer5x1,
+				2: neonF32Outer5x2,
+				3: neonF32Outer5x3,
+				4: neonF32Outer5x4,
+			},
+			6: {
+				1: neonF32Outer6x1,
+				2: neonF32Outer6x2,
+				3: neonF32Outer6x3,
+				4: neonF32Outer6x4,
+			},
+			7: {
+				1: neonF32Outer7x1,
+				2: neonF32Outer7x2,
+				3: neonF32Outer7x3,
+			},
+			8: {
+				1: neonF32Outer8x1,
+				2: neonF32Outer8x2,
+				3: neonF32Outer8x3,
+			},
 		},
-		2: {
-			1: neonF32Outer2x1,
-			2: neonF32Outer2x2,
-			3: neonF32Outer2x3,
-			4: neonF32Outer2x4,
-			5: neonF32Outer2x5,
-			6: neonF32Outer2x6,
-			7: neonF32Outer2x7,
-			8: neonF32Outer2x8,
+		Burst: {
+			1: {
+				1: neonF32Burst1x1,
+				2: neonF32Burst1x2,
+				3: neonF32Burst1x3,
+				4: neonF32Burst1x4,
+			},
+			2: {
+				1: neonF32Burst2x1,
+				2: neonF32Burst2x2,
+				3: neonF32Burst2x3,
+				4: neonF32Burst2x4,
+			},
+			3: {
+				1: neonF32Burst3x1,
+				2: neonF32Burst3x2,
+				3: neonF32Burst3x3,
+				4: neonF32Burst3x4,
+			},
+			4: {
+				1: neonF32Burst4x1,
+				2: neonF32Burst4x2,
+				3: neonF32Burst4x3,
+				4: neonF32Burst4x4,
+			},
+			5: {
+				1: neonF32Burst5x1,
+				2: neonF32Burst5x2,
+				3: neonF32Burst5x3,
+				4: neonF32Burst5x4,
+			},
+			6: {
+				1: neonF32Burst6x1,
+				2: neonF32Burst6x2,
+				3: neonF32Burst6x3,
+				4: neonF32Burst6x4,
+			},
+			7: {
+				1: neonF32Burst7x1,
+				2: neonF32Burst7x2,
+				3: neonF32Burst7x3,
+			},
+			8: {
+				1: neonF32Burst8x1,
+				2: neonF32Burst8x2,
+			},
 		},
-		3: {
-			1: neonF32Outer3x1,
-			2: neonF32Outer3x2,
-			3: neonF32Outer3x3,
-			4: neonF32Outer3x4,
-			5: neonF32Outer3x5,
-			6: neonF32Outer3x6,
-			7: neonF32Outer3x7,
-			8: neonF32Outer3x8,
-		},
-		4: {
-			1: neonF32Outer4x1,
-			2: neonF32Outer4x2,
-			3: neonF32Outer4x3,
-			4: neonF32Outer4x4,
-			5: neonF32Outer4x5,
-			6: neonF32Outer4x6,
-		},
-		5: {
-			1: neonF32Outer5x1,
-			2: neonF32Outer5x2,
-			3: neonF32Outer5x3,
-			4: neonF32Outer5x4,
-		},
-		6: {
-			1: neonF32Outer6x1,
-			2: neonF32Outer6x2,
-			3: neonF32Outer6x3,
-			4: neonF32Outer6x4,
-		},
-		7: {
-			1: neonF32Outer7x1,
-			2: neonF32Outer7x2,
-			3: neonF32Outer7x3,
-		},
-		8: {
-			1: neonF32Outer8x1,
-			2: neonF32Outer8x2,
-			3: neonF32Outer8x3,
+		Lanewise: {
+			1: {
+				1: neonF32Lanewise1x1,
+				2: neonF32Lanewise1x2,
+				3: neonF32Lanewise1x3,
+				4: neonF32Lanewise1x4,
+			},
+			2: {
+				1: neonF32Lanewise2x1,
+				2: neonF32Lanewise2x2,
+				3: neonF32Lanewise2x3,
+				4: neonF32Lanewise2x4,
+			},
+			3: {
+				1: neonF32Lanewise3x1,
+				2: neonF32Lanewise3x2,
+				3: neonF32Lanewise3x3,
+				4: neonF32Lanewise3x4,
+			},
+			4: {
+				1: neonF32Lanewise4x1,
+				2: neonF32Lanewise4x2,
+				3: neonF32Lanewise4x3,
+				4: neonF32Lanewise4x4,
+			},
+			5: {
+				1: neonF32Lanewise5x1,
+				2: neonF32Lanewise5x2,
+				3: neonF32Lanewise5x3,
+				4: neonF32Lanewise5x4,
+			},
+			6: {
+				1: neonF32Lanewise6x1,
+				2: neonF32Lanewise6x2,
+				3: neonF32Lanewise6x3,
+				4: neonF32Lanewise6x4,
+			},
+			7: {
+				1: neonF32Lanewise7x1,
+				2: neonF32Lanewise7x2,
+				3: neonF32Lanewise7x3,
+			},
+			8: {
+				1: neonF32Lanewise8x1,
+				2: neonF32Lanewise8x2,
+				3: neonF32Lanewise8x3,
+			},
 		},
 	},
-	lanewise: tileRoutines[float32]{
-		1: {
-			1: neonF32Lanewise1x1,
-			2: neonF32Lanewise1x2,
-			3: neonF32Lanewise1x3,
-			4: neonF32Lanewise1x4,
-		},
-		2: {
-			1: neonF32Lanewise2x1,
-			2: neonF32Lanewise2x2,
-			3: neonF32Lanewise2x3,
-			4: neonF32Lanewise2x4,
-		},
-		3: {
-			1: neonF32Lanewise3x1,
-			2: neonF32Lanewise3x2,
-			3: neonF32Lanewise3x3,
-			4: neonF32Lanewise3x4,
-		},
-		4: {
-			1: neonF32Lanewise4x1,
-			2: neonF32Lanewise4x2,
-			3: neonF32Lanewise4x3,
-			4: neonF32Lanewise4x4,
-		},
-		5: {
-			1: neonF32Lanewise5x1,
-			2: neonF32Lanewise5x2,
-			3: neonF32Lanewise5x3,
-			4: neonF32Lanewise5x4,
-		},
-		6: {
-			1: neonF32Lanewise6x1,
-			2: neonF32Lanewise6x2,
-			3: neonF32Lanewise6x3,
-			4: neonF32Lanewise6x4,
-		},
-		7: {
-			1: neonF32Lanewise7x1,
-			2: neonF32Lanewise7x2,
-			3: neonF32Lanewise7x3,
-		},
-		8: {
-			1: neonF32Lanewise8x1,
-			2: neonF32Lanewise8x2,
-			3: neonF32Lanewise8x3,
-		},
-	},
+	peak:            neonF32Peak,
 	transposePiece:  neonF32TransposePiece,
 	transposeSquare: neonF32TransposeSquare,
 	copy:            neonF32Copy,
@@ -249,6 +299,64 @@ func neonF32Outer8x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pa
 
 func neonF32Outer8x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
 
+func neonF32Burst1x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF32Burst1x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF32Burst1x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF32Burst1x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF32Burst2x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF32Burst2x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF32Burst2x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF32Burst2x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF32Burst3x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF32Burst3x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF32Burst3x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF32Burst3x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF32Burst4x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF32Burst4x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF32Burst4x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF32Burst4x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF32Burst5x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF32Burst5x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF32Burst5x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF32Burst5x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF32Burst6x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF32Burst6x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF32Burst6x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF32Burst6x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF32Burst7x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF32Burst7x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF32Burst7x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF32Burst8x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF32Burst8x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
 func neonF32Lanewise1x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
 
 func neonF32Lanewise1x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
@@ -309,19 +417,21 @@ func neonF32Lanewise8x2(a *float32, b *float32, c *float32, rows *Pair, columns 
 
 func neonF32Lanewise8x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
 
+func neonF32Peak(turns int)
+
 func neonF32TransposePiece(dst *float32, src *float32, dstRows *int, srcRows *int, across int, down int)
 
 func neonF32TransposeSquare(dst *float32, src *float32, dstRows *int, srcRows *int, across int, down int)
 
-func neonF32Copy(dst *float32, src *float32, dstStride int, srcStride int, rows int, width int, u float32, v float32)
+func neonF32Copy(dst *float32, src *float32, dstStride int, dstVector int, srcStride int, rows int, width int, u float32, v float32)
 
-func neonF32CopyEven(dst *float32, src *float32, dstStride int, srcStride int, rows int, width int, u float32, v float32)
+func neonF32CopyEven(dst *float32, src *float32, dstStride int, dstVector int, srcStride int, rows int, width int, u float32, v float32)
 
-func neonF32Scale(dst *float32, src *float32, dstStride int, srcStride int, rows int, width int, u float32, v float32)
+func neonF32Scale(dst *float32, src *float32, dstStride int, dstVector int, srcStride int, rows int, width int, u float32, v float32)
 
-func neonF32Blend(dst *float32, src *float32, dstStride int, srcStride int, rows int, width int, u float32, v float32)
+func neonF32Blend(dst *float32, src *float32, dstStride int, dstVector int, srcStride int, rows int, width int, u float32, v float32)
 
-func neonF32Activate(dst *float32, src *float32, dstStride int, srcStride int, rows int, width int, u float32, v float32)
+func neonF32Activate(dst *float32, src *float32, dstStride int, dstVector int, srcStride int, rows int, width int, u float32, v float32)
 
 func neonF32Window4To4(dst *float32, src *float32, weights *float32, dstPoint int, srcPoint int, run int, tiles int, dstTile int, srcTile int, lines int, dstLine int, srcLine int)
 
@@ -393,116 +503,166 @@ func neonF32Reduce8To7(dst *float32, src *float32, weights *float32, dstPoint in
 
 var neonF64 = routines[float64]{
 	layers: &neonF64Layers,
-	outer: tileRoutines[float64]{
-		1: {
-			1: neonF64Outer1x1,
-			2: neonF64Outer1x2,
-			3: neonF64Outer1x3,
-			4: neonF64Outer1x4,
-			5: neonF64Outer1x5,
-			6: neonF64Outer1x6,
-			7: neonF64Outer1x7,
-			8: neonF64Outer1x8,
+	tiles: [modes]tileRoutines[float64]{
+		Outer: {
+			1: {
+				1: neonF64Outer1x1,
+				2: neonF64Outer1x2,
+				3: neonF64Outer1x3,
+				4: neonF64Outer1x4,
+				5: neonF64Outer1x5,
+				6: neonF64Outer1x6,
+				7: neonF64Outer1x7,
+				8: neonF64Outer1x8,
+			},
+			2: {
+				1: neonF64Outer2x1,
+				2: neonF64Outer2x2,
+				3: neonF64Outer2x3,
+				4: neonF64Outer2x4,
+				5: neonF64Outer2x5,
+				6: neonF64Outer2x6,
+				7: neonF64Outer2x7,
+				8: neonF64Outer2x8,
+			},
+			3: {
+				1: neonF64Outer3x1,
+				2: neonF64Outer3x2,
+				3: neonF64Outer3x3,
+				4: neonF64Outer3x4,
+				5: neonF64Outer3x5,
+				6: neonF64Outer3x6,
+				7: neonF64Outer3x7,
+				8: neonF64Outer3x8,
+			},
+			4: {
+				1: neonF64Outer4x1,
+				2: neonF64Outer4x2,
+				3: neonF64Outer4x3,
+				4: neonF64Outer4x4,
+				5: neonF64Outer4x5,
+				6: neonF64Outer4x6,
+			},
+			5: {
+				1: neonF64Outer5x1,
+				2: neonF64Outer5x2,
+				3: neonF64Outer5x3,
+				4: neonF64Outer5x4,
+			},
+			6: {
+				1: neonF64Outer6x1,
+				2: neonF64Outer6x2,
+				3: neonF64Outer6x3,
+				4: neonF64Outer6x4,
+			},
+			7: {
+				1: neonF64Outer7x1,
+				2: neonF64Outer7x2,
+				3: neonF64Outer7x3,
+			},
+			8: {
+				1: neonF64Outer8x1,
+				2: neonF64Outer8x2,
+				3: neonF64Outer8x3,
+			},
 		},
-		2: {
-			1: neonF64Outer2x1,
-			2: neonF64Outer2x2,
-			3: neonF64Outer2x3,
-			4: neonF64Outer2x4,
-			5: neonF64Outer2x5,
-			6: neonF64Outer2x6,
-			7: neonF64Outer2x7,
-			8: neonF64Outer2x8,
+		Burst: {
+			1: {
+				1: neonF64Burst1x1,
+				2: neonF64Burst1x2,
+				3: neonF64Burst1x3,
+				4: neonF64Burst1x4,
+			},
+			2: {
+				1: neonF64Burst2x1,
+				2: neonF64Burst2x2,
+				3: neonF64Burst2x3,
+				4: neonF64Burst2x4,
+			},
+			3: {
+				1: neonF64Burst3x1,
+				2: neonF64Burst3x2,
+				3: neonF64Burst3x3,
+				4: neonF64Burst3x4,
+			},
+			4: {
+				1: neonF64Burst4x1,
+				2: neonF64Burst4x2,
+				3: neonF64Burst4x3,
+				4: neonF64Burst4x4,
+			},
+			5: {
+				1: neonF64Burst5x1,
+				2: neonF64Burst5x2,
+				3: neonF64Burst5x3,
+				4: neonF64Burst5x4,
+			},
+			6: {
+				1: neonF64Burst6x1,
+				2: neonF64Burst6x2,
+				3: neonF64Burst6x3,
+				4: neonF64Burst6x4,
+			},
+			7: {
+				1: neonF64Burst7x1,
+				2: neonF64Burst7x2,
+				3: neonF64Burst7x3,
+			},
+			8: {
+				1: neonF64Burst8x1,
+				2: neonF64Burst8x2,
+			},
 		},
-		3: {
-			1: neonF64Outer3x1,
-			2: neonF64Outer3x2,
-			3: neonF64Outer3x3,
-			4: neonF64Outer3x4,
-			5: neonF64Outer3x5,
-			6: neonF64Outer3x6,
-			7: neonF64Outer3x7,
-			8: neonF64Outer3x8,
-		},
-		4: {
-			1: neonF64Outer4x1,
-			2: neonF64Outer4x2,
-			3: neonF64Outer4x3,
-			4: neonF64Outer4x4,
-			5: neonF64Outer4x5,
-			6: neonF64Outer4x6,
-		},
-		5: {
-			1: neonF64Outer5x1,
-			2: neonF64Outer5x2,
-			3: neonF64Outer5x3,
-			4: neonF64Outer5x4,
-		},
-		6: {
-			1: neonF64Outer6x1,
-			2: neonF64Outer6x2,
-			3: neonF64Outer6x3,
-			4: neonF64Outer6x4,
-		},
-		7: {
-			1: neonF64Outer7x1,
-			2: neonF64Outer7x2,
-			3: neonF64Outer7x3,
-		},
-		8: {
-			1: neonF64Outer8x1,
-			2: neonF64Outer8x2,
-			3: neonF64Outer8x3,
+		Lanewise: {
+			1: {
+				1: neonF64Lanewise1x1,
+				2: neonF64Lanewise1x2,
+				3: neonF64Lanewise1x3,
+				4: neonF64Lanewise1x4,
+			},
+			2: {
+				1: neonF64Lanewise2x1,
+				2: neonF64Lanewise2x2,
+				3: neonF64Lanewise2x3,
+				4: neonF64Lanewise2x4,
+			},
+			3: {
+				1: neonF64Lanewise3x1,
+				2: neonF64Lanewise3x2,
+				3: neonF64Lanewise3x3,
+				4: neonF64Lanewise3x4,
+			},
+			4: {
+				1: neonF64Lanewise4x1,
+				2: neonF64Lanewise4x2,
+				3: neonF64Lanewise4x3,
+				4: neonF64Lanewise4x4,
+			},
+			5: {
+				1: neonF64Lanewise5x1,
+				2: neonF64Lanewise5x2,
+				3: neonF64Lanewise5x3,
+				4: neonF64Lanewise5x4,
+			},
+			6: {
+				1: neonF64Lanewise6x1,
+				2: neonF64Lanewise6x2,
+				3: neonF64Lanewise6x3,
+				4: neonF64Lanewise6x4,
+			},
+			7: {
+				1: neonF64Lanewise7x1,
+				2: neonF64Lanewise7x2,
+				3: neonF64Lanewise7x3,
+			},
+			8: {
+				1: neonF64Lanewise8x1,
+				2: neonF64Lanewise8x2,
+				3: neonF64Lanewise8x3,
+			},
 		},
 	},
-	lanewise: tileRoutines[float64]{
-		1: {
-			1: neonF64Lanewise1x1,
-			2: neonF64Lanewise1x2,
-			3: neonF64Lanewise1x3,
-			4: neonF64Lanewise1x4,
-		},
-		2: {
-			1: neonF64Lanewise2x1,
-			2: neonF64Lanewise2x2,
-			3: neonF64Lanewise2x3,
-			4: neonF64Lanewise2x4,
-		},
-		3: {
-			1: neonF64Lanewise3x1,
-			2: neonF64Lanewise3x2,
-			3: neonF64Lanewise3x3,
-			4: neonF64Lanewise3x4,
-		},
-		4: {
-			1: neonF64Lanewise4x1,
-			2: neonF64Lanewise4x2,
-			3: neonF64Lanewise4x3,
-			4: neonF64Lanewise4x4,
-		},
-		5: {
-			1: neonF64Lanewise5x1,
-			2: neonF64Lanewise5x2,
-			3: neonF64Lanewise5x3,
-			4: neonF64Lanewise5x4,
-		},
-		6: {
-			1: neonF64Lanewise6x1,
-			2: neonF64Lanewise6x2,
-			3: neonF64Lanewise6x3,
-			4: neonF64Lanewise6x4,
-		},
-		7: {
-			1: neonF64Lanewise7x1,
-			2: neonF64Lanewise7x2,
-			3: neonF64Lanewise7x3,
-		},
-		8: {
-			1: neonF64Lanewise8x1,
-			2: neonF64Lanewise8x2,
-			3: neonF64Lanewise8x3,
-		},
-	},
+	peak:            neonF64Peak,
 	transposePiece:  neonF64TransposePiece,
 	transposeSquare: neonF64TransposeSquare,
 	copy:            neonF64Copy,
@@ -636,6 +796,64 @@ func neonF64Outer8x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pa
 
 func neonF64Outer8x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
 
+func neonF64Burst1x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF64Burst1x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF64Burst1x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF64Burst1x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF64Burst2x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF64Burst2x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF64Burst2x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF64Burst2x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF64Burst3x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF64Burst3x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF64Burst3x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF64Burst3x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF64Burst4x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF64Burst4x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF64Burst4x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF64Burst4x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF64Burst5x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF64Burst5x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF64Burst5x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF64Burst5x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF64Burst6x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF64Burst6x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF64Burst6x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF64Burst6x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF64Burst7x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF64Burst7x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF64Burst7x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF64Burst8x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
+func neonF64Burst8x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+
 func neonF64Lanewise1x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
 
 func neonF64Lanewise1x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
@@ -696,19 +914,21 @@ func neonF64Lanewise8x2(a *float64, b *float64, c *float64, rows *Pair, columns 
 
 func neonF64Lanewise8x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
 
+func neonF64Peak(turns int)
+
 func neonF64TransposePiece(dst *float64, src *float64, dstRows *int, srcRows *int, across int, down int)
 
 func neonF64TransposeSquare(dst *float64, src *float64, dstRows *int, srcRows *int, across int, down int)
 
-func neonF64Copy(dst *float64, src *float64, dstStride int, srcStride int, rows int, width int, u float64, v float64)
+func neonF64Copy(dst *float64, src *float64, dstStride int, dstVector int, srcStride int, rows int, width int, u float64, v float64)
 
-func neonF64CopyEven(dst *float64, src *float64, dstStride int, srcStride int, rows int, width int, u float64, v float64)
+func neonF64CopyEven(dst *float64, src *float64, dstStride int, dstVector int, srcStride int, rows int, width int, u float64, v float64)
 
-func neonF64Scale(dst *float64, src *float64, dstStride int, srcStride int, rows int, width int, u float64, v float64)
+func neonF64Scale(dst *float64, src *float64, dstStride int, dstVector int, srcStride int, rows int, width int, u float64, v float64)
 
-func neonF64Blend(dst *float64, src *float64, dstStride int, srcStride int, rows int, width int, u float64, v float64)
+func neonF64Blend(dst *float64, src *float64, dstStride int, dstVector int, srcStride int, rows int, width int, u float64, v float64)
 
-func neonF64Activate(dst *float64, src *float64, dstStride int, srcStride int, rows int, width int, u float64, v float64)
+func neonF64Activate(dst *float64, src *float64, dstStride int, dstVector int, srcStride int, rows int, width int, u float64, v float64)
 
 func neonF64Window4To4(dst *float64, src *float64, weights *float64, dstPoint int, srcPoint int, run int, tiles int, dstTile int, srcTile int, lines int, dstLine int, srcLine int)
 

@@ -9,7 +9,7 @@ type Rows[T conv.Float] struct {
 	Count, Width         int
 }
 
-type rowsRoutine[T conv.Float] func(dst, src *T, dstStride, srcStride, rows, width int, u, v T)
+type rowsRoutine[T conv.Float] func(dst, src *T, dstStride, dstVector, srcStride, rows, width int, u, v T)
 
 // Copy copies the rows.
 func (k *Kernels[T]) Copy(r Rows[T]) {
@@ -18,6 +18,22 @@ func (k *Kernels[T]) Copy(r Rows[T]) {
 		return
 	}
 	r.twin(func(_, src T) T { return src })
+}
+
+// Deal copies the rows, with a row's vectors a distance apart in the destination.
+// There must be no more than fit the cache.
+func (k *Kernels[T]) Deal(r Rows[T], distance int) {
+	last := (r.Width - 1) / k.Lanes
+	_, _ = r.Dst[(r.Count-1)*r.DstStride+last*(distance-k.Lanes)+r.Width-1], r.Src[(r.Count-1)*r.SrcStride+r.Width-1]
+	if k.asm != nil {
+		k.asm.copy(&r.Dst[0], &r.Src[0], r.DstStride, distance, r.SrcStride, r.Count, r.Width, 0, 0)
+		return
+	}
+	for row := range r.Count {
+		for i := range last + 1 {
+			copy(r.Dst[row*r.DstStride+i*distance:], r.Src[row*r.SrcStride:][i*k.Lanes:min((i+1)*k.Lanes, r.Width)])
+		}
+	}
 }
 
 // Gather copies to each row the elements that lie a step apart in the source's.
@@ -93,13 +109,13 @@ func (k *Kernels[T]) eachRow(routine rowsRoutine[T], r *Rows[T], srcStep int, u,
 	_, _ = r.Dst[(r.Count-1)*r.DstStride+r.Width-1], r.Src[(r.Count-1)*r.SrcStride+(r.Width-1)*srcStep]
 	most := vectorsPerCall * k.Lanes
 	if r.Count*r.Width <= most {
-		routine(&r.Dst[0], &r.Src[0], r.DstStride, r.SrcStride, r.Count, r.Width, u, v)
+		routine(&r.Dst[0], &r.Src[0], r.DstStride, k.Lanes, r.SrcStride, r.Count, r.Width, u, v)
 		return
 	}
 	for row, rows := 0, max(most/r.Width, 1); row < r.Count; row += rows {
 		for i := 0; i < r.Width; i += most {
 			routine(&r.Dst[row*r.DstStride+i], &r.Src[row*r.SrcStride+i*srcStep],
-				r.DstStride, r.SrcStride, min(rows, r.Count-row), min(most, r.Width-i), u, v)
+				r.DstStride, k.Lanes, r.SrcStride, min(rows, r.Count-row), min(most, r.Width-i), u, v)
 			yield()
 		}
 	}

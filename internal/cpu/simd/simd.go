@@ -66,10 +66,22 @@ func (k *Kernels[T]) Twin() *Kernels[T] { return &Kernels[T]{Shape: k.Shape} }
 type routines[T conv.Float] struct {
 	layers *layerRoutines[T]
 
-	outer, lanewise                        tileRoutines[T]
+	tiles                                  [modes]tileRoutines[T]
+	peak                                   func(turns int)
 	transposePiece, transposeSquare        transposeRoutine[T]
 	copy, copyEven, scale, blend, activate rowsRoutine[T]
 	transforms                             map[TransformID]transformRoutine[T]
+}
+
+// Peak keeps the multiply-add units as busy as they can be for a moment, and returns the
+// operations done: none for the twins.
+func (k *Kernels[T]) Peak() (flop int) {
+	const turns, peakSums = 20000, 12
+	if k.asm == nil {
+		return 0
+	}
+	k.asm.peak(turns)
+	return 2 * turns * peakSums * k.Lanes
 }
 
 func sizeOf[T conv.Float]() int { return int(unsafe.Sizeof(T(0))) }

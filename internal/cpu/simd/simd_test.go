@@ -44,7 +44,7 @@ func TestAssemblyMatchesTwins(t *testing.T) {
 func testKernels[T conv.Float](t *testing.T, k *Kernels[T]) {
 	t.Run("tiles", func(t *testing.T) {
 		for shape := range maxTileSide * maxTileSide {
-			againstTwin(t, k, 6, contraction[T](1+shape/maxTileSide, 1+shape%maxTileSide, 9))
+			againstTwin(t, k, 12, contraction[T](1+shape/maxTileSide, 1+shape%maxTileSide, 9))
 		}
 	})
 	t.Run("contraction", func(t *testing.T) { againstTwin(t, k, 6, contraction[T](29, 13, 2*MaxDepth)) })
@@ -68,12 +68,16 @@ func contraction[T conv.Float](rows, columns, maxDepth int) kernelTest[T] {
 			}
 			return pairs
 		}
+		var later Lookahead
+		Expect(&later, src, 5, 40, 100)
+		later.Within(1 + rng.IntN(1000))
 		k.Contract(&Contraction[T]{
-			A: src, B: src[3000:], C: dst[1:], Ahead: src[:rng.IntN(2)*500],
-			Rows:     table(rows, func(i int) int { return i * (columns*k.Lanes + 3) }),
-			Columns:  table(columns, func(j int) int { return (columns - 1 - j) * k.Lanes }),
-			Steps:    table(1+rng.IntN(maxDepth), func(int) int { return rng.IntN(1000) }),
-			Lanewise: rng.IntN(2) == 0, Add: rng.IntN(2) == 0, ByRows: rng.IntN(2) == 0,
+			Later: &later,
+			A:     src, B: src[3000:], C: dst[1:], Next: src[:rng.IntN(2)*500],
+			Rows:    table(rows, func(i int) int { return i * (columns*k.Lanes + 3) }),
+			Columns: table(columns, func(j int) int { return (columns - 1 - j) * k.Lanes }),
+			Steps:   table(1+rng.IntN(maxDepth), func(int) int { return rng.IntN(1000) }),
+			Mode:    Mode(rng.IntN(int(modes))), Add: rng.IntN(2) == 0, ByRows: rng.IntN(2) == 0,
 		})
 	}
 }
@@ -88,11 +92,13 @@ func transposition[T conv.Float](k *Kernels[T], rng *rand.Rand, dst, src []T) {
 
 func rowKernel[T conv.Float](k *Kernels[T], rng *rand.Rand, dst, src []T) {
 	r := Rows[T]{Dst: dst[1:], Src: src[:650], DstStride: 71, SrcStride: 150, Count: 1 + rng.IntN(4), Width: 1 + rng.IntN(66)}
-	switch choice := rng.IntN(6); choice {
+	switch choice := rng.IntN(7); choice {
 	case 0, 1, 2:
 		k.Gather(r, 1+choice)
 	case 3, 4:
 		k.Blend(r, 1.5, T(choice-3)/4)
+	case 5:
+		k.Deal(r, 230)
 	default:
 		k.Activate(r, 0.25, 0.5)
 	}
@@ -115,15 +121,15 @@ func BenchmarkContract(b *testing.B) {
 		b.Run(isa.Name, func(b *testing.B) {
 			k := isa.Float32
 			width := k.Panel * k.Lanes
-			c := Contraction[float32]{A: make([]float32, rows*depth), B: make([]float32, depth*width), C: make([]float32, rows*width)}
+			c := Contraction[float32]{Mode: Burst, A: make([]float32, rows*depth), B: make([]float32, depth*width), C: make([]float32, rows*width)}
 			for i := range rows {
 				c.Rows = append(c.Rows, Pair{i * depth, i * width})
 			}
 			for j := range k.Panel {
-				c.Columns = append(c.Columns, Pair{j * k.Lanes, j * k.Lanes})
+				c.Columns = append(c.Columns, Pair{j * depth * k.Lanes, j * k.Lanes})
 			}
-			for s := range depth {
-				c.Steps = append(c.Steps, Pair{s, s * width})
+			for s := 0; s < depth; s += k.Terms(Burst) {
+				c.Steps = append(c.Steps, Pair{s, s * k.Lanes})
 			}
 			for b.Loop() {
 				k.Contract(&c)

@@ -21,10 +21,10 @@ func (k *Kernels[T]) Transpose(dst []T, dstRows []int, src []T, srcRows []int) {
 	whole := len(srcRows) &^ (lanes - 1)
 	for j := 0; j < len(dstRows); {
 		routine, width := k.asm.transposeSquare, lanes
-		if len(dstRows)-j < lanes {
+		if len(dstRows) < lanes || len(dstRows)-j <= lanes/2 {
 			routine, width = k.asm.transposePiece, pieceBytes/sizeOf[T]()
-			j = min(j, len(dstRows)-width)
 		}
+		j = min(j, len(dstRows)-width)
 		columns := min((len(dstRows)-j)&^(width-1), vectorsPerCall)
 		across, rowsPerCall := int(uint32(columns)/uint32(width)), whole
 		if whole*columns > vectorsPerCall*lanes {

@@ -20,20 +20,35 @@ var tileParameters = slices.Concat(
 type tile struct {
 	machine
 	rows, columns int
-	lanewise      bool
+	mode          mode
 }
+
+// mode names a simd.Mode.
+type mode string
+
+const (
+	outer    mode = "Outer"
+	burst    mode = "Burst"
+	lanewise mode = "Lanewise"
+)
 
 // The general registers of a tile, after a pointer for each row and column.
 const (
 	tileOffset gpr = gprs - 1 - iota
 	tileCursor
 	tileAhead
-	tilePointers = int(tileAhead) // how many are left
+	tileOffsetB // in a burst; otherwise B takes turns with A in tileOffset
 )
 
-// fits reports whether there are registers for the sums, all of the shorter side and one of the longer.
-func (t tile) fits() bool {
-	return t.rows+t.columns <= tilePointers && t.sums()+min(t.rows, t.columns)+1 <= t.target().vectors && t.sums() <= 24
+// wanted reports whether the tile is of use, and has registers for its sums, all of its
+// shorter side and one of its longer. Only few rows that read windows need many columns.
+func (t tile) wanted() bool {
+	pointers := int(tileAhead)
+	if t.mode == burst {
+		pointers = int(tileOffsetB)
+	}
+	return t.rows+t.columns <= pointers && t.sums()+min(t.rows, t.columns)+1 <= t.target().vectors &&
+		t.sums() <= 24 && (t.mode == outer || t.columns <= 4)
 }
 
 func (t tile) sums() int           { return t.rows * t.columns }
@@ -55,7 +70,11 @@ func (t tile) emit() {
 	for v := range t.sums() {
 		t.zero(vector(v))
 	}
-	t.sumSteps()
+	if t.mode == burst {
+		t.sumBursts()
+	} else {
+		t.sumSteps()
+	}
 	t.storeSums()
 	for _, table := range []string{"row", "column"} {
 		t.load(tileCursor, argument(table+"s"))
@@ -94,38 +113,70 @@ func (t tile) sumSteps() {
 	t.label("second_step")
 	t.step(at(tileCursor, pairBytes))
 	t.prefetch(at(tileAhead, 0))
+	t.endTurn(2)
+}
+
+// sumBursts takes one step a turn, whose terms are adjacent in A and in B.
+func (t tile) sumBursts() {
+	const lineBytes = 64
+	t.load(tileCursor, argument("steps"))
+	t.label("first_step")
+	t.loadOffset(tileOffset, at(tileCursor, 0))
+	t.loadOffset(tileOffsetB, at(tileCursor, wordBytes))
+	for term := range min(4, t.target().lanes()) {
+		t.multiplySides(
+			side{t.rows, func(dst vector, i int) {
+				t.broadcast(dst, indexed(t.row(i), tileOffset).plus(term*t.target().size))
+			}},
+			side{t.columns, func(dst vector, j int) {
+				t.loadVector(dst, indexed(t.column(j), tileOffsetB).plus(term*t.target().vectorBytes))
+			}})
+		if term%2 == 0 {
+			t.prefetch(at(tileAhead, term/2*lineBytes))
+		}
+	}
+	t.endTurn(1)
+}
+
+func (t tile) endTurn(steps int) {
 	t.addFrom(tileAhead, argument("aheadBytes"))
-	advance(t, tileCursor, 2*pairBytes)
+	advance(t, tileCursor, steps*pairBytes)
 	t.jumpIfBelow(tileCursor, argument("depth"), "first_step")
 }
 
-// side is the rows or the columns of a tile, for one step.
-type side struct {
-	count  int
-	offset address
-	fetch  func(dst vector, i int)
-}
-
-// step holds the shorter side in registers, and streams the longer past it.
 func (t tile) step(pair address) {
 	fetchA := t.broadcast
-	if t.lanewise {
+	if t.mode == lanewise {
 		fetchA = t.loadVector
 	}
-	streamed := side{t.rows, pair, func(dst vector, i int) { fetchA(dst, indexed(t.row(i), tileOffset)) }}
-	held := side{t.columns, pair.plus(wordBytes), func(dst vector, j int) { t.loadVector(dst, indexed(t.column(j), tileOffset)) }}
-	sum := t.sum
-	if t.rows < t.columns {
-		streamed, held, sum = held, streamed, func(j, i int) vector { return t.sum(i, j) }
+	through := func(offset address, first gpr, fetch func(vector, address)) func(vector, int) {
+		return func(dst vector, i int) {
+			if i == 0 {
+				t.loadOffset(tileOffset, offset)
+			}
+			fetch(dst, indexed(first+gpr(i), tileOffset))
+		}
 	}
+	t.multiplySides(side{t.rows, through(pair, t.row(0), fetchA)}, side{t.columns, through(pair.plus(wordBytes), t.column(0), t.loadVector)})
+}
 
+// side is the rows or the columns of a tile, for one term of the sums.
+type side struct {
+	count int
+	fetch func(dst vector, i int)
+}
+
+// multiplySides holds the shorter side in registers, and streams the longer past it.
+func (t tile) multiplySides(rows, columns side) {
+	streamed, held, sum := rows, columns, t.sum
+	if t.rows < t.columns {
+		streamed, held, sum = columns, rows, func(j, i int) vector { return t.sum(i, j) }
+	}
 	firstHeld := vector(t.sums())
 	passing := firstHeld + vector(held.count)
-	t.loadOffset(tileOffset, held.offset)
 	for h := range held.count {
 		held.fetch(firstHeld+vector(h), h)
 	}
-	t.loadOffset(tileOffset, streamed.offset)
 	for s := range streamed.count {
 		streamed.fetch(passing, s)
 		for h := range held.count {
@@ -156,4 +207,17 @@ func (t tile) storeSums() {
 	})
 	t.label("store")
 	eachSum(func(sum vector, home address) { t.storeVector(home, sum) })
+}
+
+// emitPeak writes a loop of multiply-adds that wait for nothing.
+func emitPeak(m machine) {
+	const sums = 12 // simd.peakSums
+	for v := range sums + 1 {
+		m.zero(vector(v))
+	}
+	repeat(m, 0, "turns", func() {
+		for v := range sums {
+			m.multiplyAdd(vector(v), sums, sums)
+		}
+	})
 }

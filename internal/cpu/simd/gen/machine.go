@@ -113,6 +113,8 @@ type vectorUnit interface {
 	scaleNegative(v, factor, spare vector)
 	// zip interleaves units of the given bytes from the low or high half of each piece.
 	zip(dst, a, b vector, bytes int, high bool)
+	// unzipPieces takes the even or the odd pieces of a and then of b.
+	unzipPieces(dst, a, b vector, odd bool)
 	// evenLanes sets a to the even lanes of a and then of b.
 	evenLanes(a, b vector)
 

@@ -76,10 +76,14 @@ func (l *library) routine(key any, kernel string, params []parameter, body func(
 
 func (l *library) emit() {
 	fmt.Fprintf(&l.table, "layers: &%s,\n", l.name("Layers"))
-	l.tiles("outer", false)
-	l.tiles("lanewise", true)
-	l.routine("transposePiece", "TransposePiece", transposeParameters, func() { emitTranspose(l, 1) })
-	l.routine("transposeSquare", "TransposeSquare", transposeParameters, func() { emitTranspose(l, l.target().vectorBytes/pieceBytes) })
+	fmt.Fprintf(&l.table, "tiles: [modes]tileRoutines[%s]{\n", l.target().element())
+	for _, m := range []mode{outer, burst, lanewise} {
+		l.tiles(m)
+	}
+	l.table.WriteString("},\n")
+	l.routine("peak", "Peak", parameters("int", "turns"), func() { emitPeak(l) })
+	l.routine("transposePiece", "TransposePiece", transposeParameters, func() { emitTranspose(l, transposePieces) })
+	l.routine("transposeSquare", "TransposeSquare", transposeParameters, func() { emitTranspose(l, transposeSquare) })
 	for _, k := range rowKernels {
 		l.routine(k.name, capitalized(k.name), rowsParameters, func() { k.emit(l) })
 	}
@@ -90,14 +94,13 @@ func (l *library) emit() {
 	l.table.WriteString("},\n")
 }
 
-func (l *library) tiles(field string, lanewise bool) {
-	fmt.Fprintf(&l.table, "%s: tileRoutines[%s]{\n", field, l.target().element())
+func (l *library) tiles(m mode) {
+	fmt.Fprintf(&l.table, "%s: {\n", m)
 	for rows := 1; rows <= maxTileSide; rows++ {
 		fmt.Fprintf(&l.table, "%d: {\n", rows)
 		for columns := 1; columns <= maxTileSide; columns++ {
-			// A lanewise tile's sides are alike, so it need not be wide as well as tall.
-			if t := (tile{l, rows, columns, lanewise}); t.fits() && (!lanewise || columns <= 4) {
-				l.routine(columns, fmt.Sprintf("%s%dx%d", capitalized(field), rows, columns), tileParameters, t.emit)
+			if t := (tile{l, rows, columns, m}); t.wanted() {
+				l.routine(columns, fmt.Sprintf("%s%dx%d", m, rows, columns), tileParameters, t.emit)
 			}
 		}
 		l.table.WriteString("},\n")

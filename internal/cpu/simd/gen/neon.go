@@ -177,6 +177,10 @@ func (n *neon) zip(dst, a, b vector, bytes int, high bool) {
 	n.three(map[bool]string{false: "VZIP1", true: "VZIP2"}[high], bytes, dst, a, b)
 }
 
+func (n *neon) unzipPieces(dst, a, b vector, odd bool) {
+	n.move(dst, map[bool]vector{false: a, true: b}[odd])
+}
+
 func (n *neon) prepareTail(_, _ gpr) {}
 
 // tail goes element by element, as NEON has no masks.

@@ -4,7 +4,7 @@ import "slices"
 
 var rowsParameters = slices.Concat(
 	parameters("*T", "dst", "src"),
-	parameters("int", "dstStride", "srcStride", "rows", "width"),
+	parameters("int", "dstStride", "dstVector", "srcStride", "rows", "width"),
 	parameters("T", "u", "v"),
 )
 
@@ -61,6 +61,7 @@ func (k rowKernel) emit(m machine) {
 		rows
 		left
 		tail
+		dstVector
 		spare
 	)
 	t := m.target()
@@ -76,6 +77,7 @@ func (k rowKernel) emit(m machine) {
 	m.broadcast(rowV, argument("v"))
 	m.load(dstRow, argument("dst"))
 	m.load(srcRow, argument("src"))
+	m.loadOffset(dstVector, argument("dstVector"))
 	m.load(tail, argument("width"))
 	m.and(tail, t.lanes()-1)
 	m.prepareTail(tail, spare)
@@ -86,7 +88,8 @@ func (k rowKernel) emit(m machine) {
 		m.jumpIf(left, less, t.lanes(), "tail")
 		m.label("next_vector")
 		body(m)
-		step(t.lanes())
+		m.lea(rowDst, indexed(rowDst, dstVector))
+		advance(m, rowSrc, t.vectorBytes*k.srcStep)
 		advance(m, left, -t.lanes())
 		m.jumpIf(left, atLeast, t.lanes(), "next_vector")
 		m.label("tail")

@@ -8,10 +8,11 @@ var transposeParameters = slices.Concat(
 	parameters("int", "across", "down"),
 )
 
-// emitTranspose writes the kernel of simd.Transpose. A block reads some pieces from
-// as many source rows as there are lanes, and writes a vector for each column read.
-// Loads put the pieces in place, so that shuffles need not cross from piece to piece.
-func emitTranspose(m machine, pieces int) {
+// transposer loads a block from as many source rows as there are lanes, and returns a register for each of its columns.
+type transposer func(m machine, row func(i int) address) []vector
+
+// emitTranspose writes a kernel of simd.Transpose.
+func emitTranspose(m machine, block transposer) {
 	const (
 		dst gpr = iota
 		src
@@ -22,48 +23,82 @@ func emitTranspose(m machine, pieces int) {
 		down
 	)
 	t := m.target()
-	perPiece := pieceBytes / t.size
 	m.load(dst, argument("dst"))
 	m.load(srcRows, argument("srcRows"))
 	repeat(m, down, "down", func() {
 		m.load(src, argument("src"))
 		m.load(dstRows, argument("dstRows"))
 		repeat(m, across, "across", func() {
-			for row := range t.lanes() {
-				m.loadOffset(offset, at(srcRows, row*wordBytes))
-				m.lea(offset, indexed(src, offset))
-				for piece := range pieces {
-					m.loadPiece(vector(piece*perPiece+row%perPiece), row/perPiece, at(offset, piece*pieceBytes))
-				}
+			columns := block(m, func(i int) address {
+				m.loadOffset(offset, at(srcRows, i*wordBytes))
+				return indexed(src, offset)
+			})
+			for j, column := range columns {
+				m.loadOffset(offset, at(dstRows, j*wordBytes))
+				m.storeVector(indexed(dst, offset), column)
 			}
-			for piece := range pieces {
-				for i, column := range transposePieces(m, vector(piece*perPiece), vector(pieces*perPiece)) {
-					m.loadOffset(offset, at(dstRows, (piece*perPiece+i)*wordBytes))
-					m.storeVector(indexed(dst, offset), column)
-				}
-			}
-			advance(m, src, pieces*pieceBytes)
-			advance(m, dstRows, pieces*perPiece*wordBytes)
+			advance(m, src, len(columns)*t.size)
+			advance(m, dstRows, len(columns)*wordBytes)
 		})
 		advance(m, dst, t.vectorBytes)
 		advance(m, srcRows, t.lanes()*wordBytes)
 	})
 }
 
-// transposePieces transposes the square that each piece forms across the registers
-// from first on, and returns the registers of its columns.
-func transposePieces(m machine, first, spare vector) []vector {
-	zipBoth := func(dst, a, b vector, bytes int) {
-		m.zip(dst, a, b, bytes, false)
-		m.zip(dst+1, a, b, bytes, true)
+// transposePieces reads one piece of each row. The loads put the pieces in place.
+func transposePieces(m machine, row func(int) address) []vector {
+	s := newShuffler(m, pieceBytes/m.target().size)
+	for i := range m.target().lanes() {
+		m.loadPiece(s.held[i%len(s.held)], i/len(s.held), row(i))
 	}
-	size := m.target().size
-	zipBoth(spare, first, first+1, size)
-	if size == wordBytes {
-		return []vector{spare, spare + 1}
+	s.withinPieces(s.held)
+	return s.held
+}
+
+// transposeSquare reads a vector of each row.
+func transposeSquare(m machine, row func(int) address) []vector {
+	s, perPiece := newShuffler(m, m.target().lanes()), pieceBytes/m.target().size
+	for i, v := range s.held {
+		m.loadVector(v, row(i))
 	}
-	zipBoth(spare+2, first+2, first+3, size)
-	zipBoth(first, spare, spare+2, wordBytes)
-	zipBoth(first+2, spare+1, spare+3, wordBytes)
-	return []vector{first, first + 1, first + 2, first + 3}
+	for square := range slices.Chunk(s.held, perPiece) {
+		s.withinPieces(square)
+	}
+	for distance := perPiece; distance < len(s.held); distance *= 2 {
+		s.butterflies(s.held, distance, m.unzipPieces)
+	}
+	return s.held
+}
+
+// shuffler renames registers, so that no shuffle needs a move.
+type shuffler struct {
+	machine
+	held  []vector
+	spare vector
+}
+
+func newShuffler(m machine, count int) *shuffler {
+	s := &shuffler{machine: m}
+	for s.spare = 0; int(s.spare) < count; s.spare++ {
+		s.held = append(s.held, s.spare)
+	}
+	return s
+}
+
+// butterflies replaces each two registers a distance apart by the two halves of a shuffle.
+func (s *shuffler) butterflies(v []vector, distance int, shuffle func(dst, a, b vector, second bool)) {
+	for i := range v {
+		if j := i + distance; i&distance == 0 {
+			shuffle(s.spare, v[i], v[j], false)
+			shuffle(v[j], v[i], v[j], true)
+			v[i], s.spare = s.spare, v[i]
+		}
+	}
+}
+
+// withinPieces transposes the square that each piece forms across some registers.
+func (s *shuffler) withinPieces(v []vector) {
+	for distance := len(v) / 2; distance > 0; distance /= 2 {
+		s.butterflies(v, distance, func(dst, a, b vector, high bool) { s.zip(dst, a, b, s.target().size, high) })
+	}
 }

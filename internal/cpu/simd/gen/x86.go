@@ -176,6 +176,14 @@ func (x *x86) zip(dst, a, b vector, bytes int, high bool) {
 	x.emit(fmt.Sprintf("VUNPCK%sP%s", half, map[int]string{4: "S", 8: "D"}[bytes]), x.v(b), x.v(a), x.v(dst))
 }
 
+func (x *x86) unzipPieces(dst, a, b vector, odd bool) {
+	opcode, selector := "VPERM2F128", map[bool]operand.U8{false: 0x20, true: 0x31}
+	if x.wide() {
+		opcode, selector = "VSHUFF64X2", map[bool]operand.U8{false: 0b10_00_10_00, true: 0b11_01_11_01}
+	}
+	x.emit(opcode, selector[odd], x.v(b), x.v(a), x.v(dst))
+}
+
 func (x *x86) evenLanes(a, b vector) {
 	// Within each piece first, which leaves a's and b's words alternating.
 	if x.t.size == 4 {
