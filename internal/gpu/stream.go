@@ -56,7 +56,14 @@ func (s *stream) Time(enqueue func() error) (time.Duration, error) {
 	if err := s.usable(); err != nil {
 		return 0, err
 	}
-	elapsed, err := s.queue.Time(enqueue)
+	var enqueued error
+	elapsed, err := s.queue.Time(func() error {
+		enqueued = enqueue()
+		return enqueued
+	})
+	if enqueued != nil {
+		return 0, enqueued
+	}
 	return elapsed, s.device.note(err)
 }
 
