@@ -35,10 +35,13 @@ Exit codes: 0 done; 1 failed; 2 bad arguments or an unreadable file;
 		SilenceUsage:  true,
 	}
 	root.AddCommand(
+		devicesCommand(),
 		solversCommand(),
 		benchCommand(),
 		tuneCommand(),
 		dbCommand(),
+		compileCommand(),
+		checkCommand(),
 	)
 	root.AddCommand(convCommands()...)
 	return root

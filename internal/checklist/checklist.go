@@ -35,15 +35,16 @@ func (f Format) String() string {
 type Offer interface {
 	Solvers() []driver.Solver
 	GEMM() driver.GEMM
+	Layers() driver.Layers
 }
 
 // Case is one plan: a solver, or the GEMM, at one setting of its parameters on one problem.
 type Case struct {
 	Format
-	Solver  driver.SolverInfo // for the GEMM, only a name
+	Solver  driver.SolverInfo // for the GEMM and the layers, only a name
 	Params  driver.Params
 	Default bool   // whether those are its own choice
-	Pass    string // empty for the GEMM
+	Pass    string // or a layer's kind; empty for the GEMM
 	Subject fmt.Stringer
 	FLOP    float64
 
@@ -78,6 +79,25 @@ func OfProblems(offer Offer, problems []conv.Problem) []Case {
 				cases = append(cases, solverCase(index, solver.Info(), p, params, i == 0))
 			}
 		}
+	}
+	return cases
+}
+
+// Layers lists the cases of the layers between convolutions, which know no precision but the exact one.
+func Layers(f Format) (cases []Case) {
+	if f.Precision != conv.Exact {
+		return nil
+	}
+	for _, p := range conformance.LayerProblems(conformance.Options{Type: f.Type}) {
+		cases = append(cases, Case{
+			Format: f, Solver: driver.SolverInfo{Name: "layers", Dynamic: true}, Default: true,
+			Pass: p.Kind.String(), Subject: p, FLOP: float64(p.Len()),
+			Prepare: func(offer Offer) error {
+				_, err := offer.Layers().Prepare(p)
+				return err
+			},
+			Check: func(device driver.Device, _ bool) error { return conformance.CheckLayer(device, p) },
+		})
 	}
 	return cases
 }
@@ -120,4 +140,33 @@ func gemmCase(g gemm.Geometry, k driver.GEMMKernel, isDefault bool) Case {
 			return err
 		},
 	}
+}
+
+// ByUrgency orders cases so that any first part of them is spread over all solvers: they
+// take turns with a case of each pass in float32, and of each other format. Defaults come first.
+func ByUrgency(cases []Case) []Case {
+	type turn struct {
+		Case
+		round int
+	}
+	var turns []turn
+	taken := map[string]int{}
+	for _, c := range cases {
+		queue := fmt.Sprint(c.Solver.Name, c.Format, c.Default)
+		if c.Format == Formats[0] {
+			queue += c.Pass
+		}
+		round := taken[queue]
+		if !c.Default {
+			round += len(cases)
+		}
+		turns = append(turns, turn{c, round})
+		taken[queue]++
+	}
+	slices.SortStableFunc(turns, func(a, b turn) int { return a.round - b.round })
+	ordered := make([]Case, len(turns))
+	for i, t := range turns {
+		ordered[i] = t.Case
+	}
+	return ordered
 }

@@ -46,7 +46,7 @@ type Cache struct {
 // NewCache returns the kernel cache within findconv's cache directory, or with "" one in memory.
 func NewCache(root string) *Cache {
 	if root == "" {
-		return &Cache{}
+		return &Cache{failure: errors.New("there is no cache directory: set FINDCONV_CACHE_DIR")}
 	}
 	return &Cache{dir: filepath.Join(root, "kernels"), limit: cacheLimit}
 }
@@ -89,7 +89,7 @@ func (c *Cache) read(key cacheKey) (code []byte, ok bool) {
 func (c *Cache) store(key cacheKey, code []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.dir == "" || c.failure != nil {
+	if c.failure != nil {
 		return
 	}
 	file := append(cacheHeader(key, code), code...)

@@ -64,6 +64,9 @@ func (o *Offline) Objects() []*CodeObject {
 	})
 }
 
+// CacheErr returns why the code objects are not all in the kernel cache on disk, if they are not.
+func (o *Offline) CacheErr() error { return o.cache.Err() }
+
 // Launch implements kernel.Kernel, and always fails.
 func (c *CodeObject) Launch(driver.Stream, [3]int, []byte) error {
 	return errors.Errorf("kernel %s was compiled with no GPU, and cannot run", c.Spec.Name)

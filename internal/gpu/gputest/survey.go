@@ -10,6 +10,7 @@ import (
 	"github.com/findconv/findconv/internal/checklist"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/gpu/kernel"
+	"github.com/findconv/findconv/internal/gpu/layers"
 	"github.com/findconv/findconv/internal/gpu/solver"
 )
 
@@ -37,6 +38,9 @@ func (s *Survey) Solvers() []driver.Solver { return s.solvers }
 
 // GEMM implements checklist.Offer.
 func (s *Survey) GEMM() driver.GEMM { return solver.GEMM(s) }
+
+// Layers implements checklist.Offer.
+func (s *Survey) Layers() driver.Layers { return layers.New(s) }
 
 // Target implements kernel.Loader.
 func (s *Survey) Target() kernel.Target { return s.target }

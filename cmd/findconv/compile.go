@@ -1,0 +1,148 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/gpu"
+	"github.com/findconv/findconv/internal/gpu/hsaco"
+	"github.com/findconv/findconv/internal/gpu/kernel"
+	"github.com/findconv/findconv/internal/gpu/layers"
+	"github.com/findconv/findconv/internal/gpu/solver"
+	"github.com/pkg/errors"
+	"github.com/spf13/cobra"
+)
+
+type compileOptions struct {
+	target, out string
+	settings    int
+	layers      bool
+	precision   *precision
+}
+
+func compileCommand() *cobra.Command {
+	var o compileOptions
+	cmd := &cobra.Command{
+		Use:   "compile --target TARGET FILE",
+		Short: "Fill the kernel cache with no GPU present",
+		Long: `Compile the kernels of every solver for the problems of FILE into the kernel cache, and list what
+each needs of the GPU. It needs the compiler, in the version that the program will run with, and no GPU.
+
+` + fileHelp,
+		Example: "  findconv compile --target gfx942 training.log",
+		Args:    cobra.ExactArgs(1),
+		RunE:    func(cmd *cobra.Command, args []string) error { return o.run(cmd, args[0]) },
+	}
+	cmd.Flags().StringVar(&o.target, "target", "", "the GPU's instruction set, such as gfx942, gfx90a:xnack- or sm_90")
+	cmd.Flags().StringVar(&o.out, "out", "", "also write each .hsaco or .cubin into this `directory`")
+	cmd.Flags().IntVar(&o.settings, "settings", 1, "how many settings of each solver's parameters to compile; a search may try 4, and tuning all")
+	cmd.Flags().BoolVar(&o.layers, "layers", false, "also compile the layers between convolutions, such as op.BatchNorm")
+	o.precision = precisionFlag(cmd)
+	completeWith(cmd, "target", "gfx906", "gfx908", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201")
+	cobra.CheckErr(cmd.MarkFlagRequired("target"))
+	return cmd
+}
+
+func (o *compileOptions) run(cmd *cobra.Command, path string) error {
+	if o.settings < 1 {
+		return usageError(errors.Errorf("--settings is %d: want at least 1", o.settings))
+	}
+	loader, err := offlineLoader(o.target)
+	if err != nil {
+		return err
+	}
+	file, err := readWorkload(cmd, path)
+	if err != nil {
+		return err
+	}
+	for i, item := range file.Items {
+		file.Items[i] = item.OnGPU()
+	}
+	jobs, err := jobsOf(file.Items, *o.precision)
+	if err != nil {
+		return usageError(err)
+	}
+	if o.layers {
+		if _, err := loader.Load(layers.Specs(o.precision.element)...); err != nil {
+			return err
+		}
+	}
+	outcome := each(cmd, jobs, len(file.Refused), func(j job) error { return o.compile(cmd, loader, j.problem) })
+	if err := o.write(loader); err != nil {
+		return err
+	}
+	if err := printResources(cmd.OutOrStdout(), loader); err != nil {
+		return err
+	}
+	return cmp.Or(errors.Wrap(loader.CacheErr(), "the kernel cache was not filled"), outcome)
+}
+
+func offlineLoader(target string) (*gpu.Offline, error) {
+	backend := gpu.BackendNamed("rocm")
+	if strings.HasPrefix(target, "sm_") {
+		backend = gpu.BackendNamed("cuda")
+	}
+	if _, err := backend.Platform().Compiler(); err != nil {
+		return nil, err
+	}
+	loader, err := backend.Offline(target)
+	if err != nil {
+		return nil, usageError(err)
+	}
+	return loader, nil
+}
+
+func (o *compileOptions) compile(cmd *cobra.Command, loader kernel.Loader, p conv.Problem) error {
+	for _, s := range solver.All(loader) {
+		if !s.Applies(p) {
+			continue
+		}
+		all := s.Params(p)
+		for _, params := range all[:min(o.settings, len(all))] {
+			if _, err := s.Prepare(p, params); err != nil || cmd.Context().Err() != nil {
+				return errors.Wrap(err, s.Info().Name)
+			}
+		}
+	}
+	return nil
+}
+
+func fileName(target kernel.Target, object *gpu.CodeObject) string {
+	extension := [...]string{kernel.AMD: "hsaco", kernel.NVIDIA: "cubin"}[target.Vendor]
+	return fmt.Sprintf("%s-%s-%.12s.%s", object.Spec.Name, target.Arch, object.Key, extension)
+}
+
+func (o *compileOptions) write(loader *gpu.Offline) error {
+	if o.out == "" {
+		return nil
+	}
+	if err := os.MkdirAll(o.out, 0o777); err != nil {
+		return err
+	}
+	for _, object := range loader.Objects() {
+		if err := os.WriteFile(filepath.Join(o.out, fileName(loader.Target(), object)), object.Code, 0o666); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// printResources gives registers only for AMD's code objects.
+func printResources(w io.Writer, loader *gpu.Offline) error {
+	t := newTable(w, "KERNEL", "THREADS", "LDS", "VGPRS", "SGPRS", "SPILLS", "SCRATCH", "TEMPLATE")
+	for _, object := range loader.Objects() {
+		spec, name := object.Spec, fileName(loader.Target(), object)
+		template := strings.Join(spec.Template, ", ")
+		if k, err := hsaco.Read(object.Code); err == nil {
+			t.row(name, spec.Threads, k.LDSBytes+spec.SharedBytes, k.VGPRs, k.SGPRs, k.VGPRSpills, k.ScratchBytes, cmp.Or(template, "-"))
+		} else {
+			t.row(name, spec.Threads, spec.SharedBytes, "-", "-", "-", "-", cmp.Or(template, "-"))
+		}
+	}
+	return t.Flush()
+}
