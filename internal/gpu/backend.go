@@ -108,6 +108,15 @@ func (b *Backend) Offline(targetID string) (*Offline, error) {
 	return NewOffline(targetID, compiler, b.cache())
 }
 
+// Simulated returns a device for the target with the maker's compiler, and another runtime.
+func (b *Backend) Simulated(targetID string, runtime Runtime) (*Device, error) {
+	o, err := b.Offline(targetID)
+	if err != nil {
+		return nil, err
+	}
+	return NewDevice("simulator", Card{Target: o.target, TargetID: targetID}, runtime, o.compiler, o.cache), nil
+}
+
 // listing is what a binding tells its users of a GPU.
 type listing = struct {
 	Device       string

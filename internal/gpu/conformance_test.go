@@ -83,3 +83,14 @@ func passed(t *testing.T, report conformance.Report) {
 	}
 	t.Logf("%d checks passed", report.Passed)
 }
+
+func TestBrokenKernelsFailOnTheDouble(t *testing.T) {
+	gputest.CatchBrokenKernels(t, gputest.NewDouble(t, gputest.Options{}).Device(0))
+}
+
+func TestShufflesFailAtTheWrongWaveSize(t *testing.T) {
+	spec := sumSpec
+	spec.Sources = []string{"#undef WAVE_SIZE\n#define WAVE_SIZE 64\n", sumSource}
+	device := gputest.NewDouble(t, gputest.Options{Targets: []string{gputest.Wave32}}).Device(0)
+	wantError(t, runSum(device, spec), "the sum is")
+}

@@ -14,6 +14,7 @@ import (
 	"github.com/findconv/findconv/internal/gpu/gputest"
 	"github.com/findconv/findconv/internal/gpu/hsaco"
 	"github.com/findconv/findconv/internal/gpu/kernel"
+	"github.com/findconv/findconv/internal/gpu/layers"
 )
 
 var amdTargets = []string{"gfx906", "gfx908", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201"}
@@ -56,15 +57,16 @@ func TestNVRTCCompilesEveryFunction(t *testing.T) {
 	survey := gputest.NewSurvey(t, loader.Target())
 	for _, r := range rowsOf(survey, checklist.Defaults(survey.Suite(math.Inf(1), checklist.Formats[0])), gputest.ByFunction) {
 		if _, err := loader.Load(r.spec); err != nil {
-			t.Errorf("%v: %v", r.Case, err)
+			t.Errorf("%v: %v", r.user, err)
 		}
 	}
 }
 
 // row is a kernel, and the first case that needs it.
 type row struct {
-	checklist.Case
-	spec kernel.Spec
+	user      string
+	isDefault bool
+	spec      kernel.Spec
 }
 
 func rowsOf(survey *gputest.Survey, cases []checklist.Case, kind gputest.Kind) []row {
@@ -73,7 +75,7 @@ func rowsOf(survey *gputest.Survey, cases []checklist.Case, kind gputest.Kind) [
 	for _, c := range cases {
 		for _, spec := range survey.Specs(c) {
 			if key := kind(c, spec); !seen[key] {
-				seen[key], rows = true, append(rows, row{c, spec})
+				seen[key], rows = true, append(rows, row{c.String(), c.Default, spec})
 			}
 		}
 	}
@@ -103,11 +105,21 @@ func networkCases(t *testing.T, survey *gputest.Survey, formats ...checklist.For
 	return checklist.OfProblems(survey, problems)
 }
 
-// wholeMatrix is every default for the benchmark's layers, and then every other setting once.
+func layerRows(formats ...checklist.Format) (rows []row) {
+	for _, f := range formats {
+		for _, spec := range layers.Specs(f.Type) {
+			rows = append(rows, row{"the layers in " + f.String(), true, spec})
+		}
+	}
+	return rows
+}
+
+// wholeMatrix is every default for the benchmark's layers and the conformance suite, and
+// every setting of the parameters once.
 func wholeMatrix(t *testing.T, survey *gputest.Survey) []row {
-	networks := networkCases(t, survey, checklist.Formats...)
-	all := slices.Concat(networks, survey.Suite(math.Inf(1), checklist.Formats...))
-	return append(rowsOf(survey, checklist.Defaults(networks), gputest.Exactly), rowsOf(survey, all, byTemplate)...)
+	all := slices.Concat(networkCases(t, survey, checklist.Formats...), survey.Suite(math.Inf(1), checklist.Formats...))
+	return slices.Concat(rowsOf(survey, checklist.Defaults(all), gputest.Exactly), rowsOf(survey, all, byTemplate),
+		layerRows(checklist.Formats[:2]...))
 }
 
 // matrixSample has every function for gfx90a and gfx1100. Every target gets the largest
@@ -117,6 +129,7 @@ func matrixSample(t *testing.T, survey *gputest.Survey, turn int) []row {
 	rows := oneIn(2*len(amdTargets), turn, rowsOf(survey, defaults, gputest.BySolver))
 	if arch := survey.Target().Arch; arch == "gfx90a" || arch == "gfx1100" {
 		rows = append(rows, rowsOf(survey, append(defaults, survey.Suite(math.Inf(1), checklist.Formats[0])...), gputest.ByFunction)...)
+		rows = append(rows, layerRows(checklist.Formats[0])...)
 	}
 	for _, format := range checklist.Formats {
 		all := rowsOf(survey, checklist.Defaults(networkCases(t, survey, format)), gputest.Exactly)
@@ -140,7 +153,7 @@ func (u *usage) note(k hsaco.Kernel) {
 
 func checkFit(t *testing.T, loader *gpu.Offline, r row) hsaco.Kernel {
 	t.Helper()
-	name := fmt.Sprintf("%s%v of %v", r.spec.Name, r.spec.Template, r.Case)
+	name := fmt.Sprintf("%s%v of %v", r.spec.Name, r.spec.Template, r.user)
 	loaded, err := loader.Load(r.spec)
 	if err != nil {
 		t.Errorf("%s: %v", name, err)
@@ -148,7 +161,7 @@ func checkFit(t *testing.T, loader *gpu.Offline, r row) hsaco.Kernel {
 	}
 	k := must(hsaco.Read(loaded[0].(*gpu.CodeObject).Code))
 	k.LDSBytes += r.spec.SharedBytes
-	for _, misfit := range misfits(k, r.spec, loader.Target(), r.Default && *noSpills) {
+	for _, misfit := range misfits(k, r.spec, loader.Target(), r.isDefault && *noSpills) {
 		t.Errorf("%s %s", name, misfit)
 	}
 	return k

@@ -1,0 +1,103 @@
+package simulator
+
+import (
+	"math"
+
+	"github.com/x448/float16"
+)
+
+type float interface{ float32 | float64 }
+
+func init() {
+	defineFloatArithmetic[float32]("f32")
+	defineFloatArithmetic[float64]("f64")
+	define("v_fmamk_f32, v_fmaak_f32", ternary(fma[float32]))
+	define("v_mad_f32, v_mac_f32, v_madmk_f32, v_madak_f32", ternary(func(a, b, c float32) float32 { return float32(a*b) + c }))
+
+	define("v_cvt_f16_f32", unary(float16.Fromfloat32))
+	define("v_cvt_f32_f16", unary(float16.Float16.Float32))
+	define("v_cvt_f32_f64", unary(func(a float64) float32 { return float32(a) }))
+	define("v_cvt_f64_f32", unary(func(a float32) float64 { return float64(a) }))
+	for name, shift := range map[string]int{"v_cvt_f32_ubyte0": 0, "v_cvt_f32_ubyte1": 8, "v_cvt_f32_ubyte2": 16, "v_cvt_f32_ubyte3": 24} {
+		define(name, unary(func(a uint32) float32 { return float32(byte(a >> shift)) }))
+	}
+
+	define("v_pk_add_f32", packed(func(v [3]float32) float32 { return v[0] + v[1] }))
+	define("v_pk_mul_f32", packed(func(v [3]float32) float32 { return v[0] * v[1] }))
+	define("v_pk_fma_f32", packed(func(v [3]float32) float32 { return fma(v[0], v[1], v[2]) }))
+	define("v_pk_mov_b32", func(w *wave, i *instruction) {
+		low, high := i.half(0, "op_sel", false, ""), i.half(1, "op_sel", false, "")
+		for lane := range w.active(i) {
+			write(w, i.operands[0], lane, uint64(read[uint32](w, &low, lane))|uint64(read[uint32](w, &high, lane))<<32)
+		}
+	})
+}
+
+func defineFloatArithmetic[T float](suffix string) {
+	define("v_add_"+suffix, binaryOp(func(a, b T) T { return a + b }))
+	define("v_sub_"+suffix, binaryOp(func(a, b T) T { return a - b }))
+	define("v_subrev_"+suffix, binaryOp(func(a, b T) T { return b - a }))
+	define("v_mul_"+suffix, binaryOp(func(a, b T) T { return a * b }))
+	define("v_fma_"+suffix+", v_fmac_"+suffix, ternary(fma[T]))
+	define("v_min_"+suffix, binaryOp(func(a, b T) T { return min(orElse(a, b), orElse(b, a)) }))
+	define("v_max_"+suffix, binaryOp(func(a, b T) T { return max(orElse(a, b), orElse(b, a)) }))
+	define("v_ldexp_"+suffix, binaryOp(func(a T, n int32) T { return T(math.Ldexp(float64(a), int(n))) }))
+	for name, f := range map[string]func(float64) float64{
+		"trunc": math.Trunc, "floor": math.Floor, "ceil": math.Ceil, "rndne": math.RoundToEven, "sqrt": math.Sqrt,
+		"rcp": func(x float64) float64 { return 1 / x }, "rsq": func(x float64) float64 { return 1 / math.Sqrt(x) },
+	} {
+		define("v_"+name+"_"+suffix, unary(func(a T) T { return T(f(float64(a))) }))
+	}
+	define("v_cvt_"+suffix+"_i32", unary(func(a int32) T { return T(a) }))
+	define("v_cvt_"+suffix+"_u32", unary(func(a uint32) T { return T(a) }))
+	define("v_cvt_i32_"+suffix, unary(func(a T) int32 { return int32(min(max(float64(orElse(a, 0)), math.MinInt32), math.MaxInt32)) }))
+	define("v_cvt_u32_"+suffix, unary(func(a T) uint32 { return uint32(min(max(float64(orElse(a, 0)), 0), math.MaxUint32)) }))
+
+	// These three exist to make a quotient exact at the ends of the range, so the last just divides.
+	define("v_div_scale_"+suffix, func(w *wave, i *instruction) {
+		w.laneMask(i, i.operands[1], func(lane int) bool {
+			write(w, i.operands[0], lane, read[T](w, i.operands[2], lane))
+			return false
+		})
+	})
+	define("v_div_fmas_"+suffix, ternary(fma[T]))
+	define("v_div_fixup_"+suffix, ternary(func(_, denominator, numerator T) T { return numerator / denominator }))
+}
+
+func fma[T float](a, b, c T) T { return T(math.FMA(float64(a), float64(b), float64(c))) }
+
+// orElse replaces a NaN.
+func orElse[T float](value, other T) T {
+	if math.IsNaN(float64(value)) {
+		return other
+	}
+	return value
+}
+
+// packed applies a function to the two halves of register pairs.
+func packed(f func([3]float32) float32) meaning {
+	return func(w *wave, i *instruction) {
+		var halves [3][2]operand
+		sources := len(i.operands) - 1
+		for n := range sources {
+			halves[n] = [2]operand{i.half(n, "op_sel", false, "neg_lo"), i.half(n, "op_sel_hi", true, "neg_hi")}
+		}
+		for lane := range w.active(i) {
+			var low, high [3]float32
+			for n := range sources {
+				low[n], high[n] = read[float32](w, &halves[n][0], lane), read[float32](w, &halves[n][1], lane)
+			}
+			write(w, i.operands[0], lane, uint64(math.Float32bits(f(low)))|uint64(math.Float32bits(f(high)))<<32)
+		}
+	}
+}
+
+// half returns the register of a source's pair that a modifier selects. A constant is the lower one.
+func (i *instruction) half(source int, selector string, upperByDefault bool, negator string) operand {
+	o := *i.operands[1+source]
+	if i.flag(selector, source, upperByDefault) {
+		o.index, o.bits[4] = o.index+1, 0
+	}
+	o.negate = i.flag(negator, source, false)
+	return o
+}

@@ -1,0 +1,76 @@
+package simulator_test
+
+import (
+	"path/filepath"
+	"testing"
+
+	"github.com/findconv/findconv/internal/checklist"
+	"github.com/findconv/findconv/internal/driver/conformance"
+	"github.com/findconv/findconv/internal/gpu"
+	"github.com/findconv/findconv/internal/gpu/gputest"
+	"github.com/findconv/findconv/internal/gpu/simulator"
+	"github.com/findconv/findconv/internal/testenv"
+)
+
+var targets = []string{"gfx90a", "gfx942"}
+
+func simulated(t *testing.T, target string) *gpu.Device {
+	t.Helper()
+	runtime := simulator.New(filepath.Join(testenv.Tool(t, "rocm"), "bin", "llvm-objdump"))
+	device, err := gputest.RealCompiler(t, target).Simulated(target, runtime)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return device
+}
+
+func TestConformance(t *testing.T) {
+	for _, target := range targets {
+		t.Run(target, func(t *testing.T) {
+			t.Parallel()
+			device := simulated(t, target)
+			for _, format := range checklist.Formats {
+				t.Run(format.String(), func(t *testing.T) {
+					t.Parallel()
+					gputest.Conform(t, device, casesFor(gputest.NewSurvey(t, device.Target()), format), false)
+				})
+			}
+		})
+	}
+}
+
+// The sample has each kernel of each pass of each solver in float32, and each function in other formats.
+func casesFor(survey *gputest.Survey, format checklist.Format) []checklist.Case {
+	const maxFLOP = 4e5
+	cases := checklist.Defaults(survey.Suite(maxFLOP, format))
+	switch {
+	case gputest.Whole():
+		return cases
+	case format == checklist.Formats[0]:
+		return survey.Cover(cases, gputest.BySolver)
+	}
+	return survey.Cover(cases, gputest.ByFunction)
+}
+
+// The sample has float32 on one target, and float64 on the other.
+func TestLayers(t *testing.T) {
+	for turn, target := range targets {
+		for i, format := range checklist.Formats[:2] {
+			if i != turn && !gputest.Whole() {
+				continue
+			}
+			t.Run(target+"/"+format.String(), func(t *testing.T) {
+				t.Parallel()
+				report := conformance.RunLayers(simulated(t, target), conformance.Options{Type: format.Type, MaxFLOP: 3000, Once: true})
+				if report.Err() != nil {
+					t.Error(report.Err(), report.Failures)
+				}
+				t.Logf("%d cases", report.Passed)
+			})
+		}
+	}
+}
+
+func TestBrokenKernelsFail(t *testing.T) {
+	gputest.CatchBrokenKernels(t, simulated(t, targets[0]))
+}
