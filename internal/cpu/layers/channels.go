@@ -29,23 +29,23 @@ func channelWorkspace(p layer.Problem) int {
 }
 
 // eachTile shares the tiles among the threads.
-func (c channels[T]) eachTile(do func(tile, *scratch[T])) error {
+func (c *channels[T]) eachTile(do func(tile, *scratch[T])) error {
 	return withScratch(c.Type, c.tiling.parts()*c.tiling.channels.pieces(), func(i int, s *scratch[T]) { do(c.tiling.tile(i), s) })
 }
 
-func (channels[T]) tensor(b driver.Buffer, t tile) []T { return driver.Elements[T](b)[t.start:] }
+func (*channels[T]) tensor(b driver.Buffer, t tile) []T { return driver.Elements[T](b)[t.start:] }
 
 // row returns a tile's channels from one row of a [rows, C] buffer.
-func (c channels[T]) row(b driver.Buffer, row int, t tile) []T {
+func (c *channels[T]) row(b driver.Buffer, row int, t tile) []T {
 	return driver.Elements[T](b)[row*c.C:][t.channels.lo:t.channels.hi]
 }
 
 // deviationScale returns 1 / √(variance + epsilon).
-func (c channels[T]) deviationScale(variance T) float64 {
+func (c *channels[T]) deviationScale(variance T) float64 {
 	return 1 / math.Sqrt(float64(variance)+c.Epsilon)
 }
 
-func (c channels[T]) spread(a driver.LayerArgs) error {
+func (c *channels[T]) spread(a driver.LayerArgs) error {
 	return c.eachTile(func(t tile, s *scratch[T]) {
 		values := s.terms[0][:]
 		for i, v := range c.row(a.Inputs[0], 0, t) {
@@ -55,7 +55,7 @@ func (c channels[T]) spread(a driver.LayerArgs) error {
 	})
 }
 
-func (c channels[T]) normalize(a driver.LayerArgs) error {
+func (c *channels[T]) normalize(a driver.LayerArgs) error {
 	x, stats, scale, bias := a.Inputs[0], a.Inputs[1], a.Inputs[2], a.Inputs[3]
 	return c.eachTile(func(t tile, s *scratch[T]) {
 		gains := s.terms[0][:]
@@ -67,7 +67,7 @@ func (c channels[T]) normalize(a driver.LayerArgs) error {
 	})
 }
 
-func (c channels[T]) normalizeGradient(a driver.LayerArgs) error {
+func (c *channels[T]) normalizeGradient(a driver.LayerArgs) error {
 	x, stats, dy, scale, sums := a.Inputs[0], a.Inputs[1], a.Inputs[2], a.Inputs[3], a.Inputs[4]
 	return c.eachTile(func(t tile, s *scratch[T]) {
 		offsets, slopes, gains := s.terms[0][:], s.terms[1][:], s.terms[2][:]
@@ -84,7 +84,7 @@ func (c channels[T]) normalizeGradient(a driver.LayerArgs) error {
 }
 
 // reduce has each tile measure its channels into the workspace, then finishes each channel from its parts.
-func (c channels[T]) reduce(workspace driver.Buffer, measure func(tile, *scratch[T], partials), finish func(channel int, parts []partial)) error {
+func (c *channels[T]) reduce(workspace driver.Buffer, measure func(tile, *scratch[T], partials), finish func(channel int, parts []partial)) error {
 	parts := c.tiling.parts()
 	all := unsafe.Slice((*partial)(unsafe.Pointer(&driver.Elements[float64](workspace)[0])), c.C*parts)
 	err := c.eachTile(func(t tile, s *scratch[T]) { measure(t, s, partials{all[t.channels.lo*parts+t.part:], parts}) })
@@ -107,7 +107,7 @@ type partials struct {
 func (p partials) of(channel int) *partial { return &p.all[channel*p.stride] }
 
 // correlate measures the sums of u − uCentre, and of its products with v − vCentre.
-func (c channels[T]) correlate(t tile, s *scratch[T], into partials, u, v driver.Buffer, uCentres, vCentres []T) {
+func (c *channels[T]) correlate(t tile, s *scratch[T], into partials, u, v driver.Buffer, uCentres, vCentres []T) {
 	c.kernels.Correlate(t.Block, &s.correlation, c.tensor(u, t), c.tensor(v, t), uCentres, vCentres)
 	for i := range t.Channels {
 		*into.of(i) = partial{float64(t.Examples * t.Width), s.correlation.Sums[i], s.correlation.Products[i]}
@@ -121,7 +121,7 @@ func total(parts []partial) (all partial) {
 	return all
 }
 
-func (c channels[T]) sum(a driver.LayerArgs) error {
+func (c *channels[T]) sum(a driver.LayerArgs) error {
 	sums := driver.Elements[T](a.Outputs[0])
 	return c.reduce(a.Workspace, func(t tile, s *scratch[T], into partials) {
 		c.correlate(t, s, into, a.Inputs[0], a.Inputs[0], s.zeros[:], s.zeros[:])
@@ -130,7 +130,7 @@ func (c channels[T]) sum(a driver.LayerArgs) error {
 	})
 }
 
-func (c channels[T]) normalizeSums(a driver.LayerArgs) error {
+func (c *channels[T]) normalizeSums(a driver.LayerArgs) error {
 	x, stats, dy := a.Inputs[0], a.Inputs[1], a.Inputs[2]
 	variances, sums := driver.Elements[T](stats)[c.C:], driver.Elements[T](a.Outputs[0])
 	return c.reduce(a.Workspace, func(t tile, s *scratch[T], into partials) {
@@ -143,7 +143,7 @@ func (c channels[T]) normalizeSums(a driver.LayerArgs) error {
 
 // moments measures from each channel's first element, so that the rounding of a large
 // mean does not swamp a small deviation. A part's products are the squares about its own mean.
-func (c channels[T]) moments(a driver.LayerArgs) error {
+func (c *channels[T]) moments(a driver.LayerArgs) error {
 	x, stats := driver.Elements[T](a.Inputs[0]), driver.Elements[T](a.Outputs[0])
 	origin := func(channel int) T { return x[channel*c.tiling.plane.total] }
 	return c.reduce(a.Workspace, func(t tile, s *scratch[T], into partials) {

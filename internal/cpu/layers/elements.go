@@ -15,37 +15,37 @@ type elements[T conv.Float] struct {
 	layer.Problem
 }
 
-func (e elements[T]) each(do func(span)) error { return newCut(e.Len(), taskElements).each(do) }
+func (e *elements[T]) each(do func(span)) error { return newCut(e.Len(), taskElements).each(do) }
 
-func (elements[T]) values(b driver.Buffer, s span) []T { return driver.Elements[T](b)[s.lo:s.hi] }
+func (*elements[T]) values(b driver.Buffer, s span) []T { return driver.Elements[T](b)[s.lo:s.hi] }
 
 func words(mask driver.Buffer, s span) []uint64 {
 	return driver.Elements[uint64](mask)[s.lo/simd.MaskBits : conv.CeilDiv(s.hi, simd.MaskBits)]
 }
 
-func (e elements[T]) add(a driver.LayerArgs) error {
+func (e *elements[T]) add(a driver.LayerArgs) error {
 	return e.each(func(s span) {
 		e.kernels.Add(e.values(a.Outputs[0], s), e.values(a.Inputs[0], s), e.values(a.Inputs[1], s))
 	})
 }
 
-func (e elements[T]) rectify(a driver.LayerArgs) error {
+func (e *elements[T]) rectify(a driver.LayerArgs) error {
 	return e.each(func(s span) {
 		e.kernels.Rectify(e.values(a.Outputs[0], s), e.values(a.Inputs[0], s), words(a.Outputs[1], s), T(e.Factor))
 	})
 }
 
-func (e elements[T]) signs(a driver.LayerArgs) error {
+func (e *elements[T]) signs(a driver.LayerArgs) error {
 	return e.each(func(s span) { e.kernels.Signs(e.values(a.Inputs[0], s), words(a.Outputs[0], s)) })
 }
 
-func (e elements[T]) choose(a driver.LayerArgs) error {
+func (e *elements[T]) choose(a driver.LayerArgs) error {
 	return e.each(func(s span) {
 		e.kernels.Select(e.values(a.Outputs[0], s), e.values(a.Inputs[0], s), words(a.Inputs[1], s), T(e.Factor), T(e.Otherwise))
 	})
 }
 
-func (e elements[T]) draw(a driver.LayerArgs) error {
+func (e *elements[T]) draw(a driver.LayerArgs) error {
 	key, odds := layer.Noise(a.Seed, 0), e.Odds()
 	return e.each(func(s span) {
 		mask := words(a.Outputs[0], s)
@@ -56,12 +56,14 @@ func (e elements[T]) draw(a driver.LayerArgs) error {
 	})
 }
 
-// drawWord compares 64 numbers with the odds at once, from the lowest digit to the highest.
-func drawWord(key, word, odds uint64) (below uint64) {
-	for digit := range uint64(layer.Digits) {
-		zeros := ^layer.Noise(key, word*layer.Digits+digit)
-		below = below&zeros | (below|zeros)&-(odds&1)
-		odds >>= 1
+// drawWord compares 64 numbers with the odds at once, from the highest digit down.
+// About half the digits settle them all.
+func drawWord(key, word, odds uint64) uint64 {
+	below := -(odds >> layer.Digits)
+	for digit, level := layer.Digits-1, ^below; digit >= 0 && level != 0; digit-- {
+		theirs, ours := layer.Noise(key, word*layer.Digits+uint64(digit)), -(odds >> digit & 1)
+		below |= level & ours &^ theirs
+		level &^= ours ^ theirs
 	}
-	return below | -odds
+	return below
 }

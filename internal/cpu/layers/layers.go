@@ -35,7 +35,7 @@ func (l layers) Prepare(p layer.Problem) (driver.LayerPlan, error) {
 }
 
 func prepare[T conv.Float](k *simd.Kernels[T], p layer.Problem) func(driver.LayerArgs) error {
-	e, c, w := elements[T]{k, p}, channels[T]{k, p, newTiling(p)}, windows[T]{k, p}
+	e, c, w := &elements[T]{k, p}, &channels[T]{k, p, newTiling(p)}, &windows[T]{k, p}
 	return [layer.Kinds]func(driver.LayerArgs) error{
 		layer.Add: e.add, layer.Rectify: e.rectify, layer.Signs: e.signs, layer.Draw: e.draw, layer.Select: e.choose,
 		layer.Sum: c.sum, layer.Spread: c.spread, layer.Moments: c.moments,

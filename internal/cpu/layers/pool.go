@@ -21,10 +21,10 @@ func whole(size conv.Axes) box { return box{{0, size[0]}, {0, size[1]}, {0, size
 func indexOf(d, h, w int, size conv.Axes) int { return (d*size[1]+h)*size[2] + w }
 
 // eachBand shares out planes of a size: several to a task, or else bands along the first
-// axis that has room. Either way, a task's elements are contiguous.
-func (p windows[T]) eachBand(size conv.Axes, do func(planes span, band box, s *scratch[T])) error {
+// axis that has room. Either way, a task's inputs are contiguous, and so are its outputs.
+func (p *windows[T]) eachBand(size conv.Axes, do func(planes span, band box, s *scratch[T])) error {
 	axis := 0
-	for axis < len(size)-1 && size[axis] == 1 {
+	for axis < len(size)-1 && p.In[axis] == 1 && p.Out[axis] == 1 {
 		axis++
 	}
 	planes := newCut(p.N*p.C, taskElements/p.In.Volume())
@@ -37,13 +37,13 @@ func (p windows[T]) eachBand(size conv.Axes, do func(planes span, band box, s *s
 }
 
 // corner returns the index in its plane at which an output's window would start, padding or not.
-func (p windows[T]) corner(d, h, w int) int {
+func (p *windows[T]) corner(d, h, w int) int {
 	return indexOf(d*p.Stride[0]-p.Pad[0], h*p.Stride[1]-p.Pad[1], w*p.Stride[2]-p.Pad[2], p.In)
 }
 
 // clip returns the taps of the first output's window that are inside the tensor, and
 // the outputs from there on that have the same.
-func (p windows[T]) clip(axis int, outputs span) (taps, alike span) {
+func (p *windows[T]) clip(axis int, outputs span) (taps, alike span) {
 	start := outputs.lo*p.Stride[axis] - p.Pad[axis]
 	taps = span{max(-start, 0), min(p.In[axis]-start, p.Window[axis])}
 	if taps.len() < p.Window[axis] {
@@ -53,7 +53,7 @@ func (p windows[T]) clip(axis int, outputs span) (taps, alike span) {
 }
 
 // eachAlike cuts the outputs, from an axis on, into boxes whose windows are clipped alike.
-func (p windows[T]) eachAlike(axis int, taps, outputs box, do func(taps, outputs box)) {
+func (p *windows[T]) eachAlike(axis int, taps, outputs box, do func(taps, outputs box)) {
 	if axis == len(outputs) {
 		do(taps, outputs)
 		return
@@ -65,7 +65,7 @@ func (p windows[T]) eachAlike(axis int, taps, outputs box, do func(taps, outputs
 }
 
 // listTaps appends each tap's distance from the first, and its place in the window.
-func (p windows[T]) listTaps(list []simd.Tap, taps box) []simd.Tap {
+func (p *windows[T]) listTaps(list []simd.Tap, taps box) []simd.Tap {
 	first := indexOf(taps[0].lo, taps[1].lo, taps[2].lo, p.In)
 	for d := taps[0].lo; d < taps[0].hi; d++ {
 		for h := taps[1].lo; h < taps[1].hi; h++ {
@@ -77,7 +77,7 @@ func (p windows[T]) listTaps(list []simd.Tap, taps box) []simd.Tap {
 	return list
 }
 
-func (p windows[T]) maxPool(a driver.LayerArgs) error {
+func (p *windows[T]) maxPool(a driver.LayerArgs) error {
 	x, y, places := driver.Elements[T](a.Inputs[0]), driver.Elements[T](a.Outputs[0]), driver.Elements[uint16](a.Outputs[1])
 	return p.eachBand(p.Out, func(planes span, band box, s *scratch[T]) {
 		p.eachAlike(0, box{}, band, func(taps, outputs box) {
@@ -99,7 +99,7 @@ func (p windows[T]) maxPool(a driver.LayerArgs) error {
 }
 
 // covering returns the outputs whose windows meet a box of inputs.
-func (p windows[T]) covering(inputs box) (outputs box) {
+func (p *windows[T]) covering(inputs box) (outputs box) {
 	for axis, s := range inputs {
 		outputs[axis] = span{
 			conv.CeilDiv(max(s.lo+p.Pad[axis]-p.Window[axis]+1, 0), p.Stride[axis]),
@@ -110,31 +110,45 @@ func (p windows[T]) covering(inputs box) (outputs box) {
 }
 
 // maxPoolGradient gives each task a piece of dx, to which it adds what lands there.
-func (p windows[T]) maxPoolGradient(a driver.LayerArgs) error {
+func (p *windows[T]) maxPoolGradient(a driver.LayerArgs) error {
 	dy, places, dx := driver.Elements[T](a.Inputs[0]), driver.Elements[uint16](a.Inputs[1]), driver.Elements[T](a.Outputs[0])
-	taps := p.listTaps(nil, whole(p.Window))
+	taps, inVolume, outVolume := p.listTaps(nil, whole(p.Window)), p.In.Volume(), p.Out.Volume()
 	return p.eachBand(p.In, func(planes span, band box, _ *scratch[T]) {
 		outputs := p.covering(band)
-		start := indexOf(band[0].lo, band[1].lo, band[2].lo, p.In)
-		size, width := band[0].len()*band[1].len()*band[2].len(), outputs[2].len()
+		start, size := indexOf(band[0].lo, band[1].lo, band[2].lo, p.In), band[0].len()*band[1].len()*band[2].len()
+		rows := slab[T]{taps: taps, width: outputs[2].len(), step: p.Stride[2], rowStep: p.Stride[1] * p.In[2]}
+		count := outputs[1].len() * rows.width
 		for plane := planes.lo; plane < planes.hi; plane++ {
-			mine := dx[plane*p.In.Volume()+start:][:size]
-			clear(mine)
-			for d := outputs[0].lo; d < outputs[0].hi && width > 0; d++ {
-				for h := outputs[1].lo; h < outputs[1].hi; h++ {
-					from := plane*p.Out.Volume() + indexOf(d, h, outputs[2].lo, p.Out)
-					scatter(mine, dy[from:][:width], places[from:][:width], taps, p.corner(d, h, outputs[2].lo)-start, p.Stride[2])
-				}
+			piece := dx[plane*inVolume+start:][:size]
+			clear(piece)
+			for d := outputs[0].lo; d < outputs[0].hi && count > 0; d++ {
+				from := plane*outVolume + indexOf(d, outputs[1].lo, outputs[2].lo, p.Out)
+				rows.scatter(piece, dy[from:][:count], places[from:][:count], p.corner(d, outputs[1].lo, outputs[2].lo)-start)
 			}
 		}
 	})
 }
 
-func scatter[T conv.Float](dx, dy []T, places []uint16, taps []simd.Tap, corner, stride int) {
-	for i, place := range places {
-		if at := corner + taps[place].Offset; uint(at) < uint(len(dx)) {
-			dx[at] += dy[i]
+// slab is rows of outputs, and the steps between their windows.
+type slab[T conv.Float] struct {
+	taps                 []simd.Tap
+	width, step, rowStep int
+}
+
+// scatter adds each dy at its place from its window's corner, if that is inside dx.
+// Inlined, its loop would run out of registers.
+//
+//go:noinline
+func (s *slab[T]) scatter(dx, dy []T, places []uint16, corner int) {
+	taps, step, left := s.taps, s.step, s.width
+	places = places[:len(dy)]
+	for i, v := range dy {
+		if at := corner + taps[places[i]].Offset; uint(at) < uint(len(dx)) {
+			dx[at] += v
 		}
-		corner += stride
+		corner += step
+		if left--; left == 0 {
+			corner, left = corner+s.rowStep-s.width*step, s.width
+		}
 	}
 }

@@ -35,6 +35,7 @@ var poolShapes = []struct {
 	{1, conv.Axes{1, 256, 256}, conv.Axes{1, 256, 256}, conv.Axes{1, 1, 1}, conv.Axes{}, conv.Axes{}},
 	{180, conv.Axes{1, 14, 14}, conv.Axes{1, 2, 2}, conv.Axes{1, 2, 2}, conv.Axes{}, conv.Axes{}},
 	{1, conv.Axes{1, 1, 34001}, conv.Axes{1, 1, 5}, conv.Axes{1, 1, 2}, conv.Axes{0, 0, 2}, conv.Axes{0, 0, 2}},
+	{1, conv.Axes{1, 1, 33001}, conv.Axes{1, 2, 2}, conv.Axes{1, 1, 3}, conv.Axes{0, 1, 0}, conv.Axes{0, 1, 0}},
 	{2, conv.Axes{1, 183, 182}, conv.Axes{1, 3, 3}, conv.Axes{1, 2, 2}, conv.Axes{0, 1, 1}, conv.Axes{0, 1, 1}},
 	{1, conv.Axes{23, 40, 41}, conv.Axes{3, 2, 2}, conv.Axes{1, 2, 3}, conv.Axes{1, 0, 0}, conv.Axes{1, 0, 0}},
 }

@@ -18,8 +18,14 @@ import (
 const (
 	threadBits = 8
 	threads    = 1 << threadBits
+)
+
+// Tests lower these limits.
+var (
 	// blocksPerUnit bounds a grid. Past it, a block takes several turns.
 	blocksPerUnit = 256
+	// narrowLimit bounds 32-bit indices, with room for one more step of a grid.
+	narrowLimit = 1 << 30
 )
 
 var (

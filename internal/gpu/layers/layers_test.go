@@ -7,20 +7,24 @@ import (
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/driver/conformance"
 	"github.com/findconv/findconv/internal/gpu/gputest"
+	"github.com/findconv/findconv/internal/gpu/layers"
 )
+
+// doubleElements takes in tensors that need several blocks, and two launches to sum.
+const doubleElements = 21000
 
 func conform(t *testing.T, device driver.Device, o conformance.Options) {
 	for _, o.Type = range []conv.Type{conv.Float32, conv.Float64} {
 		report := conformance.RunLayers(device, o)
 		if err := report.Err(); err != nil {
-			t.Errorf("%v\n%v", err, report.Failures)
+			t.Error(err)
 		}
 		t.Logf("%v: %d checks passed", o.Type, report.Passed)
 	}
 }
 
 func TestConformanceOnTheDouble(t *testing.T) {
-	o := conformance.Options{MaxFLOP: 21000, Once: true}
+	o := conformance.Options{MaxFLOP: doubleElements, Once: true}
 	if testing.Short() {
 		o = conformance.Options{MaxFLOP: 1000, Once: true}
 	}
@@ -32,8 +36,21 @@ func TestConformanceOnTheDouble(t *testing.T) {
 	}
 }
 
+func TestAsIfHugeOnTheDouble(t *testing.T) {
+	if testing.Short() {
+		t.Skip("needs the suite's larger problems")
+	}
+	layers.AsIfHuge(t)
+	o := conformance.Options{MaxFLOP: doubleElements, Once: true}
+	if err := conformance.RunLayers(gputest.NewDouble(t, gputest.Options{}).Device(0), o).Err(); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestConformanceOnARealGPU(t *testing.T) {
 	device := gputest.RealGPU(t)
 	t.Logf("%+v", device.Info())
 	conform(t, device, conformance.Options{Random: 30})
+	layers.AsIfHuge(t)
+	conform(t, device, conformance.Options{Once: true})
 }

@@ -6,12 +6,8 @@ import (
 	"github.com/findconv/findconv/internal/layer"
 )
 
-const (
-	// narrowLimit leaves a 32-bit index room for one more step of a grid.
-	narrowLimit = 1 << 30
-	// cellsPerThread spreads the cost of readying the divisions.
-	cellsPerThread = 4
-)
+// cellsPerThread spreads the cost of readying the divisions.
+const cellsPerThread = 4
 
 type poolArgs struct {
 	_                                   operands
