@@ -2,8 +2,6 @@ package engine
 
 import (
 	"context"
-	"log/slog"
-	"sync"
 
 	"github.com/findconv/findconv/internal/config"
 	"github.com/findconv/findconv/internal/cpu"
@@ -57,13 +55,6 @@ func (c *Call) attempt(step func(*Call)) {
 	}
 }
 
-var warnedOf sync.Map // names of devices that have failed
-
-// warn logs a device's first failure as a warning, and the rest as information.
 func warn(device, next string, cause error) {
-	level := slog.LevelWarn
-	if _, repeat := warnedOf.LoadOrStore(device, true); repeat {
-		level = slog.LevelInfo
-	}
-	config.Log().Log(context.Background(), level, "findconv: "+device+" failed; using "+next, "error", cause.Error())
+	config.Log().Log(context.Background(), config.TroubleLevel(device), "findconv: "+device+" failed; using "+next, "error", cause.Error())
 }
