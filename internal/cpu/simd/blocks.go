@@ -1,6 +1,10 @@
 package simd
 
-import "github.com/findconv/findconv/internal/conv"
+import (
+	"slices"
+
+	"github.com/findconv/findconv/internal/conv"
+)
 
 // Block is a box of an [examples, channels, plane] tensor. A kernel's terms have a
 // value for each of its channels.
@@ -116,4 +120,8 @@ func (k *Kernels[T]) Correlate(b Block, into *Correlation[T], u, v, uCentres, vC
 	}
 }
 
-func zeroed[T conv.Float](s []T, n int) []T { return append(s[:0], make([]T, n)...) }
+func zeroed[T conv.Float](s []T, n int) []T {
+	s = slices.Grow(s[:0], n)[:n]
+	clear(s)
+	return s
+}
