@@ -3,6 +3,7 @@ package find
 import (
 	"cmp"
 	"context"
+	"log/slog"
 	"slices"
 
 	"github.com/findconv/findconv/internal/config"
@@ -162,6 +163,10 @@ func (j *job) exhausted() error {
 }
 
 func (j *job) warn(solver, what string, err error) {
-	config.Log().Warn("findconv: dropping "+solver+", which "+what,
+	level := slog.LevelWarn
+	if !j.info.Host {
+		level = config.TroubleLevel(j.info.Name)
+	}
+	config.Log().Log(context.Background(), level, "findconv: dropping "+solver+", which "+what,
 		"problem", j.key.Problem(), "device", j.info.Name, "error", err.Error())
 }
