@@ -10,12 +10,12 @@ import (
 
 // checkByDifferences compares the gradients of a cost with central differences.
 // Our layers are piecewise linear in each input, so a small step is nearly exact.
-func checkByDifferences(t *testing.T, cost *gorgonia.Node, of gorgonia.Nodes) {
+func checkByDifferences(t *testing.T, cost *gorgonia.Node, of gorgonia.Nodes, opts ...gorgonia.VMOpt) {
 	const step = 1e-6
 	var value gorgonia.Value
 	gorgonia.Read(cost, &value)
 	grads := grad(t, cost, of...)
-	machine := gorgonia.NewTapeMachine(cost.Graph())
+	machine := gorgonia.NewTapeMachine(cost.Graph(), opts...)
 	defer machine.Close()
 	evaluate := func() float64 {
 		machine.Reset()

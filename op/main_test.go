@@ -53,14 +53,17 @@ func run(t tester, g *gorgonia.ExprGraph, opts ...gorgonia.VMOpt) {
 	ok(t, machine.RunAll())
 }
 
+func typeOf(n *gorgonia.Node) conv.Type {
+	if n.Dtype() == gorgonia.Float32 {
+		return conv.Float32
+	}
+	return conv.Float64
+}
+
 // dot returns the sum of a node's elements times seeded ones, a cost with a known gradient.
 func dot(y *gorgonia.Node, name string, seed int) *gorgonia.Node {
-	elementType := conv.Float64
-	if y.Dtype() == gorgonia.Float32 {
-		elementType = conv.Float32
-	}
 	size := y.Shape().TotalSize()
-	weights := graphtest.Variable(y.Graph(), name, graphtest.Seeded(elementType, seed, size))
+	weights := graphtest.Variable(y.Graph(), name, graphtest.Seeded(typeOf(y), seed, size))
 	return must(gorgonia.Sum(must(gorgonia.HadamardProd(must(gorgonia.Reshape(y, ints{size})), weights))))
 }
 

@@ -49,7 +49,9 @@ func churn(t *testing.T, graphs int) {
 	running.Wait()
 }
 
-func TestDroppedGraphsLeaveNothing(t *testing.T) {
+func TestDroppedGraphsLeaveNothing(t *testing.T) { checkChurn(t) }
+
+func checkChurn(t *testing.T) {
 	const slack = 1 << 20 // about 100 bytes a graph
 	churn(t, 80)
 	before := measure()
