@@ -88,6 +88,16 @@ func (p *Pool) Free(b Buffer) {
 	p.idling.Reset(poolIdleTime)
 }
 
+// InUse returns the bytes of the blocks that are lent.
+func (p *Pool) InUse() (bytes int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, block := range p.lent {
+		bytes += block.Size()
+	}
+	return bytes
+}
+
 // Trim releases every block that is not in use.
 func (p *Pool) Trim() {
 	p.mu.Lock()

@@ -6,6 +6,7 @@ import (
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/gpu/kernel"
+	"github.com/findconv/findconv/internal/gpu/layers"
 	"github.com/findconv/findconv/internal/gpu/solver"
 	"github.com/pkg/errors"
 )
@@ -21,7 +22,6 @@ type Device struct {
 	memory  *driver.Pool
 	queues  chan Queue
 	loaded  memo[loadKey, Function]
-	checked memo[layerKernel, struct{}]
 	solvers []driver.Solver
 	gemm    driver.GEMM
 	lost    atomic.Pointer[error]
@@ -73,6 +73,9 @@ func (d *Device) Solvers() []driver.Solver { return d.solvers }
 // GEMM implements driver.Device.
 func (d *Device) GEMM() driver.GEMM { return d.gemm }
 
+// Layers implements driver.Device.
+func (d *Device) Layers() driver.Layers { return layers.New(d) }
+
 // Alloc implements driver.Device.
 func (d *Device) Alloc(bytes int) (driver.Buffer, error) {
 	if err := d.failure(); err != nil {
@@ -83,6 +86,9 @@ func (d *Device) Alloc(bytes int) (driver.Buffer, error) {
 
 // Free implements driver.Device.
 func (d *Device) Free(b driver.Buffer) { d.memory.Free(b) }
+
+// InUse returns the bytes that Alloc has lent.
+func (d *Device) InUse() int { return d.memory.InUse() }
 
 // Trim gives the runtime back all pooled memory that is not in use.
 func (d *Device) Trim() { d.memory.Trim() }

@@ -1,0 +1,52 @@
+package models_test
+
+import (
+	"testing"
+
+	"github.com/findconv/findconv/internal/gpu/gputest"
+	"github.com/findconv/findconv/internal/models"
+	"github.com/findconv/findconv/internal/testenv"
+)
+
+func TestAResNetStepCopiesNoActivation(t *testing.T) {
+	if !testenv.InChild() {
+		env := append(gputest.NewDouble(t, gputest.Options{}).Env(), "FINDCONV_DEVICE=rocm", "FINDCONV_FIND_MODE=fast", "FINDCONV_ONLY_SOLVER=gpu-naive")
+		testenv.Rerun(t, "^"+t.Name()+"$", env...)
+		return
+	}
+	options := tiny(models.ResNet18)
+	trainer, double := newTrainer(t, models.ResNet18, options), gputest.Inherited(t)
+	step(t, trainer)
+	before := double.Counts()
+	step(t, trainer)
+	after := double.Counts()
+
+	const size, classes = 4, 10
+	var weights, norms, channels int64
+	for _, n := range trainer.Parameters {
+		if weights += int64(n.DataSize()); n.IsVector() {
+			norms, channels = norms+1, channels+int64(n.DataSize())
+		}
+	}
+	norms, channels = norms/2, channels/2 // each has a scale and a bias
+	parameters, batch := int64(len(trainer.Parameters)), int64(options.Batch)
+	flattened, logits := batch*int64(trainer.Parameters[parameters-1].Shape()[0]), batch*classes
+
+	for _, c := range []struct {
+		name      string
+		got, want int64
+	}{
+		// The batch, the weights, the dense layer's input, and the gradients of that and of the logits.
+		{"uploads", after.Uploads - before.Uploads, 1 + parameters + 3},
+		{"bytes uploaded", after.UploadBytes - before.UploadBytes, size * (batch*3*8*8 + weights + 2*flattened + logits)},
+		// The dense layer's input, its gradient, the logits, and the weights' gradients. A batch
+		// normalisation's two come in one copy, and its statistics in another.
+		{"downloads", after.Downloads - before.Downloads, 3 + (parameters - norms) + norms},
+		{"bytes downloaded", after.DownloadBytes - before.DownloadBytes, size * (2*flattened + logits + weights + 2*channels)},
+		{"allocations", after.Allocations - before.Allocations, 0},
+	} {
+		if c.got != c.want {
+			t.Errorf("%d %s, want %d", c.got, c.name, c.want)
+		}
+	}
+}
