@@ -30,6 +30,8 @@ type DeviceInfo struct {
 	Threads  int    // GOMAXPROCS, or a GPU's compute units
 	Compiler string // the run-time compiler and its version, if there is one
 	Host     bool   // whether plans run on Go's memory, from HostBuffer
+
+	SerialCompiler bool // whether the compiler builds one kernel at a time
 }
 
 // Device is a processor with its memory.
