@@ -68,13 +68,18 @@ type race struct {
 	rig        *rig.Rig
 	contenders []*contender
 	left       time.Duration
+	compilers  int // how many contenders can be prepared at once
 	firstWins  bool
 }
 
 func (j *job) newRace(field []*candidate) (*race, error) {
 	h := j.heat(field)
 	data, err := rig.New(j.device, h.layout())
-	return &race{task: j.task, heat: h, rig: data, left: j.budget, firstWins: j.byCost}, err
+	r := &race{task: j.task, heat: h, rig: data, left: j.budget, compilers: runtime.GOMAXPROCS(0), firstWins: j.byCost}
+	if j.info.SerialCompiler {
+		r.compilers = 1
+	}
+	return r, err
 }
 
 func (r *race) close() { r.rig.Close() }
@@ -124,7 +129,7 @@ func (r *race) run(ctx context.Context) (*contender, error) {
 // nextWave returns the waiting contenders that are worth compiling together.
 func (r *race) nextWave() (wave []*contender) {
 	best := r.best()
-	size := max(runtime.GOMAXPROCS(0), 2)
+	size := r.compilers
 	if r.firstWins || r.left <= 0 {
 		size = 1
 	}

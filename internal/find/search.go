@@ -3,7 +3,6 @@ package find
 import (
 	"context"
 	"math"
-	"runtime"
 
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/find/db"
@@ -67,7 +66,7 @@ func (j *job) enterAll(r *race, field []*candidate) (tuned []*candidate) {
 			more[c] = c.others(params, spareSettings)
 		}
 	}
-	idleCores := runtime.GOMAXPROCS(0) - len(r.nextWave())
+	idleCores := r.compilers - len(r.nextWave())
 	for len(more) > 0 {
 		for _, c := range field {
 			if len(more[c]) == 0 || !j.tune && idleCores <= 0 {

@@ -233,13 +233,14 @@ func TestBudget(t *testing.T) {
 		if verification, misjudged := 4*ms, 1*ms; spent > budget+verification+misjudged || spent < budget-3*ms {
 			t.Errorf("spent %v of a budget of %v", spent, budget)
 		}
-		if wasted := len(d.prepared) - len(d.runs); wasted >= max(runtime.GOMAXPROCS(0), 2) {
+		if wasted := len(d.prepared) - len(d.runs); wasted >= runtime.GOMAXPROCS(0) {
 			t.Errorf("prepared %d solvers that did not run", wasted)
 		}
 	}
 }
 
 func TestCandidatesCompileInParallel(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
 	d := newFake()
 	meeting := make(chan struct{})
 	for _, name := range []string{"hopeful", "steady"} {
@@ -261,11 +262,15 @@ func TestCandidatesCompileInParallel(t *testing.T) {
 
 func TestIdleCoresCompileMoreSettingsForAGPU(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
-	for cores, want := range map[int]string{2: "steady search", 4: "steady/tile=4 search"} {
-		runtime.GOMAXPROCS(cores)
+	for _, row := range []struct {
+		cores  int
+		serial bool
+		want   string
+	}{{2, false, "steady search"}, {4, false, "steady/tile=4 search"}, {4, true, "steady search"}} {
+		runtime.GOMAXPROCS(row.cores)
 		d := newFake()
-		d.info.Host = false
-		expect(t, fmt.Sprint(cores, " cores"), summary(mustFind(t, d.finder(t.TempDir()), d, Request{}).Outcome), want)
+		d.info.Host, d.info.SerialCompiler = false, row.serial
+		expect(t, fmt.Sprintf("%+v", row), summary(mustFind(t, d.finder(t.TempDir()), d, Request{}).Outcome), row.want)
 	}
 }
 
