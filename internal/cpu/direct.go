@@ -120,9 +120,19 @@ func (c *directSchedule[T]) expectResult(l *simd.Lookahead, result []T, b slab, 
 	expectBox(l, result[c.resultAt(b.image, group, first)+indexOf(origin, c.result):], channels, c.result.Volume(), valid.extent(), ones, c.result)
 }
 
-// sourceCycles is the time to pack one slab of one channel.
-func (c *directSchedule[T]) sourceCycles() float64 {
-	w := c.window
-	fresh := times(w.patches[1], w.extent[1], w.extent[2], min(c.step[2], w.patches[2]*c.k.Lanes))
-	return rowWindowCycles(c.k, c.stencil, w) + memoryCycles[T](fresh*(0.7+0.3*float64(w.patches[0])))
+// slabsFilled returns the slabs of all groups.
+func (c *directSchedule[T]) slabsFilled() float64 {
+	return times(c.Groups, c.N, c.cells[0]) * c.slabs.filled()
+}
+
+// packing tallies the filling of the windows.
+func (c *directSchedule[T]) packing(tiles int) tally {
+	w, channels := c.window, c.slabsFilled()*times(c.sources, c.resultBlocks.count)
+	reach := w.reach.extent()
+	bytes := runBytes[T](1, min(min(reach[1], c.source[1])*min(reach[2], c.source[2]), w.patches[1]*w.patches[2]*w.patch*c.step[2]))
+	return tally{
+		moves:    channels*rowWindowCycles(c.k, c.stencil, w) + c.slabsFilled()*times(c.sourceBlocks.count, c.resultBlocks.count)*cyclesPerBlock,
+		expected: channels * bytes, revisited: channels * (float64(bytesOf[T](c.channelLen())) + bytes*float64(w.patches[0]-1)),
+		footprint: tiles + int(bytes)*(c.sourceBlocks.size+c.sources*(w.patches[0]-1)),
+	}
 }

@@ -29,30 +29,32 @@ func (c *directData[T]) tiles() []int {
 func (c *directData[T]) estimate() estimate {
 	tiles := c.tiles()
 	e := estimate{units: c.Groups * c.resultBlocks.count * c.slabCount(), tiles: tileBytes[T](tiles...)}
-	phases, cells := c.phases.Volume(), c.slabs.full().extent
-	sums := float64(phases) * contractCycles(c.k, contraction{
+	phases, cells, t := c.phases.Volume(), c.slabs.full().extent, c.packing(e.tiles)
+	blocks, channels := c.slabsFilled()*c.sourceBlocks.filled()*c.resultBlocks.filled(), c.slabsFilled()*float64(c.results)
+	t.products = blocks * float64(phases) * contractCycles(c.k, contraction{
 		rows: c.resultBlocks.size, columns: c.vectors(), terms: conv.CeilDiv(c.sourceBlocks.size*c.tapCounts().Volume(), phases), unalignedB: true,
 	})
-	source := float64(c.sources) * c.sourceCycles()
-	result := memoryCycles[T](times(c.resultBlocks.size, phases, cells.Volume()))
-	switch {
-	case c.inPlace():
-		result = max(result-sums/2, result/4)
-	case c.phases[2] > 1:
-		result += 1.5 * times(c.resultBlocks.size, phases, cells.Volume())
-	default:
-		result += times(c.resultBlocks.size, phases) * copyCycles(c.k, cells[1], cells[2])
+	t.expected += runBytes[T](channels, phases*cells.Volume())
+	t.footprint += bytesOf[T](c.resultBlocks.size * phases * cells.Volume())
+	t.revisited += blocks * (times(2, bytesOf[T](tiles[1])) + times(bytesOf[T](tiles[0]), c.resultBlocks.size/8))
+	if filter := c.Bytes(conv.W) / c.Groups / c.resultBlocks.count; c.Pass == conv.BackwardData {
+		t.surprise = spilled(t.footprint+4*filter) * c.slabsFilled() * times(filter, c.resultBlocks.count)
 	}
-	perUnit := (sums*c.sourceBlocks.filled()+result)*c.resultBlocks.filled() + (source+4*cyclesPerCall)*float64(c.resultBlocks.count)
-	e.cycles = times(c.Groups, c.N, c.cells[0]) * c.slabs.filled() * perUnit * (1 + 0.5*spilled(e.tiles))
+	switch {
+	case c.phases[2] > 1:
+		t.moves += channels * times(min(phases, c.tapCounts().Volume()), cells.Volume()) * cyclesPerScalar
+	case !c.inPlace():
+		t.moves += channels * float64(phases) * (copyCycles(c.k, cells[1], cells[2]) + cyclesPerCall)
+	}
+	e.cycles = t.cycles()
 	return e
 }
 
 type directDataPlan[T conv.Float] struct {
 	*directData[T]
-	inPlace       bool
-	rows, columns []simd.Pair
-	steps         [][]simd.Pair // for each phase
+	inPlace, hasEmptyPhase bool
+	rows, columns          []simd.Pair
+	steps                  [][]simd.Pair // for each phase
 }
 
 func (c *directData[T]) prepare() func(driver.Args) error {
@@ -63,6 +65,7 @@ func (c *directData[T]) prepare() func(driver.Args) error {
 	}
 	channelLen := c.channelLen()
 	for _, taps := range c.tapsByPhase(c.window.place) {
+		p.hasEmptyPhase = p.hasEmptyPhase || len(taps) == 0
 		p.steps = append(p.steps, tapTable(c.sourceBlocks.size, taps, func(channel int, t placedTap) simd.Pair {
 			return simd.Pair{channel*c.sourceStride + t.filter, channel*channelLen + t.window}
 		}))
@@ -149,11 +152,14 @@ func (w *directDataWorker[T]) do(unit int) {
 
 // store finishes the sums of one channel, and interleaves their phases in the result.
 func (w *directDataWorker[T]) store(result, sums []T, b slab, channel int) {
+	if w.hasEmptyPhase {
+		w.blank(result, b, channel)
+	}
 	for phase, steps := range w.steps {
-		run := sums[phase*w.runLen():][:w.window.run(b.extent)]
 		if len(steps) == 0 {
-			clear(run)
+			continue
 		}
+		run := sums[phase*w.runLen():][:w.window.run(b.extent)]
 		w.t.finish(w.k, run, channel)
 
 		first := scaled(b.origin, w.phases)
@@ -167,5 +173,17 @@ func (w *directDataWorker[T]) store(result, sums []T, b slab, channel int) {
 				DstStride: w.phases[1] * w.result[2], SrcStride: w.window.pitch(), Count: extent[1], Width: extent[2],
 			}, w.phases[2])
 		}
+	}
+}
+
+// blank gives a slab of one channel the value of an empty sum.
+func (w *directDataWorker[T]) blank(result []T, b slab, channel int) {
+	origin := scaled(b.origin, w.phases)
+	extent := inside(origin, ones, scaled(b.extent, w.phases), w.result).extent()
+	result = result[indexOf(origin, w.result):]
+	for at := range points(conv.Axes{}, conv.Axes{extent[0], extent[1], 1}) {
+		row := result[indexOf(at, w.result):][:extent[2]]
+		clear(row)
+		w.t.finish(w.k, row, channel)
 	}
 }

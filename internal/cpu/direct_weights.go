@@ -32,18 +32,20 @@ func (c *directWeights[T]) tiles() []int {
 
 func (c *directWeights[T]) estimate() estimate {
 	e := estimate{units: c.filterBlocks() * c.parts, tiles: tileBytes[T](c.tiles()...), workspace: (c.parts - 1) * c.Bytes(conv.W)}
-	cells := c.slabs.full().extent
-	sums := contractCycles(c.k, contraction{
+	cells, t := c.slabs.full().extent, c.packing(e.tiles)
+	blocks, channels := c.slabsFilled()*c.sourceBlocks.filled()*c.resultBlocks.filled(), c.slabsFilled()*times(c.results, c.sourceBlocks.count)
+	t.products = blocks * contractCycles(c.k, contraction{
 		rows: c.sourceBlocks.size * c.tapCounts().Volume(), columns: c.resultBlocks.size, terms: c.vectors(), mode: simd.Lanewise, unalignedA: true,
 	})
-	y := memoryCycles[T](float64(cells.Volume()))
+	t.expected += runBytes[T](channels, cells.Volume())
+	t.footprint += bytesOf[T](c.resultBlocks.size * cells.Volume())
+	t.revisited += blocks * times(c.resultBlocks.size, bytesOf[T](2*c.filterLen()+c.sourceBlocks.size*c.channelLen()/4))
+	t.surprise = partsBytes[T](c.parts, c.Len(conv.W))
+	t.moves += times(c.parts, c.Len(conv.W), c.k.Lanes) * cyclesPerScalar
 	if !c.inPlace() {
-		y += copyCycles(c.k, cells[1], cells[2])
+		t.moves += channels * copyCycles(c.k, cells[1], cells[2])
 	}
-	perSlab := 1.15*sums*c.sourceBlocks.filled()*c.resultBlocks.filled() +
-		(c.sourceCycles()*float64(c.sources)+4*cyclesPerCall)*float64(c.resultBlocks.count) + y*times(c.results, c.sourceBlocks.count)
-	e.cycles = times(c.Groups, c.N, c.cells[0])*c.slabs.filled()*perSlab*(1+0.5*spilled(e.tiles)) +
-		times(c.parts, c.Len(conv.W), c.k.Lanes) + partsCycles[T](c.parts, c.Len(conv.W))
+	e.cycles = t.withColdStarts(c.slabCount() / c.parts).cycles()
 	return e
 }
 

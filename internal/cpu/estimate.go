@@ -29,9 +29,66 @@ const (
 	maxSharedBytes = 16 << 20
 
 	cyclesPerNanosecond = 2.5
-	cyclesPerCall       = 60.0 // of a kernel, with the Go around it
-	cyclesPerByte       = 0.25 // to or from memory beyond the second-level cache
 )
+
+// The model's weights, fitted to timings of many schedules on a Xeon with AVX-512. They
+// need only rank schedules: find times the solvers, and tuning times the shortlist.
+var (
+	cyclesPerCall        = 180.0 // of a kernel, with the Go around it
+	cyclesPerContraction = 280.0
+	cyclesPerBlock       = 2200.0 // to find its place, and look ahead to the next
+	cyclesPerTile        = 22.0
+	cyclesPerSum         = 2.5  // to store a vector of a tile
+	cyclesPerLoad        = 0.6  // when loads are the limit
+	cyclesBesideLoad     = 0.48 // when they are not
+	unalignedLoads       = 2.3
+	burstLoads           = 0.62 // per tile and term, for the tables
+	stepLoads            = 2.8
+	slowStream           = 0.32 // per load of B when its panel does not fit the first-level cache
+	cyclesPerTransposed  = 6.5  // vector
+	cyclesPerCopied      = 3.5  // vector
+	cyclesPerRow         = 3.0
+	cyclesPerScalar      = 2.4
+	cyclesPerWeight      = 1.6 // of a transform's matrix
+	cyclesPerPoint       = 2.5 // to store a transformed vector
+
+	cyclesPerExpectedByte = 0.12
+	cyclesPerSharedByte   = 0.12
+	cyclesPerSurpriseByte = 0.18
+	cyclesPerSpilledByte  = 0.21
+	bytesPerRun           = 330.0 // what starting a run of memory costs
+	neverHidden           = 0.35  // the share of fetching ahead that is still waited for
+	hiddenByProducts      = 0.21
+	spoiledBySpill        = 0.54
+	spillStart            = 0.49 // of the second-level cache
+	spillWidth            = 5.0
+	level2Byte            = 0.0062
+)
+
+// tally is what a schedule does, in the terms of the model.
+type tally struct {
+	products float64 // cycles in contractions
+	moves    float64 // cycles of copying and transforming, within the cache
+
+	// Bytes from or to memory: of tensors that are fetched ahead, of the workspace likewise, and of neither.
+	expected, shared, surprise float64
+	revisited                  float64 // bytes of scratch memory that are read back
+	footprint                  int     // bytes that should stay in the second-level cache
+}
+
+// withColdStarts accounts for units of so many blocks, the first of which is not fetched ahead.
+func (t tally) withColdStarts(blocks int) tally {
+	cold := t.expected / float64(blocks)
+	t.expected, t.surprise = t.expected-cold, t.surprise+cold
+	return t
+}
+
+func (t tally) cycles() float64 {
+	missed := spilled(t.footprint)
+	ahead := t.expected*cyclesPerExpectedByte + t.shared*cyclesPerSharedByte
+	waiting := max(ahead-t.products*hiddenByProducts, 0) + ahead*(neverHidden+missed*spoiledBySpill)
+	return t.products + t.moves + waiting + t.surprise*cyclesPerSurpriseByte + t.revisited*(level2Byte+missed*cyclesPerSpilledByte)
+}
 
 // estimate is the cost model's view of a schedule.
 type estimate struct {
@@ -68,13 +125,15 @@ func times(counts ...int) float64 {
 	return product
 }
 
-// memoryCycles is the time to stream so many elements from or to memory.
-func memoryCycles[T conv.Float](elements float64) float64 {
-	return elements * float64(bytesOf[T](1)) * cyclesPerByte
+// runBytes is what it takes to move so many runs of adjacent elements from or to memory.
+func runBytes[T conv.Float](runs float64, elements int) float64 {
+	return runs * (float64(bytesOf[T](elements)) + bytesPerRun)
 }
 
 // spilled returns the share of accesses to a working set that miss the second-level cache.
-func spilled(bytes int) float64 { return min(max(float64(bytes)/float64(level2)-0.6, 0), 1) }
+func spilled(bytes int) float64 {
+	return min(max(float64(bytes)/float64(level2)-spillStart, 0)/spillWidth, 1)
+}
 
 // contraction is the size of a simd.Contraction.
 type contraction struct {
@@ -84,30 +143,36 @@ type contraction struct {
 }
 
 func contractCycles[T conv.Float](k *simd.Kernels[T], c contraction) float64 {
-	const latency, cyclesPerLoad, cyclesPerSum, cyclesPerTile = 4, 0.6, 2, 25
+	const latency = 4
 	height, width := k.Tile(c.rows, c.columns, c.mode)
 	down, across := conv.CeilDiv(c.rows, height), conv.CeilDiv(c.columns, width)
 	tiles, sums := times(down, across), times(c.rows, c.columns)
-	loadsA, loadsB := times(c.rows, across), times(c.columns, down)
+	loadsA, loadsB, loadsOfTables := times(c.rows, across), times(c.columns, down), tiles*stepLoads
+	term := 0.0
 	if c.unalignedA {
-		loadsA *= 2
+		loadsA *= unalignedLoads
 	}
 	if c.unalignedB {
-		loadsB *= 2
+		loadsB *= unalignedLoads
+	} else if bytesOf[T](min(c.terms, simd.MaxDepth)*width*k.Lanes) > level1/2 {
+		term = loadsB * slowStream
 	}
-	loading := (loadsA + loadsB + 2*tiles) * cyclesPerLoad
-	step := max(sums*k.CyclesPerFMA, loading, tiles*latency) + 0.15*loading
-	return step*float64(c.terms) + sums*cyclesPerSum + tiles*cyclesPerTile + cyclesPerCall
+	if c.mode == simd.Burst {
+		loadsOfTables = tiles * burstLoads
+	}
+	loads := loadsA + loadsB + loadsOfTables
+	term += max(sums*k.CyclesPerFMA, loads*cyclesPerLoad, tiles*latency) + loads*cyclesBesideLoad
+	return term*float64(c.terms) + sums*cyclesPerSum + tiles*cyclesPerTile + cyclesPerContraction
 }
 
 // transposeCycles is the time to transpose runs of vectors.
 func transposeCycles[T conv.Float](k *simd.Kernels[T], runs, vectors int) float64 {
-	return float64(runs) * (cyclesPerCall + float64(vectors)*(1+0.3*float64(k.Lanes))*k.CyclesPerFMA*2)
+	return float64(runs) * (cyclesPerCall + float64(vectors)*cyclesPerTransposed*(0.5+float64(k.Lanes)/32))
 }
 
 // copyCycles is the time to copy rows within the cache.
 func copyCycles[T conv.Float](k *simd.Kernels[T], rows, width int) float64 {
-	return cyclesPerCall + float64(rows)*(4+float64(conv.CeilDiv(width, k.Lanes))*k.CyclesPerFMA*5)
+	return cyclesPerCall + float64(rows)*(cyclesPerRow+float64(conv.CeilDiv(width, k.Lanes))*cyclesPerCopied*2*k.CyclesPerFMA)
 }
 
 // ifFar returns the next of so many pieces that are read in turn, unless they all stay in the cache.

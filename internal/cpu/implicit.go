@@ -59,7 +59,7 @@ func implicitSchedules[T conv.Float](k *simd.Kernels[T], s *stencil, across bool
 	c.panel = cut(c.resultLanes.vectors(s.results), k.Panel, 1).size
 	depth := max(simd.MaxDepth*s.phases.Volume()/s.tapCounts().Volume(), 1)
 	sourceCuts := cuts(s.sources, perVector, depth/4, depth/2, depth, 2*depth)
-	resultCuts := cuts(s.results, c.panel*perVector, 64, 128, 256, 512)
+	resultCuts := cuts(s.results, c.panel*perVector, 64, 128, 256, 512, 1024)
 	for c.slabs = range slabsToTry(s.N, s.cells, 1, 24, 64, 128, 256, 512, 1024, 4096) {
 		c.sourceFrame, c.resultFrame = s.sourceFrame(c.slabs.full()), s.resultFrame(c.slabs.full())
 		for _, c.sourceBlocks = range sourceCuts {
@@ -128,15 +128,13 @@ func (c *implicit[T]) tapTable(taps []placedTap) []simd.Pair {
 	})
 }
 
-// traffic returns the time to bring one slab's windows of a block of each side to or from memory.
-func (c *implicit[T]) traffic() (source, result float64) {
-	move := func(f frame, vectors, channels int) float64 {
-		if c.sourceLanes.across {
-			channels *= min(c.Groups, c.k.Lanes)
-		}
-		return float64(vectors)*frameCycles(c.k, f) + memoryCycles[T](times(f.images, f.held().Volume(), channels))
-	}
-	return move(c.sourceFrame, c.sourceVectors(), c.sourceBlocks.size), move(c.resultFrame, c.resultVectors(), c.resultBlocks.size)
+// visit adds the moving of every slab of a tensor, so many times over, and returns the bytes of a block of it.
+func (c *implicit[T]) visit(t *tally, f frame, m laneMap, channels blocks, rounds int) int {
+	slabs, bytes := c.slabs.filled()*float64(rounds), frameBytes[T](f)
+	t.moves += slabs * times(m.sets(), m.vectors(m.channels)) * frameCycles(c.k, f)
+	t.expected += slabs * times(m.groups, m.channels) * bytes
+	t.revisited += slabs * times(m.sets(), m.vectors(m.channels), bytesOf[T](f.points()*m.lanes))
+	return int(bytes) * m.vectors(channels.size) * m.lanes
 }
 
 // implicitTables is what every pass of an implicit schedule prepares.

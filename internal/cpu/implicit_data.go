@@ -21,8 +21,12 @@ func (c *implicitData[T]) packedLen() int {
 	return c.sourceLanes.sets() * c.panelsOf(c.results) * c.sourceBlocks.count * c.panelLen()
 }
 
-func (c *implicitData[T]) packCycles() float64 {
-	return transposeCycles(c.k, 1, c.packedLen()/c.k.Lanes) + memoryCycles[T](2*float64(c.packedLen()))
+func (c *implicitData[T]) packing() tally {
+	runs := 1
+	if c.Pass == conv.BackwardData && c.Filter != ones {
+		runs = c.packedLen() / c.k.Lanes / c.Filter.Volume()
+	}
+	return tally{moves: transposeCycles(c.k, runs, c.packedLen()/c.k.Lanes/runs), surprise: times(2, bytesOf[T](c.packedLen()))}
 }
 
 func (c *implicitData[T]) estimate() estimate {
@@ -30,17 +34,19 @@ func (c *implicitData[T]) estimate() estimate {
 		units: c.sourceLanes.sets() * c.resultBlocks.count * c.slabs.count(),
 		tiles: tileBytes[T](c.tiles()...), workspace: bytesOf[T](c.packedLen()),
 	}
-	phases := c.phases.Volume()
-	steps := conv.CeilDiv(c.sourceBlocks.size*c.tapCounts().Volume(), phases)
-	sums := float64(phases*c.resultLanes.vectors(c.results)) / float64(c.panel) *
-		contractCycles(c.k, contraction{rows: c.slabs.full().cells(), columns: c.panel, terms: steps, mode: c.mode})
-	sums *= c.sourceBlocks.filled() * (1 + 0.3*spilled(e.tiles+bytesOf[T](c.panelLen())))
-	source, result := c.traffic()
-	// The filter is fetched ahead, which hides most of its time.
-	filter := c.panelsOf(c.resultBlocks.size) * c.sourceBlocks.count * c.panelLen()
-	source = source*c.sourceBlocks.filled() + 0.4*spilled(e.tiles+bytesOf[T](filter))*memoryCycles[T](float64(filter))
-	perSlab := sums + source*float64(c.resultBlocks.count) + result*c.resultBlocks.filled()*(1+spilled(e.tiles))
-	e.cycles = c.packCycles() + float64(c.sourceLanes.sets())*c.slabs.filled()*perSlab
+	phases, t := c.phases.Volume(), c.packing()
+	terms := conv.CeilDiv(c.sourceBlocks.size*c.tapCounts().Volume(), phases)
+	slabs := float64(c.sourceLanes.sets()) * c.slabs.filled()
+	panels := slabs * c.sourceBlocks.filled() * float64(c.resultLanes.vectors(c.results)) / float64(c.panel)
+	t.products = panels * float64(phases) * contractCycles(c.k, contraction{rows: c.slabs.full().cells(), columns: c.panel, terms: terms, mode: c.mode})
+	t.moves += times(e.units, c.sourceBlocks.count) * cyclesPerBlock
+	t.revisited = panels * times(c.panel, bytesOf[T](c.resultLen()))
+	t.footprint = e.tiles + c.visit(&t, c.sourceFrame, c.sourceLanes, c.sourceBlocks, c.resultBlocks.count) +
+		c.visit(&t, c.resultFrame, c.resultLanes, c.resultBlocks, 1)
+	filter := bytesOf[T](c.panelsOf(c.resultBlocks.size) * c.sourceBlocks.count * c.panelLen())
+	t.shared = spilled(t.footprint+filter) * panels * float64(bytesOf[T](c.panelLen()))
+	t.footprint += min(filter, bytesOf[T](2*c.panelLen()))
+	e.cycles = t.cycles()
 	return e
 }
 
@@ -79,7 +85,7 @@ func (p *implicitDataPlan[T]) packed(t *tensors[T], set, panel, block int) []T {
 
 func (p *implicitDataPlan[T]) packFilter(t *tensors[T]) error {
 	size := conv.Axes{p.sourceLanes.sets(), p.panelsOf(p.results), p.sourceBlocks.count}
-	return each(size.Volume(), p.packCycles(), func(unit int) {
+	return each(size.Volume(), p.packing().cycles(), func(unit int) {
 		at := pointAt(unit, size)
 		set, panel, block := at[0], at[1], at[2]
 		first, sources := p.sourceBlocks.at(block)

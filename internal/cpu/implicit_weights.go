@@ -22,17 +22,17 @@ func (c *implicitWeights[T]) tiles() []int {
 func (c *implicitWeights[T]) estimate() estimate {
 	tiles := c.tiles()
 	e := estimate{units: c.filterBlocks() * c.parts, tiles: tileBytes[T](tiles...), workspace: (c.parts - 1) * c.Bytes(conv.W)}
-	sums := float64(c.resultVectors()) / float64(c.panel) * contractCycles(c.k, contraction{
-		rows: c.sourceBlocks.size * c.tapCounts().Volume(), columns: c.panel, terms: c.slabs.full().cells(), mode: c.mode,
-	})
-	if bytesOf[T](tiles[1]) > level1*3/4 {
-		sums *= 1.1
+	size := contraction{rows: c.sourceBlocks.size * c.tapCounts().Volume(), columns: c.panel, terms: c.slabs.full().cells(), mode: c.mode}
+	panels := times(c.sourceLanes.sets(), c.resultLanes.vectors(c.results)) / float64(c.panel) * c.slabs.filled() * c.sourceBlocks.filled()
+	t := tally{
+		products:  panels * contractCycles(c.k, size),
+		moves:     transposeCycles(c.k, e.units, tiles[2]/c.k.Lanes) + times(c.filterBlocks(), c.slabs.count())*cyclesPerBlock,
+		surprise:  float64(c.Bytes(conv.W)) + partsBytes[T](c.parts, c.Len(conv.W)),
+		revisited: panels * times(2, bytesOf[T](c.panelLen())),
 	}
-	source, result := c.traffic()
-	perSlab := sums*(1+0.3*spilled(e.tiles))*c.sourceBlocks.filled()*c.resultBlocks.filled() +
-		source*c.sourceBlocks.filled()*float64(c.resultBlocks.count) + result*c.resultBlocks.filled()*float64(c.sourceBlocks.count)
-	e.cycles = float64(c.sourceLanes.sets())*c.slabs.filled()*perSlab +
-		transposeCycles(c.k, e.units, tiles[2]/c.k.Lanes) + partsCycles[T](c.parts, c.Len(conv.W))
+	t.footprint = e.tiles + c.visit(&t, c.sourceFrame, c.sourceLanes, c.sourceBlocks, c.resultBlocks.count) +
+		c.visit(&t, c.resultFrame, c.resultLanes, c.resultBlocks, c.sourceBlocks.count)
+	e.cycles = t.withColdStarts(c.slabs.count() / c.parts).cycles()
 	return e
 }
 

@@ -75,7 +75,17 @@ func (f *frame) runs(extent conv.Axes) (count conv.Axes, length int) {
 // frameCycles is the time to move one vector of channels between a tensor and a window, in the cache.
 func frameCycles[T conv.Float](k *simd.Kernels[T], f frame) float64 {
 	count, length := f.runs(f.held())
-	return transposeCycles(k, f.images*count.Volume(), max(length, k.Lanes)) + float64(f.points())
+	scalar := 0.0
+	if length < k.Lanes {
+		scalar = times(length, k.Lanes) * cyclesPerScalar / 2 // a short run is scattered without vectors
+	}
+	return transposeCycles(k, f.images*count.Volume(), conv.RoundUp(length, max(k.Lanes/2, 1))) + float64(f.points()) + times(f.images, count.Volume())*scalar
+}
+
+// frameBytes is the traffic of one channel.
+func frameBytes[T conv.Float](f frame) float64 {
+	count, length := f.runs(f.held())
+	return runBytes[T](times(f.images, count.Volume()), length)
 }
 
 // laneWindow moves a frame between a tensor and scratch memory in which each point is

@@ -74,7 +74,7 @@ func (w *rowWindow) place(axis, tap int) int {
 func rowWindowCycles[T conv.Float](k *simd.Kernels[T], s *stencil, w *rowWindow) float64 {
 	perPatch := copyCycles(k, w.extent[1], w.extent[2]*min(s.step[2], 2)) + float64(w.patch/k.Lanes)/2
 	if s.step[2] > 2 {
-		perPatch += float64(w.patch)
+		perPatch += float64(w.patch) * cyclesPerScalar
 	}
 	return float64(w.patches.Volume()) * perPatch
 }

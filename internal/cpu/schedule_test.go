@@ -47,7 +47,7 @@ func TestUnlistedSchedulesAreRight(t *testing.T) {
 		want := conv.Reference(p, data)
 		check := func(isa simd.ISA, samples int) {
 			for _, s := range solvers(isa)[1:] {
-				all := slices.DeleteFunc(slices.Collect(s.(solver).schedules(p)), func(c schedule) bool { return !c.estimate().feasible() })
+				all := slices.DeleteFunc(slices.Collect(s.(*solver).schedules(p)), func(c schedule) bool { return !c.estimate().feasible() })
 				for _, j := range rng.Perm(len(all))[:min(len(all), samples)] {
 					got := execute(t, p, data, all[j].estimate().workspace, all[j].prepare())
 					if e := conv.RelativeError(got, want); e > p.Tolerance() {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"iter"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/findconv/findconv/internal/conv"
@@ -16,7 +17,7 @@ func solvers(isa simd.ISA) []driver.Solver {
 	list := []driver.Solver{naive{}}
 	add := func(number int, name, summary string, single algorithm[float32], double algorithm[float64]) {
 		info := driver.SolverInfo{Name: name, Number: number, Version: 1, Summary: summary, Dynamic: true, Deterministic: true}
-		list = append(list, solver{info, isa, single, double})
+		list = append(list, &solver{info: info, isa: isa, single: single, double: double})
 	}
 	add(2, "cpu-implicit-gemm", "vectors across channels, for dense layers of any geometry", implicitGEMM, implicitGEMM)
 	add(3, "cpu-direct", "vectors along rows, for few channels or filters to a group", direct, direct)
@@ -49,18 +50,34 @@ type solver struct {
 	isa    simd.ISA
 	single algorithm[float32]
 	double algorithm[float64]
+	// latest saves ranking the schedules again, as the methods are called in a row for one problem.
+	latest atomic.Pointer[ranking]
 }
 
-func (s solver) Info() driver.SolverInfo { return s.info }
+type ranking struct {
+	problem conv.Problem
+	best    []ranked[schedule]
+}
 
-func (s solver) schedules(p conv.Problem) iter.Seq[schedule] {
+func (s *solver) shortlist(p conv.Problem) []ranked[schedule] {
+	r := s.latest.Load()
+	if r == nil || r.problem != p {
+		r = &ranking{p, shortlist(s.schedules(p))}
+		s.latest.Store(r)
+	}
+	return r.best
+}
+
+func (s *solver) Info() driver.SolverInfo { return s.info }
+
+func (s *solver) schedules(p conv.Problem) iter.Seq[schedule] {
 	if p.Type == conv.Float32 {
 		return s.single(s.isa.Float32, p)
 	}
 	return s.double(s.isa.Float64, p)
 }
 
-func (s solver) Applies(p conv.Problem) bool {
+func (s *solver) Applies(p conv.Problem) bool {
 	for candidate := range s.schedules(p) {
 		if candidate.estimate().feasible() {
 			return true
@@ -69,22 +86,22 @@ func (s solver) Applies(p conv.Problem) bool {
 	return false
 }
 
-func (s solver) Params(p conv.Problem) (list []driver.Params) {
-	for _, r := range shortlist(s.schedules(p)) {
+func (s *solver) Params(p conv.Problem) (list []driver.Params) {
+	for _, r := range s.shortlist(p) {
 		list = append(list, r.params)
 	}
 	return list
 }
 
-func (s solver) Workspace(p conv.Problem, params driver.Params) int {
-	r, _ := named(shortlist(s.schedules(p)), params)
+func (s *solver) Workspace(p conv.Problem, params driver.Params) int {
+	r, _ := named(s.shortlist(p), params)
 	return r.workspace
 }
 
-func (s solver) Cost(p conv.Problem) time.Duration { return shortlist(s.schedules(p))[0].duration() }
+func (s *solver) Cost(p conv.Problem) time.Duration { return s.shortlist(p)[0].duration() }
 
-func (s solver) Prepare(p conv.Problem, params driver.Params) (driver.Plan, error) {
-	r, ok := named(shortlist(s.schedules(p)), params)
+func (s *solver) Prepare(p conv.Problem, params driver.Params) (driver.Plan, error) {
+	r, ok := named(s.shortlist(p), params)
 	if !ok {
 		return nil, errors.Errorf("%s has no parameters %q for %v", s.info.Name, params, p)
 	}

@@ -94,7 +94,7 @@ func (s partialSums[T]) add(k *simd.Kernels[T]) error {
 		return nil
 	}
 	n := len(s.result)
-	return each(conv.CeilDiv(n, chunk), memoryCycles[T](times(n, s.parts)), func(unit int) {
+	return each(conv.CeilDiv(n, chunk), partsBytes[T](s.parts, n)*cyclesPerSurpriseByte, func(unit int) {
 		first := unit * chunk
 		k.Blend(simd.Rows[T]{Dst: s.result[first:], Src: s.others[first:], SrcStride: n, Count: s.parts - 1, Width: min(chunk, n-first)}, 1, 1)
 	})
@@ -113,7 +113,7 @@ func partsToTry(terms, units, bytes int) []int {
 	return list
 }
 
-// partsCycles is the time to store and add up the parts.
-func partsCycles[T conv.Float](parts, elements int) float64 {
-	return memoryCycles[T](times(2*parts-1, elements))
+// partsBytes is the traffic of storing parts and adding them up.
+func partsBytes[T conv.Float](parts, elements int) float64 {
+	return times(2*(parts-1), bytesOf[T](elements))
 }

@@ -64,11 +64,11 @@ func tilingCycles[T conv.Float](k *simd.Kernels[T], s *tilingShape) (cycles floa
 		tiles := s.cells[axis] * s.dilation[axis]
 		vectors *= float64(tiles*points) / float64(extent[axis])
 		if points > 1 {
-			cycles += vectors*(1+float64(s.values[axis])/2)*k.CyclesPerFMA + lines*cyclesPerCall
+			cycles += vectors*float64(2+s.values[axis])*cyclesPerWeight*k.CyclesPerFMA + lines*cyclesPerCall
 		}
 		lines *= float64(tiles)
 	}
-	return cycles + vectors*2
+	return cycles + vectors*cyclesPerPoint
 }
 
 func newTiling[T conv.Float](k *simd.Kernels[T], s *tilingShape, pointLen int) *tiling[T] {

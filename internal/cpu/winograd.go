@@ -79,9 +79,10 @@ type winogradSchedule[T conv.Float] struct {
 	// A shared operand is transformed once, into the workspace, and not by each unit that needs it.
 	shared [sides]bool
 
-	vectorCycles [sides]float64 // to transform a vector of a slab, or a chunk of the filter
-	windowLen    [sides]int
-	spareLen     int
+	// What it takes to transform a vector of a slab, or a chunk of the filter.
+	vectorCycles, vectorBytes [sides]float64
+	windowLen                 [sides]int
+	spareLen                  int
 }
 
 func newWinograd[T conv.Float](k *simd.Kernels[T], s *stencil, points conv.Axes) *winogradSchedule[T] {
@@ -231,28 +232,6 @@ func (c *winogradSchedule[T]) frame(side int) frame {
 	return f
 }
 
-func (c *winogradSchedule[T]) measureTransforms() {
-	lanes := c.k.Lanes
-	c.spareLen = 0
-	for side := range sides {
-		shape := c.shape(side)
-		c.windowLen[side] = shape.extent().Volume() * shape.inner * lanes
-		c.spareLen = max(c.spareLen, shape.spareVectors()*lanes)
-		c.vectorCycles[side] = tilingCycles(c.k, shape)
-		if side != filterSide {
-			f := c.frame(side)
-			c.vectorCycles[side] += frameCycles(c.k, f) + memoryCycles[T](times(f.held().Volume(), lanes)+times(2*lanes, lanes))
-			c.vectorCycles[side] *= float64(c.slabs.images.size)
-			continue
-		}
-		runs := 1
-		if c.Pass == conv.BackwardData {
-			runs = lanes
-		}
-		c.vectorCycles[side] += transposeCycles(c.k, runs, lanes*c.Filter.Volume()/runs) + memoryCycles[T](float64(c.windowLen[side]))
-	}
-}
-
 // tiles returns a thread's window and block for each side, and its spare memory.
 func (c *winogradSchedule[T]) tiles() (tiles [2*sides + 1]int) {
 	for side := range sides {
@@ -278,51 +257,4 @@ func (c *winogradSchedule[T]) keeper() int {
 		return c.a
 	}
 	return c.b
-}
-
-// transformCycles is the time to transform each block of a side once.
-func (c *winogradSchedule[T]) transformCycles(side int) float64 {
-	vectors, count := conv.CeilDiv(c.results, c.k.Lanes), c.slabs.filled()
-	switch side {
-	case sourceSide:
-		vectors = conv.CeilDiv(c.sources, c.k.Lanes)
-	case filterSide:
-		count = float64(conv.CeilDiv(c.sources, c.k.Lanes))
-	}
-	return times(c.Groups, vectors) * count * c.vectorCycles[side]
-}
-
-func (c *winogradSchedule[T]) estimate() estimate {
-	tiles, counts := c.tiles(), c.counts()
-	e := estimate{
-		units: c.blockCount(c.c) * c.parts, tiles: tileBytes[T](tiles[:]...),
-		workspace: bytesOf[T](c.sharedLen(c.a)+c.sharedLen(c.b)) + (c.parts-1)*c.Bytes(conv.W),
-	}
-	size := contraction{rows: c.items(sourceSide), columns: c.vectors(resultSide), terms: c.sourceBlocks.size, mode: c.mode}
-	if c.Pass == conv.BackwardWeights {
-		size.rows, size.terms = size.terms, size.rows
-	}
-	products := times(c.Groups, c.points.Volume()) * c.slabs.filled() * c.sourceBlocks.filled() *
-		float64(conv.CeilDiv(c.results, c.k.Lanes)) / float64(size.columns)
-	e.cycles = products*contractCycles(c.k, size) + c.transformCycles(c.c)*float64(c.parts)
-
-	depth := counts[missingAxis(c.c)]
-	missed := spilled(e.tiles + bytesOf[T](min(c.sharedLen(c.a), c.blockLen(c.a))+min(c.sharedLen(c.b), c.blockLen(c.b))))
-	e.cycles += missed * products * memoryCycles[T](float64(c.pointLen(c.c)))
-	for _, side := range [...]int{c.a, c.b} {
-		uses, read := float64(counts[missingAxis(side)]), products*memoryCycles[T](float64(c.pointLen(side)))
-		switch {
-		case c.shared[side]:
-			// Fetching ahead hides most of the reading.
-			e.cycles += c.transformCycles(side) + spilled(e.tiles+bytesOf[T](c.sharedLen(side)))*(0.4*read+1.5*read/uses)
-		case depth == 1 && side == c.keeper():
-			e.cycles += c.transformCycles(side)*min(uses, max(1, 4/float64(c.blockCount(side)))) + 0.6*missed*read
-		default:
-			e.cycles += c.transformCycles(side)*uses + missed*read
-		}
-	}
-	if c.parts > 1 {
-		e.cycles += partsCycles[T](c.parts, c.Len(conv.W))
-	}
-	return e
 }

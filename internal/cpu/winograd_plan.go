@@ -14,7 +14,6 @@ type winogradPlan[T conv.Float] struct {
 	windows              [sides]laneWindow[T] // but for the filter
 	filter               laneFilter[T]
 	rows, columns, steps []simd.Pair
-	farOperand           bool // whether the operands are too large to stay in the cache
 }
 
 func (c *winogradSchedule[T]) prepare() func(driver.Args) error {
@@ -42,8 +41,6 @@ func (c *winogradSchedule[T]) prepare() func(driver.Args) error {
 	if c.Pass == conv.BackwardWeights {
 		p.rows, p.steps = p.steps, p.rows
 	}
-	e := c.estimate()
-	p.farOperand = e.tiles+bytesOf[T](c.sharedLen(c.a)+c.sharedLen(c.b)) > level2*3/4
 	return p.run
 }
 
@@ -73,7 +70,8 @@ func (p *winogradPlan[T]) run(args driver.Args) error {
 		if !p.shared[side] {
 			continue
 		}
-		j := job{units: p.blockCount(side) * p.vectors(side), cycles: p.transformCycles(side)}
+		cycles, bytes := p.transforming(side)
+		j := job{units: p.blockCount(side) * p.vectors(side), cycles: tally{moves: cycles, surprise: bytes}.cycles()}
 		if err := onThreads(j, func(w *winogradWorker[T], unit int) { w.share(side, unit) }); err != nil {
 			return err
 		}
@@ -229,13 +227,13 @@ func (w *winogradWorker[T]) multiply(a, b []T, at blockAt, add bool) {
 	}
 	w.later.Within(w.points.Volume() * rows * len(c.Columns) * steps)
 	lenA, lenB, lenC := w.pointLen(w.a), w.pointLen(w.b), w.pointLen(w.c)
-	far, lenFar := b, lenB
+	fetch, far, lenFar := w.far(), b, lenB
 	if w.shared[w.a] && (!w.shared[w.b] || lenA > lenB) {
 		far, lenFar = a, lenA
 	}
 	for point := range w.points.Volume() {
 		c.A, c.B, c.C = a[point*lenA:], b[point*lenB:], sums[point*lenC:]
-		if w.farOperand {
+		if fetch {
 			c.Next = far[(point+1)*lenFar : min((point+2)*lenFar, len(far))]
 		}
 		w.k.Contract(&c)
