@@ -31,23 +31,23 @@ func winograd[T conv.Float](choices ...int) algorithm[T] {
 // maxInterleaved bounds the tiles that dilation puts in one cell.
 const maxInterleaved = 1024
 
-// pointsToTry gives each axis that the filter spans one of the choices. With three such
-// axes the first may take fewer points, and none takes 8, whose error would be too large.
+// pointsToTry gives each axis that the filter spans one of the choices. With three
+// such axes the first may take fewer points, which makes a block smaller.
 func pointsToTry(filter conv.Axes, choices []int) (list []conv.Axes) {
 	for _, n := range choices {
+		if slices.Max(filter[:]) >= n {
+			continue
+		}
 		points := ones
 		for axis, taps := range filter {
 			if taps > 1 {
 				points[axis] = n
 			}
 		}
-		switch {
-		case slices.Max(filter[:]) >= n:
-		case slices.Contains(filter[:], 1):
-			list = append(list, points)
-		case n < 8:
-			for points[0] = max(filter[0]+1, 4); points[0] <= n; points[0]++ {
-				list = append(list, points)
+		list = append(list, points)
+		for _, fewer := range []int{4, 6} {
+			if filter[0] < fewer && fewer < n && !slices.Contains(filter[:], 1) {
+				list = append(list, conv.Axes{fewer, n, n})
 			}
 		}
 	}

@@ -117,7 +117,7 @@ func (d division) sizeOf(part int) int {
 
 // Contract computes a contraction, which must have at least one row, column and step.
 func (k *Kernels[T]) Contract(c *Contraction[T]) {
-	s := sweep[T]{Contraction: c, add: c.Add, terms: k.Terms(c.Mode)}
+	s := sweep[T]{Contraction: *c, add: c.Add, terms: k.Terms(c.Mode)}
 	depths := evenly(len(c.Steps), MaxDepth/s.terms)
 	if k.asm != nil {
 		height, width := k.Tile(len(c.Rows), len(c.Columns), c.Mode)
@@ -143,7 +143,7 @@ func (k *Kernels[T]) Contract(c *Contraction[T]) {
 
 // sweep takes some of a contraction's steps over all of its tiles.
 type sweep[T conv.Float] struct {
-	*Contraction[T]
+	Contraction[T]
 	steps        []Pair
 	add          bool
 	routines     *tileRoutines[T]
