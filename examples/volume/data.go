@@ -5,7 +5,7 @@ import "math/rand/v2"
 const (
 	side   = 24
 	voxels = side * side * side
-	noise  = 0.5
+	noise  = 0.35
 )
 
 // generate fills volumes with bright balls and rods under noise, and truth with the balls alone.

@@ -21,7 +21,7 @@ const (
 )
 
 func main() {
-	steps := flag.Int("steps", 300, "training steps, each on new volumes")
+	steps := flag.Int("steps", 800, "training steps, each on new volumes")
 	out := flag.String("out", "volume.png", "`file` for the picture")
 	flag.Parse()
 	log.SetFlags(0)
@@ -92,7 +92,7 @@ func segment(net *layers.Network, x *gorgonia.Node) (*gorgonia.Node, error) {
 			return nil, err
 		}
 	}
-	if x, err = gorgonia.Add(x, fine); err != nil {
+	if x, err = op.Add(x, fine); err != nil {
 		return nil, err
 	}
 	return net.Add(x, layers.Layer{Name: "tail", Apply: op.Conv3D, Filter: []int{1, 8, 3, 3, 3}, Outputs: 1, Pad: same})

@@ -26,7 +26,7 @@ func main() {
 	photo := flag.String("image", "", "JPEG or PNG `file` to look at (default: Gorgonia's photograph of a dog)")
 	weights := flag.String("weights", "", "yolov3-tiny.weights `file` (default: the one in Gorgonia's module)")
 	out := flag.String("out", "yolo.png", "`file` for the picture")
-	plain := flag.Bool("gorgonia", false, "run on gorgonia.Conv2d, to compare")
+	plain := flag.Bool("gorgonia", false, "run on Gorgonia's own layers, to compare")
 	flag.Parse()
 	log.SetFlags(0)
 	if err := run(*photo, *weights, *out, *plain); err != nil {
@@ -39,11 +39,11 @@ func run(photoPath, weightsPath, out string, plain bool) error {
 	if err != nil {
 		return err
 	}
-	convolve := withFindconv
+	layers := onFindconv
 	if plain {
-		convolve = withGorgonia
+		layers = onGorgonia
 	}
-	net, err := newNetwork(weights, convolve)
+	net, err := newNetwork(weights, layers)
 	if err != nil {
 		return err
 	}

@@ -16,8 +16,8 @@ func TestFindsTheSameObjectsAsGorgonia(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	detect := func(convolve convolution) []detection {
-		net, err := newNetwork(weights, convolve)
+	detect := func(layers library) []detection {
+		net, err := newNetwork(weights, layers)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -27,7 +27,7 @@ func TestFindsTheSameObjectsAsGorgonia(t *testing.T) {
 		}
 		return found
 	}
-	got, want := detect(withFindconv), detect(withGorgonia)
+	got, want := detect(onFindconv), detect(onGorgonia)
 
 	for class, centre := range map[string]image.Point{"dog": {130, 270}, "bicycle": {220, 220}, "car": {310, 90}} {
 		if !slices.ContainsFunc(got, func(d detection) bool { return d.class == class && centre.In(d.box) }) {
@@ -39,5 +39,27 @@ func TestFindsTheSameObjectsAsGorgonia(t *testing.T) {
 	}
 	if !slices.EqualFunc(got, want, same) {
 		t.Errorf("found %#v, and on gorgonia.Conv2d %#v", got, want)
+	}
+}
+
+// BenchmarkDetect times a whole detection on each library, scaling and decoding included.
+func BenchmarkDetect(b *testing.B) {
+	photo, weights, err := load("", "")
+	if err != nil {
+		b.Fatal(err)
+	}
+	for name, layers := range map[string]library{"findconv": onFindconv, "gorgonia": onGorgonia} {
+		b.Run(name, func(b *testing.B) {
+			net, err := newNetwork(weights, layers)
+			if err == nil {
+				_, err = net.detect(photo)
+			}
+			for err == nil && b.Loop() {
+				_, err = net.detect(photo)
+			}
+			if err != nil {
+				b.Fatal(err)
+			}
+		})
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"slices"
 
 	"github.com/findconv/findconv/op"
 	"github.com/pkg/errors"
@@ -33,8 +34,27 @@ func readWeights(path string) ([]float32, error) {
 	return weights, err
 }
 
-// convolution keeps the image's size, adds a bias, and may apply a leaky ReLU.
-type convolution func(x, w, bias *gorgonia.Node, leaky bool) (*gorgonia.Node, error)
+// library is the layers that the network is built on.
+type library struct {
+	// convolve keeps the image's size, adds a bias, and may apply a leaky ReLU.
+	convolve func(x, w, bias *gorgonia.Node, leaky bool) (*gorgonia.Node, error)
+	maxPool  func(x *gorgonia.Node, kernel tensor.Shape, pad, stride []int) (*gorgonia.Node, error)
+	double   func(b *builder, x *gorgonia.Node) (*gorgonia.Node, error) // the height and width
+}
+
+var (
+	onFindconv = library{withFindconv, op.MaxPool2D, doubleByConvolution}
+	onGorgonia = library{withGorgonia, gorgonia.MaxPool2D, func(_ *builder, x *gorgonia.Node) (*gorgonia.Node, error) {
+		return gorgonia.Upsample2D(x, 2)
+	}}
+)
+
+// doubleByConvolution repeats each pixel with a transposed, depthwise filter of ones.
+func doubleByConvolution(b *builder, x *gorgonia.Node) (*gorgonia.Node, error) {
+	channels := x.Shape()[1]
+	ones := b.input(slices.Repeat([]float32{1}, 4*channels), channels, 1, 2, 2)
+	return op.ConvTranspose2D(x, ones, nil, nil, []int{2, 2}, nil, op.WithGroups(channels))
+}
 
 func withFindconv(x, w, bias *gorgonia.Node, leaky bool) (*gorgonia.Node, error) {
 	opts := []op.Option{op.WithAutoPad(op.SameUpper), op.WithBias(bias)}
@@ -68,8 +88,8 @@ type head struct {
 	anchors [anchorsPerCell][2]float64
 }
 
-func newNetwork(weights []float32, convolve convolution) (*network, error) {
-	b := &builder{graph: gorgonia.NewGraph(), weights: weights, convolve: convolve}
+func newNetwork(weights []float32, layers library) (*network, error) {
+	b := &builder{graph: gorgonia.NewGraph(), weights: weights, library: layers}
 	net := &network{pixels: make([]float32, 3*side*side)}
 	x := b.input(net.pixels, 1, 3, side, side)
 	for _, filters := range []int{16, 32, 64, 128} {
@@ -77,15 +97,15 @@ func newNetwork(weights []float32, convolve convolution) (*network, error) {
 	}
 	fine := b.block(x, 256, 3)
 	x = b.block(b.halve(fine), 512, 3)
-	// Darknet pads this pool at the end. Gorgonia's starts its windows by the second number of each pair.
+	// Darknet pads this pool at the end. Gorgonia takes the first number of each pair for that.
 	x = b.then(func() (*gorgonia.Node, error) {
-		return gorgonia.MaxPool2D(x, tensor.Shape{2, 2}, []int{1, 0, 1, 0}, []int{1, 1})
+		return b.maxPool(x, tensor.Shape{2, 2}, []int{1, 0, 1, 0}, []int{1, 1})
 	})
 	coarse := b.block(b.block(x, 1024, 3), 256, 1)
 	large := b.output(b.block(coarse, 512, 3))
 
 	x = b.block(coarse, 128, 1)
-	x = b.then(func() (*gorgonia.Node, error) { return gorgonia.Upsample2D(x, 2) })
+	x = b.then(func() (*gorgonia.Node, error) { return b.double(b, x) })
 	x = b.then(func() (*gorgonia.Node, error) { return gorgonia.Concat(1, x, fine) })
 	small := b.output(b.block(x, 256, 3))
 	if b.err != nil {
@@ -101,10 +121,10 @@ func newNetwork(weights []float32, convolve convolution) (*network, error) {
 
 // builder adds layers, taking their weights in order, until one fails.
 type builder struct {
-	graph    *gorgonia.ExprGraph
-	weights  []float32
-	convolve convolution
-	err      error
+	library
+	graph   *gorgonia.ExprGraph
+	weights []float32
+	err     error
 }
 
 func (b *builder) then(add func() (*gorgonia.Node, error)) (y *gorgonia.Node) {
@@ -127,7 +147,7 @@ func (b *builder) input(data []float32, shape ...int) *gorgonia.Node {
 
 func (b *builder) halve(x *gorgonia.Node) *gorgonia.Node {
 	return b.then(func() (*gorgonia.Node, error) {
-		return gorgonia.MaxPool2D(x, tensor.Shape{2, 2}, []int{0, 0}, []int{2, 2})
+		return b.maxPool(x, tensor.Shape{2, 2}, []int{0, 0}, []int{2, 2})
 	})
 }
 

@@ -39,15 +39,22 @@ type Layer struct {
 	Pad, Stride []int
 }
 
-// Add applies a layer to x, with He-initialised weights.
-func (n *Network) Add(x *gorgonia.Node, l Layer, opts ...op.Option) (*gorgonia.Node, error) {
-	w, weights := n.Input(l.Name+" weights", l.Filter...)
-	deviation := math.Sqrt(2 / float64(len(weights)/l.Outputs))
+// Weights adds a He-initialised parameter for a layer with the given number of outputs.
+func (n *Network) Weights(name string, outputs int, shape ...int) *gorgonia.Node {
+	w, weights := n.Input(name+" weights", shape...)
+	deviation := math.Sqrt(2 / float64(len(weights)/outputs))
 	for i := range weights {
 		weights[i] = float32(deviation * n.rng.NormFloat64())
 	}
+	n.Parameters = append(n.Parameters, w)
+	return w
+}
+
+// Add applies a layer to x.
+func (n *Network) Add(x *gorgonia.Node, l Layer, opts ...op.Option) (*gorgonia.Node, error) {
+	w := n.Weights(l.Name, l.Outputs, l.Filter...)
 	bias, _ := n.Input(l.Name+" bias", l.Outputs)
-	n.Parameters = append(n.Parameters, w, bias)
+	n.Parameters = append(n.Parameters, bias)
 
 	y, err := l.Apply(x, w, nil, l.Pad, l.Stride, nil, append(opts, op.WithBias(bias))...)
 	if err == nil {
@@ -88,9 +95,9 @@ func (t *Trainer) Step() (float32, error) {
 	return t.loss.Data().(float32), t.solver.Step(t.parameters)
 }
 
-// Predictor returns a function that computes one node, without gradients, from what the inputs hold.
+// Predictor ends training, and returns a function that computes one node from what the inputs hold.
 func (n *Network) Predictor(output *gorgonia.Node) func() ([]float32, error) {
-	machine := gorgonia.NewTapeMachine(n.Graph.ExactSubgraphRoots(output))
+	machine := gorgonia.NewTapeMachine(n.Graph.ExactSubgraphRoots(output), gorgonia.EvalMode())
 	return func() ([]float32, error) {
 		machine.Reset()
 		if err := machine.RunAll(); err != nil {
