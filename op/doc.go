@@ -10,9 +10,13 @@
 // processes. [Choices] tells what was chosen. The device is an AMD GPU, or else an
 // NVIDIA GPU, or else the CPU, unless [WithDevice] says otherwise.
 //
+// [Rectify], [LeakyRelu], [MaxPool2D], [MaxPool3D], [GlobalAveragePool2D], [BatchNorm],
+// [Dropout], [Add] and [Mul] stand in for Gorgonia's layers of those names. Between
+// them and the convolutions, tensors stay on the GPU.
+//
 // A node's result is written to the same memory at every run, so a Value kept from
 // one run changes at the next. Clone it, or use gorgonia.Read on a TapeMachine.
 //
-// A graph with a convolution has one more input, named "findconv", which tells its
+// A graph with any of these has one more input, named "findconv", which tells its
 // memory from that of its clones. Do not bind or unbind it.
 package op
