@@ -37,7 +37,7 @@ type strip struct {
 }
 
 // direct sums thin layers in registers.
-func direct(_ machine, p conv.Problem) []setting {
+func direct(m machine, p conv.Problem) []setting {
 	if !hasSmallSteps(p) || min(p.C, p.K)/p.Groups > maxThinness {
 		return nil
 	}
@@ -50,10 +50,10 @@ func direct(_ machine, p conv.Problem) []setting {
 		write = (*schedule).directGradient
 	}
 	var settings []setting
-	for _, t := range strips(p, w) {
+	for _, t := range m.strips(p, w) {
 		settings = append(settings, setting{
-			fmt.Sprintf("strip=%d,rows=%d", t.points, t.rows),
-			func(s *schedule, p conv.Problem, o operands) {
+			params: fmt.Sprintf("strip=%d,rows=%d", t.points, t.rows), family: t.points * t.rows,
+			write: func(s *schedule, p conv.Problem, o operands) {
 				if s.indexWindows(p, t.points); !s.tooLarge {
 					write(s, p, t, o)
 				}
@@ -64,8 +64,9 @@ func direct(_ machine, p conv.Problem) []setting {
 }
 
 // strips lists the strips that fit a thread's registers.
-func strips(p conv.Problem, w window) []strip {
-	const budget = 176 // leaves the rest to addresses, and to loads that the compiler moves up
+func (m machine) strips(p conv.Problem, w window) []strip {
+	// The rest goes to addresses, and to loads that the compiler moves up.
+	budget := [...]int{kernel.AMD: 136, kernel.NVIDIA: 176}[m.Vendor]
 	lengths, rowCounts := []int{8, 7, 4, 2}, []int{16, 8, 4}
 	if isTrivial(p, 1) {
 		lengths = []int{1}
@@ -150,7 +151,7 @@ func (s *schedule) direct(p conv.Problem, t strip, o operands) {
 	busy := s.blockCycles(columns*t.columnProducts(), columns*t.columnLoads()+t.points*t.rows,
 		setUp+columns*t.tapsDown*conv.CeilDiv(t.rows, 4))
 	residents := s.residents(directThreads, t.registers(p)+24, spec.SharedBytes)
-	running := s.running(blocks, residents, busy, float64((2+conv.CeilDiv(columns, t.columns))*memoryLatency))
+	running := s.running(blocks, residents, busy, float64(2*(1+conv.CeilDiv(columns, t.columns))*memoryLatency))
 	s.add(launch{
 		Spec: spec, operands: o, shape: kernel.Args(&shape), blocks: blocks, specialise: true,
 		seconds: math.Hypot(running, s.moving(tensorBytes(p))),
@@ -184,11 +185,7 @@ func (s *schedule) directGradient(p conv.Problem, t strip, o operands) {
 	}
 	s.add(launch{
 		Spec: spec, operands: sums, shape: kernel.Args(&shape), blocks: blocks, specialise: true,
-		seconds: math.Hypot(s.running(blocks, residents, busy, float64((2+turns)*memoryLatency)), s.moving(tensorBytes(p))),
+		seconds: math.Hypot(s.running(blocks, residents, busy, float64(2*(1+turns)*memoryLatency)), s.moving(tensorBytes(p))),
 	})
-
-	flat := matrixProduct(p.Type, 1, matrix{}, true, matrix{}, true, contiguous(1, p.Len(conv.W), 0, 0))
-	unpadded := flat.tiling(splits)
-	unpadded.paddedColumns = divisorOf(flat.columns)
-	s.sumSplits(flat, unpadded, o)
+	s.sumArrays(splits, p.Len(conv.W), o)
 }

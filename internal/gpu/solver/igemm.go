@@ -42,7 +42,8 @@ func (s *schedule) igemm(p conv.Problem, b blocking, o operands) {
 	unfolded := channels * w.taps()
 	shape := igemmShape{window: w, points: int32(w.points()), paddedChannels: divisorOf(channels)}
 	job := product{
-		rows: int(w.rows), batches: p.Groups, phases: w.phases(), density: w.density(), bytes: tensorBytes(p), gathers: true,
+		rows: int(w.rows), batches: p.Groups, phases: w.phases(), density: w.density(), bytes: tensorBytes(p),
+		gathers: true, scatters: p.Pass == conv.BackwardWeights || w.phases() > 1 || w.resultPlane%4 != 0,
 		shapeType: "IgemmShape", files: []string{"product", "matrix", "window", "igemm"},
 		operation: operation{defines: append(w.defines(p), define("RUN", run), define("RAGGED", flag(channels != int(w.channels))))},
 		helpers:   operation{defines: []string{"FIRST_AXIS=0", "PHASED=1", define("RUN", run), "RAGGED=1"}},
@@ -86,7 +87,7 @@ func (s *schedule) packFilter(job product, channels, length int, filter place) p
 			Defines: job.helpers.defines, Threads: helperThreads,
 		},
 		operands: between(filter, place{}, packed), shape: job.shape(job.tiling(1)),
-		blocks: conv.CeilDiv(lines*channels, helperThreads), seconds: s.moving(productOf(3, lines, length, s.element.Size())),
+		blocks: conv.CeilDiv(lines*channels, helperThreads), seconds: s.moving(productOf(5, lines, length, s.element.Size())),
 	})
 	return packed
 }

@@ -52,7 +52,8 @@ func matrixProduct(t conv.Type, batches int, a matrix, aAlong bool, b matrix, bA
 	}
 	loader := map[bool]string{true: "AlongLoader", false: "AcrossLoader"}
 	return product{
-		rows: rows, columns: columns, depth: depth, batches: batches, phases: 1, density: 1, gathers: a.wide&b.wide == 0,
+		rows: rows, columns: columns, depth: depth, batches: batches, phases: 1, density: 1,
+		gathers: a.wide&b.wide == 0, scatters: c.wide == 0,
 		bytes:     productOf(batches, t.Size()) * (productOf(rows+columns, depth) + productOf(rows, columns)),
 		operation: operation{name: fmt.Sprintf("Gemm<%s, %s>", loader[aAlong], loader[bAlong])},
 		helpers:   operation{name: "GemmResult"}, shapeType: "GemmShape", files: []string{"product", "matrix"},

@@ -20,7 +20,7 @@ type naiveGemmShape struct {
 }
 
 func naive(machine, conv.Problem) []setting {
-	return []setting{{"", func(s *schedule, p conv.Problem, o operands) {
+	return []setting{{write: func(s *schedule, p conv.Problem, o operands) {
 		results := p.Len(p.Pass.Result())
 		shape := naiveShape{
 			int64(results), int64(p.N), int64(p.Groups), int64(p.C / p.Groups), int64(p.K / p.Groups),

@@ -14,7 +14,10 @@ func pointwise(m machine, p conv.Problem) []setting {
 func productSettings(m machine, p conv.Problem, write func(*schedule, conv.Problem, blocking, operands)) []setting {
 	var settings []setting
 	for _, b := range m.blockings(p.Type, p.Precision, resultRows(p)) {
-		settings = append(settings, setting{b.String(), func(s *schedule, p conv.Problem, o operands) { write(s, p, b, o) }})
+		settings = append(settings, setting{
+			params: b.String(), family: b.rows * b.columns, departs: b.splitting.factor != 1,
+			write: func(s *schedule, p conv.Problem, o operands) { write(s, p, b, o) },
+		})
 	}
 	return settings
 }

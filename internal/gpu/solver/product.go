@@ -32,6 +32,7 @@ type product struct {
 	density              float64 // the mean depth of a phase over the greatest
 	bytes                float64 // of device memory that it cannot avoid moving
 	gathers              bool    // whether the right operand is loaded a value at a time
+	scatters             bool    // whether the result is stored so
 
 	operation operation // of the main kernel
 	helpers   operation // one that finds the result and is more general, so that fewer kernels are compiled
@@ -113,6 +114,14 @@ func (s *schedule) sumSplits(p product, t tiling, o operands) {
 	s.add(sum)
 }
 
+// sumArrays adds the launch that sums whole results, which lie one after another in the partials.
+func (s *schedule) sumArrays(count, length int, o operands) {
+	flat := matrixProduct(s.element, 1, matrix{}, true, matrix{}, true, contiguous(1, length, 0, 0))
+	t := flat.tiling(count)
+	t.paddedColumns = divisorOf(length)
+	s.sumSplits(flat, t, o)
+}
+
 // splits returns into how many parts to cut the sums: enough for accuracy, and to fill the machine.
 func (s *schedule) splits(p product, b blocking) int {
 	steps, tiles := conv.CeilDiv(p.depth, b.depth), p.tiles(b)
@@ -145,18 +154,25 @@ func (s *schedule) productResidents(b blocking) int {
 func (s *schedule) productSeconds(p product, b blocking, splits int) float64 {
 	size := s.element.Size()
 	arithmetic := float64(b.rows*b.columns*b.depth) / (b.unit.speed * float64(s.lanes))
-	loaded := b.rows + b.columns
+	loaded, storePasses := b.rows+b.columns, 4
 	if p.gathers {
-		loaded += b.columns
+		loaded += b.columns / 3
+	}
+	if p.scatters && (splits == 1 || b.atomic) {
+		storePasses = 16
 	}
 	staged := b.rows*(1+b.wavesAcross) + b.columns*(1+b.wavesDown)
 	traffic := float64(b.depth*(loaded*size+staged*b.unit.storedBytes)) / cacheBytesPerCycle
 	steps := p.density * float64(conv.CeilDiv(conv.CeilDiv(p.depth, b.depth), splits))
-	storing := float64(4*b.rows*b.columns*size) / cacheBytesPerCycle
-	busy := steps*math.Hypot(arithmetic, traffic) + storing
-	return max(s.running(p.tiles(b)*splits, s.productResidents(b), busy, (steps+4)*memoryLatency), s.moving(p.bytes))
+	busy := steps*math.Hypot(arithmetic, traffic) + float64(storePasses*b.rows*b.columns*size)/cacheBytesPerCycle
+	return math.Hypot(s.running(p.tiles(b)*splits, s.productResidents(b), busy, (steps+3)*memoryLatency), s.moving(p.bytes))
 }
 
+// sumSeconds counts the writing of the partials too.
 func (s *schedule) sumSeconds(p product, splits int) float64 {
-	return s.moving(productOf(splits+1, p.elements(), s.element.Size()))
+	passes := 2*splits + 1
+	if p.scatters {
+		passes += 2
+	}
+	return s.moving(productOf(passes, p.elements(), s.element.Size()))
 }

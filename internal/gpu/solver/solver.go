@@ -84,8 +84,10 @@ type algorithm func(m machine, p conv.Problem) []setting
 
 // A setting can write the schedule of its problem at any batch and image size.
 type setting struct {
-	params string
-	write  func(s *schedule, p conv.Problem, o operands)
+	params  string
+	family  int  // the same for settings that are much alike
+	departs bool // from the cost model's own advice, and so is only for a tuner
+	write   func(s *schedule, p conv.Problem, o operands)
 }
 
 type solver struct {
@@ -139,7 +141,11 @@ func (s solver) settings(p conv.Problem) []setting {
 
 func (s solver) schedule(p conv.Problem, c setting) *schedule {
 	schedule := newSchedule(machineOf(s.loader.Target()), p.Type, !s.info.Dynamic)
-	c.write(schedule, p, operandsOf(p.Epilogue))
+	if s.info.Naive {
+		c.write(schedule, p, operandsOf(p.Epilogue))
+	} else {
+		schedule.inSlices(p, c, operandsOf(p.Epilogue))
+	}
 	return schedule
 }
 
@@ -155,23 +161,33 @@ func (s solver) scheduleOf(p conv.Problem, params driver.Params) (*schedule, err
 	return nil, errors.Errorf("%s has no parameters %q for %v", s.info.Name, params, p)
 }
 
-// ranked returns the settings that fit, the cheapest first. A dynamic solver ranks them
-// at a typical size, so that its default, and so its kernels, are the same at every size.
+// ranked returns the settings that fit, the cheapest first. A dynamic solver ranks them at
+// a typical size, so that its default, and so its kernels, are the same at every size.
+// An untuned search tries only the first few, so each family's best comes before any second.
 func (s solver) ranked(p conv.Problem) []setting {
-	var settings []setting
+	var advised, departing []setting
 	seconds := map[string]float64{}
 	for _, c := range s.settings(p) {
-		schedule := s.schedule(p, c)
-		if schedule.tooLarge {
-			continue
+		switch schedule := s.schedule(p, c); {
+		case schedule.tooLarge:
+		case c.departs:
+			departing = append(departing, c)
+		case s.info.Dynamic:
+			advised, seconds[c.params] = append(advised, c), s.schedule(atTypicalSize(p), c).seconds
+		default:
+			advised, seconds[c.params] = append(advised, c), schedule.seconds
 		}
-		if s.info.Dynamic {
-			schedule = s.schedule(atTypicalSize(p), c)
-		}
-		settings, seconds[c.params] = append(settings, c), schedule.seconds
 	}
-	slices.SortStableFunc(settings, func(a, b setting) int { return cmp.Compare(seconds[a.params], seconds[b.params]) })
-	return settings
+	slices.SortStableFunc(advised, func(a, b setting) int { return cmp.Compare(seconds[a.params], seconds[b.params]) })
+	var firsts, others []setting
+	for _, c := range advised {
+		if slices.ContainsFunc(firsts, func(first setting) bool { return first.family == c.family }) {
+			others = append(others, c)
+		} else {
+			firsts = append(firsts, c)
+		}
+	}
+	return slices.Concat(firsts, others, departing)
 }
 
 // atTypicalSize replaces the batch and the image by what networks tend to have for the
@@ -179,7 +195,7 @@ func (s solver) ranked(p conv.Problem) []setting {
 func atTypicalSize(p conv.Problem) conv.Problem {
 	side := min(max(4096/max(p.C, p.K), 8), 64)
 	out := conv.Axes{1, side, side}
-	p.N = 64
+	p.N = 32
 	switch {
 	case !isTrivial(p, 0):
 		p.N, out[0] = 4, side/2

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/gpu/kernel"
 )
 
 // tile is the shape of a block of product.hip.
@@ -13,11 +14,11 @@ type tile struct {
 }
 
 var tiles = []tile{
-	{256, 128, 32, 4, 2}, {256, 128, 16, 4, 2},
+	{256, 128, 32, 4, 2}, {128, 256, 32, 2, 4}, {256, 128, 16, 4, 2},
 	{128, 128, 32, 2, 2}, {128, 128, 16, 2, 2}, {128, 128, 32, 2, 4}, {128, 128, 16, 2, 4},
 	{128, 64, 32, 2, 2}, {128, 64, 16, 2, 2},
 	{64, 128, 32, 1, 4}, {64, 128, 16, 1, 4}, {64, 64, 32, 2, 2}, {64, 64, 16, 2, 2},
-	{48, 128, 16, 1, 4}, {32, 128, 16, 1, 4}, {32, 64, 32, 1, 4}, {16, 128, 16, 1, 4}, {16, 64, 32, 1, 4},
+	{96, 128, 32, 2, 2}, {48, 128, 32, 1, 4}, {48, 128, 16, 1, 4}, {32, 128, 32, 1, 4}, {32, 128, 16, 1, 4}, {32, 64, 32, 1, 4}, {16, 128, 16, 1, 4}, {16, 64, 32, 1, 4},
 }
 
 // splitting is how a tuner may depart from the cost model's number of splits along k.
@@ -48,7 +49,7 @@ func (m machine) blockings(t conv.Type, precision conv.Precision, rows int) []bl
 	for _, shape := range tiles {
 		b := blocking{tile: shape, unit: m.unit(t, precision), waveSize: m.WaveSize, longestSum: defaultLongestSum}
 		suits := b.rows < 2*max(rows, unitSize) && b.rows >= min(rows/4, 48)
-		if !suits || b.sharedBytes(t) > m.SharedBytes || b.registers(t) > min(maxRegisters, m.registers/b.threads()) {
+		if !suits || !m.fits(b, t) {
 			continue
 		}
 		for _, b.splitting = range splittings {
@@ -56,6 +57,14 @@ func (m machine) blockings(t conv.Type, precision conv.Precision, rows int) []bl
 		}
 	}
 	return list
+}
+
+func (m machine) fits(b blocking, t conv.Type) bool {
+	registers := b.registers(t)
+	if m.Vendor == kernel.AMD && b.unit.name != fma {
+		registers += 72 // its compiler loads all of a step's fragments at once
+	}
+	return b.sharedBytes(t) <= m.SharedBytes && registers <= min(maxRegisters, m.registers/b.threads())
 }
 
 func (b blocking) String() string {

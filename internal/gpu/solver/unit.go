@@ -11,6 +11,9 @@ import (
 // unitSize is the side of a unit's tile of sums.
 const unitSize = 16
 
+// fma names the unit that every GPU has.
+const fma = "Fma"
+
 // unit describes one of the structs of unit.hip and the vendors' files beside it.
 type unit struct {
 	name        string
@@ -75,12 +78,12 @@ func (m machine) unit(t conv.Type, precision conv.Precision) unit {
 		u.storedBytes = t.Size()
 		return u
 	}
-	return unit{"Fma", t.Size(), t.Size(), 4 * unitSize * 8 / m.WaveSize, 0.65 * 4 / float64(t.Size())}
+	return unit{fma, t.Size(), t.Size(), 4 * unitSize * 8 / m.WaveSize, 0.65 * 4 / float64(t.Size())}
 }
 
 // unitFiles returns the sources that define the unit.
 func (m machine) unitFiles(u unit) []string {
-	if u.name == "Fma" {
+	if u.name == fma {
 		return []string{"unit"}
 	}
 	return []string{"unit", [...]string{kernel.AMD: "unit_amd", kernel.NVIDIA: "unit_nvidia"}[m.Vendor]}

@@ -49,8 +49,8 @@ func winograd(m machine, p conv.Problem) []setting {
 			}
 			b.longestSum = longestWinogradSum
 			settings = append(settings, setting{
-				fmt.Sprintf("patch=%d,%v", outputs, b),
-				func(s *schedule, p conv.Problem, o operands) { s.winograd(p, f, b, o) },
+				params: fmt.Sprintf("patch=%d,%v", outputs, b), family: outputs,
+				write: func(s *schedule, p conv.Problem, o operands) { s.winograd(p, f, b, o) },
 			})
 		}
 	}
@@ -134,6 +134,9 @@ func (s *schedule) transform(name string, t transform, shape transformShape, o o
 	in, out := len(t[0]), len(t)
 	patches := int(shape.planes) * int(shape.patches.value)
 	plain := productOf(int(shape.examples), int(shape.planes), int(shape.down.size), int(shape.across.size))
+	if name == "contract" && (out != 4 || shape.wide == 0) {
+		plain *= 2.5 // stores that fill no cache line
+	}
 	s.add(launch{
 		Spec: kernel.Spec{
 			Name: name, Sources: sources("winograd"), ArgsType: "TransformShape", Threads: transformThreads,

@@ -19,6 +19,13 @@ DEVICE Pack<T, count> loadPack(const T* address) {
   return *reinterpret_cast<const Pack<T, count>*>(address);
 }
 
+template <int count>
+DEVICE Pack<Real, count> loadPackIf(bool valid, const Real* address) {
+  Pack<Real, count> values = {};
+  if (valid) values = loadPack<count>(address);
+  return values;
+}
+
 template <int count, typename T>
 DEVICE void storePack(T* address, const Pack<T, count>& values) {
   *reinterpret_cast<Pack<T, count>*>(address) = values;
@@ -38,6 +45,8 @@ struct Divisor {
   }
 };
 
+DEVICE Real rectify(Real sum, Real slope) { return sum < Real(0) ? sum * slope : sum; }
+
 // Args is the parameter of every kernel: c is computed from a and b.
 template <typename Shape>
 struct Args {
@@ -50,14 +59,12 @@ struct Args {
   Shape given;
 
   // A kernel specialised on its shape has it as a constant, and the compiler folds it.
-  DEVICE Shape shape() const {
 #ifdef FIXED_SHAPE
-    return Shape{FIXED_SHAPE};
+  DEVICE Shape shape() const { return Shape{FIXED_SHAPE}; }
 #else
-    return given;
+  DEVICE const Shape& shape() const { return given; }
 #endif
-  }
 
   DEVICE Real biasOf(int64 channel) const { return bias ? bias[channel] : Real(0); }
-  DEVICE Real activate(Real sum) const { return sum < Real(0) ? sum * Real(slope) : sum; }
+  DEVICE Real activate(Real sum) const { return rectify(sum, Real(slope)); }
 };

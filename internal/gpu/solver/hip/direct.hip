@@ -2,7 +2,7 @@
 // A thread sums its strip for ROWS channels of the result, with the filter in shared memory.
 
 constexpr int tapsPerSlice = TAPS_DOWN * TAPS_ACROSS;
-constexpr int unrolledColumns = COLUMNS == TAPS_ACROSS ? COLUMNS : 1;
+constexpr int unrolledColumns = COLUMNS == TAPS_ACROSS && !hoistsLoads ? COLUMNS : 1;
 
 // stageFilter copies slices of the filter, each one depth of one channel, as [slice][across][down][ROWS].
 DEVICE void stageFilter(const Real* filter, const Window& window, const Phases& phases, int group, int firstRow,
@@ -50,7 +50,7 @@ DEVICE void storeStrip(const Args<DirectShape>& args, const Real (&sums)[STRIP][
 
 template <int slicesAtOnce>
 DEVICE void direct(const Args<DirectShape>& args) {
-  const DirectShape shape = args.shape();
+  const DirectShape& shape = args.shape();
   const Window& window = shape.window;
   int group = blockIdx.x;
   int firstRow = shape.rowChunks.peel(group) * ROWS;

@@ -27,7 +27,7 @@ DEVICE void addStrip(Real (&sums)[jobSums], const Args<DirectShape>& args, const
   UNROLL for (int row = 0; row < ROWS; row++) {
     const Real* first = top + least(job.firstRow + row, window.rows - 1) * window.resultPlane;
     UNROLL for (int i = 0; i < STRIP; i++) {
-      gradients[i][row] = loadIf(strip.point[1] + i * GAP < window.axis[1].extent, first + i * pitch, args.b);
+      gradients[i][row] = loadIf(guard(strip.point[1] + i * GAP < window.axis[1].extent), first, i * pitch);
     }
   }
   const Real* channel = args.a + (window.sourceOf(strip.example, job.group) + job.channel * window.sourcePlane);
@@ -64,7 +64,7 @@ DEVICE void addLanes(const Real (&sums)[jobSums], Visit visit) {
 
 // directGradient writes a whole filter for each split of the strips.
 DEVICE void directGradient(const Args<DirectShape>& args) {
-  const DirectShape shape = args.shape();
+  const DirectShape& shape = args.shape();
   const Window& window = shape.window;
   int split = blockIdx.x;
   int number = shape.blocks.peel(split) * (THREADS / WAVE_SIZE) + threadIdx.x / WAVE_SIZE;

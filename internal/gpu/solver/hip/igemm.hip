@@ -63,9 +63,12 @@ struct Unfolded {
   DEVICE Pack<Real, RUN> load(const Place& point, const Run& run, bool wanted) const {
     UNROLL for (int i = FIRST_AXIS; i < 3; i++) wanted &= below(point.at[i] + run.at[i], window.axis[i].size);
     const Real* source = args.b + (unsigned(point.offset) + unsigned(run.offset));
-    Pack<Real, RUN> values;
-    UNROLL for (int i = 0; i < RUN; i++) {
-      values.at[i] = loadIf(wanted & ((RAGGED ? i : 0) < run.channels), source + int64(i) * window.sourcePlane, args.b);
+    Pack<Real, RUN> values = {};
+    int count = run.channels & -int(wanted);
+    if (count > 0) {
+      UNROLL for (int i = 0; i < RUN; i++, source += window.sourcePlane) {
+        if (!RAGGED || i < count) values.at[i] = *source;
+      }
     }
     return values;
   }
@@ -179,7 +182,7 @@ DEVICE void packFilter(const Args<IgemmShape>& args) {
     int number = t, tap[3];
     source.peelTap(number, tap);
     bool exists = channel < s.window.channels;
-    line[s.left.offset(first + t * RUN)] = loadIf(exists, args.a + source.filterOffset(row, exists ? channel : 0, tap), args.a);
+    line[s.left.offset(first + t * RUN)] = loadIf(guard(exists), args.a, source.filterOffset(row, exists ? channel : 0, tap));
   }
   int end = s.left.segment.divide(source.length() + s.left.segment.value - 1) * s.left.segment.value;
   for (int k = source.length() + channel; k < end; k += s.paddedChannels.value) line[s.left.offset(k)] = 0;

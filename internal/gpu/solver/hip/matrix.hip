@@ -14,13 +14,6 @@ struct Matrix {
   }
 };
 
-template <int width>
-DEVICE Pack<Real, width> loadPackIf(bool valid, const Real* address) {
-  Pack<Real, width> values = {};
-  if (valid) values = loadPack<width>(address);
-  return values;
-}
-
 // AlongLoader fills a slab from a matrix whose lines run along k. So do neighbouring threads.
 template <typename Slab, int width>
 struct AlongLoader {
@@ -45,8 +38,8 @@ struct AlongLoader {
   DEVICE void fetch(int k) {
     int end = k + along() < matrix.length ? lines : 0;
     const Real* source = values + (origin + matrix.offset(k + along()));
-    UNROLL for (int i = 0; i < turns; i++) {
-      held[i] = loadPackIf<width>(i * linesAtOnce < end, source + int64(i * linesAtOnce) * matrix.pitch);
+    UNROLL for (int i = 0; i < turns; i++, source += int64(linesAtOnce) * matrix.pitch) {
+      held[i] = loadPackIf<width>(i * linesAtOnce < end, source);
     }
   }
 

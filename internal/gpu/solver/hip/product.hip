@@ -28,26 +28,42 @@ struct Result {
   Real* origin;
   int pitch;
   bool wide;  // whether four columns from a multiple of four are one aligned Pack
+  bool biased;
   const Real* bias;
   Real alpha, beta, slope;
 
   template <typename Shape>
   static DEVICE Result of(const Args<Shape>& args, int origin, int pitch, bool wide, int firstChannel) {
-    const Real* bias = args.bias ? args.bias + firstChannel : nullptr;
-    return {args.c + origin, pitch, wide, bias, Real(args.alpha), Real(args.beta), Real(args.slope)};
+    return {args.c + origin, pitch, wide, args.bias != nullptr, args.bias + firstChannel,
+            Real(args.alpha), Real(args.beta), Real(args.slope)};
   }
 
-  template <int count>
-  DEVICE void store(int row, int offset, Pack<Real, count> sums) const {
-    Real* address = origin + (row * pitch + offset);
-    Real shift = bias ? bias[row] : Real(0);
-    UNROLL for (int i = 0; i < count; i++) sums.at[i] = alpha * sums.at[i] + shift;
-    if (beta != Real(0)) {
-      Pack<Real, count> old = loadPack<count>(address);
-      UNROLL for (int i = 0; i < count; i++) sums.at[i] += beta * old.at[i];
+  static DEVICE Result plain(Real* origin, int pitch) { return {origin, pitch, true, false, origin, 1, 0, 1}; }
+
+  // store takes `count` rows that are `step` apart, and drops those from `end` on.
+  template <bool atomic, int step, int count, int width>
+  DEVICE void store(int row, int end, int offset, Pack<Real, width> (&sums)[count]) const {
+    Real* first = origin + (row * pitch + offset);
+    UNROLL for (int i = 0; i < count; i++) {
+      UNROLL for (int j = 0; j < width; j++) sums[i].at[j] *= alpha;
     }
-    UNROLL for (int i = 0; i < count; i++) sums.at[i] = sums.at[i] < Real(0) ? sums.at[i] * slope : sums.at[i];
-    storePack(address, sums);
+    if (!atomic && biased) {
+      UNROLL for (int i = 0; i < count; i++) {
+        Real shift = bias[least(row + i * step, end - 1)];
+        UNROLL for (int j = 0; j < width; j++) sums[i].at[j] += shift;
+      }
+    }
+    if (!atomic && beta != Real(0)) {
+      UNROLL for (int i = 0; i < count; i++) {
+        Pack<Real, width> old = loadPackIf<width>(i * step < end - row, first + int64(i * step) * pitch);
+        UNROLL for (int j = 0; j < width; j++) sums[i].at[j] += beta * old.at[j];
+      }
+    }
+    UNROLL for (int i = 0; i < count; i++) {
+      Real* address = first + int64(i * step) * pitch;
+      UNROLL for (int j = 0; j < width; j++) sums[i].at[j] = rectify(sums[i].at[j], slope);
+      if (i * step < end - row) atomic ? void(atomicAdd(address, sums[i].at[0])) : storePack(address, sums[i]);
+    }
   }
 };
 
@@ -94,7 +110,8 @@ struct Tile {
     constexpr int pitch = Left::pitch;
     const auto* a = left(stage).values + waveRow() * pitch;
     const auto* b = right(stage).values + waveColumn() * pitch;
-    UNROLL for (int k = 0; k < depth; k += Unit::depth) {
+    constexpr int unrolled = Unit::unrolls ? depth / Unit::depth : 1;
+    _Pragma("unroll unrolled") for (int k = 0; k < depth; k += Unit::depth) {
       decltype(Unit::template loadRows<pitch>(a)) lefts[down];
       UNROLL for (int i = 0; i < down; i++) lefts[i] = Unit::template loadRows<pitch>(a + i * band * pitch + k);
       UNROLL for (int j = 0; j < across; j++) {
@@ -122,57 +139,61 @@ struct Tile {
     __syncthreads();
     _Pragma("unroll 1") for (int k = first, stage = 0; k < end; k += depth, stage ^= 1) {
       multiply(stage);
-      if (k + depth < end) {
+      bool more = k + depth < end;
+      if (more) {
         stash(stage ^ 1);
-        fetch(k + 2 * depth);
+        if (loadsPassBarriers) fetch(k + 2 * depth);
       }
       __syncthreads();
+      if (more && !loadsPassBarriers) fetch(k + 2 * depth);
     }
   }
 
-  // eachBand passes the sums through shared memory, which frees the stores from the unit's layout.
-  template <typename Visit>
-  DEVICE void eachBand(Visit visit) const {
-    Real* staged = reinterpret_cast<Real*>(sharedMemory);
+  static DEVICE Real* staged(int row, int column) { return reinterpret_cast<Real*>(sharedMemory) + row * bandPitch + column; }
+
+  // stageBand puts one band in shared memory, which frees the stores from the unit's layout.
+  DEVICE void stageBand(int number) const {
     UNROLL for (int i = 0; i < down; i++) {
-      if (i > 0) __syncthreads();
+      if (i != number) continue;  // an index into registers must be a constant
       UNROLL for (int j = 0; j < across; j++) {
         UNROLL for (int s = 0; s < sumsPerLane; s++) {
-          int row = waveRow() + Unit::row(s), column = waveColumn() + j * unitSize + Unit::column(s);
-          staged[row * bandPitch + column] = Real(sums[i][j].at[s]);
+          *staged(waveRow() + Unit::row(s), waveColumn() + j * unitSize + Unit::column(s)) = Real(sums[i][j].at[s]);
         }
       }
-      __syncthreads();
-      visit(i * band, staged);
     }
   }
 
-  // store writes the first `height` rows. A thread keeps to its columns, four or one of them.
-  template <typename Offset>
-  DEVICE void store(const Result& result, int firstRow, int height, bool atomic, Offset offsetOf) const {
-    static_assert(THREADS % columns == 0, "a thread would have several columns");
-    int width = result.wide ? 4 : 1, column = threadIdx.x * width % columns, offset = offsetOf(column);
-    eachBand([&](int top, const Real* staged) {
-      int end = offset < 0 ? 0 : least(band, height - top);
-      _Pragma("unroll 2") for (int row = threadIdx.x * width / columns; row < end; row += THREADS * width / columns) {
-        const Real* sum = staged + row * bandPitch + column;
-        int at = firstRow + top + row;
-        if (atomic) {
-          atomicAdd(result.origin + (at * result.pitch + offset), result.alpha * *sum);
-        } else if (result.wide) {
-          result.store(at, offset, loadPack<4>(sum));
-        } else {
-          result.store(at, offset, loadPack<1>(sum));
-        }
-      }
-    });
+  // storeBand writes the first `height` rows of the staged band. A thread keeps to `width` columns.
+  template <int width, bool atomic>
+  static DEVICE void storeBand(const Result& result, int top, int height, int offset) {
+    static_assert(THREADS % columns == 0, "a thread would have more columns");
+    constexpr int step = THREADS * width / columns, atOnce = least(ceilDiv(band, step), width == 1 ? 8 : 4);
+    _Pragma("unroll 1") for (int first = threadIdx.x * width / columns; first < height; first += atOnce * step) {
+      const Real* source = staged(first, threadIdx.x * width % columns);
+      Pack<Real, width> values[atOnce];
+      UNROLL for (int i = 0; i < atOnce; i++) values[i] = loadPack<width>(source + i * step * bandPitch);
+      result.store<atomic, step>(top + first, top + height, offset, values);
+    }
+  }
+
+  template <bool atomic, typename Offset>
+  DEVICE void store(const Result& result, int top, int height, Offset offsetOf) const {
+    bool wide = result.wide && !atomic;
+    int offset = offsetOf(threadIdx.x * (wide ? 4 : 1) % columns);
+    _Pragma("unroll 1") for (int i = 0; i < down; i++, top += band, height -= band) {
+      if (i > 0) __syncthreads();
+      stageBand(i);
+      __syncthreads();
+      int count = offset < 0 ? 0 : least(height, band);
+      wide ? storeBand<4, false>(result, top, count, offset) : storeBand<1, atomic>(result, top, count, offset);
+    }
   }
 };
 
 template <typename Operation, typename Unit, int rows, int columns, int depth, int wavesDown, bool atomic, typename Shape>
 DEVICE void product(const Args<Shape>& args) {
   typedef Tile<Unit, rows, columns, depth, wavesDown> BlockTile;
-  const Shape shape = args.shape();
+  const Shape& shape = args.shape();
   const Tiling& t = shape.tiling;
   // Blocks that read the same columns run together, and so do phases that share cache lines.
   int batch = blockIdx.x;
@@ -193,22 +214,22 @@ DEVICE void product(const Args<Shape>& args) {
 
   bool partial = !atomic && t.splits.value > 1;
   int pitch = t.paddedColumns.value, place = split * t.elements() + (batch * t.phases.value + phase) * t.rows * pitch;
-  Result result = partial ? Result{args.partials + place, pitch, true, nullptr, 1, 0, 1} : operation.result();
-  result.wide = result.wide && !atomic;
-  tile.store(result, row, t.rows - row, atomic, [&](int inTile) {
+  Result result = partial ? Result::plain(args.partials + place, pitch) : operation.result();
+  tile.template store<atomic>(result, row, t.rows - row, [&](int inTile) {
     int at = column + inTile;
     return at >= t.columns ? -1 : partial ? at : operation.offset(at);
   });
 }
 
-// finish stores one element of the result, counted as in partials.
+// storeElement stores one element of the result, counted as in partials.
 template <typename Operation, typename Shape>
-DEVICE void finish(const Args<Shape>& args, int element, Real sum) {
+DEVICE void storeElement(const Args<Shape>& args, int element, Real sum) {
   const Tiling& t = args.given.tiling;
   int column = t.paddedColumns.peel(element), row = t.eachRow.peel(element), phase = t.phases.peel(element);
   Operation operation(args, args.given, element, phase);
   int offset = column < t.columns ? operation.offset(column) : -1;
-  if (offset >= 0) operation.result().store(row, offset, Pack<Real, 1>{{sum}});
+  Pack<Real, 1> sums[1] = {{{sum}}};
+  if (offset >= 0) operation.result().template store<false, 1>(row, row + 1, offset, sums);
 }
 
 // sumSplits adds the partials in a fixed order, and finishes the result.
@@ -227,12 +248,12 @@ DEVICE void sumSplits(const Args<Shape>& args) {
   __syncthreads();
   if (!valid || reader > 0) return;
   for (int other = 1; other < t.readers.value; other++) sum += shares[other * width];
-  finish<Operation>(args, element, sum);
+  storeElement<Operation>(args, element, sum);
 }
 
 // applyBeta scales the result, before splits add to it.
 template <typename Operation, typename Shape>
 DEVICE void applyBeta(const Args<Shape>& args) {
   int element = blockIdx.x * THREADS + threadIdx.x;
-  if (element < args.given.tiling.elements()) finish<Operation>(args, element, Real(0));
+  if (element < args.given.tiling.elements()) storeElement<Operation>(args, element, Real(0));
 }

@@ -37,11 +37,11 @@ struct Strip {
   // loadColumn reads all that the strip meets under one column of the filter.
   DEVICE void loadColumn(Real (&values)[sourceRows], const Real* channel, int depth, int tap) const {
     const Axis& down = window.axis[1];
-    bool inside = below(source[2] + tap * SPACING_ACROSS, window.axis[2].size);
-    const Real* top = channel + window.inSource({depth, source[1], source[2]});
-    int64 pitch = down.spacing * window.axis[2].size;
+    int across = inItsTurn(tap * SPACING_ACROSS);
+    Guard inside = guard(below(source[2] + across, window.axis[2].size));
+    int64 top = window.inSource({depth, source[1], source[2]}), pitch = down.spacing * window.axis[2].size;
     UNROLL for (int i = 0; i < sourceRows; i++) {
-      values[i] = loadIf(inside & below(source[1] + i * down.spacing, down.size), top + i * pitch + tap * SPACING_ACROSS, channel);
+      values[i] = loadIf(inside & guard(below(source[1] + i * down.spacing, down.size)), channel, top + i * pitch + across);
     }
   }
 };

@@ -4,6 +4,7 @@
 //
 //   Stored, round(x)    what shared memory holds
 //   depth               how far one multiplication goes along k
+//   unrolls             whether a loop of them along k should be unrolled
 //   loadRows(slab)      the lane's share of the left slab, whose lines are `pitch` apart
 //   loadColumns(slab)   the same of the right
 //   multiply(sums, rows, columns)
@@ -21,6 +22,7 @@ struct Fma {
   typedef Real Stored;
   typedef Pack<Real, sumsPerLane> Sums;
   static constexpr int depth = 16 / sizeof(Real);
+  static constexpr bool unrolls = !hoistsLoads;
   static constexpr int lanesAcross = 8, lanesDown = WAVE_SIZE / lanesAcross;
   static constexpr int across = unitSize / lanesAcross, down = unitSize / lanesDown;
 

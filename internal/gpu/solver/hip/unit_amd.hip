@@ -38,6 +38,7 @@ struct AmdUnit : Format {
   typedef Pack<typename Format::Stored, share> Fragment;
   typedef Pack<float, sumsPerLane> Sums;
   static constexpr int depth = 16;
+  static constexpr bool unrolls = true;
 
   static DEVICE int row(int i) { return lane() / unitSize * sumsPerLane + i; }
   static DEVICE int column(int) { return lane() % unitSize; }

@@ -3,6 +3,7 @@
 template <typename Sum>
 struct NvidiaUnit {
   typedef Pack<Sum, sumsPerLane> Sums;
+  static constexpr bool unrolls = true;
 
   static DEVICE int row(int i) { return lane() / 4 + i / 2 % 2 * 8; }
   static DEVICE int column(int i) { return lane() % 4 * 2 + i % 2 + i / 4 * 8; }

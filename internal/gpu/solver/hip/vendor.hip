@@ -7,23 +7,47 @@ typedef REAL Real;
 
 extern __shared__ __attribute__((aligned(16))) char sharedMemory[];
 
-// loadIf returns *address, or 0 without touching it; it may read *safe instead. It must not
-// branch, for a compiler overlaps loads with arithmetic only between branches.
+// A Guard says whether to load, and two combine with &. loadIf returns values[offset], or
+// 0 after reading values[0] at most. inItsTurn returns its argument, and keeps what
+// follows from being worked out early and held in registers.
 #ifdef FINDCONV_AMD
-DEVICE Real loadIf(bool valid, const Real* address, const Real* safe) {
-  Real value = *(valid ? address : safe);
-  return valid ? value : Real(0);
+
+// The compiler moves the loads of an unrolled loop to its top, even if they then spill.
+constexpr bool hoistsLoads = true;
+// On RDNA a barrier waits for every load in flight.
+constexpr bool loadsPassBarriers = WAVE_SIZE == 64;
+
+// A masked load is a branch here, and a bool takes scarce scalar registers. So a guard is
+// all ones or all zeros, in a vector register where the compiler cannot see which.
+typedef int Guard;
+
+DEVICE Guard guard(bool valid) {
+  Guard mask = -int(valid);
+  asm("" : "+v"(mask));
+  return mask;
 }
-#else
-DEVICE float loadIf(bool valid, const float* address, const float*) {
-  float value = 0;
-  asm("{.reg .pred p; setp.ne.s32 p, %2, 0; @p ld.global.nc.f32 %0, [%1];}" : "+f"(value) : "l"(address), "r"(int(valid)));
+
+DEVICE float masked(float value, Guard mask) { return __builtin_bit_cast(float, __builtin_bit_cast(int, value) & mask); }
+DEVICE double masked(double value, Guard mask) { return __builtin_bit_cast(double, __builtin_bit_cast(int64, value) & mask); }
+
+DEVICE Real loadIf(Guard mask, const Real* values, int64 offset) { return masked(values[unsigned(offset) & mask], mask); }
+
+DEVICE int inItsTurn(int value) {
+#if __has_builtin(__builtin_amdgcn_sched_barrier)
+  __builtin_amdgcn_sched_barrier(0);
+#endif
+  asm volatile("" : "+v"(value));
   return value;
 }
 
-DEVICE double loadIf(bool valid, const double* address, const double*) {
-  double value = 0;
-  asm("{.reg .pred p; setp.ne.s32 p, %2, 0; @p ld.global.nc.f64 %0, [%1];}" : "+d"(value) : "l"(address), "r"(int(valid)));
-  return value;
-}
+#else
+
+constexpr bool hoistsLoads = false, loadsPassBarriers = true;
+
+typedef bool Guard;
+
+DEVICE Guard guard(bool valid) { return valid; }
+DEVICE Real loadIf(Guard valid, const Real* values, int64 offset) { return valid ? values[offset] : Real(0); }
+DEVICE int inItsTurn(int value) { return value; }
+
 #endif

@@ -56,17 +56,17 @@ DEVICE void transform(Real (&out)[OUT][OUT], const Real (&in)[IN][IN]) {
 }
 
 DEVICE void expand(const Args<TransformShape>& args) {
-  const TransformShape s = args.shape();
+  const TransformShape& s = args.given;
   Patch patch(s);
   if (patch.plane >= s.planes) return;
   Real in[IN][IN], out[OUT][OUT];
   UNROLL for (int i = 0; i < IN; i++) {
     int y = patch.top + i * s.down.dilation.value;
-    bool inside = patch.example < s.examples && below(y, s.down.size);
-    const Real* row = args.a + (patch.offset + y * s.across.size);
+    Guard inside = guard(patch.example < s.examples && below(y, s.down.size));
+    int64 row = patch.offset + y * s.across.size;
     UNROLL for (int j = 0; j < IN; j++) {
       int x = patch.left + j * s.across.dilation.value;
-      in[i][j] = loadIf(inside & below(x, s.across.size), row + x, args.a);
+      in[i][j] = loadIf(inside & guard(below(x, s.across.size)), args.a, row + x);
     }
   }
   transform(out, in);
@@ -74,7 +74,7 @@ DEVICE void expand(const Args<TransformShape>& args) {
 }
 
 DEVICE void contract(const Args<TransformShape>& args) {
-  const TransformShape s = args.shape();
+  const TransformShape& s = args.given;
   Patch patch(s);
   if (patch.plane >= s.planes || patch.example >= s.examples) return;
   Real in[IN][IN], out[OUT][OUT];

@@ -1,0 +1,79 @@
+package solver_test
+
+import (
+	"bytes"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/gpu"
+	"github.com/findconv/findconv/internal/gpu/gputest"
+	"github.com/findconv/findconv/internal/gpu/kernel"
+	"github.com/findconv/findconv/internal/testenv"
+)
+
+func TestAMDCodeHasTheInstructionsThatWereMeant(t *testing.T) {
+	if testing.Short() {
+		t.Skip("runs AMD's compiler")
+	}
+	const (
+		wideOnInstinct = " global_load_dwordx4 global_store_dwordx4 ds_read_b128"
+		wideOnRadeon   = " global_load_b128 global_store_b128 ds_load_b128"
+	)
+	for _, c := range []struct {
+		target    string
+		precision conv.Precision
+		solver    string
+		want      string
+	}{
+		{"gfx906", conv.Exact, "gpu-igemm", "v_fmac_f32" + wideOnInstinct},
+		{"gfx908", conv.Exact, "gpu-pointwise", "v_mfma_f32_16x16x4f32" + wideOnInstinct},
+		{"gfx90a", conv.Exact, "gpu-igemm", "v_mfma_f32_16x16x4f32 ds_write_b128" + wideOnInstinct},
+		{"gfx90a", conv.BF16, "gpu-igemm-fixed", "v_mfma_f32_16x16x16bf16_1k" + wideOnInstinct},
+		{"gfx942", conv.Exact, "gpu-winograd", "v_mfma_f32_16x16x4_f32" + wideOnInstinct},
+		{"gfx942", conv.TF32, "gpu-igemm", "v_mfma_f32_16x16x8_xf32" + wideOnInstinct},
+		{"gfx942", conv.FP16, "gpu-pointwise", "v_mfma_f32_16x16x16_f16" + wideOnInstinct},
+		{"gfx1100", conv.FP16, "gpu-igemm", "v_wmma_f32_16x16x16_f16" + wideOnRadeon},
+		{"gfx1100", conv.BF16, "gpu-pointwise", "v_wmma_f32_16x16x16_bf16" + wideOnRadeon},
+		{"gfx1201", conv.FP16, "gpu-pointwise", "v_wmma_f32_16x16x16_f16" + wideOnRadeon},
+		{"gfx1201", conv.BF16, "gpu-igemm", "v_wmma_f32_16x16x16_bf16" + wideOnRadeon},
+	} {
+		t.Run(c.target+"/"+c.precision.String(), func(t *testing.T) {
+			t.Parallel()
+			layer := conv.Layer{X: ints{32, 128, 28, 28}, W: ints{128, 128, 3, 3}, Pad: ints{1, 1}, Precision: c.precision}
+			if c.solver == "gpu-pointwise" {
+				layer.W, layer.Pad = ints{128, 128, 1, 1}, nil
+			}
+			loader := gputest.Offline(t, c.target)
+			specs := defaultSpecs(t, loader.Target(), c.solver, problem(t, layer, conv.Forward))
+			code := disassemble(t, loader, specs[slices.IndexFunc(specs, func(s kernel.Spec) bool { return s.Name == "product" })])
+			for _, instruction := range strings.Fields(c.want) {
+				if !strings.Contains(code, instruction) {
+					t.Errorf("%s has no %s", c.solver, instruction)
+				}
+			}
+			// A flat access is one whose address space the compiler lost track of.
+			if strings.Contains(code, "flat_load") || strings.Contains(code, "flat_store") {
+				t.Errorf("%s has flat accesses", c.solver)
+			}
+		})
+	}
+}
+
+func disassemble(t *testing.T, loader *gpu.Offline, spec kernel.Spec) string {
+	t.Helper()
+	kernels, err := loader.Load(spec)
+	if err != nil {
+		t.Fatal(err)
+	}
+	objdump := exec.Command(filepath.Join(testenv.Tool(t, "rocm"), "bin", "llvm-objdump"), "--disassemble", "-")
+	objdump.Stdin = bytes.NewReader(kernels[0].(*gpu.CodeObject).Code)
+	text, err := objdump.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%v: %s", err, text)
+	}
+	return string(text)
+}

@@ -1,0 +1,166 @@
+package solver_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/findconv/findconv/internal/cases"
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/driver/conformance"
+	"github.com/findconv/findconv/internal/gemm"
+	"github.com/findconv/findconv/internal/gpu/gputest"
+	"github.com/findconv/findconv/internal/gpu/kernel"
+	"github.com/findconv/findconv/internal/gpu/solver"
+)
+
+type ints = []int
+
+var (
+	instinct = kernel.Target{Vendor: kernel.AMD, Arch: "gfx90a", WaveSize: 64, ComputeUnits: 110, SharedBytes: 64 << 10}
+	radeon   = kernel.Target{Vendor: kernel.AMD, Arch: "gfx1100", WaveSize: 32, ComputeUnits: 48, SharedBytes: 64 << 10}
+	hopper   = kernel.Target{Vendor: kernel.NVIDIA, Arch: "sm_90", WaveSize: 32, ComputeUnits: 132, SharedBytes: 227 << 10}
+)
+
+// recorder is a loader that only notes what it is asked for.
+type recorder struct {
+	target kernel.Target
+	specs  []kernel.Spec
+}
+
+func (r *recorder) Target() kernel.Target { return r.target }
+
+func (r *recorder) Load(specs ...kernel.Spec) ([]kernel.Kernel, error) {
+	r.specs = append(r.specs, specs...)
+	return make([]kernel.Kernel, len(specs)), nil
+}
+
+// defaultSpecs returns the kernels of a solver's default parameters.
+func defaultSpecs(t *testing.T, target kernel.Target, name string, p conv.Problem) []kernel.Spec {
+	t.Helper()
+	r := &recorder{target: target}
+	s := named(solver.All(r), name)
+	if _, err := s.Prepare(p, s.Params(p)[0]); err != nil {
+		t.Fatal(err)
+	}
+	return r.specs
+}
+
+func named(solvers []driver.Solver, name string) driver.Solver {
+	return solvers[slices.IndexFunc(solvers, func(s driver.Solver) bool { return s.Info().Name == name })]
+}
+
+func problem(t *testing.T, layer conv.Layer, pass conv.Pass) conv.Problem {
+	t.Helper()
+	layer.Groups = max(layer.Groups, 1)
+	p, err := layer.Problem(pass)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return p
+}
+
+func TestDynamicSolversCompileNothingForANewSize(t *testing.T) {
+	for i, c := range cases.Suite() {
+		target := []kernel.Target{instinct, radeon, hopper}[i%3]
+		other := c.Layer
+		other.X = slices.Clone(c.X)
+		other.X[0] = 3*c.X[0] + 1
+		for axis := 2; axis < len(other.X); axis++ {
+			other.X[axis] += 4*axis + 1
+		}
+		for _, pass := range conv.Passes {
+			p, q := problem(t, c.Layer, pass), problem(t, other, pass)
+			for _, s := range solver.All(&recorder{target: target}) {
+				if name := s.Info().Name; s.Info().Dynamic && s.Applies(p) {
+					if fmt.Sprint(identities(defaultSpecs(t, target, name, p))) != fmt.Sprint(identities(defaultSpecs(t, target, name, q))) {
+						t.Errorf("%s on %s needs other kernels for %v than for %v", name, target.Arch, q, p)
+					}
+				}
+			}
+		}
+	}
+}
+
+func identities(specs []kernel.Spec) (list []string) {
+	for _, s := range specs {
+		list = append(list, fmt.Sprint(s.Name, s.Template, s.Defines, s.Residents))
+	}
+	return list
+}
+
+func TestAMissingUnitGivesWayToAnExactOne(t *testing.T) {
+	for arch, want := range map[string]string{
+		"gfx906":  "Fma Fma Fma Fma Fma",
+		"gfx908":  "MfmaFp32 MfmaFp32 MfmaFp16 MfmaFp32 Fma",
+		"gfx90a":  "MfmaFp32 MfmaFp32 MfmaFp16 MfmaBf16 Fma",
+		"gfx942":  "MfmaFp32 MfmaTf32 MfmaFp16 MfmaBf16 Fma",
+		"gfx1030": "Fma Fma Fma Fma Fma",
+		"gfx1100": "Fma Fma Wmma11Fp16 Wmma11Bf16 Fma",
+		"gfx1201": "Fma Fma Wmma12Fp16 Wmma12Bf16 Fma",
+		"gfx1399": "Fma Fma Fma Fma Fma",
+		"sm_75":   "Fma Fma Fma Fma Fma",
+		"sm_89":   "Fma MmaTf32 MmaFp16 MmaBf16 Fma",
+		"sm_90":   "MmaFp64 MmaTf32 MmaFp16 MmaBf16 MmaFp64",
+	} {
+		target := map[string]kernel.Target{"gfx9": instinct, "gfx1": radeon}[arch[:4]]
+		if strings.HasPrefix(arch, "sm_") {
+			target = hopper
+		}
+		target.Arch = arch
+		var units []string
+		for _, layer := range []conv.Layer{
+			{}, {Precision: conv.TF32}, {Precision: conv.FP16}, {Precision: conv.BF16}, {Type: conv.Float64, Precision: conv.BF16},
+		} {
+			layer.X, layer.W = ints{8, 64, 14, 14}, ints{64, 64, 1, 1}
+			units = append(units, defaultSpecs(t, target, "gpu-pointwise", problem(t, layer, conv.Forward))[0].Template[1])
+		}
+		if got := strings.Join(units, " "); got != want {
+			t.Errorf("%s uses %s for exact, TF32, FP16, BF16 and float64, want %s", arch, got, want)
+		}
+	}
+}
+
+func TestOnlyNaiveKernelsTakeWhat32BitsCannotIndex(t *testing.T) {
+	loader := &recorder{target: instinct}
+	for _, layer := range []conv.Layer{
+		{X: ints{1, 16, 1 << 14, 1 << 13}, W: ints{16, 16, 3, 3}},
+		{X: ints{1, 16, 1 << 14, 1 << 13}, W: ints{16, 16, 1, 1}},
+		{X: ints{1, 1 << 16, 1}, W: ints{1 << 15, 1 << 16, 1}},
+		{X: ints{1, 8, 4, 1 << 16}, W: ints{8, 8, 2, 1}, Pad: ints{1 << 15, 0}, Stride: ints{1 << 14, 1}},
+	} {
+		for _, pass := range conv.Passes {
+			for _, s := range solver.All(loader) {
+				if p := problem(t, layer, pass); s.Applies(p) != s.Info().Naive {
+					t.Errorf("%s.Applies(%v) = %t", s.Info().Name, p, s.Applies(p))
+				}
+			}
+		}
+	}
+	g := gemm.Geometry{M: 2, N: 64, K: 64, LDA: 1 << 31, LDB: 64, LDC: 64, Batch: 1}
+	if kernels := solver.GEMM(loader).Kernels(g); len(kernels) != 1 || kernels[0].Params != "naive" {
+		t.Errorf("the GEMM offers %v for %v, want only the naive kernel", kernels, g)
+	}
+}
+
+func TestSlicesOfABatchAddUp(t *testing.T) {
+	device := gputest.NewDouble(t, gputest.Options{Targets: []string{gputest.Wave32}}).Device(0)
+	for name, layer := range map[string]conv.Layer{
+		"gpu-pointwise": {X: ints{5, 3, 5, 3}, W: ints{5, 3, 1, 1}},
+		"gpu-igemm":     {X: ints{5, 3, 6, 6}, W: ints{5, 3, 3, 3}},
+	} {
+		for _, pass := range conv.Passes {
+			t.Run(name+"/"+pass.String(), func(t *testing.T) {
+				t.Parallel()
+				layer := layer
+				layer.Bias = true
+				s, p := solver.Sliced(named(device.Solvers(), name), 2), problem(t, layer, pass)
+				if err := conformance.CheckFully(device, s, p, s.Params(p)[0]); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+	}
+}
