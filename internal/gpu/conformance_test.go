@@ -41,7 +41,7 @@ func TestConformanceOnTheDouble(t *testing.T) {
 func casesForTheDouble(survey *gputest.Survey, format checklist.Format) []checklist.Case {
 	if gputest.Whole() {
 		all := survey.Suite(math.Inf(1), format)
-		return append(checklist.Defaults(all), survey.Cover(all, byTemplate)...)
+		return append(checklist.Defaults(all), survey.Cover(all, bySetting)...)
 	}
 	cases := checklist.Defaults(survey.Suite(2e6, format))
 	if testing.Short() || format != checklist.Formats[0] {

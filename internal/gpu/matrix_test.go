@@ -21,6 +21,8 @@ var amdTargets = []string{"gfx906", "gfx908", "gfx90a", "gfx942", "gfx1030", "gf
 
 var share = flag.Int("share", 1, "with FINDCONV_TEST_WHOLE, compile one in `n` of the matrix, another for each target")
 
+var onlyDefaults = flag.Bool("defaults", false, "with FINDCONV_TEST_WHOLE, compile only the settings that are ever a default, once each")
+
 var noSpills = flag.Bool("no-spills", false, "fail if a default parameter set spills")
 
 // TestMatrix compiles kernels with AMD's compiler, and checks that they fit the target.
@@ -35,9 +37,9 @@ func TestMatrix(t *testing.T) {
 			survey := gputest.NewSurvey(t, loader.Target())
 			var rows []row
 			if gputest.Whole() {
-				rows = oneIn(*share, turn, wholeMatrix(t, survey))
+				rows = oneIn(*share, turn, distinct(wholeMatrix(t, survey)))
 			} else {
-				rows = matrixSample(t, survey, turn)
+				rows = distinct(matrixSample(t, survey, turn))
 			}
 			var most usage
 			for _, r := range rows {
@@ -82,9 +84,9 @@ func rowsOf(survey *gputest.Survey, cases []checklist.Case, kind gputest.Kind) [
 	return rows
 }
 
-// byTemplate has one kernel stand for a setting of the parameters, dynamic or compiled for a shape.
-func byTemplate(c checklist.Case, s kernel.Spec) string {
-	return fmt.Sprint(c.Type, c.Solver.Dynamic, s.Name, s.Template, s.Threads)
+// bySetting has one kernel stand for a setting of the parameters, dynamic or compiled for a shape.
+func bySetting(c checklist.Case, s kernel.Spec) string {
+	return fmt.Sprint(c.Type, c.Solver.Dynamic, c.Params, s.Name, s.Template)
 }
 
 // networkCases lists the cases for the benchmark's layers, which get the largest tiles.
@@ -118,8 +120,11 @@ func layerRows(formats ...checklist.Format) (rows []row) {
 // every setting of the parameters once.
 func wholeMatrix(t *testing.T, survey *gputest.Survey) []row {
 	all := slices.Concat(networkCases(t, survey, checklist.Formats...), survey.Suite(math.Inf(1), checklist.Formats...))
-	return slices.Concat(rowsOf(survey, checklist.Defaults(all), gputest.Exactly), rowsOf(survey, all, byTemplate),
-		layerRows(checklist.Formats[:2]...))
+	rows := layerRows(checklist.Formats[:2]...)
+	if *onlyDefaults {
+		return append(rows, rowsOf(survey, checklist.Defaults(all), bySetting)...)
+	}
+	return slices.Concat(rows, rowsOf(survey, checklist.Defaults(all), gputest.Exactly), rowsOf(survey, all, bySetting))
 }
 
 // matrixSample has every function for gfx90a and gfx1100. Every target gets the largest
@@ -136,6 +141,16 @@ func matrixSample(t *testing.T, survey *gputest.Survey, turn int) []row {
 		rows = append(rows, slices.MaxFunc(all, func(a, b row) int { return a.spec.SharedBytes - b.spec.SharedBytes }))
 	}
 	return rows
+}
+
+func distinct(rows []row) []row {
+	seen := map[string]bool{}
+	return slices.DeleteFunc(rows, func(r row) bool {
+		key := gputest.Exactly(checklist.Case{}, r.spec)
+		repeat := seen[key]
+		seen[key] = true
+		return repeat
+	})
 }
 
 func oneIn(n, turn int, rows []row) (taken []row) {
