@@ -7,8 +7,8 @@ package rocm
 import "C"
 
 import (
-	"fmt"
 	"path/filepath"
+	"strings"
 	"sync"
 	"unsafe"
 
@@ -38,20 +38,22 @@ type hiprtc struct {
 	compiler              native.Compiler
 	comgr                 comgrFunctions
 	warm                  sync.Once
+	alone                 sync.Mutex
 }
 
 // openHIPRTC looks beside the runtime first, so as not to mix two installations.
 func openHIPRTC(h *hip, dirs []string) (*hiprtc, error) {
 	dirs = append([]string{filepath.Dir(h.library.Path)}, dirs...)
 	c := &hiprtc{version: h.version, compiler: hiprtcNames, comgr: comgrNames}
+	name := strings.Replace(filepath.Base(h.library.Path), "amdhip64", "hiprtc", 1)
 	var err error
-	c.library, err = native.Open(dirs[:1], fmt.Sprint("libhiprtc.so.", h.version.major()))
+	c.library, err = native.Open(dirs[:1], name)
 	switch {
 	case !errors.Is(err, native.ErrNotFound):
 	case h.version.has(hiprtcInRuntime):
 		c.library, err = h.library, nil
 	default:
-		c.library, err = native.Open(dirs, fmt.Sprint("libhiprtc.so.", h.version.major()))
+		c.library, err = native.Open(dirs, name)
 	}
 	if err != nil {
 		return nil, err
@@ -69,9 +71,9 @@ func openHIPRTC(h *hip, dirs []string) (*hiprtc, error) {
 // can hold several, and the wrong one would vouch for targets that hiprtc lacks.
 func (v version) comgrNames() []string {
 	if v.has(comgr3) {
-		return []string{"libamd_comgr.so.3", "libamd_comgr.so.2"}
+		return []string{"libamd_comgr.so.3", "libamd_comgr.so.2", "libamd_comgr.so"}
 	}
-	return []string{"libamd_comgr.so.2", "libamd_comgr.so.1"}
+	return []string{"libamd_comgr.so.2", "libamd_comgr.so.1", "libamd_comgr.so"}
 }
 
 // Version is the runtime's, because hiprtcVersion gives 9.0 in release after release.
@@ -99,6 +101,9 @@ func (c *hiprtc) Options(targetID string) []string {
 }
 
 func (c *hiprtc) Compile(program, targetID string) ([]byte, error) {
+	// hiprtc 5 crashes when two threads compile at once, and 6 makes them take turns.
+	c.alone.Lock()
+	defer c.alone.Unlock()
 	if _, err := c.Target(targetID); err != nil {
 		return nil, err
 	}

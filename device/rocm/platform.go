@@ -16,7 +16,10 @@ import (
 	"github.com/pkg/errors"
 )
 
-var runtimeFiles = []string{"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5", "libamdhip64.so.4", "libamdhip64.so.3"}
+// The name with no number is for a later major version, and for a copy inside a Python wheel.
+var runtimeFiles = []string{
+	"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5", "libamdhip64.so.4", "libamdhip64.so.3", "libamdhip64.so",
+}
 
 // platform implements gpu.Platform.
 type platform struct {

@@ -18,6 +18,7 @@ import (
 	"github.com/findconv/findconv/internal/gpu"
 	"github.com/findconv/findconv/internal/gpu/gputest"
 	"github.com/findconv/findconv/internal/gpu/hsaco"
+	"github.com/findconv/findconv/internal/gpu/layers"
 	"github.com/findconv/findconv/internal/gpu/solver"
 	"github.com/findconv/findconv/internal/testenv"
 	"github.com/pkg/errors"
@@ -173,6 +174,10 @@ func TestTheRealLibrariesLoadAndCompile(t *testing.T) {
 	}
 	s := naive(solver.All(loader))
 	if _, err := s.Prepare(tiny, s.Params(tiny)[0]); err != nil {
+		t.Fatal(err)
+	}
+	// Several at once, which hiprtc 5.2 does not survive.
+	if _, err := loader.Load(layers.Specs(conv.Float32)[:4]...); err != nil {
 		t.Fatal(err)
 	}
 	if k, err := hsaco.Read(loader.Objects()[0].Code); err != nil || k.WaveSize != 64 || k.VGPRs == 0 {

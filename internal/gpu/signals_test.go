@@ -30,20 +30,27 @@ func TestSignalsSurviveACompile(t *testing.T) {
 			received := make(chan os.Signal, 1)
 			signal.Notify(received, os.Interrupt, syscall.SIGTERM)
 			compileUnderSignals(t, must(gpu.NewOffline(target, must(backend.Platform().Compiler()), gpu.NewCache(""))))
+			wantSignal(t, received)
 			for _, s := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM} {
 				syscall.Kill(os.Getpid(), s)
-				select {
-				case <-received:
-				case <-time.After(time.Minute):
-					t.Fatalf("%v was lost", s)
-				}
+				wantSignal(t, received)
 			}
 		})
 	}
 }
 
-// compileUnderSignals keeps sending every thread the signal with which Go preempts.
+func wantSignal(t *testing.T, received chan os.Signal) {
+	t.Helper()
+	select {
+	case <-received:
+	case <-time.After(time.Minute):
+		t.Fatal("a signal was lost")
+	}
+}
+
+// compileUnderSignals presses Ctrl-C once, and keeps sending every thread the signal with which Go preempts.
 func compileUnderSignals(t *testing.T, loader *gpu.Offline) {
+	time.AfterFunc(150*time.Millisecond, func() { syscall.Kill(os.Getpid(), syscall.SIGINT) })
 	compiled := make(chan error)
 	go func() {
 		_, err := loader.Load(sumSpec)

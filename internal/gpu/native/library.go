@@ -78,7 +78,7 @@ func open(path string) (*Library, error) {
 	if handle == nil {
 		return nil, errors.New(C.GoString(C.dlerror()))
 	}
-	return &Library{C.GoString(C.library_path(handle)), handle}, nil
+	return &Library{filepath.Clean(C.GoString(C.library_path(handle))), handle}, nil
 }
 
 // Function is a library's function: its name, and once bound its address.
