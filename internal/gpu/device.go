@@ -6,7 +6,6 @@ import (
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/gpu/kernel"
-	"github.com/findconv/findconv/internal/gpu/layers"
 	"github.com/findconv/findconv/internal/gpu/solver"
 	"github.com/pkg/errors"
 )
@@ -22,6 +21,7 @@ type Device struct {
 	memory  *driver.Pool
 	queues  chan Queue
 	loaded  memo[loadKey, Function]
+	checked memo[layerKernel, struct{}]
 	solvers []driver.Solver
 	gemm    driver.GEMM
 	lost    atomic.Pointer[error]
@@ -72,9 +72,6 @@ func (d *Device) Solvers() []driver.Solver { return d.solvers }
 
 // GEMM implements driver.Device.
 func (d *Device) GEMM() driver.GEMM { return d.gemm }
-
-// Layers implements driver.Device.
-func (d *Device) Layers() driver.Layers { return layers.New(d) }
 
 // Alloc implements driver.Device.
 func (d *Device) Alloc(bytes int) (driver.Buffer, error) {
