@@ -69,6 +69,8 @@ func bindNVRTC(library *native.Library) (*nvrtc, error) {
 
 func (c *nvrtc) Version() string { return "nvrtc " + c.release }
 
+func (c *nvrtc) Serial() bool { return false }
+
 func (c *nvrtc) Target(id string) (kernel.Target, error) {
 	if !slices.Contains(c.archs, id) {
 		return kernel.Target{}, errors.Errorf("unsupported target %q: %s knows %v; install an NVRTC that suits the GPU",

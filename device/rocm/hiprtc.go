@@ -79,6 +79,9 @@ func (v version) comgrNames() []string {
 // Version is the runtime's, because hiprtcVersion gives 9.0 in release after release.
 func (c *hiprtc) Version() string { return "hiprtc " + c.version.String() }
 
+// Serial is true because hiprtc 5 crashes when two threads compile at once, and 6 makes them take turns.
+func (c *hiprtc) Serial() bool { return true }
+
 // Target asks comgr, because hiprtc crashes on a target that it does not know.
 func (c *hiprtc) Target(id string) (kernel.Target, error) {
 	target, err := parseTarget(id)
@@ -101,7 +104,6 @@ func (c *hiprtc) Options(targetID string) []string {
 }
 
 func (c *hiprtc) Compile(program, targetID string) ([]byte, error) {
-	// hiprtc 5 crashes when two threads compile at once, and 6 makes them take turns.
 	c.alone.Lock()
 	defer c.alone.Unlock()
 	if _, err := c.Target(targetID); err != nil {

@@ -56,7 +56,7 @@ func TestEveryVersionRunsAKernel(t *testing.T) {
 		t.Run(fmt.Sprint(c.version), func(t *testing.T) {
 			device := gputest.NewDouble(t, gputest.Options{Version: c.version, Targets: []string{c.archName}, NoHIPRTC: c.noHIPRTC}).Device(0)
 			want := driver.DeviceInfo{
-				Name: "rocm:0", Model: "HIP test double", Target: c.want, Threads: 8,
+				Name: "rocm:0", Model: "HIP test double", Target: c.want, Threads: 8, SerialCompiler: true,
 				Compiler: fmt.Sprintf("hiprtc %d.%d.%d", c.version[0], c.version[1], c.version[2]),
 			}
 			if device.Info() != want {

@@ -71,6 +71,7 @@ func (v version) compilerOptions(id string) []string {
 	if v.has(hardwareFloatAtomics) {
 		options = append(options, "-munsafe-fp-atomics")
 	}
+	// This is for a kernel that declares that builtin itself. atomicAdd needs no such care.
 	if v.has(floatAtomicReturnsFloat) {
 		options = append(options, "-DFINDCONV_BUFFER_ATOMIC_RETURNS_FLOAT=1")
 	}

@@ -31,14 +31,14 @@ func TestConformanceOnTheDouble(t *testing.T) {
 						t.Skip("is left to the full run")
 					}
 					t.Parallel()
-					gputest.Conform(t, device, casesForTheDouble(gputest.NewSurvey(t, device.Target()), format), true)
+					gputest.Conform(t, device, sample(gputest.NewSurvey(t, device.Target()), format), true)
 				})
 			}
 		})
 	}
 }
 
-func casesForTheDouble(survey *gputest.Survey, format checklist.Format) []checklist.Case {
+func sample(survey *gputest.Survey, format checklist.Format) []checklist.Case {
 	if gputest.Whole() {
 		all := survey.Suite(math.Inf(1), format)
 		return append(checklist.Defaults(all), survey.Cover(all, bySetting)...)
@@ -57,6 +57,10 @@ func TestConformanceOnARealGPU(t *testing.T) {
 		o := conformance.Options{Type: format.Type, Precision: format.Precision, Random: 50}
 		t.Run(format.String(), func(t *testing.T) {
 			t.Parallel()
+			if !gputest.Whole() {
+				gputest.Conform(t, device, sample(gputest.NewSurvey(t, device.Target()), format), true)
+				return
+			}
 			for _, solver := range device.Solvers() {
 				t.Run(solver.Info().Name, func(t *testing.T) {
 					t.Parallel()

@@ -38,7 +38,8 @@ func NewDevice(name string, card Card, runtime Runtime, compiler Compiler, cache
 	d := &Device{
 		builder: builder{card.Target, card.TargetID, compiler, cache},
 		info: driver.DeviceInfo{
-			Name: name, Model: card.Model, Target: card.TargetID, Threads: card.ComputeUnits, Compiler: compiler.Version(),
+			Name: name, Model: card.Model, Target: card.TargetID, Threads: card.ComputeUnits,
+			Compiler: compiler.Version(), SerialCompiler: compiler.Serial(),
 		},
 		runtime: runtime,
 		queues:  make(chan Queue, spareQueues),
