@@ -134,14 +134,14 @@ func (o *compileOptions) write(loader *gpu.Offline) error {
 
 // printResources gives registers only for AMD's code objects.
 func printResources(w io.Writer, loader *gpu.Offline) error {
-	t := newTable(w, "KERNEL", "THREADS", "LDS", "VGPRS", "SGPRS", "SPILLS", "SCRATCH", "TEMPLATE")
+	t := newTable(w, "KERNEL", "THREADS", "LDS", "VGPRS", "SGPRS", "VGPR SPILLS", "SGPR SPILLS", "SCRATCH", "TEMPLATE")
 	for _, object := range loader.Objects() {
 		spec, name := object.Spec, fileName(loader.Target(), object)
 		template := strings.Join(spec.Template, ", ")
 		if k, err := hsaco.Read(object.Code); err == nil {
-			t.row(name, spec.Threads, k.LDSBytes+spec.SharedBytes, k.VGPRs, k.SGPRs, k.VGPRSpills, k.ScratchBytes, cmp.Or(template, "-"))
+			t.row(name, spec.Threads, k.LDSBytes+spec.SharedBytes, k.VGPRs, k.SGPRs, k.VGPRSpills, k.SGPRSpills, k.ScratchBytes, cmp.Or(template, "-"))
 		} else {
-			t.row(name, spec.Threads, spec.SharedBytes, "-", "-", "-", "-", cmp.Or(template, "-"))
+			t.row(name, spec.Threads, spec.SharedBytes, "-", "-", "-", "-", "-", cmp.Or(template, "-"))
 		}
 	}
 	return t.Flush()

@@ -90,7 +90,7 @@ func TestCompileWritesCodeObjects(t *testing.T) {
 	out := filepath.Join(t.TempDir(), "objects")
 	s := newShell(t).with("ROCM_PATH=" + testenv.Tool(t, "rocm")).given("MIOpenDriver conv -n 2 -c 3 -k 4 -y 3 -x 2 -F 1")
 	stdout, _ := s.run(exitOK, "compile", "--target", "gfx942", "--out", out, "-")
-	wantMatches(t, stdout, `^naiveForward-gfx942-\w+\.hsaco +\d+ +0 +[1-9]\d* +[1-9]\d* +0 +0 `)
+	wantMatches(t, stdout, `^naiveForward-gfx942-\w+\.hsaco +\d+ +0 +[1-9]\d* +[1-9]\d* +0 +\d+ +0 `)
 	files, _ := filepath.Glob(filepath.Join(out, "*.hsaco"))
 	if len(files) < 2 {
 		t.Errorf("wrote %v", files)

@@ -23,8 +23,6 @@ var share = flag.Int("share", 1, "with FINDCONV_TEST_WHOLE, compile one in `n` o
 
 var onlyDefaults = flag.Bool("defaults", false, "with FINDCONV_TEST_WHOLE, compile only the settings that are ever a default, once each")
 
-var noSpills = flag.Bool("no-spills", false, "fail if a default parameter set spills")
-
 // TestMatrix compiles kernels with AMD's compiler, and checks that they fit the target.
 func TestMatrix(t *testing.T) {
 	if testing.Short() {
@@ -176,7 +174,10 @@ func checkFit(t *testing.T, loader *gpu.Offline, r row) hsaco.Kernel {
 	}
 	k := must(hsaco.Read(loaded[0].(*gpu.CodeObject).Code))
 	k.LDSBytes += r.spec.SharedBytes
-	for _, misfit := range misfits(k, r.spec, loader.Target(), r.isDefault && *noSpills) {
+	if k.SGPRSpills > 0 {
+		t.Logf("%s keeps %d scalars in lanes", name, k.SGPRSpills)
+	}
+	for _, misfit := range misfits(k, r.spec, loader.Target(), r.isDefault) {
 		t.Errorf("%s %s", name, misfit)
 	}
 	return k
