@@ -6,18 +6,17 @@ package native
 import "C"
 
 import (
-	"runtime"
-	"sync"
 	"unsafe"
 
 	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/cpu/parallel"
 	"github.com/findconv/findconv/internal/driver"
 )
 
 const (
 	stageBytes = 8 << 20
-	// A core copies at a fifth of the speed of the bus, so large copies are shared out.
-	copyWorkers, leastShare = 8, 512 << 10
+	// A core copies at a small part of the speed of the bus, so large copies are shared out.
+	copyShare = 128 << 10
 )
 
 // staging is two stages of pinned memory: the host works on one while the GPU works
@@ -121,15 +120,8 @@ func (q *queue) fetch(into stage, src uintptr, bytes int) error {
 
 func copyInParallel(dst, src []byte) int {
 	n := min(len(dst), len(src))
-	if n < 2*leastShare {
-		return copy(dst, src)
-	}
-	share := conv.CeilDiv(n, min(n/leastShare, copyWorkers, runtime.GOMAXPROCS(0)))
-	var copying sync.WaitGroup
-	for at := share; at < n; at += share {
-		copying.Go(func() { copy(dst[at:min(at+share, n)], src[at:]) })
-	}
-	copy(dst[:share], src)
-	copying.Wait()
+	_ = parallel.For(conv.CeilDiv(n, copyShare), func(task int) { // fails only on a panic
+		copy(dst[task*copyShare:min((task+1)*copyShare, n)], src[task*copyShare:])
+	})
 	return n
 }
