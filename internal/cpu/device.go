@@ -28,7 +28,8 @@ type device struct {
 }
 
 func newDevice(isa simd.ISA) *device {
-	return &device{Pool: newPool(), isa: isa, solvers: solvers(isa)}
+	pool := driver.NewPool(func(bytes int) (driver.Buffer, error) { return allocate(bytes), nil }, func(driver.Buffer) {})
+	return &device{Pool: pool, isa: isa, solvers: solvers(isa)}
 }
 
 // widest returns the best instruction set that the machine has and the ceiling allows.
@@ -55,14 +56,6 @@ func (d *device) GEMM() driver.GEMM { return matrixProducts{d.isa} }
 func (d *device) Layers() driver.Layers { return layers.New(d.isa) }
 
 func (d *device) Stream() (driver.Stream, error) { return stream{}, nil }
-
-// newPool returns a pool of Go's memory, which the collector releases.
-func newPool() *driver.Pool {
-	return driver.NewPool(func(bytes int) (driver.Buffer, error) {
-		block := driver.HostBuffer(make([]byte, bytes+driver.Alignment))
-		return block.Slice(int(-block.Address()%driver.Alignment), bytes), nil
-	}, func(driver.Buffer) {})
-}
 
 // stream has no queue: a plan is done when its Run returns.
 type stream struct{}

@@ -38,7 +38,7 @@ func (c *directData[T]) estimate() estimate {
 	t.footprint += bytesOf[T](c.resultBlocks.size * phases * cells.Volume())
 	t.revisited += blocks * (times(2, bytesOf[T](tiles[1])) + times(bytesOf[T](tiles[0]), c.resultBlocks.size/8))
 	if filter := c.Bytes(conv.W) / c.Groups / c.resultBlocks.count; c.Pass == conv.BackwardData {
-		t.surprise = spilled(t.footprint+4*filter) * c.slabsFilled() * times(filter, c.resultBlocks.count)
+		t.surprise = evicted(t.footprint+4*filter) * c.slabsFilled() * times(filter, c.resultBlocks.count)
 	}
 	switch {
 	case c.phases[2] > 1:

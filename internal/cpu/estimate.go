@@ -23,46 +23,47 @@ func cacheSize(reported, usual int) int {
 }
 
 const (
-	// maxTileBytes bounds a thread's scratch memory, and maxSharedBytes the workspace
-	// beyond one packed filter: about the last-level cache.
+	// These bound a thread's scratch memory, and what threads share of a transformed
+	// tensor or of partial sums. They are meant for the last-level cache.
 	maxTileBytes   = 8 << 20
 	maxSharedBytes = 16 << 20
 
 	cyclesPerNanosecond = 2.5
 )
 
-// The model's weights, fitted to timings of many schedules on a Xeon with AVX-512. They
+// The model's weights, fitted to some 2,700 timed schedules on a Xeon with AVX-512. They
 // need only rank schedules: find times the solvers, and tuning times the shortlist.
-var (
-	cyclesPerCall        = 180.0 // of a kernel, with the Go around it
-	cyclesPerContraction = 280.0
-	cyclesPerBlock       = 2200.0 // to find its place, and look ahead to the next
-	cyclesPerTile        = 22.0
-	cyclesPerSum         = 2.5  // to store a vector of a tile
-	cyclesPerLoad        = 0.6  // when loads are the limit
-	cyclesBesideLoad     = 0.48 // when they are not
-	unalignedLoads       = 2.3
-	burstLoads           = 0.62 // per tile and term, for the tables
-	stepLoads            = 2.8
-	slowStream           = 0.32 // per load of B when its panel does not fit the first-level cache
-	cyclesPerTransposed  = 6.5  // vector
-	cyclesPerCopied      = 3.5  // vector
-	cyclesPerRow         = 3.0
-	cyclesPerScalar      = 2.4
-	cyclesPerWeight      = 1.6 // of a transform's matrix
-	cyclesPerPoint       = 2.5 // to store a transformed vector
+const (
+	cyclesPerCall        = 220.0 // of a kernel that moves data, with the Go around it
+	cyclesPerContraction = 340.0
+	cyclesPerBlock       = 1900.0 // to find its place, and look ahead to the next
 
-	cyclesPerExpectedByte = 0.12
-	cyclesPerSharedByte   = 0.12
-	cyclesPerSurpriseByte = 0.18
-	cyclesPerSpilledByte  = 0.21
-	bytesPerRun           = 330.0 // what starting a run of memory costs
-	neverHidden           = 0.35  // the share of fetching ahead that is still waited for
-	hiddenByProducts      = 0.21
-	spoiledBySpill        = 0.54
-	spillStart            = 0.49 // of the second-level cache
-	spillWidth            = 5.0
-	level2Byte            = 0.0062
+	cyclesPerTile    = 17.0
+	cyclesPerSum     = 2.5  // to store a vector of a tile
+	cyclesPerLoad    = 0.6  // where loads are the limit
+	cyclesBesideLoad = 0.48 // that a load adds in any case
+	slowStream       = 0.23 // and a load of B, if its panel does not fit the first-level cache
+	unalignedLoads   = 2.3  // that an unaligned vector counts for
+	stepLoads        = 2.3  // that the table of steps counts for, in a term
+	burstLoads       = 0.58 // the same in a burst
+
+	cyclesPerTransposed = 7.0 // vector
+	cyclesPerCopied     = 3.3 // vector
+	cyclesPerRow        = 2.2 // of a copy
+	cyclesPerScalar     = 2.0 // element that Go moves
+	cyclesPerWeight     = 1.5 // of a transform's matrix
+	cyclesPerPoint      = 1.8 // to store a transformed vector
+
+	cyclesPerAheadByte    = 0.12 // of memory that is fetched ahead
+	cyclesPerSurpriseByte = 0.18 // that is not
+	cyclesPerCachedByte   = 0.004
+	cyclesPerSpilledByte  = 0.22
+	bytesPerRun           = 270.0 // that starting a run of memory counts for
+	neverHidden           = 0.28  // the share of fetching ahead that is still waited for
+	spoiledBySpill        = 0.7   // and the further share, if the cache cannot keep it
+	hiddenByProducts      = 0.21  // the cycles of fetching that a cycle of products hides
+	spillStart            = 0.46  // the share of the second-level cache at which misses start
+	spillWidth            = 5.8   // and how many caches more it takes for all to miss
 )
 
 // tally is what a schedule does, in the terms of the model.
@@ -70,10 +71,9 @@ type tally struct {
 	products float64 // cycles in contractions
 	moves    float64 // cycles of copying and transforming, within the cache
 
-	// Bytes from or to memory: of tensors that are fetched ahead, of the workspace likewise, and of neither.
-	expected, shared, surprise float64
-	revisited                  float64 // bytes of scratch memory that are read back
-	footprint                  int     // bytes that should stay in the second-level cache
+	expected, surprise float64 // bytes from or to memory that are fetched ahead, and that are not
+	revisited          float64 // bytes of scratch memory that are read back
+	footprint          int     // bytes that should stay in the second-level cache
 }
 
 // withColdStarts accounts for units of so many blocks, the first of which is not fetched ahead.
@@ -85,9 +85,9 @@ func (t tally) withColdStarts(blocks int) tally {
 
 func (t tally) cycles() float64 {
 	missed := spilled(t.footprint)
-	ahead := t.expected*cyclesPerExpectedByte + t.shared*cyclesPerSharedByte
+	ahead := t.expected * cyclesPerAheadByte
 	waiting := max(ahead-t.products*hiddenByProducts, 0) + ahead*(neverHidden+missed*spoiledBySpill)
-	return t.products + t.moves + waiting + t.surprise*cyclesPerSurpriseByte + t.revisited*(level2Byte+missed*cyclesPerSpilledByte)
+	return t.products + t.moves + waiting + t.surprise*cyclesPerSurpriseByte + t.revisited*(cyclesPerCachedByte+missed*cyclesPerSpilledByte)
 }
 
 // estimate is the cost model's view of a schedule.
@@ -135,11 +135,15 @@ func spilled(bytes int) float64 {
 	return min(max(float64(bytes)/float64(level2)-spillStart, 0)/spillWidth, 1)
 }
 
+// evicted returns the share of an array, read over and over in order, that the rest of a
+// working set pushes out of the second-level cache.
+func evicted(bytes int) float64 { return min(max(float64(bytes)/float64(level2)-0.5, 0), 1) }
+
 // contraction is the size of a simd.Contraction.
 type contraction struct {
 	rows, columns, terms   int
 	mode                   simd.Mode
-	unalignedA, unalignedB bool // such a vector takes two loads
+	unalignedA, unalignedB bool
 }
 
 func contractCycles[T conv.Float](k *simd.Kernels[T], c contraction) float64 {

@@ -44,7 +44,7 @@ func (c *implicitData[T]) estimate() estimate {
 	t.footprint = e.tiles + c.visit(&t, c.sourceFrame, c.sourceLanes, c.sourceBlocks, c.resultBlocks.count) +
 		c.visit(&t, c.resultFrame, c.resultLanes, c.resultBlocks, 1)
 	filter := bytesOf[T](c.panelsOf(c.resultBlocks.size) * c.sourceBlocks.count * c.panelLen())
-	t.shared = spilled(t.footprint+filter) * panels * float64(bytesOf[T](c.panelLen()))
+	t.expected += evicted(t.footprint+filter) * panels * float64(bytesOf[T](c.panelLen()))
 	t.footprint += min(filter, bytesOf[T](2*c.panelLen()))
 	e.cycles = t.cycles()
 	return e

@@ -111,7 +111,7 @@ func (c *productSchedule[T]) tallyOperands(t *tally, blocks float64) {
 	if c.TransA {
 		t.moves += timesA * transposeCycles(c.k, 1, rows*conv.CeilDiv(depth, c.k.Lanes))
 	}
-	t.shared += spilled(t.footprint+bytesOf[T](c.M*c.K*c.terms.count)) * runBytes[T](timesA*float64(rows), depth)
+	t.expected += evicted(t.footprint+bytesOf[T](c.M*c.K*c.terms.count)) * runBytes[T](timesA*float64(rows), depth)
 	if c.TransB {
 		t.moves += timesB * transposeCycles(c.k, c.vectors(), depth)
 		t.expected += runBytes[T](timesB*float64(columns), depth)

@@ -15,9 +15,6 @@ const (
 	lineBytes     = 64
 )
 
-// tilePool holds the threads' scratch memory.
-var tilePool = newPool()
-
 // job is numbered units of work that do not depend on each other, nor on which thread does them.
 type job struct {
 	units  int
@@ -28,13 +25,11 @@ type job struct {
 // run calls work on each thread, with uninitialised arrays and that thread's units.
 func run[T conv.Float](j job, work func(tiles [][]T, units iter.Seq[int])) error {
 	perTask := conv.CeilDiv(j.units, int(min(1+j.cycles/cyclesPerTask, float64(j.units))))
-	return parallel.Workers(conv.CeilDiv(j.units, perTask), func(tasks iter.Seq[int]) {
-		block, err := tilePool.Alloc(tileBytes[T](j.tiles...))
-		if err != nil {
-			panic(err)
-		}
-		defer tilePool.Free(block)
-		tiles, rest := make([][]T, len(j.tiles)), driver.Elements[T](block)
+	defer scratch.touch()
+	return parallel.Seated(conv.CeilDiv(j.units, perTask), func(seat int, tasks iter.Seq[int]) {
+		block := scratch.take(seat, tileBytes[T](j.tiles...))
+		defer scratch.put(seat, block)
+		tiles, rest := make([][]T, len(j.tiles)), driver.Elements[T](*block)
 		for i, n := range j.tiles {
 			tiles[i], rest = rest[:n:n], rest[inLines[T](n):]
 		}

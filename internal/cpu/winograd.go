@@ -127,7 +127,7 @@ func (c *winogradSchedule[T]) yieldBlocks(yield func(schedule) bool) bool {
 
 func (c *winogradSchedule[T]) yieldSharing(yield func(schedule) bool) bool {
 	if bytesOf[T](c.blockLen(c.c)) > level2 && c.resultBlocks.size > 16 {
-		return true
+		return true // the sums would leave the cache, and a narrower block has been tried
 	}
 	partsList := []int{1}
 	if c.Pass == conv.BackwardWeights {
@@ -147,7 +147,10 @@ func (c *winogradSchedule[T]) yieldSharing(yield func(schedule) bool) bool {
 // canShare reports whether several units need each block of an operand, and all of them fit the workspace.
 func (c *winogradSchedule[T]) canShare(side int) bool {
 	bytes := times(c.blockCount(side), bytesOf[T](c.blockLen(side)))
-	return c.counts()[missingAxis(side)] > 1 && (side == filterSide || bytes <= maxSharedBytes)
+	if side == filterSide {
+		bytes -= times(4, c.Bytes(conv.W)) // F(4×4, 3×3)'s packed filter
+	}
+	return c.counts()[missingAxis(side)] > 1 && bytes <= maxSharedBytes
 }
 
 func (c *winogradSchedule[T]) params() driver.Params {

@@ -65,8 +65,9 @@ func (c *winogradSchedule[T]) estimate() estimate {
 		case c.shared[side]:
 			t.moves += cycles
 			t.surprise += bytes + read/uses
-			if t.footprint += bytesOf[T](c.blockLen(side)); c.far() {
-				t.shared += read
+			t.footprint += bytesOf[T](c.blockLen(side))
+			if c.far() {
+				t.expected += read
 			} else {
 				t.revisited += read
 			}

@@ -15,8 +15,8 @@ import (
 	"github.com/pkg/errors"
 )
 
-// patience is how long a goroutine spins before it sleeps or ends: about what waking one costs.
-const patience = 60 * time.Microsecond
+// patience is how long a goroutine spins before it sleeps or ends: about what waking many costs.
+const patience = 200 * time.Microsecond
 
 var (
 	running   atomic.Int32        // jobs
@@ -25,22 +25,22 @@ var (
 )
 
 type job struct {
-	work    func(tasks iter.Seq[int])
+	work    func(seat int, tasks iter.Seq[int])
 	threads int32
 	// Each thread starts on a queue of its own, so that its tasks are neighbours, and then helps with the others.
 	queues []queue
 
-	arrivals atomic.Int32
-	drained  atomic.Bool
-	workers  atomic.Int32 // once it is back at 0, the job is over
-	failure  atomic.Pointer[error]
-	over     chan struct{}
+	drained atomic.Bool
+	workers atomic.Int32 // once it is back at 0, the job is over
+	failure atomic.Pointer[error]
+	over    chan struct{}
 }
 
 type queue struct {
-	next atomic.Int64
-	end  int64
-	_    [112]byte // keeps queues out of each other's cache lines
+	next  atomic.Int64
+	end   int64
+	taken atomic.Bool // by a helper, as its first
+	_     [108]byte   // keeps queues out of each other's cache lines
 }
 
 // For calls do for each task in [0, tasks). A panic comes back as an error.
@@ -55,6 +55,12 @@ func For(tasks int, do func(task int)) error {
 // Workers is For with a place for what a thread keeps from task to task: each
 // thread calls work once, and must do all the tasks that it is handed.
 func Workers(tasks int, work func(mine iter.Seq[int])) error {
+	return Seated(tasks, func(_ int, mine iter.Seq[int]) { work(mine) })
+}
+
+// Seated is Workers with a seat for each thread: a small number that it tends to keep
+// from job to job, and that others tend not to have.
+func Seated(tasks int, work func(seat int, mine iter.Seq[int])) error {
 	j := &job{work: work, threads: int32(runtime.GOMAXPROCS(0)), over: make(chan struct{})}
 	j.workers.Store(1)
 	running.Add(1)
@@ -98,9 +104,11 @@ func (j *job) recruit(helpers int) {
 }
 
 func help(j *job) {
+	seat := 1
 	for found := j.join(); ; {
 		if found {
-			j.serve(int(j.arrivals.Add(1)), func() bool { return j.workers.Load() <= j.share() })
+			seat = j.seatFrom(seat)
+			j.serve(seat, func() bool { return j.workers.Load() <= j.share() })
 		}
 		lingering.Add(1)
 		found = spin(func() bool {
@@ -118,6 +126,17 @@ func help(j *job) {
 	}
 }
 
+// seatFrom takes the first queue from a preferred one that no other helper has. The caller has queue 0.
+func (j *job) seatFrom(preferred int) int {
+	helpers := len(j.queues) - 1
+	for i := range helpers {
+		if seat := 1 + (preferred-1+i)%helpers; !j.queues[seat].taken.Swap(true) {
+			return seat
+		}
+	}
+	return preferred
+}
+
 func (j *job) join() bool {
 	for {
 		workers := j.workers.Load()
@@ -131,7 +150,7 @@ func (j *job) join() bool {
 }
 
 // serve takes tasks while there are any and the thread may stay, then leaves the job.
-func (j *job) serve(home int, mayStay func() bool) {
+func (j *job) serve(seat int, mayStay func() bool) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err := errors.Errorf("panic in a CPU kernel: %v", cause)
@@ -142,9 +161,9 @@ func (j *job) serve(home int, mayStay func() bool) {
 			close(j.over)
 		}
 	}()
-	j.work(func(yield func(int) bool) {
+	j.work(seat, func(yield func(int) bool) {
 		for i := range j.queues {
-			for q := &j.queues[(home+i)%len(j.queues)]; q.next.Load() < q.end; {
+			for q := &j.queues[(seat+i)%len(j.queues)]; q.next.Load() < q.end; {
 				if !mayStay() || j.drained.Load() {
 					return
 				}
