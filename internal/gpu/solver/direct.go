@@ -45,6 +45,10 @@ func direct(m machine, p conv.Problem) []setting {
 	if w.axes[1].taps.value > maxTapsDown || w.axes[2].taps.value > maxTapsAcross {
 		return nil
 	}
+	// Only the filter's gradient can split its sums.
+	if p.Pass != conv.BackwardWeights && p.Type == conv.Float32 && int(w.channels)*w.taps() > defaultLongestSum {
+		return nil
+	}
 	write := (*schedule).direct
 	if p.Pass == conv.BackwardWeights {
 		write = (*schedule).directGradient
@@ -54,7 +58,9 @@ func direct(m machine, p conv.Problem) []setting {
 		settings = append(settings, setting{
 			params: fmt.Sprintf("strip=%d,rows=%d", t.points, t.rows), family: t.points * t.rows,
 			write: func(s *schedule, p conv.Problem, o operands) {
-				if s.indexWindows(p, t.points); !s.tooLarge {
+				s.indexWindows(p, t.points)
+				s.index(max(p.Len(conv.X)/p.C, p.Len(conv.Y)/p.K), t.gap) // a column has at least gap strips
+				if !s.tooLarge {
 					write(s, p, t, o)
 				}
 			},

@@ -10,18 +10,6 @@ func pointwise(m machine, p conv.Problem) []setting {
 	return productSettings(m, p, (*schedule).pointwise)
 }
 
-// productSettings returns a setting for each blocking of an algorithm that is one product.
-func productSettings(m machine, p conv.Problem, write func(*schedule, conv.Problem, blocking, operands)) []setting {
-	var settings []setting
-	for _, b := range m.blockings(p.Type, p.Precision, resultRows(p)) {
-		settings = append(settings, setting{
-			params: b.String(), family: b.rows * b.columns, departs: b.splitting.factor != 1,
-			write: func(s *schedule, p conv.Problem, o operands) { write(s, p, b, o) },
-		})
-	}
-	return settings
-}
-
 func (s *schedule) pointwise(p conv.Problem, b blocking, o operands) {
 	s.indexTensors(p)
 	channels, filters := p.C/p.Groups, p.K/p.Groups

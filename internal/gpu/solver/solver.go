@@ -193,6 +193,7 @@ func (s solver) ranked(p conv.Problem) []setting {
 // atTypicalSize replaces the batch and the image by what networks tend to have for the
 // channels: the side halves as they double.
 func atTypicalSize(p conv.Problem) conv.Problem {
+	const widestStride = 16
 	side := min(max(4096/max(p.C, p.K), 8), 64)
 	out := conv.Axes{1, side, side}
 	p.N = 32
@@ -203,7 +204,7 @@ func atTypicalSize(p conv.Problem) conv.Problem {
 		out = conv.Axes{1, 1, side * side}
 	}
 	for i := range out {
-		p.Out[i], p.In[i] = out[i], out[i]*p.Stride[i]
+		p.Out[i], p.In[i] = out[i], out[i]*min(p.Stride[i], widestStride)
 	}
 	return p
 }

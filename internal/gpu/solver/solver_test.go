@@ -2,6 +2,7 @@ package solver_test
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -142,6 +143,36 @@ func TestOnlyNaiveKernelsTakeWhat32BitsCannotIndex(t *testing.T) {
 	g := gemm.Geometry{M: 2, N: 64, K: 64, LDA: 1 << 31, LDB: 64, LDC: 64, Batch: 1}
 	if kernels := solver.GEMM(loader).Kernels(g); len(kernels) != 1 || kernels[0].Params != "naive" {
 		t.Errorf("the GEMM offers %v for %v, want only the naive kernel", kernels, g)
+	}
+}
+
+func TestExtremeProblemsAreScheduledOrRefused(t *testing.T) {
+	rng := rand.New(rand.NewPCG(3, 4))
+	size := func(bits int) int {
+		return []int{1, 1, 3, 1 << rng.IntN(bits), 1 + rng.IntN(1<<rng.IntN(bits))}[rng.IntN(5)]
+	}
+	for checked := 0; checked < 200; {
+		layer := conv.Layer{Groups: size(12), Transposed: rng.IntN(4) == 0, Type: conv.Type(rng.IntN(2))}
+		channels, filters := size(20), size(20)
+		layer.X, layer.W = ints{size(28), layer.Groups * channels}, ints{layer.Groups * filters, channels}
+		for range 1 + rng.IntN(3) {
+			layer.X, layer.W, layer.Pad = append(layer.X, size(30)), append(layer.W, size(8)), append(layer.Pad, size(30)-1)
+			layer.Stride, layer.Dilation = append(layer.Stride, size(16)), append(layer.Dilation, size(16))
+		}
+		p, err := layer.Problem(conv.Passes[rng.IntN(len(conv.Passes))])
+		if err != nil {
+			continue
+		}
+		checked++
+		for _, s := range solver.All(&recorder{target: []kernel.Target{instinct, radeon, hopper}[checked%3]}) {
+			if !s.Applies(p) {
+				continue
+			}
+			params := s.Params(p)[0]
+			if _, err := s.Prepare(p, params); err != nil || s.Cost(p) <= 0 || s.Workspace(p, params) < 0 {
+				t.Errorf("%s on %v: cost %v, workspace %d, error %v", s.Info().Name, p, s.Cost(p), s.Workspace(p, params), err)
+			}
+		}
 	}
 }
 

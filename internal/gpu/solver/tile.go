@@ -18,7 +18,9 @@ var tiles = []tile{
 	{128, 128, 32, 2, 2}, {128, 128, 16, 2, 2}, {128, 128, 32, 2, 4}, {128, 128, 16, 2, 4},
 	{128, 64, 32, 2, 2}, {128, 64, 16, 2, 2},
 	{64, 128, 32, 1, 4}, {64, 128, 16, 1, 4}, {64, 64, 32, 2, 2}, {64, 64, 16, 2, 2},
-	{96, 128, 32, 2, 2}, {48, 128, 32, 1, 4}, {48, 128, 16, 1, 4}, {32, 128, 32, 1, 4}, {32, 128, 16, 1, 4}, {32, 64, 32, 1, 4}, {16, 128, 16, 1, 4}, {16, 64, 32, 1, 4},
+	{96, 128, 32, 2, 2}, {48, 128, 32, 1, 4}, {48, 128, 16, 1, 4},
+	{32, 128, 32, 1, 4}, {32, 128, 16, 1, 4}, {32, 64, 32, 1, 4},
+	{16, 128, 16, 1, 4}, {16, 64, 32, 1, 4},
 }
 
 // splitting is how a tuner may depart from the cost model's number of splits along k.
@@ -57,6 +59,18 @@ func (m machine) blockings(t conv.Type, precision conv.Precision, rows int) []bl
 		}
 	}
 	return list
+}
+
+// productSettings returns a setting for each blocking of an algorithm that is one product.
+func productSettings(m machine, p conv.Problem, write func(*schedule, conv.Problem, blocking, operands)) []setting {
+	var settings []setting
+	for _, b := range m.blockings(p.Type, p.Precision, resultRows(p)) {
+		settings = append(settings, setting{
+			params: b.String(), family: b.rows * b.columns, departs: b.splitting.factor != 1,
+			write: func(s *schedule, p conv.Problem, o operands) { write(s, p, b, o) },
+		})
+	}
+	return settings
 }
 
 func (m machine) fits(b blocking, t conv.Type) bool {

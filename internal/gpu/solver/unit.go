@@ -23,27 +23,31 @@ type unit struct {
 	speed       float64 // as a multiple of the float32 lanes
 }
 
+var (
+	mfmaFp32   = unit{name: "MfmaFp32", storedBytes: 4, sumBytes: 4, fragment: 4, speed: 2}
+	mfmaTf32   = unit{name: "MfmaTf32", storedBytes: 4, sumBytes: 4, fragment: 4, speed: 8}
+	mfmaFp16   = unit{name: "MfmaFp16", storedBytes: 2, sumBytes: 4, fragment: 2, speed: 8}
+	mfmaBf16   = unit{name: "MfmaBf16", storedBytes: 2, sumBytes: 4, fragment: 2, speed: 8}
+	wmma11Fp16 = unit{name: "Wmma11Fp16", storedBytes: 2, sumBytes: 4, fragment: 8, speed: 4}
+	wmma11Bf16 = unit{name: "Wmma11Bf16", storedBytes: 2, sumBytes: 4, fragment: 8, speed: 4}
+	wmma12Fp16 = unit{name: "Wmma12Fp16", storedBytes: 2, sumBytes: 4, fragment: 4, speed: 8}
+	wmma12Bf16 = unit{name: "Wmma12Bf16", storedBytes: 2, sumBytes: 4, fragment: 4, speed: 8}
+	mmaFp64    = unit{name: "MmaFp64", storedBytes: 4, sumBytes: 8, fragment: 8, speed: 1}
+	mmaTf32    = unit{name: "MmaTf32", storedBytes: 4, sumBytes: 4, fragment: 4, speed: 5}
+	mmaFp16    = unit{name: "MmaFp16", storedBytes: 2, sumBytes: 4, fragment: 4, speed: 10}
+	mmaBf16    = unit{name: "MmaBf16", storedBytes: 2, sumBytes: 4, fragment: 4, speed: 10}
+)
+
 // matrixUnits holds each family's unit for the precisions that it has one for.
 var matrixUnits = map[string]map[conv.Precision]unit{
-	"cdna1": {conv.Exact: mfmaFp32, conv.FP16: mfmaFp16},
-	"cdna2": {conv.Exact: mfmaFp32, conv.FP16: mfmaFp16, conv.BF16: mfmaBf16},
-	"cdna3": {conv.Exact: mfmaFp32, conv.FP16: mfmaFp16, conv.BF16: mfmaBf16, conv.TF32: {"MfmaTf32", 4, 4, 4, 8}},
-	"rdna3": {conv.FP16: {"Wmma11Fp16", 2, 4, 8, 4}, conv.BF16: {"Wmma11Bf16", 2, 4, 8, 4}},
-	"rdna4": {conv.FP16: {"Wmma12Fp16", 2, 4, 4, 8}, conv.BF16: {"Wmma12Bf16", 2, 4, 4, 8}},
-	"mma":   {conv.TF32: mmaTf32, conv.FP16: mmaFp16, conv.BF16: mmaBf16},
-	"hopper": {
-		conv.Exact: {"MmaFp64", 4, 8, 8, 1}, conv.TF32: mmaTf32, conv.FP16: mmaFp16, conv.BF16: mmaBf16,
-	},
+	"cdna1":  {conv.Exact: mfmaFp32, conv.FP16: mfmaFp16},
+	"cdna2":  {conv.Exact: mfmaFp32, conv.FP16: mfmaFp16, conv.BF16: mfmaBf16},
+	"cdna3":  {conv.Exact: mfmaFp32, conv.TF32: mfmaTf32, conv.FP16: mfmaFp16, conv.BF16: mfmaBf16},
+	"rdna3":  {conv.FP16: wmma11Fp16, conv.BF16: wmma11Bf16},
+	"rdna4":  {conv.FP16: wmma12Fp16, conv.BF16: wmma12Bf16},
+	"ampere": {conv.TF32: mmaTf32, conv.FP16: mmaFp16, conv.BF16: mmaBf16},
+	"hopper": {conv.Exact: mmaFp64, conv.TF32: mmaTf32, conv.FP16: mmaFp16, conv.BF16: mmaBf16},
 }
-
-var (
-	mfmaFp32 = unit{"MfmaFp32", 4, 4, 4, 2}
-	mfmaFp16 = unit{"MfmaFp16", 2, 4, 2, 8}
-	mfmaBf16 = unit{"MfmaBf16", 2, 4, 2, 8}
-	mmaTf32  = unit{"MmaTf32", 4, 4, 4, 5}
-	mmaFp16  = unit{"MmaFp16", 2, 4, 4, 10}
-	mmaBf16  = unit{"MmaBf16", 2, 4, 4, 10}
-)
 
 // family groups the targets that have the same matrix units. An unknown one has none.
 func (m machine) family() string {
@@ -62,7 +66,7 @@ func (m machine) family() string {
 		return "hopper"
 	}
 	if version, _ := strconv.Atoi(strings.TrimPrefix(m.Arch, "sm_")); version >= 80 {
-		return "mma"
+		return "ampere"
 	}
 	return ""
 }
@@ -78,7 +82,11 @@ func (m machine) unit(t conv.Type, precision conv.Precision) unit {
 		u.storedBytes = t.Size()
 		return u
 	}
-	return unit{fma, t.Size(), t.Size(), 4 * unitSize * 8 / m.WaveSize, 0.65 * 4 / float64(t.Size())}
+	const lanesAcross, registersPerLine, efficiency = 8, 4, 0.65
+	return unit{
+		name: fma, storedBytes: t.Size(), sumBytes: t.Size(),
+		fragment: registersPerLine * unitSize * lanesAcross / m.WaveSize, speed: efficiency * 4 / float64(t.Size()),
+	}
 }
 
 // unitFiles returns the sources that define the unit.
