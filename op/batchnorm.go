@@ -87,7 +87,7 @@ func newBatchNormOp(t conv.Type, shape tensor.Shape, momentum, epsilon float64) 
 	case !(epsilon >= 0 && epsilon <= math.MaxFloat32):
 		return nil, errors.Errorf("epsilon is %v: want a finite number, 0 or more", epsilon)
 	}
-	dtype := (&layerSpec{typ: t}).dtype()
+	dtype := valuesOf(t).dtype()
 	b := &BatchNormOp{
 		problem: byChannel(layer.Normalize, t, shape), shape: shape, momentum: momentum,
 		mean: tensor.New(tensor.Of(dtype), tensor.WithShape(shape[1])), variance: tensor.Ones(dtype, shape[1]),
@@ -114,13 +114,16 @@ func (b *BatchNormOp) Stats() (runningMean, runningVariance tensor.Tensor) { ret
 // SetStats copies in a running mean and variance.
 func (b *BatchNormOp) SetStats(runningMean, runningVariance tensor.Tensor) (err error) {
 	defer explain("BatchNormOp.SetStats", &err)
+	values := valuesOf(b.problem.Type)
 	var given [2]driver.Buffer
 	for i, t := range []tensor.Tensor{runningMean, runningVariance} {
-		if _, given[i], err = valuesOf(b.problem.Type).read(t, b.mean.Shape(), true, new(driver.Buffer)); err != nil {
+		v, err := values.view(t, b.mean.Shape(), true)
+		if err != nil {
 			return errors.WithMessagef(err, "the running %s", [...]string{"mean", "variance"}[i])
 		}
+		v.rowMajor(&given[i], true)
 	}
-	b.update(func(stat, channel int, _ float64) float64 { return numbers{given[stat], b.problem.Type}.at(channel) })
+	b.update(func(stat, channel int, _ float64) float64 { return values.at(given[stat], channel) })
 	return nil
 }
 
@@ -134,48 +137,22 @@ func (b *BatchNormOp) Reset() error {
 func (b *BatchNormOp) update(next func(stat, channel int, old float64) float64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	values := valuesOf(b.problem.Type)
 	for stat, t := range []*tensor.Dense{b.mean, b.variance} {
-		running := numbersOf(t)
+		running := driver.HostBuffer(t.Raw)
 		for channel := range b.problem.C {
-			running.set(channel, next(stat, channel, running.at(channel)))
+			values.set(running, channel, next(stat, channel, values.at(running, channel)))
 		}
 	}
 }
 
-func (b *BatchNormOp) isTraining() bool {
+// frozen copies the running statistics to an array, and returns true, unless the layer is training.
+func (b *BatchNormOp) frozen(stats *engine.Array) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return !b.evaluating
-}
-
-// numbers is memory on the host, of either type.
-type numbers struct {
-	driver.Buffer
-	typ conv.Type
-}
-
-func numbersOf(t *tensor.Dense) numbers {
-	if t.Dtype() == tensor.Float32 {
-		return numbers{driver.HostBuffer(t.Float32s()), conv.Float32}
+	if b.evaluating {
+		both := driver.Elements[byte](stats.Overwrite(2 * len(b.mean.Raw)))
+		copy(both[copy(both, b.mean.Raw):], b.variance.Raw)
 	}
-	return numbers{driver.HostBuffer(t.Float64s()), conv.Float64}
-}
-
-func overwrite(a *engine.Array, t conv.Type, count int) numbers {
-	return numbers{a.Overwrite(count * t.Size()), t}
-}
-
-func (n numbers) at(i int) float64 {
-	if n.typ == conv.Float32 {
-		return float64(driver.Elements[float32](n.Buffer)[i])
-	}
-	return driver.Elements[float64](n.Buffer)[i]
-}
-
-func (n numbers) set(i int, v float64) {
-	if n.typ == conv.Float32 {
-		driver.Elements[float32](n.Buffer)[i] = float32(v)
-	} else {
-		driver.Elements[float64](n.Buffer)[i] = v
-	}
+	return b.evaluating
 }

@@ -40,24 +40,19 @@ func (b *BatchNormOp) kernel(kind layer.Kind) layer.Problem {
 func (b *BatchNormOp) normalize(c *engine.Call, state *layerState, inputs arrays, result *engine.Array) {
 	p := b.problem
 	if len(inputs) == 1 {
-		scale, bias := overwrite(&state.scale, p.Type, p.C), overwrite(&state.bias, p.Type, p.C)
-		for channel := range p.C {
-			scale.set(channel, 1)
-			bias.set(channel, 0)
-		}
 		inputs = arrays{inputs[0], &state.scale, &state.bias}
+		for i, constant := range []float64{1, 0} {
+			memory := inputs[1+i].Overwrite(p.C * p.Type.Size())
+			for channel := range p.C {
+				valuesOf(p.Type).set(memory, channel, constant)
+			}
+		}
 	}
-	if state.fromBatch = b.isTraining(); state.fromBatch {
+	if state.fromBatch = !b.frozen(&state.saved); state.fromBatch {
 		c.Layer(b.kernel(layer.Moments), inputs[:1], &state.saved)
-	} else {
-		stats := overwrite(&state.saved, p.Type, 2*p.C)
-		b.update(func(stat, channel int, running float64) float64 {
-			stats.set(stat*p.C+channel, running)
-			return running
-		})
+		c.Download(&state.saved) // for track; before the next kernel, which so need not be waited for
 	}
 	c.Layer(p, arrays{inputs[0], &state.saved, inputs[1], inputs[2]}, result)
-	c.Download(&state.saved) // for track
 }
 
 // track moves the running statistics towards the batch's, whose variance it makes unbiased.
@@ -66,10 +61,10 @@ func (b *BatchNormOp) track(state *layerState) {
 		return
 	}
 	p := b.problem
-	batch, count := numbers{state.saved.HostMemory(), p.Type}, float64(p.Len()/p.C)
+	batch, count := state.saved.HostMemory(), float64(p.Len()/p.C)
 	correction := [...]float64{1, count / max(count-1, 1)}
 	b.update(func(stat, channel int, running float64) float64 {
-		return b.momentum*correction[stat]*batch.at(stat*p.C+channel) + (1-b.momentum)*running
+		return b.momentum*correction[stat]*valuesOf(p.Type).at(batch, stat*p.C+channel) + (1-b.momentum)*running
 	})
 }
 

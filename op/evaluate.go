@@ -1,10 +1,8 @@
 package op
 
 import (
-	"maps"
 	"slices"
 
-	"github.com/findconv/findconv/internal/cpu"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/engine"
 	"github.com/pkg/errors"
@@ -17,6 +15,7 @@ func (g *graphState) evaluate(o *nodeOp, values []gorgonia.Value) (gorgonia.Valu
 	values = g.settle(o, values)
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	g.updateSurvey()
 	state := g.layer(o.layer)
 	if o.isOutput {
 		state.expireOperands()
@@ -28,26 +27,35 @@ func (g *graphState) evaluate(o *nodeOp, values []gorgonia.Value) (gorgonia.Valu
 	if o.isOutput {
 		state.device = g.deviceFor(o, inputs)
 	}
-	result := entry(g.results, resultKey{op: o.id})
-	if err := state.run(o.step, inputs, result, g.stays[o.id]); err != nil {
+	result := g.result(resultKey{op: o.id}, values)
+	node, stays := g.stays[o.id]
+	if err := state.run(o.step, inputs, result, stays); err != nil {
 		return nil, err
 	}
-	return g.value(result, o.layer, o.step.result), nil
+	return g.value(result, node, o.layer, o.step.result), nil
 }
 
-// deviceFor returns where a layer's output, and then its gradients, are computed.
-func (g *graphState) deviceFor(o *nodeOp, inputs arrays) driver.Device {
-	device := o.layer.device
-	if i := slices.IndexFunc(inputs, func(a *engine.Array) bool { return a.GPU() != nil }); i >= 0 && o.layer.request == nil {
-		device = inputs[i].GPU()
+// result returns the array for a result: the last run's, unless the user has since
+// bound that to a variable, as when a model's output is its next input.
+func (g *graphState) result(key resultKey, inputs []gorgonia.Value) *engine.Array {
+	last := entry(g.results, key)
+	holdsLast := func(value gorgonia.Value) bool {
+		switch v := value.(type) {
+		case *resident:
+			return v.array == last
+		case *tensor.Dense:
+			return v != nil && len(v.Raw) > 0 && last.Occupies(driver.HostBuffer(v.Raw))
+		}
+		return false
 	}
-	if device.Info().Host {
-		return device
+	bound := slices.ContainsFunc(inputs, holdsLast)
+	if graph := g.graph.Value(); graph != nil && !bound {
+		bound = slices.ContainsFunc(g.variables, func(i int) bool { return holdsLast(graph.AllNodes()[i].Value()) })
 	}
-	if g.place(o); device == o.layer.device && g.onCPU[o.layer] {
-		return cpu.Open()
+	if bound {
+		g.results[key] = new(engine.Array)
 	}
-	return device
+	return g.results[key]
 }
 
 // run does a step. Unless its result stays where it was computed, it ends up on the host.
@@ -66,10 +74,9 @@ func (state *layerState) run(s *step, inputs arrays, result *engine.Array, stays
 // operand is a value on the host that a layer's steps read. Solvers change weights in
 // place, so it is read anew, and uploaded anew, each time the layer's output is computed.
 type operand struct {
-	array    engine.Array
-	current  bool
-	own      driver.Buffer // the value's memory
-	gathered driver.Buffer // a row-major copy, if the value is not
+	array   engine.Array
+	current bool
+	copied  driver.Buffer // if the value is not row-major, or may not last
 }
 
 func (state *layerState) expireOperands() {
@@ -108,16 +115,12 @@ func (g *graphState) operand(l *layerSpec, from source, value gorgonia.Value, sh
 	if operand.current {
 		return &operand.array, nil
 	}
-	own, ordered, err := valuesOf(l.typ).read(value, shape, from.variable, &operand.gathered)
+	v, err := valuesOf(l.typ).view(value, shape, from.variable)
 	if err != nil {
 		return nil, err
 	}
-	// If the user has bound one of our results, as when a model's output is its next
-	// input, this run must not overwrite it.
-	if from.variable && own != operand.own {
-		maps.DeleteFunc(g.results, func(_ resultKey, result *engine.Array) bool { return result.Occupies(own) })
-	}
-	operand.current, operand.own = true, own
-	operand.array.Adopt(ordered)
+	mustLast := l.differentiated.Load() && (g.nodes == 0 || g.fragile[from.id])
+	operand.array.Adopt(v.rowMajor(&operand.copied, mustLast))
+	operand.current = true
 	return &operand.array, nil
 }

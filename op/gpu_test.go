@@ -36,7 +36,8 @@ func TestGraphsOnTheDouble(t *testing.T) {
 	double := gputest.NewDouble(t, gputest.Options{})
 	tests := []string{
 		"EveryMachine", "LayersOnEveryMachine", "TrainingMatchesGorgonia", "ClonesRunAtOnce", "GradientsOfGradients",
-		"AnOutputCanBeTheNextInput", "EveryLayoutOfEveryInput", "UnreadGradientsAreNotComputed", "BatchNorm.*", "Dropout.*", "Resident.*",
+		"AnOutputCanBeTheNextInput", "InputsThatGorgoniaOverwritesThroughAView", "EveryLayoutOfEveryInput", "UnreadGradientsAreNotComputed", "BatchNorm.*", "Dropout.*",
+		"Resident.*",
 	}
 	testenv.Rerun(t, "^Test("+strings.Join(tests, "|")+")$", append(double.Env(), plainGPU...)...)
 	if double.Counts().Launches == 0 {
@@ -110,6 +111,14 @@ func TestAutoCountsTheCopies(t *testing.T) {
 		if run(t, g); devicesOf(g) != want {
 			t.Errorf("ran on %s, want %s", devicesOf(g), want)
 		}
+	}
+
+	double := gputest.Inherited(t)
+	before := double.Counts().Launches
+	m := newModel(t, conv.Layer{X: ints{4, 8, 64, 64}, W: ints{8, 8, 1, 1}}, op.WithDevice("cpu"))
+	must(op.Conv2D(must(op.Rectify(m.Y)), m.Inputs[1], nil, nil, nil, nil, op.WithDevice("cpu")))
+	if ok(t, m.Run()); double.Counts().Launches != before {
+		t.Error("a ReLU between two layers on the CPU went to the GPU")
 	}
 
 	for want, option := range map[string]op.Option{"[cpu]": op.WithDevice("auto"), "[rocm:0]": op.WithDevice("rocm")} {

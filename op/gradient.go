@@ -4,6 +4,7 @@ import (
 	"github.com/findconv/findconv/internal/engine"
 	"github.com/pkg/errors"
 	"gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
 )
 
 var errNoGradient = errors.New("it has no gradient of its own, so no gradient of a gradient can pass through this layer")
@@ -109,10 +110,19 @@ func (g *graphState) backward(o *nodeOp, values []gorgonia.Value, grad gorgonia.
 		if err != nil {
 			break
 		}
-		ordered, hostErr := array.Host()
-		if err = hostErr; err == nil {
-			err = valuesOf(o.layer.typ).accumulate(sums[i], o.step.inputs[i], ordered)
-		}
+		err = accumulate(valuesOf(o.layer.typ), sums[i], o.step.inputs[i], array)
+	}
+	return err
+}
+
+func accumulate(values elementwise, sum gorgonia.Value, shape tensor.Shape, addend *engine.Array) error {
+	ordered, err := addend.Host()
+	if err != nil {
+		return err
+	}
+	v, err := values.view(sum, shape, false)
+	if err == nil {
+		v.add(ordered)
 	}
 	return err
 }

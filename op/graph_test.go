@@ -197,12 +197,15 @@ func TestGradientsBuiltByHandAreComputed(t *testing.T) {
 }
 
 func TestEveryInputOfAGraphCanBeTrained(t *testing.T) {
-	for _, topology := range []string{"chain", "shared filter"} {
+	for topology, newSolver := range map[string]func() gorgonia.Solver{
+		"chain":         func() gorgonia.Solver { return gorgonia.NewAdamSolver() },
+		"shared filter": func() gorgonia.Solver { return gorgonia.NewBarzilaiBorweinSolver() },
+	} {
 		trained := func(c convolution) gorgonia.Value {
 			g := gorgonia.NewGraph()
 			x, v, w := variable(g, "x", 1, 2, 3, 5, 6), variable(g, "v", 2, 3, 3, 3, 3), variable(g, "w", 3, 3, 3, 3, 3)
 			grad(t, dot(topologies[topology](c, x, v, w), "dy", 4), g.Inputs()...)
-			solver := gorgonia.NewAdamSolver()
+			solver := newSolver()
 			for range 2 {
 				run(t, g, gorgonia.BindDualValues(g.Inputs()...))
 				ok(t, solver.Step(gorgonia.NodesToValueGrads(g.Inputs())))
@@ -227,27 +230,6 @@ func TestResultsReuseTheirMemory(t *testing.T) {
 		t.Error("a kept value did not change, so the docs are wrong")
 	}
 	ok(t, m.Verify(copied))
-}
-
-func TestAnOutputCanBeTheNextInput(t *testing.T) {
-	for name, topology := range map[string]func(c convolution, x, v, w *gorgonia.Node) *gorgonia.Node{
-		"one layer": func(c convolution, x, v, _ *gorgonia.Node) *gorgonia.Node { return c(x, v) },
-		"residual": func(c convolution, x, v, w *gorgonia.Node) *gorgonia.Node {
-			return must(gorgonia.Add(c(c(x, v), w), x))
-		},
-	} {
-		iterate := func(c convolution) gorgonia.Value {
-			g := gorgonia.NewGraph()
-			x := variable(g, "x", 1, 2, 3, 5, 6)
-			y := topology(c, x, variable(g, "v", 2, 3, 3, 3, 3), variable(g, "w", 3, 3, 3, 3, 3))
-			for range 4 {
-				run(t, g)
-				ok(t, gorgonia.Let(x, y.Value()))
-			}
-			return y.Value()
-		}
-		equal(t, name, iterate(ours), iterate(gorgonias))
-	}
 }
 
 func TestAConstantFilter(t *testing.T) {

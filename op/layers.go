@@ -97,7 +97,7 @@ func Dropout(x *gorgonia.Node, dropProb float64) (y *gorgonia.Node, err error) {
 // Add is gorgonia.Add. It is faster, and keeps tensors on a GPU, when a and b have one shape.
 func Add(a, b *gorgonia.Node) (sum *gorgonia.Node, err error) {
 	defer explain("Add", &err)
-	if _, err := checkPresent(gorgonia.Nodes{a, b}, operandNames...); err != nil {
+	if err := checkOperands(a, b); err != nil {
 		return nil, err
 	}
 	if !areFloatTensors(a, b) || !slices.Equal(a.Shape(), b.Shape()) {
@@ -113,16 +113,20 @@ func Add(a, b *gorgonia.Node) (sum *gorgonia.Node, err error) {
 	})
 }
 
-var operandNames = []string{"first operand", "second operand"}
+func checkOperands(a, b *gorgonia.Node) error {
+	if _, err := checkPresent(gorgonia.Nodes{a, b}, "first operand", "second operand"); err != nil {
+		return err
+	}
+	if a.Dtype() != b.Dtype() {
+		return errors.Errorf("the operands are %v and %v: want one type", a.Dtype(), b.Dtype())
+	}
+	return nil
+}
 
 // addLayer adds a layer that has no options, and so follows FINDCONV_DEVICE. Its step
 // must not refer to the inputs' nodes.
 func addLayer(name, identity string, inputs gorgonia.Nodes, output func(*layerSpec) *step) (*gorgonia.Node, error) {
-	names := []string{"input", "scale", "bias"}
-	if len(inputs) == len(operandNames) {
-		names = operandNames
-	}
-	g, t, err := checkTensors(inputs, names...)
+	g, t, err := checkTensors(inputs, slices.Repeat([]string{"input"}, len(inputs))...)
 	if err != nil {
 		return nil, err
 	}

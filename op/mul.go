@@ -12,7 +12,7 @@ import (
 // Mul is gorgonia.Mul. It is faster, and runs on a GPU, when a and b are both matrices.
 func Mul(a, b *gorgonia.Node) (product *gorgonia.Node, err error) {
 	defer explain("Mul", &err)
-	if _, err := checkPresent(gorgonia.Nodes{a, b}, operandNames...); err != nil {
+	if err := checkOperands(a, b); err != nil {
 		return nil, err
 	}
 	if !areFloatTensors(a, b) || !a.IsMatrix() || !b.IsMatrix() {

@@ -46,7 +46,7 @@ var (
 // addTo adds the node for a layer's output to a graph.
 func (l *layerSpec) addTo(g *gorgonia.ExprGraph, output *step, inputs ...*gorgonia.Node) (*gorgonia.Node, error) {
 	o := &nodeOp{layer: l, step: output, isOutput: true}
-	return o.apply(inputs, tokenOf(g))
+	return o.apply(inputs, tokenOf(g, l.dtype()))
 }
 
 func (o *nodeOp) apply(inputs gorgonia.Nodes, token *gorgonia.Node, after ...*gorgonia.Node) (*gorgonia.Node, error) {
@@ -56,7 +56,7 @@ func (o *nodeOp) apply(inputs gorgonia.Nodes, token *gorgonia.Node, after ...*go
 		if want := o.step.inputs[i]; n.Dtype() != o.layer.dtype() || !sameExtents(n.Shape(), want) {
 			return nil, errors.Errorf("node %q is %v %v: want %v %v", n.Name(), n.Dtype(), n.Shape(), o.layer.dtype(), want)
 		}
-		if n.Graph() == nil {
+		if n.ID() < 0 {
 			n = token.Graph().AddNode(n) // which gives a constant its ID
 		}
 		children, o.sources = append(children, n), append(o.sources, source{n.ID(), n.IsVar()})

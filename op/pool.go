@@ -21,8 +21,12 @@ import (
 func MaxPool2D(x *gorgonia.Node, kernel tensor.Shape, pad, stride []int) (y *gorgonia.Node, err error) {
 	defer explain("MaxPool2D", &err)
 	start, end := pad, pad
-	if len(pad) == 4 {
+	switch len(pad) {
+	case 0, 2:
+	case 4:
 		start, end = []int{pad[1], pad[3]}, []int{pad[0], pad[2]}
+	default:
+		return nil, errors.Errorf("pad %v has %d values: want 2 or 4", pad, len(pad))
 	}
 	p, err := poolProblem(x, 2, kernel, start, end, stride)
 	if err != nil {
@@ -69,7 +73,8 @@ func poolProblem(x *gorgonia.Node, rank int, kernel, pad, padEnd, stride []int) 
 	p, err := conv.Layer{
 		X: shape, W: append([]int{shape[1], 1}, kernel...), Groups: shape[1], Pad: pad, PadEnd: padEnd, Stride: stride,
 	}.Problem(conv.Forward)
-	return layer.Problem{N: p.N, C: p.C, In: p.In, Window: p.Filter, Stride: p.Stride, Pad: p.Pad, Out: p.Out}, err
+	return layer.Problem{N: p.N, C: p.C, In: p.In, Window: p.Filter, Stride: p.Stride, Pad: p.Pad, Out: p.Out},
+		errors.WithMessagef(err, "kernel %v, taken as a depthwise filter", kernel)
 }
 
 func checkWindows(p layer.Problem) error {

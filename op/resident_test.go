@@ -187,3 +187,16 @@ func TestResidentValuesCanBeBound(t *testing.T) {
 		equal(t, "the sum", inner.Value(), want)
 	}
 }
+
+func TestResidentSumsByHandAreTheUsersOwn(t *testing.T) {
+	needGPU(t)
+	inner, step := innerNode(t)
+	want, err := tensor.Mul(step(), 2.0)
+	ok(t, err)
+	kept, err := tensor.Add(inner.Value(), inner.Value())
+	ok(t, err)
+	step()
+	_, err = tensor.Add(inner.Value(), inner.Value())
+	ok(t, err)
+	equal(t, "the first sum", kept, want)
+}

@@ -16,11 +16,12 @@ import (
 // told which graph runs it, but Clone copies the token's value, so its address tells.
 const tokenName = "findconv"
 
-func tokenOf(g *gorgonia.ExprGraph) *gorgonia.Node {
+// tokenOf adds the token if need be. Its type is the first layer's, since some solvers take only one.
+func tokenOf(g *gorgonia.ExprGraph, dtype tensor.Dtype) *gorgonia.Node {
 	token := findToken(g)
 	if token == nil {
-		value := tensor.New(tensor.Of(tensor.Float32), tensor.WithShape(1))
-		token = gorgonia.NewVector(g, tensor.Float32, gorgonia.WithShape(1), gorgonia.WithName(tokenName), gorgonia.WithValue(value))
+		value := tensor.New(tensor.Of(dtype), tensor.WithShape(1))
+		token = gorgonia.NewVector(g, dtype, gorgonia.WithShape(1), gorgonia.WithName(tokenName), gorgonia.WithValue(value))
 	}
 	if state, err := stateOf(token.Value()); err == nil {
 		state.graph = weak.Make(g)
@@ -30,7 +31,7 @@ func tokenOf(g *gorgonia.ExprGraph) *gorgonia.Node {
 
 func findToken(g *gorgonia.ExprGraph) *gorgonia.Node {
 	for _, n := range g.ByName(tokenName) {
-		if n.IsVar() && n.Dtype() == tensor.Float32 && n.Shape().Eq(tensor.Shape{1}) {
+		if n.IsVar() && n.Shape().Eq(tensor.Shape{1}) {
 			return n
 		}
 	}
@@ -43,17 +44,17 @@ type graphState struct {
 	mu      sync.Mutex // x/vm runs a graph's nodes at once
 	results map[resultKey]*engine.Array
 	layers  map[*layerSpec]*layerState
+	queue   engine.Queue
 
 	graph weak.Pointer[gorgonia.ExprGraph] // unknown for a clone, until a layer is added to it
-	placement
+	survey
 }
 
 // resultKey names the result of an op, or with a part from 1 of a step of its DoDiff,
-// or else of a sum that Gorgonia makes of two others.
+// or with no op of the node of one of Gorgonia's sums.
 type resultKey struct {
-	op          uint64
-	part        int
-	left, right *engine.Array
+	op   uint64
+	part int64
 }
 
 // layerState is what one layer keeps in one graph.
@@ -73,7 +74,7 @@ type layerState struct {
 func (g *graphState) layer(l *layerSpec) *layerState {
 	if g.layers[l] == nil {
 		state := &layerState{device: l.device, operands: map[int64]*operand{}}
-		if state.CanFallBack = l.auto; l.request != nil {
+		if state.CanFallBack, state.Queue = l.auto, &g.queue; l.request != nil {
 			state.Request = *l.request
 		}
 		g.layers[l] = state
@@ -92,11 +93,20 @@ func stateOf(token gorgonia.Value) (*graphState, error) {
 	state, ok := states.Load(key)
 	if !ok {
 		fresh := &graphState{results: map[resultKey]*engine.Array{}, layers: map[*layerSpec]*layerState{}}
+		fresh.onCPU = map[*layerSpec]bool{}
 		if state, ok = states.LoadOrStore(key, fresh); !ok {
-			runtime.AddCleanup(dense, func(key weak.Pointer[tensor.Dense]) { states.Delete(key) }, key)
+			runtime.AddCleanup(dense, forget, key)
 		}
 	}
 	return state.(*graphState), nil
+}
+
+func forget(key weak.Pointer[tensor.Dense]) {
+	state, _ := states.LoadAndDelete(key)
+	g := state.(*graphState)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	_ = g.queue.Drain() // a run that was cut short may have left work, whose results nobody needs
 }
 
 // entry returns a map's value for a key, which it first adds if need be.

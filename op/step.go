@@ -35,9 +35,7 @@ func newLayerSpec(name string, t conv.Type, device string) (*layerSpec, error) {
 	return &layerSpec{name: name, typ: t, device: opened, auto: devices.IsAuto(device)}, err
 }
 
-func (l *layerSpec) dtype() tensor.Dtype {
-	return [...]tensor.Dtype{conv.Float32: tensor.Float32, conv.Float64: tensor.Float64}[l.typ]
-}
+func (l *layerSpec) dtype() tensor.Dtype { return valuesOf(l.typ).dtype() }
 
 // step is one computation of a layer or of its derivatives. Derivatives are made of
 // steps too, which is what gives gradients of gradients.

@@ -1,6 +1,7 @@
 package op
 
 import (
+	"reflect"
 	"slices"
 	"unsafe"
 
@@ -82,24 +83,32 @@ func (v view[T]) isRowMajor() bool {
 	return true
 }
 
-// rowMajor returns the elements in row-major order, copied to scratch if need be.
-func (v view[T]) rowMajor(scratch *driver.Buffer) []T {
-	size := v.shape.TotalSize()
-	if v.isRowMajor() {
-		return v.data[:max(size, 1)]
+// rowMajor returns the elements in row-major order, copied to scratch if need be or if asked.
+func (v view[T]) rowMajor(scratch *driver.Buffer, mustCopy bool) driver.Buffer {
+	size := v.size()
+	if v.isRowMajor() && !mustCopy {
+		return driver.HostBuffer(v.data[:size])
 	}
-	ordered := reuse[T](scratch, size)
-	v.eachRow(ordered, func(row, strided []T, stride int) {
+	if scratch.Size() == 0 {
+		*scratch = driver.HostBuffer(make([]T, size))
+	}
+	v.eachRow(driver.Elements[T](*scratch), func(row, strided []T, stride int) {
+		if stride == 1 {
+			copy(row, strided)
+			return
+		}
 		for i := range row {
 			row[i] = strided[i*stride]
 		}
 	})
-	return ordered
+	return *scratch
 }
 
+func (v view[T]) size() int { return max(v.shape.TotalSize(), 1) }
+
 // add adds row-major elements to the view's own.
-func (v view[T]) add(ordered []T) {
-	v.eachRow(ordered, func(row, strided []T, stride int) {
+func (v view[T]) add(ordered driver.Buffer) {
+	v.eachRow(driver.Elements[T](ordered), func(row, strided []T, stride int) {
 		for i, addend := range row {
 			strided[i*stride] += addend
 		}
@@ -124,22 +133,20 @@ func (v view[T]) eachRow(ordered []T, visit func(row, strided []T, stride int)) 
 	}
 }
 
-// reuse returns a buffer's n elements, which it first allocates if need be.
-func reuse[T conv.Float](b *driver.Buffer, n int) []T {
-	if b.Size() == 0 {
-		*b = driver.HostBuffer(make([]T, n))
-	}
-	return driver.Elements[T](*b)
+// anyView is a view of either type.
+type anyView interface {
+	rowMajor(scratch *driver.Buffer, mustCopy bool) driver.Buffer
+	add(ordered driver.Buffer)
 }
 
-// elementwise is the work on a value that depends on its element type.
+// elementwise is the work on values that depends on their element type.
 type elementwise interface {
-	// read checks a value's shape, and returns its own memory and that in row-major order.
-	read(value gorgonia.Value, shape tensor.Shape, exactly bool, scratch *driver.Buffer) (own, ordered driver.Buffer, err error)
-	// accumulate adds row-major elements of a shape to a value.
-	accumulate(sum gorgonia.Value, shape tensor.Shape, ordered driver.Buffer) error
+	dtype() tensor.Dtype
+	view(value gorgonia.Value, shape tensor.Shape, exactly bool) (anyView, error)
 	// dense returns a new header, since Gorgonia reshapes and recycles those that it is given.
 	dense(memory driver.Buffer, shape tensor.Shape, opts ...tensor.ConsOpt) *tensor.Dense
+	at(memory driver.Buffer, i int) float64
+	set(memory driver.Buffer, i int, v float64)
 }
 
 func valuesOf(t conv.Type) elementwise {
@@ -148,22 +155,18 @@ func valuesOf(t conv.Type) elementwise {
 
 type values[T conv.Float] struct{}
 
-func (values[T]) read(value gorgonia.Value, shape tensor.Shape, exactly bool, scratch *driver.Buffer) (own, ordered driver.Buffer, err error) {
-	v, err := viewOf[T](value, shape, exactly)
-	if err != nil {
-		return own, ordered, err
-	}
-	return driver.HostBuffer(v.data), driver.HostBuffer(v.rowMajor(scratch)), nil
-}
+func (values[T]) dtype() tensor.Dtype { return tensor.Dtype{Type: reflect.TypeFor[T]()} }
 
-func (values[T]) accumulate(sum gorgonia.Value, shape tensor.Shape, ordered driver.Buffer) error {
-	v, err := viewOf[T](sum, shape, false)
-	if err == nil {
-		v.add(driver.Elements[T](ordered))
-	}
-	return err
+func (values[T]) view(value gorgonia.Value, shape tensor.Shape, exactly bool) (anyView, error) {
+	return viewOf[T](value, shape, exactly)
 }
 
 func (values[T]) dense(memory driver.Buffer, shape tensor.Shape, opts ...tensor.ConsOpt) *tensor.Dense {
 	return tensor.New(append(opts, tensor.WithShape(shape...), tensor.WithBacking(driver.Elements[T](memory)))...)
 }
+
+func (values[T]) at(memory driver.Buffer, i int) float64 {
+	return float64(driver.Elements[T](memory)[i])
+}
+
+func (values[T]) set(memory driver.Buffer, i int, v float64) { driver.Elements[T](memory)[i] = T(v) }

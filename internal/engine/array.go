@@ -4,6 +4,7 @@
 package engine
 
 import (
+	"cmp"
 	"runtime"
 	"time"
 	"unsafe"
@@ -24,6 +25,8 @@ type Array struct {
 	gpu     driver.Device
 	remote  driver.Buffer
 	cleanup runtime.Cleanup
+	queue   *Queue // that has work on the GPU's memory
+	lost    error  // the last failure of work that wrote it
 }
 
 // Adopt makes memory on the host the array's contents, without a copy.
@@ -62,21 +65,26 @@ func (a *Array) Host() (driver.Buffer, error) {
 	if a.onHost {
 		return a.host, nil
 	}
-	if !a.onGPU {
+	if a.gpu == nil {
 		return driver.Buffer{}, errors.New("a tensor that it needs has not been computed: run the layers before it first")
 	}
-	stream, err := a.gpu.Stream()
-	if err == nil {
-		defer stream.Close()
-		err = a.download(stream)
+	if err := a.download(); err != nil {
+		return driver.Buffer{}, errors.Wrapf(err, "a tensor that was held on %s is lost", a.gpu.Info().Name)
 	}
-	return a.host, errors.Wrapf(err, "a tensor that was held on %s is lost", a.gpu.Info().Name)
+	a.onHost = true
+	return a.host, nil
 }
 
-func (a *Array) download(stream driver.Stream) error {
-	err := stream.Download(driver.Elements[byte](a.HostMemory()), a.remote)
-	a.onHost = err == nil
-	return err
+// download follows the work that computes the array, and leaves its queue empty.
+func (a *Array) download() error {
+	if !a.onGPU {
+		return cmp.Or(a.lost, errors.New("the step that computed it failed"))
+	}
+	q := cmp.Or(a.queue, new(Queue))
+	if err := q.open(a.gpu); err != nil {
+		return err
+	}
+	return cmp.Or(q.stream.Download(driver.Elements[byte](a.HostMemory()), a.remote), q.Drain())
 }
 
 // reserve gives the array memory on a GPU. Contents that another GPU holds are dropped.
@@ -95,6 +103,9 @@ func (a *Array) reserve(gpu driver.Device) error {
 }
 
 func (a *Array) release() {
+	if a.queue != nil {
+		_ = a.queue.Drain() // a failure shows when its results are read
+	}
 	if a.gpu != nil {
 		a.cleanup.Stop()
 		a.gpu.Free(a.remote)

@@ -14,18 +14,18 @@ import (
 // nothing, and the Runner decides whether to try again.
 type Call struct {
 	*Runner
-	stream driver.Stream
-	onHost bool
-
-	read, written []*Array // held, so that no cleanup frees them under a kernel
-	workspaces    []driver.Buffer
+	device  driver.Device
+	onHost  bool
+	written []*Array
 
 	err     error
-	suspect *exclusions // of the last solver that was started, which err may be due to
+	suspect *exclusions // of the solver that err may be due to
 }
 
 // Convolve runs a pass on its two operands, and its bias if it has one.
 func (c *Call) Convolve(p conv.Problem, inputs []*Array, result *Array) {
+	var found *Convolution
+	c.try(func() (err error) { found, err = c.findConvolution(p); return err })
 	var args driver.Args
 	for i, role := range p.Pass.Operands() {
 		*args.Of(role) = c.input(inputs[i])
@@ -34,35 +34,25 @@ func (c *Call) Convolve(p conv.Problem, inputs []*Array, result *Array) {
 		args.Bias = c.input(inputs[2])
 	}
 	*args.Of(p.Pass.Result()) = c.output(result, p.Bytes(p.Pass.Result()))
-	if c.err != nil {
-		return
-	}
-	var found *Convolution
-	if found, c.err = c.findConvolution(p); c.err == nil {
-		c.launch(&found.exclusions, found.Workspace, func(workspace driver.Buffer) error {
-			args.Workspace = workspace
-			return found.Plan.Run(c.stream, args)
-		})
+	if c.err == nil {
+		c.launch(&found.exclusions, found.Solver, found.Workspace, &args.Workspace, func(s driver.Stream) error { return found.Plan.Run(s, args) })
 	}
 }
 
 // Multiply sets the result to a matrix product.
 func (c *Call) Multiply(g gemm.Geometry, a, b, result *Array) {
-	args := driver.GEMMArgs{Alpha: 1, A: c.input(a), B: c.input(b), C: c.output(result, g.M*g.N*g.Type.Size())}
-	if c.err != nil {
-		return
-	}
 	var found *product
-	if found, c.err = c.findProduct(g); c.err == nil {
-		c.launch(&found.exclusions, found.Workspace, func(workspace driver.Buffer) error {
-			args.Workspace = workspace
-			return found.Plan.Run(c.stream, args)
-		})
+	c.try(func() (err error) { found, err = c.findProduct(g); return err })
+	args := driver.GEMMArgs{Alpha: 1, A: c.input(a), B: c.input(b), C: c.output(result, g.M*g.N*g.Type.Size())}
+	if c.err == nil {
+		c.launch(&found.exclusions, found.Solver, found.Workspace, &args.Workspace, func(s driver.Stream) error { return found.Plan.Run(s, args) })
 	}
 }
 
 // Layer runs one of the kernels of package layer.
 func (c *Call) Layer(p layer.Problem, inputs []*Array, outputs ...*Array) {
+	var plan driver.LayerPlan
+	c.try(func() (err error) { plan, err = c.prepareLayer(p); return err })
 	args := driver.LayerArgs{Seed: rand.Uint64()}
 	for _, a := range inputs {
 		args.Inputs = append(args.Inputs, c.input(a))
@@ -71,49 +61,46 @@ func (c *Call) Layer(p layer.Problem, inputs []*Array, outputs ...*Array) {
 	for i, a := range outputs {
 		args.Outputs = append(args.Outputs, c.output(a, sizes[i]))
 	}
-	if c.err != nil {
-		return
-	}
-	var plan driver.LayerPlan
-	if plan, c.err = c.prepareLayer(p); c.err == nil {
-		c.launch(nil, c.device.Layers().Workspace(p), func(workspace driver.Buffer) error {
-			args.Workspace = workspace
-			return errors.WithMessage(plan.Run(c.stream, args), p.Kind.String())
-		})
+	if c.err == nil {
+		c.launch(nil, p.Kind.String(), c.device.Layers().Workspace(p), &args.Workspace, func(s driver.Stream) error { return plan.Run(s, args) })
 	}
 }
 
 // Download brings an array to the host, and returns its contents, or nothing after a failure.
-func (c *Call) Download(a *Array) driver.Buffer {
-	switch {
-	case c.err != nil:
-	case a.GPU() == c.device:
-		if c.wait(); c.err == nil {
-			c.err = a.download(c.stream)
-		}
-	default:
-		_, c.err = a.Host()
+func (c *Call) Download(a *Array) (host driver.Buffer) {
+	c.try(func() (err error) { host, err = a.Host(); return err })
+	return host
+}
+
+// try does something that no choice of solver is to blame for, unless the call has failed.
+func (c *Call) try(do func() error) {
+	if c.err == nil {
+		c.err = do()
 	}
-	if c.err != nil {
-		return driver.Buffer{}
-	}
-	return a.host
+}
+
+// open returns the stream. A download in the middle of a step has given it back.
+func (c *Call) open() driver.Stream {
+	c.try(func() error { return c.Queue.open(c.device) })
+	return c.Queue.stream
 }
 
 func (c *Call) input(a *Array) driver.Buffer {
-	c.read = append(c.read, a)
 	if c.onHost {
 		return c.Download(a)
 	}
 	if !a.onGPU || a.gpu != c.device {
 		host := c.Download(a)
-		if c.err == nil {
-			c.fail(a.reserve(c.device))
-		}
-		if c.err == nil {
-			c.fail(c.stream.Upload(a.remote, driver.Elements[byte](host)))
-			a.onGPU = c.err == nil
-		}
+		c.try(func() error { return a.reserve(c.device) })
+		stream := c.open()
+		c.try(func() error {
+			err := stream.Upload(a.remote, driver.Elements[byte](host))
+			a.onGPU = err == nil
+			return err
+		})
+	}
+	if c.open(); c.err == nil {
+		a.queue, c.Queue.read = c.Queue, append(c.Queue.read, a)
 	}
 	return a.remote
 }
@@ -128,55 +115,36 @@ func (c *Call) output(a *Array, size int) driver.Buffer {
 		return a.Overwrite(size)
 	}
 	a.size = size
-	c.fail(a.reserve(c.device))
-	a.onHost, a.onGPU = false, true
+	c.try(func() error { return a.reserve(c.device) })
+	if c.open(); c.err == nil {
+		a.onHost, a.onGPU = false, true
+		a.queue, c.Queue.written = c.Queue, append(c.Queue.written, a)
+	}
 	return a.remote
 }
 
-// fail records a failure that no other solver would avoid.
-func (c *Call) fail(err error) {
-	if err != nil {
-		c.err, c.suspect = err, nil
-	}
-}
-
-func (c *Call) launch(solver *exclusions, bytes int, run func(workspace driver.Buffer) error) {
-	workspace, err := allocate(c.device, bytes)
-	if err == nil {
-		c.workspaces = append(c.workspaces, workspace)
-		err = run(workspace)
-	}
-	if solver != nil {
-		c.suspect, err = solver, errors.WithMessagef(err, "running %s", solver.current)
-	} else if err != nil {
-		c.suspect = nil
-	}
-	c.err = err
-}
-
-func (c *Call) wait() {
-	if c.err == nil {
-		c.err = c.stream.Wait()
-	}
-	if c.err == nil {
-		c.suspect = nil
-	}
-}
-
-// finish waits for the device, so that a failure is known while the step can still be tried again.
-func (c *Call) finish() {
-	c.wait()
-	c.stream.Close()
-	for _, workspace := range c.workspaces {
-		c.device.Free(workspace)
-	}
-	if c.err == nil {
+func (c *Call) launch(solver *exclusions, name string, bytes int, workspace *driver.Buffer, run func(driver.Stream) error) {
+	stream := c.open()
+	if c.err != nil {
 		return
 	}
-	for _, a := range c.read {
-		a.onGPU = a.onGPU && !a.onHost // its upload may not have ended
+	if *workspace, c.err = c.Queue.scratch(bytes); c.err == nil {
+		c.err = run(stream)
 	}
-	for _, a := range c.written {
-		a.onHost, a.onGPU = false, false
+	if c.err != nil {
+		c.suspect, c.err = solver, errors.WithMessagef(c.err, "running %s", name)
+	}
+}
+
+// finish leaves the work in the queue, unless the step has failed or ran on the host.
+func (c *Call) finish() {
+	if c.err == nil && !c.onHost {
+		return
+	}
+	_ = c.Queue.Drain() // a failure of earlier work shows when its results are read
+	if c.err != nil {
+		for _, a := range c.written {
+			a.onHost, a.onGPU = false, false
+		}
 	}
 }

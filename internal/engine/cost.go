@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/cpu"
 	"github.com/findconv/findconv/internal/driver"
 )
 
@@ -13,7 +14,7 @@ const (
 	coreFLOPs, coreBytes = 60e9, 6e9   // a second, for a CPU's thread
 	unitFLOPs, unitBytes = 150e9, 15e9 // and for a GPU's compute unit
 	memoryBoundThreads   = 8           // that use up a CPU's bandwidth
-	busBytes             = 10e9
+	busBytes             = 20e9
 	launchTime, copyTime = 30e-6, 15e-6 // seconds
 )
 
@@ -47,5 +48,7 @@ func (w Work) Seconds(device driver.Device) float64 {
 	return overhead + max(arithmetic, memory)
 }
 
-// CopySeconds estimates one copy to or from a GPU.
-func CopySeconds(bytes int) float64 { return copyTime + float64(bytes)/busBytes }
+// CopySeconds estimates one copy to or from a GPU, which the CPU makes too, through pinned memory.
+func CopySeconds(bytes int) float64 {
+	return copyTime + float64(bytes)/busBytes + Work{Bytes: bytes}.Seconds(cpu.Open())
+}

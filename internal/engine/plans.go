@@ -70,6 +70,7 @@ func (c *Call) findConvolution(p conv.Problem) (found *Convolution, err error) {
 		i, c.convolutions = len(c.convolutions), append(c.convolutions, &Convolution{Problem: p})
 	}
 	if found = c.convolutions[i]; found.needsFinding(c.device) {
+		_ = c.Queue.Drain() // or the search would time it too
 		request := c.Request
 		request.Problem, request.Exclude = p, found.failed
 		found.Choice, err = finder().Find(context.Background(), c.device, request)
@@ -84,7 +85,9 @@ func (c *Call) findProduct(g gemm.Geometry) (found *product, err error) {
 		i, c.products = len(c.products), append(c.products, &product{geometry: g})
 	}
 	if found = c.products[i]; found.needsFinding(c.device) {
-		found.GEMMChoice, err = finder().FindGEMM(context.Background(), c.device, find.GEMMRequest{Geometry: g, Exclude: found.failed})
+		_ = c.Queue.Drain()
+		request := find.GEMMRequest{Geometry: g, Exclude: found.failed, Deterministic: true}
+		found.GEMMChoice, err = finder().FindGEMM(context.Background(), c.device, request)
 		found.current = found.Solver
 	}
 	return found, err
@@ -97,7 +100,6 @@ func (c *Call) prepareLayer(p layer.Problem) (driver.LayerPlan, error) {
 	}
 	plan, err := c.device.Layers().Prepare(p)
 	if err != nil {
-		c.suspect = nil
 		return nil, err
 	}
 	if c.kernels == nil {

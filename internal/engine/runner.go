@@ -17,21 +17,24 @@ type Runner struct {
 	// CanFallBack lets a failure on a GPU lead to its next solver, and then to the CPU.
 	CanFallBack bool
 
-	device   driver.Device // of the step in hand
+	// Queue is shared by the layers of the graph.
+	Queue *Queue
+
 	fellBack bool
 	plans
 }
 
 // Run does a step on a device, or on the CPU once the layer has fallen back. It may
-// call the step more than once.
+// call the step more than once. Work that the step did not download may still be queued.
 func (r *Runner) Run(device driver.Device, step func(*Call)) error {
 	for {
-		if r.device = device; r.fellBack {
-			r.device = cpu.Open()
+		if r.fellBack {
+			device = cpu.Open()
 		}
-		info := r.device.Info()
-		c := &Call{Runner: r, onHost: info.Host}
-		c.attempt(step)
+		info := device.Info()
+		c := &Call{Runner: r, device: device, onHost: info.Host}
+		step(c)
+		c.finish()
 		switch {
 		case c.err == nil || info.Host || errors.Is(c.err, find.ErrOnlySolver):
 			return c.err
@@ -45,13 +48,6 @@ func (r *Runner) Run(device driver.Device, step func(*Call)) error {
 			r.fellBack = true
 			warn(info.Name, "the CPU", c.err)
 		}
-	}
-}
-
-func (c *Call) attempt(step func(*Call)) {
-	if c.stream, c.err = c.device.Stream(); c.err == nil {
-		defer c.finish()
-		step(c)
 	}
 }
 

@@ -1,0 +1,120 @@
+package op
+
+import (
+	"slices"
+	"strings"
+
+	"gorgonia.org/gorgonia"
+)
+
+// survey is what a graph's wiring means for its ops. It refers to nodes by number alone.
+// A clone's graph is unknown, so its survey is empty, which is the cautious answer to everything.
+type survey struct {
+	nodes     int   // that the graph had, or 0 for a clone
+	variables []int // places in AllNodes
+
+	// fragile holds the nodes that Gorgonia may overwrite while we still need them. It
+	// works in place on a node that nothing reads later, even if a Reshape shares its memory.
+	fragile map[int64]bool
+
+	stays map[uint64]int64   // ops whose results need not come to the host, with their nodes
+	sums  map[[2]int64]int64 // Gorgonia's sums of such nodes, by their operands
+	onCPU map[*layerSpec]bool
+}
+
+// updateSurvey reads the graph, which is safe only because the caller is running it.
+func (g *graphState) updateSurvey() {
+	if graph := g.graph.Value(); graph != nil && len(graph.AllNodes()) != g.nodes {
+		g.survey = newWiring(graph).survey()
+	}
+}
+
+// wiring is a graph's edges, without the token, a gradient's unread last child, or unread gradients.
+type wiring struct {
+	nodes           gorgonia.Nodes // each after its inputs
+	inputs, readers map[*gorgonia.Node]gorgonia.Nodes
+	ours            map[*gorgonia.Node]bool // our nodes, and Gorgonia's sums of them
+	stays           map[*gorgonia.Node]bool
+}
+
+func newWiring(g *gorgonia.ExprGraph) *wiring {
+	w := &wiring{
+		nodes: g.AllNodes(), inputs: map[*gorgonia.Node]gorgonia.Nodes{}, readers: map[*gorgonia.Node]gorgonia.Nodes{},
+		ours: map[*gorgonia.Node]bool{}, stays: map[*gorgonia.Node]bool{},
+	}
+	for _, n := range w.nodes {
+		var inputs gorgonia.Nodes
+		for children := g.From(n.ID()); children.Next(); {
+			inputs = append(inputs, children.Node().(*gorgonia.Node))
+		}
+		if o, ok := n.Op().(*nodeOp); ok {
+			if o.unread() {
+				continue
+			}
+			inputs, w.ours[n] = inputs[:len(o.sources)], true
+		} else {
+			w.ours[n] = isSum(n) && w.ours[inputs[0]] && w.ours[inputs[1]] && slices.Equal(inputs[0].Shape(), inputs[1].Shape())
+		}
+		w.inputs[n] = inputs
+		for _, input := range inputs {
+			w.readers[input] = append(w.readers[input], n)
+		}
+	}
+	needsHost := func(reader *gorgonia.Node) bool { return !w.ours[reader] || isSum(reader) && !w.stays[reader] }
+	for _, n := range slices.Backward(w.nodes) {
+		w.stays[n] = w.ours[n] && len(w.readers[n]) > 0 &&
+			!slices.ContainsFunc(w.readers[n], needsHost) && !slices.ContainsFunc(n.DerivOf(), (*gorgonia.Node).IsVar)
+	}
+	return w
+}
+
+// Gorgonia's ops have no exported types, so these go by what they print.
+
+// isSum reports whether a node is gorgonia.Add, which is also what Backpropagate puts
+// where a node has two readers.
+func isSum(n *gorgonia.Node) bool { return n.Op() != nil && n.Op().String() == "+ false" }
+
+// isView reports whether a node's value may be its input's own memory.
+func isView(n *gorgonia.Node) bool {
+	if n.Op() == nil {
+		return false
+	}
+	name := n.Op().String()
+	return strings.HasPrefix(name, "Reshape") || strings.HasPrefix(name, "Dropout{") || n.Op() == gorgonia.Iop{}
+}
+
+func (w *wiring) survey() survey {
+	s := survey{nodes: len(w.nodes), fragile: w.fragile(), stays: map[uint64]int64{}, sums: map[[2]int64]int64{}, onCPU: w.onCPU()}
+	for i, n := range w.nodes {
+		o, isOp := n.Op().(*nodeOp)
+		switch {
+		case n.IsVar():
+			s.variables = append(s.variables, i)
+		case w.stays[n] && isOp:
+			s.stays[o.id] = n.ID()
+		case w.stays[n]:
+			s.sums[[2]int64{w.inputs[n][0].ID(), w.inputs[n][1].ID()}] = n.ID()
+		}
+	}
+	return s
+}
+
+func (w *wiring) fragile() map[int64]bool {
+	owner := map[*gorgonia.Node]*gorgonia.Node{}   // of each node's memory
+	victims := map[*gorgonia.Node]gorgonia.Nodes{} // by owner, the nodes that an op may overwrite
+	for _, n := range w.nodes {
+		if owner[n] = n; isView(n) {
+			owner[n] = owner[w.inputs[n][0]]
+		} else if n.Op() != nil && n.Op().OverwritesInput() >= 0 && n.Op().OverwritesInput() < len(w.inputs[n]) {
+			victim := w.inputs[n][n.Op().OverwritesInput()]
+			victims[owner[victim]] = append(victims[owner[victim]], victim)
+		}
+	}
+	fragile := map[int64]bool{}
+	for _, n := range w.nodes {
+		if slices.ContainsFunc(victims[owner[n]], func(victim *gorgonia.Node) bool { return victim != n }) {
+			fragile[n.ID()] = true
+		}
+	}
+	return fragile
+}
