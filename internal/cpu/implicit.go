@@ -9,12 +9,17 @@ import (
 	"github.com/findconv/findconv/internal/driver"
 )
 
-// implicitGEMM transposes a window of the source so that each point is a vector of
-// channels, and multiplies it by the filter through a table of the taps' offsets.
+// implicitGEMM multiplies a window of the source by the filter, through a table of the
+// taps' offsets. The window has a vector of channels at each point, or a plane for each channel.
 func implicitGEMM[T conv.Float](k *simd.Kernels[T], p conv.Problem) iter.Seq[schedule] {
 	return func(yield func(schedule) bool) {
-		if s := newStencil(p); s != nil {
-			implicitSchedules(k, s, false, yield)
+		s := newStencil(p)
+		if s == nil || !implicitSchedules(k, s, laneMap{k.Lanes, s.Groups, s.sources, false}, yield) {
+			return
+		}
+		// Planes leave no lane empty, and a strided sum over their points uses all of each cache line.
+		if s.sources%k.Lanes != 0 || s.Pass == conv.BackwardWeights && s.step[2] > 1 {
+			implicitSchedules(k, s, laneMap{1, s.Groups, s.sources, false}, yield)
 		}
 	}
 }
@@ -24,7 +29,7 @@ func depthwise[T conv.Float](k *simd.Kernels[T], p conv.Problem) iter.Seq[schedu
 	return func(yield func(schedule) bool) {
 		const widestGroup = 16
 		if s := newStencil(p); s != nil && p.Groups > 1 && min(s.sources, s.results) <= widestGroup {
-			implicitSchedules(k, s, true, yield)
+			implicitSchedules(k, s, laneMap{k.Lanes, s.Groups, s.sources, true}, yield)
 		}
 	}
 }
@@ -44,44 +49,50 @@ type implicit[T conv.Float] struct {
 	parts                    int
 }
 
-func implicitSchedules[T conv.Float](k *simd.Kernels[T], s *stencil, across bool, yield func(schedule) bool) {
+func implicitSchedules[T conv.Float](k *simd.Kernels[T], s *stencil, sourceLanes laneMap, yield func(schedule) bool) bool {
 	c := implicit[T]{
 		k: k, stencil: s, parts: 1,
-		sourceLanes: laneMap{k.Lanes, s.Groups, s.sources, across}, resultLanes: laneMap{k.Lanes, s.Groups, s.results, across},
+		sourceLanes: sourceLanes, resultLanes: laneMap{k.Lanes, s.Groups, s.results, sourceLanes.across},
 	}
 	switch {
-	case across:
+	case sourceLanes.across:
 		c.mode = simd.Lanewise
-	case s.Pass != conv.BackwardWeights:
+	case s.Pass != conv.BackwardWeights && !sourceLanes.planar():
 		c.mode = modeFor(k, s.sources)
+	case s.Pass == conv.Forward && s.Dilation[2] == 1 && len(s.taps[2]) == s.Filter[2]:
+		c.mode = modeFor(k, s.Filter[2])
 	}
-	perVector := c.sourceLanes.perVector()
 	c.panel = cut(c.resultLanes.vectors(s.results), k.Panel, 1).size
 	depth := max(simd.MaxDepth*s.phases.Volume()/s.tapCounts().Volume(), 1)
-	sourceCuts := cuts(s.sources, perVector, depth/4, depth/2, depth, 2*depth)
-	resultCuts := cuts(s.results, c.panel*perVector, 64, 128, 256, 512, 1024)
+	sourceCuts := cuts(s.sources, sourceLanes.perVector(), depth/4, depth/2, depth, 2*depth)
+	resultCuts := cuts(s.results, c.panel*c.resultLanes.perVector(), 64, 128, 256, 512, 1024)
 	for c.slabs = range slabsToTry(s.N, s.cells, 1, 24, 64, 128, 256, 512, 1024, 4096) {
 		c.sourceFrame, c.resultFrame = s.sourceFrame(c.slabs.full()), s.resultFrame(c.slabs.full())
 		for _, c.sourceBlocks = range sourceCuts {
 			for _, c.resultBlocks = range resultCuts {
 				if s.Pass != conv.BackwardWeights {
 					if !yield(&implicitData[T]{implicit: c}) {
-						return
+						return false
 					}
 					continue
 				}
 				for _, c.parts = range partsToTry(c.slabs.count(), c.filterBlocks(), s.Bytes(conv.W)) {
 					if !yield(&implicitWeights[T]{implicit: c}) {
-						return
+						return false
 					}
 				}
 			}
 		}
 	}
+	return true
 }
 
 func (c *implicit[T]) params() driver.Params {
-	return blocking(c.slabs, c.sourceBlocks, c.resultBlocks, c.parts)
+	params := blocking(c.slabs, c.sourceBlocks, c.resultBlocks, c.parts)
+	if c.sourceLanes.planar() {
+		params += ",planar"
+	}
+	return params
 }
 
 // blocking names a schedule by its slab, the channels in a block of the source and of
@@ -99,7 +110,9 @@ func (c *implicit[T]) filterBlocks() int {
 }
 
 // The elements of one vector's window, and the vectors in a block.
-func (c *implicit[T]) sourceLen() int     { return inLines[T](c.sourceFrame.points() * c.k.Lanes) }
+func (c *implicit[T]) sourceLen() int {
+	return inLines[T](c.sourceFrame.points() * c.sourceLanes.lanes)
+}
 func (c *implicit[T]) resultLen() int     { return inLines[T](c.resultFrame.points() * c.k.Lanes) }
 func (c *implicit[T]) sourceVectors() int { return c.sourceLanes.vectors(c.sourceBlocks.size) }
 func (c *implicit[T]) resultVectors() int { return c.resultLanes.vectors(c.resultBlocks.size) }
@@ -114,24 +127,37 @@ func (c *implicit[T]) panelsOf(results int) int {
 	return conv.CeilDiv(c.resultLanes.vectors(results), c.panel)
 }
 
+// burst returns the terms of one step, which are adjacent in the window: channels, or in a plane taps.
+func (c *implicit[T]) burst() (channels, taps int) {
+	if c.sourceLanes.planar() {
+		return 1, c.k.Terms(c.mode)
+	}
+	return c.k.Terms(c.mode), 1
+}
+
 // place returns where a channel's tap is in a strip, which is in the order of the kernel's terms.
 func (c *implicit[T]) place(channel, tap int) int {
-	terms := c.k.Terms(c.mode)
+	terms, _ := c.burst()
 	return ((channel/terms*c.Filter.Volume()+tap)*terms + channel%terms) * c.k.Lanes
 }
 
 // tapTable pairs each tap's places in the source's windows and in a strip.
 func (c *implicit[T]) tapTable(taps []placedTap) []simd.Pair {
-	terms, sourceLen := c.k.Terms(c.mode), c.sourceLen()
-	return tapTable(c.sourceBlocks.size/terms, taps, func(step int, t placedTap) simd.Pair {
-		return simd.Pair{c.sourceLanes.offset(step*terms, sourceLen) + t.window, c.place(step*terms, t.filter)}
+	channels, adjacent := c.burst()
+	leading, sourceLen := table(len(taps)/adjacent, func(i int) placedTap { return taps[i*adjacent] }), c.sourceLen()
+	return tapTable(c.sourceBlocks.size/channels, leading, func(step int, t placedTap) simd.Pair {
+		return simd.Pair{c.sourceLanes.offset(step*channels, sourceLen) + t.window, c.place(step*channels, t.filter)}
 	})
 }
 
 // visit adds the moving of every slab of a tensor, so many times over, and returns the bytes of a block of it.
 func (c *implicit[T]) visit(t *tally, f frame, m laneMap, channels blocks, rounds int) int {
 	slabs, bytes := c.slabs.filled()*float64(rounds), frameBytes[T](f)
-	t.moves += slabs * times(m.sets(), m.vectors(m.channels)) * frameCycles(c.k, f)
+	cycles := frameCycles(c.k, f)
+	if m.planar() {
+		cycles = planeCycles(c.k, f)
+	}
+	t.moves += slabs * times(m.sets(), m.vectors(m.channels)) * cycles
 	t.expected += slabs * times(m.groups, m.channels) * bytes
 	t.revisited += slabs * times(m.sets(), m.vectors(m.channels), bytesOf[T](f.points()*m.lanes))
 	return int(bytes) * m.vectors(channels.size) * m.lanes
@@ -153,7 +179,7 @@ func (c *implicit[T]) tables() implicitTables[T] {
 		sourceWindow: newLaneWindow(c.k, from, c.sourceLanes), resultWindow: newLaneWindow(c.k, c.resultFrame, c.resultLanes),
 		filter: newLaneFilter(c.k, c.stencil, c.resultLanes, places), cellTable: make([]simd.Pair, 0, full.cells()),
 	}
-	sourcePitch, resultPitch := from.pitch(lanes), scaled(c.resultFrame.pitch(lanes), c.phases)
+	sourcePitch, resultPitch := from.pitch(c.sourceLanes.lanes), scaled(c.resultFrame.pitch(lanes), c.phases)
 	t.phaseTaps = c.tapsByPhase(func(axis, i int) int {
 		return (c.taps[axis][i].shift - from.shift[axis]) / from.skip[axis] * sourcePitch[axis]
 	})
@@ -161,7 +187,7 @@ func (c *implicit[T]) tables() implicitTables[T] {
 		sourcePitch[axis] *= c.step[axis] / from.skip[axis]
 	}
 	for image := range full.images {
-		source, result := image*from.extent.Volume()*lanes, image*c.resultFrame.extent.Volume()*lanes
+		source, result := image*from.extent.Volume()*c.sourceLanes.lanes, image*c.resultFrame.extent.Volume()*lanes
 		for cell := range points(conv.Axes{}, full.extent) {
 			t.cellTable = append(t.cellTable, simd.Pair{source + dot(cell, sourcePitch), result + dot(cell, resultPitch)})
 		}

@@ -157,7 +157,7 @@ func (w *implicitDataWorker[T]) multiply(c *simd.Contraction[T], sources int) {
 	}
 	for phase, steps := range w.steps {
 		if len(steps) > 0 {
-			c.C, c.Steps = sums[dot(pointAt(phase, w.phases), pitch):], steps[:sources/w.k.Terms(w.mode)*len(w.phaseTaps[phase])]
+			c.C, c.Steps = sums[dot(pointAt(phase, w.phases), pitch):], steps[:sources*len(w.phaseTaps[phase])/w.k.Terms(w.mode)]
 			w.k.Contract(c)
 			c.Next = nil
 		}

@@ -82,6 +82,12 @@ func frameCycles[T conv.Float](k *simd.Kernels[T], f frame) float64 {
 	return transposeCycles(k, f.images*count.Volume(), conv.RoundUp(length, max(k.Lanes/2, 1))) + float64(f.points()) + times(f.images, count.Volume())*scalar
 }
 
+// planeCycles is the time to copy one channel to a planar window, in the cache.
+func planeCycles[T conv.Float](k *simd.Kernels[T], f frame) float64 {
+	held := f.held()
+	return times(f.images, held[0]) * copyCycles(k, held[1], held[2])
+}
+
 // frameBytes is the traffic of one channel.
 func frameBytes[T conv.Float](f frame) float64 {
 	count, length := f.runs(f.held())
@@ -101,7 +107,7 @@ func newLaneWindow[T conv.Float](k *simd.Kernels[T], f frame, m laneMap) laneWin
 	volume, held := f.size.Volume(), f.held()
 	w := laneWindow[T]{k, f, m.in(m.channels*volume, volume), make([]int, 0, held.Volume())}
 	for at := range points(conv.Axes{}, held) {
-		w.places = append(w.places, dot(at, f.pitch(k.Lanes)))
+		w.places = append(w.places, dot(at, f.pitch(m.lanes)))
 	}
 	return w
 }
@@ -192,9 +198,28 @@ func expectBox[T conv.Float](l *simd.Lookahead, first []T, count, stride int, ex
 // gather fills a window, but for its padding, with the vector that starts at a channel.
 func (w *laneWindow[T]) gather(dst, src []T, v view, set, channel int) {
 	start, rows, _ := w.vector(set, channel)
+	if w.planar() {
+		w.copyPlanes(dst, src[start:], v)
+		return
+	}
 	w.eachRun(v, func(tensor, window int, places []int) {
 		w.k.Transpose(dst[window:], places, src[start+tensor:], rows)
 	})
+}
+
+func (w *laneWindow[T]) copyPlanes(dst, src []T, v view) {
+	extent, pitch := v.valid.extent(), w.pitch(1)
+	if extent.Volume() == 0 {
+		return
+	}
+	rows := simd.Rows[T]{DstStride: pitch[1], SrcStride: w.skip[1] * w.size[2], Count: extent[1], Width: extent[2]}
+	for i := range v.images {
+		for d := range extent[0] {
+			rows.Dst = dst[(i*w.extent[0]+d)*pitch[0]+dot(v.valid.lo, pitch):]
+			rows.Src = src[(v.image+i)*w.groups*w.groupStride+v.start+d*w.skip[0]*w.size[1]*w.size[2]:]
+			w.k.Copy(rows)
+		}
+	}
 }
 
 // scatter undoes gather, and applies the epilogue.

@@ -20,6 +20,9 @@ func (m laneMap) sets() int {
 	return m.groups
 }
 
+// planar reports whether each channel is on its own, as in the tensors.
+func (m laneMap) planar() bool { return m.lanes == 1 }
+
 // perVector returns how many of a group's channels share a vector.
 func (m laneMap) perVector() int {
 	if m.across {
