@@ -31,8 +31,8 @@ const (
 	cyclesPerNanosecond = 2.5
 )
 
-// The model's weights, fitted to some 2,700 timed schedules on a Xeon with AVX-512. They
-// need only rank schedules: find times the solvers, and tuning times the shortlist.
+// The model's weights, fitted to some thousands of timed schedules on a Xeon and an EPYC, both
+// with AVX-512. They need only rank schedules: find times the solvers, and tuning the shortlist.
 const (
 	cyclesPerCall        = 220.0 // of a kernel that moves data, with the Go around it
 	cyclesPerContraction = 340.0
@@ -54,16 +54,18 @@ const (
 	cyclesPerWeight     = 1.5 // of a transform's matrix
 	cyclesPerPoint      = 1.8 // to store a transformed vector
 
-	cyclesPerAheadByte    = 0.12 // of memory that is fetched ahead
-	cyclesPerSurpriseByte = 0.18 // that is not
-	cyclesPerCachedByte   = 0.004
-	cyclesPerSpilledByte  = 0.22
-	bytesPerRun           = 270.0 // that starting a run of memory counts for
-	neverHidden           = 0.28  // the share of fetching ahead that is still waited for
-	spoiledBySpill        = 0.7   // and the further share, if the cache cannot keep it
-	hiddenByProducts      = 0.21  // the cycles of fetching that a cycle of products hides
-	spillStart            = 0.46  // the share of the second-level cache at which misses start
-	spillWidth            = 5.8   // and how many caches more it takes for all to miss
+	cyclesPerAheadByte     = 0.095 // of memory that is fetched ahead
+	cyclesPerSurpriseByte  = 0.18  // that is not
+	cyclesPerSharedByte    = 0.1   // that one core writes and others read
+	cyclesPerUnfetchedByte = 0.6   // of a shared operand, when the other is fetched
+	cyclesPerCachedByte    = 0.004
+	cyclesPerSpilledByte   = 0.16
+	bytesPerRun            = 270.0 // that starting a run of memory counts for
+	neverHidden            = 0.28  // the share of fetching ahead that is still waited for
+	spoiledBySpill         = 0.7   // and the further share, if the cache cannot keep it
+	hiddenByProducts       = 0.25  // the cycles of fetching that a cycle of products hides
+	spillStart             = 0.46  // the share of the second-level cache at which misses start
+	spillWidth             = 8.7   // and how many caches more it takes for all to miss
 )
 
 // tally is what a schedule does, in the terms of the model.

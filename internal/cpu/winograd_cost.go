@@ -42,6 +42,14 @@ func (c *winogradSchedule[T]) far() bool {
 	return bytesOf[T](c.sharedLen(c.a)+c.sharedLen(c.b)) > level2/2
 }
 
+// fetched returns the shared operand whose next point is fetched during a product: the larger.
+func (c *winogradSchedule[T]) fetched() int {
+	if c.shared[c.a] && (!c.shared[c.b] || c.pointLen(c.a) > c.pointLen(c.b)) {
+		return c.a
+	}
+	return c.b
+}
+
 func (c *winogradSchedule[T]) estimate() estimate {
 	tiles, counts := c.tiles(), c.counts()
 	e := estimate{
@@ -63,11 +71,14 @@ func (c *winogradSchedule[T]) estimate() estimate {
 		rounds := uses
 		switch {
 		case c.shared[side]:
-			t.moves += cycles
+			t.moves += cycles + read/uses*cyclesPerSharedByte
 			t.surprise += bytes + read/uses
 			t.footprint += bytesOf[T](c.blockLen(side))
 			if c.far() {
 				t.expected += read
+				if side != c.fetched() {
+					t.moves += read * cyclesPerUnfetchedByte
+				}
 			} else {
 				t.revisited += read
 			}

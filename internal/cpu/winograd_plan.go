@@ -228,7 +228,7 @@ func (w *winogradWorker[T]) multiply(a, b []T, at blockAt, add bool) {
 	w.later.Within(w.points.Volume() * rows * len(c.Columns) * steps)
 	lenA, lenB, lenC := w.pointLen(w.a), w.pointLen(w.b), w.pointLen(w.c)
 	fetch, far, lenFar := w.far(), b, lenB
-	if w.shared[w.a] && (!w.shared[w.b] || lenA > lenB) {
+	if w.fetched() == w.a {
 		far, lenFar = a, lenA
 	}
 	for point := range w.points.Volume() {
