@@ -163,8 +163,11 @@ func contractCycles[T conv.Float](k *simd.Kernels[T], c contraction) float64 {
 	} else if bytesOf[T](min(c.terms, simd.MaxDepth)*width*k.Lanes) > level1/2 {
 		term = loadsB * slowStream
 	}
-	if c.mode == simd.Burst {
+	switch c.mode {
+	case simd.Burst:
 		loadsOfTables = tiles * burstLoads
+	case simd.Sliding:
+		loadsB, term = tiles, 0
 	}
 	loads := loadsA + loadsB + loadsOfTables
 	term += max(sums*k.CyclesPerFMA, loads*cyclesPerLoad, tiles*latency) + loads*cyclesBesideLoad

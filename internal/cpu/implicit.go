@@ -3,6 +3,7 @@ package cpu
 import (
 	"fmt"
 	"iter"
+	"slices"
 
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/cpu/simd"
@@ -55,6 +56,8 @@ func implicitSchedules[T conv.Float](k *simd.Kernels[T], s *stencil, sourceLanes
 		sourceLanes: sourceLanes, resultLanes: laneMap{k.Lanes, s.Groups, s.results, sourceLanes.across},
 	}
 	switch {
+	case sourceLanes.across && s.slides():
+		c.mode = simd.Sliding
 	case sourceLanes.across:
 		c.mode = simd.Lanewise
 	case s.Pass != conv.BackwardWeights && !sourceLanes.planar():
@@ -85,6 +88,13 @@ func implicitSchedules[T conv.Float](k *simd.Kernels[T], s *stencil, sourceLanes
 		}
 	}
 	return true
+}
+
+// slides reports whether adjacent cells and adjacent taps both read adjacent points, and
+// there is only one result channel to share the loads of those points.
+func (s *stencil) slides() bool {
+	return s.Pass != conv.BackwardWeights && s.results == 1 && s.Stride[2] == 1 && s.Dilation[2] == 1 &&
+		len(s.taps[2]) == s.Filter[2] && 1 < s.Filter[2] && s.Filter[2] <= simd.MaxDepth && s.cells[2] > 3
 }
 
 func (c *implicit[T]) params() driver.Params {
@@ -127,9 +137,12 @@ func (c *implicit[T]) panelsOf(results int) int {
 	return conv.CeilDiv(c.resultLanes.vectors(results), c.panel)
 }
 
-// burst returns the terms of one step, which are adjacent in the window: channels, or in a plane taps.
+// burst returns the terms of one step, which are adjacent in the window: channels, or taps along a row.
 func (c *implicit[T]) burst() (channels, taps int) {
-	if c.sourceLanes.planar() {
+	switch {
+	case c.mode == simd.Sliding:
+		return 1, c.Filter[2]
+	case c.sourceLanes.planar():
 		return 1, c.k.Terms(c.mode)
 	}
 	return c.k.Terms(c.mode), 1
@@ -137,14 +150,20 @@ func (c *implicit[T]) burst() (channels, taps int) {
 
 // place returns where a channel's tap is in a strip, which is in the order of the kernel's terms.
 func (c *implicit[T]) place(channel, tap int) int {
-	terms, _ := c.burst()
+	terms, adjacent := c.burst()
+	if c.Pass == conv.BackwardData {
+		tap += adjacent - 1 - 2*(tap%adjacent) // its taps go leftwards through the window
+	}
 	return ((channel/terms*c.Filter.Volume()+tap)*terms + channel%terms) * c.k.Lanes
 }
 
 // tapTable pairs each tap's places in the source's windows and in a strip.
 func (c *implicit[T]) tapTable(taps []placedTap) []simd.Pair {
 	channels, adjacent := c.burst()
-	leading, sourceLen := table(len(taps)/adjacent, func(i int) placedTap { return taps[i*adjacent] }), c.sourceLen()
+	leftmost := func(i int) placedTap {
+		return slices.MinFunc(taps[i*adjacent:][:adjacent], func(a, b placedTap) int { return a.window - b.window })
+	}
+	leading, sourceLen := table(len(taps)/adjacent, leftmost), c.sourceLen()
 	return tapTable(c.sourceBlocks.size/channels, leading, func(step int, t placedTap) simd.Pair {
 		return simd.Pair{c.sourceLanes.offset(step*channels, sourceLen) + t.window, c.place(step*channels, t.filter)}
 	})

@@ -29,6 +29,15 @@ func (c *implicitData[T]) packing() tally {
 	return tally{moves: transposeCycles(c.k, runs, c.packedLen()/c.k.Lanes/runs), surprise: times(2, bytesOf[T](c.packedLen()))}
 }
 
+// productSize returns the rows and columns of a slab's contraction: cells by vectors of
+// result channels, or for sliding the rows and columns of the slab itself.
+func (c *implicitData[T]) productSize(b slab, vectors int) (rows, columns int) {
+	if c.mode == simd.Sliding {
+		return b.cells() / b.extent[2], b.extent[2]
+	}
+	return b.cells(), vectors
+}
+
 func (c *implicitData[T]) estimate() estimate {
 	e := estimate{
 		units: c.sourceLanes.sets() * c.resultBlocks.count * c.slabs.count(),
@@ -38,7 +47,8 @@ func (c *implicitData[T]) estimate() estimate {
 	terms := conv.CeilDiv(c.sourceBlocks.size*c.tapCounts().Volume(), phases)
 	slabs := float64(c.sourceLanes.sets()) * c.slabs.filled()
 	panels := slabs * c.sourceBlocks.filled() * float64(c.resultLanes.vectors(c.results)) / float64(c.panel)
-	t.products = panels * float64(phases) * contractCycles(c.k, contraction{rows: c.slabs.full().cells(), columns: c.panel, terms: terms, mode: c.mode})
+	rows, columns := c.productSize(c.slabs.full(), c.panel)
+	t.products = panels * float64(phases) * contractCycles(c.k, contraction{rows: rows, columns: columns, terms: terms, mode: c.mode})
 	t.moves += times(e.units, c.sourceBlocks.count) * cyclesPerBlock
 	t.revisited = panels * times(c.panel, bytesOf[T](c.resultLen()))
 	t.footprint = e.tiles + c.visit(&t, c.sourceFrame, c.sourceLanes, c.sourceBlocks, c.resultBlocks.count) +
@@ -53,12 +63,17 @@ func (c *implicitData[T]) estimate() estimate {
 type implicitDataPlan[T conv.Float] struct {
 	*implicitData[T]
 	implicitTables[T]
-	columns []simd.Pair
-	steps   [][]simd.Pair // for each phase
+	rows, columns []simd.Pair
+	steps         [][]simd.Pair // for each phase
 }
 
 func (c *implicitData[T]) prepare() func(driver.Args) error {
 	p := &implicitDataPlan[T]{implicitData: c, implicitTables: c.tables(), columns: strided(c.panel, c.stripLen(), c.resultLen())}
+	p.rows = p.cellTable
+	if c.mode == simd.Sliding {
+		rows, columns := c.productSize(c.slabs.full(), 1)
+		p.rows, p.columns = table(rows, func(i int) simd.Pair { return p.cellTable[i*columns] }), p.cellTable[:columns]
+	}
 	for _, taps := range p.phaseTaps {
 		p.steps = append(p.steps, c.tapTable(taps))
 	}
@@ -129,16 +144,20 @@ func (w *implicitDataWorker[T]) do(unit int) {
 
 	from := w.sourceWindow.over(b)
 	pad(w.windows, &w.padding, from)
+	if w.hasEmptyPhase() {
+		clear(w.sums[:vectors*w.resultLen()])
+	}
 	for block := range w.sourceBlocks.count {
 		first, sources := w.sourceBlocks.at(block)
 		w.sourceWindow.gatherBlock(w.windows, w.t.source, w.sourceLen(), from, set, first, sources)
 		w.lookAhead(unit, block)
 		for i := range panels {
 			next := block*panels + i + 1
+			rows, columns := w.productSize(b, min(w.panel, vectors-i*w.panel))
 			w.multiply(&simd.Contraction[T]{
 				A: w.windows, B: w.packed(w.t, set, firstPanel+i, block), C: w.sums[i*w.panel*w.resultLen():],
-				Rows: w.cellTable[:b.cells()], Columns: w.columns[:min(w.panel, vectors-i*w.panel)],
-				Mode: w.mode, Later: &w.later, Add: block > 0,
+				Rows: w.rows[:rows], Columns: w.columns[:columns],
+				Mode: w.mode, Run: w.Filter[2], Later: &w.later, Add: block > 0,
 				Next: ifFar(w.packed(w.t, set, firstPanel+next%panels, next/panels%w.sourceBlocks.count), panels*w.sourceBlocks.count),
 			}, sources)
 		}
@@ -152,12 +171,10 @@ func (w *implicitDataWorker[T]) do(unit int) {
 // multiply runs the contraction for each phase.
 func (w *implicitDataWorker[T]) multiply(c *simd.Contraction[T], sources int) {
 	sums, pitch := c.C, w.resultFrame.pitch(w.k.Lanes)
-	if !c.Add && w.hasEmptyPhase() {
-		clear(sums[:len(c.Columns)*w.resultLen()])
-	}
+	channels, taps := w.burst()
 	for phase, steps := range w.steps {
 		if len(steps) > 0 {
-			c.C, c.Steps = sums[dot(pointAt(phase, w.phases), pitch):], steps[:sources*len(w.phaseTaps[phase])/w.k.Terms(w.mode)]
+			c.C, c.Steps = sums[dot(pointAt(phase, w.phases), pitch):], steps[:sources/channels*len(w.phaseTaps[phase])/taps]
 			w.k.Contract(c)
 			c.Next = nil
 		}

@@ -28,6 +28,37 @@ func execute[T conv.Float](t testing.TB, p conv.Problem, data conv.Tensors[T], w
 	return result
 }
 
+// alongRows draws layers whose steps take several taps of a row at once: depthwise ones,
+// and those of a few channels.
+func alongRows(t *testing.T, rng *rand.Rand, layers int) (problems []conv.Problem) {
+	for i := range layers {
+		channels := 1 + rng.IntN(20)
+		l := conv.Layer{X: ints{1 + rng.IntN(3), channels}, W: ints{channels, 1}, Groups: channels}
+		if i%3 == 0 {
+			l.W, l.Groups = ints{1 + rng.IntN(20), channels}, 1
+		}
+		for axis := rng.IntN(3); axis < 3; axis++ {
+			size, taps, stride := 3+rng.IntN(4), 1+rng.IntN(3), 1+rng.IntN(2)
+			if axis == 2 {
+				size, taps, stride = 12+rng.IntN(30), 2+rng.IntN(11), 1
+				if l.Groups == 1 {
+					taps, stride = 4*(1+rng.IntN(3)), 1+rng.IntN(4)
+				}
+			}
+			l.X, l.W, l.Stride = append(l.X, size), append(l.W, taps), append(l.Stride, stride)
+			l.Pad, l.PadEnd = append(l.Pad, rng.IntN(taps+1)), append(l.PadEnd, rng.IntN(taps+1))
+		}
+		for _, pass := range conv.Passes {
+			p, err := l.Problem(pass)
+			if err != nil {
+				t.Fatal(err)
+			}
+			problems = append(problems, p)
+		}
+	}
+	return problems
+}
+
 // Another machine's caches would shortlist other schedules, so all must be right. The
 // twins take the widest shape, as they check the bounds that assembly cannot.
 func TestUnlistedSchedulesAreRight(t *testing.T) {
@@ -39,6 +70,7 @@ func TestUnlistedSchedulesAreRight(t *testing.T) {
 	for range 100 {
 		problems = append(problems, conformance.Random(rng, conv.Float32, conv.Exact))
 	}
+	problems = append(problems, alongRows(t, rng, 30)...)
 	for i, p := range problems {
 		if testing.Short() && p.FLOP() > 1e5 {
 			continue

@@ -14,9 +14,9 @@ DATA masks<>+48(SB)/8, $+0
 DATA masks<>+56(SB)/8, $+0
 GLOBL masks<>(SB), RODATA|NOPTR, $64
 
-// func avx2F32Outer1x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Outer1x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer1x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Outer1x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -88,9 +88,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer1x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Outer1x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer1x2(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Outer1x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -173,9 +173,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer1x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Outer1x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer1x3(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Outer1x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -269,9 +269,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer1x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Outer1x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer1x4(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Outer1x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -376,9 +376,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer1x5(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Outer1x5(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer1x5(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Outer1x5(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -494,9 +494,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer1x6(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Outer1x6(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer1x6(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Outer1x6(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -623,9 +623,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer1x7(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Outer1x7(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer1x7(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Outer1x7(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -763,9 +763,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer1x8(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Outer1x8(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer1x8(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Outer1x8(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -914,9 +914,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer2x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Outer2x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer2x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Outer2x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -1000,9 +1000,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer2x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Outer2x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer2x2(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Outer2x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -1103,9 +1103,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer2x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Outer2x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer2x3(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Outer2x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -1223,9 +1223,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer2x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Outer2x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer2x4(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Outer2x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -1360,9 +1360,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer2x5(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Outer2x5(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer2x5(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Outer2x5(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -1514,9 +1514,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer2x6(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Outer2x6(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer2x6(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Outer2x6(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -1685,9 +1685,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer3x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Outer3x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer3x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Outer3x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -1783,9 +1783,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer3x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Outer3x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer3x2(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Outer3x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -1904,9 +1904,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer3x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Outer3x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer3x3(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Outer3x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -2048,9 +2048,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer3x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Outer3x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer3x4(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Outer3x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -2215,9 +2215,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer4x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Outer4x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer4x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Outer4x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -2325,9 +2325,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer4x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Outer4x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer4x2(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Outer4x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -2464,9 +2464,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer4x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Outer4x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer4x3(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Outer4x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -2632,9 +2632,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer5x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Outer5x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer5x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Outer5x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -2754,9 +2754,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer5x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Outer5x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer5x2(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Outer5x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -2911,9 +2911,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer6x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Outer6x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer6x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Outer6x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -3045,9 +3045,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer6x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Outer6x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer6x2(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Outer6x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -3220,9 +3220,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer7x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Outer7x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer7x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Outer7x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -3366,9 +3366,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer8x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Outer8x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer8x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Outer8x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -3524,9 +3524,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst1x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Burst1x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst1x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Burst1x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -3594,9 +3594,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst1x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Burst1x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst1x2(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Burst1x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -3679,9 +3679,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst1x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Burst1x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst1x3(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Burst1x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -3779,9 +3779,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst1x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Burst1x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst1x4(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Burst1x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -3894,9 +3894,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst2x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Burst2x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst2x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Burst2x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -3980,9 +3980,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst2x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Burst2x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst2x2(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Burst2x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -4089,9 +4089,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst2x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Burst2x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst2x3(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Burst2x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -4221,9 +4221,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst2x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Burst2x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst2x4(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Burst2x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -4376,9 +4376,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst3x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Burst3x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst3x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Burst3x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -4478,9 +4478,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst3x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Burst3x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst3x2(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Burst3x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -4611,9 +4611,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst3x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Burst3x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst3x3(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Burst3x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -4775,9 +4775,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst3x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Burst3x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst3x4(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Burst3x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -4970,9 +4970,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst4x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Burst4x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst4x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Burst4x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -5088,9 +5088,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst4x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Burst4x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst4x2(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Burst4x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -5245,9 +5245,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst4x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Burst4x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst4x3(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Burst4x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -5441,9 +5441,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst5x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Burst5x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst5x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Burst5x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -5575,9 +5575,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst5x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Burst5x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst5x2(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Burst5x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -5756,9 +5756,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst6x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Burst6x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst6x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Burst6x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -5906,9 +5906,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst6x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Burst6x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst6x2(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Burst6x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -6111,9 +6111,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst7x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Burst7x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst7x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Burst7x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -6277,9 +6277,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst8x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Burst8x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst8x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Burst8x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -6459,9 +6459,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise1x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Lanewise1x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise1x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Lanewise1x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -6533,9 +6533,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise1x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Lanewise1x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise1x2(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Lanewise1x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -6618,9 +6618,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise1x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Lanewise1x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise1x3(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Lanewise1x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -6714,9 +6714,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise1x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Lanewise1x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise1x4(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Lanewise1x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -6821,9 +6821,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise2x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Lanewise2x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise2x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Lanewise2x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -6907,9 +6907,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise2x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Lanewise2x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise2x2(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Lanewise2x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -7010,9 +7010,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise2x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Lanewise2x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise2x3(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Lanewise2x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -7130,9 +7130,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise2x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Lanewise2x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise2x4(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Lanewise2x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -7267,9 +7267,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise3x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Lanewise3x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise3x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Lanewise3x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -7365,9 +7365,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise3x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Lanewise3x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise3x2(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Lanewise3x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -7486,9 +7486,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise3x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Lanewise3x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise3x3(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Lanewise3x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -7630,9 +7630,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise3x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Lanewise3x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise3x4(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Lanewise3x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -7797,9 +7797,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise4x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Lanewise4x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise4x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Lanewise4x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -7907,9 +7907,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise4x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Lanewise4x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise4x2(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Lanewise4x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -8046,9 +8046,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise4x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Lanewise4x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise4x3(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Lanewise4x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -8214,9 +8214,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise5x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Lanewise5x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise5x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Lanewise5x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -8336,9 +8336,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise5x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Lanewise5x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise5x2(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Lanewise5x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -8493,9 +8493,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise6x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Lanewise6x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise6x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Lanewise6x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -8627,9 +8627,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise6x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Lanewise6x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise6x2(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Lanewise6x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -8802,9 +8802,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise7x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Lanewise7x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise7x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Lanewise7x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -8948,9 +8948,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise8x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F32Lanewise8x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise8x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F32Lanewise8x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -9092,6 +9092,1260 @@ store:
 	VMOVUPS Y5, (R8)(R11*4)
 	VMOVUPS Y6, (R9)(R11*4)
 	VMOVUPS Y7, (R10)(R11*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Sliding1x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Sliding1x1(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	VXORPS Y0, Y0, Y0
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*4), AX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ (R15), CX
+	LEAQ (AX)(CX*4), BX
+	MOVQ b+8(FP), DX
+	MOVQ 8(R15), CX
+	LEAQ (DX)(CX*4), DX
+	MOVQ terms+104(FP), SI
+
+next_turn:
+	VMOVUPS     (BX), Y1
+	VMOVUPS     (DX), Y2
+	VFMADD231PS Y2, Y1, Y0
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	LEAQ        32(BX), BX
+	LEAQ        32(DX), DX
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(BX*4), Y1
+	VADDPS  Y1, Y0, Y0
+
+store:
+	VMOVUPS Y0, (AX)(BX*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Sliding1x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Sliding1x2(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*4), AX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ    (R15), CX
+	LEAQ    (AX)(CX*4), BX
+	MOVQ    b+8(FP), DX
+	MOVQ    8(R15), CX
+	LEAQ    (DX)(CX*4), DX
+	MOVQ    terms+104(FP), SI
+	VMOVUPS (BX), Y2
+
+next_turn:
+	VMOVUPS     32(BX), Y3
+	VMOVUPS     (DX), Y4
+	VFMADD231PS Y4, Y2, Y0
+	VFMADD231PS Y4, Y3, Y1
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPS     64(BX), Y2
+	VMOVUPS     32(DX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VFMADD231PS Y4, Y2, Y1
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	LEAQ        64(BX), BX
+	LEAQ        64(DX), DX
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    24(R15), DX
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(BX*4), Y2
+	VADDPS  Y2, Y0, Y0
+	VMOVUPS (AX)(DX*4), Y2
+	VADDPS  Y2, Y1, Y1
+
+store:
+	VMOVUPS Y0, (AX)(BX*4)
+	VMOVUPS Y1, (AX)(DX*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Sliding1x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Sliding1x3(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*4), AX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ    (R15), CX
+	LEAQ    (AX)(CX*4), BX
+	MOVQ    b+8(FP), DX
+	MOVQ    8(R15), CX
+	LEAQ    (DX)(CX*4), DX
+	MOVQ    terms+104(FP), SI
+	VMOVUPS (BX), Y3
+	VMOVUPS 32(BX), Y4
+
+next_turn:
+	VMOVUPS     64(BX), Y5
+	VMOVUPS     (DX), Y6
+	VFMADD231PS Y6, Y3, Y0
+	VFMADD231PS Y6, Y4, Y1
+	VFMADD231PS Y6, Y5, Y2
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPS     96(BX), Y3
+	VMOVUPS     32(DX), Y6
+	VFMADD231PS Y6, Y4, Y0
+	VFMADD231PS Y6, Y5, Y1
+	VFMADD231PS Y6, Y3, Y2
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPS     128(BX), Y4
+	VMOVUPS     64(DX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VFMADD231PS Y6, Y3, Y1
+	VFMADD231PS Y6, Y4, Y2
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	LEAQ        96(BX), BX
+	LEAQ        96(DX), DX
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    24(R15), DX
+	MOVQ    40(R15), SI
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(BX*4), Y3
+	VADDPS  Y3, Y0, Y0
+	VMOVUPS (AX)(DX*4), Y3
+	VADDPS  Y3, Y1, Y1
+	VMOVUPS (AX)(SI*4), Y3
+	VADDPS  Y3, Y2, Y2
+
+store:
+	VMOVUPS Y0, (AX)(BX*4)
+	VMOVUPS Y1, (AX)(DX*4)
+	VMOVUPS Y2, (AX)(SI*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Sliding1x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Sliding1x4(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*4), AX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ    (R15), CX
+	LEAQ    (AX)(CX*4), BX
+	MOVQ    b+8(FP), DX
+	MOVQ    8(R15), CX
+	LEAQ    (DX)(CX*4), DX
+	MOVQ    terms+104(FP), SI
+	VMOVUPS (BX), Y4
+	VMOVUPS 32(BX), Y5
+	VMOVUPS 64(BX), Y6
+
+next_turn:
+	VMOVUPS     96(BX), Y7
+	VMOVUPS     (DX), Y8
+	VFMADD231PS Y8, Y4, Y0
+	VFMADD231PS Y8, Y5, Y1
+	VFMADD231PS Y8, Y6, Y2
+	VFMADD231PS Y8, Y7, Y3
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPS     128(BX), Y4
+	VMOVUPS     32(DX), Y8
+	VFMADD231PS Y8, Y5, Y0
+	VFMADD231PS Y8, Y6, Y1
+	VFMADD231PS Y8, Y7, Y2
+	VFMADD231PS Y8, Y4, Y3
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPS     160(BX), Y5
+	VMOVUPS     64(DX), Y8
+	VFMADD231PS Y8, Y6, Y0
+	VFMADD231PS Y8, Y7, Y1
+	VFMADD231PS Y8, Y4, Y2
+	VFMADD231PS Y8, Y5, Y3
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPS     192(BX), Y6
+	VMOVUPS     96(DX), Y8
+	VFMADD231PS Y8, Y7, Y0
+	VFMADD231PS Y8, Y4, Y1
+	VFMADD231PS Y8, Y5, Y2
+	VFMADD231PS Y8, Y6, Y3
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	LEAQ        128(BX), BX
+	LEAQ        128(DX), DX
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    24(R15), DX
+	MOVQ    40(R15), SI
+	MOVQ    56(R15), DI
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(BX*4), Y4
+	VADDPS  Y4, Y0, Y0
+	VMOVUPS (AX)(DX*4), Y4
+	VADDPS  Y4, Y1, Y1
+	VMOVUPS (AX)(SI*4), Y4
+	VADDPS  Y4, Y2, Y2
+	VMOVUPS (AX)(DI*4), Y4
+	VADDPS  Y4, Y3, Y3
+
+store:
+	VMOVUPS Y0, (AX)(BX*4)
+	VMOVUPS Y1, (AX)(DX*4)
+	VMOVUPS Y2, (AX)(SI*4)
+	VMOVUPS Y3, (AX)(DI*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Sliding1x5(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Sliding1x5(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*4), AX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ    (R15), CX
+	LEAQ    (AX)(CX*4), BX
+	MOVQ    b+8(FP), DX
+	MOVQ    8(R15), CX
+	LEAQ    (DX)(CX*4), DX
+	MOVQ    terms+104(FP), SI
+	VMOVUPS (BX), Y5
+	VMOVUPS 32(BX), Y6
+	VMOVUPS 64(BX), Y7
+	VMOVUPS 96(BX), Y8
+
+next_turn:
+	VMOVUPS     128(BX), Y9
+	VMOVUPS     (DX), Y10
+	VFMADD231PS Y10, Y5, Y0
+	VFMADD231PS Y10, Y6, Y1
+	VFMADD231PS Y10, Y7, Y2
+	VFMADD231PS Y10, Y8, Y3
+	VFMADD231PS Y10, Y9, Y4
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPS     160(BX), Y5
+	VMOVUPS     32(DX), Y10
+	VFMADD231PS Y10, Y6, Y0
+	VFMADD231PS Y10, Y7, Y1
+	VFMADD231PS Y10, Y8, Y2
+	VFMADD231PS Y10, Y9, Y3
+	VFMADD231PS Y10, Y5, Y4
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPS     192(BX), Y6
+	VMOVUPS     64(DX), Y10
+	VFMADD231PS Y10, Y7, Y0
+	VFMADD231PS Y10, Y8, Y1
+	VFMADD231PS Y10, Y9, Y2
+	VFMADD231PS Y10, Y5, Y3
+	VFMADD231PS Y10, Y6, Y4
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPS     224(BX), Y7
+	VMOVUPS     96(DX), Y10
+	VFMADD231PS Y10, Y8, Y0
+	VFMADD231PS Y10, Y9, Y1
+	VFMADD231PS Y10, Y5, Y2
+	VFMADD231PS Y10, Y6, Y3
+	VFMADD231PS Y10, Y7, Y4
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPS     256(BX), Y8
+	VMOVUPS     128(DX), Y10
+	VFMADD231PS Y10, Y9, Y0
+	VFMADD231PS Y10, Y5, Y1
+	VFMADD231PS Y10, Y6, Y2
+	VFMADD231PS Y10, Y7, Y3
+	VFMADD231PS Y10, Y8, Y4
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	LEAQ        160(BX), BX
+	LEAQ        160(DX), DX
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    24(R15), DX
+	MOVQ    40(R15), SI
+	MOVQ    56(R15), DI
+	MOVQ    72(R15), R8
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(BX*4), Y5
+	VADDPS  Y5, Y0, Y0
+	VMOVUPS (AX)(DX*4), Y5
+	VADDPS  Y5, Y1, Y1
+	VMOVUPS (AX)(SI*4), Y5
+	VADDPS  Y5, Y2, Y2
+	VMOVUPS (AX)(DI*4), Y5
+	VADDPS  Y5, Y3, Y3
+	VMOVUPS (AX)(R8*4), Y5
+	VADDPS  Y5, Y4, Y4
+
+store:
+	VMOVUPS Y0, (AX)(BX*4)
+	VMOVUPS Y1, (AX)(DX*4)
+	VMOVUPS Y2, (AX)(SI*4)
+	VMOVUPS Y3, (AX)(DI*4)
+	VMOVUPS Y4, (AX)(R8*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Sliding1x6(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Sliding1x6(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*4), AX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ    (R15), CX
+	LEAQ    (AX)(CX*4), BX
+	MOVQ    b+8(FP), DX
+	MOVQ    8(R15), CX
+	LEAQ    (DX)(CX*4), DX
+	MOVQ    terms+104(FP), SI
+	VMOVUPS (BX), Y6
+	VMOVUPS 32(BX), Y7
+	VMOVUPS 64(BX), Y8
+	VMOVUPS 96(BX), Y9
+	VMOVUPS 128(BX), Y10
+
+next_turn:
+	VMOVUPS     160(BX), Y11
+	VMOVUPS     (DX), Y12
+	VFMADD231PS Y12, Y6, Y0
+	VFMADD231PS Y12, Y7, Y1
+	VFMADD231PS Y12, Y8, Y2
+	VFMADD231PS Y12, Y9, Y3
+	VFMADD231PS Y12, Y10, Y4
+	VFMADD231PS Y12, Y11, Y5
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPS     192(BX), Y6
+	VMOVUPS     32(DX), Y12
+	VFMADD231PS Y12, Y7, Y0
+	VFMADD231PS Y12, Y8, Y1
+	VFMADD231PS Y12, Y9, Y2
+	VFMADD231PS Y12, Y10, Y3
+	VFMADD231PS Y12, Y11, Y4
+	VFMADD231PS Y12, Y6, Y5
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPS     224(BX), Y7
+	VMOVUPS     64(DX), Y12
+	VFMADD231PS Y12, Y8, Y0
+	VFMADD231PS Y12, Y9, Y1
+	VFMADD231PS Y12, Y10, Y2
+	VFMADD231PS Y12, Y11, Y3
+	VFMADD231PS Y12, Y6, Y4
+	VFMADD231PS Y12, Y7, Y5
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPS     256(BX), Y8
+	VMOVUPS     96(DX), Y12
+	VFMADD231PS Y12, Y9, Y0
+	VFMADD231PS Y12, Y10, Y1
+	VFMADD231PS Y12, Y11, Y2
+	VFMADD231PS Y12, Y6, Y3
+	VFMADD231PS Y12, Y7, Y4
+	VFMADD231PS Y12, Y8, Y5
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPS     288(BX), Y9
+	VMOVUPS     128(DX), Y12
+	VFMADD231PS Y12, Y10, Y0
+	VFMADD231PS Y12, Y11, Y1
+	VFMADD231PS Y12, Y6, Y2
+	VFMADD231PS Y12, Y7, Y3
+	VFMADD231PS Y12, Y8, Y4
+	VFMADD231PS Y12, Y9, Y5
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPS     320(BX), Y10
+	VMOVUPS     160(DX), Y12
+	VFMADD231PS Y12, Y11, Y0
+	VFMADD231PS Y12, Y6, Y1
+	VFMADD231PS Y12, Y7, Y2
+	VFMADD231PS Y12, Y8, Y3
+	VFMADD231PS Y12, Y9, Y4
+	VFMADD231PS Y12, Y10, Y5
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	LEAQ        192(BX), BX
+	LEAQ        192(DX), DX
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    24(R15), DX
+	MOVQ    40(R15), SI
+	MOVQ    56(R15), DI
+	MOVQ    72(R15), R8
+	MOVQ    88(R15), R9
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(BX*4), Y6
+	VADDPS  Y6, Y0, Y0
+	VMOVUPS (AX)(DX*4), Y6
+	VADDPS  Y6, Y1, Y1
+	VMOVUPS (AX)(SI*4), Y6
+	VADDPS  Y6, Y2, Y2
+	VMOVUPS (AX)(DI*4), Y6
+	VADDPS  Y6, Y3, Y3
+	VMOVUPS (AX)(R8*4), Y6
+	VADDPS  Y6, Y4, Y4
+	VMOVUPS (AX)(R9*4), Y6
+	VADDPS  Y6, Y5, Y5
+
+store:
+	VMOVUPS Y0, (AX)(BX*4)
+	VMOVUPS Y1, (AX)(DX*4)
+	VMOVUPS Y2, (AX)(SI*4)
+	VMOVUPS Y3, (AX)(DI*4)
+	VMOVUPS Y4, (AX)(R8*4)
+	VMOVUPS Y5, (AX)(R9*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Sliding1x7(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Sliding1x7(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*4), AX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ    (R15), CX
+	LEAQ    (AX)(CX*4), BX
+	MOVQ    b+8(FP), DX
+	MOVQ    8(R15), CX
+	LEAQ    (DX)(CX*4), DX
+	MOVQ    terms+104(FP), SI
+	VMOVUPS (BX), Y7
+	VMOVUPS 32(BX), Y8
+	VMOVUPS 64(BX), Y9
+	VMOVUPS 96(BX), Y10
+	VMOVUPS 128(BX), Y11
+	VMOVUPS 160(BX), Y12
+
+next_turn:
+	VMOVUPS     192(BX), Y13
+	VMOVUPS     (DX), Y14
+	VFMADD231PS Y14, Y7, Y0
+	VFMADD231PS Y14, Y8, Y1
+	VFMADD231PS Y14, Y9, Y2
+	VFMADD231PS Y14, Y10, Y3
+	VFMADD231PS Y14, Y11, Y4
+	VFMADD231PS Y14, Y12, Y5
+	VFMADD231PS Y14, Y13, Y6
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPS     224(BX), Y7
+	VMOVUPS     32(DX), Y14
+	VFMADD231PS Y14, Y8, Y0
+	VFMADD231PS Y14, Y9, Y1
+	VFMADD231PS Y14, Y10, Y2
+	VFMADD231PS Y14, Y11, Y3
+	VFMADD231PS Y14, Y12, Y4
+	VFMADD231PS Y14, Y13, Y5
+	VFMADD231PS Y14, Y7, Y6
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPS     256(BX), Y8
+	VMOVUPS     64(DX), Y14
+	VFMADD231PS Y14, Y9, Y0
+	VFMADD231PS Y14, Y10, Y1
+	VFMADD231PS Y14, Y11, Y2
+	VFMADD231PS Y14, Y12, Y3
+	VFMADD231PS Y14, Y13, Y4
+	VFMADD231PS Y14, Y7, Y5
+	VFMADD231PS Y14, Y8, Y6
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPS     288(BX), Y9
+	VMOVUPS     96(DX), Y14
+	VFMADD231PS Y14, Y10, Y0
+	VFMADD231PS Y14, Y11, Y1
+	VFMADD231PS Y14, Y12, Y2
+	VFMADD231PS Y14, Y13, Y3
+	VFMADD231PS Y14, Y7, Y4
+	VFMADD231PS Y14, Y8, Y5
+	VFMADD231PS Y14, Y9, Y6
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPS     320(BX), Y10
+	VMOVUPS     128(DX), Y14
+	VFMADD231PS Y14, Y11, Y0
+	VFMADD231PS Y14, Y12, Y1
+	VFMADD231PS Y14, Y13, Y2
+	VFMADD231PS Y14, Y7, Y3
+	VFMADD231PS Y14, Y8, Y4
+	VFMADD231PS Y14, Y9, Y5
+	VFMADD231PS Y14, Y10, Y6
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPS     352(BX), Y11
+	VMOVUPS     160(DX), Y14
+	VFMADD231PS Y14, Y12, Y0
+	VFMADD231PS Y14, Y13, Y1
+	VFMADD231PS Y14, Y7, Y2
+	VFMADD231PS Y14, Y8, Y3
+	VFMADD231PS Y14, Y9, Y4
+	VFMADD231PS Y14, Y10, Y5
+	VFMADD231PS Y14, Y11, Y6
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPS     384(BX), Y12
+	VMOVUPS     192(DX), Y14
+	VFMADD231PS Y14, Y13, Y0
+	VFMADD231PS Y14, Y7, Y1
+	VFMADD231PS Y14, Y8, Y2
+	VFMADD231PS Y14, Y9, Y3
+	VFMADD231PS Y14, Y10, Y4
+	VFMADD231PS Y14, Y11, Y5
+	VFMADD231PS Y14, Y12, Y6
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	LEAQ        224(BX), BX
+	LEAQ        224(DX), DX
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    24(R15), DX
+	MOVQ    40(R15), SI
+	MOVQ    56(R15), DI
+	MOVQ    72(R15), R8
+	MOVQ    88(R15), R9
+	MOVQ    104(R15), R10
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(BX*4), Y7
+	VADDPS  Y7, Y0, Y0
+	VMOVUPS (AX)(DX*4), Y7
+	VADDPS  Y7, Y1, Y1
+	VMOVUPS (AX)(SI*4), Y7
+	VADDPS  Y7, Y2, Y2
+	VMOVUPS (AX)(DI*4), Y7
+	VADDPS  Y7, Y3, Y3
+	VMOVUPS (AX)(R8*4), Y7
+	VADDPS  Y7, Y4, Y4
+	VMOVUPS (AX)(R9*4), Y7
+	VADDPS  Y7, Y5, Y5
+	VMOVUPS (AX)(R10*4), Y7
+	VADDPS  Y7, Y6, Y6
+
+store:
+	VMOVUPS Y0, (AX)(BX*4)
+	VMOVUPS Y1, (AX)(DX*4)
+	VMOVUPS Y2, (AX)(SI*4)
+	VMOVUPS Y3, (AX)(DI*4)
+	VMOVUPS Y4, (AX)(R8*4)
+	VMOVUPS Y5, (AX)(R9*4)
+	VMOVUPS Y6, (AX)(R10*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Sliding2x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Sliding2x1(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*4), AX
+	LEAQ   (BX)(CX*4), BX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ (R15), CX
+	LEAQ (AX)(CX*4), DX
+	LEAQ (BX)(CX*4), SI
+	MOVQ b+8(FP), DI
+	MOVQ 8(R15), CX
+	LEAQ (DI)(CX*4), DI
+	MOVQ terms+104(FP), R8
+
+next_turn:
+	VMOVUPS     (DX), Y2
+	VMOVUPS     (SI), Y3
+	VMOVUPS     (DI), Y4
+	VFMADD231PS Y4, Y2, Y0
+	VFMADD231PS Y4, Y3, Y1
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	LEAQ        32(DX), DX
+	LEAQ        32(SI), SI
+	LEAQ        32(DI), DI
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), DX
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(DX*4), Y2
+	VADDPS  Y2, Y0, Y0
+	VMOVUPS (BX)(DX*4), Y2
+	VADDPS  Y2, Y1, Y1
+
+store:
+	VMOVUPS Y0, (AX)(DX*4)
+	VMOVUPS Y1, (BX)(DX*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Sliding2x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Sliding2x2(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*4), AX
+	LEAQ   (BX)(CX*4), BX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ    (R15), CX
+	LEAQ    (AX)(CX*4), DX
+	LEAQ    (BX)(CX*4), SI
+	MOVQ    b+8(FP), DI
+	MOVQ    8(R15), CX
+	LEAQ    (DI)(CX*4), DI
+	MOVQ    terms+104(FP), R8
+	VMOVUPS (DX), Y4
+	VMOVUPS (SI), Y6
+
+next_turn:
+	VMOVUPS     32(DX), Y5
+	VMOVUPS     32(SI), Y7
+	VMOVUPS     (DI), Y8
+	VFMADD231PS Y8, Y4, Y0
+	VFMADD231PS Y8, Y6, Y2
+	VFMADD231PS Y8, Y5, Y1
+	VFMADD231PS Y8, Y7, Y3
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPS     64(DX), Y4
+	VMOVUPS     64(SI), Y6
+	VMOVUPS     32(DI), Y8
+	VFMADD231PS Y8, Y5, Y0
+	VFMADD231PS Y8, Y7, Y2
+	VFMADD231PS Y8, Y4, Y1
+	VFMADD231PS Y8, Y6, Y3
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	LEAQ        64(DX), DX
+	LEAQ        64(SI), SI
+	LEAQ        64(DI), DI
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), DX
+	MOVQ    24(R15), SI
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(DX*4), Y4
+	VADDPS  Y4, Y0, Y0
+	VMOVUPS (AX)(SI*4), Y4
+	VADDPS  Y4, Y1, Y1
+	VMOVUPS (BX)(DX*4), Y4
+	VADDPS  Y4, Y2, Y2
+	VMOVUPS (BX)(SI*4), Y4
+	VADDPS  Y4, Y3, Y3
+
+store:
+	VMOVUPS Y0, (AX)(DX*4)
+	VMOVUPS Y1, (AX)(SI*4)
+	VMOVUPS Y2, (BX)(DX*4)
+	VMOVUPS Y3, (BX)(SI*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Sliding2x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Sliding2x3(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*4), AX
+	LEAQ   (BX)(CX*4), BX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ    (R15), CX
+	LEAQ    (AX)(CX*4), DX
+	LEAQ    (BX)(CX*4), SI
+	MOVQ    b+8(FP), DI
+	MOVQ    8(R15), CX
+	LEAQ    (DI)(CX*4), DI
+	MOVQ    terms+104(FP), R8
+	VMOVUPS (DX), Y6
+	VMOVUPS (SI), Y9
+	VMOVUPS 32(DX), Y7
+	VMOVUPS 32(SI), Y10
+
+next_turn:
+	VMOVUPS     64(DX), Y8
+	VMOVUPS     64(SI), Y11
+	VMOVUPS     (DI), Y12
+	VFMADD231PS Y12, Y6, Y0
+	VFMADD231PS Y12, Y9, Y3
+	VFMADD231PS Y12, Y7, Y1
+	VFMADD231PS Y12, Y10, Y4
+	VFMADD231PS Y12, Y8, Y2
+	VFMADD231PS Y12, Y11, Y5
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPS     96(DX), Y6
+	VMOVUPS     96(SI), Y9
+	VMOVUPS     32(DI), Y12
+	VFMADD231PS Y12, Y7, Y0
+	VFMADD231PS Y12, Y10, Y3
+	VFMADD231PS Y12, Y8, Y1
+	VFMADD231PS Y12, Y11, Y4
+	VFMADD231PS Y12, Y6, Y2
+	VFMADD231PS Y12, Y9, Y5
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPS     128(DX), Y7
+	VMOVUPS     128(SI), Y10
+	VMOVUPS     64(DI), Y12
+	VFMADD231PS Y12, Y8, Y0
+	VFMADD231PS Y12, Y11, Y3
+	VFMADD231PS Y12, Y6, Y1
+	VFMADD231PS Y12, Y9, Y4
+	VFMADD231PS Y12, Y7, Y2
+	VFMADD231PS Y12, Y10, Y5
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	LEAQ        96(DX), DX
+	LEAQ        96(SI), SI
+	LEAQ        96(DI), DI
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), DX
+	MOVQ    24(R15), SI
+	MOVQ    40(R15), DI
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(DX*4), Y6
+	VADDPS  Y6, Y0, Y0
+	VMOVUPS (AX)(SI*4), Y6
+	VADDPS  Y6, Y1, Y1
+	VMOVUPS (AX)(DI*4), Y6
+	VADDPS  Y6, Y2, Y2
+	VMOVUPS (BX)(DX*4), Y6
+	VADDPS  Y6, Y3, Y3
+	VMOVUPS (BX)(SI*4), Y6
+	VADDPS  Y6, Y4, Y4
+	VMOVUPS (BX)(DI*4), Y6
+	VADDPS  Y6, Y5, Y5
+
+store:
+	VMOVUPS Y0, (AX)(DX*4)
+	VMOVUPS Y1, (AX)(SI*4)
+	VMOVUPS Y2, (AX)(DI*4)
+	VMOVUPS Y3, (BX)(DX*4)
+	VMOVUPS Y4, (BX)(SI*4)
+	VMOVUPS Y5, (BX)(DI*4)
 	MOVQ    rows+24(FP), R15
 	ADDQ    rowBytes+64(FP), R15
 	MOVQ    R15, rows+24(FP)
@@ -12150,9 +13404,9 @@ next_run:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer1x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Outer1x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer1x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Outer1x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -12224,9 +13478,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer1x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Outer1x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer1x2(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Outer1x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -12309,9 +13563,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer1x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Outer1x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer1x3(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Outer1x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -12405,9 +13659,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer1x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Outer1x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer1x4(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Outer1x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -12512,9 +13766,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer1x5(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Outer1x5(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer1x5(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Outer1x5(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -12630,9 +13884,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer1x6(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Outer1x6(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer1x6(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Outer1x6(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -12759,9 +14013,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer1x7(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Outer1x7(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer1x7(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Outer1x7(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -12899,9 +14153,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer1x8(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Outer1x8(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer1x8(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Outer1x8(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -13050,9 +14304,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer2x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Outer2x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer2x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Outer2x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -13136,9 +14390,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer2x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Outer2x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer2x2(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Outer2x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -13239,9 +14493,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer2x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Outer2x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer2x3(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Outer2x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -13359,9 +14613,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer2x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Outer2x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer2x4(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Outer2x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -13496,9 +14750,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer2x5(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Outer2x5(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer2x5(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Outer2x5(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -13650,9 +14904,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer2x6(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Outer2x6(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer2x6(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Outer2x6(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -13821,9 +15075,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer3x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Outer3x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer3x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Outer3x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -13919,9 +15173,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer3x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Outer3x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer3x2(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Outer3x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -14040,9 +15294,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer3x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Outer3x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer3x3(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Outer3x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -14184,9 +15438,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer3x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Outer3x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer3x4(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Outer3x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -14351,9 +15605,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer4x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Outer4x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer4x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Outer4x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -14461,9 +15715,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer4x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Outer4x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer4x2(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Outer4x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -14600,9 +15854,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer4x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Outer4x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer4x3(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Outer4x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -14768,9 +16022,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer5x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Outer5x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer5x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Outer5x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -14890,9 +16144,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer5x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Outer5x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer5x2(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Outer5x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -15047,9 +16301,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer6x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Outer6x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer6x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Outer6x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -15181,9 +16435,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer6x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Outer6x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer6x2(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Outer6x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -15356,9 +16610,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer7x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Outer7x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer7x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Outer7x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -15502,9 +16756,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer8x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Outer8x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer8x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Outer8x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -15660,9 +16914,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst1x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Burst1x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst1x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Burst1x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -15730,9 +16984,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst1x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Burst1x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst1x2(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Burst1x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -15815,9 +17069,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst1x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Burst1x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst1x3(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Burst1x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -15915,9 +17169,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst1x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Burst1x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst1x4(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Burst1x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -16030,9 +17284,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst2x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Burst2x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst2x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Burst2x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -16116,9 +17370,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst2x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Burst2x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst2x2(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Burst2x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -16225,9 +17479,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst2x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Burst2x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst2x3(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Burst2x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -16357,9 +17611,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst2x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Burst2x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst2x4(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Burst2x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -16512,9 +17766,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst3x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Burst3x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst3x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Burst3x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -16614,9 +17868,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst3x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Burst3x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst3x2(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Burst3x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -16747,9 +18001,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst3x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Burst3x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst3x3(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Burst3x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -16911,9 +18165,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst3x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Burst3x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst3x4(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Burst3x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -17106,9 +18360,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst4x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Burst4x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst4x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Burst4x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -17224,9 +18478,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst4x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Burst4x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst4x2(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Burst4x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -17381,9 +18635,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst4x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Burst4x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst4x3(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Burst4x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -17577,9 +18831,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst5x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Burst5x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst5x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Burst5x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -17711,9 +18965,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst5x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Burst5x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst5x2(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Burst5x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -17892,9 +19146,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst6x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Burst6x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst6x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Burst6x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -18042,9 +19296,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst6x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Burst6x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst6x2(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Burst6x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -18247,9 +19501,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst7x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Burst7x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst7x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Burst7x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -18413,9 +19667,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst8x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Burst8x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst8x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Burst8x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -18595,9 +19849,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise1x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Lanewise1x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise1x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Lanewise1x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -18669,9 +19923,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise1x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Lanewise1x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise1x2(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Lanewise1x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -18754,9 +20008,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise1x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Lanewise1x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise1x3(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Lanewise1x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -18850,9 +20104,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise1x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Lanewise1x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise1x4(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Lanewise1x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -18957,9 +20211,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise2x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Lanewise2x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise2x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Lanewise2x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -19043,9 +20297,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise2x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Lanewise2x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise2x2(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Lanewise2x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -19146,9 +20400,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise2x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Lanewise2x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise2x3(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Lanewise2x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -19266,9 +20520,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise2x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Lanewise2x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise2x4(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Lanewise2x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -19403,9 +20657,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise3x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Lanewise3x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise3x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Lanewise3x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -19501,9 +20755,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise3x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Lanewise3x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise3x2(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Lanewise3x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -19622,9 +20876,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise3x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Lanewise3x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise3x3(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Lanewise3x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -19766,9 +21020,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise3x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Lanewise3x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise3x4(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Lanewise3x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -19933,9 +21187,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise4x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Lanewise4x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise4x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Lanewise4x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -20043,9 +21297,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise4x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Lanewise4x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise4x2(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Lanewise4x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -20182,9 +21436,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise4x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Lanewise4x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise4x3(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Lanewise4x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -20350,9 +21604,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise5x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Lanewise5x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise5x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Lanewise5x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -20472,9 +21726,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise5x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Lanewise5x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise5x2(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Lanewise5x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -20629,9 +21883,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise6x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Lanewise6x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise6x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Lanewise6x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -20763,9 +22017,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise6x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Lanewise6x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise6x2(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Lanewise6x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -20938,9 +22192,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise7x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Lanewise7x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise7x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Lanewise7x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -21084,9 +22338,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise8x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx2F64Lanewise8x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise8x1(SB), NOSPLIT, $0-104
+TEXT ·avx2F64Lanewise8x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -21228,6 +22482,1260 @@ store:
 	VMOVUPD Y5, (R8)(R11*8)
 	VMOVUPD Y6, (R9)(R11*8)
 	VMOVUPD Y7, (R10)(R11*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Sliding1x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Sliding1x1(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	VXORPD Y0, Y0, Y0
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*8), AX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ (R15), CX
+	LEAQ (AX)(CX*8), BX
+	MOVQ b+8(FP), DX
+	MOVQ 8(R15), CX
+	LEAQ (DX)(CX*8), DX
+	MOVQ terms+104(FP), SI
+
+next_turn:
+	VMOVUPD     (BX), Y1
+	VMOVUPD     (DX), Y2
+	VFMADD231PD Y2, Y1, Y0
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	LEAQ        32(BX), BX
+	LEAQ        32(DX), DX
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(BX*8), Y1
+	VADDPD  Y1, Y0, Y0
+
+store:
+	VMOVUPD Y0, (AX)(BX*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Sliding1x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Sliding1x2(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*8), AX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ    (R15), CX
+	LEAQ    (AX)(CX*8), BX
+	MOVQ    b+8(FP), DX
+	MOVQ    8(R15), CX
+	LEAQ    (DX)(CX*8), DX
+	MOVQ    terms+104(FP), SI
+	VMOVUPD (BX), Y2
+
+next_turn:
+	VMOVUPD     32(BX), Y3
+	VMOVUPD     (DX), Y4
+	VFMADD231PD Y4, Y2, Y0
+	VFMADD231PD Y4, Y3, Y1
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPD     64(BX), Y2
+	VMOVUPD     32(DX), Y4
+	VFMADD231PD Y4, Y3, Y0
+	VFMADD231PD Y4, Y2, Y1
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	LEAQ        64(BX), BX
+	LEAQ        64(DX), DX
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    24(R15), DX
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(BX*8), Y2
+	VADDPD  Y2, Y0, Y0
+	VMOVUPD (AX)(DX*8), Y2
+	VADDPD  Y2, Y1, Y1
+
+store:
+	VMOVUPD Y0, (AX)(BX*8)
+	VMOVUPD Y1, (AX)(DX*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Sliding1x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Sliding1x3(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*8), AX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ    (R15), CX
+	LEAQ    (AX)(CX*8), BX
+	MOVQ    b+8(FP), DX
+	MOVQ    8(R15), CX
+	LEAQ    (DX)(CX*8), DX
+	MOVQ    terms+104(FP), SI
+	VMOVUPD (BX), Y3
+	VMOVUPD 32(BX), Y4
+
+next_turn:
+	VMOVUPD     64(BX), Y5
+	VMOVUPD     (DX), Y6
+	VFMADD231PD Y6, Y3, Y0
+	VFMADD231PD Y6, Y4, Y1
+	VFMADD231PD Y6, Y5, Y2
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPD     96(BX), Y3
+	VMOVUPD     32(DX), Y6
+	VFMADD231PD Y6, Y4, Y0
+	VFMADD231PD Y6, Y5, Y1
+	VFMADD231PD Y6, Y3, Y2
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPD     128(BX), Y4
+	VMOVUPD     64(DX), Y6
+	VFMADD231PD Y6, Y5, Y0
+	VFMADD231PD Y6, Y3, Y1
+	VFMADD231PD Y6, Y4, Y2
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	LEAQ        96(BX), BX
+	LEAQ        96(DX), DX
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    24(R15), DX
+	MOVQ    40(R15), SI
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(BX*8), Y3
+	VADDPD  Y3, Y0, Y0
+	VMOVUPD (AX)(DX*8), Y3
+	VADDPD  Y3, Y1, Y1
+	VMOVUPD (AX)(SI*8), Y3
+	VADDPD  Y3, Y2, Y2
+
+store:
+	VMOVUPD Y0, (AX)(BX*8)
+	VMOVUPD Y1, (AX)(DX*8)
+	VMOVUPD Y2, (AX)(SI*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Sliding1x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Sliding1x4(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*8), AX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ    (R15), CX
+	LEAQ    (AX)(CX*8), BX
+	MOVQ    b+8(FP), DX
+	MOVQ    8(R15), CX
+	LEAQ    (DX)(CX*8), DX
+	MOVQ    terms+104(FP), SI
+	VMOVUPD (BX), Y4
+	VMOVUPD 32(BX), Y5
+	VMOVUPD 64(BX), Y6
+
+next_turn:
+	VMOVUPD     96(BX), Y7
+	VMOVUPD     (DX), Y8
+	VFMADD231PD Y8, Y4, Y0
+	VFMADD231PD Y8, Y5, Y1
+	VFMADD231PD Y8, Y6, Y2
+	VFMADD231PD Y8, Y7, Y3
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPD     128(BX), Y4
+	VMOVUPD     32(DX), Y8
+	VFMADD231PD Y8, Y5, Y0
+	VFMADD231PD Y8, Y6, Y1
+	VFMADD231PD Y8, Y7, Y2
+	VFMADD231PD Y8, Y4, Y3
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPD     160(BX), Y5
+	VMOVUPD     64(DX), Y8
+	VFMADD231PD Y8, Y6, Y0
+	VFMADD231PD Y8, Y7, Y1
+	VFMADD231PD Y8, Y4, Y2
+	VFMADD231PD Y8, Y5, Y3
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPD     192(BX), Y6
+	VMOVUPD     96(DX), Y8
+	VFMADD231PD Y8, Y7, Y0
+	VFMADD231PD Y8, Y4, Y1
+	VFMADD231PD Y8, Y5, Y2
+	VFMADD231PD Y8, Y6, Y3
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	LEAQ        128(BX), BX
+	LEAQ        128(DX), DX
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    24(R15), DX
+	MOVQ    40(R15), SI
+	MOVQ    56(R15), DI
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(BX*8), Y4
+	VADDPD  Y4, Y0, Y0
+	VMOVUPD (AX)(DX*8), Y4
+	VADDPD  Y4, Y1, Y1
+	VMOVUPD (AX)(SI*8), Y4
+	VADDPD  Y4, Y2, Y2
+	VMOVUPD (AX)(DI*8), Y4
+	VADDPD  Y4, Y3, Y3
+
+store:
+	VMOVUPD Y0, (AX)(BX*8)
+	VMOVUPD Y1, (AX)(DX*8)
+	VMOVUPD Y2, (AX)(SI*8)
+	VMOVUPD Y3, (AX)(DI*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Sliding1x5(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Sliding1x5(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	VXORPD Y4, Y4, Y4
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*8), AX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ    (R15), CX
+	LEAQ    (AX)(CX*8), BX
+	MOVQ    b+8(FP), DX
+	MOVQ    8(R15), CX
+	LEAQ    (DX)(CX*8), DX
+	MOVQ    terms+104(FP), SI
+	VMOVUPD (BX), Y5
+	VMOVUPD 32(BX), Y6
+	VMOVUPD 64(BX), Y7
+	VMOVUPD 96(BX), Y8
+
+next_turn:
+	VMOVUPD     128(BX), Y9
+	VMOVUPD     (DX), Y10
+	VFMADD231PD Y10, Y5, Y0
+	VFMADD231PD Y10, Y6, Y1
+	VFMADD231PD Y10, Y7, Y2
+	VFMADD231PD Y10, Y8, Y3
+	VFMADD231PD Y10, Y9, Y4
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPD     160(BX), Y5
+	VMOVUPD     32(DX), Y10
+	VFMADD231PD Y10, Y6, Y0
+	VFMADD231PD Y10, Y7, Y1
+	VFMADD231PD Y10, Y8, Y2
+	VFMADD231PD Y10, Y9, Y3
+	VFMADD231PD Y10, Y5, Y4
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPD     192(BX), Y6
+	VMOVUPD     64(DX), Y10
+	VFMADD231PD Y10, Y7, Y0
+	VFMADD231PD Y10, Y8, Y1
+	VFMADD231PD Y10, Y9, Y2
+	VFMADD231PD Y10, Y5, Y3
+	VFMADD231PD Y10, Y6, Y4
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPD     224(BX), Y7
+	VMOVUPD     96(DX), Y10
+	VFMADD231PD Y10, Y8, Y0
+	VFMADD231PD Y10, Y9, Y1
+	VFMADD231PD Y10, Y5, Y2
+	VFMADD231PD Y10, Y6, Y3
+	VFMADD231PD Y10, Y7, Y4
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPD     256(BX), Y8
+	VMOVUPD     128(DX), Y10
+	VFMADD231PD Y10, Y9, Y0
+	VFMADD231PD Y10, Y5, Y1
+	VFMADD231PD Y10, Y6, Y2
+	VFMADD231PD Y10, Y7, Y3
+	VFMADD231PD Y10, Y8, Y4
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	LEAQ        160(BX), BX
+	LEAQ        160(DX), DX
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    24(R15), DX
+	MOVQ    40(R15), SI
+	MOVQ    56(R15), DI
+	MOVQ    72(R15), R8
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(BX*8), Y5
+	VADDPD  Y5, Y0, Y0
+	VMOVUPD (AX)(DX*8), Y5
+	VADDPD  Y5, Y1, Y1
+	VMOVUPD (AX)(SI*8), Y5
+	VADDPD  Y5, Y2, Y2
+	VMOVUPD (AX)(DI*8), Y5
+	VADDPD  Y5, Y3, Y3
+	VMOVUPD (AX)(R8*8), Y5
+	VADDPD  Y5, Y4, Y4
+
+store:
+	VMOVUPD Y0, (AX)(BX*8)
+	VMOVUPD Y1, (AX)(DX*8)
+	VMOVUPD Y2, (AX)(SI*8)
+	VMOVUPD Y3, (AX)(DI*8)
+	VMOVUPD Y4, (AX)(R8*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Sliding1x6(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Sliding1x6(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	VXORPD Y4, Y4, Y4
+	VXORPD Y5, Y5, Y5
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*8), AX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ    (R15), CX
+	LEAQ    (AX)(CX*8), BX
+	MOVQ    b+8(FP), DX
+	MOVQ    8(R15), CX
+	LEAQ    (DX)(CX*8), DX
+	MOVQ    terms+104(FP), SI
+	VMOVUPD (BX), Y6
+	VMOVUPD 32(BX), Y7
+	VMOVUPD 64(BX), Y8
+	VMOVUPD 96(BX), Y9
+	VMOVUPD 128(BX), Y10
+
+next_turn:
+	VMOVUPD     160(BX), Y11
+	VMOVUPD     (DX), Y12
+	VFMADD231PD Y12, Y6, Y0
+	VFMADD231PD Y12, Y7, Y1
+	VFMADD231PD Y12, Y8, Y2
+	VFMADD231PD Y12, Y9, Y3
+	VFMADD231PD Y12, Y10, Y4
+	VFMADD231PD Y12, Y11, Y5
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPD     192(BX), Y6
+	VMOVUPD     32(DX), Y12
+	VFMADD231PD Y12, Y7, Y0
+	VFMADD231PD Y12, Y8, Y1
+	VFMADD231PD Y12, Y9, Y2
+	VFMADD231PD Y12, Y10, Y3
+	VFMADD231PD Y12, Y11, Y4
+	VFMADD231PD Y12, Y6, Y5
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPD     224(BX), Y7
+	VMOVUPD     64(DX), Y12
+	VFMADD231PD Y12, Y8, Y0
+	VFMADD231PD Y12, Y9, Y1
+	VFMADD231PD Y12, Y10, Y2
+	VFMADD231PD Y12, Y11, Y3
+	VFMADD231PD Y12, Y6, Y4
+	VFMADD231PD Y12, Y7, Y5
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPD     256(BX), Y8
+	VMOVUPD     96(DX), Y12
+	VFMADD231PD Y12, Y9, Y0
+	VFMADD231PD Y12, Y10, Y1
+	VFMADD231PD Y12, Y11, Y2
+	VFMADD231PD Y12, Y6, Y3
+	VFMADD231PD Y12, Y7, Y4
+	VFMADD231PD Y12, Y8, Y5
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPD     288(BX), Y9
+	VMOVUPD     128(DX), Y12
+	VFMADD231PD Y12, Y10, Y0
+	VFMADD231PD Y12, Y11, Y1
+	VFMADD231PD Y12, Y6, Y2
+	VFMADD231PD Y12, Y7, Y3
+	VFMADD231PD Y12, Y8, Y4
+	VFMADD231PD Y12, Y9, Y5
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPD     320(BX), Y10
+	VMOVUPD     160(DX), Y12
+	VFMADD231PD Y12, Y11, Y0
+	VFMADD231PD Y12, Y6, Y1
+	VFMADD231PD Y12, Y7, Y2
+	VFMADD231PD Y12, Y8, Y3
+	VFMADD231PD Y12, Y9, Y4
+	VFMADD231PD Y12, Y10, Y5
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	LEAQ        192(BX), BX
+	LEAQ        192(DX), DX
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    24(R15), DX
+	MOVQ    40(R15), SI
+	MOVQ    56(R15), DI
+	MOVQ    72(R15), R8
+	MOVQ    88(R15), R9
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(BX*8), Y6
+	VADDPD  Y6, Y0, Y0
+	VMOVUPD (AX)(DX*8), Y6
+	VADDPD  Y6, Y1, Y1
+	VMOVUPD (AX)(SI*8), Y6
+	VADDPD  Y6, Y2, Y2
+	VMOVUPD (AX)(DI*8), Y6
+	VADDPD  Y6, Y3, Y3
+	VMOVUPD (AX)(R8*8), Y6
+	VADDPD  Y6, Y4, Y4
+	VMOVUPD (AX)(R9*8), Y6
+	VADDPD  Y6, Y5, Y5
+
+store:
+	VMOVUPD Y0, (AX)(BX*8)
+	VMOVUPD Y1, (AX)(DX*8)
+	VMOVUPD Y2, (AX)(SI*8)
+	VMOVUPD Y3, (AX)(DI*8)
+	VMOVUPD Y4, (AX)(R8*8)
+	VMOVUPD Y5, (AX)(R9*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Sliding1x7(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Sliding1x7(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	VXORPD Y4, Y4, Y4
+	VXORPD Y5, Y5, Y5
+	VXORPD Y6, Y6, Y6
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*8), AX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ    (R15), CX
+	LEAQ    (AX)(CX*8), BX
+	MOVQ    b+8(FP), DX
+	MOVQ    8(R15), CX
+	LEAQ    (DX)(CX*8), DX
+	MOVQ    terms+104(FP), SI
+	VMOVUPD (BX), Y7
+	VMOVUPD 32(BX), Y8
+	VMOVUPD 64(BX), Y9
+	VMOVUPD 96(BX), Y10
+	VMOVUPD 128(BX), Y11
+	VMOVUPD 160(BX), Y12
+
+next_turn:
+	VMOVUPD     192(BX), Y13
+	VMOVUPD     (DX), Y14
+	VFMADD231PD Y14, Y7, Y0
+	VFMADD231PD Y14, Y8, Y1
+	VFMADD231PD Y14, Y9, Y2
+	VFMADD231PD Y14, Y10, Y3
+	VFMADD231PD Y14, Y11, Y4
+	VFMADD231PD Y14, Y12, Y5
+	VFMADD231PD Y14, Y13, Y6
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPD     224(BX), Y7
+	VMOVUPD     32(DX), Y14
+	VFMADD231PD Y14, Y8, Y0
+	VFMADD231PD Y14, Y9, Y1
+	VFMADD231PD Y14, Y10, Y2
+	VFMADD231PD Y14, Y11, Y3
+	VFMADD231PD Y14, Y12, Y4
+	VFMADD231PD Y14, Y13, Y5
+	VFMADD231PD Y14, Y7, Y6
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPD     256(BX), Y8
+	VMOVUPD     64(DX), Y14
+	VFMADD231PD Y14, Y9, Y0
+	VFMADD231PD Y14, Y10, Y1
+	VFMADD231PD Y14, Y11, Y2
+	VFMADD231PD Y14, Y12, Y3
+	VFMADD231PD Y14, Y13, Y4
+	VFMADD231PD Y14, Y7, Y5
+	VFMADD231PD Y14, Y8, Y6
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPD     288(BX), Y9
+	VMOVUPD     96(DX), Y14
+	VFMADD231PD Y14, Y10, Y0
+	VFMADD231PD Y14, Y11, Y1
+	VFMADD231PD Y14, Y12, Y2
+	VFMADD231PD Y14, Y13, Y3
+	VFMADD231PD Y14, Y7, Y4
+	VFMADD231PD Y14, Y8, Y5
+	VFMADD231PD Y14, Y9, Y6
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPD     320(BX), Y10
+	VMOVUPD     128(DX), Y14
+	VFMADD231PD Y14, Y11, Y0
+	VFMADD231PD Y14, Y12, Y1
+	VFMADD231PD Y14, Y13, Y2
+	VFMADD231PD Y14, Y7, Y3
+	VFMADD231PD Y14, Y8, Y4
+	VFMADD231PD Y14, Y9, Y5
+	VFMADD231PD Y14, Y10, Y6
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPD     352(BX), Y11
+	VMOVUPD     160(DX), Y14
+	VFMADD231PD Y14, Y12, Y0
+	VFMADD231PD Y14, Y13, Y1
+	VFMADD231PD Y14, Y7, Y2
+	VFMADD231PD Y14, Y8, Y3
+	VFMADD231PD Y14, Y9, Y4
+	VFMADD231PD Y14, Y10, Y5
+	VFMADD231PD Y14, Y11, Y6
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPD     384(BX), Y12
+	VMOVUPD     192(DX), Y14
+	VFMADD231PD Y14, Y13, Y0
+	VFMADD231PD Y14, Y7, Y1
+	VFMADD231PD Y14, Y8, Y2
+	VFMADD231PD Y14, Y9, Y3
+	VFMADD231PD Y14, Y10, Y4
+	VFMADD231PD Y14, Y11, Y5
+	VFMADD231PD Y14, Y12, Y6
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	LEAQ        224(BX), BX
+	LEAQ        224(DX), DX
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    24(R15), DX
+	MOVQ    40(R15), SI
+	MOVQ    56(R15), DI
+	MOVQ    72(R15), R8
+	MOVQ    88(R15), R9
+	MOVQ    104(R15), R10
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(BX*8), Y7
+	VADDPD  Y7, Y0, Y0
+	VMOVUPD (AX)(DX*8), Y7
+	VADDPD  Y7, Y1, Y1
+	VMOVUPD (AX)(SI*8), Y7
+	VADDPD  Y7, Y2, Y2
+	VMOVUPD (AX)(DI*8), Y7
+	VADDPD  Y7, Y3, Y3
+	VMOVUPD (AX)(R8*8), Y7
+	VADDPD  Y7, Y4, Y4
+	VMOVUPD (AX)(R9*8), Y7
+	VADDPD  Y7, Y5, Y5
+	VMOVUPD (AX)(R10*8), Y7
+	VADDPD  Y7, Y6, Y6
+
+store:
+	VMOVUPD Y0, (AX)(BX*8)
+	VMOVUPD Y1, (AX)(DX*8)
+	VMOVUPD Y2, (AX)(SI*8)
+	VMOVUPD Y3, (AX)(DI*8)
+	VMOVUPD Y4, (AX)(R8*8)
+	VMOVUPD Y5, (AX)(R9*8)
+	VMOVUPD Y6, (AX)(R10*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Sliding2x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Sliding2x1(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*8), AX
+	LEAQ   (BX)(CX*8), BX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ (R15), CX
+	LEAQ (AX)(CX*8), DX
+	LEAQ (BX)(CX*8), SI
+	MOVQ b+8(FP), DI
+	MOVQ 8(R15), CX
+	LEAQ (DI)(CX*8), DI
+	MOVQ terms+104(FP), R8
+
+next_turn:
+	VMOVUPD     (DX), Y2
+	VMOVUPD     (SI), Y3
+	VMOVUPD     (DI), Y4
+	VFMADD231PD Y4, Y2, Y0
+	VFMADD231PD Y4, Y3, Y1
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	LEAQ        32(DX), DX
+	LEAQ        32(SI), SI
+	LEAQ        32(DI), DI
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), DX
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(DX*8), Y2
+	VADDPD  Y2, Y0, Y0
+	VMOVUPD (BX)(DX*8), Y2
+	VADDPD  Y2, Y1, Y1
+
+store:
+	VMOVUPD Y0, (AX)(DX*8)
+	VMOVUPD Y1, (BX)(DX*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Sliding2x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Sliding2x2(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*8), AX
+	LEAQ   (BX)(CX*8), BX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ    (R15), CX
+	LEAQ    (AX)(CX*8), DX
+	LEAQ    (BX)(CX*8), SI
+	MOVQ    b+8(FP), DI
+	MOVQ    8(R15), CX
+	LEAQ    (DI)(CX*8), DI
+	MOVQ    terms+104(FP), R8
+	VMOVUPD (DX), Y4
+	VMOVUPD (SI), Y6
+
+next_turn:
+	VMOVUPD     32(DX), Y5
+	VMOVUPD     32(SI), Y7
+	VMOVUPD     (DI), Y8
+	VFMADD231PD Y8, Y4, Y0
+	VFMADD231PD Y8, Y6, Y2
+	VFMADD231PD Y8, Y5, Y1
+	VFMADD231PD Y8, Y7, Y3
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPD     64(DX), Y4
+	VMOVUPD     64(SI), Y6
+	VMOVUPD     32(DI), Y8
+	VFMADD231PD Y8, Y5, Y0
+	VFMADD231PD Y8, Y7, Y2
+	VFMADD231PD Y8, Y4, Y1
+	VFMADD231PD Y8, Y6, Y3
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	LEAQ        64(DX), DX
+	LEAQ        64(SI), SI
+	LEAQ        64(DI), DI
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), DX
+	MOVQ    24(R15), SI
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(DX*8), Y4
+	VADDPD  Y4, Y0, Y0
+	VMOVUPD (AX)(SI*8), Y4
+	VADDPD  Y4, Y1, Y1
+	VMOVUPD (BX)(DX*8), Y4
+	VADDPD  Y4, Y2, Y2
+	VMOVUPD (BX)(SI*8), Y4
+	VADDPD  Y4, Y3, Y3
+
+store:
+	VMOVUPD Y0, (AX)(DX*8)
+	VMOVUPD Y1, (AX)(SI*8)
+	VMOVUPD Y2, (BX)(DX*8)
+	VMOVUPD Y3, (BX)(SI*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Sliding2x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Sliding2x3(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	VXORPD Y4, Y4, Y4
+	VXORPD Y5, Y5, Y5
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*8), AX
+	LEAQ   (BX)(CX*8), BX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ    (R15), CX
+	LEAQ    (AX)(CX*8), DX
+	LEAQ    (BX)(CX*8), SI
+	MOVQ    b+8(FP), DI
+	MOVQ    8(R15), CX
+	LEAQ    (DI)(CX*8), DI
+	MOVQ    terms+104(FP), R8
+	VMOVUPD (DX), Y6
+	VMOVUPD (SI), Y9
+	VMOVUPD 32(DX), Y7
+	VMOVUPD 32(SI), Y10
+
+next_turn:
+	VMOVUPD     64(DX), Y8
+	VMOVUPD     64(SI), Y11
+	VMOVUPD     (DI), Y12
+	VFMADD231PD Y12, Y6, Y0
+	VFMADD231PD Y12, Y9, Y3
+	VFMADD231PD Y12, Y7, Y1
+	VFMADD231PD Y12, Y10, Y4
+	VFMADD231PD Y12, Y8, Y2
+	VFMADD231PD Y12, Y11, Y5
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPD     96(DX), Y6
+	VMOVUPD     96(SI), Y9
+	VMOVUPD     32(DI), Y12
+	VFMADD231PD Y12, Y7, Y0
+	VFMADD231PD Y12, Y10, Y3
+	VFMADD231PD Y12, Y8, Y1
+	VFMADD231PD Y12, Y11, Y4
+	VFMADD231PD Y12, Y6, Y2
+	VFMADD231PD Y12, Y9, Y5
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPD     128(DX), Y7
+	VMOVUPD     128(SI), Y10
+	VMOVUPD     64(DI), Y12
+	VFMADD231PD Y12, Y8, Y0
+	VFMADD231PD Y12, Y11, Y3
+	VFMADD231PD Y12, Y6, Y1
+	VFMADD231PD Y12, Y9, Y4
+	VFMADD231PD Y12, Y7, Y2
+	VFMADD231PD Y12, Y10, Y5
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	LEAQ        96(DX), DX
+	LEAQ        96(SI), SI
+	LEAQ        96(DI), DI
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), DX
+	MOVQ    24(R15), SI
+	MOVQ    40(R15), DI
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(DX*8), Y6
+	VADDPD  Y6, Y0, Y0
+	VMOVUPD (AX)(SI*8), Y6
+	VADDPD  Y6, Y1, Y1
+	VMOVUPD (AX)(DI*8), Y6
+	VADDPD  Y6, Y2, Y2
+	VMOVUPD (BX)(DX*8), Y6
+	VADDPD  Y6, Y3, Y3
+	VMOVUPD (BX)(SI*8), Y6
+	VADDPD  Y6, Y4, Y4
+	VMOVUPD (BX)(DI*8), Y6
+	VADDPD  Y6, Y5, Y5
+
+store:
+	VMOVUPD Y0, (AX)(DX*8)
+	VMOVUPD Y1, (AX)(SI*8)
+	VMOVUPD Y2, (AX)(DI*8)
+	VMOVUPD Y3, (BX)(DX*8)
+	VMOVUPD Y4, (BX)(SI*8)
+	VMOVUPD Y5, (BX)(DI*8)
 	MOVQ    rows+24(FP), R15
 	ADDQ    rowBytes+64(FP), R15
 	MOVQ    R15, rows+24(FP)

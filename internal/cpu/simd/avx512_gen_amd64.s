@@ -4,9 +4,9 @@
 
 #include "textflag.h"
 
-// func avx512F32Outer1x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer1x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer1x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer1x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -78,9 +78,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer1x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer1x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer1x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer1x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -163,9 +163,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer1x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer1x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer1x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer1x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -259,9 +259,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer1x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer1x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer1x4(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer1x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -366,9 +366,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer1x5(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer1x5(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer1x5(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer1x5(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -484,9 +484,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer1x6(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer1x6(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer1x6(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer1x6(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -613,9 +613,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer1x7(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer1x7(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer1x7(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer1x7(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -753,9 +753,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer1x8(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer1x8(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer1x8(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer1x8(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -904,9 +904,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer2x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer2x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer2x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer2x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -990,9 +990,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer2x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer2x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer2x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer2x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -1093,9 +1093,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer2x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer2x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer2x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer2x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -1213,9 +1213,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer2x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer2x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer2x4(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer2x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -1350,9 +1350,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer2x5(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer2x5(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer2x5(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer2x5(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -1504,9 +1504,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer2x6(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer2x6(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer2x6(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer2x6(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -1675,9 +1675,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer2x7(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer2x7(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer2x7(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer2x7(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -1863,9 +1863,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer2x8(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer2x8(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer2x8(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer2x8(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -2068,9 +2068,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer3x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer3x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer3x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer3x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -2166,9 +2166,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer3x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer3x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer3x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer3x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -2287,9 +2287,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer3x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer3x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer3x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer3x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -2431,9 +2431,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer3x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer3x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer3x4(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer3x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -2598,9 +2598,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer3x5(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer3x5(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer3x5(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer3x5(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -2788,9 +2788,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer3x6(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer3x6(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer3x6(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer3x6(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -3001,9 +3001,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer3x7(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer3x7(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer3x7(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer3x7(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -3237,9 +3237,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer3x8(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer3x8(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer3x8(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer3x8(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -3496,9 +3496,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer4x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer4x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer4x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer4x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -3606,9 +3606,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer4x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer4x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer4x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer4x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -3745,9 +3745,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer4x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer4x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer4x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer4x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -3913,9 +3913,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer4x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer4x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer4x4(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer4x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -4110,9 +4110,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer4x5(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer4x5(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer4x5(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer4x5(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -4336,9 +4336,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer4x6(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer4x6(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer4x6(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer4x6(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -4591,9 +4591,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer5x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer5x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer5x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer5x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -4713,9 +4713,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer5x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer5x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer5x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer5x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -4870,9 +4870,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer5x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer5x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer5x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer5x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -5062,9 +5062,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer5x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer5x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer5x4(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer5x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -5289,9 +5289,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer6x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer6x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer6x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer6x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -5423,9 +5423,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer6x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer6x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer6x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer6x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -5598,9 +5598,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer6x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer6x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer6x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer6x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -5814,9 +5814,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer6x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer6x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer6x4(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer6x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -6071,9 +6071,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer7x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer7x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer7x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer7x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -6217,9 +6217,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer7x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer7x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer7x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer7x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -6410,9 +6410,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer7x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer7x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer7x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer7x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -6650,9 +6650,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer8x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer8x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer8x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer8x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -6808,9 +6808,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer8x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer8x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer8x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer8x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -7019,9 +7019,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer8x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Outer8x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer8x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Outer8x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -7283,9 +7283,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst1x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Burst1x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst1x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Burst1x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -7353,9 +7353,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst1x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Burst1x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst1x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Burst1x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -7438,9 +7438,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst1x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Burst1x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst1x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Burst1x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -7538,9 +7538,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst1x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Burst1x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst1x4(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Burst1x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -7653,9 +7653,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst2x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Burst2x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst2x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Burst2x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -7739,9 +7739,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst2x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Burst2x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst2x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Burst2x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -7848,9 +7848,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst2x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Burst2x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst2x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Burst2x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -7980,9 +7980,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst2x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Burst2x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst2x4(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Burst2x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -8135,9 +8135,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst3x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Burst3x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst3x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Burst3x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -8237,9 +8237,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst3x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Burst3x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst3x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Burst3x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -8370,9 +8370,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst3x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Burst3x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst3x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Burst3x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -8534,9 +8534,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst3x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Burst3x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst3x4(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Burst3x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -8729,9 +8729,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst4x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Burst4x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst4x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Burst4x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -8847,9 +8847,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst4x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Burst4x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst4x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Burst4x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -9004,9 +9004,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst4x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Burst4x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst4x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Burst4x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -9200,9 +9200,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst4x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Burst4x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst4x4(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Burst4x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -9435,9 +9435,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst5x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Burst5x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst5x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Burst5x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -9569,9 +9569,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst5x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Burst5x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst5x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Burst5x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -9750,9 +9750,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst5x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Burst5x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst5x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Burst5x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -9978,9 +9978,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst5x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Burst5x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst5x4(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Burst5x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -10253,9 +10253,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst6x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Burst6x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst6x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Burst6x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -10403,9 +10403,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst6x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Burst6x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst6x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Burst6x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -10608,9 +10608,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst6x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Burst6x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst6x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Burst6x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -10868,9 +10868,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst6x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Burst6x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst6x4(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Burst6x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -11183,9 +11183,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst7x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Burst7x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst7x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Burst7x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -11349,9 +11349,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst7x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Burst7x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst7x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Burst7x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -11578,9 +11578,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst7x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Burst7x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst7x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Burst7x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -11870,9 +11870,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst8x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Burst8x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst8x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Burst8x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -12052,9 +12052,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst8x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Burst8x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst8x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Burst8x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -12305,9 +12305,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise1x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Lanewise1x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise1x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Lanewise1x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -12379,9 +12379,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise1x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Lanewise1x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise1x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Lanewise1x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -12464,9 +12464,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise1x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Lanewise1x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise1x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Lanewise1x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -12560,9 +12560,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise1x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Lanewise1x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise1x4(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Lanewise1x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -12667,9 +12667,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise2x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Lanewise2x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise2x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Lanewise2x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -12753,9 +12753,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise2x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Lanewise2x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise2x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Lanewise2x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -12856,9 +12856,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise2x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Lanewise2x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise2x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Lanewise2x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -12976,9 +12976,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise2x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Lanewise2x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise2x4(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Lanewise2x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -13113,9 +13113,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise3x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Lanewise3x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise3x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Lanewise3x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -13211,9 +13211,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise3x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Lanewise3x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise3x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Lanewise3x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -13332,9 +13332,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise3x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Lanewise3x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise3x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Lanewise3x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -13476,9 +13476,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise3x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Lanewise3x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise3x4(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Lanewise3x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -13643,9 +13643,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise4x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Lanewise4x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise4x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Lanewise4x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -13753,9 +13753,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise4x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Lanewise4x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise4x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Lanewise4x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -13892,9 +13892,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise4x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Lanewise4x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise4x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Lanewise4x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -14060,9 +14060,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise4x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Lanewise4x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise4x4(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Lanewise4x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -14257,9 +14257,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise5x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Lanewise5x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise5x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Lanewise5x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -14379,9 +14379,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise5x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Lanewise5x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise5x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Lanewise5x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -14536,9 +14536,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise5x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Lanewise5x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise5x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Lanewise5x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -14728,9 +14728,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise5x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Lanewise5x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise5x4(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Lanewise5x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -14955,9 +14955,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise6x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Lanewise6x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise6x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Lanewise6x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -15089,9 +15089,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise6x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Lanewise6x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise6x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Lanewise6x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -15264,9 +15264,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise6x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Lanewise6x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise6x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Lanewise6x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -15480,9 +15480,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise6x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Lanewise6x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise6x4(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Lanewise6x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -15737,9 +15737,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise7x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Lanewise7x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise7x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Lanewise7x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -15883,9 +15883,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise7x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Lanewise7x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise7x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Lanewise7x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -16076,9 +16076,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise7x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Lanewise7x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise7x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Lanewise7x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -16316,9 +16316,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise8x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Lanewise8x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise8x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Lanewise8x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -16474,9 +16474,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise8x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Lanewise8x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise8x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Lanewise8x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -16685,9 +16685,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise8x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F32Lanewise8x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise8x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F32Lanewise8x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -16935,6 +16935,2190 @@ store:
 	VMOVUPS Z21, (R10)(R11*4)
 	VMOVUPS Z22, (R10)(R12*4)
 	VMOVUPS Z23, (R10)(R13*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F32Sliding1x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Sliding1x1(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	VXORPS Z0, Z0, Z0
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*4), AX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ (R15), CX
+	LEAQ (AX)(CX*4), BX
+	MOVQ b+8(FP), DX
+	MOVQ 8(R15), CX
+	LEAQ (DX)(CX*4), DX
+	MOVQ terms+104(FP), SI
+
+next_turn:
+	VMOVUPS     (BX), Z1
+	VMOVUPS     (DX), Z2
+	VFMADD231PS Z2, Z1, Z0
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	LEAQ        64(BX), BX
+	LEAQ        64(DX), DX
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(BX*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+store:
+	VMOVUPS Z0, (AX)(BX*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F32Sliding1x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Sliding1x2(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*4), AX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ    (R15), CX
+	LEAQ    (AX)(CX*4), BX
+	MOVQ    b+8(FP), DX
+	MOVQ    8(R15), CX
+	LEAQ    (DX)(CX*4), DX
+	MOVQ    terms+104(FP), SI
+	VMOVUPS (BX), Z2
+
+next_turn:
+	VMOVUPS     64(BX), Z3
+	VMOVUPS     (DX), Z4
+	VFMADD231PS Z4, Z2, Z0
+	VFMADD231PS Z4, Z3, Z1
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPS     128(BX), Z2
+	VMOVUPS     64(DX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VFMADD231PS Z4, Z2, Z1
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	LEAQ        128(BX), BX
+	LEAQ        128(DX), DX
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    24(R15), DX
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(BX*4), Z2
+	VADDPS  Z2, Z0, Z0
+	VMOVUPS (AX)(DX*4), Z2
+	VADDPS  Z2, Z1, Z1
+
+store:
+	VMOVUPS Z0, (AX)(BX*4)
+	VMOVUPS Z1, (AX)(DX*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F32Sliding1x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Sliding1x3(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*4), AX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ    (R15), CX
+	LEAQ    (AX)(CX*4), BX
+	MOVQ    b+8(FP), DX
+	MOVQ    8(R15), CX
+	LEAQ    (DX)(CX*4), DX
+	MOVQ    terms+104(FP), SI
+	VMOVUPS (BX), Z3
+	VMOVUPS 64(BX), Z4
+
+next_turn:
+	VMOVUPS     128(BX), Z5
+	VMOVUPS     (DX), Z6
+	VFMADD231PS Z6, Z3, Z0
+	VFMADD231PS Z6, Z4, Z1
+	VFMADD231PS Z6, Z5, Z2
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPS     192(BX), Z3
+	VMOVUPS     64(DX), Z6
+	VFMADD231PS Z6, Z4, Z0
+	VFMADD231PS Z6, Z5, Z1
+	VFMADD231PS Z6, Z3, Z2
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPS     256(BX), Z4
+	VMOVUPS     128(DX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VFMADD231PS Z6, Z3, Z1
+	VFMADD231PS Z6, Z4, Z2
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	LEAQ        192(BX), BX
+	LEAQ        192(DX), DX
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    24(R15), DX
+	MOVQ    40(R15), SI
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(BX*4), Z3
+	VADDPS  Z3, Z0, Z0
+	VMOVUPS (AX)(DX*4), Z3
+	VADDPS  Z3, Z1, Z1
+	VMOVUPS (AX)(SI*4), Z3
+	VADDPS  Z3, Z2, Z2
+
+store:
+	VMOVUPS Z0, (AX)(BX*4)
+	VMOVUPS Z1, (AX)(DX*4)
+	VMOVUPS Z2, (AX)(SI*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F32Sliding1x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Sliding1x4(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*4), AX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ    (R15), CX
+	LEAQ    (AX)(CX*4), BX
+	MOVQ    b+8(FP), DX
+	MOVQ    8(R15), CX
+	LEAQ    (DX)(CX*4), DX
+	MOVQ    terms+104(FP), SI
+	VMOVUPS (BX), Z4
+	VMOVUPS 64(BX), Z5
+	VMOVUPS 128(BX), Z6
+
+next_turn:
+	VMOVUPS     192(BX), Z7
+	VMOVUPS     (DX), Z8
+	VFMADD231PS Z8, Z4, Z0
+	VFMADD231PS Z8, Z5, Z1
+	VFMADD231PS Z8, Z6, Z2
+	VFMADD231PS Z8, Z7, Z3
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPS     256(BX), Z4
+	VMOVUPS     64(DX), Z8
+	VFMADD231PS Z8, Z5, Z0
+	VFMADD231PS Z8, Z6, Z1
+	VFMADD231PS Z8, Z7, Z2
+	VFMADD231PS Z8, Z4, Z3
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPS     320(BX), Z5
+	VMOVUPS     128(DX), Z8
+	VFMADD231PS Z8, Z6, Z0
+	VFMADD231PS Z8, Z7, Z1
+	VFMADD231PS Z8, Z4, Z2
+	VFMADD231PS Z8, Z5, Z3
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPS     384(BX), Z6
+	VMOVUPS     192(DX), Z8
+	VFMADD231PS Z8, Z7, Z0
+	VFMADD231PS Z8, Z4, Z1
+	VFMADD231PS Z8, Z5, Z2
+	VFMADD231PS Z8, Z6, Z3
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	LEAQ        256(BX), BX
+	LEAQ        256(DX), DX
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    24(R15), DX
+	MOVQ    40(R15), SI
+	MOVQ    56(R15), DI
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(BX*4), Z4
+	VADDPS  Z4, Z0, Z0
+	VMOVUPS (AX)(DX*4), Z4
+	VADDPS  Z4, Z1, Z1
+	VMOVUPS (AX)(SI*4), Z4
+	VADDPS  Z4, Z2, Z2
+	VMOVUPS (AX)(DI*4), Z4
+	VADDPS  Z4, Z3, Z3
+
+store:
+	VMOVUPS Z0, (AX)(BX*4)
+	VMOVUPS Z1, (AX)(DX*4)
+	VMOVUPS Z2, (AX)(SI*4)
+	VMOVUPS Z3, (AX)(DI*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F32Sliding1x5(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Sliding1x5(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*4), AX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ    (R15), CX
+	LEAQ    (AX)(CX*4), BX
+	MOVQ    b+8(FP), DX
+	MOVQ    8(R15), CX
+	LEAQ    (DX)(CX*4), DX
+	MOVQ    terms+104(FP), SI
+	VMOVUPS (BX), Z5
+	VMOVUPS 64(BX), Z6
+	VMOVUPS 128(BX), Z7
+	VMOVUPS 192(BX), Z8
+
+next_turn:
+	VMOVUPS     256(BX), Z9
+	VMOVUPS     (DX), Z10
+	VFMADD231PS Z10, Z5, Z0
+	VFMADD231PS Z10, Z6, Z1
+	VFMADD231PS Z10, Z7, Z2
+	VFMADD231PS Z10, Z8, Z3
+	VFMADD231PS Z10, Z9, Z4
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPS     320(BX), Z5
+	VMOVUPS     64(DX), Z10
+	VFMADD231PS Z10, Z6, Z0
+	VFMADD231PS Z10, Z7, Z1
+	VFMADD231PS Z10, Z8, Z2
+	VFMADD231PS Z10, Z9, Z3
+	VFMADD231PS Z10, Z5, Z4
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPS     384(BX), Z6
+	VMOVUPS     128(DX), Z10
+	VFMADD231PS Z10, Z7, Z0
+	VFMADD231PS Z10, Z8, Z1
+	VFMADD231PS Z10, Z9, Z2
+	VFMADD231PS Z10, Z5, Z3
+	VFMADD231PS Z10, Z6, Z4
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPS     448(BX), Z7
+	VMOVUPS     192(DX), Z10
+	VFMADD231PS Z10, Z8, Z0
+	VFMADD231PS Z10, Z9, Z1
+	VFMADD231PS Z10, Z5, Z2
+	VFMADD231PS Z10, Z6, Z3
+	VFMADD231PS Z10, Z7, Z4
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPS     512(BX), Z8
+	VMOVUPS     256(DX), Z10
+	VFMADD231PS Z10, Z9, Z0
+	VFMADD231PS Z10, Z5, Z1
+	VFMADD231PS Z10, Z6, Z2
+	VFMADD231PS Z10, Z7, Z3
+	VFMADD231PS Z10, Z8, Z4
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	LEAQ        320(BX), BX
+	LEAQ        320(DX), DX
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    24(R15), DX
+	MOVQ    40(R15), SI
+	MOVQ    56(R15), DI
+	MOVQ    72(R15), R8
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(BX*4), Z5
+	VADDPS  Z5, Z0, Z0
+	VMOVUPS (AX)(DX*4), Z5
+	VADDPS  Z5, Z1, Z1
+	VMOVUPS (AX)(SI*4), Z5
+	VADDPS  Z5, Z2, Z2
+	VMOVUPS (AX)(DI*4), Z5
+	VADDPS  Z5, Z3, Z3
+	VMOVUPS (AX)(R8*4), Z5
+	VADDPS  Z5, Z4, Z4
+
+store:
+	VMOVUPS Z0, (AX)(BX*4)
+	VMOVUPS Z1, (AX)(DX*4)
+	VMOVUPS Z2, (AX)(SI*4)
+	VMOVUPS Z3, (AX)(DI*4)
+	VMOVUPS Z4, (AX)(R8*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F32Sliding1x6(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Sliding1x6(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*4), AX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ    (R15), CX
+	LEAQ    (AX)(CX*4), BX
+	MOVQ    b+8(FP), DX
+	MOVQ    8(R15), CX
+	LEAQ    (DX)(CX*4), DX
+	MOVQ    terms+104(FP), SI
+	VMOVUPS (BX), Z6
+	VMOVUPS 64(BX), Z7
+	VMOVUPS 128(BX), Z8
+	VMOVUPS 192(BX), Z9
+	VMOVUPS 256(BX), Z10
+
+next_turn:
+	VMOVUPS     320(BX), Z11
+	VMOVUPS     (DX), Z12
+	VFMADD231PS Z12, Z6, Z0
+	VFMADD231PS Z12, Z7, Z1
+	VFMADD231PS Z12, Z8, Z2
+	VFMADD231PS Z12, Z9, Z3
+	VFMADD231PS Z12, Z10, Z4
+	VFMADD231PS Z12, Z11, Z5
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPS     384(BX), Z6
+	VMOVUPS     64(DX), Z12
+	VFMADD231PS Z12, Z7, Z0
+	VFMADD231PS Z12, Z8, Z1
+	VFMADD231PS Z12, Z9, Z2
+	VFMADD231PS Z12, Z10, Z3
+	VFMADD231PS Z12, Z11, Z4
+	VFMADD231PS Z12, Z6, Z5
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPS     448(BX), Z7
+	VMOVUPS     128(DX), Z12
+	VFMADD231PS Z12, Z8, Z0
+	VFMADD231PS Z12, Z9, Z1
+	VFMADD231PS Z12, Z10, Z2
+	VFMADD231PS Z12, Z11, Z3
+	VFMADD231PS Z12, Z6, Z4
+	VFMADD231PS Z12, Z7, Z5
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPS     512(BX), Z8
+	VMOVUPS     192(DX), Z12
+	VFMADD231PS Z12, Z9, Z0
+	VFMADD231PS Z12, Z10, Z1
+	VFMADD231PS Z12, Z11, Z2
+	VFMADD231PS Z12, Z6, Z3
+	VFMADD231PS Z12, Z7, Z4
+	VFMADD231PS Z12, Z8, Z5
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPS     576(BX), Z9
+	VMOVUPS     256(DX), Z12
+	VFMADD231PS Z12, Z10, Z0
+	VFMADD231PS Z12, Z11, Z1
+	VFMADD231PS Z12, Z6, Z2
+	VFMADD231PS Z12, Z7, Z3
+	VFMADD231PS Z12, Z8, Z4
+	VFMADD231PS Z12, Z9, Z5
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPS     640(BX), Z10
+	VMOVUPS     320(DX), Z12
+	VFMADD231PS Z12, Z11, Z0
+	VFMADD231PS Z12, Z6, Z1
+	VFMADD231PS Z12, Z7, Z2
+	VFMADD231PS Z12, Z8, Z3
+	VFMADD231PS Z12, Z9, Z4
+	VFMADD231PS Z12, Z10, Z5
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	LEAQ        384(BX), BX
+	LEAQ        384(DX), DX
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    24(R15), DX
+	MOVQ    40(R15), SI
+	MOVQ    56(R15), DI
+	MOVQ    72(R15), R8
+	MOVQ    88(R15), R9
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(BX*4), Z6
+	VADDPS  Z6, Z0, Z0
+	VMOVUPS (AX)(DX*4), Z6
+	VADDPS  Z6, Z1, Z1
+	VMOVUPS (AX)(SI*4), Z6
+	VADDPS  Z6, Z2, Z2
+	VMOVUPS (AX)(DI*4), Z6
+	VADDPS  Z6, Z3, Z3
+	VMOVUPS (AX)(R8*4), Z6
+	VADDPS  Z6, Z4, Z4
+	VMOVUPS (AX)(R9*4), Z6
+	VADDPS  Z6, Z5, Z5
+
+store:
+	VMOVUPS Z0, (AX)(BX*4)
+	VMOVUPS Z1, (AX)(DX*4)
+	VMOVUPS Z2, (AX)(SI*4)
+	VMOVUPS Z3, (AX)(DI*4)
+	VMOVUPS Z4, (AX)(R8*4)
+	VMOVUPS Z5, (AX)(R9*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F32Sliding1x7(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Sliding1x7(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*4), AX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ    (R15), CX
+	LEAQ    (AX)(CX*4), BX
+	MOVQ    b+8(FP), DX
+	MOVQ    8(R15), CX
+	LEAQ    (DX)(CX*4), DX
+	MOVQ    terms+104(FP), SI
+	VMOVUPS (BX), Z7
+	VMOVUPS 64(BX), Z8
+	VMOVUPS 128(BX), Z9
+	VMOVUPS 192(BX), Z10
+	VMOVUPS 256(BX), Z11
+	VMOVUPS 320(BX), Z12
+
+next_turn:
+	VMOVUPS     384(BX), Z13
+	VMOVUPS     (DX), Z14
+	VFMADD231PS Z14, Z7, Z0
+	VFMADD231PS Z14, Z8, Z1
+	VFMADD231PS Z14, Z9, Z2
+	VFMADD231PS Z14, Z10, Z3
+	VFMADD231PS Z14, Z11, Z4
+	VFMADD231PS Z14, Z12, Z5
+	VFMADD231PS Z14, Z13, Z6
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPS     448(BX), Z7
+	VMOVUPS     64(DX), Z14
+	VFMADD231PS Z14, Z8, Z0
+	VFMADD231PS Z14, Z9, Z1
+	VFMADD231PS Z14, Z10, Z2
+	VFMADD231PS Z14, Z11, Z3
+	VFMADD231PS Z14, Z12, Z4
+	VFMADD231PS Z14, Z13, Z5
+	VFMADD231PS Z14, Z7, Z6
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPS     512(BX), Z8
+	VMOVUPS     128(DX), Z14
+	VFMADD231PS Z14, Z9, Z0
+	VFMADD231PS Z14, Z10, Z1
+	VFMADD231PS Z14, Z11, Z2
+	VFMADD231PS Z14, Z12, Z3
+	VFMADD231PS Z14, Z13, Z4
+	VFMADD231PS Z14, Z7, Z5
+	VFMADD231PS Z14, Z8, Z6
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPS     576(BX), Z9
+	VMOVUPS     192(DX), Z14
+	VFMADD231PS Z14, Z10, Z0
+	VFMADD231PS Z14, Z11, Z1
+	VFMADD231PS Z14, Z12, Z2
+	VFMADD231PS Z14, Z13, Z3
+	VFMADD231PS Z14, Z7, Z4
+	VFMADD231PS Z14, Z8, Z5
+	VFMADD231PS Z14, Z9, Z6
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPS     640(BX), Z10
+	VMOVUPS     256(DX), Z14
+	VFMADD231PS Z14, Z11, Z0
+	VFMADD231PS Z14, Z12, Z1
+	VFMADD231PS Z14, Z13, Z2
+	VFMADD231PS Z14, Z7, Z3
+	VFMADD231PS Z14, Z8, Z4
+	VFMADD231PS Z14, Z9, Z5
+	VFMADD231PS Z14, Z10, Z6
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPS     704(BX), Z11
+	VMOVUPS     320(DX), Z14
+	VFMADD231PS Z14, Z12, Z0
+	VFMADD231PS Z14, Z13, Z1
+	VFMADD231PS Z14, Z7, Z2
+	VFMADD231PS Z14, Z8, Z3
+	VFMADD231PS Z14, Z9, Z4
+	VFMADD231PS Z14, Z10, Z5
+	VFMADD231PS Z14, Z11, Z6
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPS     768(BX), Z12
+	VMOVUPS     384(DX), Z14
+	VFMADD231PS Z14, Z13, Z0
+	VFMADD231PS Z14, Z7, Z1
+	VFMADD231PS Z14, Z8, Z2
+	VFMADD231PS Z14, Z9, Z3
+	VFMADD231PS Z14, Z10, Z4
+	VFMADD231PS Z14, Z11, Z5
+	VFMADD231PS Z14, Z12, Z6
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	LEAQ        448(BX), BX
+	LEAQ        448(DX), DX
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    24(R15), DX
+	MOVQ    40(R15), SI
+	MOVQ    56(R15), DI
+	MOVQ    72(R15), R8
+	MOVQ    88(R15), R9
+	MOVQ    104(R15), R10
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(BX*4), Z7
+	VADDPS  Z7, Z0, Z0
+	VMOVUPS (AX)(DX*4), Z7
+	VADDPS  Z7, Z1, Z1
+	VMOVUPS (AX)(SI*4), Z7
+	VADDPS  Z7, Z2, Z2
+	VMOVUPS (AX)(DI*4), Z7
+	VADDPS  Z7, Z3, Z3
+	VMOVUPS (AX)(R8*4), Z7
+	VADDPS  Z7, Z4, Z4
+	VMOVUPS (AX)(R9*4), Z7
+	VADDPS  Z7, Z5, Z5
+	VMOVUPS (AX)(R10*4), Z7
+	VADDPS  Z7, Z6, Z6
+
+store:
+	VMOVUPS Z0, (AX)(BX*4)
+	VMOVUPS Z1, (AX)(DX*4)
+	VMOVUPS Z2, (AX)(SI*4)
+	VMOVUPS Z3, (AX)(DI*4)
+	VMOVUPS Z4, (AX)(R8*4)
+	VMOVUPS Z5, (AX)(R9*4)
+	VMOVUPS Z6, (AX)(R10*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F32Sliding2x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Sliding2x1(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*4), AX
+	LEAQ   (BX)(CX*4), BX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ (R15), CX
+	LEAQ (AX)(CX*4), DX
+	LEAQ (BX)(CX*4), SI
+	MOVQ b+8(FP), DI
+	MOVQ 8(R15), CX
+	LEAQ (DI)(CX*4), DI
+	MOVQ terms+104(FP), R8
+
+next_turn:
+	VMOVUPS     (DX), Z2
+	VMOVUPS     (SI), Z3
+	VMOVUPS     (DI), Z4
+	VFMADD231PS Z4, Z2, Z0
+	VFMADD231PS Z4, Z3, Z1
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	LEAQ        64(DX), DX
+	LEAQ        64(SI), SI
+	LEAQ        64(DI), DI
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), DX
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(DX*4), Z2
+	VADDPS  Z2, Z0, Z0
+	VMOVUPS (BX)(DX*4), Z2
+	VADDPS  Z2, Z1, Z1
+
+store:
+	VMOVUPS Z0, (AX)(DX*4)
+	VMOVUPS Z1, (BX)(DX*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F32Sliding2x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Sliding2x2(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*4), AX
+	LEAQ   (BX)(CX*4), BX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ    (R15), CX
+	LEAQ    (AX)(CX*4), DX
+	LEAQ    (BX)(CX*4), SI
+	MOVQ    b+8(FP), DI
+	MOVQ    8(R15), CX
+	LEAQ    (DI)(CX*4), DI
+	MOVQ    terms+104(FP), R8
+	VMOVUPS (DX), Z4
+	VMOVUPS (SI), Z6
+
+next_turn:
+	VMOVUPS     64(DX), Z5
+	VMOVUPS     64(SI), Z7
+	VMOVUPS     (DI), Z8
+	VFMADD231PS Z8, Z4, Z0
+	VFMADD231PS Z8, Z6, Z2
+	VFMADD231PS Z8, Z5, Z1
+	VFMADD231PS Z8, Z7, Z3
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPS     128(DX), Z4
+	VMOVUPS     128(SI), Z6
+	VMOVUPS     64(DI), Z8
+	VFMADD231PS Z8, Z5, Z0
+	VFMADD231PS Z8, Z7, Z2
+	VFMADD231PS Z8, Z4, Z1
+	VFMADD231PS Z8, Z6, Z3
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	LEAQ        128(DX), DX
+	LEAQ        128(SI), SI
+	LEAQ        128(DI), DI
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), DX
+	MOVQ    24(R15), SI
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(DX*4), Z4
+	VADDPS  Z4, Z0, Z0
+	VMOVUPS (AX)(SI*4), Z4
+	VADDPS  Z4, Z1, Z1
+	VMOVUPS (BX)(DX*4), Z4
+	VADDPS  Z4, Z2, Z2
+	VMOVUPS (BX)(SI*4), Z4
+	VADDPS  Z4, Z3, Z3
+
+store:
+	VMOVUPS Z0, (AX)(DX*4)
+	VMOVUPS Z1, (AX)(SI*4)
+	VMOVUPS Z2, (BX)(DX*4)
+	VMOVUPS Z3, (BX)(SI*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F32Sliding2x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Sliding2x3(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*4), AX
+	LEAQ   (BX)(CX*4), BX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ    (R15), CX
+	LEAQ    (AX)(CX*4), DX
+	LEAQ    (BX)(CX*4), SI
+	MOVQ    b+8(FP), DI
+	MOVQ    8(R15), CX
+	LEAQ    (DI)(CX*4), DI
+	MOVQ    terms+104(FP), R8
+	VMOVUPS (DX), Z6
+	VMOVUPS (SI), Z9
+	VMOVUPS 64(DX), Z7
+	VMOVUPS 64(SI), Z10
+
+next_turn:
+	VMOVUPS     128(DX), Z8
+	VMOVUPS     128(SI), Z11
+	VMOVUPS     (DI), Z12
+	VFMADD231PS Z12, Z6, Z0
+	VFMADD231PS Z12, Z9, Z3
+	VFMADD231PS Z12, Z7, Z1
+	VFMADD231PS Z12, Z10, Z4
+	VFMADD231PS Z12, Z8, Z2
+	VFMADD231PS Z12, Z11, Z5
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPS     192(DX), Z6
+	VMOVUPS     192(SI), Z9
+	VMOVUPS     64(DI), Z12
+	VFMADD231PS Z12, Z7, Z0
+	VFMADD231PS Z12, Z10, Z3
+	VFMADD231PS Z12, Z8, Z1
+	VFMADD231PS Z12, Z11, Z4
+	VFMADD231PS Z12, Z6, Z2
+	VFMADD231PS Z12, Z9, Z5
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPS     256(DX), Z7
+	VMOVUPS     256(SI), Z10
+	VMOVUPS     128(DI), Z12
+	VFMADD231PS Z12, Z8, Z0
+	VFMADD231PS Z12, Z11, Z3
+	VFMADD231PS Z12, Z6, Z1
+	VFMADD231PS Z12, Z9, Z4
+	VFMADD231PS Z12, Z7, Z2
+	VFMADD231PS Z12, Z10, Z5
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	LEAQ        192(DX), DX
+	LEAQ        192(SI), SI
+	LEAQ        192(DI), DI
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), DX
+	MOVQ    24(R15), SI
+	MOVQ    40(R15), DI
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(DX*4), Z6
+	VADDPS  Z6, Z0, Z0
+	VMOVUPS (AX)(SI*4), Z6
+	VADDPS  Z6, Z1, Z1
+	VMOVUPS (AX)(DI*4), Z6
+	VADDPS  Z6, Z2, Z2
+	VMOVUPS (BX)(DX*4), Z6
+	VADDPS  Z6, Z3, Z3
+	VMOVUPS (BX)(SI*4), Z6
+	VADDPS  Z6, Z4, Z4
+	VMOVUPS (BX)(DI*4), Z6
+	VADDPS  Z6, Z5, Z5
+
+store:
+	VMOVUPS Z0, (AX)(DX*4)
+	VMOVUPS Z1, (AX)(SI*4)
+	VMOVUPS Z2, (AX)(DI*4)
+	VMOVUPS Z3, (BX)(DX*4)
+	VMOVUPS Z4, (BX)(SI*4)
+	VMOVUPS Z5, (BX)(DI*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F32Sliding2x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Sliding2x4(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*4), AX
+	LEAQ   (BX)(CX*4), BX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ    (R15), CX
+	LEAQ    (AX)(CX*4), DX
+	LEAQ    (BX)(CX*4), SI
+	MOVQ    b+8(FP), DI
+	MOVQ    8(R15), CX
+	LEAQ    (DI)(CX*4), DI
+	MOVQ    terms+104(FP), R8
+	VMOVUPS (DX), Z8
+	VMOVUPS (SI), Z12
+	VMOVUPS 64(DX), Z9
+	VMOVUPS 64(SI), Z13
+	VMOVUPS 128(DX), Z10
+	VMOVUPS 128(SI), Z14
+
+next_turn:
+	VMOVUPS     192(DX), Z11
+	VMOVUPS     192(SI), Z15
+	VMOVUPS     (DI), Z16
+	VFMADD231PS Z16, Z8, Z0
+	VFMADD231PS Z16, Z12, Z4
+	VFMADD231PS Z16, Z9, Z1
+	VFMADD231PS Z16, Z13, Z5
+	VFMADD231PS Z16, Z10, Z2
+	VFMADD231PS Z16, Z14, Z6
+	VFMADD231PS Z16, Z11, Z3
+	VFMADD231PS Z16, Z15, Z7
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPS     256(DX), Z8
+	VMOVUPS     256(SI), Z12
+	VMOVUPS     64(DI), Z16
+	VFMADD231PS Z16, Z9, Z0
+	VFMADD231PS Z16, Z13, Z4
+	VFMADD231PS Z16, Z10, Z1
+	VFMADD231PS Z16, Z14, Z5
+	VFMADD231PS Z16, Z11, Z2
+	VFMADD231PS Z16, Z15, Z6
+	VFMADD231PS Z16, Z8, Z3
+	VFMADD231PS Z16, Z12, Z7
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPS     320(DX), Z9
+	VMOVUPS     320(SI), Z13
+	VMOVUPS     128(DI), Z16
+	VFMADD231PS Z16, Z10, Z0
+	VFMADD231PS Z16, Z14, Z4
+	VFMADD231PS Z16, Z11, Z1
+	VFMADD231PS Z16, Z15, Z5
+	VFMADD231PS Z16, Z8, Z2
+	VFMADD231PS Z16, Z12, Z6
+	VFMADD231PS Z16, Z9, Z3
+	VFMADD231PS Z16, Z13, Z7
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPS     384(DX), Z10
+	VMOVUPS     384(SI), Z14
+	VMOVUPS     192(DI), Z16
+	VFMADD231PS Z16, Z11, Z0
+	VFMADD231PS Z16, Z15, Z4
+	VFMADD231PS Z16, Z8, Z1
+	VFMADD231PS Z16, Z12, Z5
+	VFMADD231PS Z16, Z9, Z2
+	VFMADD231PS Z16, Z13, Z6
+	VFMADD231PS Z16, Z10, Z3
+	VFMADD231PS Z16, Z14, Z7
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	LEAQ        256(DX), DX
+	LEAQ        256(SI), SI
+	LEAQ        256(DI), DI
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), DX
+	MOVQ    24(R15), SI
+	MOVQ    40(R15), DI
+	MOVQ    56(R15), R8
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(DX*4), Z8
+	VADDPS  Z8, Z0, Z0
+	VMOVUPS (AX)(SI*4), Z8
+	VADDPS  Z8, Z1, Z1
+	VMOVUPS (AX)(DI*4), Z8
+	VADDPS  Z8, Z2, Z2
+	VMOVUPS (AX)(R8*4), Z8
+	VADDPS  Z8, Z3, Z3
+	VMOVUPS (BX)(DX*4), Z8
+	VADDPS  Z8, Z4, Z4
+	VMOVUPS (BX)(SI*4), Z8
+	VADDPS  Z8, Z5, Z5
+	VMOVUPS (BX)(DI*4), Z8
+	VADDPS  Z8, Z6, Z6
+	VMOVUPS (BX)(R8*4), Z8
+	VADDPS  Z8, Z7, Z7
+
+store:
+	VMOVUPS Z0, (AX)(DX*4)
+	VMOVUPS Z1, (AX)(SI*4)
+	VMOVUPS Z2, (AX)(DI*4)
+	VMOVUPS Z3, (AX)(R8*4)
+	VMOVUPS Z4, (BX)(DX*4)
+	VMOVUPS Z5, (BX)(SI*4)
+	VMOVUPS Z6, (BX)(DI*4)
+	VMOVUPS Z7, (BX)(R8*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F32Sliding2x5(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Sliding2x5(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*4), AX
+	LEAQ   (BX)(CX*4), BX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ    (R15), CX
+	LEAQ    (AX)(CX*4), DX
+	LEAQ    (BX)(CX*4), SI
+	MOVQ    b+8(FP), DI
+	MOVQ    8(R15), CX
+	LEAQ    (DI)(CX*4), DI
+	MOVQ    terms+104(FP), R8
+	VMOVUPS (DX), Z10
+	VMOVUPS (SI), Z15
+	VMOVUPS 64(DX), Z11
+	VMOVUPS 64(SI), Z16
+	VMOVUPS 128(DX), Z12
+	VMOVUPS 128(SI), Z17
+	VMOVUPS 192(DX), Z13
+	VMOVUPS 192(SI), Z18
+
+next_turn:
+	VMOVUPS     256(DX), Z14
+	VMOVUPS     256(SI), Z19
+	VMOVUPS     (DI), Z20
+	VFMADD231PS Z20, Z10, Z0
+	VFMADD231PS Z20, Z15, Z5
+	VFMADD231PS Z20, Z11, Z1
+	VFMADD231PS Z20, Z16, Z6
+	VFMADD231PS Z20, Z12, Z2
+	VFMADD231PS Z20, Z17, Z7
+	VFMADD231PS Z20, Z13, Z3
+	VFMADD231PS Z20, Z18, Z8
+	VFMADD231PS Z20, Z14, Z4
+	VFMADD231PS Z20, Z19, Z9
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPS     320(DX), Z10
+	VMOVUPS     320(SI), Z15
+	VMOVUPS     64(DI), Z20
+	VFMADD231PS Z20, Z11, Z0
+	VFMADD231PS Z20, Z16, Z5
+	VFMADD231PS Z20, Z12, Z1
+	VFMADD231PS Z20, Z17, Z6
+	VFMADD231PS Z20, Z13, Z2
+	VFMADD231PS Z20, Z18, Z7
+	VFMADD231PS Z20, Z14, Z3
+	VFMADD231PS Z20, Z19, Z8
+	VFMADD231PS Z20, Z10, Z4
+	VFMADD231PS Z20, Z15, Z9
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPS     384(DX), Z11
+	VMOVUPS     384(SI), Z16
+	VMOVUPS     128(DI), Z20
+	VFMADD231PS Z20, Z12, Z0
+	VFMADD231PS Z20, Z17, Z5
+	VFMADD231PS Z20, Z13, Z1
+	VFMADD231PS Z20, Z18, Z6
+	VFMADD231PS Z20, Z14, Z2
+	VFMADD231PS Z20, Z19, Z7
+	VFMADD231PS Z20, Z10, Z3
+	VFMADD231PS Z20, Z15, Z8
+	VFMADD231PS Z20, Z11, Z4
+	VFMADD231PS Z20, Z16, Z9
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPS     448(DX), Z12
+	VMOVUPS     448(SI), Z17
+	VMOVUPS     192(DI), Z20
+	VFMADD231PS Z20, Z13, Z0
+	VFMADD231PS Z20, Z18, Z5
+	VFMADD231PS Z20, Z14, Z1
+	VFMADD231PS Z20, Z19, Z6
+	VFMADD231PS Z20, Z10, Z2
+	VFMADD231PS Z20, Z15, Z7
+	VFMADD231PS Z20, Z11, Z3
+	VFMADD231PS Z20, Z16, Z8
+	VFMADD231PS Z20, Z12, Z4
+	VFMADD231PS Z20, Z17, Z9
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPS     512(DX), Z13
+	VMOVUPS     512(SI), Z18
+	VMOVUPS     256(DI), Z20
+	VFMADD231PS Z20, Z14, Z0
+	VFMADD231PS Z20, Z19, Z5
+	VFMADD231PS Z20, Z10, Z1
+	VFMADD231PS Z20, Z15, Z6
+	VFMADD231PS Z20, Z11, Z2
+	VFMADD231PS Z20, Z16, Z7
+	VFMADD231PS Z20, Z12, Z3
+	VFMADD231PS Z20, Z17, Z8
+	VFMADD231PS Z20, Z13, Z4
+	VFMADD231PS Z20, Z18, Z9
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	LEAQ        320(DX), DX
+	LEAQ        320(SI), SI
+	LEAQ        320(DI), DI
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), DX
+	MOVQ    24(R15), SI
+	MOVQ    40(R15), DI
+	MOVQ    56(R15), R8
+	MOVQ    72(R15), R9
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(DX*4), Z10
+	VADDPS  Z10, Z0, Z0
+	VMOVUPS (AX)(SI*4), Z10
+	VADDPS  Z10, Z1, Z1
+	VMOVUPS (AX)(DI*4), Z10
+	VADDPS  Z10, Z2, Z2
+	VMOVUPS (AX)(R8*4), Z10
+	VADDPS  Z10, Z3, Z3
+	VMOVUPS (AX)(R9*4), Z10
+	VADDPS  Z10, Z4, Z4
+	VMOVUPS (BX)(DX*4), Z10
+	VADDPS  Z10, Z5, Z5
+	VMOVUPS (BX)(SI*4), Z10
+	VADDPS  Z10, Z6, Z6
+	VMOVUPS (BX)(DI*4), Z10
+	VADDPS  Z10, Z7, Z7
+	VMOVUPS (BX)(R8*4), Z10
+	VADDPS  Z10, Z8, Z8
+	VMOVUPS (BX)(R9*4), Z10
+	VADDPS  Z10, Z9, Z9
+
+store:
+	VMOVUPS Z0, (AX)(DX*4)
+	VMOVUPS Z1, (AX)(SI*4)
+	VMOVUPS Z2, (AX)(DI*4)
+	VMOVUPS Z3, (AX)(R8*4)
+	VMOVUPS Z4, (AX)(R9*4)
+	VMOVUPS Z5, (BX)(DX*4)
+	VMOVUPS Z6, (BX)(SI*4)
+	VMOVUPS Z7, (BX)(DI*4)
+	VMOVUPS Z8, (BX)(R8*4)
+	VMOVUPS Z9, (BX)(R9*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F32Sliding2x6(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Sliding2x6(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*4), AX
+	LEAQ   (BX)(CX*4), BX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ    (R15), CX
+	LEAQ    (AX)(CX*4), DX
+	LEAQ    (BX)(CX*4), SI
+	MOVQ    b+8(FP), DI
+	MOVQ    8(R15), CX
+	LEAQ    (DI)(CX*4), DI
+	MOVQ    terms+104(FP), R8
+	VMOVUPS (DX), Z12
+	VMOVUPS (SI), Z18
+	VMOVUPS 64(DX), Z13
+	VMOVUPS 64(SI), Z19
+	VMOVUPS 128(DX), Z14
+	VMOVUPS 128(SI), Z20
+	VMOVUPS 192(DX), Z15
+	VMOVUPS 192(SI), Z21
+	VMOVUPS 256(DX), Z16
+	VMOVUPS 256(SI), Z22
+
+next_turn:
+	VMOVUPS     320(DX), Z17
+	VMOVUPS     320(SI), Z23
+	VMOVUPS     (DI), Z24
+	VFMADD231PS Z24, Z12, Z0
+	VFMADD231PS Z24, Z18, Z6
+	VFMADD231PS Z24, Z13, Z1
+	VFMADD231PS Z24, Z19, Z7
+	VFMADD231PS Z24, Z14, Z2
+	VFMADD231PS Z24, Z20, Z8
+	VFMADD231PS Z24, Z15, Z3
+	VFMADD231PS Z24, Z21, Z9
+	VFMADD231PS Z24, Z16, Z4
+	VFMADD231PS Z24, Z22, Z10
+	VFMADD231PS Z24, Z17, Z5
+	VFMADD231PS Z24, Z23, Z11
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPS     384(DX), Z12
+	VMOVUPS     384(SI), Z18
+	VMOVUPS     64(DI), Z24
+	VFMADD231PS Z24, Z13, Z0
+	VFMADD231PS Z24, Z19, Z6
+	VFMADD231PS Z24, Z14, Z1
+	VFMADD231PS Z24, Z20, Z7
+	VFMADD231PS Z24, Z15, Z2
+	VFMADD231PS Z24, Z21, Z8
+	VFMADD231PS Z24, Z16, Z3
+	VFMADD231PS Z24, Z22, Z9
+	VFMADD231PS Z24, Z17, Z4
+	VFMADD231PS Z24, Z23, Z10
+	VFMADD231PS Z24, Z12, Z5
+	VFMADD231PS Z24, Z18, Z11
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPS     448(DX), Z13
+	VMOVUPS     448(SI), Z19
+	VMOVUPS     128(DI), Z24
+	VFMADD231PS Z24, Z14, Z0
+	VFMADD231PS Z24, Z20, Z6
+	VFMADD231PS Z24, Z15, Z1
+	VFMADD231PS Z24, Z21, Z7
+	VFMADD231PS Z24, Z16, Z2
+	VFMADD231PS Z24, Z22, Z8
+	VFMADD231PS Z24, Z17, Z3
+	VFMADD231PS Z24, Z23, Z9
+	VFMADD231PS Z24, Z12, Z4
+	VFMADD231PS Z24, Z18, Z10
+	VFMADD231PS Z24, Z13, Z5
+	VFMADD231PS Z24, Z19, Z11
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPS     512(DX), Z14
+	VMOVUPS     512(SI), Z20
+	VMOVUPS     192(DI), Z24
+	VFMADD231PS Z24, Z15, Z0
+	VFMADD231PS Z24, Z21, Z6
+	VFMADD231PS Z24, Z16, Z1
+	VFMADD231PS Z24, Z22, Z7
+	VFMADD231PS Z24, Z17, Z2
+	VFMADD231PS Z24, Z23, Z8
+	VFMADD231PS Z24, Z12, Z3
+	VFMADD231PS Z24, Z18, Z9
+	VFMADD231PS Z24, Z13, Z4
+	VFMADD231PS Z24, Z19, Z10
+	VFMADD231PS Z24, Z14, Z5
+	VFMADD231PS Z24, Z20, Z11
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPS     576(DX), Z15
+	VMOVUPS     576(SI), Z21
+	VMOVUPS     256(DI), Z24
+	VFMADD231PS Z24, Z16, Z0
+	VFMADD231PS Z24, Z22, Z6
+	VFMADD231PS Z24, Z17, Z1
+	VFMADD231PS Z24, Z23, Z7
+	VFMADD231PS Z24, Z12, Z2
+	VFMADD231PS Z24, Z18, Z8
+	VFMADD231PS Z24, Z13, Z3
+	VFMADD231PS Z24, Z19, Z9
+	VFMADD231PS Z24, Z14, Z4
+	VFMADD231PS Z24, Z20, Z10
+	VFMADD231PS Z24, Z15, Z5
+	VFMADD231PS Z24, Z21, Z11
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPS     640(DX), Z16
+	VMOVUPS     640(SI), Z22
+	VMOVUPS     320(DI), Z24
+	VFMADD231PS Z24, Z17, Z0
+	VFMADD231PS Z24, Z23, Z6
+	VFMADD231PS Z24, Z12, Z1
+	VFMADD231PS Z24, Z18, Z7
+	VFMADD231PS Z24, Z13, Z2
+	VFMADD231PS Z24, Z19, Z8
+	VFMADD231PS Z24, Z14, Z3
+	VFMADD231PS Z24, Z20, Z9
+	VFMADD231PS Z24, Z15, Z4
+	VFMADD231PS Z24, Z21, Z10
+	VFMADD231PS Z24, Z16, Z5
+	VFMADD231PS Z24, Z22, Z11
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	LEAQ        384(DX), DX
+	LEAQ        384(SI), SI
+	LEAQ        384(DI), DI
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), DX
+	MOVQ    24(R15), SI
+	MOVQ    40(R15), DI
+	MOVQ    56(R15), R8
+	MOVQ    72(R15), R9
+	MOVQ    88(R15), R10
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(DX*4), Z12
+	VADDPS  Z12, Z0, Z0
+	VMOVUPS (AX)(SI*4), Z12
+	VADDPS  Z12, Z1, Z1
+	VMOVUPS (AX)(DI*4), Z12
+	VADDPS  Z12, Z2, Z2
+	VMOVUPS (AX)(R8*4), Z12
+	VADDPS  Z12, Z3, Z3
+	VMOVUPS (AX)(R9*4), Z12
+	VADDPS  Z12, Z4, Z4
+	VMOVUPS (AX)(R10*4), Z12
+	VADDPS  Z12, Z5, Z5
+	VMOVUPS (BX)(DX*4), Z12
+	VADDPS  Z12, Z6, Z6
+	VMOVUPS (BX)(SI*4), Z12
+	VADDPS  Z12, Z7, Z7
+	VMOVUPS (BX)(DI*4), Z12
+	VADDPS  Z12, Z8, Z8
+	VMOVUPS (BX)(R8*4), Z12
+	VADDPS  Z12, Z9, Z9
+	VMOVUPS (BX)(R9*4), Z12
+	VADDPS  Z12, Z10, Z10
+	VMOVUPS (BX)(R10*4), Z12
+	VADDPS  Z12, Z11, Z11
+
+store:
+	VMOVUPS Z0, (AX)(DX*4)
+	VMOVUPS Z1, (AX)(SI*4)
+	VMOVUPS Z2, (AX)(DI*4)
+	VMOVUPS Z3, (AX)(R8*4)
+	VMOVUPS Z4, (AX)(R9*4)
+	VMOVUPS Z5, (AX)(R10*4)
+	VMOVUPS Z6, (BX)(DX*4)
+	VMOVUPS Z7, (BX)(SI*4)
+	VMOVUPS Z8, (BX)(DI*4)
+	VMOVUPS Z9, (BX)(R8*4)
+	VMOVUPS Z10, (BX)(R9*4)
+	VMOVUPS Z11, (BX)(R10*4)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F32Sliding2x7(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Sliding2x7(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*4), AX
+	LEAQ   (BX)(CX*4), BX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ    (R15), CX
+	LEAQ    (AX)(CX*4), DX
+	LEAQ    (BX)(CX*4), SI
+	MOVQ    b+8(FP), DI
+	MOVQ    8(R15), CX
+	LEAQ    (DI)(CX*4), DI
+	MOVQ    terms+104(FP), R8
+	VMOVUPS (DX), Z14
+	VMOVUPS (SI), Z21
+	VMOVUPS 64(DX), Z15
+	VMOVUPS 64(SI), Z22
+	VMOVUPS 128(DX), Z16
+	VMOVUPS 128(SI), Z23
+	VMOVUPS 192(DX), Z17
+	VMOVUPS 192(SI), Z24
+	VMOVUPS 256(DX), Z18
+	VMOVUPS 256(SI), Z25
+	VMOVUPS 320(DX), Z19
+	VMOVUPS 320(SI), Z26
+
+next_turn:
+	VMOVUPS     384(DX), Z20
+	VMOVUPS     384(SI), Z27
+	VMOVUPS     (DI), Z28
+	VFMADD231PS Z28, Z14, Z0
+	VFMADD231PS Z28, Z21, Z7
+	VFMADD231PS Z28, Z15, Z1
+	VFMADD231PS Z28, Z22, Z8
+	VFMADD231PS Z28, Z16, Z2
+	VFMADD231PS Z28, Z23, Z9
+	VFMADD231PS Z28, Z17, Z3
+	VFMADD231PS Z28, Z24, Z10
+	VFMADD231PS Z28, Z18, Z4
+	VFMADD231PS Z28, Z25, Z11
+	VFMADD231PS Z28, Z19, Z5
+	VFMADD231PS Z28, Z26, Z12
+	VFMADD231PS Z28, Z20, Z6
+	VFMADD231PS Z28, Z27, Z13
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPS     448(DX), Z14
+	VMOVUPS     448(SI), Z21
+	VMOVUPS     64(DI), Z28
+	VFMADD231PS Z28, Z15, Z0
+	VFMADD231PS Z28, Z22, Z7
+	VFMADD231PS Z28, Z16, Z1
+	VFMADD231PS Z28, Z23, Z8
+	VFMADD231PS Z28, Z17, Z2
+	VFMADD231PS Z28, Z24, Z9
+	VFMADD231PS Z28, Z18, Z3
+	VFMADD231PS Z28, Z25, Z10
+	VFMADD231PS Z28, Z19, Z4
+	VFMADD231PS Z28, Z26, Z11
+	VFMADD231PS Z28, Z20, Z5
+	VFMADD231PS Z28, Z27, Z12
+	VFMADD231PS Z28, Z14, Z6
+	VFMADD231PS Z28, Z21, Z13
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPS     512(DX), Z15
+	VMOVUPS     512(SI), Z22
+	VMOVUPS     128(DI), Z28
+	VFMADD231PS Z28, Z16, Z0
+	VFMADD231PS Z28, Z23, Z7
+	VFMADD231PS Z28, Z17, Z1
+	VFMADD231PS Z28, Z24, Z8
+	VFMADD231PS Z28, Z18, Z2
+	VFMADD231PS Z28, Z25, Z9
+	VFMADD231PS Z28, Z19, Z3
+	VFMADD231PS Z28, Z26, Z10
+	VFMADD231PS Z28, Z20, Z4
+	VFMADD231PS Z28, Z27, Z11
+	VFMADD231PS Z28, Z14, Z5
+	VFMADD231PS Z28, Z21, Z12
+	VFMADD231PS Z28, Z15, Z6
+	VFMADD231PS Z28, Z22, Z13
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPS     576(DX), Z16
+	VMOVUPS     576(SI), Z23
+	VMOVUPS     192(DI), Z28
+	VFMADD231PS Z28, Z17, Z0
+	VFMADD231PS Z28, Z24, Z7
+	VFMADD231PS Z28, Z18, Z1
+	VFMADD231PS Z28, Z25, Z8
+	VFMADD231PS Z28, Z19, Z2
+	VFMADD231PS Z28, Z26, Z9
+	VFMADD231PS Z28, Z20, Z3
+	VFMADD231PS Z28, Z27, Z10
+	VFMADD231PS Z28, Z14, Z4
+	VFMADD231PS Z28, Z21, Z11
+	VFMADD231PS Z28, Z15, Z5
+	VFMADD231PS Z28, Z22, Z12
+	VFMADD231PS Z28, Z16, Z6
+	VFMADD231PS Z28, Z23, Z13
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPS     640(DX), Z17
+	VMOVUPS     640(SI), Z24
+	VMOVUPS     256(DI), Z28
+	VFMADD231PS Z28, Z18, Z0
+	VFMADD231PS Z28, Z25, Z7
+	VFMADD231PS Z28, Z19, Z1
+	VFMADD231PS Z28, Z26, Z8
+	VFMADD231PS Z28, Z20, Z2
+	VFMADD231PS Z28, Z27, Z9
+	VFMADD231PS Z28, Z14, Z3
+	VFMADD231PS Z28, Z21, Z10
+	VFMADD231PS Z28, Z15, Z4
+	VFMADD231PS Z28, Z22, Z11
+	VFMADD231PS Z28, Z16, Z5
+	VFMADD231PS Z28, Z23, Z12
+	VFMADD231PS Z28, Z17, Z6
+	VFMADD231PS Z28, Z24, Z13
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPS     704(DX), Z18
+	VMOVUPS     704(SI), Z25
+	VMOVUPS     320(DI), Z28
+	VFMADD231PS Z28, Z19, Z0
+	VFMADD231PS Z28, Z26, Z7
+	VFMADD231PS Z28, Z20, Z1
+	VFMADD231PS Z28, Z27, Z8
+	VFMADD231PS Z28, Z14, Z2
+	VFMADD231PS Z28, Z21, Z9
+	VFMADD231PS Z28, Z15, Z3
+	VFMADD231PS Z28, Z22, Z10
+	VFMADD231PS Z28, Z16, Z4
+	VFMADD231PS Z28, Z23, Z11
+	VFMADD231PS Z28, Z17, Z5
+	VFMADD231PS Z28, Z24, Z12
+	VFMADD231PS Z28, Z18, Z6
+	VFMADD231PS Z28, Z25, Z13
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPS     768(DX), Z19
+	VMOVUPS     768(SI), Z26
+	VMOVUPS     384(DI), Z28
+	VFMADD231PS Z28, Z20, Z0
+	VFMADD231PS Z28, Z27, Z7
+	VFMADD231PS Z28, Z14, Z1
+	VFMADD231PS Z28, Z21, Z8
+	VFMADD231PS Z28, Z15, Z2
+	VFMADD231PS Z28, Z22, Z9
+	VFMADD231PS Z28, Z16, Z3
+	VFMADD231PS Z28, Z23, Z10
+	VFMADD231PS Z28, Z17, Z4
+	VFMADD231PS Z28, Z24, Z11
+	VFMADD231PS Z28, Z18, Z5
+	VFMADD231PS Z28, Z25, Z12
+	VFMADD231PS Z28, Z19, Z6
+	VFMADD231PS Z28, Z26, Z13
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	LEAQ        448(DX), DX
+	LEAQ        448(SI), SI
+	LEAQ        448(DI), DI
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), DX
+	MOVQ    24(R15), SI
+	MOVQ    40(R15), DI
+	MOVQ    56(R15), R8
+	MOVQ    72(R15), R9
+	MOVQ    88(R15), R10
+	MOVQ    104(R15), R11
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(DX*4), Z14
+	VADDPS  Z14, Z0, Z0
+	VMOVUPS (AX)(SI*4), Z14
+	VADDPS  Z14, Z1, Z1
+	VMOVUPS (AX)(DI*4), Z14
+	VADDPS  Z14, Z2, Z2
+	VMOVUPS (AX)(R8*4), Z14
+	VADDPS  Z14, Z3, Z3
+	VMOVUPS (AX)(R9*4), Z14
+	VADDPS  Z14, Z4, Z4
+	VMOVUPS (AX)(R10*4), Z14
+	VADDPS  Z14, Z5, Z5
+	VMOVUPS (AX)(R11*4), Z14
+	VADDPS  Z14, Z6, Z6
+	VMOVUPS (BX)(DX*4), Z14
+	VADDPS  Z14, Z7, Z7
+	VMOVUPS (BX)(SI*4), Z14
+	VADDPS  Z14, Z8, Z8
+	VMOVUPS (BX)(DI*4), Z14
+	VADDPS  Z14, Z9, Z9
+	VMOVUPS (BX)(R8*4), Z14
+	VADDPS  Z14, Z10, Z10
+	VMOVUPS (BX)(R9*4), Z14
+	VADDPS  Z14, Z11, Z11
+	VMOVUPS (BX)(R10*4), Z14
+	VADDPS  Z14, Z12, Z12
+	VMOVUPS (BX)(R11*4), Z14
+	VADDPS  Z14, Z13, Z13
+
+store:
+	VMOVUPS Z0, (AX)(DX*4)
+	VMOVUPS Z1, (AX)(SI*4)
+	VMOVUPS Z2, (AX)(DI*4)
+	VMOVUPS Z3, (AX)(R8*4)
+	VMOVUPS Z4, (AX)(R9*4)
+	VMOVUPS Z5, (AX)(R10*4)
+	VMOVUPS Z6, (AX)(R11*4)
+	VMOVUPS Z7, (BX)(DX*4)
+	VMOVUPS Z8, (BX)(SI*4)
+	VMOVUPS Z9, (BX)(DI*4)
+	VMOVUPS Z10, (BX)(R8*4)
+	VMOVUPS Z11, (BX)(R9*4)
+	VMOVUPS Z12, (BX)(R10*4)
+	VMOVUPS Z13, (BX)(R11*4)
 	MOVQ    rows+24(FP), R15
 	ADDQ    rowBytes+64(FP), R15
 	MOVQ    R15, rows+24(FP)
@@ -20074,9 +22258,9 @@ next_run:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer1x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer1x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer1x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer1x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -20148,9 +22332,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer1x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer1x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer1x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer1x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -20233,9 +22417,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer1x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer1x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer1x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer1x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -20329,9 +22513,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer1x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer1x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer1x4(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer1x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -20436,9 +22620,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer1x5(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer1x5(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer1x5(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer1x5(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -20554,9 +22738,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer1x6(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer1x6(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer1x6(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer1x6(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -20683,9 +22867,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer1x7(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer1x7(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer1x7(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer1x7(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -20823,9 +23007,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer1x8(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer1x8(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer1x8(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer1x8(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -20974,9 +23158,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer2x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer2x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer2x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer2x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -21060,9 +23244,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer2x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer2x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer2x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer2x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -21163,9 +23347,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer2x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer2x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer2x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer2x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -21283,9 +23467,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer2x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer2x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer2x4(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer2x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -21420,9 +23604,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer2x5(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer2x5(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer2x5(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer2x5(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -21574,9 +23758,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer2x6(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer2x6(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer2x6(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer2x6(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -21745,9 +23929,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer2x7(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer2x7(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer2x7(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer2x7(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -21933,9 +24117,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer2x8(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer2x8(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer2x8(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer2x8(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -22138,9 +24322,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer3x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer3x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer3x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer3x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -22236,9 +24420,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer3x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer3x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer3x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer3x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -22357,9 +24541,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer3x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer3x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer3x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer3x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -22501,9 +24685,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer3x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer3x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer3x4(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer3x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -22668,9 +24852,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer3x5(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer3x5(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer3x5(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer3x5(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -22858,9 +25042,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer3x6(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer3x6(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer3x6(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer3x6(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -23071,9 +25255,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer3x7(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer3x7(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer3x7(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer3x7(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -23307,9 +25491,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer3x8(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer3x8(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer3x8(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer3x8(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -23566,9 +25750,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer4x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer4x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer4x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer4x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -23676,9 +25860,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer4x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer4x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer4x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer4x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -23815,9 +25999,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer4x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer4x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer4x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer4x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -23983,9 +26167,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer4x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer4x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer4x4(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer4x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -24180,9 +26364,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer4x5(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer4x5(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer4x5(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer4x5(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -24406,9 +26590,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer4x6(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer4x6(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer4x6(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer4x6(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -24661,9 +26845,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer5x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer5x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer5x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer5x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -24783,9 +26967,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer5x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer5x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer5x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer5x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -24940,9 +27124,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer5x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer5x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer5x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer5x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -25132,9 +27316,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer5x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer5x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer5x4(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer5x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -25359,9 +27543,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer6x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer6x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer6x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer6x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -25493,9 +27677,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer6x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer6x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer6x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer6x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -25668,9 +27852,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer6x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer6x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer6x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer6x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -25884,9 +28068,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer6x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer6x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer6x4(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer6x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -26141,9 +28325,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer7x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer7x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer7x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer7x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -26287,9 +28471,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer7x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer7x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer7x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer7x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -26480,9 +28664,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer7x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer7x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer7x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer7x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -26720,9 +28904,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer8x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer8x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer8x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer8x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -26878,9 +29062,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer8x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer8x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer8x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer8x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -27089,9 +29273,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer8x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Outer8x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer8x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Outer8x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -27353,9 +29537,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst1x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Burst1x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst1x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Burst1x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -27423,9 +29607,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst1x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Burst1x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst1x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Burst1x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -27508,9 +29692,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst1x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Burst1x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst1x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Burst1x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -27608,9 +29792,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst1x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Burst1x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst1x4(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Burst1x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -27723,9 +29907,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst2x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Burst2x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst2x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Burst2x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -27809,9 +29993,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst2x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Burst2x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst2x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Burst2x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -27918,9 +30102,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst2x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Burst2x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst2x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Burst2x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -28050,9 +30234,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst2x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Burst2x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst2x4(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Burst2x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -28205,9 +30389,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst3x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Burst3x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst3x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Burst3x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -28307,9 +30491,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst3x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Burst3x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst3x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Burst3x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -28440,9 +30624,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst3x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Burst3x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst3x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Burst3x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -28604,9 +30788,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst3x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Burst3x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst3x4(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Burst3x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -28799,9 +30983,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst4x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Burst4x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst4x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Burst4x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -28917,9 +31101,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst4x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Burst4x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst4x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Burst4x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -29074,9 +31258,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst4x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Burst4x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst4x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Burst4x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -29270,9 +31454,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst4x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Burst4x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst4x4(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Burst4x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -29505,9 +31689,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst5x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Burst5x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst5x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Burst5x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -29639,9 +31823,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst5x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Burst5x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst5x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Burst5x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -29820,9 +32004,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst5x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Burst5x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst5x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Burst5x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -30048,9 +32232,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst5x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Burst5x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst5x4(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Burst5x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -30323,9 +32507,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst6x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Burst6x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst6x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Burst6x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -30473,9 +32657,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst6x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Burst6x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst6x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Burst6x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -30678,9 +32862,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst6x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Burst6x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst6x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Burst6x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -30938,9 +33122,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst6x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Burst6x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst6x4(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Burst6x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -31253,9 +33437,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst7x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Burst7x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst7x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Burst7x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -31419,9 +33603,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst7x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Burst7x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst7x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Burst7x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -31648,9 +33832,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst7x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Burst7x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst7x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Burst7x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -31940,9 +34124,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst8x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Burst8x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst8x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Burst8x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -32122,9 +34306,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst8x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Burst8x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst8x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Burst8x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -32375,9 +34559,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise1x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Lanewise1x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise1x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Lanewise1x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -32449,9 +34633,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise1x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Lanewise1x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise1x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Lanewise1x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -32534,9 +34718,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise1x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Lanewise1x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise1x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Lanewise1x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -32630,9 +34814,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise1x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Lanewise1x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise1x4(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Lanewise1x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -32737,9 +34921,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise2x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Lanewise2x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise2x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Lanewise2x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -32823,9 +35007,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise2x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Lanewise2x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise2x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Lanewise2x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -32926,9 +35110,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise2x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Lanewise2x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise2x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Lanewise2x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -33046,9 +35230,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise2x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Lanewise2x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise2x4(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Lanewise2x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -33183,9 +35367,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise3x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Lanewise3x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise3x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Lanewise3x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -33281,9 +35465,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise3x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Lanewise3x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise3x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Lanewise3x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -33402,9 +35586,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise3x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Lanewise3x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise3x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Lanewise3x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -33546,9 +35730,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise3x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Lanewise3x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise3x4(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Lanewise3x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -33713,9 +35897,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise4x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Lanewise4x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise4x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Lanewise4x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -33823,9 +36007,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise4x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Lanewise4x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise4x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Lanewise4x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -33962,9 +36146,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise4x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Lanewise4x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise4x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Lanewise4x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -34130,9 +36314,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise4x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Lanewise4x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise4x4(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Lanewise4x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -34327,9 +36511,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise5x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Lanewise5x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise5x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Lanewise5x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -34449,9 +36633,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise5x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Lanewise5x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise5x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Lanewise5x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -34606,9 +36790,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise5x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Lanewise5x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise5x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Lanewise5x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -34798,9 +36982,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise5x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Lanewise5x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise5x4(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Lanewise5x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -35025,9 +37209,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise6x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Lanewise6x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise6x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Lanewise6x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -35159,9 +37343,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise6x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Lanewise6x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise6x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Lanewise6x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -35334,9 +37518,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise6x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Lanewise6x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise6x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Lanewise6x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -35550,9 +37734,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise6x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Lanewise6x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise6x4(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Lanewise6x4(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -35807,9 +37991,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise7x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Lanewise7x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise7x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Lanewise7x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -35953,9 +38137,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise7x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Lanewise7x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise7x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Lanewise7x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -36146,9 +38330,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise7x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Lanewise7x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise7x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Lanewise7x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -36386,9 +38570,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise8x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Lanewise8x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise8x1(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Lanewise8x1(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -36544,9 +38728,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise8x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Lanewise8x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise8x2(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Lanewise8x2(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -36755,9 +38939,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise8x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
+// func avx512F64Lanewise8x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise8x3(SB), NOSPLIT, $0-104
+TEXT ·avx512F64Lanewise8x3(SB), NOSPLIT, $0-112
 	MOVQ depth+48(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+40(FP), R15
@@ -37005,6 +39189,2190 @@ store:
 	VMOVUPD Z21, (R10)(R11*8)
 	VMOVUPD Z22, (R10)(R12*8)
 	VMOVUPD Z23, (R10)(R13*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F64Sliding1x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Sliding1x1(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	VXORPD Z0, Z0, Z0
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*8), AX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ (R15), CX
+	LEAQ (AX)(CX*8), BX
+	MOVQ b+8(FP), DX
+	MOVQ 8(R15), CX
+	LEAQ (DX)(CX*8), DX
+	MOVQ terms+104(FP), SI
+
+next_turn:
+	VMOVUPD     (BX), Z1
+	VMOVUPD     (DX), Z2
+	VFMADD231PD Z2, Z1, Z0
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	LEAQ        64(BX), BX
+	LEAQ        64(DX), DX
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(BX*8), Z1
+	VADDPD  Z1, Z0, Z0
+
+store:
+	VMOVUPD Z0, (AX)(BX*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F64Sliding1x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Sliding1x2(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*8), AX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ    (R15), CX
+	LEAQ    (AX)(CX*8), BX
+	MOVQ    b+8(FP), DX
+	MOVQ    8(R15), CX
+	LEAQ    (DX)(CX*8), DX
+	MOVQ    terms+104(FP), SI
+	VMOVUPD (BX), Z2
+
+next_turn:
+	VMOVUPD     64(BX), Z3
+	VMOVUPD     (DX), Z4
+	VFMADD231PD Z4, Z2, Z0
+	VFMADD231PD Z4, Z3, Z1
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPD     128(BX), Z2
+	VMOVUPD     64(DX), Z4
+	VFMADD231PD Z4, Z3, Z0
+	VFMADD231PD Z4, Z2, Z1
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	LEAQ        128(BX), BX
+	LEAQ        128(DX), DX
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    24(R15), DX
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(BX*8), Z2
+	VADDPD  Z2, Z0, Z0
+	VMOVUPD (AX)(DX*8), Z2
+	VADDPD  Z2, Z1, Z1
+
+store:
+	VMOVUPD Z0, (AX)(BX*8)
+	VMOVUPD Z1, (AX)(DX*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F64Sliding1x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Sliding1x3(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*8), AX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ    (R15), CX
+	LEAQ    (AX)(CX*8), BX
+	MOVQ    b+8(FP), DX
+	MOVQ    8(R15), CX
+	LEAQ    (DX)(CX*8), DX
+	MOVQ    terms+104(FP), SI
+	VMOVUPD (BX), Z3
+	VMOVUPD 64(BX), Z4
+
+next_turn:
+	VMOVUPD     128(BX), Z5
+	VMOVUPD     (DX), Z6
+	VFMADD231PD Z6, Z3, Z0
+	VFMADD231PD Z6, Z4, Z1
+	VFMADD231PD Z6, Z5, Z2
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPD     192(BX), Z3
+	VMOVUPD     64(DX), Z6
+	VFMADD231PD Z6, Z4, Z0
+	VFMADD231PD Z6, Z5, Z1
+	VFMADD231PD Z6, Z3, Z2
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPD     256(BX), Z4
+	VMOVUPD     128(DX), Z6
+	VFMADD231PD Z6, Z5, Z0
+	VFMADD231PD Z6, Z3, Z1
+	VFMADD231PD Z6, Z4, Z2
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	LEAQ        192(BX), BX
+	LEAQ        192(DX), DX
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    24(R15), DX
+	MOVQ    40(R15), SI
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(BX*8), Z3
+	VADDPD  Z3, Z0, Z0
+	VMOVUPD (AX)(DX*8), Z3
+	VADDPD  Z3, Z1, Z1
+	VMOVUPD (AX)(SI*8), Z3
+	VADDPD  Z3, Z2, Z2
+
+store:
+	VMOVUPD Z0, (AX)(BX*8)
+	VMOVUPD Z1, (AX)(DX*8)
+	VMOVUPD Z2, (AX)(SI*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F64Sliding1x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Sliding1x4(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*8), AX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ    (R15), CX
+	LEAQ    (AX)(CX*8), BX
+	MOVQ    b+8(FP), DX
+	MOVQ    8(R15), CX
+	LEAQ    (DX)(CX*8), DX
+	MOVQ    terms+104(FP), SI
+	VMOVUPD (BX), Z4
+	VMOVUPD 64(BX), Z5
+	VMOVUPD 128(BX), Z6
+
+next_turn:
+	VMOVUPD     192(BX), Z7
+	VMOVUPD     (DX), Z8
+	VFMADD231PD Z8, Z4, Z0
+	VFMADD231PD Z8, Z5, Z1
+	VFMADD231PD Z8, Z6, Z2
+	VFMADD231PD Z8, Z7, Z3
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPD     256(BX), Z4
+	VMOVUPD     64(DX), Z8
+	VFMADD231PD Z8, Z5, Z0
+	VFMADD231PD Z8, Z6, Z1
+	VFMADD231PD Z8, Z7, Z2
+	VFMADD231PD Z8, Z4, Z3
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPD     320(BX), Z5
+	VMOVUPD     128(DX), Z8
+	VFMADD231PD Z8, Z6, Z0
+	VFMADD231PD Z8, Z7, Z1
+	VFMADD231PD Z8, Z4, Z2
+	VFMADD231PD Z8, Z5, Z3
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPD     384(BX), Z6
+	VMOVUPD     192(DX), Z8
+	VFMADD231PD Z8, Z7, Z0
+	VFMADD231PD Z8, Z4, Z1
+	VFMADD231PD Z8, Z5, Z2
+	VFMADD231PD Z8, Z6, Z3
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	LEAQ        256(BX), BX
+	LEAQ        256(DX), DX
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    24(R15), DX
+	MOVQ    40(R15), SI
+	MOVQ    56(R15), DI
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(BX*8), Z4
+	VADDPD  Z4, Z0, Z0
+	VMOVUPD (AX)(DX*8), Z4
+	VADDPD  Z4, Z1, Z1
+	VMOVUPD (AX)(SI*8), Z4
+	VADDPD  Z4, Z2, Z2
+	VMOVUPD (AX)(DI*8), Z4
+	VADDPD  Z4, Z3, Z3
+
+store:
+	VMOVUPD Z0, (AX)(BX*8)
+	VMOVUPD Z1, (AX)(DX*8)
+	VMOVUPD Z2, (AX)(SI*8)
+	VMOVUPD Z3, (AX)(DI*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F64Sliding1x5(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Sliding1x5(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*8), AX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ    (R15), CX
+	LEAQ    (AX)(CX*8), BX
+	MOVQ    b+8(FP), DX
+	MOVQ    8(R15), CX
+	LEAQ    (DX)(CX*8), DX
+	MOVQ    terms+104(FP), SI
+	VMOVUPD (BX), Z5
+	VMOVUPD 64(BX), Z6
+	VMOVUPD 128(BX), Z7
+	VMOVUPD 192(BX), Z8
+
+next_turn:
+	VMOVUPD     256(BX), Z9
+	VMOVUPD     (DX), Z10
+	VFMADD231PD Z10, Z5, Z0
+	VFMADD231PD Z10, Z6, Z1
+	VFMADD231PD Z10, Z7, Z2
+	VFMADD231PD Z10, Z8, Z3
+	VFMADD231PD Z10, Z9, Z4
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPD     320(BX), Z5
+	VMOVUPD     64(DX), Z10
+	VFMADD231PD Z10, Z6, Z0
+	VFMADD231PD Z10, Z7, Z1
+	VFMADD231PD Z10, Z8, Z2
+	VFMADD231PD Z10, Z9, Z3
+	VFMADD231PD Z10, Z5, Z4
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPD     384(BX), Z6
+	VMOVUPD     128(DX), Z10
+	VFMADD231PD Z10, Z7, Z0
+	VFMADD231PD Z10, Z8, Z1
+	VFMADD231PD Z10, Z9, Z2
+	VFMADD231PD Z10, Z5, Z3
+	VFMADD231PD Z10, Z6, Z4
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPD     448(BX), Z7
+	VMOVUPD     192(DX), Z10
+	VFMADD231PD Z10, Z8, Z0
+	VFMADD231PD Z10, Z9, Z1
+	VFMADD231PD Z10, Z5, Z2
+	VFMADD231PD Z10, Z6, Z3
+	VFMADD231PD Z10, Z7, Z4
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPD     512(BX), Z8
+	VMOVUPD     256(DX), Z10
+	VFMADD231PD Z10, Z9, Z0
+	VFMADD231PD Z10, Z5, Z1
+	VFMADD231PD Z10, Z6, Z2
+	VFMADD231PD Z10, Z7, Z3
+	VFMADD231PD Z10, Z8, Z4
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	LEAQ        320(BX), BX
+	LEAQ        320(DX), DX
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    24(R15), DX
+	MOVQ    40(R15), SI
+	MOVQ    56(R15), DI
+	MOVQ    72(R15), R8
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(BX*8), Z5
+	VADDPD  Z5, Z0, Z0
+	VMOVUPD (AX)(DX*8), Z5
+	VADDPD  Z5, Z1, Z1
+	VMOVUPD (AX)(SI*8), Z5
+	VADDPD  Z5, Z2, Z2
+	VMOVUPD (AX)(DI*8), Z5
+	VADDPD  Z5, Z3, Z3
+	VMOVUPD (AX)(R8*8), Z5
+	VADDPD  Z5, Z4, Z4
+
+store:
+	VMOVUPD Z0, (AX)(BX*8)
+	VMOVUPD Z1, (AX)(DX*8)
+	VMOVUPD Z2, (AX)(SI*8)
+	VMOVUPD Z3, (AX)(DI*8)
+	VMOVUPD Z4, (AX)(R8*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F64Sliding1x6(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Sliding1x6(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	VXORPD Z5, Z5, Z5
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*8), AX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ    (R15), CX
+	LEAQ    (AX)(CX*8), BX
+	MOVQ    b+8(FP), DX
+	MOVQ    8(R15), CX
+	LEAQ    (DX)(CX*8), DX
+	MOVQ    terms+104(FP), SI
+	VMOVUPD (BX), Z6
+	VMOVUPD 64(BX), Z7
+	VMOVUPD 128(BX), Z8
+	VMOVUPD 192(BX), Z9
+	VMOVUPD 256(BX), Z10
+
+next_turn:
+	VMOVUPD     320(BX), Z11
+	VMOVUPD     (DX), Z12
+	VFMADD231PD Z12, Z6, Z0
+	VFMADD231PD Z12, Z7, Z1
+	VFMADD231PD Z12, Z8, Z2
+	VFMADD231PD Z12, Z9, Z3
+	VFMADD231PD Z12, Z10, Z4
+	VFMADD231PD Z12, Z11, Z5
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPD     384(BX), Z6
+	VMOVUPD     64(DX), Z12
+	VFMADD231PD Z12, Z7, Z0
+	VFMADD231PD Z12, Z8, Z1
+	VFMADD231PD Z12, Z9, Z2
+	VFMADD231PD Z12, Z10, Z3
+	VFMADD231PD Z12, Z11, Z4
+	VFMADD231PD Z12, Z6, Z5
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPD     448(BX), Z7
+	VMOVUPD     128(DX), Z12
+	VFMADD231PD Z12, Z8, Z0
+	VFMADD231PD Z12, Z9, Z1
+	VFMADD231PD Z12, Z10, Z2
+	VFMADD231PD Z12, Z11, Z3
+	VFMADD231PD Z12, Z6, Z4
+	VFMADD231PD Z12, Z7, Z5
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPD     512(BX), Z8
+	VMOVUPD     192(DX), Z12
+	VFMADD231PD Z12, Z9, Z0
+	VFMADD231PD Z12, Z10, Z1
+	VFMADD231PD Z12, Z11, Z2
+	VFMADD231PD Z12, Z6, Z3
+	VFMADD231PD Z12, Z7, Z4
+	VFMADD231PD Z12, Z8, Z5
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPD     576(BX), Z9
+	VMOVUPD     256(DX), Z12
+	VFMADD231PD Z12, Z10, Z0
+	VFMADD231PD Z12, Z11, Z1
+	VFMADD231PD Z12, Z6, Z2
+	VFMADD231PD Z12, Z7, Z3
+	VFMADD231PD Z12, Z8, Z4
+	VFMADD231PD Z12, Z9, Z5
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPD     640(BX), Z10
+	VMOVUPD     320(DX), Z12
+	VFMADD231PD Z12, Z11, Z0
+	VFMADD231PD Z12, Z6, Z1
+	VFMADD231PD Z12, Z7, Z2
+	VFMADD231PD Z12, Z8, Z3
+	VFMADD231PD Z12, Z9, Z4
+	VFMADD231PD Z12, Z10, Z5
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	LEAQ        384(BX), BX
+	LEAQ        384(DX), DX
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    24(R15), DX
+	MOVQ    40(R15), SI
+	MOVQ    56(R15), DI
+	MOVQ    72(R15), R8
+	MOVQ    88(R15), R9
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(BX*8), Z6
+	VADDPD  Z6, Z0, Z0
+	VMOVUPD (AX)(DX*8), Z6
+	VADDPD  Z6, Z1, Z1
+	VMOVUPD (AX)(SI*8), Z6
+	VADDPD  Z6, Z2, Z2
+	VMOVUPD (AX)(DI*8), Z6
+	VADDPD  Z6, Z3, Z3
+	VMOVUPD (AX)(R8*8), Z6
+	VADDPD  Z6, Z4, Z4
+	VMOVUPD (AX)(R9*8), Z6
+	VADDPD  Z6, Z5, Z5
+
+store:
+	VMOVUPD Z0, (AX)(BX*8)
+	VMOVUPD Z1, (AX)(DX*8)
+	VMOVUPD Z2, (AX)(SI*8)
+	VMOVUPD Z3, (AX)(DI*8)
+	VMOVUPD Z4, (AX)(R8*8)
+	VMOVUPD Z5, (AX)(R9*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F64Sliding1x7(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Sliding1x7(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	VXORPD Z5, Z5, Z5
+	VXORPD Z6, Z6, Z6
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*8), AX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ    (R15), CX
+	LEAQ    (AX)(CX*8), BX
+	MOVQ    b+8(FP), DX
+	MOVQ    8(R15), CX
+	LEAQ    (DX)(CX*8), DX
+	MOVQ    terms+104(FP), SI
+	VMOVUPD (BX), Z7
+	VMOVUPD 64(BX), Z8
+	VMOVUPD 128(BX), Z9
+	VMOVUPD 192(BX), Z10
+	VMOVUPD 256(BX), Z11
+	VMOVUPD 320(BX), Z12
+
+next_turn:
+	VMOVUPD     384(BX), Z13
+	VMOVUPD     (DX), Z14
+	VFMADD231PD Z14, Z7, Z0
+	VFMADD231PD Z14, Z8, Z1
+	VFMADD231PD Z14, Z9, Z2
+	VFMADD231PD Z14, Z10, Z3
+	VFMADD231PD Z14, Z11, Z4
+	VFMADD231PD Z14, Z12, Z5
+	VFMADD231PD Z14, Z13, Z6
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPD     448(BX), Z7
+	VMOVUPD     64(DX), Z14
+	VFMADD231PD Z14, Z8, Z0
+	VFMADD231PD Z14, Z9, Z1
+	VFMADD231PD Z14, Z10, Z2
+	VFMADD231PD Z14, Z11, Z3
+	VFMADD231PD Z14, Z12, Z4
+	VFMADD231PD Z14, Z13, Z5
+	VFMADD231PD Z14, Z7, Z6
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPD     512(BX), Z8
+	VMOVUPD     128(DX), Z14
+	VFMADD231PD Z14, Z9, Z0
+	VFMADD231PD Z14, Z10, Z1
+	VFMADD231PD Z14, Z11, Z2
+	VFMADD231PD Z14, Z12, Z3
+	VFMADD231PD Z14, Z13, Z4
+	VFMADD231PD Z14, Z7, Z5
+	VFMADD231PD Z14, Z8, Z6
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPD     576(BX), Z9
+	VMOVUPD     192(DX), Z14
+	VFMADD231PD Z14, Z10, Z0
+	VFMADD231PD Z14, Z11, Z1
+	VFMADD231PD Z14, Z12, Z2
+	VFMADD231PD Z14, Z13, Z3
+	VFMADD231PD Z14, Z7, Z4
+	VFMADD231PD Z14, Z8, Z5
+	VFMADD231PD Z14, Z9, Z6
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPD     640(BX), Z10
+	VMOVUPD     256(DX), Z14
+	VFMADD231PD Z14, Z11, Z0
+	VFMADD231PD Z14, Z12, Z1
+	VFMADD231PD Z14, Z13, Z2
+	VFMADD231PD Z14, Z7, Z3
+	VFMADD231PD Z14, Z8, Z4
+	VFMADD231PD Z14, Z9, Z5
+	VFMADD231PD Z14, Z10, Z6
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPD     704(BX), Z11
+	VMOVUPD     320(DX), Z14
+	VFMADD231PD Z14, Z12, Z0
+	VFMADD231PD Z14, Z13, Z1
+	VFMADD231PD Z14, Z7, Z2
+	VFMADD231PD Z14, Z8, Z3
+	VFMADD231PD Z14, Z9, Z4
+	VFMADD231PD Z14, Z10, Z5
+	VFMADD231PD Z14, Z11, Z6
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	VMOVUPD     768(BX), Z12
+	VMOVUPD     384(DX), Z14
+	VFMADD231PD Z14, Z13, Z0
+	VFMADD231PD Z14, Z7, Z1
+	VFMADD231PD Z14, Z8, Z2
+	VFMADD231PD Z14, Z9, Z3
+	VFMADD231PD Z14, Z10, Z4
+	VFMADD231PD Z14, Z11, Z5
+	VFMADD231PD Z14, Z12, Z6
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(SI), SI
+	CMPQ        SI, $+0
+	JEQ         end_of_step
+	LEAQ        448(BX), BX
+	LEAQ        448(DX), DX
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    24(R15), DX
+	MOVQ    40(R15), SI
+	MOVQ    56(R15), DI
+	MOVQ    72(R15), R8
+	MOVQ    88(R15), R9
+	MOVQ    104(R15), R10
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(BX*8), Z7
+	VADDPD  Z7, Z0, Z0
+	VMOVUPD (AX)(DX*8), Z7
+	VADDPD  Z7, Z1, Z1
+	VMOVUPD (AX)(SI*8), Z7
+	VADDPD  Z7, Z2, Z2
+	VMOVUPD (AX)(DI*8), Z7
+	VADDPD  Z7, Z3, Z3
+	VMOVUPD (AX)(R8*8), Z7
+	VADDPD  Z7, Z4, Z4
+	VMOVUPD (AX)(R9*8), Z7
+	VADDPD  Z7, Z5, Z5
+	VMOVUPD (AX)(R10*8), Z7
+	VADDPD  Z7, Z6, Z6
+
+store:
+	VMOVUPD Z0, (AX)(BX*8)
+	VMOVUPD Z1, (AX)(DX*8)
+	VMOVUPD Z2, (AX)(SI*8)
+	VMOVUPD Z3, (AX)(DI*8)
+	VMOVUPD Z4, (AX)(R8*8)
+	VMOVUPD Z5, (AX)(R9*8)
+	VMOVUPD Z6, (AX)(R10*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F64Sliding2x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Sliding2x1(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*8), AX
+	LEAQ   (BX)(CX*8), BX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ (R15), CX
+	LEAQ (AX)(CX*8), DX
+	LEAQ (BX)(CX*8), SI
+	MOVQ b+8(FP), DI
+	MOVQ 8(R15), CX
+	LEAQ (DI)(CX*8), DI
+	MOVQ terms+104(FP), R8
+
+next_turn:
+	VMOVUPD     (DX), Z2
+	VMOVUPD     (SI), Z3
+	VMOVUPD     (DI), Z4
+	VFMADD231PD Z4, Z2, Z0
+	VFMADD231PD Z4, Z3, Z1
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	LEAQ        64(DX), DX
+	LEAQ        64(SI), SI
+	LEAQ        64(DI), DI
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), DX
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(DX*8), Z2
+	VADDPD  Z2, Z0, Z0
+	VMOVUPD (BX)(DX*8), Z2
+	VADDPD  Z2, Z1, Z1
+
+store:
+	VMOVUPD Z0, (AX)(DX*8)
+	VMOVUPD Z1, (BX)(DX*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F64Sliding2x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Sliding2x2(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*8), AX
+	LEAQ   (BX)(CX*8), BX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ    (R15), CX
+	LEAQ    (AX)(CX*8), DX
+	LEAQ    (BX)(CX*8), SI
+	MOVQ    b+8(FP), DI
+	MOVQ    8(R15), CX
+	LEAQ    (DI)(CX*8), DI
+	MOVQ    terms+104(FP), R8
+	VMOVUPD (DX), Z4
+	VMOVUPD (SI), Z6
+
+next_turn:
+	VMOVUPD     64(DX), Z5
+	VMOVUPD     64(SI), Z7
+	VMOVUPD     (DI), Z8
+	VFMADD231PD Z8, Z4, Z0
+	VFMADD231PD Z8, Z6, Z2
+	VFMADD231PD Z8, Z5, Z1
+	VFMADD231PD Z8, Z7, Z3
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPD     128(DX), Z4
+	VMOVUPD     128(SI), Z6
+	VMOVUPD     64(DI), Z8
+	VFMADD231PD Z8, Z5, Z0
+	VFMADD231PD Z8, Z7, Z2
+	VFMADD231PD Z8, Z4, Z1
+	VFMADD231PD Z8, Z6, Z3
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	LEAQ        128(DX), DX
+	LEAQ        128(SI), SI
+	LEAQ        128(DI), DI
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), DX
+	MOVQ    24(R15), SI
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(DX*8), Z4
+	VADDPD  Z4, Z0, Z0
+	VMOVUPD (AX)(SI*8), Z4
+	VADDPD  Z4, Z1, Z1
+	VMOVUPD (BX)(DX*8), Z4
+	VADDPD  Z4, Z2, Z2
+	VMOVUPD (BX)(SI*8), Z4
+	VADDPD  Z4, Z3, Z3
+
+store:
+	VMOVUPD Z0, (AX)(DX*8)
+	VMOVUPD Z1, (AX)(SI*8)
+	VMOVUPD Z2, (BX)(DX*8)
+	VMOVUPD Z3, (BX)(SI*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F64Sliding2x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Sliding2x3(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	VXORPD Z5, Z5, Z5
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*8), AX
+	LEAQ   (BX)(CX*8), BX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ    (R15), CX
+	LEAQ    (AX)(CX*8), DX
+	LEAQ    (BX)(CX*8), SI
+	MOVQ    b+8(FP), DI
+	MOVQ    8(R15), CX
+	LEAQ    (DI)(CX*8), DI
+	MOVQ    terms+104(FP), R8
+	VMOVUPD (DX), Z6
+	VMOVUPD (SI), Z9
+	VMOVUPD 64(DX), Z7
+	VMOVUPD 64(SI), Z10
+
+next_turn:
+	VMOVUPD     128(DX), Z8
+	VMOVUPD     128(SI), Z11
+	VMOVUPD     (DI), Z12
+	VFMADD231PD Z12, Z6, Z0
+	VFMADD231PD Z12, Z9, Z3
+	VFMADD231PD Z12, Z7, Z1
+	VFMADD231PD Z12, Z10, Z4
+	VFMADD231PD Z12, Z8, Z2
+	VFMADD231PD Z12, Z11, Z5
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPD     192(DX), Z6
+	VMOVUPD     192(SI), Z9
+	VMOVUPD     64(DI), Z12
+	VFMADD231PD Z12, Z7, Z0
+	VFMADD231PD Z12, Z10, Z3
+	VFMADD231PD Z12, Z8, Z1
+	VFMADD231PD Z12, Z11, Z4
+	VFMADD231PD Z12, Z6, Z2
+	VFMADD231PD Z12, Z9, Z5
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPD     256(DX), Z7
+	VMOVUPD     256(SI), Z10
+	VMOVUPD     128(DI), Z12
+	VFMADD231PD Z12, Z8, Z0
+	VFMADD231PD Z12, Z11, Z3
+	VFMADD231PD Z12, Z6, Z1
+	VFMADD231PD Z12, Z9, Z4
+	VFMADD231PD Z12, Z7, Z2
+	VFMADD231PD Z12, Z10, Z5
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	LEAQ        192(DX), DX
+	LEAQ        192(SI), SI
+	LEAQ        192(DI), DI
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), DX
+	MOVQ    24(R15), SI
+	MOVQ    40(R15), DI
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(DX*8), Z6
+	VADDPD  Z6, Z0, Z0
+	VMOVUPD (AX)(SI*8), Z6
+	VADDPD  Z6, Z1, Z1
+	VMOVUPD (AX)(DI*8), Z6
+	VADDPD  Z6, Z2, Z2
+	VMOVUPD (BX)(DX*8), Z6
+	VADDPD  Z6, Z3, Z3
+	VMOVUPD (BX)(SI*8), Z6
+	VADDPD  Z6, Z4, Z4
+	VMOVUPD (BX)(DI*8), Z6
+	VADDPD  Z6, Z5, Z5
+
+store:
+	VMOVUPD Z0, (AX)(DX*8)
+	VMOVUPD Z1, (AX)(SI*8)
+	VMOVUPD Z2, (AX)(DI*8)
+	VMOVUPD Z3, (BX)(DX*8)
+	VMOVUPD Z4, (BX)(SI*8)
+	VMOVUPD Z5, (BX)(DI*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F64Sliding2x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Sliding2x4(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	VXORPD Z5, Z5, Z5
+	VXORPD Z6, Z6, Z6
+	VXORPD Z7, Z7, Z7
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*8), AX
+	LEAQ   (BX)(CX*8), BX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ    (R15), CX
+	LEAQ    (AX)(CX*8), DX
+	LEAQ    (BX)(CX*8), SI
+	MOVQ    b+8(FP), DI
+	MOVQ    8(R15), CX
+	LEAQ    (DI)(CX*8), DI
+	MOVQ    terms+104(FP), R8
+	VMOVUPD (DX), Z8
+	VMOVUPD (SI), Z12
+	VMOVUPD 64(DX), Z9
+	VMOVUPD 64(SI), Z13
+	VMOVUPD 128(DX), Z10
+	VMOVUPD 128(SI), Z14
+
+next_turn:
+	VMOVUPD     192(DX), Z11
+	VMOVUPD     192(SI), Z15
+	VMOVUPD     (DI), Z16
+	VFMADD231PD Z16, Z8, Z0
+	VFMADD231PD Z16, Z12, Z4
+	VFMADD231PD Z16, Z9, Z1
+	VFMADD231PD Z16, Z13, Z5
+	VFMADD231PD Z16, Z10, Z2
+	VFMADD231PD Z16, Z14, Z6
+	VFMADD231PD Z16, Z11, Z3
+	VFMADD231PD Z16, Z15, Z7
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPD     256(DX), Z8
+	VMOVUPD     256(SI), Z12
+	VMOVUPD     64(DI), Z16
+	VFMADD231PD Z16, Z9, Z0
+	VFMADD231PD Z16, Z13, Z4
+	VFMADD231PD Z16, Z10, Z1
+	VFMADD231PD Z16, Z14, Z5
+	VFMADD231PD Z16, Z11, Z2
+	VFMADD231PD Z16, Z15, Z6
+	VFMADD231PD Z16, Z8, Z3
+	VFMADD231PD Z16, Z12, Z7
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPD     320(DX), Z9
+	VMOVUPD     320(SI), Z13
+	VMOVUPD     128(DI), Z16
+	VFMADD231PD Z16, Z10, Z0
+	VFMADD231PD Z16, Z14, Z4
+	VFMADD231PD Z16, Z11, Z1
+	VFMADD231PD Z16, Z15, Z5
+	VFMADD231PD Z16, Z8, Z2
+	VFMADD231PD Z16, Z12, Z6
+	VFMADD231PD Z16, Z9, Z3
+	VFMADD231PD Z16, Z13, Z7
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPD     384(DX), Z10
+	VMOVUPD     384(SI), Z14
+	VMOVUPD     192(DI), Z16
+	VFMADD231PD Z16, Z11, Z0
+	VFMADD231PD Z16, Z15, Z4
+	VFMADD231PD Z16, Z8, Z1
+	VFMADD231PD Z16, Z12, Z5
+	VFMADD231PD Z16, Z9, Z2
+	VFMADD231PD Z16, Z13, Z6
+	VFMADD231PD Z16, Z10, Z3
+	VFMADD231PD Z16, Z14, Z7
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	LEAQ        256(DX), DX
+	LEAQ        256(SI), SI
+	LEAQ        256(DI), DI
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), DX
+	MOVQ    24(R15), SI
+	MOVQ    40(R15), DI
+	MOVQ    56(R15), R8
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(DX*8), Z8
+	VADDPD  Z8, Z0, Z0
+	VMOVUPD (AX)(SI*8), Z8
+	VADDPD  Z8, Z1, Z1
+	VMOVUPD (AX)(DI*8), Z8
+	VADDPD  Z8, Z2, Z2
+	VMOVUPD (AX)(R8*8), Z8
+	VADDPD  Z8, Z3, Z3
+	VMOVUPD (BX)(DX*8), Z8
+	VADDPD  Z8, Z4, Z4
+	VMOVUPD (BX)(SI*8), Z8
+	VADDPD  Z8, Z5, Z5
+	VMOVUPD (BX)(DI*8), Z8
+	VADDPD  Z8, Z6, Z6
+	VMOVUPD (BX)(R8*8), Z8
+	VADDPD  Z8, Z7, Z7
+
+store:
+	VMOVUPD Z0, (AX)(DX*8)
+	VMOVUPD Z1, (AX)(SI*8)
+	VMOVUPD Z2, (AX)(DI*8)
+	VMOVUPD Z3, (AX)(R8*8)
+	VMOVUPD Z4, (BX)(DX*8)
+	VMOVUPD Z5, (BX)(SI*8)
+	VMOVUPD Z6, (BX)(DI*8)
+	VMOVUPD Z7, (BX)(R8*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F64Sliding2x5(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Sliding2x5(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	VXORPD Z5, Z5, Z5
+	VXORPD Z6, Z6, Z6
+	VXORPD Z7, Z7, Z7
+	VXORPD Z8, Z8, Z8
+	VXORPD Z9, Z9, Z9
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*8), AX
+	LEAQ   (BX)(CX*8), BX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ    (R15), CX
+	LEAQ    (AX)(CX*8), DX
+	LEAQ    (BX)(CX*8), SI
+	MOVQ    b+8(FP), DI
+	MOVQ    8(R15), CX
+	LEAQ    (DI)(CX*8), DI
+	MOVQ    terms+104(FP), R8
+	VMOVUPD (DX), Z10
+	VMOVUPD (SI), Z15
+	VMOVUPD 64(DX), Z11
+	VMOVUPD 64(SI), Z16
+	VMOVUPD 128(DX), Z12
+	VMOVUPD 128(SI), Z17
+	VMOVUPD 192(DX), Z13
+	VMOVUPD 192(SI), Z18
+
+next_turn:
+	VMOVUPD     256(DX), Z14
+	VMOVUPD     256(SI), Z19
+	VMOVUPD     (DI), Z20
+	VFMADD231PD Z20, Z10, Z0
+	VFMADD231PD Z20, Z15, Z5
+	VFMADD231PD Z20, Z11, Z1
+	VFMADD231PD Z20, Z16, Z6
+	VFMADD231PD Z20, Z12, Z2
+	VFMADD231PD Z20, Z17, Z7
+	VFMADD231PD Z20, Z13, Z3
+	VFMADD231PD Z20, Z18, Z8
+	VFMADD231PD Z20, Z14, Z4
+	VFMADD231PD Z20, Z19, Z9
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPD     320(DX), Z10
+	VMOVUPD     320(SI), Z15
+	VMOVUPD     64(DI), Z20
+	VFMADD231PD Z20, Z11, Z0
+	VFMADD231PD Z20, Z16, Z5
+	VFMADD231PD Z20, Z12, Z1
+	VFMADD231PD Z20, Z17, Z6
+	VFMADD231PD Z20, Z13, Z2
+	VFMADD231PD Z20, Z18, Z7
+	VFMADD231PD Z20, Z14, Z3
+	VFMADD231PD Z20, Z19, Z8
+	VFMADD231PD Z20, Z10, Z4
+	VFMADD231PD Z20, Z15, Z9
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPD     384(DX), Z11
+	VMOVUPD     384(SI), Z16
+	VMOVUPD     128(DI), Z20
+	VFMADD231PD Z20, Z12, Z0
+	VFMADD231PD Z20, Z17, Z5
+	VFMADD231PD Z20, Z13, Z1
+	VFMADD231PD Z20, Z18, Z6
+	VFMADD231PD Z20, Z14, Z2
+	VFMADD231PD Z20, Z19, Z7
+	VFMADD231PD Z20, Z10, Z3
+	VFMADD231PD Z20, Z15, Z8
+	VFMADD231PD Z20, Z11, Z4
+	VFMADD231PD Z20, Z16, Z9
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPD     448(DX), Z12
+	VMOVUPD     448(SI), Z17
+	VMOVUPD     192(DI), Z20
+	VFMADD231PD Z20, Z13, Z0
+	VFMADD231PD Z20, Z18, Z5
+	VFMADD231PD Z20, Z14, Z1
+	VFMADD231PD Z20, Z19, Z6
+	VFMADD231PD Z20, Z10, Z2
+	VFMADD231PD Z20, Z15, Z7
+	VFMADD231PD Z20, Z11, Z3
+	VFMADD231PD Z20, Z16, Z8
+	VFMADD231PD Z20, Z12, Z4
+	VFMADD231PD Z20, Z17, Z9
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPD     512(DX), Z13
+	VMOVUPD     512(SI), Z18
+	VMOVUPD     256(DI), Z20
+	VFMADD231PD Z20, Z14, Z0
+	VFMADD231PD Z20, Z19, Z5
+	VFMADD231PD Z20, Z10, Z1
+	VFMADD231PD Z20, Z15, Z6
+	VFMADD231PD Z20, Z11, Z2
+	VFMADD231PD Z20, Z16, Z7
+	VFMADD231PD Z20, Z12, Z3
+	VFMADD231PD Z20, Z17, Z8
+	VFMADD231PD Z20, Z13, Z4
+	VFMADD231PD Z20, Z18, Z9
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	LEAQ        320(DX), DX
+	LEAQ        320(SI), SI
+	LEAQ        320(DI), DI
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), DX
+	MOVQ    24(R15), SI
+	MOVQ    40(R15), DI
+	MOVQ    56(R15), R8
+	MOVQ    72(R15), R9
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(DX*8), Z10
+	VADDPD  Z10, Z0, Z0
+	VMOVUPD (AX)(SI*8), Z10
+	VADDPD  Z10, Z1, Z1
+	VMOVUPD (AX)(DI*8), Z10
+	VADDPD  Z10, Z2, Z2
+	VMOVUPD (AX)(R8*8), Z10
+	VADDPD  Z10, Z3, Z3
+	VMOVUPD (AX)(R9*8), Z10
+	VADDPD  Z10, Z4, Z4
+	VMOVUPD (BX)(DX*8), Z10
+	VADDPD  Z10, Z5, Z5
+	VMOVUPD (BX)(SI*8), Z10
+	VADDPD  Z10, Z6, Z6
+	VMOVUPD (BX)(DI*8), Z10
+	VADDPD  Z10, Z7, Z7
+	VMOVUPD (BX)(R8*8), Z10
+	VADDPD  Z10, Z8, Z8
+	VMOVUPD (BX)(R9*8), Z10
+	VADDPD  Z10, Z9, Z9
+
+store:
+	VMOVUPD Z0, (AX)(DX*8)
+	VMOVUPD Z1, (AX)(SI*8)
+	VMOVUPD Z2, (AX)(DI*8)
+	VMOVUPD Z3, (AX)(R8*8)
+	VMOVUPD Z4, (AX)(R9*8)
+	VMOVUPD Z5, (BX)(DX*8)
+	VMOVUPD Z6, (BX)(SI*8)
+	VMOVUPD Z7, (BX)(DI*8)
+	VMOVUPD Z8, (BX)(R8*8)
+	VMOVUPD Z9, (BX)(R9*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F64Sliding2x6(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Sliding2x6(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	VXORPD Z5, Z5, Z5
+	VXORPD Z6, Z6, Z6
+	VXORPD Z7, Z7, Z7
+	VXORPD Z8, Z8, Z8
+	VXORPD Z9, Z9, Z9
+	VXORPD Z10, Z10, Z10
+	VXORPD Z11, Z11, Z11
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*8), AX
+	LEAQ   (BX)(CX*8), BX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ    (R15), CX
+	LEAQ    (AX)(CX*8), DX
+	LEAQ    (BX)(CX*8), SI
+	MOVQ    b+8(FP), DI
+	MOVQ    8(R15), CX
+	LEAQ    (DI)(CX*8), DI
+	MOVQ    terms+104(FP), R8
+	VMOVUPD (DX), Z12
+	VMOVUPD (SI), Z18
+	VMOVUPD 64(DX), Z13
+	VMOVUPD 64(SI), Z19
+	VMOVUPD 128(DX), Z14
+	VMOVUPD 128(SI), Z20
+	VMOVUPD 192(DX), Z15
+	VMOVUPD 192(SI), Z21
+	VMOVUPD 256(DX), Z16
+	VMOVUPD 256(SI), Z22
+
+next_turn:
+	VMOVUPD     320(DX), Z17
+	VMOVUPD     320(SI), Z23
+	VMOVUPD     (DI), Z24
+	VFMADD231PD Z24, Z12, Z0
+	VFMADD231PD Z24, Z18, Z6
+	VFMADD231PD Z24, Z13, Z1
+	VFMADD231PD Z24, Z19, Z7
+	VFMADD231PD Z24, Z14, Z2
+	VFMADD231PD Z24, Z20, Z8
+	VFMADD231PD Z24, Z15, Z3
+	VFMADD231PD Z24, Z21, Z9
+	VFMADD231PD Z24, Z16, Z4
+	VFMADD231PD Z24, Z22, Z10
+	VFMADD231PD Z24, Z17, Z5
+	VFMADD231PD Z24, Z23, Z11
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPD     384(DX), Z12
+	VMOVUPD     384(SI), Z18
+	VMOVUPD     64(DI), Z24
+	VFMADD231PD Z24, Z13, Z0
+	VFMADD231PD Z24, Z19, Z6
+	VFMADD231PD Z24, Z14, Z1
+	VFMADD231PD Z24, Z20, Z7
+	VFMADD231PD Z24, Z15, Z2
+	VFMADD231PD Z24, Z21, Z8
+	VFMADD231PD Z24, Z16, Z3
+	VFMADD231PD Z24, Z22, Z9
+	VFMADD231PD Z24, Z17, Z4
+	VFMADD231PD Z24, Z23, Z10
+	VFMADD231PD Z24, Z12, Z5
+	VFMADD231PD Z24, Z18, Z11
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPD     448(DX), Z13
+	VMOVUPD     448(SI), Z19
+	VMOVUPD     128(DI), Z24
+	VFMADD231PD Z24, Z14, Z0
+	VFMADD231PD Z24, Z20, Z6
+	VFMADD231PD Z24, Z15, Z1
+	VFMADD231PD Z24, Z21, Z7
+	VFMADD231PD Z24, Z16, Z2
+	VFMADD231PD Z24, Z22, Z8
+	VFMADD231PD Z24, Z17, Z3
+	VFMADD231PD Z24, Z23, Z9
+	VFMADD231PD Z24, Z12, Z4
+	VFMADD231PD Z24, Z18, Z10
+	VFMADD231PD Z24, Z13, Z5
+	VFMADD231PD Z24, Z19, Z11
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPD     512(DX), Z14
+	VMOVUPD     512(SI), Z20
+	VMOVUPD     192(DI), Z24
+	VFMADD231PD Z24, Z15, Z0
+	VFMADD231PD Z24, Z21, Z6
+	VFMADD231PD Z24, Z16, Z1
+	VFMADD231PD Z24, Z22, Z7
+	VFMADD231PD Z24, Z17, Z2
+	VFMADD231PD Z24, Z23, Z8
+	VFMADD231PD Z24, Z12, Z3
+	VFMADD231PD Z24, Z18, Z9
+	VFMADD231PD Z24, Z13, Z4
+	VFMADD231PD Z24, Z19, Z10
+	VFMADD231PD Z24, Z14, Z5
+	VFMADD231PD Z24, Z20, Z11
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPD     576(DX), Z15
+	VMOVUPD     576(SI), Z21
+	VMOVUPD     256(DI), Z24
+	VFMADD231PD Z24, Z16, Z0
+	VFMADD231PD Z24, Z22, Z6
+	VFMADD231PD Z24, Z17, Z1
+	VFMADD231PD Z24, Z23, Z7
+	VFMADD231PD Z24, Z12, Z2
+	VFMADD231PD Z24, Z18, Z8
+	VFMADD231PD Z24, Z13, Z3
+	VFMADD231PD Z24, Z19, Z9
+	VFMADD231PD Z24, Z14, Z4
+	VFMADD231PD Z24, Z20, Z10
+	VFMADD231PD Z24, Z15, Z5
+	VFMADD231PD Z24, Z21, Z11
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPD     640(DX), Z16
+	VMOVUPD     640(SI), Z22
+	VMOVUPD     320(DI), Z24
+	VFMADD231PD Z24, Z17, Z0
+	VFMADD231PD Z24, Z23, Z6
+	VFMADD231PD Z24, Z12, Z1
+	VFMADD231PD Z24, Z18, Z7
+	VFMADD231PD Z24, Z13, Z2
+	VFMADD231PD Z24, Z19, Z8
+	VFMADD231PD Z24, Z14, Z3
+	VFMADD231PD Z24, Z20, Z9
+	VFMADD231PD Z24, Z15, Z4
+	VFMADD231PD Z24, Z21, Z10
+	VFMADD231PD Z24, Z16, Z5
+	VFMADD231PD Z24, Z22, Z11
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	LEAQ        384(DX), DX
+	LEAQ        384(SI), SI
+	LEAQ        384(DI), DI
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), DX
+	MOVQ    24(R15), SI
+	MOVQ    40(R15), DI
+	MOVQ    56(R15), R8
+	MOVQ    72(R15), R9
+	MOVQ    88(R15), R10
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(DX*8), Z12
+	VADDPD  Z12, Z0, Z0
+	VMOVUPD (AX)(SI*8), Z12
+	VADDPD  Z12, Z1, Z1
+	VMOVUPD (AX)(DI*8), Z12
+	VADDPD  Z12, Z2, Z2
+	VMOVUPD (AX)(R8*8), Z12
+	VADDPD  Z12, Z3, Z3
+	VMOVUPD (AX)(R9*8), Z12
+	VADDPD  Z12, Z4, Z4
+	VMOVUPD (AX)(R10*8), Z12
+	VADDPD  Z12, Z5, Z5
+	VMOVUPD (BX)(DX*8), Z12
+	VADDPD  Z12, Z6, Z6
+	VMOVUPD (BX)(SI*8), Z12
+	VADDPD  Z12, Z7, Z7
+	VMOVUPD (BX)(DI*8), Z12
+	VADDPD  Z12, Z8, Z8
+	VMOVUPD (BX)(R8*8), Z12
+	VADDPD  Z12, Z9, Z9
+	VMOVUPD (BX)(R9*8), Z12
+	VADDPD  Z12, Z10, Z10
+	VMOVUPD (BX)(R10*8), Z12
+	VADDPD  Z12, Z11, Z11
+
+store:
+	VMOVUPD Z0, (AX)(DX*8)
+	VMOVUPD Z1, (AX)(SI*8)
+	VMOVUPD Z2, (AX)(DI*8)
+	VMOVUPD Z3, (AX)(R8*8)
+	VMOVUPD Z4, (AX)(R9*8)
+	VMOVUPD Z5, (AX)(R10*8)
+	VMOVUPD Z6, (BX)(DX*8)
+	VMOVUPD Z7, (BX)(SI*8)
+	VMOVUPD Z8, (BX)(DI*8)
+	VMOVUPD Z9, (BX)(R8*8)
+	VMOVUPD Z10, (BX)(R9*8)
+	VMOVUPD Z11, (BX)(R10*8)
+	MOVQ    rows+24(FP), R15
+	ADDQ    rowBytes+64(FP), R15
+	MOVQ    R15, rows+24(FP)
+	MOVQ    columns+32(FP), R15
+	ADDQ    columnBytes+72(FP), R15
+	MOVQ    R15, columns+32(FP)
+	MOVQ    tiles+56(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+56(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx512F64Sliding2x7(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Sliding2x7(SB), NOSPLIT, $0-112
+	MOVQ depth+48(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+40(FP), R15
+	MOVQ R15, depth+48(FP)
+	MOVQ ahead+88(FP), R14
+
+next_tile:
+	MOVQ   rows+24(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	VXORPD Z5, Z5, Z5
+	VXORPD Z6, Z6, Z6
+	VXORPD Z7, Z7, Z7
+	VXORPD Z8, Z8, Z8
+	VXORPD Z9, Z9, Z9
+	VXORPD Z10, Z10, Z10
+	VXORPD Z11, Z11, Z11
+	VXORPD Z12, Z12, Z12
+	VXORPD Z13, Z13, Z13
+	MOVQ   columns+32(FP), R15
+	MOVQ   (R15), CX
+	LEAQ   (AX)(CX*8), AX
+	LEAQ   (BX)(CX*8), BX
+	MOVQ   steps+40(FP), R15
+
+next_step:
+	MOVQ    (R15), CX
+	LEAQ    (AX)(CX*8), DX
+	LEAQ    (BX)(CX*8), SI
+	MOVQ    b+8(FP), DI
+	MOVQ    8(R15), CX
+	LEAQ    (DI)(CX*8), DI
+	MOVQ    terms+104(FP), R8
+	VMOVUPD (DX), Z14
+	VMOVUPD (SI), Z21
+	VMOVUPD 64(DX), Z15
+	VMOVUPD 64(SI), Z22
+	VMOVUPD 128(DX), Z16
+	VMOVUPD 128(SI), Z23
+	VMOVUPD 192(DX), Z17
+	VMOVUPD 192(SI), Z24
+	VMOVUPD 256(DX), Z18
+	VMOVUPD 256(SI), Z25
+	VMOVUPD 320(DX), Z19
+	VMOVUPD 320(SI), Z26
+
+next_turn:
+	VMOVUPD     384(DX), Z20
+	VMOVUPD     384(SI), Z27
+	VMOVUPD     (DI), Z28
+	VFMADD231PD Z28, Z14, Z0
+	VFMADD231PD Z28, Z21, Z7
+	VFMADD231PD Z28, Z15, Z1
+	VFMADD231PD Z28, Z22, Z8
+	VFMADD231PD Z28, Z16, Z2
+	VFMADD231PD Z28, Z23, Z9
+	VFMADD231PD Z28, Z17, Z3
+	VFMADD231PD Z28, Z24, Z10
+	VFMADD231PD Z28, Z18, Z4
+	VFMADD231PD Z28, Z25, Z11
+	VFMADD231PD Z28, Z19, Z5
+	VFMADD231PD Z28, Z26, Z12
+	VFMADD231PD Z28, Z20, Z6
+	VFMADD231PD Z28, Z27, Z13
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPD     448(DX), Z14
+	VMOVUPD     448(SI), Z21
+	VMOVUPD     64(DI), Z28
+	VFMADD231PD Z28, Z15, Z0
+	VFMADD231PD Z28, Z22, Z7
+	VFMADD231PD Z28, Z16, Z1
+	VFMADD231PD Z28, Z23, Z8
+	VFMADD231PD Z28, Z17, Z2
+	VFMADD231PD Z28, Z24, Z9
+	VFMADD231PD Z28, Z18, Z3
+	VFMADD231PD Z28, Z25, Z10
+	VFMADD231PD Z28, Z19, Z4
+	VFMADD231PD Z28, Z26, Z11
+	VFMADD231PD Z28, Z20, Z5
+	VFMADD231PD Z28, Z27, Z12
+	VFMADD231PD Z28, Z14, Z6
+	VFMADD231PD Z28, Z21, Z13
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPD     512(DX), Z15
+	VMOVUPD     512(SI), Z22
+	VMOVUPD     128(DI), Z28
+	VFMADD231PD Z28, Z16, Z0
+	VFMADD231PD Z28, Z23, Z7
+	VFMADD231PD Z28, Z17, Z1
+	VFMADD231PD Z28, Z24, Z8
+	VFMADD231PD Z28, Z18, Z2
+	VFMADD231PD Z28, Z25, Z9
+	VFMADD231PD Z28, Z19, Z3
+	VFMADD231PD Z28, Z26, Z10
+	VFMADD231PD Z28, Z20, Z4
+	VFMADD231PD Z28, Z27, Z11
+	VFMADD231PD Z28, Z14, Z5
+	VFMADD231PD Z28, Z21, Z12
+	VFMADD231PD Z28, Z15, Z6
+	VFMADD231PD Z28, Z22, Z13
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPD     576(DX), Z16
+	VMOVUPD     576(SI), Z23
+	VMOVUPD     192(DI), Z28
+	VFMADD231PD Z28, Z17, Z0
+	VFMADD231PD Z28, Z24, Z7
+	VFMADD231PD Z28, Z18, Z1
+	VFMADD231PD Z28, Z25, Z8
+	VFMADD231PD Z28, Z19, Z2
+	VFMADD231PD Z28, Z26, Z9
+	VFMADD231PD Z28, Z20, Z3
+	VFMADD231PD Z28, Z27, Z10
+	VFMADD231PD Z28, Z14, Z4
+	VFMADD231PD Z28, Z21, Z11
+	VFMADD231PD Z28, Z15, Z5
+	VFMADD231PD Z28, Z22, Z12
+	VFMADD231PD Z28, Z16, Z6
+	VFMADD231PD Z28, Z23, Z13
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPD     640(DX), Z17
+	VMOVUPD     640(SI), Z24
+	VMOVUPD     256(DI), Z28
+	VFMADD231PD Z28, Z18, Z0
+	VFMADD231PD Z28, Z25, Z7
+	VFMADD231PD Z28, Z19, Z1
+	VFMADD231PD Z28, Z26, Z8
+	VFMADD231PD Z28, Z20, Z2
+	VFMADD231PD Z28, Z27, Z9
+	VFMADD231PD Z28, Z14, Z3
+	VFMADD231PD Z28, Z21, Z10
+	VFMADD231PD Z28, Z15, Z4
+	VFMADD231PD Z28, Z22, Z11
+	VFMADD231PD Z28, Z16, Z5
+	VFMADD231PD Z28, Z23, Z12
+	VFMADD231PD Z28, Z17, Z6
+	VFMADD231PD Z28, Z24, Z13
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPD     704(DX), Z18
+	VMOVUPD     704(SI), Z25
+	VMOVUPD     320(DI), Z28
+	VFMADD231PD Z28, Z19, Z0
+	VFMADD231PD Z28, Z26, Z7
+	VFMADD231PD Z28, Z20, Z1
+	VFMADD231PD Z28, Z27, Z8
+	VFMADD231PD Z28, Z14, Z2
+	VFMADD231PD Z28, Z21, Z9
+	VFMADD231PD Z28, Z15, Z3
+	VFMADD231PD Z28, Z22, Z10
+	VFMADD231PD Z28, Z16, Z4
+	VFMADD231PD Z28, Z23, Z11
+	VFMADD231PD Z28, Z17, Z5
+	VFMADD231PD Z28, Z24, Z12
+	VFMADD231PD Z28, Z18, Z6
+	VFMADD231PD Z28, Z25, Z13
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	VMOVUPD     768(DX), Z19
+	VMOVUPD     768(SI), Z26
+	VMOVUPD     384(DI), Z28
+	VFMADD231PD Z28, Z20, Z0
+	VFMADD231PD Z28, Z27, Z7
+	VFMADD231PD Z28, Z14, Z1
+	VFMADD231PD Z28, Z21, Z8
+	VFMADD231PD Z28, Z15, Z2
+	VFMADD231PD Z28, Z22, Z9
+	VFMADD231PD Z28, Z16, Z3
+	VFMADD231PD Z28, Z23, Z10
+	VFMADD231PD Z28, Z17, Z4
+	VFMADD231PD Z28, Z24, Z11
+	VFMADD231PD Z28, Z18, Z5
+	VFMADD231PD Z28, Z25, Z12
+	VFMADD231PD Z28, Z19, Z6
+	VFMADD231PD Z28, Z26, Z13
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+96(FP), R14
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+0
+	JEQ         end_of_step
+	LEAQ        448(DX), DX
+	LEAQ        448(SI), SI
+	LEAQ        448(DI), DI
+	JMP         next_turn
+
+end_of_step:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+48(FP)
+	JCS     next_step
+	MOVQ    rows+24(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    columns+32(FP), R15
+	MOVQ    8(R15), DX
+	MOVQ    24(R15), SI
+	MOVQ    40(R15), DI
+	MOVQ    56(R15), R8
+	MOVQ    72(R15), R9
+	MOVQ    88(R15), R10
+	MOVQ    104(R15), R11
+	MOVQ    add+80(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(DX*8), Z14
+	VADDPD  Z14, Z0, Z0
+	VMOVUPD (AX)(SI*8), Z14
+	VADDPD  Z14, Z1, Z1
+	VMOVUPD (AX)(DI*8), Z14
+	VADDPD  Z14, Z2, Z2
+	VMOVUPD (AX)(R8*8), Z14
+	VADDPD  Z14, Z3, Z3
+	VMOVUPD (AX)(R9*8), Z14
+	VADDPD  Z14, Z4, Z4
+	VMOVUPD (AX)(R10*8), Z14
+	VADDPD  Z14, Z5, Z5
+	VMOVUPD (AX)(R11*8), Z14
+	VADDPD  Z14, Z6, Z6
+	VMOVUPD (BX)(DX*8), Z14
+	VADDPD  Z14, Z7, Z7
+	VMOVUPD (BX)(SI*8), Z14
+	VADDPD  Z14, Z8, Z8
+	VMOVUPD (BX)(DI*8), Z14
+	VADDPD  Z14, Z9, Z9
+	VMOVUPD (BX)(R8*8), Z14
+	VADDPD  Z14, Z10, Z10
+	VMOVUPD (BX)(R9*8), Z14
+	VADDPD  Z14, Z11, Z11
+	VMOVUPD (BX)(R10*8), Z14
+	VADDPD  Z14, Z12, Z12
+	VMOVUPD (BX)(R11*8), Z14
+	VADDPD  Z14, Z13, Z13
+
+store:
+	VMOVUPD Z0, (AX)(DX*8)
+	VMOVUPD Z1, (AX)(SI*8)
+	VMOVUPD Z2, (AX)(DI*8)
+	VMOVUPD Z3, (AX)(R8*8)
+	VMOVUPD Z4, (AX)(R9*8)
+	VMOVUPD Z5, (AX)(R10*8)
+	VMOVUPD Z6, (AX)(R11*8)
+	VMOVUPD Z7, (BX)(DX*8)
+	VMOVUPD Z8, (BX)(SI*8)
+	VMOVUPD Z9, (BX)(DI*8)
+	VMOVUPD Z10, (BX)(R8*8)
+	VMOVUPD Z11, (BX)(R9*8)
+	VMOVUPD Z12, (BX)(R10*8)
+	VMOVUPD Z13, (BX)(R11*8)
 	MOVQ    rows+24(FP), R15
 	ADDQ    rowBytes+64(FP), R15
 	MOVQ    R15, rows+24(FP)

@@ -20,6 +20,7 @@ type Contraction[T conv.Float] struct {
 	Rows, Columns, Steps []Pair
 
 	Mode Mode
+	Run  int  // the terms of a Sliding step, at most MaxDepth
 	Add  bool // the sums are added to C
 	// ByRows finishes a few rows before it starts the next, which suits a C that is not
 	// in the cache. Otherwise a few columns are finished first, and their B stays in it.
@@ -40,10 +41,13 @@ const (
 	Burst
 	// Lanewise multiplies a vector of A by a vector of B.
 	Lanewise
+	// Sliding does that for a run of adjacent vectors of each. The columns are adjacent vectors
+	// too, of A and not of B, so that one load of A serves them all in turn.
+	Sliding
 	modes
 )
 
-// Terms returns the products in a step.
+// Terms returns the products in a step, of a mode other than Sliding.
 func (s Shape) Terms(m Mode) int {
 	if m == Burst {
 		return min(4, s.Lanes)
@@ -63,7 +67,7 @@ const (
 )
 
 type tileRoutine[T conv.Float] func(a, b, c *T, rows, columns, steps *Pair,
-	depth, tiles, rowBytes, columnBytes, add int, ahead uintptr, aheadBytes int)
+	depth, tiles, rowBytes, columnBytes, add int, ahead uintptr, aheadBytes, terms int)
 
 // tileRoutines has a routine for each count of rows and columns that fits the registers.
 type tileRoutines[T conv.Float] [maxTileSide + 1][maxTileSide + 1]tileRoutine[T]
@@ -87,7 +91,9 @@ func (k *Kernels[T]) Tile(rows, columns int, mode Mode) (height, width int) {
 	}
 	routines := &k.asm.tiles[mode]
 	width = k.Panel
-	if rows <= maxTileSide && routines.widest(rows) >= k.Panel-1 {
+	if mode == Sliding {
+		width = evenly(columns, routines.widest(1)).size
+	} else if rows <= maxTileSide && routines.widest(rows) >= k.Panel-1 {
 		width = routines.widest(rows)
 	}
 	if columns < 2*width {
@@ -118,6 +124,9 @@ func (d division) sizeOf(part int) int {
 // Contract computes a contraction, which must have at least one row, column and step.
 func (k *Kernels[T]) Contract(c *Contraction[T]) {
 	s := sweep[T]{Contraction: *c, add: c.Add, terms: k.Terms(c.Mode)}
+	if c.Mode == Sliding {
+		s.terms = c.Run
+	}
 	depths := evenly(len(c.Steps), MaxDepth/s.terms)
 	if k.asm != nil {
 		height, width := k.Tile(len(c.Rows), len(c.Columns), c.Mode)
@@ -174,13 +183,16 @@ func (s *sweep[T]) byRows() {
 
 // turns returns how often the kernel's loop runs over some steps.
 func (s *sweep[T]) turns(steps int) int {
-	if s.Mode == Burst {
+	switch s.Mode {
+	case Burst:
 		return steps
+	case Sliding:
+		return steps * s.terms
 	}
 	return (steps + 1) / 2
 }
 
-// pace spreads the fetching ahead over the contraction. The kernel can fetch a line for each two terms.
+// pace spreads the fetching ahead over the contraction. The kernel can fetch a line a turn, and two in a burst.
 func (s *sweep[T]) pace() {
 	s.next = spanOf(s.Next)
 	bytes := float64(s.next.bytes)
@@ -188,7 +200,11 @@ func (s *sweep[T]) pace() {
 		bytes += s.Later.pace * float64(len(s.Rows)*len(s.Columns)*len(s.Steps)*s.terms)
 	}
 	turns := s.down.parts * s.across.parts * s.turns(len(s.Steps))
-	s.aheadBytes = min(int(bytes/float64(turns))+1, max(s.terms/2, 1)*lineBytes)
+	most := lineBytes
+	if s.Mode == Burst {
+		most *= s.terms / 2
+	}
+	s.aheadBytes = min(int(bytes/float64(turns))+1, most)
 }
 
 // tiles computes a line of tiles of one size.
@@ -218,7 +234,7 @@ func (s *sweep[T]) tiles(row, column, height, width, count, rowStep, columnStep 
 			s.next = span{ahead + uintptr(n*perTile), s.next.bytes - n*perTile}
 		}
 		s.routines[height][width](&s.A[0], &s.B[0], &s.C[0], &s.Rows[row], &s.Columns[column], &s.steps[0],
-			depth, n, rowStep*pairBytes, columnStep*pairBytes, add, ahead, aheadBytes)
+			depth, n, rowStep*pairBytes, columnStep*pairBytes, add, ahead, aheadBytes, s.terms)
 		row, column, count = row+n*rowStep, column+n*columnStep, count-n
 		yield()
 	}
@@ -246,13 +262,18 @@ func (s *sweep[T]) twin(lanes int) {
 }
 
 func (s *sweep[T]) twinSums(rows []Pair, column, lane, lanes int) (sums [twinRows][2]T) {
-	a, b := s.A, s.B[column+lane:]
-	if s.Mode == Lanewise {
+	a := s.A
+	if s.Mode == Sliding {
+		a, column = a[column:], 0
+	}
+	b := s.B[column+lane:]
+	if s.Mode == Lanewise || s.Mode == Sliding {
 		for i, row := range rows {
 			var left, right T
 			for _, step := range s.steps {
-				at := row[0] + step[0] + lane
-				left, right = left+a[at]*b[step[1]], right+a[at+1]*b[step[1]+1]
+				for at, j := row[0]+step[0]+lane, step[1]; j < step[1]+s.terms*lanes; at, j = at+lanes, j+lanes {
+					left, right = left+a[at]*b[j], right+a[at+1]*b[j+1]
+				}
 			}
 			sums[i] = [2]T{left, right}
 		}

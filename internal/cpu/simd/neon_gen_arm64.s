@@ -4,8 +4,8 @@
 
 #include "textflag.h"
 
-// func neonF32Outer1x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer1x1(SB), NOSPLIT, $0-104
+// func neonF32Outer1x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer1x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -96,8 +96,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Outer1x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer1x2(SB), NOSPLIT, $0-104
+// func neonF32Outer1x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer1x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -205,8 +205,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Outer1x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer1x3(SB), NOSPLIT, $0-104
+// func neonF32Outer1x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer1x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -331,8 +331,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Outer1x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer1x4(SB), NOSPLIT, $0-104
+// func neonF32Outer1x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer1x4(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -474,8 +474,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Outer1x5(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer1x5(SB), NOSPLIT, $0-104
+// func neonF32Outer1x5(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer1x5(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -634,8 +634,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Outer1x6(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer1x6(SB), NOSPLIT, $0-104
+// func neonF32Outer1x6(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer1x6(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -811,8 +811,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Outer1x7(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer1x7(SB), NOSPLIT, $0-104
+// func neonF32Outer1x7(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer1x7(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -1005,8 +1005,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Outer1x8(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer1x8(SB), NOSPLIT, $0-104
+// func neonF32Outer1x8(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer1x8(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -1216,8 +1216,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Outer2x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer2x1(SB), NOSPLIT, $0-104
+// func neonF32Outer2x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer2x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -1326,8 +1326,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Outer2x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer2x2(SB), NOSPLIT, $0-104
+// func neonF32Outer2x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer2x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -1461,8 +1461,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Outer2x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer2x3(SB), NOSPLIT, $0-104
+// func neonF32Outer2x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer2x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -1621,8 +1621,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Outer2x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer2x4(SB), NOSPLIT, $0-104
+// func neonF32Outer2x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer2x4(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -1806,8 +1806,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Outer2x5(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer2x5(SB), NOSPLIT, $0-104
+// func neonF32Outer2x5(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer2x5(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -2016,8 +2016,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Outer2x6(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer2x6(SB), NOSPLIT, $0-104
+// func neonF32Outer2x6(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer2x6(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -2251,8 +2251,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Outer2x7(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer2x7(SB), NOSPLIT, $0-104
+// func neonF32Outer2x7(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer2x7(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -2511,8 +2511,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Outer2x8(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer2x8(SB), NOSPLIT, $0-104
+// func neonF32Outer2x8(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer2x8(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -2796,8 +2796,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Outer3x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer3x1(SB), NOSPLIT, $0-104
+// func neonF32Outer3x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer3x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -2924,8 +2924,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Outer3x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer3x2(SB), NOSPLIT, $0-104
+// func neonF32Outer3x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer3x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -3085,8 +3085,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Outer3x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer3x3(SB), NOSPLIT, $0-104
+// func neonF32Outer3x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer3x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -3279,8 +3279,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Outer3x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer3x4(SB), NOSPLIT, $0-104
+// func neonF32Outer3x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer3x4(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -3506,8 +3506,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Outer3x5(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer3x5(SB), NOSPLIT, $0-104
+// func neonF32Outer3x5(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer3x5(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -3766,8 +3766,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Outer3x6(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer3x6(SB), NOSPLIT, $0-104
+// func neonF32Outer3x6(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer3x6(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -4059,8 +4059,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Outer3x7(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer3x7(SB), NOSPLIT, $0-104
+// func neonF32Outer3x7(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer3x7(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -4385,8 +4385,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Outer3x8(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer3x8(SB), NOSPLIT, $0-104
+// func neonF32Outer3x8(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer3x8(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -4744,8 +4744,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Outer4x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer4x1(SB), NOSPLIT, $0-104
+// func neonF32Outer4x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer4x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -4890,8 +4890,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Outer4x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer4x2(SB), NOSPLIT, $0-104
+// func neonF32Outer4x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer4x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -5077,8 +5077,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Outer4x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer4x3(SB), NOSPLIT, $0-104
+// func neonF32Outer4x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer4x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -5305,8 +5305,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Outer4x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer4x4(SB), NOSPLIT, $0-104
+// func neonF32Outer4x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer4x4(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -5574,8 +5574,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Outer4x5(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer4x5(SB), NOSPLIT, $0-104
+// func neonF32Outer4x5(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer4x5(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -5884,8 +5884,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Outer4x6(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer4x6(SB), NOSPLIT, $0-104
+// func neonF32Outer4x6(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer4x6(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -6235,8 +6235,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Outer5x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer5x1(SB), NOSPLIT, $0-104
+// func neonF32Outer5x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer5x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -6399,8 +6399,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Outer5x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer5x2(SB), NOSPLIT, $0-104
+// func neonF32Outer5x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer5x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -6612,8 +6612,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Outer5x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer5x3(SB), NOSPLIT, $0-104
+// func neonF32Outer5x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer5x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -6874,8 +6874,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Outer5x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer5x4(SB), NOSPLIT, $0-104
+// func neonF32Outer5x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer5x4(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -7185,8 +7185,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Outer6x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer6x1(SB), NOSPLIT, $0-104
+// func neonF32Outer6x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer6x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -7367,8 +7367,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Outer6x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer6x2(SB), NOSPLIT, $0-104
+// func neonF32Outer6x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer6x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -7606,8 +7606,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Outer6x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer6x3(SB), NOSPLIT, $0-104
+// func neonF32Outer6x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer6x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -7902,8 +7902,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Outer6x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer6x4(SB), NOSPLIT, $0-104
+// func neonF32Outer6x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer6x4(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -8255,8 +8255,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Outer7x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer7x1(SB), NOSPLIT, $0-104
+// func neonF32Outer7x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer7x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -8455,8 +8455,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Outer7x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer7x2(SB), NOSPLIT, $0-104
+// func neonF32Outer7x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer7x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -8720,8 +8720,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Outer7x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer7x3(SB), NOSPLIT, $0-104
+// func neonF32Outer7x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer7x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -9050,8 +9050,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Outer8x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer8x1(SB), NOSPLIT, $0-104
+// func neonF32Outer8x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer8x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -9268,8 +9268,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Outer8x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer8x2(SB), NOSPLIT, $0-104
+// func neonF32Outer8x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer8x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -9559,8 +9559,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Outer8x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Outer8x3(SB), NOSPLIT, $0-104
+// func neonF32Outer8x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer8x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -9923,8 +9923,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Burst1x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Burst1x1(SB), NOSPLIT, $0-104
+// func neonF32Burst1x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst1x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -10016,8 +10016,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Burst1x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Burst1x2(SB), NOSPLIT, $0-104
+// func neonF32Burst1x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst1x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -10132,8 +10132,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Burst1x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Burst1x3(SB), NOSPLIT, $0-104
+// func neonF32Burst1x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst1x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -10271,8 +10271,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Burst1x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Burst1x4(SB), NOSPLIT, $0-104
+// func neonF32Burst1x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst1x4(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -10433,8 +10433,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Burst2x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Burst2x1(SB), NOSPLIT, $0-104
+// func neonF32Burst2x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst2x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -10553,8 +10553,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Burst2x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Burst2x2(SB), NOSPLIT, $0-104
+// func neonF32Burst2x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst2x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -10706,8 +10706,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Burst2x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Burst2x3(SB), NOSPLIT, $0-104
+// func neonF32Burst2x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst2x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -10892,8 +10892,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Burst2x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Burst2x4(SB), NOSPLIT, $0-104
+// func neonF32Burst2x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst2x4(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -11111,8 +11111,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Burst3x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Burst3x1(SB), NOSPLIT, $0-104
+// func neonF32Burst3x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst3x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -11258,8 +11258,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Burst3x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Burst3x2(SB), NOSPLIT, $0-104
+// func neonF32Burst3x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst3x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -11448,8 +11448,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Burst3x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Burst3x3(SB), NOSPLIT, $0-104
+// func neonF32Burst3x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst3x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -11681,8 +11681,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Burst3x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Burst3x4(SB), NOSPLIT, $0-104
+// func neonF32Burst3x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst3x4(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -11957,8 +11957,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Burst4x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Burst4x1(SB), NOSPLIT, $0-104
+// func neonF32Burst4x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst4x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -12131,8 +12131,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Burst4x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Burst4x2(SB), NOSPLIT, $0-104
+// func neonF32Burst4x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst4x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -12358,8 +12358,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Burst4x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Burst4x3(SB), NOSPLIT, $0-104
+// func neonF32Burst4x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst4x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -12638,8 +12638,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Burst4x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Burst4x4(SB), NOSPLIT, $0-104
+// func neonF32Burst4x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst4x4(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -12971,8 +12971,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Burst5x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Burst5x1(SB), NOSPLIT, $0-104
+// func neonF32Burst5x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst5x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -13172,8 +13172,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Burst5x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Burst5x2(SB), NOSPLIT, $0-104
+// func neonF32Burst5x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst5x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -13436,8 +13436,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Burst5x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Burst5x3(SB), NOSPLIT, $0-104
+// func neonF32Burst5x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst5x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -13763,8 +13763,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Burst5x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Burst5x4(SB), NOSPLIT, $0-104
+// func neonF32Burst5x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst5x4(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -14153,8 +14153,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Burst6x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Burst6x1(SB), NOSPLIT, $0-104
+// func neonF32Burst6x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst6x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -14381,8 +14381,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Burst6x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Burst6x2(SB), NOSPLIT, $0-104
+// func neonF32Burst6x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst6x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -14682,8 +14682,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Burst6x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Burst6x3(SB), NOSPLIT, $0-104
+// func neonF32Burst6x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst6x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -15056,8 +15056,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Burst6x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Burst6x4(SB), NOSPLIT, $0-104
+// func neonF32Burst6x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst6x4(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -15503,8 +15503,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Burst7x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Burst7x1(SB), NOSPLIT, $0-104
+// func neonF32Burst7x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst7x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -15758,8 +15758,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Burst7x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Burst7x2(SB), NOSPLIT, $0-104
+// func neonF32Burst7x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst7x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -16096,8 +16096,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Burst7x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Burst7x3(SB), NOSPLIT, $0-104
+// func neonF32Burst7x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst7x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -16517,8 +16517,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Burst8x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Burst8x1(SB), NOSPLIT, $0-104
+// func neonF32Burst8x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst8x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -16799,8 +16799,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Burst8x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Burst8x2(SB), NOSPLIT, $0-104
+// func neonF32Burst8x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst8x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -17174,8 +17174,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise1x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Lanewise1x1(SB), NOSPLIT, $0-104
+// func neonF32Lanewise1x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise1x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -17266,8 +17266,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise1x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Lanewise1x2(SB), NOSPLIT, $0-104
+// func neonF32Lanewise1x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise1x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -17375,8 +17375,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise1x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Lanewise1x3(SB), NOSPLIT, $0-104
+// func neonF32Lanewise1x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise1x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -17501,8 +17501,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise1x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Lanewise1x4(SB), NOSPLIT, $0-104
+// func neonF32Lanewise1x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise1x4(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -17644,8 +17644,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise2x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Lanewise2x1(SB), NOSPLIT, $0-104
+// func neonF32Lanewise2x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise2x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -17754,8 +17754,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise2x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Lanewise2x2(SB), NOSPLIT, $0-104
+// func neonF32Lanewise2x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise2x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -17889,8 +17889,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise2x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Lanewise2x3(SB), NOSPLIT, $0-104
+// func neonF32Lanewise2x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise2x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -18049,8 +18049,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise2x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Lanewise2x4(SB), NOSPLIT, $0-104
+// func neonF32Lanewise2x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise2x4(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -18234,8 +18234,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise3x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Lanewise3x1(SB), NOSPLIT, $0-104
+// func neonF32Lanewise3x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise3x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -18362,8 +18362,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise3x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Lanewise3x2(SB), NOSPLIT, $0-104
+// func neonF32Lanewise3x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise3x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -18523,8 +18523,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise3x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Lanewise3x3(SB), NOSPLIT, $0-104
+// func neonF32Lanewise3x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise3x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -18717,8 +18717,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise3x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Lanewise3x4(SB), NOSPLIT, $0-104
+// func neonF32Lanewise3x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise3x4(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -18944,8 +18944,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise4x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Lanewise4x1(SB), NOSPLIT, $0-104
+// func neonF32Lanewise4x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise4x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -19090,8 +19090,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise4x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Lanewise4x2(SB), NOSPLIT, $0-104
+// func neonF32Lanewise4x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise4x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -19277,8 +19277,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise4x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Lanewise4x3(SB), NOSPLIT, $0-104
+// func neonF32Lanewise4x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise4x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -19505,8 +19505,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise4x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Lanewise4x4(SB), NOSPLIT, $0-104
+// func neonF32Lanewise4x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise4x4(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -19774,8 +19774,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise5x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Lanewise5x1(SB), NOSPLIT, $0-104
+// func neonF32Lanewise5x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise5x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -19938,8 +19938,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise5x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Lanewise5x2(SB), NOSPLIT, $0-104
+// func neonF32Lanewise5x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise5x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -20151,8 +20151,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise5x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Lanewise5x3(SB), NOSPLIT, $0-104
+// func neonF32Lanewise5x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise5x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -20413,8 +20413,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise5x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Lanewise5x4(SB), NOSPLIT, $0-104
+// func neonF32Lanewise5x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise5x4(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -20724,8 +20724,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise6x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Lanewise6x1(SB), NOSPLIT, $0-104
+// func neonF32Lanewise6x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise6x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -20906,8 +20906,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise6x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Lanewise6x2(SB), NOSPLIT, $0-104
+// func neonF32Lanewise6x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise6x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -21145,8 +21145,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise6x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Lanewise6x3(SB), NOSPLIT, $0-104
+// func neonF32Lanewise6x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise6x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -21441,8 +21441,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise6x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Lanewise6x4(SB), NOSPLIT, $0-104
+// func neonF32Lanewise6x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise6x4(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -21794,8 +21794,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise7x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Lanewise7x1(SB), NOSPLIT, $0-104
+// func neonF32Lanewise7x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise7x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -21994,8 +21994,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise7x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Lanewise7x2(SB), NOSPLIT, $0-104
+// func neonF32Lanewise7x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise7x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -22259,8 +22259,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise7x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Lanewise7x3(SB), NOSPLIT, $0-104
+// func neonF32Lanewise7x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise7x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -22589,8 +22589,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise8x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Lanewise8x1(SB), NOSPLIT, $0-104
+// func neonF32Lanewise8x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise8x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -22807,8 +22807,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise8x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Lanewise8x2(SB), NOSPLIT, $0-104
+// func neonF32Lanewise8x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise8x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -23098,8 +23098,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise8x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF32Lanewise8x3(SB), NOSPLIT, $0-104
+// func neonF32Lanewise8x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise8x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -23447,6 +23447,2582 @@ store:
 	FMOVQ F22, 0(R14)
 	ADD R10, R7, R14
 	FMOVQ F23, 0(R14)
+	MOVD rows+24(FP), R12
+	MOVD rowBytes+64(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+24(FP)
+	MOVD columns+32(FP), R12
+	MOVD columnBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+32(FP)
+	MOVD tiles+56(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+56(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF32Sliding1x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Sliding1x1(SB), NOSPLIT, $0-112
+	MOVD depth+48(FP), R12
+	LSL $4, R12
+	MOVD steps+40(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+48(FP)
+	MOVD ahead+88(FP), R11
+
+next_tile:
+	MOVD rows+24(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	VEOR V0.B16, V0.B16, V0.B16
+	MOVD columns+32(FP), R12
+	MOVD 0(R12), R13
+	LSL $2, R13
+	ADD R13, R0, R0
+	MOVD steps+40(FP), R12
+
+next_step:
+	MOVD 0(R12), R13
+	LSL $2, R13
+	ADD R13, R0, R1
+	MOVD b+8(FP), R2
+	MOVD 8(R12), R13
+	LSL $2, R13
+	ADD R13, R2, R2
+	MOVD terms+104(FP), R3
+
+next_turn:
+	FMOVQ 0(R1), F1
+	FMOVQ 0(R2), F2
+	VFMLA V2.S4, V1.S4, V0.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	ADD $16, R1, R1
+	ADD $16, R2, R2
+	B next_turn
+
+end_of_step:
+	ADD $16, R12, R12
+	MOVD depth+48(FP), R15
+	CMP R15, R12
+	BLO next_step
+	MOVD rows+24(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD columns+32(FP), R12
+	MOVD 8(R12), R1
+	LSL $2, R1
+	MOVD add+80(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R1, R0, R14
+	FMOVQ 0(R14), F1
+	WORD $0x4e21d400 // VFADD V1.S4, V0.S4, V0.S4
+
+store:
+	ADD R1, R0, R14
+	FMOVQ F0, 0(R14)
+	MOVD rows+24(FP), R12
+	MOVD rowBytes+64(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+24(FP)
+	MOVD columns+32(FP), R12
+	MOVD columnBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+32(FP)
+	MOVD tiles+56(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+56(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF32Sliding1x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Sliding1x2(SB), NOSPLIT, $0-112
+	MOVD depth+48(FP), R12
+	LSL $4, R12
+	MOVD steps+40(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+48(FP)
+	MOVD ahead+88(FP), R11
+
+next_tile:
+	MOVD rows+24(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	MOVD columns+32(FP), R12
+	MOVD 0(R12), R13
+	LSL $2, R13
+	ADD R13, R0, R0
+	MOVD steps+40(FP), R12
+
+next_step:
+	MOVD 0(R12), R13
+	LSL $2, R13
+	ADD R13, R0, R1
+	MOVD b+8(FP), R2
+	MOVD 8(R12), R13
+	LSL $2, R13
+	ADD R13, R2, R2
+	MOVD terms+104(FP), R3
+	FMOVQ 0(R1), F2
+
+next_turn:
+	FMOVQ 16(R1), F3
+	FMOVQ 0(R2), F4
+	VFMLA V4.S4, V2.S4, V0.S4
+	VFMLA V4.S4, V3.S4, V1.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	FMOVQ 32(R1), F2
+	FMOVQ 16(R2), F4
+	VFMLA V4.S4, V3.S4, V0.S4
+	VFMLA V4.S4, V2.S4, V1.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	ADD $32, R1, R1
+	ADD $32, R2, R2
+	B next_turn
+
+end_of_step:
+	ADD $16, R12, R12
+	MOVD depth+48(FP), R15
+	CMP R15, R12
+	BLO next_step
+	MOVD rows+24(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD columns+32(FP), R12
+	MOVD 8(R12), R1
+	LSL $2, R1
+	MOVD 24(R12), R2
+	LSL $2, R2
+	MOVD add+80(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R1, R0, R14
+	FMOVQ 0(R14), F2
+	WORD $0x4e22d400 // VFADD V2.S4, V0.S4, V0.S4
+	ADD R2, R0, R14
+	FMOVQ 0(R14), F2
+	WORD $0x4e22d421 // VFADD V2.S4, V1.S4, V1.S4
+
+store:
+	ADD R1, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R2, R0, R14
+	FMOVQ F1, 0(R14)
+	MOVD rows+24(FP), R12
+	MOVD rowBytes+64(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+24(FP)
+	MOVD columns+32(FP), R12
+	MOVD columnBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+32(FP)
+	MOVD tiles+56(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+56(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF32Sliding1x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Sliding1x3(SB), NOSPLIT, $0-112
+	MOVD depth+48(FP), R12
+	LSL $4, R12
+	MOVD steps+40(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+48(FP)
+	MOVD ahead+88(FP), R11
+
+next_tile:
+	MOVD rows+24(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	MOVD columns+32(FP), R12
+	MOVD 0(R12), R13
+	LSL $2, R13
+	ADD R13, R0, R0
+	MOVD steps+40(FP), R12
+
+next_step:
+	MOVD 0(R12), R13
+	LSL $2, R13
+	ADD R13, R0, R1
+	MOVD b+8(FP), R2
+	MOVD 8(R12), R13
+	LSL $2, R13
+	ADD R13, R2, R2
+	MOVD terms+104(FP), R3
+	FMOVQ 0(R1), F3
+	FMOVQ 16(R1), F4
+
+next_turn:
+	FMOVQ 32(R1), F5
+	FMOVQ 0(R2), F6
+	VFMLA V6.S4, V3.S4, V0.S4
+	VFMLA V6.S4, V4.S4, V1.S4
+	VFMLA V6.S4, V5.S4, V2.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	FMOVQ 48(R1), F3
+	FMOVQ 16(R2), F6
+	VFMLA V6.S4, V4.S4, V0.S4
+	VFMLA V6.S4, V5.S4, V1.S4
+	VFMLA V6.S4, V3.S4, V2.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	FMOVQ 64(R1), F4
+	FMOVQ 32(R2), F6
+	VFMLA V6.S4, V5.S4, V0.S4
+	VFMLA V6.S4, V3.S4, V1.S4
+	VFMLA V6.S4, V4.S4, V2.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	ADD $48, R1, R1
+	ADD $48, R2, R2
+	B next_turn
+
+end_of_step:
+	ADD $16, R12, R12
+	MOVD depth+48(FP), R15
+	CMP R15, R12
+	BLO next_step
+	MOVD rows+24(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD columns+32(FP), R12
+	MOVD 8(R12), R1
+	LSL $2, R1
+	MOVD 24(R12), R2
+	LSL $2, R2
+	MOVD 40(R12), R3
+	LSL $2, R3
+	MOVD add+80(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R1, R0, R14
+	FMOVQ 0(R14), F3
+	WORD $0x4e23d400 // VFADD V3.S4, V0.S4, V0.S4
+	ADD R2, R0, R14
+	FMOVQ 0(R14), F3
+	WORD $0x4e23d421 // VFADD V3.S4, V1.S4, V1.S4
+	ADD R3, R0, R14
+	FMOVQ 0(R14), F3
+	WORD $0x4e23d442 // VFADD V3.S4, V2.S4, V2.S4
+
+store:
+	ADD R1, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R2, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R3, R0, R14
+	FMOVQ F2, 0(R14)
+	MOVD rows+24(FP), R12
+	MOVD rowBytes+64(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+24(FP)
+	MOVD columns+32(FP), R12
+	MOVD columnBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+32(FP)
+	MOVD tiles+56(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+56(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF32Sliding1x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Sliding1x4(SB), NOSPLIT, $0-112
+	MOVD depth+48(FP), R12
+	LSL $4, R12
+	MOVD steps+40(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+48(FP)
+	MOVD ahead+88(FP), R11
+
+next_tile:
+	MOVD rows+24(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	MOVD columns+32(FP), R12
+	MOVD 0(R12), R13
+	LSL $2, R13
+	ADD R13, R0, R0
+	MOVD steps+40(FP), R12
+
+next_step:
+	MOVD 0(R12), R13
+	LSL $2, R13
+	ADD R13, R0, R1
+	MOVD b+8(FP), R2
+	MOVD 8(R12), R13
+	LSL $2, R13
+	ADD R13, R2, R2
+	MOVD terms+104(FP), R3
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+
+next_turn:
+	FMOVQ 48(R1), F7
+	FMOVQ 0(R2), F8
+	VFMLA V8.S4, V4.S4, V0.S4
+	VFMLA V8.S4, V5.S4, V1.S4
+	VFMLA V8.S4, V6.S4, V2.S4
+	VFMLA V8.S4, V7.S4, V3.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	FMOVQ 64(R1), F4
+	FMOVQ 16(R2), F8
+	VFMLA V8.S4, V5.S4, V0.S4
+	VFMLA V8.S4, V6.S4, V1.S4
+	VFMLA V8.S4, V7.S4, V2.S4
+	VFMLA V8.S4, V4.S4, V3.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	FMOVQ 80(R1), F5
+	FMOVQ 32(R2), F8
+	VFMLA V8.S4, V6.S4, V0.S4
+	VFMLA V8.S4, V7.S4, V1.S4
+	VFMLA V8.S4, V4.S4, V2.S4
+	VFMLA V8.S4, V5.S4, V3.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	FMOVQ 96(R1), F6
+	FMOVQ 48(R2), F8
+	VFMLA V8.S4, V7.S4, V0.S4
+	VFMLA V8.S4, V4.S4, V1.S4
+	VFMLA V8.S4, V5.S4, V2.S4
+	VFMLA V8.S4, V6.S4, V3.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	ADD $64, R1, R1
+	ADD $64, R2, R2
+	B next_turn
+
+end_of_step:
+	ADD $16, R12, R12
+	MOVD depth+48(FP), R15
+	CMP R15, R12
+	BLO next_step
+	MOVD rows+24(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD columns+32(FP), R12
+	MOVD 8(R12), R1
+	LSL $2, R1
+	MOVD 24(R12), R2
+	LSL $2, R2
+	MOVD 40(R12), R3
+	LSL $2, R3
+	MOVD 56(R12), R4
+	LSL $2, R4
+	MOVD add+80(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R1, R0, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e24d400 // VFADD V4.S4, V0.S4, V0.S4
+	ADD R2, R0, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e24d421 // VFADD V4.S4, V1.S4, V1.S4
+	ADD R3, R0, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e24d442 // VFADD V4.S4, V2.S4, V2.S4
+	ADD R4, R0, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e24d463 // VFADD V4.S4, V3.S4, V3.S4
+
+store:
+	ADD R1, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R2, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R3, R0, R14
+	FMOVQ F2, 0(R14)
+	ADD R4, R0, R14
+	FMOVQ F3, 0(R14)
+	MOVD rows+24(FP), R12
+	MOVD rowBytes+64(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+24(FP)
+	MOVD columns+32(FP), R12
+	MOVD columnBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+32(FP)
+	MOVD tiles+56(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+56(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF32Sliding1x5(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Sliding1x5(SB), NOSPLIT, $0-112
+	MOVD depth+48(FP), R12
+	LSL $4, R12
+	MOVD steps+40(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+48(FP)
+	MOVD ahead+88(FP), R11
+
+next_tile:
+	MOVD rows+24(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	MOVD columns+32(FP), R12
+	MOVD 0(R12), R13
+	LSL $2, R13
+	ADD R13, R0, R0
+	MOVD steps+40(FP), R12
+
+next_step:
+	MOVD 0(R12), R13
+	LSL $2, R13
+	ADD R13, R0, R1
+	MOVD b+8(FP), R2
+	MOVD 8(R12), R13
+	LSL $2, R13
+	ADD R13, R2, R2
+	MOVD terms+104(FP), R3
+	FMOVQ 0(R1), F5
+	FMOVQ 16(R1), F6
+	FMOVQ 32(R1), F7
+	FMOVQ 48(R1), F8
+
+next_turn:
+	FMOVQ 64(R1), F9
+	FMOVQ 0(R2), F10
+	VFMLA V10.S4, V5.S4, V0.S4
+	VFMLA V10.S4, V6.S4, V1.S4
+	VFMLA V10.S4, V7.S4, V2.S4
+	VFMLA V10.S4, V8.S4, V3.S4
+	VFMLA V10.S4, V9.S4, V4.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	FMOVQ 80(R1), F5
+	FMOVQ 16(R2), F10
+	VFMLA V10.S4, V6.S4, V0.S4
+	VFMLA V10.S4, V7.S4, V1.S4
+	VFMLA V10.S4, V8.S4, V2.S4
+	VFMLA V10.S4, V9.S4, V3.S4
+	VFMLA V10.S4, V5.S4, V4.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	FMOVQ 96(R1), F6
+	FMOVQ 32(R2), F10
+	VFMLA V10.S4, V7.S4, V0.S4
+	VFMLA V10.S4, V8.S4, V1.S4
+	VFMLA V10.S4, V9.S4, V2.S4
+	VFMLA V10.S4, V5.S4, V3.S4
+	VFMLA V10.S4, V6.S4, V4.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	FMOVQ 112(R1), F7
+	FMOVQ 48(R2), F10
+	VFMLA V10.S4, V8.S4, V0.S4
+	VFMLA V10.S4, V9.S4, V1.S4
+	VFMLA V10.S4, V5.S4, V2.S4
+	VFMLA V10.S4, V6.S4, V3.S4
+	VFMLA V10.S4, V7.S4, V4.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	FMOVQ 128(R1), F8
+	FMOVQ 64(R2), F10
+	VFMLA V10.S4, V9.S4, V0.S4
+	VFMLA V10.S4, V5.S4, V1.S4
+	VFMLA V10.S4, V6.S4, V2.S4
+	VFMLA V10.S4, V7.S4, V3.S4
+	VFMLA V10.S4, V8.S4, V4.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	ADD $80, R1, R1
+	ADD $80, R2, R2
+	B next_turn
+
+end_of_step:
+	ADD $16, R12, R12
+	MOVD depth+48(FP), R15
+	CMP R15, R12
+	BLO next_step
+	MOVD rows+24(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD columns+32(FP), R12
+	MOVD 8(R12), R1
+	LSL $2, R1
+	MOVD 24(R12), R2
+	LSL $2, R2
+	MOVD 40(R12), R3
+	LSL $2, R3
+	MOVD 56(R12), R4
+	LSL $2, R4
+	MOVD 72(R12), R5
+	LSL $2, R5
+	MOVD add+80(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R1, R0, R14
+	FMOVQ 0(R14), F5
+	WORD $0x4e25d400 // VFADD V5.S4, V0.S4, V0.S4
+	ADD R2, R0, R14
+	FMOVQ 0(R14), F5
+	WORD $0x4e25d421 // VFADD V5.S4, V1.S4, V1.S4
+	ADD R3, R0, R14
+	FMOVQ 0(R14), F5
+	WORD $0x4e25d442 // VFADD V5.S4, V2.S4, V2.S4
+	ADD R4, R0, R14
+	FMOVQ 0(R14), F5
+	WORD $0x4e25d463 // VFADD V5.S4, V3.S4, V3.S4
+	ADD R5, R0, R14
+	FMOVQ 0(R14), F5
+	WORD $0x4e25d484 // VFADD V5.S4, V4.S4, V4.S4
+
+store:
+	ADD R1, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R2, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R3, R0, R14
+	FMOVQ F2, 0(R14)
+	ADD R4, R0, R14
+	FMOVQ F3, 0(R14)
+	ADD R5, R0, R14
+	FMOVQ F4, 0(R14)
+	MOVD rows+24(FP), R12
+	MOVD rowBytes+64(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+24(FP)
+	MOVD columns+32(FP), R12
+	MOVD columnBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+32(FP)
+	MOVD tiles+56(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+56(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF32Sliding1x6(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Sliding1x6(SB), NOSPLIT, $0-112
+	MOVD depth+48(FP), R12
+	LSL $4, R12
+	MOVD steps+40(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+48(FP)
+	MOVD ahead+88(FP), R11
+
+next_tile:
+	MOVD rows+24(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	MOVD columns+32(FP), R12
+	MOVD 0(R12), R13
+	LSL $2, R13
+	ADD R13, R0, R0
+	MOVD steps+40(FP), R12
+
+next_step:
+	MOVD 0(R12), R13
+	LSL $2, R13
+	ADD R13, R0, R1
+	MOVD b+8(FP), R2
+	MOVD 8(R12), R13
+	LSL $2, R13
+	ADD R13, R2, R2
+	MOVD terms+104(FP), R3
+	FMOVQ 0(R1), F6
+	FMOVQ 16(R1), F7
+	FMOVQ 32(R1), F8
+	FMOVQ 48(R1), F9
+	FMOVQ 64(R1), F10
+
+next_turn:
+	FMOVQ 80(R1), F11
+	FMOVQ 0(R2), F12
+	VFMLA V12.S4, V6.S4, V0.S4
+	VFMLA V12.S4, V7.S4, V1.S4
+	VFMLA V12.S4, V8.S4, V2.S4
+	VFMLA V12.S4, V9.S4, V3.S4
+	VFMLA V12.S4, V10.S4, V4.S4
+	VFMLA V12.S4, V11.S4, V5.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	FMOVQ 96(R1), F6
+	FMOVQ 16(R2), F12
+	VFMLA V12.S4, V7.S4, V0.S4
+	VFMLA V12.S4, V8.S4, V1.S4
+	VFMLA V12.S4, V9.S4, V2.S4
+	VFMLA V12.S4, V10.S4, V3.S4
+	VFMLA V12.S4, V11.S4, V4.S4
+	VFMLA V12.S4, V6.S4, V5.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	FMOVQ 112(R1), F7
+	FMOVQ 32(R2), F12
+	VFMLA V12.S4, V8.S4, V0.S4
+	VFMLA V12.S4, V9.S4, V1.S4
+	VFMLA V12.S4, V10.S4, V2.S4
+	VFMLA V12.S4, V11.S4, V3.S4
+	VFMLA V12.S4, V6.S4, V4.S4
+	VFMLA V12.S4, V7.S4, V5.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	FMOVQ 128(R1), F8
+	FMOVQ 48(R2), F12
+	VFMLA V12.S4, V9.S4, V0.S4
+	VFMLA V12.S4, V10.S4, V1.S4
+	VFMLA V12.S4, V11.S4, V2.S4
+	VFMLA V12.S4, V6.S4, V3.S4
+	VFMLA V12.S4, V7.S4, V4.S4
+	VFMLA V12.S4, V8.S4, V5.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	FMOVQ 144(R1), F9
+	FMOVQ 64(R2), F12
+	VFMLA V12.S4, V10.S4, V0.S4
+	VFMLA V12.S4, V11.S4, V1.S4
+	VFMLA V12.S4, V6.S4, V2.S4
+	VFMLA V12.S4, V7.S4, V3.S4
+	VFMLA V12.S4, V8.S4, V4.S4
+	VFMLA V12.S4, V9.S4, V5.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	FMOVQ 160(R1), F10
+	FMOVQ 80(R2), F12
+	VFMLA V12.S4, V11.S4, V0.S4
+	VFMLA V12.S4, V6.S4, V1.S4
+	VFMLA V12.S4, V7.S4, V2.S4
+	VFMLA V12.S4, V8.S4, V3.S4
+	VFMLA V12.S4, V9.S4, V4.S4
+	VFMLA V12.S4, V10.S4, V5.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	ADD $96, R1, R1
+	ADD $96, R2, R2
+	B next_turn
+
+end_of_step:
+	ADD $16, R12, R12
+	MOVD depth+48(FP), R15
+	CMP R15, R12
+	BLO next_step
+	MOVD rows+24(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD columns+32(FP), R12
+	MOVD 8(R12), R1
+	LSL $2, R1
+	MOVD 24(R12), R2
+	LSL $2, R2
+	MOVD 40(R12), R3
+	LSL $2, R3
+	MOVD 56(R12), R4
+	LSL $2, R4
+	MOVD 72(R12), R5
+	LSL $2, R5
+	MOVD 88(R12), R6
+	LSL $2, R6
+	MOVD add+80(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R1, R0, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d400 // VFADD V6.S4, V0.S4, V0.S4
+	ADD R2, R0, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d421 // VFADD V6.S4, V1.S4, V1.S4
+	ADD R3, R0, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d442 // VFADD V6.S4, V2.S4, V2.S4
+	ADD R4, R0, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d463 // VFADD V6.S4, V3.S4, V3.S4
+	ADD R5, R0, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d484 // VFADD V6.S4, V4.S4, V4.S4
+	ADD R6, R0, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d4a5 // VFADD V6.S4, V5.S4, V5.S4
+
+store:
+	ADD R1, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R2, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R3, R0, R14
+	FMOVQ F2, 0(R14)
+	ADD R4, R0, R14
+	FMOVQ F3, 0(R14)
+	ADD R5, R0, R14
+	FMOVQ F4, 0(R14)
+	ADD R6, R0, R14
+	FMOVQ F5, 0(R14)
+	MOVD rows+24(FP), R12
+	MOVD rowBytes+64(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+24(FP)
+	MOVD columns+32(FP), R12
+	MOVD columnBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+32(FP)
+	MOVD tiles+56(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+56(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF32Sliding1x7(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Sliding1x7(SB), NOSPLIT, $0-112
+	MOVD depth+48(FP), R12
+	LSL $4, R12
+	MOVD steps+40(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+48(FP)
+	MOVD ahead+88(FP), R11
+
+next_tile:
+	MOVD rows+24(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	MOVD columns+32(FP), R12
+	MOVD 0(R12), R13
+	LSL $2, R13
+	ADD R13, R0, R0
+	MOVD steps+40(FP), R12
+
+next_step:
+	MOVD 0(R12), R13
+	LSL $2, R13
+	ADD R13, R0, R1
+	MOVD b+8(FP), R2
+	MOVD 8(R12), R13
+	LSL $2, R13
+	ADD R13, R2, R2
+	MOVD terms+104(FP), R3
+	FMOVQ 0(R1), F7
+	FMOVQ 16(R1), F8
+	FMOVQ 32(R1), F9
+	FMOVQ 48(R1), F10
+	FMOVQ 64(R1), F11
+	FMOVQ 80(R1), F12
+
+next_turn:
+	FMOVQ 96(R1), F13
+	FMOVQ 0(R2), F14
+	VFMLA V14.S4, V7.S4, V0.S4
+	VFMLA V14.S4, V8.S4, V1.S4
+	VFMLA V14.S4, V9.S4, V2.S4
+	VFMLA V14.S4, V10.S4, V3.S4
+	VFMLA V14.S4, V11.S4, V4.S4
+	VFMLA V14.S4, V12.S4, V5.S4
+	VFMLA V14.S4, V13.S4, V6.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	FMOVQ 112(R1), F7
+	FMOVQ 16(R2), F14
+	VFMLA V14.S4, V8.S4, V0.S4
+	VFMLA V14.S4, V9.S4, V1.S4
+	VFMLA V14.S4, V10.S4, V2.S4
+	VFMLA V14.S4, V11.S4, V3.S4
+	VFMLA V14.S4, V12.S4, V4.S4
+	VFMLA V14.S4, V13.S4, V5.S4
+	VFMLA V14.S4, V7.S4, V6.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	FMOVQ 128(R1), F8
+	FMOVQ 32(R2), F14
+	VFMLA V14.S4, V9.S4, V0.S4
+	VFMLA V14.S4, V10.S4, V1.S4
+	VFMLA V14.S4, V11.S4, V2.S4
+	VFMLA V14.S4, V12.S4, V3.S4
+	VFMLA V14.S4, V13.S4, V4.S4
+	VFMLA V14.S4, V7.S4, V5.S4
+	VFMLA V14.S4, V8.S4, V6.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	FMOVQ 144(R1), F9
+	FMOVQ 48(R2), F14
+	VFMLA V14.S4, V10.S4, V0.S4
+	VFMLA V14.S4, V11.S4, V1.S4
+	VFMLA V14.S4, V12.S4, V2.S4
+	VFMLA V14.S4, V13.S4, V3.S4
+	VFMLA V14.S4, V7.S4, V4.S4
+	VFMLA V14.S4, V8.S4, V5.S4
+	VFMLA V14.S4, V9.S4, V6.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	FMOVQ 160(R1), F10
+	FMOVQ 64(R2), F14
+	VFMLA V14.S4, V11.S4, V0.S4
+	VFMLA V14.S4, V12.S4, V1.S4
+	VFMLA V14.S4, V13.S4, V2.S4
+	VFMLA V14.S4, V7.S4, V3.S4
+	VFMLA V14.S4, V8.S4, V4.S4
+	VFMLA V14.S4, V9.S4, V5.S4
+	VFMLA V14.S4, V10.S4, V6.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	FMOVQ 176(R1), F11
+	FMOVQ 80(R2), F14
+	VFMLA V14.S4, V12.S4, V0.S4
+	VFMLA V14.S4, V13.S4, V1.S4
+	VFMLA V14.S4, V7.S4, V2.S4
+	VFMLA V14.S4, V8.S4, V3.S4
+	VFMLA V14.S4, V9.S4, V4.S4
+	VFMLA V14.S4, V10.S4, V5.S4
+	VFMLA V14.S4, V11.S4, V6.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	FMOVQ 192(R1), F12
+	FMOVQ 96(R2), F14
+	VFMLA V14.S4, V13.S4, V0.S4
+	VFMLA V14.S4, V7.S4, V1.S4
+	VFMLA V14.S4, V8.S4, V2.S4
+	VFMLA V14.S4, V9.S4, V3.S4
+	VFMLA V14.S4, V10.S4, V4.S4
+	VFMLA V14.S4, V11.S4, V5.S4
+	VFMLA V14.S4, V12.S4, V6.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	ADD $112, R1, R1
+	ADD $112, R2, R2
+	B next_turn
+
+end_of_step:
+	ADD $16, R12, R12
+	MOVD depth+48(FP), R15
+	CMP R15, R12
+	BLO next_step
+	MOVD rows+24(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD columns+32(FP), R12
+	MOVD 8(R12), R1
+	LSL $2, R1
+	MOVD 24(R12), R2
+	LSL $2, R2
+	MOVD 40(R12), R3
+	LSL $2, R3
+	MOVD 56(R12), R4
+	LSL $2, R4
+	MOVD 72(R12), R5
+	LSL $2, R5
+	MOVD 88(R12), R6
+	LSL $2, R6
+	MOVD 104(R12), R7
+	LSL $2, R7
+	MOVD add+80(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R1, R0, R14
+	FMOVQ 0(R14), F7
+	WORD $0x4e27d400 // VFADD V7.S4, V0.S4, V0.S4
+	ADD R2, R0, R14
+	FMOVQ 0(R14), F7
+	WORD $0x4e27d421 // VFADD V7.S4, V1.S4, V1.S4
+	ADD R3, R0, R14
+	FMOVQ 0(R14), F7
+	WORD $0x4e27d442 // VFADD V7.S4, V2.S4, V2.S4
+	ADD R4, R0, R14
+	FMOVQ 0(R14), F7
+	WORD $0x4e27d463 // VFADD V7.S4, V3.S4, V3.S4
+	ADD R5, R0, R14
+	FMOVQ 0(R14), F7
+	WORD $0x4e27d484 // VFADD V7.S4, V4.S4, V4.S4
+	ADD R6, R0, R14
+	FMOVQ 0(R14), F7
+	WORD $0x4e27d4a5 // VFADD V7.S4, V5.S4, V5.S4
+	ADD R7, R0, R14
+	FMOVQ 0(R14), F7
+	WORD $0x4e27d4c6 // VFADD V7.S4, V6.S4, V6.S4
+
+store:
+	ADD R1, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R2, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R3, R0, R14
+	FMOVQ F2, 0(R14)
+	ADD R4, R0, R14
+	FMOVQ F3, 0(R14)
+	ADD R5, R0, R14
+	FMOVQ F4, 0(R14)
+	ADD R6, R0, R14
+	FMOVQ F5, 0(R14)
+	ADD R7, R0, R14
+	FMOVQ F6, 0(R14)
+	MOVD rows+24(FP), R12
+	MOVD rowBytes+64(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+24(FP)
+	MOVD columns+32(FP), R12
+	MOVD columnBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+32(FP)
+	MOVD tiles+56(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+56(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF32Sliding2x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Sliding2x1(SB), NOSPLIT, $0-112
+	MOVD depth+48(FP), R12
+	LSL $4, R12
+	MOVD steps+40(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+48(FP)
+	MOVD ahead+88(FP), R11
+
+next_tile:
+	MOVD rows+24(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	MOVD columns+32(FP), R12
+	MOVD 0(R12), R13
+	LSL $2, R13
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	MOVD steps+40(FP), R12
+
+next_step:
+	MOVD 0(R12), R13
+	LSL $2, R13
+	ADD R13, R0, R2
+	ADD R13, R1, R3
+	MOVD b+8(FP), R4
+	MOVD 8(R12), R13
+	LSL $2, R13
+	ADD R13, R4, R4
+	MOVD terms+104(FP), R5
+
+next_turn:
+	FMOVQ 0(R2), F2
+	FMOVQ 0(R3), F3
+	FMOVQ 0(R4), F4
+	VFMLA V4.S4, V2.S4, V0.S4
+	VFMLA V4.S4, V3.S4, V1.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	ADD $16, R2, R2
+	ADD $16, R3, R3
+	ADD $16, R4, R4
+	B next_turn
+
+end_of_step:
+	ADD $16, R12, R12
+	MOVD depth+48(FP), R15
+	CMP R15, R12
+	BLO next_step
+	MOVD rows+24(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	MOVD columns+32(FP), R12
+	MOVD 8(R12), R2
+	LSL $2, R2
+	MOVD add+80(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R2, R0, R14
+	FMOVQ 0(R14), F2
+	WORD $0x4e22d400 // VFADD V2.S4, V0.S4, V0.S4
+	ADD R2, R1, R14
+	FMOVQ 0(R14), F2
+	WORD $0x4e22d421 // VFADD V2.S4, V1.S4, V1.S4
+
+store:
+	ADD R2, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R2, R1, R14
+	FMOVQ F1, 0(R14)
+	MOVD rows+24(FP), R12
+	MOVD rowBytes+64(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+24(FP)
+	MOVD columns+32(FP), R12
+	MOVD columnBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+32(FP)
+	MOVD tiles+56(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+56(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF32Sliding2x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Sliding2x2(SB), NOSPLIT, $0-112
+	MOVD depth+48(FP), R12
+	LSL $4, R12
+	MOVD steps+40(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+48(FP)
+	MOVD ahead+88(FP), R11
+
+next_tile:
+	MOVD rows+24(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	MOVD columns+32(FP), R12
+	MOVD 0(R12), R13
+	LSL $2, R13
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	MOVD steps+40(FP), R12
+
+next_step:
+	MOVD 0(R12), R13
+	LSL $2, R13
+	ADD R13, R0, R2
+	ADD R13, R1, R3
+	MOVD b+8(FP), R4
+	MOVD 8(R12), R13
+	LSL $2, R13
+	ADD R13, R4, R4
+	MOVD terms+104(FP), R5
+	FMOVQ 0(R2), F4
+	FMOVQ 0(R3), F6
+
+next_turn:
+	FMOVQ 16(R2), F5
+	FMOVQ 16(R3), F7
+	FMOVQ 0(R4), F8
+	VFMLA V8.S4, V4.S4, V0.S4
+	VFMLA V8.S4, V6.S4, V2.S4
+	VFMLA V8.S4, V5.S4, V1.S4
+	VFMLA V8.S4, V7.S4, V3.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	FMOVQ 32(R2), F4
+	FMOVQ 32(R3), F6
+	FMOVQ 16(R4), F8
+	VFMLA V8.S4, V5.S4, V0.S4
+	VFMLA V8.S4, V7.S4, V2.S4
+	VFMLA V8.S4, V4.S4, V1.S4
+	VFMLA V8.S4, V6.S4, V3.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	ADD $32, R2, R2
+	ADD $32, R3, R3
+	ADD $32, R4, R4
+	B next_turn
+
+end_of_step:
+	ADD $16, R12, R12
+	MOVD depth+48(FP), R15
+	CMP R15, R12
+	BLO next_step
+	MOVD rows+24(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	MOVD columns+32(FP), R12
+	MOVD 8(R12), R2
+	LSL $2, R2
+	MOVD 24(R12), R3
+	LSL $2, R3
+	MOVD add+80(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R2, R0, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e24d400 // VFADD V4.S4, V0.S4, V0.S4
+	ADD R3, R0, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e24d421 // VFADD V4.S4, V1.S4, V1.S4
+	ADD R2, R1, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e24d442 // VFADD V4.S4, V2.S4, V2.S4
+	ADD R3, R1, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e24d463 // VFADD V4.S4, V3.S4, V3.S4
+
+store:
+	ADD R2, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R3, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R2, R1, R14
+	FMOVQ F2, 0(R14)
+	ADD R3, R1, R14
+	FMOVQ F3, 0(R14)
+	MOVD rows+24(FP), R12
+	MOVD rowBytes+64(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+24(FP)
+	MOVD columns+32(FP), R12
+	MOVD columnBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+32(FP)
+	MOVD tiles+56(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+56(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF32Sliding2x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Sliding2x3(SB), NOSPLIT, $0-112
+	MOVD depth+48(FP), R12
+	LSL $4, R12
+	MOVD steps+40(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+48(FP)
+	MOVD ahead+88(FP), R11
+
+next_tile:
+	MOVD rows+24(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	MOVD columns+32(FP), R12
+	MOVD 0(R12), R13
+	LSL $2, R13
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	MOVD steps+40(FP), R12
+
+next_step:
+	MOVD 0(R12), R13
+	LSL $2, R13
+	ADD R13, R0, R2
+	ADD R13, R1, R3
+	MOVD b+8(FP), R4
+	MOVD 8(R12), R13
+	LSL $2, R13
+	ADD R13, R4, R4
+	MOVD terms+104(FP), R5
+	FMOVQ 0(R2), F6
+	FMOVQ 0(R3), F9
+	FMOVQ 16(R2), F7
+	FMOVQ 16(R3), F10
+
+next_turn:
+	FMOVQ 32(R2), F8
+	FMOVQ 32(R3), F11
+	FMOVQ 0(R4), F12
+	VFMLA V12.S4, V6.S4, V0.S4
+	VFMLA V12.S4, V9.S4, V3.S4
+	VFMLA V12.S4, V7.S4, V1.S4
+	VFMLA V12.S4, V10.S4, V4.S4
+	VFMLA V12.S4, V8.S4, V2.S4
+	VFMLA V12.S4, V11.S4, V5.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	FMOVQ 48(R2), F6
+	FMOVQ 48(R3), F9
+	FMOVQ 16(R4), F12
+	VFMLA V12.S4, V7.S4, V0.S4
+	VFMLA V12.S4, V10.S4, V3.S4
+	VFMLA V12.S4, V8.S4, V1.S4
+	VFMLA V12.S4, V11.S4, V4.S4
+	VFMLA V12.S4, V6.S4, V2.S4
+	VFMLA V12.S4, V9.S4, V5.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	FMOVQ 64(R2), F7
+	FMOVQ 64(R3), F10
+	FMOVQ 32(R4), F12
+	VFMLA V12.S4, V8.S4, V0.S4
+	VFMLA V12.S4, V11.S4, V3.S4
+	VFMLA V12.S4, V6.S4, V1.S4
+	VFMLA V12.S4, V9.S4, V4.S4
+	VFMLA V12.S4, V7.S4, V2.S4
+	VFMLA V12.S4, V10.S4, V5.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	ADD $48, R2, R2
+	ADD $48, R3, R3
+	ADD $48, R4, R4
+	B next_turn
+
+end_of_step:
+	ADD $16, R12, R12
+	MOVD depth+48(FP), R15
+	CMP R15, R12
+	BLO next_step
+	MOVD rows+24(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	MOVD columns+32(FP), R12
+	MOVD 8(R12), R2
+	LSL $2, R2
+	MOVD 24(R12), R3
+	LSL $2, R3
+	MOVD 40(R12), R4
+	LSL $2, R4
+	MOVD add+80(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R2, R0, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d400 // VFADD V6.S4, V0.S4, V0.S4
+	ADD R3, R0, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d421 // VFADD V6.S4, V1.S4, V1.S4
+	ADD R4, R0, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d442 // VFADD V6.S4, V2.S4, V2.S4
+	ADD R2, R1, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d463 // VFADD V6.S4, V3.S4, V3.S4
+	ADD R3, R1, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d484 // VFADD V6.S4, V4.S4, V4.S4
+	ADD R4, R1, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d4a5 // VFADD V6.S4, V5.S4, V5.S4
+
+store:
+	ADD R2, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R3, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R4, R0, R14
+	FMOVQ F2, 0(R14)
+	ADD R2, R1, R14
+	FMOVQ F3, 0(R14)
+	ADD R3, R1, R14
+	FMOVQ F4, 0(R14)
+	ADD R4, R1, R14
+	FMOVQ F5, 0(R14)
+	MOVD rows+24(FP), R12
+	MOVD rowBytes+64(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+24(FP)
+	MOVD columns+32(FP), R12
+	MOVD columnBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+32(FP)
+	MOVD tiles+56(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+56(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF32Sliding2x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Sliding2x4(SB), NOSPLIT, $0-112
+	MOVD depth+48(FP), R12
+	LSL $4, R12
+	MOVD steps+40(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+48(FP)
+	MOVD ahead+88(FP), R11
+
+next_tile:
+	MOVD rows+24(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	MOVD columns+32(FP), R12
+	MOVD 0(R12), R13
+	LSL $2, R13
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	MOVD steps+40(FP), R12
+
+next_step:
+	MOVD 0(R12), R13
+	LSL $2, R13
+	ADD R13, R0, R2
+	ADD R13, R1, R3
+	MOVD b+8(FP), R4
+	MOVD 8(R12), R13
+	LSL $2, R13
+	ADD R13, R4, R4
+	MOVD terms+104(FP), R5
+	FMOVQ 0(R2), F8
+	FMOVQ 0(R3), F12
+	FMOVQ 16(R2), F9
+	FMOVQ 16(R3), F13
+	FMOVQ 32(R2), F10
+	FMOVQ 32(R3), F14
+
+next_turn:
+	FMOVQ 48(R2), F11
+	FMOVQ 48(R3), F15
+	FMOVQ 0(R4), F16
+	VFMLA V16.S4, V8.S4, V0.S4
+	VFMLA V16.S4, V12.S4, V4.S4
+	VFMLA V16.S4, V9.S4, V1.S4
+	VFMLA V16.S4, V13.S4, V5.S4
+	VFMLA V16.S4, V10.S4, V2.S4
+	VFMLA V16.S4, V14.S4, V6.S4
+	VFMLA V16.S4, V11.S4, V3.S4
+	VFMLA V16.S4, V15.S4, V7.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	FMOVQ 64(R2), F8
+	FMOVQ 64(R3), F12
+	FMOVQ 16(R4), F16
+	VFMLA V16.S4, V9.S4, V0.S4
+	VFMLA V16.S4, V13.S4, V4.S4
+	VFMLA V16.S4, V10.S4, V1.S4
+	VFMLA V16.S4, V14.S4, V5.S4
+	VFMLA V16.S4, V11.S4, V2.S4
+	VFMLA V16.S4, V15.S4, V6.S4
+	VFMLA V16.S4, V8.S4, V3.S4
+	VFMLA V16.S4, V12.S4, V7.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	FMOVQ 80(R2), F9
+	FMOVQ 80(R3), F13
+	FMOVQ 32(R4), F16
+	VFMLA V16.S4, V10.S4, V0.S4
+	VFMLA V16.S4, V14.S4, V4.S4
+	VFMLA V16.S4, V11.S4, V1.S4
+	VFMLA V16.S4, V15.S4, V5.S4
+	VFMLA V16.S4, V8.S4, V2.S4
+	VFMLA V16.S4, V12.S4, V6.S4
+	VFMLA V16.S4, V9.S4, V3.S4
+	VFMLA V16.S4, V13.S4, V7.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	FMOVQ 96(R2), F10
+	FMOVQ 96(R3), F14
+	FMOVQ 48(R4), F16
+	VFMLA V16.S4, V11.S4, V0.S4
+	VFMLA V16.S4, V15.S4, V4.S4
+	VFMLA V16.S4, V8.S4, V1.S4
+	VFMLA V16.S4, V12.S4, V5.S4
+	VFMLA V16.S4, V9.S4, V2.S4
+	VFMLA V16.S4, V13.S4, V6.S4
+	VFMLA V16.S4, V10.S4, V3.S4
+	VFMLA V16.S4, V14.S4, V7.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	ADD $64, R2, R2
+	ADD $64, R3, R3
+	ADD $64, R4, R4
+	B next_turn
+
+end_of_step:
+	ADD $16, R12, R12
+	MOVD depth+48(FP), R15
+	CMP R15, R12
+	BLO next_step
+	MOVD rows+24(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	MOVD columns+32(FP), R12
+	MOVD 8(R12), R2
+	LSL $2, R2
+	MOVD 24(R12), R3
+	LSL $2, R3
+	MOVD 40(R12), R4
+	LSL $2, R4
+	MOVD 56(R12), R5
+	LSL $2, R5
+	MOVD add+80(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R2, R0, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d400 // VFADD V8.S4, V0.S4, V0.S4
+	ADD R3, R0, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d421 // VFADD V8.S4, V1.S4, V1.S4
+	ADD R4, R0, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d442 // VFADD V8.S4, V2.S4, V2.S4
+	ADD R5, R0, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d463 // VFADD V8.S4, V3.S4, V3.S4
+	ADD R2, R1, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d484 // VFADD V8.S4, V4.S4, V4.S4
+	ADD R3, R1, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d4a5 // VFADD V8.S4, V5.S4, V5.S4
+	ADD R4, R1, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d4c6 // VFADD V8.S4, V6.S4, V6.S4
+	ADD R5, R1, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d4e7 // VFADD V8.S4, V7.S4, V7.S4
+
+store:
+	ADD R2, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R3, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R4, R0, R14
+	FMOVQ F2, 0(R14)
+	ADD R5, R0, R14
+	FMOVQ F3, 0(R14)
+	ADD R2, R1, R14
+	FMOVQ F4, 0(R14)
+	ADD R3, R1, R14
+	FMOVQ F5, 0(R14)
+	ADD R4, R1, R14
+	FMOVQ F6, 0(R14)
+	ADD R5, R1, R14
+	FMOVQ F7, 0(R14)
+	MOVD rows+24(FP), R12
+	MOVD rowBytes+64(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+24(FP)
+	MOVD columns+32(FP), R12
+	MOVD columnBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+32(FP)
+	MOVD tiles+56(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+56(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF32Sliding2x5(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Sliding2x5(SB), NOSPLIT, $0-112
+	MOVD depth+48(FP), R12
+	LSL $4, R12
+	MOVD steps+40(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+48(FP)
+	MOVD ahead+88(FP), R11
+
+next_tile:
+	MOVD rows+24(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	MOVD columns+32(FP), R12
+	MOVD 0(R12), R13
+	LSL $2, R13
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	MOVD steps+40(FP), R12
+
+next_step:
+	MOVD 0(R12), R13
+	LSL $2, R13
+	ADD R13, R0, R2
+	ADD R13, R1, R3
+	MOVD b+8(FP), R4
+	MOVD 8(R12), R13
+	LSL $2, R13
+	ADD R13, R4, R4
+	MOVD terms+104(FP), R5
+	FMOVQ 0(R2), F10
+	FMOVQ 0(R3), F15
+	FMOVQ 16(R2), F11
+	FMOVQ 16(R3), F16
+	FMOVQ 32(R2), F12
+	FMOVQ 32(R3), F17
+	FMOVQ 48(R2), F13
+	FMOVQ 48(R3), F18
+
+next_turn:
+	FMOVQ 64(R2), F14
+	FMOVQ 64(R3), F19
+	FMOVQ 0(R4), F20
+	VFMLA V20.S4, V10.S4, V0.S4
+	VFMLA V20.S4, V15.S4, V5.S4
+	VFMLA V20.S4, V11.S4, V1.S4
+	VFMLA V20.S4, V16.S4, V6.S4
+	VFMLA V20.S4, V12.S4, V2.S4
+	VFMLA V20.S4, V17.S4, V7.S4
+	VFMLA V20.S4, V13.S4, V3.S4
+	VFMLA V20.S4, V18.S4, V8.S4
+	VFMLA V20.S4, V14.S4, V4.S4
+	VFMLA V20.S4, V19.S4, V9.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	FMOVQ 80(R2), F10
+	FMOVQ 80(R3), F15
+	FMOVQ 16(R4), F20
+	VFMLA V20.S4, V11.S4, V0.S4
+	VFMLA V20.S4, V16.S4, V5.S4
+	VFMLA V20.S4, V12.S4, V1.S4
+	VFMLA V20.S4, V17.S4, V6.S4
+	VFMLA V20.S4, V13.S4, V2.S4
+	VFMLA V20.S4, V18.S4, V7.S4
+	VFMLA V20.S4, V14.S4, V3.S4
+	VFMLA V20.S4, V19.S4, V8.S4
+	VFMLA V20.S4, V10.S4, V4.S4
+	VFMLA V20.S4, V15.S4, V9.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	FMOVQ 96(R2), F11
+	FMOVQ 96(R3), F16
+	FMOVQ 32(R4), F20
+	VFMLA V20.S4, V12.S4, V0.S4
+	VFMLA V20.S4, V17.S4, V5.S4
+	VFMLA V20.S4, V13.S4, V1.S4
+	VFMLA V20.S4, V18.S4, V6.S4
+	VFMLA V20.S4, V14.S4, V2.S4
+	VFMLA V20.S4, V19.S4, V7.S4
+	VFMLA V20.S4, V10.S4, V3.S4
+	VFMLA V20.S4, V15.S4, V8.S4
+	VFMLA V20.S4, V11.S4, V4.S4
+	VFMLA V20.S4, V16.S4, V9.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	FMOVQ 112(R2), F12
+	FMOVQ 112(R3), F17
+	FMOVQ 48(R4), F20
+	VFMLA V20.S4, V13.S4, V0.S4
+	VFMLA V20.S4, V18.S4, V5.S4
+	VFMLA V20.S4, V14.S4, V1.S4
+	VFMLA V20.S4, V19.S4, V6.S4
+	VFMLA V20.S4, V10.S4, V2.S4
+	VFMLA V20.S4, V15.S4, V7.S4
+	VFMLA V20.S4, V11.S4, V3.S4
+	VFMLA V20.S4, V16.S4, V8.S4
+	VFMLA V20.S4, V12.S4, V4.S4
+	VFMLA V20.S4, V17.S4, V9.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	FMOVQ 128(R2), F13
+	FMOVQ 128(R3), F18
+	FMOVQ 64(R4), F20
+	VFMLA V20.S4, V14.S4, V0.S4
+	VFMLA V20.S4, V19.S4, V5.S4
+	VFMLA V20.S4, V10.S4, V1.S4
+	VFMLA V20.S4, V15.S4, V6.S4
+	VFMLA V20.S4, V11.S4, V2.S4
+	VFMLA V20.S4, V16.S4, V7.S4
+	VFMLA V20.S4, V12.S4, V3.S4
+	VFMLA V20.S4, V17.S4, V8.S4
+	VFMLA V20.S4, V13.S4, V4.S4
+	VFMLA V20.S4, V18.S4, V9.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	ADD $80, R2, R2
+	ADD $80, R3, R3
+	ADD $80, R4, R4
+	B next_turn
+
+end_of_step:
+	ADD $16, R12, R12
+	MOVD depth+48(FP), R15
+	CMP R15, R12
+	BLO next_step
+	MOVD rows+24(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	MOVD columns+32(FP), R12
+	MOVD 8(R12), R2
+	LSL $2, R2
+	MOVD 24(R12), R3
+	LSL $2, R3
+	MOVD 40(R12), R4
+	LSL $2, R4
+	MOVD 56(R12), R5
+	LSL $2, R5
+	MOVD 72(R12), R6
+	LSL $2, R6
+	MOVD add+80(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R2, R0, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e2ad400 // VFADD V10.S4, V0.S4, V0.S4
+	ADD R3, R0, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e2ad421 // VFADD V10.S4, V1.S4, V1.S4
+	ADD R4, R0, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e2ad442 // VFADD V10.S4, V2.S4, V2.S4
+	ADD R5, R0, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e2ad463 // VFADD V10.S4, V3.S4, V3.S4
+	ADD R6, R0, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e2ad484 // VFADD V10.S4, V4.S4, V4.S4
+	ADD R2, R1, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e2ad4a5 // VFADD V10.S4, V5.S4, V5.S4
+	ADD R3, R1, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e2ad4c6 // VFADD V10.S4, V6.S4, V6.S4
+	ADD R4, R1, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e2ad4e7 // VFADD V10.S4, V7.S4, V7.S4
+	ADD R5, R1, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e2ad508 // VFADD V10.S4, V8.S4, V8.S4
+	ADD R6, R1, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e2ad529 // VFADD V10.S4, V9.S4, V9.S4
+
+store:
+	ADD R2, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R3, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R4, R0, R14
+	FMOVQ F2, 0(R14)
+	ADD R5, R0, R14
+	FMOVQ F3, 0(R14)
+	ADD R6, R0, R14
+	FMOVQ F4, 0(R14)
+	ADD R2, R1, R14
+	FMOVQ F5, 0(R14)
+	ADD R3, R1, R14
+	FMOVQ F6, 0(R14)
+	ADD R4, R1, R14
+	FMOVQ F7, 0(R14)
+	ADD R5, R1, R14
+	FMOVQ F8, 0(R14)
+	ADD R6, R1, R14
+	FMOVQ F9, 0(R14)
+	MOVD rows+24(FP), R12
+	MOVD rowBytes+64(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+24(FP)
+	MOVD columns+32(FP), R12
+	MOVD columnBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+32(FP)
+	MOVD tiles+56(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+56(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF32Sliding2x6(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Sliding2x6(SB), NOSPLIT, $0-112
+	MOVD depth+48(FP), R12
+	LSL $4, R12
+	MOVD steps+40(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+48(FP)
+	MOVD ahead+88(FP), R11
+
+next_tile:
+	MOVD rows+24(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	MOVD columns+32(FP), R12
+	MOVD 0(R12), R13
+	LSL $2, R13
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	MOVD steps+40(FP), R12
+
+next_step:
+	MOVD 0(R12), R13
+	LSL $2, R13
+	ADD R13, R0, R2
+	ADD R13, R1, R3
+	MOVD b+8(FP), R4
+	MOVD 8(R12), R13
+	LSL $2, R13
+	ADD R13, R4, R4
+	MOVD terms+104(FP), R5
+	FMOVQ 0(R2), F12
+	FMOVQ 0(R3), F18
+	FMOVQ 16(R2), F13
+	FMOVQ 16(R3), F19
+	FMOVQ 32(R2), F14
+	FMOVQ 32(R3), F20
+	FMOVQ 48(R2), F15
+	FMOVQ 48(R3), F21
+	FMOVQ 64(R2), F16
+	FMOVQ 64(R3), F22
+
+next_turn:
+	FMOVQ 80(R2), F17
+	FMOVQ 80(R3), F23
+	FMOVQ 0(R4), F24
+	VFMLA V24.S4, V12.S4, V0.S4
+	VFMLA V24.S4, V18.S4, V6.S4
+	VFMLA V24.S4, V13.S4, V1.S4
+	VFMLA V24.S4, V19.S4, V7.S4
+	VFMLA V24.S4, V14.S4, V2.S4
+	VFMLA V24.S4, V20.S4, V8.S4
+	VFMLA V24.S4, V15.S4, V3.S4
+	VFMLA V24.S4, V21.S4, V9.S4
+	VFMLA V24.S4, V16.S4, V4.S4
+	VFMLA V24.S4, V22.S4, V10.S4
+	VFMLA V24.S4, V17.S4, V5.S4
+	VFMLA V24.S4, V23.S4, V11.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	FMOVQ 96(R2), F12
+	FMOVQ 96(R3), F18
+	FMOVQ 16(R4), F24
+	VFMLA V24.S4, V13.S4, V0.S4
+	VFMLA V24.S4, V19.S4, V6.S4
+	VFMLA V24.S4, V14.S4, V1.S4
+	VFMLA V24.S4, V20.S4, V7.S4
+	VFMLA V24.S4, V15.S4, V2.S4
+	VFMLA V24.S4, V21.S4, V8.S4
+	VFMLA V24.S4, V16.S4, V3.S4
+	VFMLA V24.S4, V22.S4, V9.S4
+	VFMLA V24.S4, V17.S4, V4.S4
+	VFMLA V24.S4, V23.S4, V10.S4
+	VFMLA V24.S4, V12.S4, V5.S4
+	VFMLA V24.S4, V18.S4, V11.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	FMOVQ 112(R2), F13
+	FMOVQ 112(R3), F19
+	FMOVQ 32(R4), F24
+	VFMLA V24.S4, V14.S4, V0.S4
+	VFMLA V24.S4, V20.S4, V6.S4
+	VFMLA V24.S4, V15.S4, V1.S4
+	VFMLA V24.S4, V21.S4, V7.S4
+	VFMLA V24.S4, V16.S4, V2.S4
+	VFMLA V24.S4, V22.S4, V8.S4
+	VFMLA V24.S4, V17.S4, V3.S4
+	VFMLA V24.S4, V23.S4, V9.S4
+	VFMLA V24.S4, V12.S4, V4.S4
+	VFMLA V24.S4, V18.S4, V10.S4
+	VFMLA V24.S4, V13.S4, V5.S4
+	VFMLA V24.S4, V19.S4, V11.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	FMOVQ 128(R2), F14
+	FMOVQ 128(R3), F20
+	FMOVQ 48(R4), F24
+	VFMLA V24.S4, V15.S4, V0.S4
+	VFMLA V24.S4, V21.S4, V6.S4
+	VFMLA V24.S4, V16.S4, V1.S4
+	VFMLA V24.S4, V22.S4, V7.S4
+	VFMLA V24.S4, V17.S4, V2.S4
+	VFMLA V24.S4, V23.S4, V8.S4
+	VFMLA V24.S4, V12.S4, V3.S4
+	VFMLA V24.S4, V18.S4, V9.S4
+	VFMLA V24.S4, V13.S4, V4.S4
+	VFMLA V24.S4, V19.S4, V10.S4
+	VFMLA V24.S4, V14.S4, V5.S4
+	VFMLA V24.S4, V20.S4, V11.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	FMOVQ 144(R2), F15
+	FMOVQ 144(R3), F21
+	FMOVQ 64(R4), F24
+	VFMLA V24.S4, V16.S4, V0.S4
+	VFMLA V24.S4, V22.S4, V6.S4
+	VFMLA V24.S4, V17.S4, V1.S4
+	VFMLA V24.S4, V23.S4, V7.S4
+	VFMLA V24.S4, V12.S4, V2.S4
+	VFMLA V24.S4, V18.S4, V8.S4
+	VFMLA V24.S4, V13.S4, V3.S4
+	VFMLA V24.S4, V19.S4, V9.S4
+	VFMLA V24.S4, V14.S4, V4.S4
+	VFMLA V24.S4, V20.S4, V10.S4
+	VFMLA V24.S4, V15.S4, V5.S4
+	VFMLA V24.S4, V21.S4, V11.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	FMOVQ 160(R2), F16
+	FMOVQ 160(R3), F22
+	FMOVQ 80(R4), F24
+	VFMLA V24.S4, V17.S4, V0.S4
+	VFMLA V24.S4, V23.S4, V6.S4
+	VFMLA V24.S4, V12.S4, V1.S4
+	VFMLA V24.S4, V18.S4, V7.S4
+	VFMLA V24.S4, V13.S4, V2.S4
+	VFMLA V24.S4, V19.S4, V8.S4
+	VFMLA V24.S4, V14.S4, V3.S4
+	VFMLA V24.S4, V20.S4, V9.S4
+	VFMLA V24.S4, V15.S4, V4.S4
+	VFMLA V24.S4, V21.S4, V10.S4
+	VFMLA V24.S4, V16.S4, V5.S4
+	VFMLA V24.S4, V22.S4, V11.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	ADD $96, R2, R2
+	ADD $96, R3, R3
+	ADD $96, R4, R4
+	B next_turn
+
+end_of_step:
+	ADD $16, R12, R12
+	MOVD depth+48(FP), R15
+	CMP R15, R12
+	BLO next_step
+	MOVD rows+24(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	MOVD columns+32(FP), R12
+	MOVD 8(R12), R2
+	LSL $2, R2
+	MOVD 24(R12), R3
+	LSL $2, R3
+	MOVD 40(R12), R4
+	LSL $2, R4
+	MOVD 56(R12), R5
+	LSL $2, R5
+	MOVD 72(R12), R6
+	LSL $2, R6
+	MOVD 88(R12), R7
+	LSL $2, R7
+	MOVD add+80(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R2, R0, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd400 // VFADD V12.S4, V0.S4, V0.S4
+	ADD R3, R0, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd421 // VFADD V12.S4, V1.S4, V1.S4
+	ADD R4, R0, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd442 // VFADD V12.S4, V2.S4, V2.S4
+	ADD R5, R0, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd463 // VFADD V12.S4, V3.S4, V3.S4
+	ADD R6, R0, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd484 // VFADD V12.S4, V4.S4, V4.S4
+	ADD R7, R0, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd4a5 // VFADD V12.S4, V5.S4, V5.S4
+	ADD R2, R1, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd4c6 // VFADD V12.S4, V6.S4, V6.S4
+	ADD R3, R1, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd4e7 // VFADD V12.S4, V7.S4, V7.S4
+	ADD R4, R1, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd508 // VFADD V12.S4, V8.S4, V8.S4
+	ADD R5, R1, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd529 // VFADD V12.S4, V9.S4, V9.S4
+	ADD R6, R1, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd54a // VFADD V12.S4, V10.S4, V10.S4
+	ADD R7, R1, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd56b // VFADD V12.S4, V11.S4, V11.S4
+
+store:
+	ADD R2, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R3, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R4, R0, R14
+	FMOVQ F2, 0(R14)
+	ADD R5, R0, R14
+	FMOVQ F3, 0(R14)
+	ADD R6, R0, R14
+	FMOVQ F4, 0(R14)
+	ADD R7, R0, R14
+	FMOVQ F5, 0(R14)
+	ADD R2, R1, R14
+	FMOVQ F6, 0(R14)
+	ADD R3, R1, R14
+	FMOVQ F7, 0(R14)
+	ADD R4, R1, R14
+	FMOVQ F8, 0(R14)
+	ADD R5, R1, R14
+	FMOVQ F9, 0(R14)
+	ADD R6, R1, R14
+	FMOVQ F10, 0(R14)
+	ADD R7, R1, R14
+	FMOVQ F11, 0(R14)
+	MOVD rows+24(FP), R12
+	MOVD rowBytes+64(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+24(FP)
+	MOVD columns+32(FP), R12
+	MOVD columnBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+32(FP)
+	MOVD tiles+56(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+56(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF32Sliding2x7(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Sliding2x7(SB), NOSPLIT, $0-112
+	MOVD depth+48(FP), R12
+	LSL $4, R12
+	MOVD steps+40(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+48(FP)
+	MOVD ahead+88(FP), R11
+
+next_tile:
+	MOVD rows+24(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	VEOR V12.B16, V12.B16, V12.B16
+	VEOR V13.B16, V13.B16, V13.B16
+	MOVD columns+32(FP), R12
+	MOVD 0(R12), R13
+	LSL $2, R13
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	MOVD steps+40(FP), R12
+
+next_step:
+	MOVD 0(R12), R13
+	LSL $2, R13
+	ADD R13, R0, R2
+	ADD R13, R1, R3
+	MOVD b+8(FP), R4
+	MOVD 8(R12), R13
+	LSL $2, R13
+	ADD R13, R4, R4
+	MOVD terms+104(FP), R5
+	FMOVQ 0(R2), F14
+	FMOVQ 0(R3), F21
+	FMOVQ 16(R2), F15
+	FMOVQ 16(R3), F22
+	FMOVQ 32(R2), F16
+	FMOVQ 32(R3), F23
+	FMOVQ 48(R2), F17
+	FMOVQ 48(R3), F24
+	FMOVQ 64(R2), F18
+	FMOVQ 64(R3), F25
+	FMOVQ 80(R2), F19
+	FMOVQ 80(R3), F26
+
+next_turn:
+	FMOVQ 96(R2), F20
+	FMOVQ 96(R3), F27
+	FMOVQ 0(R4), F28
+	VFMLA V28.S4, V14.S4, V0.S4
+	VFMLA V28.S4, V21.S4, V7.S4
+	VFMLA V28.S4, V15.S4, V1.S4
+	VFMLA V28.S4, V22.S4, V8.S4
+	VFMLA V28.S4, V16.S4, V2.S4
+	VFMLA V28.S4, V23.S4, V9.S4
+	VFMLA V28.S4, V17.S4, V3.S4
+	VFMLA V28.S4, V24.S4, V10.S4
+	VFMLA V28.S4, V18.S4, V4.S4
+	VFMLA V28.S4, V25.S4, V11.S4
+	VFMLA V28.S4, V19.S4, V5.S4
+	VFMLA V28.S4, V26.S4, V12.S4
+	VFMLA V28.S4, V20.S4, V6.S4
+	VFMLA V28.S4, V27.S4, V13.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	FMOVQ 112(R2), F14
+	FMOVQ 112(R3), F21
+	FMOVQ 16(R4), F28
+	VFMLA V28.S4, V15.S4, V0.S4
+	VFMLA V28.S4, V22.S4, V7.S4
+	VFMLA V28.S4, V16.S4, V1.S4
+	VFMLA V28.S4, V23.S4, V8.S4
+	VFMLA V28.S4, V17.S4, V2.S4
+	VFMLA V28.S4, V24.S4, V9.S4
+	VFMLA V28.S4, V18.S4, V3.S4
+	VFMLA V28.S4, V25.S4, V10.S4
+	VFMLA V28.S4, V19.S4, V4.S4
+	VFMLA V28.S4, V26.S4, V11.S4
+	VFMLA V28.S4, V20.S4, V5.S4
+	VFMLA V28.S4, V27.S4, V12.S4
+	VFMLA V28.S4, V14.S4, V6.S4
+	VFMLA V28.S4, V21.S4, V13.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	FMOVQ 128(R2), F15
+	FMOVQ 128(R3), F22
+	FMOVQ 32(R4), F28
+	VFMLA V28.S4, V16.S4, V0.S4
+	VFMLA V28.S4, V23.S4, V7.S4
+	VFMLA V28.S4, V17.S4, V1.S4
+	VFMLA V28.S4, V24.S4, V8.S4
+	VFMLA V28.S4, V18.S4, V2.S4
+	VFMLA V28.S4, V25.S4, V9.S4
+	VFMLA V28.S4, V19.S4, V3.S4
+	VFMLA V28.S4, V26.S4, V10.S4
+	VFMLA V28.S4, V20.S4, V4.S4
+	VFMLA V28.S4, V27.S4, V11.S4
+	VFMLA V28.S4, V14.S4, V5.S4
+	VFMLA V28.S4, V21.S4, V12.S4
+	VFMLA V28.S4, V15.S4, V6.S4
+	VFMLA V28.S4, V22.S4, V13.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	FMOVQ 144(R2), F16
+	FMOVQ 144(R3), F23
+	FMOVQ 48(R4), F28
+	VFMLA V28.S4, V17.S4, V0.S4
+	VFMLA V28.S4, V24.S4, V7.S4
+	VFMLA V28.S4, V18.S4, V1.S4
+	VFMLA V28.S4, V25.S4, V8.S4
+	VFMLA V28.S4, V19.S4, V2.S4
+	VFMLA V28.S4, V26.S4, V9.S4
+	VFMLA V28.S4, V20.S4, V3.S4
+	VFMLA V28.S4, V27.S4, V10.S4
+	VFMLA V28.S4, V14.S4, V4.S4
+	VFMLA V28.S4, V21.S4, V11.S4
+	VFMLA V28.S4, V15.S4, V5.S4
+	VFMLA V28.S4, V22.S4, V12.S4
+	VFMLA V28.S4, V16.S4, V6.S4
+	VFMLA V28.S4, V23.S4, V13.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	FMOVQ 160(R2), F17
+	FMOVQ 160(R3), F24
+	FMOVQ 64(R4), F28
+	VFMLA V28.S4, V18.S4, V0.S4
+	VFMLA V28.S4, V25.S4, V7.S4
+	VFMLA V28.S4, V19.S4, V1.S4
+	VFMLA V28.S4, V26.S4, V8.S4
+	VFMLA V28.S4, V20.S4, V2.S4
+	VFMLA V28.S4, V27.S4, V9.S4
+	VFMLA V28.S4, V14.S4, V3.S4
+	VFMLA V28.S4, V21.S4, V10.S4
+	VFMLA V28.S4, V15.S4, V4.S4
+	VFMLA V28.S4, V22.S4, V11.S4
+	VFMLA V28.S4, V16.S4, V5.S4
+	VFMLA V28.S4, V23.S4, V12.S4
+	VFMLA V28.S4, V17.S4, V6.S4
+	VFMLA V28.S4, V24.S4, V13.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	FMOVQ 176(R2), F18
+	FMOVQ 176(R3), F25
+	FMOVQ 80(R4), F28
+	VFMLA V28.S4, V19.S4, V0.S4
+	VFMLA V28.S4, V26.S4, V7.S4
+	VFMLA V28.S4, V20.S4, V1.S4
+	VFMLA V28.S4, V27.S4, V8.S4
+	VFMLA V28.S4, V14.S4, V2.S4
+	VFMLA V28.S4, V21.S4, V9.S4
+	VFMLA V28.S4, V15.S4, V3.S4
+	VFMLA V28.S4, V22.S4, V10.S4
+	VFMLA V28.S4, V16.S4, V4.S4
+	VFMLA V28.S4, V23.S4, V11.S4
+	VFMLA V28.S4, V17.S4, V5.S4
+	VFMLA V28.S4, V24.S4, V12.S4
+	VFMLA V28.S4, V18.S4, V6.S4
+	VFMLA V28.S4, V25.S4, V13.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	FMOVQ 192(R2), F19
+	FMOVQ 192(R3), F26
+	FMOVQ 96(R4), F28
+	VFMLA V28.S4, V20.S4, V0.S4
+	VFMLA V28.S4, V27.S4, V7.S4
+	VFMLA V28.S4, V14.S4, V1.S4
+	VFMLA V28.S4, V21.S4, V8.S4
+	VFMLA V28.S4, V15.S4, V2.S4
+	VFMLA V28.S4, V22.S4, V9.S4
+	VFMLA V28.S4, V16.S4, V3.S4
+	VFMLA V28.S4, V23.S4, V10.S4
+	VFMLA V28.S4, V17.S4, V4.S4
+	VFMLA V28.S4, V24.S4, V11.S4
+	VFMLA V28.S4, V18.S4, V5.S4
+	VFMLA V28.S4, V25.S4, V12.S4
+	VFMLA V28.S4, V19.S4, V6.S4
+	VFMLA V28.S4, V26.S4, V13.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	ADD $112, R2, R2
+	ADD $112, R3, R3
+	ADD $112, R4, R4
+	B next_turn
+
+end_of_step:
+	ADD $16, R12, R12
+	MOVD depth+48(FP), R15
+	CMP R15, R12
+	BLO next_step
+	MOVD rows+24(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	MOVD columns+32(FP), R12
+	MOVD 8(R12), R2
+	LSL $2, R2
+	MOVD 24(R12), R3
+	LSL $2, R3
+	MOVD 40(R12), R4
+	LSL $2, R4
+	MOVD 56(R12), R5
+	LSL $2, R5
+	MOVD 72(R12), R6
+	LSL $2, R6
+	MOVD 88(R12), R7
+	LSL $2, R7
+	MOVD 104(R12), R8
+	LSL $2, R8
+	MOVD add+80(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R2, R0, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e2ed400 // VFADD V14.S4, V0.S4, V0.S4
+	ADD R3, R0, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e2ed421 // VFADD V14.S4, V1.S4, V1.S4
+	ADD R4, R0, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e2ed442 // VFADD V14.S4, V2.S4, V2.S4
+	ADD R5, R0, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e2ed463 // VFADD V14.S4, V3.S4, V3.S4
+	ADD R6, R0, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e2ed484 // VFADD V14.S4, V4.S4, V4.S4
+	ADD R7, R0, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e2ed4a5 // VFADD V14.S4, V5.S4, V5.S4
+	ADD R8, R0, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e2ed4c6 // VFADD V14.S4, V6.S4, V6.S4
+	ADD R2, R1, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e2ed4e7 // VFADD V14.S4, V7.S4, V7.S4
+	ADD R3, R1, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e2ed508 // VFADD V14.S4, V8.S4, V8.S4
+	ADD R4, R1, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e2ed529 // VFADD V14.S4, V9.S4, V9.S4
+	ADD R5, R1, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e2ed54a // VFADD V14.S4, V10.S4, V10.S4
+	ADD R6, R1, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e2ed56b // VFADD V14.S4, V11.S4, V11.S4
+	ADD R7, R1, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e2ed58c // VFADD V14.S4, V12.S4, V12.S4
+	ADD R8, R1, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e2ed5ad // VFADD V14.S4, V13.S4, V13.S4
+
+store:
+	ADD R2, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R3, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R4, R0, R14
+	FMOVQ F2, 0(R14)
+	ADD R5, R0, R14
+	FMOVQ F3, 0(R14)
+	ADD R6, R0, R14
+	FMOVQ F4, 0(R14)
+	ADD R7, R0, R14
+	FMOVQ F5, 0(R14)
+	ADD R8, R0, R14
+	FMOVQ F6, 0(R14)
+	ADD R2, R1, R14
+	FMOVQ F7, 0(R14)
+	ADD R3, R1, R14
+	FMOVQ F8, 0(R14)
+	ADD R4, R1, R14
+	FMOVQ F9, 0(R14)
+	ADD R5, R1, R14
+	FMOVQ F10, 0(R14)
+	ADD R6, R1, R14
+	FMOVQ F11, 0(R14)
+	ADD R7, R1, R14
+	FMOVQ F12, 0(R14)
+	ADD R8, R1, R14
+	FMOVQ F13, 0(R14)
 	MOVD rows+24(FP), R12
 	MOVD rowBytes+64(FP), R15
 	ADD R15, R12
@@ -26832,8 +29408,8 @@ next_run:
 	BNE next_lines
 	RET
 
-// func neonF64Outer1x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer1x1(SB), NOSPLIT, $0-104
+// func neonF64Outer1x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer1x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -26924,8 +29500,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Outer1x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer1x2(SB), NOSPLIT, $0-104
+// func neonF64Outer1x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer1x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -27033,8 +29609,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Outer1x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer1x3(SB), NOSPLIT, $0-104
+// func neonF64Outer1x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer1x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -27159,8 +29735,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Outer1x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer1x4(SB), NOSPLIT, $0-104
+// func neonF64Outer1x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer1x4(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -27302,8 +29878,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Outer1x5(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer1x5(SB), NOSPLIT, $0-104
+// func neonF64Outer1x5(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer1x5(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -27462,8 +30038,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Outer1x6(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer1x6(SB), NOSPLIT, $0-104
+// func neonF64Outer1x6(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer1x6(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -27639,8 +30215,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Outer1x7(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer1x7(SB), NOSPLIT, $0-104
+// func neonF64Outer1x7(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer1x7(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -27833,8 +30409,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Outer1x8(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer1x8(SB), NOSPLIT, $0-104
+// func neonF64Outer1x8(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer1x8(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -28044,8 +30620,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Outer2x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer2x1(SB), NOSPLIT, $0-104
+// func neonF64Outer2x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer2x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -28154,8 +30730,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Outer2x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer2x2(SB), NOSPLIT, $0-104
+// func neonF64Outer2x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer2x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -28289,8 +30865,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Outer2x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer2x3(SB), NOSPLIT, $0-104
+// func neonF64Outer2x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer2x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -28449,8 +31025,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Outer2x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer2x4(SB), NOSPLIT, $0-104
+// func neonF64Outer2x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer2x4(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -28634,8 +31210,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Outer2x5(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer2x5(SB), NOSPLIT, $0-104
+// func neonF64Outer2x5(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer2x5(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -28844,8 +31420,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Outer2x6(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer2x6(SB), NOSPLIT, $0-104
+// func neonF64Outer2x6(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer2x6(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -29079,8 +31655,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Outer2x7(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer2x7(SB), NOSPLIT, $0-104
+// func neonF64Outer2x7(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer2x7(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -29339,8 +31915,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Outer2x8(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer2x8(SB), NOSPLIT, $0-104
+// func neonF64Outer2x8(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer2x8(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -29624,8 +32200,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Outer3x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer3x1(SB), NOSPLIT, $0-104
+// func neonF64Outer3x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer3x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -29752,8 +32328,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Outer3x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer3x2(SB), NOSPLIT, $0-104
+// func neonF64Outer3x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer3x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -29913,8 +32489,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Outer3x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer3x3(SB), NOSPLIT, $0-104
+// func neonF64Outer3x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer3x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -30107,8 +32683,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Outer3x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer3x4(SB), NOSPLIT, $0-104
+// func neonF64Outer3x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer3x4(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -30334,8 +32910,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Outer3x5(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer3x5(SB), NOSPLIT, $0-104
+// func neonF64Outer3x5(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer3x5(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -30594,8 +33170,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Outer3x6(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer3x6(SB), NOSPLIT, $0-104
+// func neonF64Outer3x6(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer3x6(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -30887,8 +33463,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Outer3x7(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer3x7(SB), NOSPLIT, $0-104
+// func neonF64Outer3x7(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer3x7(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -31213,8 +33789,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Outer3x8(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer3x8(SB), NOSPLIT, $0-104
+// func neonF64Outer3x8(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer3x8(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -31572,8 +34148,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Outer4x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer4x1(SB), NOSPLIT, $0-104
+// func neonF64Outer4x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer4x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -31718,8 +34294,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Outer4x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer4x2(SB), NOSPLIT, $0-104
+// func neonF64Outer4x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer4x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -31905,8 +34481,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Outer4x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer4x3(SB), NOSPLIT, $0-104
+// func neonF64Outer4x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer4x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -32133,8 +34709,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Outer4x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer4x4(SB), NOSPLIT, $0-104
+// func neonF64Outer4x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer4x4(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -32402,8 +34978,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Outer4x5(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer4x5(SB), NOSPLIT, $0-104
+// func neonF64Outer4x5(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer4x5(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -32712,8 +35288,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Outer4x6(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer4x6(SB), NOSPLIT, $0-104
+// func neonF64Outer4x6(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer4x6(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -33063,8 +35639,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Outer5x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer5x1(SB), NOSPLIT, $0-104
+// func neonF64Outer5x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer5x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -33227,8 +35803,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Outer5x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer5x2(SB), NOSPLIT, $0-104
+// func neonF64Outer5x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer5x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -33440,8 +36016,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Outer5x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer5x3(SB), NOSPLIT, $0-104
+// func neonF64Outer5x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer5x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -33702,8 +36278,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Outer5x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer5x4(SB), NOSPLIT, $0-104
+// func neonF64Outer5x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer5x4(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -34013,8 +36589,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Outer6x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer6x1(SB), NOSPLIT, $0-104
+// func neonF64Outer6x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer6x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -34195,8 +36771,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Outer6x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer6x2(SB), NOSPLIT, $0-104
+// func neonF64Outer6x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer6x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -34434,8 +37010,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Outer6x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer6x3(SB), NOSPLIT, $0-104
+// func neonF64Outer6x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer6x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -34730,8 +37306,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Outer6x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer6x4(SB), NOSPLIT, $0-104
+// func neonF64Outer6x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer6x4(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -35083,8 +37659,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Outer7x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer7x1(SB), NOSPLIT, $0-104
+// func neonF64Outer7x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer7x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -35283,8 +37859,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Outer7x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer7x2(SB), NOSPLIT, $0-104
+// func neonF64Outer7x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer7x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -35548,8 +38124,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Outer7x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer7x3(SB), NOSPLIT, $0-104
+// func neonF64Outer7x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer7x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -35878,8 +38454,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Outer8x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer8x1(SB), NOSPLIT, $0-104
+// func neonF64Outer8x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer8x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -36096,8 +38672,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Outer8x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer8x2(SB), NOSPLIT, $0-104
+// func neonF64Outer8x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer8x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -36387,8 +38963,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Outer8x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Outer8x3(SB), NOSPLIT, $0-104
+// func neonF64Outer8x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer8x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -36751,8 +39327,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Burst1x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Burst1x1(SB), NOSPLIT, $0-104
+// func neonF64Burst1x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst1x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -36830,8 +39406,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Burst1x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Burst1x2(SB), NOSPLIT, $0-104
+// func neonF64Burst1x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst1x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -36926,8 +39502,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Burst1x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Burst1x3(SB), NOSPLIT, $0-104
+// func neonF64Burst1x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst1x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -37039,8 +39615,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Burst1x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Burst1x4(SB), NOSPLIT, $0-104
+// func neonF64Burst1x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst1x4(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -37169,8 +39745,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Burst2x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Burst2x1(SB), NOSPLIT, $0-104
+// func neonF64Burst2x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst2x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -37267,8 +39843,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Burst2x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Burst2x2(SB), NOSPLIT, $0-104
+// func neonF64Burst2x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst2x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -37390,8 +39966,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Burst2x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Burst2x3(SB), NOSPLIT, $0-104
+// func neonF64Burst2x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst2x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -37538,8 +40114,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Burst2x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Burst2x4(SB), NOSPLIT, $0-104
+// func neonF64Burst2x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst2x4(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -37711,8 +40287,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Burst3x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Burst3x1(SB), NOSPLIT, $0-104
+// func neonF64Burst3x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst3x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -37828,8 +40404,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Burst3x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Burst3x2(SB), NOSPLIT, $0-104
+// func neonF64Burst3x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst3x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -37978,8 +40554,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Burst3x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Burst3x3(SB), NOSPLIT, $0-104
+// func neonF64Burst3x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst3x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -38161,8 +40737,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Burst3x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Burst3x4(SB), NOSPLIT, $0-104
+// func neonF64Burst3x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst3x4(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -38377,8 +40953,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Burst4x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Burst4x1(SB), NOSPLIT, $0-104
+// func neonF64Burst4x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst4x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -38513,8 +41089,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Burst4x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Burst4x2(SB), NOSPLIT, $0-104
+// func neonF64Burst4x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst4x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -38690,8 +41266,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Burst4x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Burst4x3(SB), NOSPLIT, $0-104
+// func neonF64Burst4x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst4x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -38908,8 +41484,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Burst4x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Burst4x4(SB), NOSPLIT, $0-104
+// func neonF64Burst4x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst4x4(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -39167,8 +41743,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Burst5x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Burst5x1(SB), NOSPLIT, $0-104
+// func neonF64Burst5x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst5x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -39322,8 +41898,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Burst5x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Burst5x2(SB), NOSPLIT, $0-104
+// func neonF64Burst5x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst5x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -39526,8 +42102,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Burst5x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Burst5x3(SB), NOSPLIT, $0-104
+// func neonF64Burst5x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst5x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -39779,8 +42355,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Burst5x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Burst5x4(SB), NOSPLIT, $0-104
+// func neonF64Burst5x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst5x4(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -40081,8 +42657,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Burst6x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Burst6x1(SB), NOSPLIT, $0-104
+// func neonF64Burst6x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst6x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -40255,8 +42831,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Burst6x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Burst6x2(SB), NOSPLIT, $0-104
+// func neonF64Burst6x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst6x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -40486,8 +43062,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Burst6x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Burst6x3(SB), NOSPLIT, $0-104
+// func neonF64Burst6x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst6x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -40774,8 +43350,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Burst6x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Burst6x4(SB), NOSPLIT, $0-104
+// func neonF64Burst6x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst6x4(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -41119,8 +43695,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Burst7x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Burst7x1(SB), NOSPLIT, $0-104
+// func neonF64Burst7x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst7x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -41312,8 +43888,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Burst7x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Burst7x2(SB), NOSPLIT, $0-104
+// func neonF64Burst7x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst7x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -41570,8 +44146,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Burst7x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Burst7x3(SB), NOSPLIT, $0-104
+// func neonF64Burst7x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst7x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -41893,8 +44469,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Burst8x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Burst8x1(SB), NOSPLIT, $0-104
+// func neonF64Burst8x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst8x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -42105,8 +44681,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Burst8x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Burst8x2(SB), NOSPLIT, $0-104
+// func neonF64Burst8x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst8x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -42390,8 +44966,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise1x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Lanewise1x1(SB), NOSPLIT, $0-104
+// func neonF64Lanewise1x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise1x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -42482,8 +45058,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise1x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Lanewise1x2(SB), NOSPLIT, $0-104
+// func neonF64Lanewise1x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise1x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -42591,8 +45167,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise1x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Lanewise1x3(SB), NOSPLIT, $0-104
+// func neonF64Lanewise1x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise1x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -42717,8 +45293,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise1x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Lanewise1x4(SB), NOSPLIT, $0-104
+// func neonF64Lanewise1x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise1x4(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -42860,8 +45436,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise2x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Lanewise2x1(SB), NOSPLIT, $0-104
+// func neonF64Lanewise2x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise2x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -42970,8 +45546,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise2x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Lanewise2x2(SB), NOSPLIT, $0-104
+// func neonF64Lanewise2x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise2x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -43105,8 +45681,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise2x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Lanewise2x3(SB), NOSPLIT, $0-104
+// func neonF64Lanewise2x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise2x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -43265,8 +45841,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise2x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Lanewise2x4(SB), NOSPLIT, $0-104
+// func neonF64Lanewise2x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise2x4(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -43450,8 +46026,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise3x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Lanewise3x1(SB), NOSPLIT, $0-104
+// func neonF64Lanewise3x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise3x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -43578,8 +46154,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise3x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Lanewise3x2(SB), NOSPLIT, $0-104
+// func neonF64Lanewise3x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise3x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -43739,8 +46315,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise3x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Lanewise3x3(SB), NOSPLIT, $0-104
+// func neonF64Lanewise3x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise3x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -43933,8 +46509,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise3x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Lanewise3x4(SB), NOSPLIT, $0-104
+// func neonF64Lanewise3x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise3x4(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -44160,8 +46736,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise4x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Lanewise4x1(SB), NOSPLIT, $0-104
+// func neonF64Lanewise4x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise4x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -44306,8 +46882,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise4x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Lanewise4x2(SB), NOSPLIT, $0-104
+// func neonF64Lanewise4x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise4x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -44493,8 +47069,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise4x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Lanewise4x3(SB), NOSPLIT, $0-104
+// func neonF64Lanewise4x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise4x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -44721,8 +47297,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise4x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Lanewise4x4(SB), NOSPLIT, $0-104
+// func neonF64Lanewise4x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise4x4(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -44990,8 +47566,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise5x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Lanewise5x1(SB), NOSPLIT, $0-104
+// func neonF64Lanewise5x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise5x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -45154,8 +47730,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise5x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Lanewise5x2(SB), NOSPLIT, $0-104
+// func neonF64Lanewise5x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise5x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -45367,8 +47943,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise5x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Lanewise5x3(SB), NOSPLIT, $0-104
+// func neonF64Lanewise5x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise5x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -45629,8 +48205,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise5x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Lanewise5x4(SB), NOSPLIT, $0-104
+// func neonF64Lanewise5x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise5x4(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -45940,8 +48516,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise6x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Lanewise6x1(SB), NOSPLIT, $0-104
+// func neonF64Lanewise6x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise6x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -46122,8 +48698,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise6x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Lanewise6x2(SB), NOSPLIT, $0-104
+// func neonF64Lanewise6x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise6x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -46361,8 +48937,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise6x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Lanewise6x3(SB), NOSPLIT, $0-104
+// func neonF64Lanewise6x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise6x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -46657,8 +49233,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise6x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Lanewise6x4(SB), NOSPLIT, $0-104
+// func neonF64Lanewise6x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise6x4(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -47010,8 +49586,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise7x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Lanewise7x1(SB), NOSPLIT, $0-104
+// func neonF64Lanewise7x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise7x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -47210,8 +49786,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise7x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Lanewise7x2(SB), NOSPLIT, $0-104
+// func neonF64Lanewise7x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise7x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -47475,8 +50051,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise7x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Lanewise7x3(SB), NOSPLIT, $0-104
+// func neonF64Lanewise7x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise7x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -47805,8 +50381,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise8x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Lanewise8x1(SB), NOSPLIT, $0-104
+// func neonF64Lanewise8x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise8x1(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -48023,8 +50599,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise8x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Lanewise8x2(SB), NOSPLIT, $0-104
+// func neonF64Lanewise8x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise8x2(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -48314,8 +50890,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise8x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int)
-TEXT ·neonF64Lanewise8x3(SB), NOSPLIT, $0-104
+// func neonF64Lanewise8x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise8x3(SB), NOSPLIT, $0-112
 	MOVD depth+48(FP), R12
 	LSL $4, R12
 	MOVD steps+40(FP), R15
@@ -48663,6 +51239,2582 @@ store:
 	FMOVQ F22, 0(R14)
 	ADD R10, R7, R14
 	FMOVQ F23, 0(R14)
+	MOVD rows+24(FP), R12
+	MOVD rowBytes+64(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+24(FP)
+	MOVD columns+32(FP), R12
+	MOVD columnBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+32(FP)
+	MOVD tiles+56(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+56(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF64Sliding1x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Sliding1x1(SB), NOSPLIT, $0-112
+	MOVD depth+48(FP), R12
+	LSL $4, R12
+	MOVD steps+40(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+48(FP)
+	MOVD ahead+88(FP), R11
+
+next_tile:
+	MOVD rows+24(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	VEOR V0.B16, V0.B16, V0.B16
+	MOVD columns+32(FP), R12
+	MOVD 0(R12), R13
+	LSL $3, R13
+	ADD R13, R0, R0
+	MOVD steps+40(FP), R12
+
+next_step:
+	MOVD 0(R12), R13
+	LSL $3, R13
+	ADD R13, R0, R1
+	MOVD b+8(FP), R2
+	MOVD 8(R12), R13
+	LSL $3, R13
+	ADD R13, R2, R2
+	MOVD terms+104(FP), R3
+
+next_turn:
+	FMOVQ 0(R1), F1
+	FMOVQ 0(R2), F2
+	VFMLA V2.D2, V1.D2, V0.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	ADD $16, R1, R1
+	ADD $16, R2, R2
+	B next_turn
+
+end_of_step:
+	ADD $16, R12, R12
+	MOVD depth+48(FP), R15
+	CMP R15, R12
+	BLO next_step
+	MOVD rows+24(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD columns+32(FP), R12
+	MOVD 8(R12), R1
+	LSL $3, R1
+	MOVD add+80(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R1, R0, R14
+	FMOVQ 0(R14), F1
+	WORD $0x4e61d400 // VFADD V1.D2, V0.D2, V0.D2
+
+store:
+	ADD R1, R0, R14
+	FMOVQ F0, 0(R14)
+	MOVD rows+24(FP), R12
+	MOVD rowBytes+64(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+24(FP)
+	MOVD columns+32(FP), R12
+	MOVD columnBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+32(FP)
+	MOVD tiles+56(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+56(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF64Sliding1x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Sliding1x2(SB), NOSPLIT, $0-112
+	MOVD depth+48(FP), R12
+	LSL $4, R12
+	MOVD steps+40(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+48(FP)
+	MOVD ahead+88(FP), R11
+
+next_tile:
+	MOVD rows+24(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	MOVD columns+32(FP), R12
+	MOVD 0(R12), R13
+	LSL $3, R13
+	ADD R13, R0, R0
+	MOVD steps+40(FP), R12
+
+next_step:
+	MOVD 0(R12), R13
+	LSL $3, R13
+	ADD R13, R0, R1
+	MOVD b+8(FP), R2
+	MOVD 8(R12), R13
+	LSL $3, R13
+	ADD R13, R2, R2
+	MOVD terms+104(FP), R3
+	FMOVQ 0(R1), F2
+
+next_turn:
+	FMOVQ 16(R1), F3
+	FMOVQ 0(R2), F4
+	VFMLA V4.D2, V2.D2, V0.D2
+	VFMLA V4.D2, V3.D2, V1.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	FMOVQ 32(R1), F2
+	FMOVQ 16(R2), F4
+	VFMLA V4.D2, V3.D2, V0.D2
+	VFMLA V4.D2, V2.D2, V1.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	ADD $32, R1, R1
+	ADD $32, R2, R2
+	B next_turn
+
+end_of_step:
+	ADD $16, R12, R12
+	MOVD depth+48(FP), R15
+	CMP R15, R12
+	BLO next_step
+	MOVD rows+24(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD columns+32(FP), R12
+	MOVD 8(R12), R1
+	LSL $3, R1
+	MOVD 24(R12), R2
+	LSL $3, R2
+	MOVD add+80(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R1, R0, R14
+	FMOVQ 0(R14), F2
+	WORD $0x4e62d400 // VFADD V2.D2, V0.D2, V0.D2
+	ADD R2, R0, R14
+	FMOVQ 0(R14), F2
+	WORD $0x4e62d421 // VFADD V2.D2, V1.D2, V1.D2
+
+store:
+	ADD R1, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R2, R0, R14
+	FMOVQ F1, 0(R14)
+	MOVD rows+24(FP), R12
+	MOVD rowBytes+64(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+24(FP)
+	MOVD columns+32(FP), R12
+	MOVD columnBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+32(FP)
+	MOVD tiles+56(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+56(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF64Sliding1x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Sliding1x3(SB), NOSPLIT, $0-112
+	MOVD depth+48(FP), R12
+	LSL $4, R12
+	MOVD steps+40(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+48(FP)
+	MOVD ahead+88(FP), R11
+
+next_tile:
+	MOVD rows+24(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	MOVD columns+32(FP), R12
+	MOVD 0(R12), R13
+	LSL $3, R13
+	ADD R13, R0, R0
+	MOVD steps+40(FP), R12
+
+next_step:
+	MOVD 0(R12), R13
+	LSL $3, R13
+	ADD R13, R0, R1
+	MOVD b+8(FP), R2
+	MOVD 8(R12), R13
+	LSL $3, R13
+	ADD R13, R2, R2
+	MOVD terms+104(FP), R3
+	FMOVQ 0(R1), F3
+	FMOVQ 16(R1), F4
+
+next_turn:
+	FMOVQ 32(R1), F5
+	FMOVQ 0(R2), F6
+	VFMLA V6.D2, V3.D2, V0.D2
+	VFMLA V6.D2, V4.D2, V1.D2
+	VFMLA V6.D2, V5.D2, V2.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	FMOVQ 48(R1), F3
+	FMOVQ 16(R2), F6
+	VFMLA V6.D2, V4.D2, V0.D2
+	VFMLA V6.D2, V5.D2, V1.D2
+	VFMLA V6.D2, V3.D2, V2.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	FMOVQ 64(R1), F4
+	FMOVQ 32(R2), F6
+	VFMLA V6.D2, V5.D2, V0.D2
+	VFMLA V6.D2, V3.D2, V1.D2
+	VFMLA V6.D2, V4.D2, V2.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	ADD $48, R1, R1
+	ADD $48, R2, R2
+	B next_turn
+
+end_of_step:
+	ADD $16, R12, R12
+	MOVD depth+48(FP), R15
+	CMP R15, R12
+	BLO next_step
+	MOVD rows+24(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD columns+32(FP), R12
+	MOVD 8(R12), R1
+	LSL $3, R1
+	MOVD 24(R12), R2
+	LSL $3, R2
+	MOVD 40(R12), R3
+	LSL $3, R3
+	MOVD add+80(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R1, R0, R14
+	FMOVQ 0(R14), F3
+	WORD $0x4e63d400 // VFADD V3.D2, V0.D2, V0.D2
+	ADD R2, R0, R14
+	FMOVQ 0(R14), F3
+	WORD $0x4e63d421 // VFADD V3.D2, V1.D2, V1.D2
+	ADD R3, R0, R14
+	FMOVQ 0(R14), F3
+	WORD $0x4e63d442 // VFADD V3.D2, V2.D2, V2.D2
+
+store:
+	ADD R1, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R2, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R3, R0, R14
+	FMOVQ F2, 0(R14)
+	MOVD rows+24(FP), R12
+	MOVD rowBytes+64(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+24(FP)
+	MOVD columns+32(FP), R12
+	MOVD columnBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+32(FP)
+	MOVD tiles+56(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+56(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF64Sliding1x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Sliding1x4(SB), NOSPLIT, $0-112
+	MOVD depth+48(FP), R12
+	LSL $4, R12
+	MOVD steps+40(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+48(FP)
+	MOVD ahead+88(FP), R11
+
+next_tile:
+	MOVD rows+24(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	MOVD columns+32(FP), R12
+	MOVD 0(R12), R13
+	LSL $3, R13
+	ADD R13, R0, R0
+	MOVD steps+40(FP), R12
+
+next_step:
+	MOVD 0(R12), R13
+	LSL $3, R13
+	ADD R13, R0, R1
+	MOVD b+8(FP), R2
+	MOVD 8(R12), R13
+	LSL $3, R13
+	ADD R13, R2, R2
+	MOVD terms+104(FP), R3
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+
+next_turn:
+	FMOVQ 48(R1), F7
+	FMOVQ 0(R2), F8
+	VFMLA V8.D2, V4.D2, V0.D2
+	VFMLA V8.D2, V5.D2, V1.D2
+	VFMLA V8.D2, V6.D2, V2.D2
+	VFMLA V8.D2, V7.D2, V3.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	FMOVQ 64(R1), F4
+	FMOVQ 16(R2), F8
+	VFMLA V8.D2, V5.D2, V0.D2
+	VFMLA V8.D2, V6.D2, V1.D2
+	VFMLA V8.D2, V7.D2, V2.D2
+	VFMLA V8.D2, V4.D2, V3.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	FMOVQ 80(R1), F5
+	FMOVQ 32(R2), F8
+	VFMLA V8.D2, V6.D2, V0.D2
+	VFMLA V8.D2, V7.D2, V1.D2
+	VFMLA V8.D2, V4.D2, V2.D2
+	VFMLA V8.D2, V5.D2, V3.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	FMOVQ 96(R1), F6
+	FMOVQ 48(R2), F8
+	VFMLA V8.D2, V7.D2, V0.D2
+	VFMLA V8.D2, V4.D2, V1.D2
+	VFMLA V8.D2, V5.D2, V2.D2
+	VFMLA V8.D2, V6.D2, V3.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	ADD $64, R1, R1
+	ADD $64, R2, R2
+	B next_turn
+
+end_of_step:
+	ADD $16, R12, R12
+	MOVD depth+48(FP), R15
+	CMP R15, R12
+	BLO next_step
+	MOVD rows+24(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD columns+32(FP), R12
+	MOVD 8(R12), R1
+	LSL $3, R1
+	MOVD 24(R12), R2
+	LSL $3, R2
+	MOVD 40(R12), R3
+	LSL $3, R3
+	MOVD 56(R12), R4
+	LSL $3, R4
+	MOVD add+80(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R1, R0, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e64d400 // VFADD V4.D2, V0.D2, V0.D2
+	ADD R2, R0, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e64d421 // VFADD V4.D2, V1.D2, V1.D2
+	ADD R3, R0, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e64d442 // VFADD V4.D2, V2.D2, V2.D2
+	ADD R4, R0, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e64d463 // VFADD V4.D2, V3.D2, V3.D2
+
+store:
+	ADD R1, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R2, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R3, R0, R14
+	FMOVQ F2, 0(R14)
+	ADD R4, R0, R14
+	FMOVQ F3, 0(R14)
+	MOVD rows+24(FP), R12
+	MOVD rowBytes+64(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+24(FP)
+	MOVD columns+32(FP), R12
+	MOVD columnBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+32(FP)
+	MOVD tiles+56(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+56(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF64Sliding1x5(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Sliding1x5(SB), NOSPLIT, $0-112
+	MOVD depth+48(FP), R12
+	LSL $4, R12
+	MOVD steps+40(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+48(FP)
+	MOVD ahead+88(FP), R11
+
+next_tile:
+	MOVD rows+24(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	MOVD columns+32(FP), R12
+	MOVD 0(R12), R13
+	LSL $3, R13
+	ADD R13, R0, R0
+	MOVD steps+40(FP), R12
+
+next_step:
+	MOVD 0(R12), R13
+	LSL $3, R13
+	ADD R13, R0, R1
+	MOVD b+8(FP), R2
+	MOVD 8(R12), R13
+	LSL $3, R13
+	ADD R13, R2, R2
+	MOVD terms+104(FP), R3
+	FMOVQ 0(R1), F5
+	FMOVQ 16(R1), F6
+	FMOVQ 32(R1), F7
+	FMOVQ 48(R1), F8
+
+next_turn:
+	FMOVQ 64(R1), F9
+	FMOVQ 0(R2), F10
+	VFMLA V10.D2, V5.D2, V0.D2
+	VFMLA V10.D2, V6.D2, V1.D2
+	VFMLA V10.D2, V7.D2, V2.D2
+	VFMLA V10.D2, V8.D2, V3.D2
+	VFMLA V10.D2, V9.D2, V4.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	FMOVQ 80(R1), F5
+	FMOVQ 16(R2), F10
+	VFMLA V10.D2, V6.D2, V0.D2
+	VFMLA V10.D2, V7.D2, V1.D2
+	VFMLA V10.D2, V8.D2, V2.D2
+	VFMLA V10.D2, V9.D2, V3.D2
+	VFMLA V10.D2, V5.D2, V4.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	FMOVQ 96(R1), F6
+	FMOVQ 32(R2), F10
+	VFMLA V10.D2, V7.D2, V0.D2
+	VFMLA V10.D2, V8.D2, V1.D2
+	VFMLA V10.D2, V9.D2, V2.D2
+	VFMLA V10.D2, V5.D2, V3.D2
+	VFMLA V10.D2, V6.D2, V4.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	FMOVQ 112(R1), F7
+	FMOVQ 48(R2), F10
+	VFMLA V10.D2, V8.D2, V0.D2
+	VFMLA V10.D2, V9.D2, V1.D2
+	VFMLA V10.D2, V5.D2, V2.D2
+	VFMLA V10.D2, V6.D2, V3.D2
+	VFMLA V10.D2, V7.D2, V4.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	FMOVQ 128(R1), F8
+	FMOVQ 64(R2), F10
+	VFMLA V10.D2, V9.D2, V0.D2
+	VFMLA V10.D2, V5.D2, V1.D2
+	VFMLA V10.D2, V6.D2, V2.D2
+	VFMLA V10.D2, V7.D2, V3.D2
+	VFMLA V10.D2, V8.D2, V4.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	ADD $80, R1, R1
+	ADD $80, R2, R2
+	B next_turn
+
+end_of_step:
+	ADD $16, R12, R12
+	MOVD depth+48(FP), R15
+	CMP R15, R12
+	BLO next_step
+	MOVD rows+24(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD columns+32(FP), R12
+	MOVD 8(R12), R1
+	LSL $3, R1
+	MOVD 24(R12), R2
+	LSL $3, R2
+	MOVD 40(R12), R3
+	LSL $3, R3
+	MOVD 56(R12), R4
+	LSL $3, R4
+	MOVD 72(R12), R5
+	LSL $3, R5
+	MOVD add+80(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R1, R0, R14
+	FMOVQ 0(R14), F5
+	WORD $0x4e65d400 // VFADD V5.D2, V0.D2, V0.D2
+	ADD R2, R0, R14
+	FMOVQ 0(R14), F5
+	WORD $0x4e65d421 // VFADD V5.D2, V1.D2, V1.D2
+	ADD R3, R0, R14
+	FMOVQ 0(R14), F5
+	WORD $0x4e65d442 // VFADD V5.D2, V2.D2, V2.D2
+	ADD R4, R0, R14
+	FMOVQ 0(R14), F5
+	WORD $0x4e65d463 // VFADD V5.D2, V3.D2, V3.D2
+	ADD R5, R0, R14
+	FMOVQ 0(R14), F5
+	WORD $0x4e65d484 // VFADD V5.D2, V4.D2, V4.D2
+
+store:
+	ADD R1, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R2, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R3, R0, R14
+	FMOVQ F2, 0(R14)
+	ADD R4, R0, R14
+	FMOVQ F3, 0(R14)
+	ADD R5, R0, R14
+	FMOVQ F4, 0(R14)
+	MOVD rows+24(FP), R12
+	MOVD rowBytes+64(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+24(FP)
+	MOVD columns+32(FP), R12
+	MOVD columnBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+32(FP)
+	MOVD tiles+56(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+56(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF64Sliding1x6(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Sliding1x6(SB), NOSPLIT, $0-112
+	MOVD depth+48(FP), R12
+	LSL $4, R12
+	MOVD steps+40(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+48(FP)
+	MOVD ahead+88(FP), R11
+
+next_tile:
+	MOVD rows+24(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	MOVD columns+32(FP), R12
+	MOVD 0(R12), R13
+	LSL $3, R13
+	ADD R13, R0, R0
+	MOVD steps+40(FP), R12
+
+next_step:
+	MOVD 0(R12), R13
+	LSL $3, R13
+	ADD R13, R0, R1
+	MOVD b+8(FP), R2
+	MOVD 8(R12), R13
+	LSL $3, R13
+	ADD R13, R2, R2
+	MOVD terms+104(FP), R3
+	FMOVQ 0(R1), F6
+	FMOVQ 16(R1), F7
+	FMOVQ 32(R1), F8
+	FMOVQ 48(R1), F9
+	FMOVQ 64(R1), F10
+
+next_turn:
+	FMOVQ 80(R1), F11
+	FMOVQ 0(R2), F12
+	VFMLA V12.D2, V6.D2, V0.D2
+	VFMLA V12.D2, V7.D2, V1.D2
+	VFMLA V12.D2, V8.D2, V2.D2
+	VFMLA V12.D2, V9.D2, V3.D2
+	VFMLA V12.D2, V10.D2, V4.D2
+	VFMLA V12.D2, V11.D2, V5.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	FMOVQ 96(R1), F6
+	FMOVQ 16(R2), F12
+	VFMLA V12.D2, V7.D2, V0.D2
+	VFMLA V12.D2, V8.D2, V1.D2
+	VFMLA V12.D2, V9.D2, V2.D2
+	VFMLA V12.D2, V10.D2, V3.D2
+	VFMLA V12.D2, V11.D2, V4.D2
+	VFMLA V12.D2, V6.D2, V5.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	FMOVQ 112(R1), F7
+	FMOVQ 32(R2), F12
+	VFMLA V12.D2, V8.D2, V0.D2
+	VFMLA V12.D2, V9.D2, V1.D2
+	VFMLA V12.D2, V10.D2, V2.D2
+	VFMLA V12.D2, V11.D2, V3.D2
+	VFMLA V12.D2, V6.D2, V4.D2
+	VFMLA V12.D2, V7.D2, V5.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	FMOVQ 128(R1), F8
+	FMOVQ 48(R2), F12
+	VFMLA V12.D2, V9.D2, V0.D2
+	VFMLA V12.D2, V10.D2, V1.D2
+	VFMLA V12.D2, V11.D2, V2.D2
+	VFMLA V12.D2, V6.D2, V3.D2
+	VFMLA V12.D2, V7.D2, V4.D2
+	VFMLA V12.D2, V8.D2, V5.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	FMOVQ 144(R1), F9
+	FMOVQ 64(R2), F12
+	VFMLA V12.D2, V10.D2, V0.D2
+	VFMLA V12.D2, V11.D2, V1.D2
+	VFMLA V12.D2, V6.D2, V2.D2
+	VFMLA V12.D2, V7.D2, V3.D2
+	VFMLA V12.D2, V8.D2, V4.D2
+	VFMLA V12.D2, V9.D2, V5.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	FMOVQ 160(R1), F10
+	FMOVQ 80(R2), F12
+	VFMLA V12.D2, V11.D2, V0.D2
+	VFMLA V12.D2, V6.D2, V1.D2
+	VFMLA V12.D2, V7.D2, V2.D2
+	VFMLA V12.D2, V8.D2, V3.D2
+	VFMLA V12.D2, V9.D2, V4.D2
+	VFMLA V12.D2, V10.D2, V5.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	ADD $96, R1, R1
+	ADD $96, R2, R2
+	B next_turn
+
+end_of_step:
+	ADD $16, R12, R12
+	MOVD depth+48(FP), R15
+	CMP R15, R12
+	BLO next_step
+	MOVD rows+24(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD columns+32(FP), R12
+	MOVD 8(R12), R1
+	LSL $3, R1
+	MOVD 24(R12), R2
+	LSL $3, R2
+	MOVD 40(R12), R3
+	LSL $3, R3
+	MOVD 56(R12), R4
+	LSL $3, R4
+	MOVD 72(R12), R5
+	LSL $3, R5
+	MOVD 88(R12), R6
+	LSL $3, R6
+	MOVD add+80(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R1, R0, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d400 // VFADD V6.D2, V0.D2, V0.D2
+	ADD R2, R0, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d421 // VFADD V6.D2, V1.D2, V1.D2
+	ADD R3, R0, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d442 // VFADD V6.D2, V2.D2, V2.D2
+	ADD R4, R0, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d463 // VFADD V6.D2, V3.D2, V3.D2
+	ADD R5, R0, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d484 // VFADD V6.D2, V4.D2, V4.D2
+	ADD R6, R0, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d4a5 // VFADD V6.D2, V5.D2, V5.D2
+
+store:
+	ADD R1, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R2, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R3, R0, R14
+	FMOVQ F2, 0(R14)
+	ADD R4, R0, R14
+	FMOVQ F3, 0(R14)
+	ADD R5, R0, R14
+	FMOVQ F4, 0(R14)
+	ADD R6, R0, R14
+	FMOVQ F5, 0(R14)
+	MOVD rows+24(FP), R12
+	MOVD rowBytes+64(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+24(FP)
+	MOVD columns+32(FP), R12
+	MOVD columnBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+32(FP)
+	MOVD tiles+56(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+56(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF64Sliding1x7(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Sliding1x7(SB), NOSPLIT, $0-112
+	MOVD depth+48(FP), R12
+	LSL $4, R12
+	MOVD steps+40(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+48(FP)
+	MOVD ahead+88(FP), R11
+
+next_tile:
+	MOVD rows+24(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	MOVD columns+32(FP), R12
+	MOVD 0(R12), R13
+	LSL $3, R13
+	ADD R13, R0, R0
+	MOVD steps+40(FP), R12
+
+next_step:
+	MOVD 0(R12), R13
+	LSL $3, R13
+	ADD R13, R0, R1
+	MOVD b+8(FP), R2
+	MOVD 8(R12), R13
+	LSL $3, R13
+	ADD R13, R2, R2
+	MOVD terms+104(FP), R3
+	FMOVQ 0(R1), F7
+	FMOVQ 16(R1), F8
+	FMOVQ 32(R1), F9
+	FMOVQ 48(R1), F10
+	FMOVQ 64(R1), F11
+	FMOVQ 80(R1), F12
+
+next_turn:
+	FMOVQ 96(R1), F13
+	FMOVQ 0(R2), F14
+	VFMLA V14.D2, V7.D2, V0.D2
+	VFMLA V14.D2, V8.D2, V1.D2
+	VFMLA V14.D2, V9.D2, V2.D2
+	VFMLA V14.D2, V10.D2, V3.D2
+	VFMLA V14.D2, V11.D2, V4.D2
+	VFMLA V14.D2, V12.D2, V5.D2
+	VFMLA V14.D2, V13.D2, V6.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	FMOVQ 112(R1), F7
+	FMOVQ 16(R2), F14
+	VFMLA V14.D2, V8.D2, V0.D2
+	VFMLA V14.D2, V9.D2, V1.D2
+	VFMLA V14.D2, V10.D2, V2.D2
+	VFMLA V14.D2, V11.D2, V3.D2
+	VFMLA V14.D2, V12.D2, V4.D2
+	VFMLA V14.D2, V13.D2, V5.D2
+	VFMLA V14.D2, V7.D2, V6.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	FMOVQ 128(R1), F8
+	FMOVQ 32(R2), F14
+	VFMLA V14.D2, V9.D2, V0.D2
+	VFMLA V14.D2, V10.D2, V1.D2
+	VFMLA V14.D2, V11.D2, V2.D2
+	VFMLA V14.D2, V12.D2, V3.D2
+	VFMLA V14.D2, V13.D2, V4.D2
+	VFMLA V14.D2, V7.D2, V5.D2
+	VFMLA V14.D2, V8.D2, V6.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	FMOVQ 144(R1), F9
+	FMOVQ 48(R2), F14
+	VFMLA V14.D2, V10.D2, V0.D2
+	VFMLA V14.D2, V11.D2, V1.D2
+	VFMLA V14.D2, V12.D2, V2.D2
+	VFMLA V14.D2, V13.D2, V3.D2
+	VFMLA V14.D2, V7.D2, V4.D2
+	VFMLA V14.D2, V8.D2, V5.D2
+	VFMLA V14.D2, V9.D2, V6.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	FMOVQ 160(R1), F10
+	FMOVQ 64(R2), F14
+	VFMLA V14.D2, V11.D2, V0.D2
+	VFMLA V14.D2, V12.D2, V1.D2
+	VFMLA V14.D2, V13.D2, V2.D2
+	VFMLA V14.D2, V7.D2, V3.D2
+	VFMLA V14.D2, V8.D2, V4.D2
+	VFMLA V14.D2, V9.D2, V5.D2
+	VFMLA V14.D2, V10.D2, V6.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	FMOVQ 176(R1), F11
+	FMOVQ 80(R2), F14
+	VFMLA V14.D2, V12.D2, V0.D2
+	VFMLA V14.D2, V13.D2, V1.D2
+	VFMLA V14.D2, V7.D2, V2.D2
+	VFMLA V14.D2, V8.D2, V3.D2
+	VFMLA V14.D2, V9.D2, V4.D2
+	VFMLA V14.D2, V10.D2, V5.D2
+	VFMLA V14.D2, V11.D2, V6.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	FMOVQ 192(R1), F12
+	FMOVQ 96(R2), F14
+	VFMLA V14.D2, V13.D2, V0.D2
+	VFMLA V14.D2, V7.D2, V1.D2
+	VFMLA V14.D2, V8.D2, V2.D2
+	VFMLA V14.D2, V9.D2, V3.D2
+	VFMLA V14.D2, V10.D2, V4.D2
+	VFMLA V14.D2, V11.D2, V5.D2
+	VFMLA V14.D2, V12.D2, V6.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R3, R3
+	CMP $0, R3
+	BEQ end_of_step
+	ADD $112, R1, R1
+	ADD $112, R2, R2
+	B next_turn
+
+end_of_step:
+	ADD $16, R12, R12
+	MOVD depth+48(FP), R15
+	CMP R15, R12
+	BLO next_step
+	MOVD rows+24(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD columns+32(FP), R12
+	MOVD 8(R12), R1
+	LSL $3, R1
+	MOVD 24(R12), R2
+	LSL $3, R2
+	MOVD 40(R12), R3
+	LSL $3, R3
+	MOVD 56(R12), R4
+	LSL $3, R4
+	MOVD 72(R12), R5
+	LSL $3, R5
+	MOVD 88(R12), R6
+	LSL $3, R6
+	MOVD 104(R12), R7
+	LSL $3, R7
+	MOVD add+80(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R1, R0, R14
+	FMOVQ 0(R14), F7
+	WORD $0x4e67d400 // VFADD V7.D2, V0.D2, V0.D2
+	ADD R2, R0, R14
+	FMOVQ 0(R14), F7
+	WORD $0x4e67d421 // VFADD V7.D2, V1.D2, V1.D2
+	ADD R3, R0, R14
+	FMOVQ 0(R14), F7
+	WORD $0x4e67d442 // VFADD V7.D2, V2.D2, V2.D2
+	ADD R4, R0, R14
+	FMOVQ 0(R14), F7
+	WORD $0x4e67d463 // VFADD V7.D2, V3.D2, V3.D2
+	ADD R5, R0, R14
+	FMOVQ 0(R14), F7
+	WORD $0x4e67d484 // VFADD V7.D2, V4.D2, V4.D2
+	ADD R6, R0, R14
+	FMOVQ 0(R14), F7
+	WORD $0x4e67d4a5 // VFADD V7.D2, V5.D2, V5.D2
+	ADD R7, R0, R14
+	FMOVQ 0(R14), F7
+	WORD $0x4e67d4c6 // VFADD V7.D2, V6.D2, V6.D2
+
+store:
+	ADD R1, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R2, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R3, R0, R14
+	FMOVQ F2, 0(R14)
+	ADD R4, R0, R14
+	FMOVQ F3, 0(R14)
+	ADD R5, R0, R14
+	FMOVQ F4, 0(R14)
+	ADD R6, R0, R14
+	FMOVQ F5, 0(R14)
+	ADD R7, R0, R14
+	FMOVQ F6, 0(R14)
+	MOVD rows+24(FP), R12
+	MOVD rowBytes+64(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+24(FP)
+	MOVD columns+32(FP), R12
+	MOVD columnBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+32(FP)
+	MOVD tiles+56(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+56(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF64Sliding2x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Sliding2x1(SB), NOSPLIT, $0-112
+	MOVD depth+48(FP), R12
+	LSL $4, R12
+	MOVD steps+40(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+48(FP)
+	MOVD ahead+88(FP), R11
+
+next_tile:
+	MOVD rows+24(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	MOVD columns+32(FP), R12
+	MOVD 0(R12), R13
+	LSL $3, R13
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	MOVD steps+40(FP), R12
+
+next_step:
+	MOVD 0(R12), R13
+	LSL $3, R13
+	ADD R13, R0, R2
+	ADD R13, R1, R3
+	MOVD b+8(FP), R4
+	MOVD 8(R12), R13
+	LSL $3, R13
+	ADD R13, R4, R4
+	MOVD terms+104(FP), R5
+
+next_turn:
+	FMOVQ 0(R2), F2
+	FMOVQ 0(R3), F3
+	FMOVQ 0(R4), F4
+	VFMLA V4.D2, V2.D2, V0.D2
+	VFMLA V4.D2, V3.D2, V1.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	ADD $16, R2, R2
+	ADD $16, R3, R3
+	ADD $16, R4, R4
+	B next_turn
+
+end_of_step:
+	ADD $16, R12, R12
+	MOVD depth+48(FP), R15
+	CMP R15, R12
+	BLO next_step
+	MOVD rows+24(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	MOVD columns+32(FP), R12
+	MOVD 8(R12), R2
+	LSL $3, R2
+	MOVD add+80(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R2, R0, R14
+	FMOVQ 0(R14), F2
+	WORD $0x4e62d400 // VFADD V2.D2, V0.D2, V0.D2
+	ADD R2, R1, R14
+	FMOVQ 0(R14), F2
+	WORD $0x4e62d421 // VFADD V2.D2, V1.D2, V1.D2
+
+store:
+	ADD R2, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R2, R1, R14
+	FMOVQ F1, 0(R14)
+	MOVD rows+24(FP), R12
+	MOVD rowBytes+64(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+24(FP)
+	MOVD columns+32(FP), R12
+	MOVD columnBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+32(FP)
+	MOVD tiles+56(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+56(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF64Sliding2x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Sliding2x2(SB), NOSPLIT, $0-112
+	MOVD depth+48(FP), R12
+	LSL $4, R12
+	MOVD steps+40(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+48(FP)
+	MOVD ahead+88(FP), R11
+
+next_tile:
+	MOVD rows+24(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	MOVD columns+32(FP), R12
+	MOVD 0(R12), R13
+	LSL $3, R13
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	MOVD steps+40(FP), R12
+
+next_step:
+	MOVD 0(R12), R13
+	LSL $3, R13
+	ADD R13, R0, R2
+	ADD R13, R1, R3
+	MOVD b+8(FP), R4
+	MOVD 8(R12), R13
+	LSL $3, R13
+	ADD R13, R4, R4
+	MOVD terms+104(FP), R5
+	FMOVQ 0(R2), F4
+	FMOVQ 0(R3), F6
+
+next_turn:
+	FMOVQ 16(R2), F5
+	FMOVQ 16(R3), F7
+	FMOVQ 0(R4), F8
+	VFMLA V8.D2, V4.D2, V0.D2
+	VFMLA V8.D2, V6.D2, V2.D2
+	VFMLA V8.D2, V5.D2, V1.D2
+	VFMLA V8.D2, V7.D2, V3.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	FMOVQ 32(R2), F4
+	FMOVQ 32(R3), F6
+	FMOVQ 16(R4), F8
+	VFMLA V8.D2, V5.D2, V0.D2
+	VFMLA V8.D2, V7.D2, V2.D2
+	VFMLA V8.D2, V4.D2, V1.D2
+	VFMLA V8.D2, V6.D2, V3.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	ADD $32, R2, R2
+	ADD $32, R3, R3
+	ADD $32, R4, R4
+	B next_turn
+
+end_of_step:
+	ADD $16, R12, R12
+	MOVD depth+48(FP), R15
+	CMP R15, R12
+	BLO next_step
+	MOVD rows+24(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	MOVD columns+32(FP), R12
+	MOVD 8(R12), R2
+	LSL $3, R2
+	MOVD 24(R12), R3
+	LSL $3, R3
+	MOVD add+80(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R2, R0, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e64d400 // VFADD V4.D2, V0.D2, V0.D2
+	ADD R3, R0, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e64d421 // VFADD V4.D2, V1.D2, V1.D2
+	ADD R2, R1, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e64d442 // VFADD V4.D2, V2.D2, V2.D2
+	ADD R3, R1, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e64d463 // VFADD V4.D2, V3.D2, V3.D2
+
+store:
+	ADD R2, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R3, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R2, R1, R14
+	FMOVQ F2, 0(R14)
+	ADD R3, R1, R14
+	FMOVQ F3, 0(R14)
+	MOVD rows+24(FP), R12
+	MOVD rowBytes+64(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+24(FP)
+	MOVD columns+32(FP), R12
+	MOVD columnBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+32(FP)
+	MOVD tiles+56(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+56(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF64Sliding2x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Sliding2x3(SB), NOSPLIT, $0-112
+	MOVD depth+48(FP), R12
+	LSL $4, R12
+	MOVD steps+40(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+48(FP)
+	MOVD ahead+88(FP), R11
+
+next_tile:
+	MOVD rows+24(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	MOVD columns+32(FP), R12
+	MOVD 0(R12), R13
+	LSL $3, R13
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	MOVD steps+40(FP), R12
+
+next_step:
+	MOVD 0(R12), R13
+	LSL $3, R13
+	ADD R13, R0, R2
+	ADD R13, R1, R3
+	MOVD b+8(FP), R4
+	MOVD 8(R12), R13
+	LSL $3, R13
+	ADD R13, R4, R4
+	MOVD terms+104(FP), R5
+	FMOVQ 0(R2), F6
+	FMOVQ 0(R3), F9
+	FMOVQ 16(R2), F7
+	FMOVQ 16(R3), F10
+
+next_turn:
+	FMOVQ 32(R2), F8
+	FMOVQ 32(R3), F11
+	FMOVQ 0(R4), F12
+	VFMLA V12.D2, V6.D2, V0.D2
+	VFMLA V12.D2, V9.D2, V3.D2
+	VFMLA V12.D2, V7.D2, V1.D2
+	VFMLA V12.D2, V10.D2, V4.D2
+	VFMLA V12.D2, V8.D2, V2.D2
+	VFMLA V12.D2, V11.D2, V5.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	FMOVQ 48(R2), F6
+	FMOVQ 48(R3), F9
+	FMOVQ 16(R4), F12
+	VFMLA V12.D2, V7.D2, V0.D2
+	VFMLA V12.D2, V10.D2, V3.D2
+	VFMLA V12.D2, V8.D2, V1.D2
+	VFMLA V12.D2, V11.D2, V4.D2
+	VFMLA V12.D2, V6.D2, V2.D2
+	VFMLA V12.D2, V9.D2, V5.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	FMOVQ 64(R2), F7
+	FMOVQ 64(R3), F10
+	FMOVQ 32(R4), F12
+	VFMLA V12.D2, V8.D2, V0.D2
+	VFMLA V12.D2, V11.D2, V3.D2
+	VFMLA V12.D2, V6.D2, V1.D2
+	VFMLA V12.D2, V9.D2, V4.D2
+	VFMLA V12.D2, V7.D2, V2.D2
+	VFMLA V12.D2, V10.D2, V5.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	ADD $48, R2, R2
+	ADD $48, R3, R3
+	ADD $48, R4, R4
+	B next_turn
+
+end_of_step:
+	ADD $16, R12, R12
+	MOVD depth+48(FP), R15
+	CMP R15, R12
+	BLO next_step
+	MOVD rows+24(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	MOVD columns+32(FP), R12
+	MOVD 8(R12), R2
+	LSL $3, R2
+	MOVD 24(R12), R3
+	LSL $3, R3
+	MOVD 40(R12), R4
+	LSL $3, R4
+	MOVD add+80(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R2, R0, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d400 // VFADD V6.D2, V0.D2, V0.D2
+	ADD R3, R0, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d421 // VFADD V6.D2, V1.D2, V1.D2
+	ADD R4, R0, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d442 // VFADD V6.D2, V2.D2, V2.D2
+	ADD R2, R1, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d463 // VFADD V6.D2, V3.D2, V3.D2
+	ADD R3, R1, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d484 // VFADD V6.D2, V4.D2, V4.D2
+	ADD R4, R1, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d4a5 // VFADD V6.D2, V5.D2, V5.D2
+
+store:
+	ADD R2, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R3, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R4, R0, R14
+	FMOVQ F2, 0(R14)
+	ADD R2, R1, R14
+	FMOVQ F3, 0(R14)
+	ADD R3, R1, R14
+	FMOVQ F4, 0(R14)
+	ADD R4, R1, R14
+	FMOVQ F5, 0(R14)
+	MOVD rows+24(FP), R12
+	MOVD rowBytes+64(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+24(FP)
+	MOVD columns+32(FP), R12
+	MOVD columnBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+32(FP)
+	MOVD tiles+56(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+56(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF64Sliding2x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Sliding2x4(SB), NOSPLIT, $0-112
+	MOVD depth+48(FP), R12
+	LSL $4, R12
+	MOVD steps+40(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+48(FP)
+	MOVD ahead+88(FP), R11
+
+next_tile:
+	MOVD rows+24(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	MOVD columns+32(FP), R12
+	MOVD 0(R12), R13
+	LSL $3, R13
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	MOVD steps+40(FP), R12
+
+next_step:
+	MOVD 0(R12), R13
+	LSL $3, R13
+	ADD R13, R0, R2
+	ADD R13, R1, R3
+	MOVD b+8(FP), R4
+	MOVD 8(R12), R13
+	LSL $3, R13
+	ADD R13, R4, R4
+	MOVD terms+104(FP), R5
+	FMOVQ 0(R2), F8
+	FMOVQ 0(R3), F12
+	FMOVQ 16(R2), F9
+	FMOVQ 16(R3), F13
+	FMOVQ 32(R2), F10
+	FMOVQ 32(R3), F14
+
+next_turn:
+	FMOVQ 48(R2), F11
+	FMOVQ 48(R3), F15
+	FMOVQ 0(R4), F16
+	VFMLA V16.D2, V8.D2, V0.D2
+	VFMLA V16.D2, V12.D2, V4.D2
+	VFMLA V16.D2, V9.D2, V1.D2
+	VFMLA V16.D2, V13.D2, V5.D2
+	VFMLA V16.D2, V10.D2, V2.D2
+	VFMLA V16.D2, V14.D2, V6.D2
+	VFMLA V16.D2, V11.D2, V3.D2
+	VFMLA V16.D2, V15.D2, V7.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	FMOVQ 64(R2), F8
+	FMOVQ 64(R3), F12
+	FMOVQ 16(R4), F16
+	VFMLA V16.D2, V9.D2, V0.D2
+	VFMLA V16.D2, V13.D2, V4.D2
+	VFMLA V16.D2, V10.D2, V1.D2
+	VFMLA V16.D2, V14.D2, V5.D2
+	VFMLA V16.D2, V11.D2, V2.D2
+	VFMLA V16.D2, V15.D2, V6.D2
+	VFMLA V16.D2, V8.D2, V3.D2
+	VFMLA V16.D2, V12.D2, V7.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	FMOVQ 80(R2), F9
+	FMOVQ 80(R3), F13
+	FMOVQ 32(R4), F16
+	VFMLA V16.D2, V10.D2, V0.D2
+	VFMLA V16.D2, V14.D2, V4.D2
+	VFMLA V16.D2, V11.D2, V1.D2
+	VFMLA V16.D2, V15.D2, V5.D2
+	VFMLA V16.D2, V8.D2, V2.D2
+	VFMLA V16.D2, V12.D2, V6.D2
+	VFMLA V16.D2, V9.D2, V3.D2
+	VFMLA V16.D2, V13.D2, V7.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	FMOVQ 96(R2), F10
+	FMOVQ 96(R3), F14
+	FMOVQ 48(R4), F16
+	VFMLA V16.D2, V11.D2, V0.D2
+	VFMLA V16.D2, V15.D2, V4.D2
+	VFMLA V16.D2, V8.D2, V1.D2
+	VFMLA V16.D2, V12.D2, V5.D2
+	VFMLA V16.D2, V9.D2, V2.D2
+	VFMLA V16.D2, V13.D2, V6.D2
+	VFMLA V16.D2, V10.D2, V3.D2
+	VFMLA V16.D2, V14.D2, V7.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	ADD $64, R2, R2
+	ADD $64, R3, R3
+	ADD $64, R4, R4
+	B next_turn
+
+end_of_step:
+	ADD $16, R12, R12
+	MOVD depth+48(FP), R15
+	CMP R15, R12
+	BLO next_step
+	MOVD rows+24(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	MOVD columns+32(FP), R12
+	MOVD 8(R12), R2
+	LSL $3, R2
+	MOVD 24(R12), R3
+	LSL $3, R3
+	MOVD 40(R12), R4
+	LSL $3, R4
+	MOVD 56(R12), R5
+	LSL $3, R5
+	MOVD add+80(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R2, R0, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d400 // VFADD V8.D2, V0.D2, V0.D2
+	ADD R3, R0, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d421 // VFADD V8.D2, V1.D2, V1.D2
+	ADD R4, R0, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d442 // VFADD V8.D2, V2.D2, V2.D2
+	ADD R5, R0, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d463 // VFADD V8.D2, V3.D2, V3.D2
+	ADD R2, R1, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d484 // VFADD V8.D2, V4.D2, V4.D2
+	ADD R3, R1, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d4a5 // VFADD V8.D2, V5.D2, V5.D2
+	ADD R4, R1, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d4c6 // VFADD V8.D2, V6.D2, V6.D2
+	ADD R5, R1, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d4e7 // VFADD V8.D2, V7.D2, V7.D2
+
+store:
+	ADD R2, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R3, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R4, R0, R14
+	FMOVQ F2, 0(R14)
+	ADD R5, R0, R14
+	FMOVQ F3, 0(R14)
+	ADD R2, R1, R14
+	FMOVQ F4, 0(R14)
+	ADD R3, R1, R14
+	FMOVQ F5, 0(R14)
+	ADD R4, R1, R14
+	FMOVQ F6, 0(R14)
+	ADD R5, R1, R14
+	FMOVQ F7, 0(R14)
+	MOVD rows+24(FP), R12
+	MOVD rowBytes+64(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+24(FP)
+	MOVD columns+32(FP), R12
+	MOVD columnBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+32(FP)
+	MOVD tiles+56(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+56(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF64Sliding2x5(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Sliding2x5(SB), NOSPLIT, $0-112
+	MOVD depth+48(FP), R12
+	LSL $4, R12
+	MOVD steps+40(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+48(FP)
+	MOVD ahead+88(FP), R11
+
+next_tile:
+	MOVD rows+24(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	MOVD columns+32(FP), R12
+	MOVD 0(R12), R13
+	LSL $3, R13
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	MOVD steps+40(FP), R12
+
+next_step:
+	MOVD 0(R12), R13
+	LSL $3, R13
+	ADD R13, R0, R2
+	ADD R13, R1, R3
+	MOVD b+8(FP), R4
+	MOVD 8(R12), R13
+	LSL $3, R13
+	ADD R13, R4, R4
+	MOVD terms+104(FP), R5
+	FMOVQ 0(R2), F10
+	FMOVQ 0(R3), F15
+	FMOVQ 16(R2), F11
+	FMOVQ 16(R3), F16
+	FMOVQ 32(R2), F12
+	FMOVQ 32(R3), F17
+	FMOVQ 48(R2), F13
+	FMOVQ 48(R3), F18
+
+next_turn:
+	FMOVQ 64(R2), F14
+	FMOVQ 64(R3), F19
+	FMOVQ 0(R4), F20
+	VFMLA V20.D2, V10.D2, V0.D2
+	VFMLA V20.D2, V15.D2, V5.D2
+	VFMLA V20.D2, V11.D2, V1.D2
+	VFMLA V20.D2, V16.D2, V6.D2
+	VFMLA V20.D2, V12.D2, V2.D2
+	VFMLA V20.D2, V17.D2, V7.D2
+	VFMLA V20.D2, V13.D2, V3.D2
+	VFMLA V20.D2, V18.D2, V8.D2
+	VFMLA V20.D2, V14.D2, V4.D2
+	VFMLA V20.D2, V19.D2, V9.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	FMOVQ 80(R2), F10
+	FMOVQ 80(R3), F15
+	FMOVQ 16(R4), F20
+	VFMLA V20.D2, V11.D2, V0.D2
+	VFMLA V20.D2, V16.D2, V5.D2
+	VFMLA V20.D2, V12.D2, V1.D2
+	VFMLA V20.D2, V17.D2, V6.D2
+	VFMLA V20.D2, V13.D2, V2.D2
+	VFMLA V20.D2, V18.D2, V7.D2
+	VFMLA V20.D2, V14.D2, V3.D2
+	VFMLA V20.D2, V19.D2, V8.D2
+	VFMLA V20.D2, V10.D2, V4.D2
+	VFMLA V20.D2, V15.D2, V9.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	FMOVQ 96(R2), F11
+	FMOVQ 96(R3), F16
+	FMOVQ 32(R4), F20
+	VFMLA V20.D2, V12.D2, V0.D2
+	VFMLA V20.D2, V17.D2, V5.D2
+	VFMLA V20.D2, V13.D2, V1.D2
+	VFMLA V20.D2, V18.D2, V6.D2
+	VFMLA V20.D2, V14.D2, V2.D2
+	VFMLA V20.D2, V19.D2, V7.D2
+	VFMLA V20.D2, V10.D2, V3.D2
+	VFMLA V20.D2, V15.D2, V8.D2
+	VFMLA V20.D2, V11.D2, V4.D2
+	VFMLA V20.D2, V16.D2, V9.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	FMOVQ 112(R2), F12
+	FMOVQ 112(R3), F17
+	FMOVQ 48(R4), F20
+	VFMLA V20.D2, V13.D2, V0.D2
+	VFMLA V20.D2, V18.D2, V5.D2
+	VFMLA V20.D2, V14.D2, V1.D2
+	VFMLA V20.D2, V19.D2, V6.D2
+	VFMLA V20.D2, V10.D2, V2.D2
+	VFMLA V20.D2, V15.D2, V7.D2
+	VFMLA V20.D2, V11.D2, V3.D2
+	VFMLA V20.D2, V16.D2, V8.D2
+	VFMLA V20.D2, V12.D2, V4.D2
+	VFMLA V20.D2, V17.D2, V9.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	FMOVQ 128(R2), F13
+	FMOVQ 128(R3), F18
+	FMOVQ 64(R4), F20
+	VFMLA V20.D2, V14.D2, V0.D2
+	VFMLA V20.D2, V19.D2, V5.D2
+	VFMLA V20.D2, V10.D2, V1.D2
+	VFMLA V20.D2, V15.D2, V6.D2
+	VFMLA V20.D2, V11.D2, V2.D2
+	VFMLA V20.D2, V16.D2, V7.D2
+	VFMLA V20.D2, V12.D2, V3.D2
+	VFMLA V20.D2, V17.D2, V8.D2
+	VFMLA V20.D2, V13.D2, V4.D2
+	VFMLA V20.D2, V18.D2, V9.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	ADD $80, R2, R2
+	ADD $80, R3, R3
+	ADD $80, R4, R4
+	B next_turn
+
+end_of_step:
+	ADD $16, R12, R12
+	MOVD depth+48(FP), R15
+	CMP R15, R12
+	BLO next_step
+	MOVD rows+24(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	MOVD columns+32(FP), R12
+	MOVD 8(R12), R2
+	LSL $3, R2
+	MOVD 24(R12), R3
+	LSL $3, R3
+	MOVD 40(R12), R4
+	LSL $3, R4
+	MOVD 56(R12), R5
+	LSL $3, R5
+	MOVD 72(R12), R6
+	LSL $3, R6
+	MOVD add+80(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R2, R0, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e6ad400 // VFADD V10.D2, V0.D2, V0.D2
+	ADD R3, R0, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e6ad421 // VFADD V10.D2, V1.D2, V1.D2
+	ADD R4, R0, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e6ad442 // VFADD V10.D2, V2.D2, V2.D2
+	ADD R5, R0, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e6ad463 // VFADD V10.D2, V3.D2, V3.D2
+	ADD R6, R0, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e6ad484 // VFADD V10.D2, V4.D2, V4.D2
+	ADD R2, R1, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e6ad4a5 // VFADD V10.D2, V5.D2, V5.D2
+	ADD R3, R1, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e6ad4c6 // VFADD V10.D2, V6.D2, V6.D2
+	ADD R4, R1, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e6ad4e7 // VFADD V10.D2, V7.D2, V7.D2
+	ADD R5, R1, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e6ad508 // VFADD V10.D2, V8.D2, V8.D2
+	ADD R6, R1, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e6ad529 // VFADD V10.D2, V9.D2, V9.D2
+
+store:
+	ADD R2, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R3, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R4, R0, R14
+	FMOVQ F2, 0(R14)
+	ADD R5, R0, R14
+	FMOVQ F3, 0(R14)
+	ADD R6, R0, R14
+	FMOVQ F4, 0(R14)
+	ADD R2, R1, R14
+	FMOVQ F5, 0(R14)
+	ADD R3, R1, R14
+	FMOVQ F6, 0(R14)
+	ADD R4, R1, R14
+	FMOVQ F7, 0(R14)
+	ADD R5, R1, R14
+	FMOVQ F8, 0(R14)
+	ADD R6, R1, R14
+	FMOVQ F9, 0(R14)
+	MOVD rows+24(FP), R12
+	MOVD rowBytes+64(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+24(FP)
+	MOVD columns+32(FP), R12
+	MOVD columnBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+32(FP)
+	MOVD tiles+56(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+56(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF64Sliding2x6(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Sliding2x6(SB), NOSPLIT, $0-112
+	MOVD depth+48(FP), R12
+	LSL $4, R12
+	MOVD steps+40(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+48(FP)
+	MOVD ahead+88(FP), R11
+
+next_tile:
+	MOVD rows+24(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	MOVD columns+32(FP), R12
+	MOVD 0(R12), R13
+	LSL $3, R13
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	MOVD steps+40(FP), R12
+
+next_step:
+	MOVD 0(R12), R13
+	LSL $3, R13
+	ADD R13, R0, R2
+	ADD R13, R1, R3
+	MOVD b+8(FP), R4
+	MOVD 8(R12), R13
+	LSL $3, R13
+	ADD R13, R4, R4
+	MOVD terms+104(FP), R5
+	FMOVQ 0(R2), F12
+	FMOVQ 0(R3), F18
+	FMOVQ 16(R2), F13
+	FMOVQ 16(R3), F19
+	FMOVQ 32(R2), F14
+	FMOVQ 32(R3), F20
+	FMOVQ 48(R2), F15
+	FMOVQ 48(R3), F21
+	FMOVQ 64(R2), F16
+	FMOVQ 64(R3), F22
+
+next_turn:
+	FMOVQ 80(R2), F17
+	FMOVQ 80(R3), F23
+	FMOVQ 0(R4), F24
+	VFMLA V24.D2, V12.D2, V0.D2
+	VFMLA V24.D2, V18.D2, V6.D2
+	VFMLA V24.D2, V13.D2, V1.D2
+	VFMLA V24.D2, V19.D2, V7.D2
+	VFMLA V24.D2, V14.D2, V2.D2
+	VFMLA V24.D2, V20.D2, V8.D2
+	VFMLA V24.D2, V15.D2, V3.D2
+	VFMLA V24.D2, V21.D2, V9.D2
+	VFMLA V24.D2, V16.D2, V4.D2
+	VFMLA V24.D2, V22.D2, V10.D2
+	VFMLA V24.D2, V17.D2, V5.D2
+	VFMLA V24.D2, V23.D2, V11.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	FMOVQ 96(R2), F12
+	FMOVQ 96(R3), F18
+	FMOVQ 16(R4), F24
+	VFMLA V24.D2, V13.D2, V0.D2
+	VFMLA V24.D2, V19.D2, V6.D2
+	VFMLA V24.D2, V14.D2, V1.D2
+	VFMLA V24.D2, V20.D2, V7.D2
+	VFMLA V24.D2, V15.D2, V2.D2
+	VFMLA V24.D2, V21.D2, V8.D2
+	VFMLA V24.D2, V16.D2, V3.D2
+	VFMLA V24.D2, V22.D2, V9.D2
+	VFMLA V24.D2, V17.D2, V4.D2
+	VFMLA V24.D2, V23.D2, V10.D2
+	VFMLA V24.D2, V12.D2, V5.D2
+	VFMLA V24.D2, V18.D2, V11.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	FMOVQ 112(R2), F13
+	FMOVQ 112(R3), F19
+	FMOVQ 32(R4), F24
+	VFMLA V24.D2, V14.D2, V0.D2
+	VFMLA V24.D2, V20.D2, V6.D2
+	VFMLA V24.D2, V15.D2, V1.D2
+	VFMLA V24.D2, V21.D2, V7.D2
+	VFMLA V24.D2, V16.D2, V2.D2
+	VFMLA V24.D2, V22.D2, V8.D2
+	VFMLA V24.D2, V17.D2, V3.D2
+	VFMLA V24.D2, V23.D2, V9.D2
+	VFMLA V24.D2, V12.D2, V4.D2
+	VFMLA V24.D2, V18.D2, V10.D2
+	VFMLA V24.D2, V13.D2, V5.D2
+	VFMLA V24.D2, V19.D2, V11.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	FMOVQ 128(R2), F14
+	FMOVQ 128(R3), F20
+	FMOVQ 48(R4), F24
+	VFMLA V24.D2, V15.D2, V0.D2
+	VFMLA V24.D2, V21.D2, V6.D2
+	VFMLA V24.D2, V16.D2, V1.D2
+	VFMLA V24.D2, V22.D2, V7.D2
+	VFMLA V24.D2, V17.D2, V2.D2
+	VFMLA V24.D2, V23.D2, V8.D2
+	VFMLA V24.D2, V12.D2, V3.D2
+	VFMLA V24.D2, V18.D2, V9.D2
+	VFMLA V24.D2, V13.D2, V4.D2
+	VFMLA V24.D2, V19.D2, V10.D2
+	VFMLA V24.D2, V14.D2, V5.D2
+	VFMLA V24.D2, V20.D2, V11.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	FMOVQ 144(R2), F15
+	FMOVQ 144(R3), F21
+	FMOVQ 64(R4), F24
+	VFMLA V24.D2, V16.D2, V0.D2
+	VFMLA V24.D2, V22.D2, V6.D2
+	VFMLA V24.D2, V17.D2, V1.D2
+	VFMLA V24.D2, V23.D2, V7.D2
+	VFMLA V24.D2, V12.D2, V2.D2
+	VFMLA V24.D2, V18.D2, V8.D2
+	VFMLA V24.D2, V13.D2, V3.D2
+	VFMLA V24.D2, V19.D2, V9.D2
+	VFMLA V24.D2, V14.D2, V4.D2
+	VFMLA V24.D2, V20.D2, V10.D2
+	VFMLA V24.D2, V15.D2, V5.D2
+	VFMLA V24.D2, V21.D2, V11.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	FMOVQ 160(R2), F16
+	FMOVQ 160(R3), F22
+	FMOVQ 80(R4), F24
+	VFMLA V24.D2, V17.D2, V0.D2
+	VFMLA V24.D2, V23.D2, V6.D2
+	VFMLA V24.D2, V12.D2, V1.D2
+	VFMLA V24.D2, V18.D2, V7.D2
+	VFMLA V24.D2, V13.D2, V2.D2
+	VFMLA V24.D2, V19.D2, V8.D2
+	VFMLA V24.D2, V14.D2, V3.D2
+	VFMLA V24.D2, V20.D2, V9.D2
+	VFMLA V24.D2, V15.D2, V4.D2
+	VFMLA V24.D2, V21.D2, V10.D2
+	VFMLA V24.D2, V16.D2, V5.D2
+	VFMLA V24.D2, V22.D2, V11.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	ADD $96, R2, R2
+	ADD $96, R3, R3
+	ADD $96, R4, R4
+	B next_turn
+
+end_of_step:
+	ADD $16, R12, R12
+	MOVD depth+48(FP), R15
+	CMP R15, R12
+	BLO next_step
+	MOVD rows+24(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	MOVD columns+32(FP), R12
+	MOVD 8(R12), R2
+	LSL $3, R2
+	MOVD 24(R12), R3
+	LSL $3, R3
+	MOVD 40(R12), R4
+	LSL $3, R4
+	MOVD 56(R12), R5
+	LSL $3, R5
+	MOVD 72(R12), R6
+	LSL $3, R6
+	MOVD 88(R12), R7
+	LSL $3, R7
+	MOVD add+80(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R2, R0, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd400 // VFADD V12.D2, V0.D2, V0.D2
+	ADD R3, R0, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd421 // VFADD V12.D2, V1.D2, V1.D2
+	ADD R4, R0, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd442 // VFADD V12.D2, V2.D2, V2.D2
+	ADD R5, R0, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd463 // VFADD V12.D2, V3.D2, V3.D2
+	ADD R6, R0, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd484 // VFADD V12.D2, V4.D2, V4.D2
+	ADD R7, R0, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd4a5 // VFADD V12.D2, V5.D2, V5.D2
+	ADD R2, R1, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd4c6 // VFADD V12.D2, V6.D2, V6.D2
+	ADD R3, R1, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd4e7 // VFADD V12.D2, V7.D2, V7.D2
+	ADD R4, R1, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd508 // VFADD V12.D2, V8.D2, V8.D2
+	ADD R5, R1, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd529 // VFADD V12.D2, V9.D2, V9.D2
+	ADD R6, R1, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd54a // VFADD V12.D2, V10.D2, V10.D2
+	ADD R7, R1, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd56b // VFADD V12.D2, V11.D2, V11.D2
+
+store:
+	ADD R2, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R3, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R4, R0, R14
+	FMOVQ F2, 0(R14)
+	ADD R5, R0, R14
+	FMOVQ F3, 0(R14)
+	ADD R6, R0, R14
+	FMOVQ F4, 0(R14)
+	ADD R7, R0, R14
+	FMOVQ F5, 0(R14)
+	ADD R2, R1, R14
+	FMOVQ F6, 0(R14)
+	ADD R3, R1, R14
+	FMOVQ F7, 0(R14)
+	ADD R4, R1, R14
+	FMOVQ F8, 0(R14)
+	ADD R5, R1, R14
+	FMOVQ F9, 0(R14)
+	ADD R6, R1, R14
+	FMOVQ F10, 0(R14)
+	ADD R7, R1, R14
+	FMOVQ F11, 0(R14)
+	MOVD rows+24(FP), R12
+	MOVD rowBytes+64(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+24(FP)
+	MOVD columns+32(FP), R12
+	MOVD columnBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+32(FP)
+	MOVD tiles+56(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+56(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF64Sliding2x7(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Sliding2x7(SB), NOSPLIT, $0-112
+	MOVD depth+48(FP), R12
+	LSL $4, R12
+	MOVD steps+40(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+48(FP)
+	MOVD ahead+88(FP), R11
+
+next_tile:
+	MOVD rows+24(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	VEOR V12.B16, V12.B16, V12.B16
+	VEOR V13.B16, V13.B16, V13.B16
+	MOVD columns+32(FP), R12
+	MOVD 0(R12), R13
+	LSL $3, R13
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	MOVD steps+40(FP), R12
+
+next_step:
+	MOVD 0(R12), R13
+	LSL $3, R13
+	ADD R13, R0, R2
+	ADD R13, R1, R3
+	MOVD b+8(FP), R4
+	MOVD 8(R12), R13
+	LSL $3, R13
+	ADD R13, R4, R4
+	MOVD terms+104(FP), R5
+	FMOVQ 0(R2), F14
+	FMOVQ 0(R3), F21
+	FMOVQ 16(R2), F15
+	FMOVQ 16(R3), F22
+	FMOVQ 32(R2), F16
+	FMOVQ 32(R3), F23
+	FMOVQ 48(R2), F17
+	FMOVQ 48(R3), F24
+	FMOVQ 64(R2), F18
+	FMOVQ 64(R3), F25
+	FMOVQ 80(R2), F19
+	FMOVQ 80(R3), F26
+
+next_turn:
+	FMOVQ 96(R2), F20
+	FMOVQ 96(R3), F27
+	FMOVQ 0(R4), F28
+	VFMLA V28.D2, V14.D2, V0.D2
+	VFMLA V28.D2, V21.D2, V7.D2
+	VFMLA V28.D2, V15.D2, V1.D2
+	VFMLA V28.D2, V22.D2, V8.D2
+	VFMLA V28.D2, V16.D2, V2.D2
+	VFMLA V28.D2, V23.D2, V9.D2
+	VFMLA V28.D2, V17.D2, V3.D2
+	VFMLA V28.D2, V24.D2, V10.D2
+	VFMLA V28.D2, V18.D2, V4.D2
+	VFMLA V28.D2, V25.D2, V11.D2
+	VFMLA V28.D2, V19.D2, V5.D2
+	VFMLA V28.D2, V26.D2, V12.D2
+	VFMLA V28.D2, V20.D2, V6.D2
+	VFMLA V28.D2, V27.D2, V13.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	FMOVQ 112(R2), F14
+	FMOVQ 112(R3), F21
+	FMOVQ 16(R4), F28
+	VFMLA V28.D2, V15.D2, V0.D2
+	VFMLA V28.D2, V22.D2, V7.D2
+	VFMLA V28.D2, V16.D2, V1.D2
+	VFMLA V28.D2, V23.D2, V8.D2
+	VFMLA V28.D2, V17.D2, V2.D2
+	VFMLA V28.D2, V24.D2, V9.D2
+	VFMLA V28.D2, V18.D2, V3.D2
+	VFMLA V28.D2, V25.D2, V10.D2
+	VFMLA V28.D2, V19.D2, V4.D2
+	VFMLA V28.D2, V26.D2, V11.D2
+	VFMLA V28.D2, V20.D2, V5.D2
+	VFMLA V28.D2, V27.D2, V12.D2
+	VFMLA V28.D2, V14.D2, V6.D2
+	VFMLA V28.D2, V21.D2, V13.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	FMOVQ 128(R2), F15
+	FMOVQ 128(R3), F22
+	FMOVQ 32(R4), F28
+	VFMLA V28.D2, V16.D2, V0.D2
+	VFMLA V28.D2, V23.D2, V7.D2
+	VFMLA V28.D2, V17.D2, V1.D2
+	VFMLA V28.D2, V24.D2, V8.D2
+	VFMLA V28.D2, V18.D2, V2.D2
+	VFMLA V28.D2, V25.D2, V9.D2
+	VFMLA V28.D2, V19.D2, V3.D2
+	VFMLA V28.D2, V26.D2, V10.D2
+	VFMLA V28.D2, V20.D2, V4.D2
+	VFMLA V28.D2, V27.D2, V11.D2
+	VFMLA V28.D2, V14.D2, V5.D2
+	VFMLA V28.D2, V21.D2, V12.D2
+	VFMLA V28.D2, V15.D2, V6.D2
+	VFMLA V28.D2, V22.D2, V13.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	FMOVQ 144(R2), F16
+	FMOVQ 144(R3), F23
+	FMOVQ 48(R4), F28
+	VFMLA V28.D2, V17.D2, V0.D2
+	VFMLA V28.D2, V24.D2, V7.D2
+	VFMLA V28.D2, V18.D2, V1.D2
+	VFMLA V28.D2, V25.D2, V8.D2
+	VFMLA V28.D2, V19.D2, V2.D2
+	VFMLA V28.D2, V26.D2, V9.D2
+	VFMLA V28.D2, V20.D2, V3.D2
+	VFMLA V28.D2, V27.D2, V10.D2
+	VFMLA V28.D2, V14.D2, V4.D2
+	VFMLA V28.D2, V21.D2, V11.D2
+	VFMLA V28.D2, V15.D2, V5.D2
+	VFMLA V28.D2, V22.D2, V12.D2
+	VFMLA V28.D2, V16.D2, V6.D2
+	VFMLA V28.D2, V23.D2, V13.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	FMOVQ 160(R2), F17
+	FMOVQ 160(R3), F24
+	FMOVQ 64(R4), F28
+	VFMLA V28.D2, V18.D2, V0.D2
+	VFMLA V28.D2, V25.D2, V7.D2
+	VFMLA V28.D2, V19.D2, V1.D2
+	VFMLA V28.D2, V26.D2, V8.D2
+	VFMLA V28.D2, V20.D2, V2.D2
+	VFMLA V28.D2, V27.D2, V9.D2
+	VFMLA V28.D2, V14.D2, V3.D2
+	VFMLA V28.D2, V21.D2, V10.D2
+	VFMLA V28.D2, V15.D2, V4.D2
+	VFMLA V28.D2, V22.D2, V11.D2
+	VFMLA V28.D2, V16.D2, V5.D2
+	VFMLA V28.D2, V23.D2, V12.D2
+	VFMLA V28.D2, V17.D2, V6.D2
+	VFMLA V28.D2, V24.D2, V13.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	FMOVQ 176(R2), F18
+	FMOVQ 176(R3), F25
+	FMOVQ 80(R4), F28
+	VFMLA V28.D2, V19.D2, V0.D2
+	VFMLA V28.D2, V26.D2, V7.D2
+	VFMLA V28.D2, V20.D2, V1.D2
+	VFMLA V28.D2, V27.D2, V8.D2
+	VFMLA V28.D2, V14.D2, V2.D2
+	VFMLA V28.D2, V21.D2, V9.D2
+	VFMLA V28.D2, V15.D2, V3.D2
+	VFMLA V28.D2, V22.D2, V10.D2
+	VFMLA V28.D2, V16.D2, V4.D2
+	VFMLA V28.D2, V23.D2, V11.D2
+	VFMLA V28.D2, V17.D2, V5.D2
+	VFMLA V28.D2, V24.D2, V12.D2
+	VFMLA V28.D2, V18.D2, V6.D2
+	VFMLA V28.D2, V25.D2, V13.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	FMOVQ 192(R2), F19
+	FMOVQ 192(R3), F26
+	FMOVQ 96(R4), F28
+	VFMLA V28.D2, V20.D2, V0.D2
+	VFMLA V28.D2, V27.D2, V7.D2
+	VFMLA V28.D2, V14.D2, V1.D2
+	VFMLA V28.D2, V21.D2, V8.D2
+	VFMLA V28.D2, V15.D2, V2.D2
+	VFMLA V28.D2, V22.D2, V9.D2
+	VFMLA V28.D2, V16.D2, V3.D2
+	VFMLA V28.D2, V23.D2, V10.D2
+	VFMLA V28.D2, V17.D2, V4.D2
+	VFMLA V28.D2, V24.D2, V11.D2
+	VFMLA V28.D2, V18.D2, V5.D2
+	VFMLA V28.D2, V25.D2, V12.D2
+	VFMLA V28.D2, V19.D2, V6.D2
+	VFMLA V28.D2, V26.D2, V13.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+96(FP), R15
+	ADD R15, R11
+	ADD $-1, R5, R5
+	CMP $0, R5
+	BEQ end_of_step
+	ADD $112, R2, R2
+	ADD $112, R3, R3
+	ADD $112, R4, R4
+	B next_turn
+
+end_of_step:
+	ADD $16, R12, R12
+	MOVD depth+48(FP), R15
+	CMP R15, R12
+	BLO next_step
+	MOVD rows+24(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	MOVD columns+32(FP), R12
+	MOVD 8(R12), R2
+	LSL $3, R2
+	MOVD 24(R12), R3
+	LSL $3, R3
+	MOVD 40(R12), R4
+	LSL $3, R4
+	MOVD 56(R12), R5
+	LSL $3, R5
+	MOVD 72(R12), R6
+	LSL $3, R6
+	MOVD 88(R12), R7
+	LSL $3, R7
+	MOVD 104(R12), R8
+	LSL $3, R8
+	MOVD add+80(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R2, R0, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e6ed400 // VFADD V14.D2, V0.D2, V0.D2
+	ADD R3, R0, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e6ed421 // VFADD V14.D2, V1.D2, V1.D2
+	ADD R4, R0, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e6ed442 // VFADD V14.D2, V2.D2, V2.D2
+	ADD R5, R0, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e6ed463 // VFADD V14.D2, V3.D2, V3.D2
+	ADD R6, R0, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e6ed484 // VFADD V14.D2, V4.D2, V4.D2
+	ADD R7, R0, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e6ed4a5 // VFADD V14.D2, V5.D2, V5.D2
+	ADD R8, R0, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e6ed4c6 // VFADD V14.D2, V6.D2, V6.D2
+	ADD R2, R1, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e6ed4e7 // VFADD V14.D2, V7.D2, V7.D2
+	ADD R3, R1, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e6ed508 // VFADD V14.D2, V8.D2, V8.D2
+	ADD R4, R1, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e6ed529 // VFADD V14.D2, V9.D2, V9.D2
+	ADD R5, R1, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e6ed54a // VFADD V14.D2, V10.D2, V10.D2
+	ADD R6, R1, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e6ed56b // VFADD V14.D2, V11.D2, V11.D2
+	ADD R7, R1, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e6ed58c // VFADD V14.D2, V12.D2, V12.D2
+	ADD R8, R1, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e6ed5ad // VFADD V14.D2, V13.D2, V13.D2
+
+store:
+	ADD R2, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R3, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R4, R0, R14
+	FMOVQ F2, 0(R14)
+	ADD R5, R0, R14
+	FMOVQ F3, 0(R14)
+	ADD R6, R0, R14
+	FMOVQ F4, 0(R14)
+	ADD R7, R0, R14
+	FMOVQ F5, 0(R14)
+	ADD R8, R0, R14
+	FMOVQ F6, 0(R14)
+	ADD R2, R1, R14
+	FMOVQ F7, 0(R14)
+	ADD R3, R1, R14
+	FMOVQ F8, 0(R14)
+	ADD R4, R1, R14
+	FMOVQ F9, 0(R14)
+	ADD R5, R1, R14
+	FMOVQ F10, 0(R14)
+	ADD R6, R1, R14
+	FMOVQ F11, 0(R14)
+	ADD R7, R1, R14
+	FMOVQ F12, 0(R14)
+	ADD R8, R1, R14
+	FMOVQ F13, 0(R14)
 	MOVD rows+24(FP), R12
 	MOVD rowBytes+64(FP), R15
 	ADD R15, R12

@@ -44,10 +44,10 @@ func TestAssemblyMatchesTwins(t *testing.T) {
 func testKernels[T conv.Float](t *testing.T, k *Kernels[T]) {
 	t.Run("tiles", func(t *testing.T) {
 		for shape := range maxTileSide * maxTileSide {
-			againstTwin(t, k, 12, contraction[T](1+shape/maxTileSide, 1+shape%maxTileSide, 9))
+			againstTwin(t, k, 16, contraction[T](1+shape/maxTileSide, 1+shape%maxTileSide, 9))
 		}
 	})
-	t.Run("contraction", func(t *testing.T) { againstTwin(t, k, 6, contraction[T](29, 13, 2*MaxDepth)) })
+	t.Run("contraction", func(t *testing.T) { againstTwin(t, k, 16, contraction[T](29, 13, 2*MaxDepth)) })
 	t.Run("transpose", func(t *testing.T) { againstTwin(t, k, 100, transposition[T]) })
 	t.Run("rows", func(t *testing.T) { againstTwin(t, k, 300, rowKernel[T]) })
 	t.Run("transforms", func(t *testing.T) {
@@ -71,14 +71,22 @@ func contraction[T conv.Float](rows, columns, maxDepth int) kernelTest[T] {
 		var later Lookahead
 		Expect(&later, src, 5, 40, 100)
 		later.Within(1 + rng.IntN(1000))
-		k.Contract(&Contraction[T]{
+		c := &Contraction[T]{
 			Later: &later,
 			A:     src, B: src[3000:], C: dst[1:], Next: src[:rng.IntN(2)*500],
 			Rows:    table(rows, func(i int) int { return i * (columns*k.Lanes + 3) }),
 			Columns: table(columns, func(j int) int { return (columns - 1 - j) * k.Lanes }),
 			Steps:   table(1+rng.IntN(maxDepth), func(int) int { return rng.IntN(1000) }),
 			Mode:    Mode(rng.IntN(int(modes))), Add: rng.IntN(2) == 0, ByRows: rng.IntN(2) == 0,
-		})
+		}
+		if c.Mode == Sliding {
+			c.Run = 1 + rng.IntN(17)
+			c.Steps = c.Steps[:conv.CeilDiv(len(c.Steps), conv.CeilDiv(c.Run, 2))]
+			for j := range c.Columns {
+				c.Columns[j][0] = 5 + j*k.Lanes
+			}
+		}
+		k.Contract(c)
 	}
 }
 

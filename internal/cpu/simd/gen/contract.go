@@ -13,7 +13,7 @@ var tileParameters = slices.Concat(
 	parameters("*Pair", "rows", "columns", "steps"),
 	parameters("int", "depth", "tiles", "rowBytes", "columnBytes", "add"),
 	parameters("uintptr", "ahead"),
-	parameters("int", "aheadBytes"),
+	parameters("int", "aheadBytes", "terms"),
 )
 
 // tile is the micro-kernel of simd.Contraction: rows × columns vectors of sums in registers.
@@ -30,6 +30,7 @@ const (
 	outer    mode = "Outer"
 	burst    mode = "Burst"
 	lanewise mode = "Lanewise"
+	sliding  mode = "Sliding"
 )
 
 // The general registers of a tile, after a pointer for each row and column.
@@ -43,6 +44,9 @@ const (
 // wanted reports whether the tile is of use, and has registers for its sums, all of its
 // shorter side and one of its longer. Only few rows that read windows need many columns.
 func (t tile) wanted() bool {
+	if t.mode == sliding {
+		return t.rows <= 2 && t.columns < maxTileSide && 2*t.sums()+1 <= t.target().vectors
+	}
 	pointers := int(tileAhead)
 	if t.mode == burst {
 		pointers = int(tileOffsetB)
@@ -66,13 +70,18 @@ func (t tile) emit() {
 
 	t.label("next_tile")
 	t.point(t.row(0), t.rows, "a", "rows", 0)
-	t.point(t.column(0), t.columns, "b", "columns", 0)
+	if t.mode != sliding {
+		t.point(t.column(0), t.columns, "b", "columns", 0)
+	}
 	for v := range t.sums() {
 		t.zero(vector(v))
 	}
-	if t.mode == burst {
+	switch t.mode {
+	case burst:
 		t.sumBursts()
-	} else {
+	case sliding:
+		t.sumSliding()
+	default:
 		t.sumSteps()
 	}
 	t.storeSums()

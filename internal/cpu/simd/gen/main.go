@@ -77,7 +77,7 @@ func (l *library) routine(key any, kernel string, params []parameter, body func(
 func (l *library) emit() {
 	fmt.Fprintf(&l.table, "layers: &%s,\n", l.name("Layers"))
 	fmt.Fprintf(&l.table, "tiles: [modes]tileRoutines[%s]{\n", l.target().element())
-	for _, m := range []mode{outer, burst, lanewise} {
+	for _, m := range []mode{outer, burst, lanewise, sliding} {
 		l.tiles(m)
 	}
 	l.table.WriteString("},\n")
