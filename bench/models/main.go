@@ -1,5 +1,5 @@
 // Command models times a training step of three networks beside PyTorch, the two
-// taking turns, and prints a Markdown table. docs/models.md has the method.
+// taking turns, and prints a Markdown table. docs/model-performance.md has the method.
 package main
 
 import (
@@ -55,7 +55,9 @@ func run() error {
 	}
 
 	peer := exec.Command(*python, "-c", peerScript, "--device", peerDevice, "--seconds", fmt.Sprint(turnLength.Seconds()))
-	peer.Env, peer.Stderr = append(os.Environ(), fmt.Sprint("OMP_NUM_THREADS=", runtime.GOMAXPROCS(0))), os.Stderr
+	// By default LLVM's OpenMP would spin through half of our turn.
+	peer.Env = append(os.Environ(), fmt.Sprint("OMP_NUM_THREADS=", runtime.GOMAXPROCS(0)), "KMP_BLOCKTIME=10")
+	peer.Stderr = os.Stderr
 	input, _ := peer.StdinPipe() // these fail only after Start, or with no descriptors left
 	output, _ := peer.StdoutPipe()
 	requests, answers := json.NewEncoder(input), json.NewDecoder(output)
