@@ -31,7 +31,7 @@ func (c *directData[T]) estimate() estimate {
 	e := estimate{units: c.Groups * c.resultBlocks.count * c.slabCount(), tiles: tileBytes[T](tiles...)}
 	phases, cells, t := c.phases.Volume(), c.slabs.full().extent, c.packing(e.tiles)
 	blocks, channels := c.slabsFilled()*c.sourceBlocks.filled()*c.resultBlocks.filled(), c.slabsFilled()*float64(c.results)
-	t.products = blocks * float64(phases) * contractCycles(c.k, contraction{
+	t.products = blocks * float64(phases) * c.liveShare(c.slabs) * contractCycles(c.k, contraction{
 		rows: c.resultBlocks.size, columns: c.vectors(), terms: conv.CeilDiv(c.sourceBlocks.size*c.tapCounts().Volume(), phases), unalignedB: true,
 	})
 	t.expected += runBytes[T](channels, phases*cells.Volume())
@@ -89,6 +89,7 @@ type directDataWorker[T conv.Float] struct {
 	packer      rowPacker[T]
 	sums        []T
 	overlapping []simd.Pair
+	planes      livePlanes
 	later       simd.Lookahead
 }
 
@@ -122,6 +123,7 @@ func (w *directDataWorker[T]) do(unit int) {
 
 	c := simd.Contraction[T]{B: w.packer.windows, Later: &w.later, Rows: w.rows[:results], Columns: w.columns[:conv.CeilDiv(run, w.k.Lanes)]}
 	sums := w.sums
+	w.planes.place(w.stencil, b)
 	if w.inPlace {
 		sums, c.ByRows = result[indexOf(b.origin, w.result):], true
 		w.overlapping = append(w.overlapping[:0], c.Columns...)
@@ -135,7 +137,8 @@ func (w *directDataWorker[T]) do(unit int) {
 		c.A, c.Add = filter[first*w.sourceStride:], block > 0
 		for phase, steps := range w.steps {
 			if len(steps) > 0 {
-				c.C, c.Steps = sums[phase*w.runLen():], steps[:len(steps)/w.sourceBlocks.size*sources]
+				perChannel := len(steps) / w.sourceBlocks.size
+				c.C, c.Steps = sums[phase*w.runLen():], w.planes.of(steps[:perChannel*sources], perChannel)
 				w.k.Contract(&c)
 			}
 		}

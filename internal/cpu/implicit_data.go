@@ -48,7 +48,7 @@ func (c *implicitData[T]) estimate() estimate {
 	slabs := float64(c.sourceLanes.sets()) * c.slabs.filled()
 	panels := slabs * c.sourceBlocks.filled() * float64(c.resultLanes.vectors(c.results)) / float64(c.panel)
 	rows, columns := c.productSize(c.slabs.full(), c.panel)
-	t.products = panels * float64(phases) * contractCycles(c.k, contraction{rows: rows, columns: columns, terms: terms, mode: c.mode})
+	t.products = panels * float64(phases) * c.liveShare(c.slabs) * contractCycles(c.k, contraction{rows: rows, columns: columns, terms: terms, mode: c.mode})
 	t.moves += times(e.units, c.sourceBlocks.count) * cyclesPerBlock
 	t.revisited = panels * times(c.panel, bytesOf[T](c.resultLen()))
 	t.footprint = e.tiles + c.visit(&t, c.sourceFrame, c.sourceLanes, c.sourceBlocks, c.resultBlocks.count) +
@@ -115,6 +115,7 @@ type implicitDataWorker[T conv.Float] struct {
 	t             *tensors[T]
 	windows, sums []T
 	padding       padding
+	planes        livePlanes
 	later         simd.Lookahead
 }
 
@@ -144,6 +145,7 @@ func (w *implicitDataWorker[T]) do(unit int) {
 
 	from := w.sourceWindow.over(b)
 	pad(w.windows, &w.padding, from)
+	w.planes.place(w.stencil, b)
 	if w.hasEmptyPhase() {
 		clear(w.sums[:vectors*w.resultLen()])
 	}
@@ -174,7 +176,8 @@ func (w *implicitDataWorker[T]) multiply(c *simd.Contraction[T], sources int) {
 	channels, taps := w.burst()
 	for phase, steps := range w.steps {
 		if len(steps) > 0 {
-			c.C, c.Steps = sums[dot(pointAt(phase, w.phases), pitch):], steps[:sources/channels*len(w.phaseTaps[phase])/taps]
+			perChannel := len(w.phaseTaps[phase]) / taps
+			c.C, c.Steps = sums[dot(pointAt(phase, w.phases), pitch):], w.planes.of(steps[:sources/channels*perChannel], perChannel)
 			w.k.Contract(c)
 			c.Next = nil
 		}
