@@ -85,24 +85,26 @@ func (p *naivePlan[T]) backwardData(y, w []T, n, c int, in conv.Axes) (sum float
 	channels, filters, volume, taps := p.C/p.Groups, p.K/p.Groups, p.Out.Volume(), p.Filter.Volume()
 	first := c / channels * filters
 	y, w = y[(n*p.K+first)*volume:], w[(first*channels+c%channels)*taps:]
-	// These outputs have the input between their first tap and their last.
-	var lo, hi conv.Axes
+	// The taps that join the input to an output are evenly spaced, so no other is visited.
+	var lo, spacing, count conv.Axes
 	for axis := range in {
-		padded := in[axis] + p.Pad[axis]
-		lo[axis] = conv.CeilDiv(max(padded-(p.Filter[axis]-1)*p.Dilation[axis], 0), p.Stride[axis])
-		hi[axis] = min(padded/p.Stride[axis]+1, p.Out[axis])
+		padded, stride, dilation := in[axis]+p.Pad[axis], p.Stride[axis], p.Dilation[axis]
+		lo[axis] = conv.CeilDiv(max(padded-(p.Out[axis]-1)*stride, 0), dilation)
+		hi := min(padded/dilation+1, p.Filter[axis])
+		for lo[axis] < hi && (padded-lo[axis]*dilation)%stride != 0 {
+			lo[axis]++
+		}
+		if lo[axis] >= hi {
+			return 0
+		}
+		spacing[axis] = stride / gcd(stride, dilation)
+		count[axis] = conv.CeilDiv(hi-lo[axis], spacing[axis])
 	}
-	if hi[0] <= lo[0] || hi[1] <= lo[1] || hi[2] <= lo[2] {
-		return 0
-	}
-outputs:
-	for out := range points(lo, hi) {
-		var tap conv.Axes
+	for nth := range points(conv.Axes{}, count) {
+		var tap, out conv.Axes
 		for axis := range tap {
-			reach := in[axis] + p.Pad[axis] - out[axis]*p.Stride[axis]
-			if tap[axis] = reach / p.Dilation[axis]; reach%p.Dilation[axis] != 0 {
-				continue outputs
-			}
+			tap[axis] = lo[axis] + nth[axis]*spacing[axis]
+			out[axis] = (in[axis] + p.Pad[axis] - tap[axis]*p.Dilation[axis]) / p.Stride[axis]
 		}
 		i, j := indexOf(out, p.Out), indexOf(tap, p.Filter)
 		for k := range filters {
