@@ -130,6 +130,7 @@ func (w *directDataWorker[T]) do(unit int) {
 		w.overlapping[len(c.Columns)-1] = simd.Pair{run - w.k.Lanes, run - w.k.Lanes}
 		c.Columns = w.overlapping
 	}
+	var carried carry[T]
 	for block := range w.sourceBlocks.count {
 		first, sources := w.sourceBlocks.at(block)
 		w.packer.fill(w.t.source[w.sourceAt(b.image, group, first):], sources, b.origin)
@@ -142,7 +143,9 @@ func (w *directDataWorker[T]) do(unit int) {
 				w.k.Contract(&c)
 			}
 		}
+		carried.added(w.sums)
 	}
+	carried.settle(w.sums)
 	for i, row := range c.Rows {
 		channel := group*w.results + firstResult + i
 		if w.inPlace {

@@ -99,6 +99,7 @@ func (w *directWeightsWorker[T]) do(block, part int, gradient []T) {
 	firstResult, results := w.resultBlocks.at(at[2])
 
 	clear(w.sums)
+	var carried carry[T]
 	for i, end := share(w.slabCount(), part, w.parts); i < end; i++ {
 		b := w.slabAt(i)
 		w.packer.fill(w.t.source[w.sourceAt(b.image, group, firstSource):], sources, b.origin)
@@ -114,7 +115,9 @@ func (w *directWeightsWorker[T]) do(block, part int, gradient []T) {
 			Rows: w.rows[:len(w.rows)/w.sourceBlocks.size*sources], Columns: w.columns[:results],
 			Steps: w.steps[:conv.CeilDiv(w.window.run(b.extent), lanes)], Mode: simd.Lanewise, Later: &w.later, Add: true,
 		})
+		carried.added(w.sums)
 	}
+	carried.settle(w.sums)
 	for i, column := range w.columns[:results] {
 		weights := gradient[(group*w.results+firstResult+i)*w.resultStride+firstSource*w.sourceStride:][:sources*w.Filter.Volume()]
 		for j := range weights {

@@ -149,6 +149,7 @@ func (w *implicitDataWorker[T]) do(unit int) {
 	if w.hasEmptyPhase() {
 		clear(w.sums[:vectors*w.resultLen()])
 	}
+	var carried carry[T]
 	for block := range w.sourceBlocks.count {
 		first, sources := w.sourceBlocks.at(block)
 		w.sourceWindow.gatherBlock(w.windows, w.t.source, w.sourceLen(), from, set, first, sources)
@@ -163,7 +164,9 @@ func (w *implicitDataWorker[T]) do(unit int) {
 				Next: ifFar(w.packed(w.t, set, firstPanel+next%panels, next/panels%w.sourceBlocks.count), panels*w.sourceBlocks.count),
 			}, sources)
 		}
+		carried.added(w.sums)
 	}
+	carried.settle(w.sums)
 	to := w.resultWindow.over(b)
 	for i := range vectors {
 		w.resultWindow.scatter(w.t.result, w.sums[i*w.resultLen():], to, set, firstResult+i*w.resultLanes.perVector(), &w.t.epilogue)

@@ -79,6 +79,7 @@ func (w *implicitWeightsWorker[T]) do(block, part int, gradient []T) {
 	perPanel, panelLen := w.panel*w.resultLanes.perVector(), w.panelLen()
 
 	clear(w.sums)
+	var carried carry[T]
 	for i, end := share(w.slabs.count(), part, w.parts); i < end; i++ {
 		b := w.slabs.at(i)
 		x, y := w.sourceWindow.over(b), w.resultWindow.over(b)
@@ -100,7 +101,9 @@ func (w *implicitWeightsWorker[T]) do(block, part int, gradient []T) {
 				Mode: w.mode, Later: &w.later, Add: true,
 			})
 		}
+		carried.added(w.sums)
 	}
+	carried.settle(w.sums)
 	for i := range w.resultLanes.vectors(results) {
 		sums := w.sums[i*w.stripLen():]
 		w.filter.scatter(gradient, sums, set, firstResult+i*w.resultLanes.perVector(), firstSource, sources)

@@ -132,6 +132,7 @@ func (w *productWorker[T]) do(unit int) {
 		w.overlapping[len(sum.Columns)-1][1] = columns - w.k.Lanes
 		sum.C, sum.Rows, sum.Columns = u.out.Dst, w.resultRows[:rows], w.overlapping
 	}
+	var carried carry[T]
 	for depth := u.first; depth < u.end; depth++ {
 		a, b, steps := w.operands(&u, depth)
 		w.packB(b, steps, columns, inPlace)
@@ -139,8 +140,10 @@ func (w *productWorker[T]) do(unit int) {
 		w.lookAhead(unit, u, depth+1)
 		w.later.Within(rows * len(sum.Columns) * steps)
 		w.k.Contract(&sum)
+		carried.added(w.sums)
 		sum.Add = true
 	}
+	carried.settle(w.sums)
 	if !inPlace {
 		w.k.Blend(u.out, w.alpha, u.beta)
 	}

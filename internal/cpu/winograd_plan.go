@@ -162,7 +162,8 @@ func (p *winogradPlan[T]) unitAt(unit int) (part int, at blockAt, end int) {
 // do sums one block of the result over one part of the missing axis.
 func (w *winogradWorker[T]) do(unit int) {
 	part, at, end := w.unitAt(unit)
-	sum := missingAxis(w.c)
+	sum, sums := missingAxis(w.c), w.scratch[w.c].block
+	var carried carry[T]
 	for add := false; at.Axes[sum] < end; add = true {
 		a, b, next := w.operand(w.a, at), w.operand(w.b, at), at
 		w.later.Reset()
@@ -176,8 +177,10 @@ func (w *winogradWorker[T]) do(unit int) {
 			}
 		}
 		w.multiply(a, b, at, add)
+		carried.added(sums)
 		at.Axes[sum]++
 	}
+	carried.settle(sums)
 	w.transformBlock(w.c, at, w.gradient.part(part))
 }
 
