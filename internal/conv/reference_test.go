@@ -11,9 +11,6 @@ import (
 func TestReferenceMatchesPyTorch(t *testing.T) {
 	for _, c := range cases.Edges() {
 		t.Run(c.Name, func(t *testing.T) {
-			if p, _ := c.Problem(conv.Forward); testing.Short() && p.FLOP() > 1e7 {
-				t.Skip("is left to the full run")
-			}
 			xSeed, ySeed := cases.SeedX, cases.SeedDY
 			if c.Transposed {
 				xSeed, ySeed = ySeed, xSeed

@@ -56,9 +56,6 @@ func TestLossesFollowPyTorchInFloat64(t *testing.T) {
 			t.Run(fmt.Sprint(d.Name, "/", elementType), func(t *testing.T) {
 				run := runs[i]
 				if testing.Short() {
-					if elementType == conv.Float64 {
-						t.Skip("is left to the full run")
-					}
 					run.Losses = run.Losses[:2]
 				}
 				trainer := newTrainer(t, d, models.Options{Type: elementType, Batch: run.Shape[0], Example: run.Shape[1:], NoDropout: true})
