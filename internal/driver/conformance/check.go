@@ -25,6 +25,24 @@ func CheckFully(device driver.Device, solver driver.Solver, p conv.Problem, para
 	return check(device, solver, p, params, true)
 }
 
+// CheckEqualTerms runs a float32 solver on constant operands. They are the worst for a
+// running sum, which rounds the same way each time.
+func CheckEqualTerms(device driver.Device, solver driver.Solver, p conv.Problem, params driver.Params) error {
+	plan, err := solver.Prepare(p, params)
+	if err != nil {
+		return err
+	}
+	data := conv.SeededTensors[float32](p)
+	for _, r := range p.Pass.Operands() {
+		*data.Of(r) = slices.Repeat([]float32{0.7}, p.Len(r))
+	}
+	got, err := execute(subject{device: device, plan: plan, problem: p, workspace: solver.Workspace(p, params)}, data)
+	if err == nil {
+		err = compare(got, conv.Reference(p, data), p.Tolerance())
+	}
+	return errors.Wrapf(err, "%s %q on %v with equal terms", solver.Info().Name, params, p)
+}
+
 func check(device driver.Device, solver driver.Solver, p conv.Problem, params driver.Params, fully bool) error {
 	plan, err := solver.Prepare(p, params)
 	if err == nil {

@@ -30,7 +30,8 @@ type directShape struct {
 // strip is a thread's work in the direct kernels, in the words of strip.hip.
 type strip struct {
 	points, rows int
-	columns      int // of the filter, at once
+	columns      int  // of the filter, at once
+	carries      bool // whether it adds its sums to totals, to keep them short
 
 	gap, advance         int
 	tapsDown, tapsAcross int
@@ -45,8 +46,7 @@ func direct(m machine, p conv.Problem) []setting {
 	if w.axes[1].taps.value > maxTapsDown || w.axes[2].taps.value > maxTapsAcross {
 		return nil
 	}
-	// Only the filter's gradient can split its sums.
-	if p.Pass != conv.BackwardWeights && p.Type == conv.Float32 && int(w.channels)*w.taps() > defaultLongestSum {
+	if unsplitTerms(p, w) > defaultLongestSum {
 		return nil
 	}
 	write := (*schedule).direct
@@ -69,6 +69,14 @@ func direct(m machine, p conv.Problem) []setting {
 	return settings
 }
 
+// unsplitTerms returns the length of a float32 sum that one thread has to itself.
+func unsplitTerms(p conv.Problem, w window) int {
+	if p.Pass == conv.BackwardWeights || p.Type != conv.Float32 {
+		return 0
+	}
+	return int(w.channels) * w.taps()
+}
+
 // strips lists the strips that fit a thread's registers.
 func (m machine) strips(p conv.Problem, w window) []strip {
 	// The rest goes to addresses, and to loads that the compiler moves up.
@@ -88,6 +96,7 @@ func (m machine) strips(p conv.Problem, w window) []strip {
 			t := strip{
 				points: points, rows: rows, gap: int(down.spacing) / common, advance: int(down.stride) / common,
 				tapsDown: int(down.taps.value), tapsAcross: int(w.axes[2].taps.value),
+				carries: unsplitTerms(p, w) > longestExactRun,
 			}
 			for parts := 1; parts <= t.tapsAcross && rows <= int(w.rows) && t.sourceRows() <= 64; parts++ {
 				t.columns = conv.CeilDiv(t.tapsAcross, parts)
@@ -107,6 +116,9 @@ func (t strip) columnProducts() int { return t.points * t.tapsDown * t.rows }
 
 func (t strip) registers(p conv.Problem) int {
 	values := t.points*t.rows + t.columnLoads()
+	if t.carries {
+		values += t.points * t.rows
+	}
 	if p.Pass == conv.BackwardWeights {
 		values += t.rows * t.tapsDown * t.columns
 	}
@@ -150,7 +162,7 @@ func (s *schedule) direct(p conv.Problem, t strip, o operands) {
 	slices := int(w.channels * w.axes[0].taps.value)
 	slicesAtOnce := min(max(stagedFilterBytes/sliceBytes, 1), slices)
 	spec := t.spec("direct", "direct", p, w)
-	spec.Template, spec.SharedBytes = []string{fmt.Sprint(slicesAtOnce)}, slicesAtOnce*sliceBytes
+	spec.Template, spec.SharedBytes = []string{fmt.Sprint(slicesAtOnce), fmt.Sprint(t.carries)}, slicesAtOnce*sliceBytes
 	s.tooLarge = s.tooLarge || spec.SharedBytes > s.SharedBytes
 
 	columns := int(math.Ceil(w.density() * float64(slices*t.tapsAcross)))
@@ -177,7 +189,7 @@ func (s *schedule) directGradient(p conv.Problem, t strip, o operands) {
 	// Split until the machine is full twice over, but leave a lane a few strips.
 	residents := s.residents(directThreads, t.registers(p)+24, spec.SharedBytes)
 	wanted := max(2*residents*s.ComputeUnits/int(shape.blocks.value), 1)
-	turns := min(max(conv.CeilDiv(int(shape.stripCount), wanted*s.WaveSize), 4), defaultLongestSum/t.points)
+	turns := min(max(conv.CeilDiv(int(shape.stripCount), wanted*s.WaveSize), 4), longestExactRun/t.points)
 	shape.stripsPerBlock = int32(turns * s.WaveSize)
 	splits := conv.CeilDiv(int(shape.stripCount), turns*s.WaveSize)
 	blocks := splits * int(shape.blocks.value)

@@ -77,6 +77,7 @@ func tiledGEMM(m machine, g gemm.Geometry, b blocking) gemmWay {
 	left, right := stored(g.M, g.K, g.TransA, g.LDA, g.StrideA), stored(g.K, g.N, g.TransB, g.LDB, g.StrideB)
 	c := stored(g.M, g.N, false, g.LDC, g.StrideC)
 	p := matrixProduct(g.Type, g.Batch, left, !g.TransA, right, g.TransB, c)
+	b = b.accurate(g.K)
 	splits := way.aligned.multiply(p, b, operandsOf(conv.Epilogue{}))
 
 	left.wide, right.wide, c.wide = 0, 0, 0

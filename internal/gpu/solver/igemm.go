@@ -65,7 +65,7 @@ func (s *schedule) igemm(p conv.Problem, b blocking, o operands) {
 		o.a = s.packFilter(job, channels, length, o.a)
 	}
 	job.helpers.name = job.operation.name
-	s.multiply(job, b, o)
+	s.multiply(job, b.accurate(unfolded), o)
 }
 
 // runLength returns the longest run that a thread can load and that pads the channels little.

@@ -18,10 +18,10 @@ func (s *schedule) pointwise(p conv.Problem, b blocking, o operands) {
 	o.a, o.b = o.b, o.a
 	switch p.Pass {
 	case conv.Forward:
-		s.multiply(matrixProduct(p.Type, p.Groups, w, true, x, false, y), b, o)
+		s.multiply(matrixProduct(p.Type, p.Groups, w, true, x, false, y), b.accurate(channels), o)
 	case conv.BackwardData:
-		s.multiply(matrixProduct(p.Type, p.Groups, w, false, y, false, x), b, o)
+		s.multiply(matrixProduct(p.Type, p.Groups, w, false, y, false, x), b.accurate(filters), o)
 	case conv.BackwardWeights:
-		s.multiply(matrixProduct(p.Type, p.Groups, y, true, x, true, w), b, o)
+		s.multiply(matrixProduct(p.Type, p.Groups, y, true, x, true, w), b.accurate(channels), o)
 	}
 }

@@ -49,6 +49,7 @@ func (s *schedule) multiply(p product, b blocking, o operands) int {
 		return 1
 	}
 	splits := s.splits(p, b)
+	s.tooLarge = s.tooLarge || b.atomic && splits > b.longestSum
 	t := p.tiling(splits)
 	t.tilesDown, t.tilesAcross = divisorOf(conv.CeilDiv(p.rows, b.rows)), divisorOf(conv.CeilDiv(p.columns, b.columns))
 	if b.atomic {
@@ -61,7 +62,7 @@ func (s *schedule) multiply(p product, b blocking, o operands) int {
 	s.add(launch{
 		Spec: kernel.Spec{
 			Name: "product", Sources: sources(slices.Concat(s.unitFiles(b.unit), p.files)...), ArgsType: p.shapeType,
-			Template: []string{p.operation.name, b.unit.name, fmt.Sprintf("%d, %d, %d, %d, %t", b.rows, b.columns, b.depth, b.wavesDown, b.atomic)},
+			Template: []string{p.operation.name, b.unit.name, fmt.Sprintf("%d, %d, %d, %d, %t, %d", b.rows, b.columns, b.depth, b.wavesDown, b.atomic, b.longestRun)},
 			Defines:  append(slices.Clip(p.operation.defines), define("UNIT_"+b.unit.name, 1)),
 			Threads:  b.threads(), SharedBytes: b.sharedBytes(s.element), Residents: min(s.productResidents(b), 4),
 		},
@@ -125,13 +126,16 @@ func (s *schedule) sumArrays(count, length int, o operands) {
 // splits returns into how many parts to cut the sums: enough for accuracy, and to fill the machine.
 func (s *schedule) splits(p product, b blocking) int {
 	steps, tiles := conv.CeilDiv(p.depth, b.depth), p.tiles(b)
-	fewest := 1
+	fewest, most := 1, steps
 	if b.unit.sumBytes == 4 {
 		fewest = conv.CeilDiv(p.depth, b.longestSum)
 	}
+	if b.atomic {
+		most = min(most, max(b.longestSum, fewest))
+	}
 	best, bestSeconds := fewest, math.Inf(1)
 	try := func(splits int) {
-		splits = min(max(splits, fewest), steps)
+		splits = min(max(splits, fewest), most)
 		seconds := s.productSeconds(p, b, splits)
 		if splits > 1 {
 			seconds += launchSeconds + s.sumSeconds(p, splits)
@@ -144,7 +148,7 @@ func (s *schedule) splits(p product, b blocking) int {
 	for each := 1; each <= 4*s.productResidents(b); each++ {
 		try(each * s.ComputeUnits / tiles)
 	}
-	return min(max(int(float64(best)*b.splitting.factor), fewest), steps)
+	return min(max(int(float64(best)*b.splitting.factor), fewest), most)
 }
 
 func (s *schedule) productResidents(b blocking) int {

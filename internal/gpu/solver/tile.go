@@ -39,11 +39,31 @@ type blocking struct {
 	waveSize  int
 
 	atomic     bool // whether splits add to the result with atomics
-	longestSum int  // the most terms that one sum may run to
+	longestSum int  // the most terms of one split
+	longestRun int  // the most that stay in registers, or 0 for all of a split's
 }
 
-// defaultLongestSum keeps the rounding error of a float32 sum near 1e-5.
-const defaultLongestSum = 1 << 15
+// Equal terms round the same way each time, so a float32 sum of n can be off by 2.2e-8·n.
+const (
+	longestExactRun   = 1 << 11 // within the tolerance of float32
+	defaultLongestSum = 1 << 15 // within that of the lower precisions, or in a few runs
+)
+
+// accurate keeps exact float32 sums short. Splits need n/longestExactRun times the result as
+// workspace, which outgrows the operands in a layer that unfolds wider than that. Runs need
+// none, but take more registers. The width must not vary with the batch or the image.
+func (b blocking) accurate(width int) blocking {
+	switch {
+	case b.unit.rounds:
+	case b.atomic:
+		b.longestSum = longestExactRun / 2 // and as many splits
+	case b.unit.sumBytes == 4 && min(width, b.longestSum) > longestExactRun:
+		b.longestRun = longestExactRun
+	default:
+		b.longestSum = min(b.longestSum, longestExactRun)
+	}
+	return b
+}
 
 // blockings returns the blockings that fit the machine and do not dwarf a product of so many rows.
 func (m machine) blockings(t conv.Type, precision conv.Precision, rows int) []blocking {

@@ -17,6 +17,7 @@ const fma = "Fma"
 // unit describes one of the structs of unit.hip and the vendors' files beside it.
 type unit struct {
 	name        string
+	rounds      bool    // its operands, to a lower precision
 	storedBytes int     // of an operand in shared memory
 	sumBytes    int     // of a sum
 	fragment    int     // registers that a lane needs for one operand of a multiplication
@@ -25,17 +26,17 @@ type unit struct {
 
 var (
 	mfmaFp32   = unit{name: "MfmaFp32", storedBytes: 4, sumBytes: 4, fragment: 4, speed: 2}
-	mfmaTf32   = unit{name: "MfmaTf32", storedBytes: 4, sumBytes: 4, fragment: 4, speed: 8}
-	mfmaFp16   = unit{name: "MfmaFp16", storedBytes: 2, sumBytes: 4, fragment: 2, speed: 8}
-	mfmaBf16   = unit{name: "MfmaBf16", storedBytes: 2, sumBytes: 4, fragment: 2, speed: 8}
-	wmma11Fp16 = unit{name: "Wmma11Fp16", storedBytes: 2, sumBytes: 4, fragment: 8, speed: 4}
-	wmma11Bf16 = unit{name: "Wmma11Bf16", storedBytes: 2, sumBytes: 4, fragment: 8, speed: 4}
-	wmma12Fp16 = unit{name: "Wmma12Fp16", storedBytes: 2, sumBytes: 4, fragment: 4, speed: 8}
-	wmma12Bf16 = unit{name: "Wmma12Bf16", storedBytes: 2, sumBytes: 4, fragment: 4, speed: 8}
+	mfmaTf32   = unit{name: "MfmaTf32", rounds: true, storedBytes: 4, sumBytes: 4, fragment: 4, speed: 8}
+	mfmaFp16   = unit{name: "MfmaFp16", rounds: true, storedBytes: 2, sumBytes: 4, fragment: 2, speed: 8}
+	mfmaBf16   = unit{name: "MfmaBf16", rounds: true, storedBytes: 2, sumBytes: 4, fragment: 2, speed: 8}
+	wmma11Fp16 = unit{name: "Wmma11Fp16", rounds: true, storedBytes: 2, sumBytes: 4, fragment: 8, speed: 4}
+	wmma11Bf16 = unit{name: "Wmma11Bf16", rounds: true, storedBytes: 2, sumBytes: 4, fragment: 8, speed: 4}
+	wmma12Fp16 = unit{name: "Wmma12Fp16", rounds: true, storedBytes: 2, sumBytes: 4, fragment: 4, speed: 8}
+	wmma12Bf16 = unit{name: "Wmma12Bf16", rounds: true, storedBytes: 2, sumBytes: 4, fragment: 4, speed: 8}
 	mmaFp64    = unit{name: "MmaFp64", storedBytes: 4, sumBytes: 8, fragment: 8, speed: 1}
-	mmaTf32    = unit{name: "MmaTf32", storedBytes: 4, sumBytes: 4, fragment: 4, speed: 5}
-	mmaFp16    = unit{name: "MmaFp16", storedBytes: 2, sumBytes: 4, fragment: 4, speed: 10}
-	mmaBf16    = unit{name: "MmaBf16", storedBytes: 2, sumBytes: 4, fragment: 4, speed: 10}
+	mmaTf32    = unit{name: "MmaTf32", rounds: true, storedBytes: 4, sumBytes: 4, fragment: 4, speed: 5}
+	mmaFp16    = unit{name: "MmaFp16", rounds: true, storedBytes: 2, sumBytes: 4, fragment: 4, speed: 10}
+	mmaBf16    = unit{name: "MmaBf16", rounds: true, storedBytes: 2, sumBytes: 4, fragment: 4, speed: 10}
 )
 
 // matrixUnits holds each family's unit for the precisions that it has one for.

@@ -3,6 +3,8 @@
 
 constexpr int tapsPerSlice = TAPS_DOWN * TAPS_ACROSS;
 constexpr int unrolledColumns = COLUMNS == TAPS_ACROSS && !hoistsLoads ? COLUMNS : 1;
+// A tall filter's column of weights would fill the registers if it were read at once.
+constexpr int tapsAtOnce = ceilDiv(128, ROWS * sizeof(Real));
 
 // stageFilter copies slices of the filter, each one depth of one channel, as [slice][across][down][ROWS].
 DEVICE void stageFilter(const Real* filter, const Window& window, const Phases& phases, int group, int firstRow,
@@ -21,8 +23,10 @@ DEVICE void addSlice(Real (&sums)[STRIP][ROWS], const Strip& strip, const Real* 
   _Pragma("unroll unrolledColumns") for (int across = 0; across < TAPS_ACROSS; across++) {
     Real values[sourceRows];
     strip.loadColumn(values, channel, depth, across);
+    int column = across * TAPS_DOWN * ROWS;
     UNROLL for (int down = 0; down < TAPS_DOWN; down++) {
-      Pack<Real, ROWS> weights = loadPack<ROWS>(slice + (across * TAPS_DOWN + down) * ROWS);
+      if (down > 0 && down % tapsAtOnce == 0) column = inItsTurn(column);
+      Pack<Real, ROWS> weights = loadPack<ROWS>(slice + column + down * ROWS);
       UNROLL for (int i = 0; i < STRIP; i++) {
         UNROLL for (int row = 0; row < ROWS; row++) sums[i][row] += values[i * ADVANCE + down] * weights.at[row];
       }
@@ -48,7 +52,17 @@ DEVICE void storeStrip(const Args<DirectShape>& args, const Real (&sums)[STRIP][
   }
 }
 
-template <int slicesAtOnce>
+// moveSums adds one set of sums to another, and clears it.
+DEVICE void moveSums(Real (&to)[STRIP][ROWS], Real (&from)[STRIP][ROWS]) {
+  UNROLL for (int i = 0; i < STRIP; i++) {
+    UNROLL for (int row = 0; row < ROWS; row++) {
+      to[i][row] += from[i][row];
+      from[i][row] = 0;
+    }
+  }
+}
+
+template <int slicesAtOnce, bool carries>
 DEVICE void direct(const Args<DirectShape>& args) {
   const DirectShape& shape = args.shape();
   const Window& window = shape.window;
@@ -59,7 +73,7 @@ DEVICE void direct(const Args<DirectShape>& args) {
   Strip strip(shape, phases, least(number, shape.stripCount - 1));
   const Real* source = args.a + window.sourceOf(strip.example, group);
 
-  Real sums[STRIP][ROWS] = {};
+  Real sums[STRIP][ROWS] = {}, totals[STRIP][ROWS] = {};
   int slices = phases.taps() > 0 ? window.channels * phases.axis[0].taps.value : 0;
   for (int first = 0; first < slices; first += slicesAtOnce) {
     int count = least(slicesAtOnce, slices - first);
@@ -71,6 +85,7 @@ DEVICE void direct(const Args<DirectShape>& args) {
       const Real* slice = reinterpret_cast<const Real*>(sharedMemory) + i * tapsPerSlice * ROWS;
       if (FIRST_AXIS || below(depth, window.axis[0].size)) addSlice(sums, strip, source + channel * window.sourcePlane, depth, slice);
     }
+    if (carries) moveSums(totals, sums);
   }
-  if (number < shape.stripCount) storeStrip(args, sums, strip, phases, group, firstRow);
+  if (number < shape.stripCount) storeStrip(args, carries ? totals : sums, strip, phases, group, firstRow);
 }

@@ -40,6 +40,11 @@ struct Result {
 
   static DEVICE Result plain(Real* origin, int pitch) { return {origin, pitch, true, false, origin, 1, 0, 1}; }
 
+  // forRun adds a run of the sum to those before it, and leaves the activation to the last.
+  DEVICE Result forRun(bool first, bool last) const {
+    return {origin, pitch, wide, biased && first, bias, alpha, first ? beta : Real(1), last ? slope : Real(1)};
+  }
+
   // store takes `count` rows that are `step` apart, and drops those from `end` on.
   template <bool atomic, int step, int count, int width>
   DEVICE void store(int row, int end, int offset, Pack<Real, width> (&sums)[count]) const {
@@ -190,7 +195,8 @@ struct Tile {
   }
 };
 
-template <typename Operation, typename Unit, int rows, int columns, int depth, int wavesDown, bool atomic, typename Shape>
+// product keeps at most longestRun terms in the tile before it adds them to memory, or all if that is 0.
+template <typename Operation, typename Unit, int rows, int columns, int depth, int wavesDown, bool atomic, int longestRun, typename Shape>
 DEVICE void product(const Args<Shape>& args) {
   typedef Tile<Unit, rows, columns, depth, wavesDown> BlockTile;
   const Shape& shape = args.shape();
@@ -202,23 +208,29 @@ DEVICE void product(const Args<Shape>& args) {
 
   Operation operation(args, shape, batch, phase);
   int share = t.splits.divide(ceilDiv(operation.depth(), depth) + t.splits.value - 1) * depth;
-  int first = split * share, end = least(operation.depth(), first + share);
+  int start = split * share, end = least(operation.depth(), start + share);
   typedef typename BlockTile::Left Left;
   typedef typename BlockTile::Right Right;
-  BlockTile tile;
-  if (operation.wide()) {
-    tile.accumulate(operation.template left<Left, 4>(row), operation.template right<Right, 4>(column), first, end);
-  } else {
-    tile.accumulate(operation.template left<Left, 1>(row), operation.template right<Right, 1>(column), first, end);
-  }
+  for (int first = start;; first += longestRun) {
+    bool last = longestRun == 0 || end - first <= longestRun;
+    int stop = last ? end : first + longestRun;
+    BlockTile tile;
+    if (operation.wide()) {
+      tile.accumulate(operation.template left<Left, 4>(row), operation.template right<Right, 4>(column), first, stop);
+    } else {
+      tile.accumulate(operation.template left<Left, 1>(row), operation.template right<Right, 1>(column), first, stop);
+    }
 
-  bool partial = !atomic && t.splits.value > 1;
-  int pitch = t.paddedColumns.value, place = split * t.elements() + (batch * t.phases.value + phase) * t.rows * pitch;
-  Result result = partial ? Result::plain(args.partials + place, pitch) : operation.result();
-  tile.template store<atomic>(result, row, t.rows - row, [&](int inTile) {
-    int at = column + inTile;
-    return at >= t.columns ? -1 : partial ? at : operation.offset(at);
-  });
+    bool partial = !atomic && t.splits.value > 1;
+    int pitch = t.paddedColumns.value, place = split * t.elements() + (batch * t.phases.value + phase) * t.rows * pitch;
+    Result result = partial ? Result::plain(args.partials + place, pitch) : operation.result();
+    tile.template store<atomic>(result.forRun(first == start, last), row, t.rows - row, [&](int inTile) {
+      int at = column + inTile;
+      return at >= t.columns ? -1 : partial ? at : operation.offset(at);
+    });
+    if (last) return;
+    __syncthreads();
+  }
 }
 
 // storeElement stores one element of the result, counted as in partials.
@@ -239,11 +251,11 @@ DEVICE void sumSplits(const Args<Shape>& args) {
   int width = t.readers.divide(THREADS), reader = threadIdx.x * t.readers.value / THREADS;
   int element = (blockIdx.x - reader) * width + threadIdx.x;
   bool valid = element < t.elements();
-  Real sum = 0;
+  double share = 0;
   _Pragma("unroll 4") for (int split = reader; valid && split < t.splits.value; split += t.readers.value) {
-    sum += args.partials[split * t.elements() + element];
+    share += args.partials[split * t.elements() + element];
   }
-  Real* shares = reinterpret_cast<Real*>(sharedMemory) + threadIdx.x;
+  Real sum = Real(share), *shares = reinterpret_cast<Real*>(sharedMemory) + threadIdx.x;
   *shares = sum;
   __syncthreads();
   if (!valid || reader > 0) return;
