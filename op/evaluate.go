@@ -120,7 +120,11 @@ func (g *graphState) operand(l *layerSpec, from source, value gorgonia.Value, sh
 		return nil, err
 	}
 	mustLast := l.differentiated.Load() && (g.nodes == 0 || g.fragile[from.id])
-	operand.array.Adopt(v.rowMajor(&operand.copied, mustLast))
+	elements := v.rowMajor(&operand.copied, mustLast)
+	if result := g.results[resultKey{op: g.reshapes[from.id]}]; result != nil && result.HostMemory() == elements {
+		return result, nil
+	}
+	operand.array.Adopt(elements)
 	operand.current = true
 	return &operand.array, nil
 }

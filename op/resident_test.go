@@ -176,6 +176,28 @@ func TestResidentGraphsGivePlainResults(t *testing.T) {
 	}
 }
 
+// A Reshape's elements are not uploaded again, unless one of Gorgonia's ops may have changed them.
+func TestResidentReshapesAreNeverStale(t *testing.T) {
+	needGPU(t)
+	for sign, between := range map[float64]func(*gorgonia.Node) *gorgonia.Node{
+		1:  func(n *gorgonia.Node) *gorgonia.Node { return n },
+		-1: func(n *gorgonia.Node) *gorgonia.Node { return must(gorgonia.Neg(n)) },
+	} {
+		x := variable(gorgonia.NewGraph(), "x", 1, 4, 4)
+		view := reshaped(between(reshaped(must(op.Add(x, x)), 16)), 2, 8)
+		y := must(op.Add(view, view))
+		for seed := range 3 {
+			want := conv.SeededSlice[float64](seed, 16)
+			copy(x.Value().Data().([]float64), want)
+			run(t, x.Graph())
+			for i := range want {
+				want[i] *= 4 * sign
+			}
+			near(t, "the result", graphtest.Floats(y.Value()), want, 0)
+		}
+	}
+}
+
 func TestResidentValuesCanBeBound(t *testing.T) {
 	needGPU(t)
 	inner, step := innerNode(t)

@@ -20,6 +20,9 @@ type survey struct {
 	stays map[uint64]int64   // ops whose results need not come to the host, with their nodes
 	sums  map[[2]int64]int64 // Gorgonia's sums of such nodes, by their operands
 	onCPU map[*layerSpec]bool
+
+	// reshapes holds the op behind each Reshape whose elements need not go up again.
+	reshapes map[int64]uint64
 }
 
 // updateSurvey reads the graph, which is safe only because the caller is running it.
@@ -74,17 +77,18 @@ func newWiring(g *gorgonia.ExprGraph) *wiring {
 // where a node has two readers.
 func isSum(n *gorgonia.Node) bool { return n.Op() != nil && n.Op().String() == "+ false" }
 
+func isReshape(n *gorgonia.Node) bool {
+	return n.Op() != nil && strings.HasPrefix(n.Op().String(), "Reshape")
+}
+
 // isView reports whether a node's value may be its input's own memory.
 func isView(n *gorgonia.Node) bool {
-	if n.Op() == nil {
-		return false
-	}
-	name := n.Op().String()
-	return strings.HasPrefix(name, "Reshape") || strings.HasPrefix(name, "Dropout{") || n.Op() == gorgonia.Iop{}
+	return n.Op() != nil && (isReshape(n) || strings.HasPrefix(n.Op().String(), "Dropout{") || n.Op() == gorgonia.Iop{})
 }
 
 func (w *wiring) survey() survey {
 	s := survey{nodes: len(w.nodes), fragile: w.fragile(), stays: map[uint64]int64{}, sums: map[[2]int64]int64{}, onCPU: w.onCPU()}
+	s.reshapes = map[int64]uint64{}
 	for i, n := range w.nodes {
 		o, isOp := n.Op().(*nodeOp)
 		switch {
@@ -94,9 +98,29 @@ func (w *wiring) survey() survey {
 			s.stays[o.id] = n.ID()
 		case w.stays[n]:
 			s.sums[[2]int64{w.inputs[n][0].ID(), w.inputs[n][1].ID()}] = n.ID()
+		case isOp:
+			for _, reshape := range w.privateReshapes(n) {
+				s.reshapes[reshape.ID()] = o.id
+			}
 		}
 	}
 	return s
+}
+
+// privateReshapes returns the Reshapes of a node, and theirs, if no other op of Gorgonia's
+// sees that memory, and so could change it.
+func (w *wiring) privateReshapes(n *gorgonia.Node) gorgonia.Nodes {
+	views := gorgonia.Nodes{n}
+	for i := 0; i < len(views); i++ {
+		for _, reader := range w.readers[views[i]] {
+			if isReshape(reader) {
+				views = append(views, reader)
+			} else if _, isOp := reader.Op().(*nodeOp); !isOp {
+				return nil
+			}
+		}
+	}
+	return views[1:]
 }
 
 func (w *wiring) fragile() map[int64]bool {

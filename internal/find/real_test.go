@@ -96,16 +96,19 @@ func testNoneStruck(t *testing.T, device driver.Device) {
 		step = 23
 	}
 	for _, s := range device.Solvers() {
-		cfg := config.Config{Enforce: config.EnforceDBClean, CacheDir: t.TempDir(), OnlySolvers: []string{s.Info().Name}}
-		finder := find.New(cfg, []driver.SolverInfo{s.Info()})
-		for i := 0; i < len(problems); i += step {
-			if !s.Applies(problems[i]) {
-				continue
+		t.Run(s.Info().Name, func(t *testing.T) {
+			t.Parallel()
+			cfg := config.Config{Enforce: config.EnforceDBClean, CacheDir: t.TempDir(), OnlySolvers: []string{s.Info().Name}}
+			finder := find.New(cfg, []driver.SolverInfo{s.Info()})
+			for i := 0; i < len(problems); i += step {
+				if !s.Applies(problems[i]) {
+					continue
+				}
+				if _, err := finder.Find(t.Context(), device, find.Request{Problem: problems[i], Budget: 1}); err != nil {
+					t.Error(err)
+				}
 			}
-			if _, err := finder.Find(t.Context(), device, find.Request{Problem: problems[i], Budget: 1}); err != nil {
-				t.Error(err)
-			}
-		}
+		})
 	}
 }
 

@@ -36,9 +36,9 @@ func TestAResNetStepCopiesNoActivation(t *testing.T) {
 		name      string
 		got, want int64
 	}{
-		// The batch, the weights, the dense layer's input, and the gradients of that and of the logits.
-		{"uploads", after.Uploads - before.Uploads, 1 + parameters + 3},
-		{"bytes uploaded", after.UploadBytes - before.UploadBytes, size * (batch*3*8*8 + weights + 2*flattened + logits)},
+		// The batch, the weights, and the gradient of the logits.
+		{"uploads", after.Uploads - before.Uploads, 1 + parameters + 1},
+		{"bytes uploaded", after.UploadBytes - before.UploadBytes, size * (batch*3*8*8 + weights + logits)},
 		// The dense layer's input, its gradient, the logits, and the weights' gradients. A batch
 		// normalisation's two come in one copy, and its statistics in another.
 		{"downloads", after.Downloads - before.Downloads, 3 + (parameters - norms) + norms},
