@@ -51,12 +51,12 @@ func (t *convTask) prepare(c *candidate, params driver.Params) (any, error) {
 	return t.solvers[c.Name].Prepare(t.problem, params)
 }
 
-func (t *convTask) heat(candidates []*candidate) heat {
+func (t *convTask) heat(candidates []*candidate, longer int) heat {
 	solvers := make([]driver.Solver, len(candidates))
 	for i, c := range candidates {
 		solvers[i] = t.solvers[c.Name]
 	}
-	return convHeat{t, t.room.part(t.problem, solvers)}
+	return convHeat{t, t.room.longer(longer).part(t.problem, solvers)}
 }
 
 type convHeat struct {

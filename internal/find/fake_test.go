@@ -158,6 +158,7 @@ type fakeSolver struct {
 	cost, takes time.Duration
 	tunings     map[driver.Params]time.Duration
 	tunableFrom int // the least batch that takes the tunings
+	flatteredTo int // the greatest batch at which it takes half its time
 	workspace   int
 
 	applies func(conv.Problem) bool
@@ -212,7 +213,11 @@ type fakePlan struct {
 
 func (f fakePlan) Run(_ driver.Stream, args driver.Args) error {
 	p := f.problem
-	f.device.count(f.device.runs, f.info.Name, f.params, scaled(cmp.Or(f.tunings[f.params], f.takes), p.FLOP()/layer.FLOP()))
+	takes := scaled(cmp.Or(f.tunings[f.params], f.takes), p.FLOP()/layer.FLOP())
+	if p.N <= f.flatteredTo {
+		takes /= 2
+	}
+	f.device.count(f.device.runs, f.info.Name, f.params, takes)
 	if args.Workspace.Size() != f.workspace {
 		return errors.Errorf("got a workspace of %d bytes, want %d", args.Workspace.Size(), f.workspace)
 	}

@@ -54,10 +54,10 @@ func (t *gemmTask) prepare(_ *candidate, params driver.Params) (any, error) {
 }
 
 // heat halves the product until it fits the room, as long as the first candidate is still listed.
-func (t *gemmTask) heat(candidates []*candidate) heat {
+func (t *gemmTask) heat(candidates []*candidate, longer int) heat {
 	h := gemmHeat{t, t.geometry}
 	for {
-		if h.layout().Bytes() <= t.room.bytes && h.part.FLOP() <= t.room.flop {
+		if h.layout().Bytes() <= t.room.bytes && h.part.FLOP() <= t.room.longer(longer).flop {
 			return h
 		}
 		half := gemmHeat{t, halved(h.part)}

@@ -83,7 +83,7 @@ func TestHugeGEMMIsTimedOnAPart(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		part := j.heat(j.candidates).(gemmHeat).part
+		part := j.heat(j.candidates, 1).(gemmHeat).part
 		if err := part.Check(); err != nil || rig.ForGEMM(part).Bytes() > 12<<20 {
 			t.Errorf("the part is %v, error %v", part, err)
 		}

@@ -20,8 +20,8 @@ var turn = make(chan struct{}, 1)
 type task interface {
 	// prepare returns the plan for the whole problem.
 	prepare(c *candidate, params driver.Params) (plan any, err error)
-	// heat returns the part of the problem on which to time the candidates.
-	heat(candidates []*candidate) heat
+	// heat returns the part of the problem on which to time the candidates, in so many times the usual time.
+	heat(candidates []*candidate, longer int) heat
 }
 
 // job is one request on its way to a choice.

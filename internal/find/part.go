@@ -32,9 +32,14 @@ func roomOn(device driver.DeviceInfo) room {
 // under widens the room for tuning, since settings are often cut to the problem's size.
 func (r room) under(p policy) room {
 	if p.tune {
-		const longer = 25
-		r.bytes, r.time, r.flop = largeRoomBytes, longer*r.time, longer*r.flop
+		r.bytes = largeRoomBytes
+		return r.longer(25)
 	}
+	return r
+}
+
+func (r room) longer(times int) room {
+	r.time, r.flop = time.Duration(times)*r.time, float64(times)*r.flop
 	return r
 }
 

@@ -21,6 +21,15 @@ func TestHugeProblemIsTimedOnAPart(t *testing.T) {
 	}
 }
 
+func TestAnUpsetMustHoldOnALargerPart(t *testing.T) {
+	d, p := newFake(), sized(64, 6, 6)
+	steady := d.solver("steady")
+	steady.takes, steady.flatteredTo = 5*ms, Part(d.info, d.solver("hopeful"), p).N
+	for budget, want := range map[time.Duration]string{time.Second: "hopeful", 100 * ms: "steady"} {
+		expect(t, "solver", mustFind(t, d.finder(t.TempDir()), d, Request{Problem: p, Budget: budget}).Solver, want)
+	}
+}
+
 func TestPartsFitTheRoom(t *testing.T) {
 	layers := []conv.Layer{
 		cases.Large()[0].Layer,

@@ -72,8 +72,7 @@ type race struct {
 	firstWins  bool
 }
 
-func (j *job) newRace(field []*candidate) (*race, error) {
-	h := j.heat(field)
+func (j *job) newRace(h heat) (*race, error) {
 	data, err := rig.New(j.device, h.layout())
 	r := &race{task: j.task, heat: h, rig: data, left: j.budget, compilers: runtime.GOMAXPROCS(0), firstWins: j.byCost}
 	if j.info.SerialCompiler {

@@ -154,7 +154,7 @@ func (j *job) settles(r db.Record, c, best *candidate) bool {
 
 // stillHolds times and verifies a record's winner, and reports whether it is as fast as recorded.
 func (j *job) stillHolds(ctx context.Context, c *candidate, e db.Entry) (bool, error) {
-	r, err := j.newRace([]*candidate{c})
+	r, err := j.newRace(j.heat([]*candidate{c}, 1))
 	if err != nil {
 		return false, err
 	}

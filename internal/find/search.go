@@ -3,6 +3,7 @@ package find
 import (
 	"context"
 	"math"
+	"slices"
 
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/find/db"
@@ -16,27 +17,43 @@ const (
 	spareCost     = 2
 )
 
+// A small part fits the CPU's caches, which can flatter a solver. So a winner that was
+// estimated at over upset times the favourite must win again, on a part that takes longer.
+const (
+	upset         = 1.25
+	rematchLength = 4
+)
+
 // runSearch races the field, and stores the result. If all of the field fails, the
 // solvers that the mode left out get their chance.
 func (j *job) runSearch(ctx context.Context) (pick, error) {
 	for len(j.candidates) > 0 {
-		if p, ok, err := j.searchAmong(ctx, j.field()); ok || err != nil {
+		if p, ok, err := j.searchAmong(ctx, j.field(), nil); ok || err != nil {
 			return p, err
 		}
 	}
 	return pick{}, j.exhausted()
 }
 
-func (j *job) searchAmong(ctx context.Context, field []*candidate) (pick, bool, error) {
-	r, err := j.newRace(field)
+// searchAmong runs a first race, or the rematch of a doubted one.
+func (j *job) searchAmong(ctx context.Context, field []*candidate, doubted *race) (pick, bool, error) {
+	length, left := 1, j.budget
+	if doubted != nil {
+		length, left = rematchLength, doubted.left
+	}
+	r, err := j.newRace(j.heat(field, length))
 	if err != nil {
 		return pick{}, false, err
 	}
 	defer r.close()
+	r.left = left
 	tuned := j.enterAll(r, field)
 	winner, err := r.run(ctx)
 	if err != nil {
 		return pick{}, false, err
+	}
+	if doubted == nil && j.isUpset(r, winner) && j.heat(field, rematchLength) != r.heat {
+		return j.searchAmong(ctx, field, r)
 	}
 	if err := j.keepTuned(ctx, r, tuned); err != nil {
 		return pick{}, false, err
@@ -49,6 +66,14 @@ func (j *job) searchAmong(ctx context.Context, field []*candidate) (pick, bool, 
 	return pick{winner.plan, j.outcome(winner.candidate, Outcome{
 		Params: winner.params, Source: FromSearch, Time: winner.time, Losers: losers(record, winner.candidate, 1),
 	})}, true, nil
+}
+
+// isUpset reports whether a race is in doubt, and worth running again. A GPU would have to
+// compile for the new part, and a failure must not be forgotten.
+func (j *job) isUpset(r *race, winner *contender) bool {
+	spent := j.budget - r.left
+	return j.info.Host && !j.tune && !slices.ContainsFunc(r.contenders, func(c *contender) bool { return c.err != nil }) &&
+		winner != nil && winner.estimate > scaled(r.contenders[0].estimate, upset) && rematchLength*spent < r.left
 }
 
 // enterAll enters each candidate's first setting before any second one, so that a
