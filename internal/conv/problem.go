@@ -153,6 +153,14 @@ func CeilDiv(a, b int) int { return (a + b - 1) / b }
 // RoundUp returns the least multiple of b that is at least a.
 func RoundUp(a, b int) int { return CeilDiv(a, b) * b }
 
+// GCD returns the greatest common divisor, which is never negative.
+func GCD(a, b int) int {
+	for b != 0 {
+		a, b = b, a%b
+	}
+	return max(a, -a)
+}
+
 func (p Problem) String() string {
 	var s strings.Builder
 	fmt.Fprintf(&s, "%v %v n%d c%d k%d g%d in%v filter%v out%v pad%v stride%v dilation%v",

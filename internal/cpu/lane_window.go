@@ -25,19 +25,12 @@ func (s *stencil) sourceFrame(b slab) frame {
 		if axis < 2 {
 			f.skip[axis] = s.step[axis]
 			for i := 1; i < len(taps) && f.skip[axis] > 1; i++ {
-				f.skip[axis] = gcd(f.skip[axis], taps[i].shift-lo)
+				f.skip[axis] = conv.GCD(f.skip[axis], taps[i].shift-lo)
 			}
 		}
 		f.extent[axis] = ((b.extent[axis]-1)*s.step[axis]+max(lo, hi)-min(lo, hi))/f.skip[axis] + 1
 	}
 	return f
-}
-
-func gcd(a, b int) int {
-	for b != 0 {
-		a, b = b, a%b
-	}
-	return max(a, -a)
 }
 
 // resultFrame covers every phase of the cells.

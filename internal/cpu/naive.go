@@ -97,7 +97,7 @@ func (p *naivePlan[T]) backwardData(y, w []T, n, c int, in conv.Axes) (sum float
 		if lo[axis] >= hi {
 			return 0
 		}
-		spacing[axis] = stride / gcd(stride, dilation)
+		spacing[axis] = stride / conv.GCD(stride, dilation)
 		count[axis] = conv.CeilDiv(hi-lo[axis], spacing[axis])
 	}
 	for nth := range points(conv.Axes{}, count) {

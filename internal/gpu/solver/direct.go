@@ -89,7 +89,7 @@ func (m machine) strips(p conv.Problem, w window) []strip {
 		rowCounts = []int{int(w.rows)}
 	}
 	down := w.axes[1]
-	common := gcd(int(down.stride), int(down.spacing))
+	common := conv.GCD(int(down.stride), int(down.spacing))
 	var list []strip
 	for _, rows := range rowCounts {
 		for _, points := range lengths {

@@ -47,10 +47,3 @@ func flag(b bool) int32 {
 	}
 	return 0
 }
-
-func gcd(a, b int) int {
-	for b != 0 {
-		a, b = b, a%b
-	}
-	return a
-}

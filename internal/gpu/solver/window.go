@@ -72,7 +72,7 @@ func forwardAxis(p conv.Problem, i int) axis {
 
 // backwardAxis takes a phase's taps from the last to the first, so that the source is read forwards.
 func backwardAxis(p conv.Problem, i int) axis {
-	stride, common := p.Stride[i], gcd(p.Stride[i], p.Dilation[i])
+	stride, common := p.Stride[i], conv.GCD(p.Stride[i], p.Dilation[i])
 	tapPhases, spacing := stride/common, p.Dilation[i]/common
 	taps, pad := conv.CeilDiv(p.Filter[i], tapPhases), conv.RoundUp(p.Pad[i], stride)
 	return axis{
