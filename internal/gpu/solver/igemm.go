@@ -56,16 +56,16 @@ func (s *schedule) igemm(p conv.Problem, b blocking, o operands) {
 	o.a, o.b = o.b, o.a
 	if p.Pass == conv.BackwardWeights {
 		job.operation.name, job.columns, job.depth = "FilterGradient", unfolded, w.points()
-		shape.left = channelMatrix(p, conv.Y)
+		shape.left, b = channelMatrix(p, conv.Y), b.accurate(anyLength)
 	} else {
 		job.operation.name, job.columns, job.depth = "Correlate", w.points(), unfolded
 		// A step's slab of the packed filter is contiguous.
 		length := conv.RoundUp(unfolded, b.depth)
 		shape.left = segmented(job.rows, length, b.depth, job.rows*length, b.depth, job.rows*b.depth)
-		o.a = s.packFilter(job, channels, length, o.a)
+		o.a, b = s.packFilter(job, channels, length, o.a), b.accurate(unfolded)
 	}
 	job.helpers.name = job.operation.name
-	s.multiply(job, b.accurate(unfolded), o)
+	s.multiply(job, b, o)
 }
 
 // runLength returns the longest run that a thread can load and that pads the channels little.

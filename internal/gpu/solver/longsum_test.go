@@ -30,8 +30,11 @@ var longSums = []struct {
 	{conv.BackwardWeights, conv.Layer{X: ints{4, 1, 500, 500}, W: ints{1, 1, 1, 1}}},
 }
 
-// This fills the compute unit, so its runs are added to the result itself, around an epilogue.
-var unsplitRuns = conv.Layer{X: ints{1, 240, 24, 32}, W: ints{8, 240, 3, 3}, Pad: ints{1, 1}}
+// These fill the compute unit, so their runs are added to the result itself.
+var unsplitRuns = map[conv.Pass]conv.Layer{
+	conv.Forward:         {X: ints{1, 240, 24, 32}, W: ints{8, 240, 3, 3}, Pad: ints{1, 1}},
+	conv.BackwardWeights: {X: ints{2, 110, 36, 36}, W: ints{7, 110, 3, 3}, Pad: ints{1, 1}},
+}
 
 func checkLongSums(t *testing.T, device *gpu.Device, loader kernel.Loader, precision conv.Precision) {
 	for _, s := range solver.All(loader) {
@@ -48,10 +51,15 @@ func checkLongSums(t *testing.T, device *gpu.Device, loader kernel.Loader, preci
 					}
 				}
 			}
-			p := problem(t, unsplitRuns, conv.Forward)
-			p.Precision, p.Epilogue = precision, conv.Epilogue{Bias: true, Rectify: true, Slope: 0.125}
-			if s.Applies(p) {
-				must(t, conformance.Check(device, s, p, s.Params(p)[0]))
+			for pass, layer := range unsplitRuns {
+				layer.Precision = precision
+				p := problem(t, layer, pass)
+				if pass == conv.Forward {
+					p.Epilogue = conv.Epilogue{Bias: true, Rectify: true, Slope: 0.125}
+				}
+				if s.Applies(p) {
+					must(t, conformance.Check(device, s, p, s.Params(p)[0]))
+				}
 			}
 		})
 	}

@@ -22,6 +22,6 @@ func (s *schedule) pointwise(p conv.Problem, b blocking, o operands) {
 	case conv.BackwardData:
 		s.multiply(matrixProduct(p.Type, p.Groups, w, false, y, false, x), b.accurate(filters), o)
 	case conv.BackwardWeights:
-		s.multiply(matrixProduct(p.Type, p.Groups, y, true, x, true, w), b.accurate(channels), o)
+		s.multiply(matrixProduct(p.Type, p.Groups, y, true, x, true, w), b.accurate(anyLength), o)
 	}
 }

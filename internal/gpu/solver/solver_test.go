@@ -75,11 +75,26 @@ func TestDynamicSolversCompileNothingForANewSize(t *testing.T) {
 		for _, pass := range conv.Passes {
 			p, q := problem(t, c.Layer, pass), problem(t, other, pass)
 			for _, s := range solver.All(&recorder{target: target}) {
-				if name := s.Info().Name; s.Info().Dynamic && s.Applies(p) {
+				if name := s.Info().Name; s.Info().Dynamic && s.Applies(p) && s.Applies(q) {
 					if fmt.Sprint(identities(defaultSpecs(t, target, name, p))) != fmt.Sprint(identities(defaultSpecs(t, target, name, q))) {
 						t.Errorf("%s on %s needs other kernels for %v than for %v", name, target.Arch, q, p)
 					}
 				}
+			}
+		}
+	}
+}
+
+func TestALargeFilterGradientNeedsLittleWorkspace(t *testing.T) {
+	for _, layer := range []conv.Layer{
+		{X: ints{4, 64, 128, 128, 128}, W: ints{64, 64, 3, 3, 3}},
+		{X: ints{32, 128, 256, 256}, W: ints{256, 128, 3, 3}},
+		{X: ints{32, 512, 128, 128}, W: ints{1024, 512, 1, 1}},
+	} {
+		for _, target := range []kernel.Target{instinct, radeon, hopper} {
+			p, s := problem(t, layer, conv.BackwardWeights), named(solver.All(&recorder{target: target}), "gpu-igemm")
+			if got, most := s.Workspace(p, s.Params(p)[0]), p.Bytes(conv.X)/8; got > most {
+				t.Errorf("%v on %s needs a workspace of %d bytes, want at most %d", p, target.Arch, got, most)
 			}
 		}
 	}

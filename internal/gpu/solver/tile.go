@@ -2,6 +2,7 @@ package solver
 
 import (
 	"fmt"
+	"math"
 
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/gpu/kernel"
@@ -49,18 +50,18 @@ const (
 	defaultLongestSum = 1 << 15 // within that of the lower precisions, or in a few runs
 )
 
-// accurate keeps exact float32 sums short. Splits need n/longestExactRun times the result as
-// workspace, which outgrows the operands in a layer that unfolds wider than that. Runs need
-// none, but take more registers. The width must not vary with the batch or the image.
-func (b blocking) accurate(width int) blocking {
+// anyLength stands for a sum over the batch and the image, whose size must not change the kernel.
+const anyLength = math.MaxInt
+
+// accurate keeps exact float32 sums of so many terms short. Runs take more registers than
+// splits would, but no workspace.
+func (b blocking) accurate(terms int) blocking {
 	switch {
 	case b.unit.rounds:
 	case b.atomic:
 		b.longestSum = longestExactRun / 2 // and as many splits
-	case b.unit.sumBytes == 4 && min(width, b.longestSum) > longestExactRun:
+	case b.unit.sumBytes == 4 && terms > longestExactRun:
 		b.longestRun = longestExactRun
-	default:
-		b.longestSum = min(b.longestSum, longestExactRun)
 	}
 	return b
 }
