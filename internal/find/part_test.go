@@ -30,6 +30,16 @@ func TestAnUpsetMustHoldOnALargerPart(t *testing.T) {
 	}
 }
 
+func TestAnUpsetStandsIfItsRematchRunsOutOfTime(t *testing.T) {
+	for budget := 100 * ms; budget <= 250*ms; budget += 10 * ms {
+		d, p := newFake(), sized(64, 6, 6)
+		hopeful, steady := d.solver("hopeful"), d.solver("steady")
+		hopeful.takes, hopeful.flatteredTo = 8*ms, Part(d.info, hopeful, p).N
+		steady.takes, steady.flatteredTo = 3*ms, hopeful.flatteredTo
+		expect(t, "solver", mustFind(t, d.finder(t.TempDir()), d, Request{Problem: p, Budget: budget}).Solver, "steady")
+	}
+}
+
 func TestPartsFitTheRoom(t *testing.T) {
 	layers := []conv.Layer{
 		cases.Large()[0].Layer,

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/find/db"
@@ -28,34 +29,21 @@ const (
 // solvers that the mode left out get their chance.
 func (j *job) runSearch(ctx context.Context) (pick, error) {
 	for len(j.candidates) > 0 {
-		if p, ok, err := j.searchAmong(ctx, j.field(), nil); ok || err != nil {
+		if p, ok, err := j.searchAmong(ctx, j.field()); ok || err != nil {
 			return p, err
 		}
 	}
 	return pick{}, j.exhausted()
 }
 
-// searchAmong runs a first race, or the rematch of a doubted one.
-func (j *job) searchAmong(ctx context.Context, field []*candidate, doubted *race) (pick, bool, error) {
-	length, left := 1, j.budget
-	if doubted != nil {
-		length, left = rematchLength, doubted.left
+func (j *job) searchAmong(ctx context.Context, field []*candidate) (pick, bool, error) {
+	r, winner, err := j.runRace(ctx, field, 1, j.budget)
+	if err == nil && j.isUpset(r, winner) && j.heat(field, rematchLength) != r.heat {
+		// The winner goes first, so that it stands if the budget runs out.
+		rivals := slices.DeleteFunc(slices.Clone(field), func(c *candidate) bool { return c == winner.candidate })
+		r, winner, err = j.runRace(ctx, slices.Insert(rivals, 0, winner.candidate), rematchLength, r.left)
 	}
-	r, err := j.newRace(j.heat(field, length))
 	if err != nil {
-		return pick{}, false, err
-	}
-	defer r.close()
-	r.left = left
-	tuned := j.enterAll(r, field)
-	winner, err := r.run(ctx)
-	if err != nil {
-		return pick{}, false, err
-	}
-	if doubted == nil && j.isUpset(r, winner) && j.heat(field, rematchLength) != r.heat {
-		return j.searchAmong(ctx, field, r)
-	}
-	if err := j.keepTuned(ctx, r, tuned); err != nil {
 		return pick{}, false, err
 	}
 	j.keepRanking(r, field)
@@ -66,6 +54,22 @@ func (j *job) searchAmong(ctx context.Context, field []*candidate, doubted *race
 	return pick{winner.plan, j.outcome(winner.candidate, Outcome{
 		Params: winner.params, Source: FromSearch, Time: winner.time, Losers: losers(record, winner.candidate, 1),
 	})}, true, nil
+}
+
+// runRace races the field in its order, on a part of so many times the usual length.
+func (j *job) runRace(ctx context.Context, field []*candidate, length int, budget time.Duration) (*race, *contender, error) {
+	r, err := j.newRace(j.heat(field, length))
+	if err != nil {
+		return nil, nil, err
+	}
+	defer r.close()
+	r.left = budget
+	tuned := j.enterAll(r, field)
+	winner, err := r.run(ctx)
+	if err == nil {
+		err = j.keepTuned(ctx, r, tuned)
+	}
+	return r, winner, err
 }
 
 // isUpset reports whether a race is in doubt, and worth running again. A GPU would have to
