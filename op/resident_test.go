@@ -176,12 +176,26 @@ func TestResidentGraphsGivePlainResults(t *testing.T) {
 	}
 }
 
+// misnamed is one of Gorgonia's ops, as a user's own that sounds like another.
+type misnamed struct{ gorgonia.Op }
+
+func (misnamed) String() string { return "ReshapeAndNegate" }
+
+func (o misnamed) Do(inputs ...gorgonia.Value) (gorgonia.Value, error) {
+	return o.Op.(gorgonia.UnsafeDoer).UnsafeDo(inputs...)
+}
+
 // A Reshape's elements are not uploaded again, unless one of Gorgonia's ops may have changed them.
 func TestResidentReshapesAreNeverStale(t *testing.T) {
 	needGPU(t)
-	for sign, between := range map[float64]func(*gorgonia.Node) *gorgonia.Node{
+	for factor, between := range map[float64]func(*gorgonia.Node) *gorgonia.Node{
 		1:  func(n *gorgonia.Node) *gorgonia.Node { return n },
 		-1: func(n *gorgonia.Node) *gorgonia.Node { return must(gorgonia.Neg(n)) },
+		-2: func(n *gorgonia.Node) *gorgonia.Node {
+			neg := must(gorgonia.Neg(variable(gorgonia.NewGraph(), "other", 1, 16))).Op()
+			negated := reshaped(must(gorgonia.ApplyOp(misnamed{neg}, n)), 16)
+			return must(op.Add(negated, negated))
+		},
 	} {
 		x := variable(gorgonia.NewGraph(), "x", 1, 4, 4)
 		view := reshaped(between(reshaped(must(op.Add(x, x)), 16)), 2, 8)
@@ -191,7 +205,7 @@ func TestResidentReshapesAreNeverStale(t *testing.T) {
 			copy(x.Value().Data().([]float64), want)
 			run(t, x.Graph())
 			for i := range want {
-				want[i] *= 4 * sign
+				want[i] *= 4 * factor
 			}
 			near(t, "the result", graphtest.Floats(y.Value()), want, 0)
 		}

@@ -1,6 +1,7 @@
 package op
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -77,9 +78,8 @@ func newWiring(g *gorgonia.ExprGraph) *wiring {
 // where a node has two readers.
 func isSum(n *gorgonia.Node) bool { return n.Op() != nil && n.Op().String() == "+ false" }
 
-func isReshape(n *gorgonia.Node) bool {
-	return n.Op() != nil && strings.HasPrefix(n.Op().String(), "Reshape")
-}
+// isReshape goes by the type, since a user's op may have any name.
+func isReshape(n *gorgonia.Node) bool { return fmt.Sprintf("%T", n.Op()) == "gorgonia.reshapeOp" }
 
 // isView reports whether a node's value may be its input's own memory.
 func isView(n *gorgonia.Node) bool {
