@@ -45,12 +45,16 @@ def timings_of(command: list[str], environment: dict[str, str]) -> Timings:
     return Timings({(row["name"], row["pass"]): row for row in rows}, time.perf_counter() - start)
 
 
+def empty_caches(scratch: Path) -> dict[str, str]:
+    """NVRTC and comgr keep caches of their own."""
+    return {"FINDCONV_CACHE_DIR": tempfile.mkdtemp(dir=scratch), "CUDA_CACHE_DISABLE": "1", "AMD_COMGR_CACHE": "0"}
+
+
 def compare(args: argparse.Namespace, precision: str, scratch: Path) -> None:
     problems = [args.suite, "--precision", precision, "--only", args.only]
     peer = timings_of([sys.executable, str(ROOT / "bench/torch_peer.py"), *problems, "--device", "cuda"], {})
     bench = [args.findconv, "bench", *problems, "--json", "--device", "rocm" if torch.version.hip else "cuda"]
-    ours = {mode: timings_of([*bench, "--find-mode", mode], {"FINDCONV_CACHE_DIR": tempfile.mkdtemp(dir=scratch)})
-            for mode in args.modes}
+    ours = {mode: timings_of([*bench, "--find-mode", mode], empty_caches(scratch)) for mode in args.modes}
 
     first = ours[args.modes[0]]
     print(f"\n## {precision}\n\n| Layer | Pass | Solver | TFLOP/s | PyTorch | Ratio |\n|---|---|---|--:|--:|--:|")

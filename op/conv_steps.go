@@ -125,7 +125,9 @@ func (c *convolution) runOutput(call *engine.Call, state *layerState, inputs arr
 	if !fused {
 		p.Rectify, p.Slope = false, 0
 	}
+	call.Request.GradientsFollow = c.differentiated.Load()
 	call.Convolve(p, inputs, result)
+	call.Request.GradientsFollow = false
 
 	state.unsaved = c.problem.Rectify && fused && !c.differentiated.Load()
 	if !c.problem.Rectify || state.unsaved {

@@ -45,7 +45,7 @@ type found struct {
 	find.Choice
 }
 
-// findAll finds for all three passes of each layer, as a new process would.
+// findAll finds for all three passes of each layer, as a new process that trains them would.
 func findAll(b *testing.B, device driver.Device, dir string, layers []conv.Layer) (all []found) {
 	cfg := config.Get()
 	cfg.CacheDir = dir
@@ -54,7 +54,7 @@ func findAll(b *testing.B, device driver.Device, dir string, layers []conv.Layer
 		for _, pass := range conv.Passes {
 			p, err := l.Problem(pass)
 			must(b, err)
-			c, err := finder.Find(b.Context(), device, find.Request{Problem: p})
+			c, err := finder.Find(b.Context(), device, find.Request{Problem: p, GradientsFollow: pass == conv.Forward})
 			must(b, err)
 			all = append(all, found{p, c})
 		}
@@ -63,6 +63,7 @@ func findAll(b *testing.B, device driver.Device, dir string, layers []conv.Layer
 }
 
 func open(b *testing.B) driver.Device {
+	b.Setenv("CUDA_CACHE_DISABLE", "1") // NVRTC keeps a cache of its own
 	device, err := devices.Open("")
 	must(b, err)
 	return device

@@ -28,6 +28,7 @@ type fakeDevice struct {
 	kernels   []fakeKernel
 	maxAlloc  int           // 0 for no limit
 	compiling time.Duration // by which each Prepare advances the clock
+	preparing func(conv.Problem) error
 
 	mu       sync.Mutex
 	now      time.Duration
@@ -202,6 +203,11 @@ func (s *fakeSolver) Prepare(p conv.Problem, params driver.Params) (driver.Plan,
 		panic("prepared with parameters that are not listed: " + params)
 	}
 	s.device.count(s.device.prepared, s.info.Name, params, s.device.compiling)
+	if s.device.preparing != nil {
+		if err := s.device.preparing(p); err != nil {
+			return nil, err
+		}
+	}
 	return fakePlan{s, p, params}, s.call("Prepare")
 }
 

@@ -38,6 +38,8 @@ type Request struct {
 	Deterministic bool
 	Exclude       []string // solvers that failed for the caller
 	Tune          bool     // searches the solvers' parameters too
+	// GradientsFollow says that the problem's two other passes will be asked for next.
+	GradientsFollow bool
 }
 
 // Choice is the answer to a Request.
@@ -104,6 +106,9 @@ func (f *Finder) Find(ctx context.Context, dev driver.Device, r Request) (Choice
 	j, err := f.convJob(dev, r)
 	if err != nil {
 		return Choice{}, err
+	}
+	if r.GradientsFollow {
+		j.following = func() []*job { return f.otherPasses(j, r) }
 	}
 	p, err := j.choose(ctx)
 	if err != nil {

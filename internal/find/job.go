@@ -36,6 +36,8 @@ type job struct {
 	candidates []*candidate // the cheapest first, once ranked
 	byCost     bool         // the first that works wins, with its default parameters
 	dropped    error        // why the last candidate to go went
+
+	following func() []*job // what the caller will ask for next; it may be nil
 }
 
 // pick is a choice of either kind.
@@ -71,6 +73,7 @@ func (j *job) choose(ctx context.Context) (pick, error) {
 	if p, ok, err := j.recall(ctx, true); ok || err != nil {
 		return p, err
 	}
+	j.compileAhead(ctx)
 	return j.runSearch(ctx)
 }
 

@@ -72,13 +72,21 @@ type race struct {
 	firstWins  bool
 }
 
-func (j *job) newRace(h heat) (*race, error) {
-	data, err := rig.New(j.device, h.layout())
-	r := &race{task: j.task, heat: h, rig: data, left: j.budget, compilers: runtime.GOMAXPROCS(0), firstWins: j.byCost}
-	if j.info.SerialCompiler {
-		r.compilers = 1
-	}
+func (j *job) newRace(h heat) (r *race, err error) {
+	r = j.raceWithoutRig(h)
+	r.rig, err = rig.New(j.device, h.layout())
 	return r, err
+}
+
+func (j *job) raceWithoutRig(h heat) *race {
+	return &race{task: j.task, heat: h, left: j.budget, compilers: j.compilers(), firstWins: j.byCost}
+}
+
+func (j *job) compilers() int {
+	if j.info.SerialCompiler {
+		return 1
+	}
+	return runtime.GOMAXPROCS(0)
 }
 
 func (r *race) close() { r.rig.Close() }
@@ -152,10 +160,8 @@ func (c *contender) hopelessBeside(other *contender) bool {
 	return c.estimate > scaled(max(other.estimate, other.time), hopeless)
 }
 
-func (r *race) runWave(ctx context.Context, wave []*contender) error {
-	if err := ctx.Err(); err != nil {
-		return errors.WithStack(err)
-	}
+// prepareAll compiles in parallel, and returns each contender's error.
+func prepareAll(wave []*contender) []error {
 	failures := make([]error, len(wave))
 	var compiling sync.WaitGroup
 	for i, c := range wave {
@@ -169,6 +175,14 @@ func (r *race) runWave(ctx context.Context, wave []*contender) error {
 		}
 	}
 	compiling.Wait()
+	return failures
+}
+
+func (r *race) runWave(ctx context.Context, wave []*contender) error {
+	if err := ctx.Err(); err != nil {
+		return errors.WithStack(err)
+	}
+	failures := prepareAll(wave)
 	for i, c := range wave {
 		if best := r.best(); failures[i] == nil && best != nil && !r.worthRunning(c, best) {
 			continue
