@@ -1,0 +1,93 @@
+package op_test
+
+import (
+	"sync"
+	"testing"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/gpu/gputest"
+	"github.com/findconv/findconv/op"
+	"gorgonia.org/gorgonia"
+)
+
+// parallelGPU is the double as a GPU whose compiler takes several kernels at once.
+type parallelGPU struct {
+	driver.Device
+	double *gputest.Double
+
+	mu       sync.Mutex
+	launches map[conv.Problem]int64 // made before each problem was first prepared
+}
+
+func (d *parallelGPU) Open(int) (driver.Device, error) { return d, nil }
+
+func (d *parallelGPU) Info() driver.DeviceInfo {
+	info := d.Device.Info()
+	info.SerialCompiler = false
+	return info
+}
+
+func (d *parallelGPU) Solvers() (watched []driver.Solver) {
+	for _, s := range d.Device.Solvers() {
+		watched = append(watched, watchedSolver{s, d})
+	}
+	return watched
+}
+
+type watchedSolver struct {
+	driver.Solver
+	device *parallelGPU
+}
+
+func (s watchedSolver) Prepare(p conv.Problem, params driver.Params) (driver.Plan, error) {
+	s.device.mu.Lock()
+	if _, seen := s.device.launches[p]; !seen {
+		s.device.launches[p] = s.device.double.Counts().Launches
+	}
+	s.device.mu.Unlock()
+	return s.Solver.Prepare(p, params)
+}
+
+func TestATrainedLayerCompilesItsGradientsWithItsOutput(t *testing.T) {
+	double := onDouble(t, "FINDCONV_DEVICE=rocm", "FINDCONV_ONLY_SOLVER=gpu-naive;gpu-direct", "GOMAXPROCS=2")
+	if double == nil {
+		return
+	}
+	device := &parallelGPU{Device: double.Device(0), double: double}
+	driver.Register("rocm", device)
+	for i, c := range []struct {
+		name    string
+		trained bool
+		layer   func(x, w *gorgonia.Node) (*gorgonia.Node, error)
+	}{
+		{"inference", false, func(x, w *gorgonia.Node) (*gorgonia.Node, error) {
+			return op.Conv2D(x, w, nil, nil, nil, nil)
+		}},
+		{"fused", true, func(x, w *gorgonia.Node) (*gorgonia.Node, error) {
+			return op.Conv2D(x, w, nil, nil, nil, nil, op.WithBias(variable(x.Graph(), "b", 3, 2)), op.WithReLU())
+		}},
+		{"transposed", true, func(x, w *gorgonia.Node) (*gorgonia.Node, error) {
+			return op.ConvTranspose2D(x, w, nil, nil, nil, nil)
+		}},
+	} {
+		g := gorgonia.NewGraph()
+		side := 2 + i // or one layer's records would answer for the next
+		x, w := variable(g, "x", 1, 2, 2, 6, 6), variable(g, "w", 2, 2, 2, side, side)
+		y, passes := must(c.layer(x, w)), 1
+		if c.trained {
+			grad(t, dot(y, "dy", 9), x, w)
+			passes = len(conv.Passes)
+		}
+		device.launches = map[conv.Problem]int64{}
+		before := double.Counts().Launches
+		if run(t, g); len(device.launches) != passes {
+			t.Errorf("%s: prepared %v, want %d problems", c.name, device.launches, passes)
+		}
+		for p, launches := range device.launches {
+			if launches != before {
+				t.Errorf("%s: %v was prepared after %d launches, want none", c.name, p, launches-before)
+			}
+		}
+	}
+}
