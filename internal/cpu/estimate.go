@@ -23,10 +23,13 @@ func cacheSize(reported, usual int) int {
 }
 
 const (
-	// These bound a thread's scratch memory, and what threads share of a transformed
-	// tensor or of partial sums. They are meant for the last-level cache.
-	maxTileBytes   = 8 << 20
-	maxSharedBytes = 16 << 20
+	// These bound a thread's scratch memory, and the partial sums that threads share.
+	// They are meant for the last-level cache.
+	maxTileBytes  = 8 << 20
+	maxPartsBytes = 16 << 20
+	// A shared transform is bounded in elements: in float64 too, it costs less to read
+	// one back from memory than to redo it for each block.
+	maxSharedElements = 4 << 20
 
 	cyclesPerNanosecond = 2.5
 )

@@ -98,7 +98,7 @@ func (s partialSums[T]) add(k *simd.Kernels[T]) error {
 // partsToTry lists the numbers of parts for a sum of so many terms whose result
 // has the given bytes, and is itself cut into so many units.
 func partsToTry(terms, units, bytes int) []int {
-	most := min(terms, 1+maxSharedBytes/bytes)
+	most := min(terms, 1+maxPartsBytes/bytes)
 	list := []int{1}
 	for _, want := range []int{4, 16, 64} {
 		if parts := min(conv.CeilDiv(want, units), most); parts > list[len(list)-1] {

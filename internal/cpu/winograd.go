@@ -146,11 +146,11 @@ func (c *winogradSchedule[T]) yieldSharing(yield func(schedule) bool) bool {
 
 // canShare reports whether several units need each block of an operand, and all of them fit the workspace.
 func (c *winogradSchedule[T]) canShare(side int) bool {
-	bytes := times(c.blockCount(side), bytesOf[T](c.blockLen(side)))
+	elements := times(c.blockCount(side), c.blockLen(side))
 	if side == filterSide {
-		bytes -= times(4, c.Bytes(conv.W)) // F(4×4, 3×3)'s packed filter
+		elements -= times(4, c.Len(conv.W)) // F(4×4, 3×3)'s packed filter
 	}
-	return c.counts()[missingAxis(side)] > 1 && bytes <= maxSharedBytes
+	return c.counts()[missingAxis(side)] > 1 && elements <= maxSharedElements
 }
 
 func (c *winogradSchedule[T]) params() driver.Params {
