@@ -57,7 +57,7 @@ func (f *finding) load(cmd *cobra.Command, path string) (jobs []job, refused int
 
 func (f *finding) find(ctx context.Context, j job) (find.Choice, error) {
 	r := f.request
-	r.Problem, r.Transposed = j.problem, j.transposed
+	r.Problem, r.Transposed, r.GradientsFollow = j.problem, j.transposed, j.gradientsFollow
 	return f.finder.Find(ctx, f.device, r)
 }
 
@@ -80,7 +80,8 @@ func each(cmd *cobra.Command, jobs []job, refused int, do func(job) error) error
 	bar := newProgress(cmd, len(jobs))
 	defer bar.Clear()
 	failed := 0
-	for _, j := range jobs {
+	for i, j := range jobs {
+		j.gradientsFollow = opensAllPasses(jobs[i:])
 		bar.Describe(plain(j.name) + " " + j.pass.String())
 		err := do(j)
 		switch {

@@ -3,6 +3,7 @@ package main
 import (
 	"io"
 	"os"
+	"slices"
 
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/workload"
@@ -85,6 +86,8 @@ type job struct {
 	pass       conv.Pass // as the layer's user sees it
 	problem    conv.Problem
 	transposed bool
+
+	gradientsFollow bool // whether the next jobs are its problem's other passes
 }
 
 // jobsOf lists the passes of the items, at a precision.
@@ -96,8 +99,19 @@ func jobsOf(items []workload.Item, p precision) ([]job, error) {
 			if err != nil {
 				return nil, errors.Wrap(err, item.Name)
 			}
-			jobs = append(jobs, job{item.Name, pass, problem, item.Layer.Transposed})
+			jobs = append(jobs, job{name: item.Name, pass: pass, problem: problem, transposed: item.Layer.Transposed})
 		}
 	}
 	return jobs, nil
+}
+
+// opensAllPasses reports whether the jobs begin with every pass of one problem.
+func opensAllPasses(jobs []job) bool {
+	next := jobs[:min(len(jobs), len(conv.Passes))]
+	for _, pass := range conv.Passes {
+		if !slices.ContainsFunc(next, func(j job) bool { return j.problem.As(j.problem.Pass) == next[0].problem.As(pass) }) {
+			return false
+		}
+	}
+	return true
 }
