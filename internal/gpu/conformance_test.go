@@ -1,7 +1,6 @@
 package gpu_test
 
 import (
-	"math"
 	"testing"
 
 	"github.com/findconv/findconv/internal/checklist"
@@ -40,10 +39,10 @@ func TestConformanceOnTheDouble(t *testing.T) {
 
 func sample(survey *gputest.Survey, format checklist.Format) []checklist.Case {
 	if gputest.Whole() {
-		all := survey.Suite(math.Inf(1), format)
+		all := survey.Suite(format)
 		return append(checklist.Defaults(all), survey.Cover(all, bySetting)...)
 	}
-	cases := checklist.Defaults(survey.Suite(2e6, format))
+	cases := survey.SmallDefaults(2e6, format)
 	if testing.Short() || format != checklist.Formats[0] {
 		return survey.Cover(cases, gputest.ByFunction)
 	}

@@ -3,7 +3,6 @@ package gpu_test
 import (
 	"flag"
 	"fmt"
-	"math"
 	"slices"
 	"testing"
 
@@ -55,7 +54,7 @@ func TestNVRTCCompilesEveryFunction(t *testing.T) {
 	t.Parallel()
 	loader := gputest.Offline(t, "sm_90")
 	survey := gputest.NewSurvey(t, loader.Target())
-	for _, r := range rowsOf(survey, checklist.Defaults(survey.Suite(math.Inf(1), checklist.Formats[0])), gputest.ByFunction) {
+	for _, r := range rowsOf(survey, checklist.Defaults(survey.Suite(checklist.Formats[0])), gputest.ByFunction) {
 		if _, err := loader.Load(r.spec); err != nil {
 			t.Errorf("%v: %v", r.user, err)
 		}
@@ -117,7 +116,7 @@ func layerRows(formats ...checklist.Format) (rows []row) {
 // wholeMatrix is every default for the benchmark's layers and the conformance suite, and
 // every setting of the parameters once.
 func wholeMatrix(t *testing.T, survey *gputest.Survey) []row {
-	all := slices.Concat(networkCases(t, survey, checklist.Formats...), survey.Suite(math.Inf(1), checklist.Formats...))
+	all := slices.Concat(networkCases(t, survey, checklist.Formats...), survey.Suite(checklist.Formats...))
 	rows := layerRows(checklist.Formats[:2]...)
 	if *onlyDefaults {
 		return append(rows, rowsOf(survey, checklist.Defaults(all), bySetting)...)
@@ -131,7 +130,7 @@ func matrixSample(t *testing.T, survey *gputest.Survey, turn int) []row {
 	defaults := checklist.Defaults(networkCases(t, survey, checklist.Formats[0]))
 	rows := oneIn(2*len(amdTargets), turn, rowsOf(survey, defaults, gputest.BySolver))
 	if arch := survey.Target().Arch; arch == "gfx90a" || arch == "gfx1100" {
-		rows = append(rows, rowsOf(survey, append(defaults, survey.Suite(math.Inf(1), checklist.Formats[0])...), gputest.ByFunction)...)
+		rows = append(rows, rowsOf(survey, append(defaults, survey.Suite(checklist.Formats[0])...), gputest.ByFunction)...)
 		rows = append(rows, layerRows(checklist.Formats[0])...)
 	}
 	for _, format := range checklist.Formats {

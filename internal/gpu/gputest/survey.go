@@ -60,16 +60,30 @@ func (s *Survey) Specs(c checklist.Case) []kernel.Spec {
 	return s.asked
 }
 
-// Suite returns the conformance suite's cases up to a size. The largest come first, as
-// they have the most tiles and edges.
-func (s *Survey) Suite(maxFLOP float64, formats ...checklist.Format) []checklist.Case {
+// Suite returns the conformance suite's cases. The largest come first, as they have the
+// most tiles and edges.
+func (s *Survey) Suite(formats ...checklist.Format) []checklist.Case {
 	var cases []checklist.Case
 	for _, f := range formats {
 		cases = append(cases, checklist.Suite(s, f)...)
 	}
-	cases = slices.DeleteFunc(cases, func(c checklist.Case) bool { return c.FLOP > maxFLOP })
 	slices.SortStableFunc(cases, func(a, b checklist.Case) int { return cmp.Compare(b.FLOP, a.FLOP) })
 	return cases
+}
+
+// SmallDefaults returns the suite's default cases up to a size. After them comes the smallest
+// case of each kernel of a solver that has none so small, or the size would hide that kernel.
+func (s *Survey) SmallDefaults(maxFLOP float64, format checklist.Format) []checklist.Case {
+	large := func(c checklist.Case) bool { return c.FLOP > maxFLOP }
+	cases := checklist.Defaults(s.Suite(format))
+	small := slices.DeleteFunc(slices.Clone(cases), large)
+	slices.Reverse(cases)
+	for _, c := range s.Cover(cases, BySolver) {
+		if large(c) {
+			small = append(small, c)
+		}
+	}
+	return small
 }
 
 // Kind names what a kernel stands for in a sample.

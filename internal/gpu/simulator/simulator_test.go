@@ -2,6 +2,7 @@ package simulator_test
 
 import (
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/findconv/findconv/internal/checklist"
@@ -42,7 +43,7 @@ func TestConformance(t *testing.T) {
 // The sample has each kernel of each pass of each solver in float32, and each function in other formats.
 func casesFor(survey *gputest.Survey, format checklist.Format) []checklist.Case {
 	const maxFLOP = 4e5
-	cases := checklist.Defaults(survey.Suite(maxFLOP, format))
+	cases := survey.SmallDefaults(maxFLOP, format)
 	switch {
 	case gputest.Whole():
 		return cases
@@ -50,6 +51,17 @@ func casesFor(survey *gputest.Survey, format checklist.Format) []checklist.Case 
 		return survey.Cover(cases, gputest.BySolver)
 	}
 	return survey.Cover(cases, gputest.ByFunction)
+}
+
+func TestTheSampleHasEverySolver(t *testing.T) {
+	survey := gputest.NewSurvey(t, simulated(t, targets[0]).Target())
+	cases := casesFor(survey, checklist.Formats[0])
+	for _, solver := range survey.Solvers() {
+		name := solver.Info().Name
+		if !slices.ContainsFunc(cases, func(c checklist.Case) bool { return c.Solver.Name == name }) {
+			t.Errorf("no case runs %s", name)
+		}
+	}
 }
 
 // The sample has float32 on one target, and float64 on the other.
