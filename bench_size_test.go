@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/findconv/findconv/internal/cases"
-	"github.com/findconv/findconv/internal/graphtest"
+	"github.com/findconv/findconv/internal/testkit/cases"
+	"github.com/findconv/findconv/internal/testkit/graphtest"
 	"gorgonia.org/tensor"
 )
 

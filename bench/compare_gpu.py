@@ -71,7 +71,7 @@ def compare(args: argparse.Namespace, precision: str, scratch: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--suite", default=str(ROOT / "internal/cases/suite.json"), help="JSON list of layers")
+    parser.add_argument("--suite", default=str(ROOT / "internal/testkit/cases/suite.json"), help="JSON list of layers")
     parser.add_argument("--only", default="", help="only the names that contain this")
     parser.add_argument("--precisions", nargs="+", choices=("fp32", "tf32", "fp16", "bf16", "fp64"),
                         default=["fp32", "tf32", "bf16", "fp16"])

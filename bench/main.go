@@ -15,9 +15,9 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/findconv/findconv/internal/cases"
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/cpu"
+	"github.com/findconv/findconv/internal/testkit/cases"
 	"github.com/pkg/errors"
 )
 

@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"github.com/findconv/findconv/findmode"
-	"github.com/findconv/findconv/internal/cases"
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/cpu"
 	"github.com/findconv/findconv/internal/cpu/simd"
-	"github.com/findconv/findconv/internal/graphtest"
+	"github.com/findconv/findconv/internal/testkit/cases"
+	"github.com/findconv/findconv/internal/testkit/graphtest"
 	"github.com/findconv/findconv/op"
 	"gorgonia.org/gorgonia"
 )

@@ -6,7 +6,7 @@ import (
 
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/driver"
-	"github.com/findconv/findconv/internal/gpu/gputest"
+	"github.com/findconv/findconv/internal/testkit/gputest"
 	"github.com/findconv/findconv/op"
 	"gorgonia.org/gorgonia"
 )

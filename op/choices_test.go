@@ -8,8 +8,8 @@ import (
 
 	"github.com/findconv/findconv/findmode"
 	"github.com/findconv/findconv/internal/conv"
-	"github.com/findconv/findconv/internal/graphtest"
-	"github.com/findconv/findconv/internal/testenv"
+	"github.com/findconv/findconv/internal/testkit/graphtest"
+	"github.com/findconv/findconv/internal/testkit/testenv"
 	"github.com/findconv/findconv/op"
 	"gorgonia.org/gorgonia"
 )

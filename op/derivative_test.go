@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/findconv/findconv/internal/conv"
-	"github.com/findconv/findconv/internal/graphtest"
+	"github.com/findconv/findconv/internal/testkit/graphtest"
 	"gorgonia.org/gorgonia"
 )
 

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/findconv/findconv/internal/cases"
 	"github.com/findconv/findconv/internal/conv"
-	"github.com/findconv/findconv/internal/graphtest"
+	"github.com/findconv/findconv/internal/testkit/cases"
+	"github.com/findconv/findconv/internal/testkit/graphtest"
 )
 
 func TestEdgeCasesMatchPyTorch(t *testing.T) {

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/findconv/findconv/internal/conv"
-	"github.com/findconv/findconv/internal/gpu/gputest"
-	"github.com/findconv/findconv/internal/graphtest"
-	"github.com/findconv/findconv/internal/testenv"
+	"github.com/findconv/findconv/internal/testkit/gputest"
+	"github.com/findconv/findconv/internal/testkit/graphtest"
+	"github.com/findconv/findconv/internal/testkit/testenv"
 	"github.com/findconv/findconv/op"
 	"gorgonia.org/gorgonia"
 )

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/findconv/findconv/internal/conv"
-	"github.com/findconv/findconv/internal/graphtest"
+	"github.com/findconv/findconv/internal/testkit/graphtest"
 	"github.com/findconv/findconv/op"
 	"gorgonia.org/gorgonia"
 	xvm "gorgonia.org/gorgonia/x/vm"

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/findconv/findconv/internal/cases"
 	"github.com/findconv/findconv/internal/conv"
-	"github.com/findconv/findconv/internal/graphtest"
+	"github.com/findconv/findconv/internal/testkit/cases"
+	"github.com/findconv/findconv/internal/testkit/graphtest"
 	"gorgonia.org/gorgonia"
 	xvm "gorgonia.org/gorgonia/x/vm"
 )

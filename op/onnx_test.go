@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/findconv/findconv/internal/conv"
-	"github.com/findconv/findconv/internal/graphtest"
-	"github.com/findconv/findconv/internal/testenv"
+	"github.com/findconv/findconv/internal/testkit/graphtest"
+	"github.com/findconv/findconv/internal/testkit/testenv"
 	"google.golang.org/protobuf/encoding/protowire"
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"

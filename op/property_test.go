@@ -9,7 +9,7 @@ import (
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/devices"
 	"github.com/findconv/findconv/internal/driver/conformance"
-	"github.com/findconv/findconv/internal/graphtest"
+	"github.com/findconv/findconv/internal/testkit/graphtest"
 	"github.com/findconv/findconv/op"
 	"gorgonia.org/gorgonia"
 	"pgregory.net/rapid"

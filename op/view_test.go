@@ -5,9 +5,9 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/findconv/findconv/internal/cases"
 	"github.com/findconv/findconv/internal/conv"
-	"github.com/findconv/findconv/internal/graphtest"
+	"github.com/findconv/findconv/internal/testkit/cases"
+	"github.com/findconv/findconv/internal/testkit/graphtest"
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 )

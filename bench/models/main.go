@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/findconv/findconv/internal/devices"
-	"github.com/findconv/findconv/internal/models"
+	"github.com/findconv/findconv/internal/testkit/models"
 	"github.com/pkg/errors"
 )
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Three small models in PyTorch: the peer and the oracle of internal/models.
+"""Three small models in PyTorch: the peer and the oracle of internal/testkit/models.
 
 By default it serves: for each line of standard input, a JSON object with a name and a batch, it prints the
 milliseconds of some training steps. A step takes a batch from host memory, runs forward and backward, updates

@@ -13,7 +13,7 @@ import (
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/cpu"
 	"github.com/findconv/findconv/internal/devices"
-	"github.com/findconv/findconv/internal/gpu/gputest"
+	"github.com/findconv/findconv/internal/testkit/gputest"
 )
 
 func decodeResults(t *testing.T, lines string) (results []result) {

@@ -6,9 +6,9 @@ import (
 	"regexp"
 	"testing"
 
-	"github.com/findconv/findconv/internal/gpu/gputest"
 	"github.com/findconv/findconv/internal/gpu/hsaco"
-	"github.com/findconv/findconv/internal/testenv"
+	"github.com/findconv/findconv/internal/testkit/gputest"
+	"github.com/findconv/findconv/internal/testkit/testenv"
 )
 
 const smallLayer = `[{"name": "small", "x": [2, 3, 6, 5], "w": [4, 3, 3, 2]}]`

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/findconv/findconv/internal/testenv"
+	"github.com/findconv/findconv/internal/testkit/testenv"
 )
 
 const asCommandVar = "FINDCONV_TEST_AS_COMMAND"

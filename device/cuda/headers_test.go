@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/findconv/findconv/device/cuda"
-	"github.com/findconv/findconv/internal/gpu/gputest"
-	"github.com/findconv/findconv/internal/testenv"
+	"github.com/findconv/findconv/internal/testkit/gputest"
+	"github.com/findconv/findconv/internal/testkit/testenv"
 )
 
 func TestBindingMatchesTheHeaders(t *testing.T) {

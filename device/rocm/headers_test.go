@@ -11,9 +11,9 @@ import (
 	"testing"
 
 	"github.com/findconv/findconv/device/rocm"
-	"github.com/findconv/findconv/internal/gpu/gputest"
 	"github.com/findconv/findconv/internal/gpu/native"
-	"github.com/findconv/findconv/internal/testenv"
+	"github.com/findconv/findconv/internal/testkit/gputest"
+	"github.com/findconv/findconv/internal/testkit/testenv"
 )
 
 var sharedSignatures = map[string]string{"RuntimeVersion": "GetInt", "DeviceCount": "GetInt", "GetDevice": "GetInt"}

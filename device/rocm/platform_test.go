@@ -16,11 +16,11 @@ import (
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/driver/conformance"
 	"github.com/findconv/findconv/internal/gpu"
-	"github.com/findconv/findconv/internal/gpu/gputest"
 	"github.com/findconv/findconv/internal/gpu/hsaco"
 	"github.com/findconv/findconv/internal/gpu/layers"
 	"github.com/findconv/findconv/internal/gpu/solver"
-	"github.com/findconv/findconv/internal/testenv"
+	"github.com/findconv/findconv/internal/testkit/gputest"
+	"github.com/findconv/findconv/internal/testkit/testenv"
 	"github.com/pkg/errors"
 )
 

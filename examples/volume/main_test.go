@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/findconv/findconv/internal/testenv"
+	"github.com/findconv/findconv/internal/testkit/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }

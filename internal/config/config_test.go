@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/findconv/findconv/findmode"
-	"github.com/findconv/findconv/internal/testenv"
+	"github.com/findconv/findconv/internal/testkit/testenv"
 )
 
 type env map[string]string

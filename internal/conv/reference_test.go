@@ -4,8 +4,8 @@ import (
 	"math"
 	"testing"
 
-	"github.com/findconv/findconv/internal/cases"
 	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/testkit/cases"
 )
 
 func TestReferenceMatchesPyTorch(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/findconv/findconv/internal/cpu/simd"
-	"github.com/findconv/findconv/internal/testenv"
+	"github.com/findconv/findconv/internal/testkit/testenv"
 )
 
 func TestTheCeilingPicksAnInstructionSet(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"github.com/findconv/findconv/internal/cpu/simd"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/driver/conformance"
-	"github.com/findconv/findconv/internal/testenv"
+	"github.com/findconv/findconv/internal/testkit/testenv"
 )
 
 // onEveryTarget runs a test in both types on each instruction set of the machine.

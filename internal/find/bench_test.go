@@ -5,7 +5,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/findconv/findconv/internal/cases"
 	"github.com/findconv/findconv/internal/config"
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/devices"
@@ -13,6 +12,7 @@ import (
 	"github.com/findconv/findconv/internal/find"
 	"github.com/findconv/findconv/internal/find/db"
 	"github.com/findconv/findconv/internal/find/rig"
+	"github.com/findconv/findconv/internal/testkit/cases"
 )
 
 // These benchmarks follow FINDCONV_DEVICE and FINDCONV_FIND_MODE. A process compiles

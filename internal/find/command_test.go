@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/findconv/findconv/internal/conv"
-	"github.com/findconv/findconv/internal/testenv"
+	"github.com/findconv/findconv/internal/testkit/testenv"
 	"github.com/findconv/findconv/internal/workload"
 )
 

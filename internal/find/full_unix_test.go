@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/findconv/findconv/findmode"
-	"github.com/findconv/findconv/internal/testenv"
+	"github.com/findconv/findconv/internal/testkit/testenv"
 )
 
 // A limit on the size of files stops each write halfway, as a full disk does, even for root.

@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"github.com/findconv/findconv/findmode"
-	"github.com/findconv/findconv/internal/cases"
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/find/rig"
+	"github.com/findconv/findconv/internal/testkit/cases"
 )
 
 func TestHugeProblemIsTimedOnAPart(t *testing.T) {

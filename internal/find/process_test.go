@@ -18,7 +18,7 @@ import (
 	"github.com/findconv/findconv/findmode"
 	"github.com/findconv/findconv/internal/config"
 	"github.com/findconv/findconv/internal/conv"
-	"github.com/findconv/findconv/internal/testenv"
+	"github.com/findconv/findconv/internal/testkit/testenv"
 )
 
 const errandVar = "FINDCONV_TEST_ERRAND"

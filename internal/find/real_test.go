@@ -15,9 +15,9 @@ import (
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/driver/conformance"
 	"github.com/findconv/findconv/internal/find"
-	"github.com/findconv/findconv/internal/gpu/gputest"
-	"github.com/findconv/findconv/internal/graphtest"
-	"github.com/findconv/findconv/internal/testenv"
+	"github.com/findconv/findconv/internal/testkit/gputest"
+	"github.com/findconv/findconv/internal/testkit/graphtest"
+	"github.com/findconv/findconv/internal/testkit/testenv"
 	"github.com/findconv/findconv/op"
 )
 

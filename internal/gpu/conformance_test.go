@@ -5,7 +5,7 @@ import (
 
 	"github.com/findconv/findconv/internal/checklist"
 	"github.com/findconv/findconv/internal/driver/conformance"
-	"github.com/findconv/findconv/internal/gpu/gputest"
+	"github.com/findconv/findconv/internal/testkit/gputest"
 )
 
 // The host compiles each kernel, so a sample runs: every kernel of every pass of every

@@ -9,8 +9,8 @@ import (
 
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/gpu"
-	"github.com/findconv/findconv/internal/gpu/gputest"
 	"github.com/findconv/findconv/internal/gpu/kernel"
+	"github.com/findconv/findconv/internal/testkit/gputest"
 	"github.com/pkg/errors"
 )
 

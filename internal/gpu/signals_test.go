@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/findconv/findconv/internal/gpu"
-	"github.com/findconv/findconv/internal/gpu/gputest"
-	"github.com/findconv/findconv/internal/testenv"
+	"github.com/findconv/findconv/internal/testkit/gputest"
+	"github.com/findconv/findconv/internal/testkit/testenv"
 )
 
 // Only a process's first compile fails under signals, so each compiler gets a process.

@@ -6,8 +6,8 @@ import (
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/driver/conformance"
-	"github.com/findconv/findconv/internal/gpu/gputest"
 	"github.com/findconv/findconv/internal/gpu/layers"
+	"github.com/findconv/findconv/internal/testkit/gputest"
 )
 
 // doubleElements takes in tensors that need several blocks, and two launches to sum.

@@ -6,10 +6,10 @@ import (
 
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/driver"
-	"github.com/findconv/findconv/internal/gpu/gputest"
 	"github.com/findconv/findconv/internal/gpu/kernel"
 	"github.com/findconv/findconv/internal/gpu/layers"
 	"github.com/findconv/findconv/internal/layer"
+	"github.com/findconv/findconv/internal/testkit/gputest"
 	"github.com/pkg/errors"
 )
 

@@ -10,9 +10,9 @@ import (
 
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/gpu"
-	"github.com/findconv/findconv/internal/gpu/gputest"
 	"github.com/findconv/findconv/internal/gpu/kernel"
-	"github.com/findconv/findconv/internal/testenv"
+	"github.com/findconv/findconv/internal/testkit/gputest"
+	"github.com/findconv/findconv/internal/testkit/testenv"
 )
 
 func TestAMDCodeHasTheInstructionsThatWereMeant(t *testing.T) {

@@ -7,9 +7,9 @@ import (
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/driver/conformance"
 	"github.com/findconv/findconv/internal/gpu"
-	"github.com/findconv/findconv/internal/gpu/gputest"
 	"github.com/findconv/findconv/internal/gpu/kernel"
 	"github.com/findconv/findconv/internal/gpu/solver"
+	"github.com/findconv/findconv/internal/testkit/gputest"
 )
 
 // oneComputeUnit is soon full, so a small problem is split as little as a large one is on a real GPU.

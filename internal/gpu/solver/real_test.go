@@ -3,15 +3,15 @@ package solver_test
 import (
 	"testing"
 
-	"github.com/findconv/findconv/internal/cases"
 	"github.com/findconv/findconv/internal/checklist"
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/driver/conformance"
-	"github.com/findconv/findconv/internal/gpu/gputest"
 	"github.com/findconv/findconv/internal/gpu/kernel"
 	"github.com/findconv/findconv/internal/gpu/solver"
-	"github.com/findconv/findconv/internal/testenv"
+	"github.com/findconv/findconv/internal/testkit/cases"
+	"github.com/findconv/findconv/internal/testkit/gputest"
+	"github.com/findconv/findconv/internal/testkit/testenv"
 )
 
 // withoutMatrixUnits hides a GPU's name from the solvers, which then use what every GPU has.

@@ -1,4 +1,4 @@
-module github.com/findconv/findconv/internal/gpu/simulator
+module github.com/findconv/findconv/internal/testkit/simulator
 
 go 1.26
 

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/findconv/findconv/internal/testenv"
+	"github.com/findconv/findconv/internal/testkit/testenv"
 	"github.com/pkg/errors"
 )
 

@@ -8,7 +8,7 @@ import (
 	"github.com/findconv/findconv/internal/config"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/gpu"
-	"github.com/findconv/findconv/internal/testenv"
+	"github.com/findconv/findconv/internal/testkit/testenv"
 	"github.com/pkg/errors"
 
 	_ "github.com/findconv/findconv/device/cuda" // registers its backend

@@ -8,9 +8,9 @@ import (
 	"github.com/findconv/findconv/internal/checklist"
 	"github.com/findconv/findconv/internal/driver/conformance"
 	"github.com/findconv/findconv/internal/gpu"
-	"github.com/findconv/findconv/internal/gpu/gputest"
-	"github.com/findconv/findconv/internal/gpu/simulator"
-	"github.com/findconv/findconv/internal/testenv"
+	"github.com/findconv/findconv/internal/testkit/gputest"
+	"github.com/findconv/findconv/internal/testkit/simulator"
+	"github.com/findconv/findconv/internal/testkit/testenv"
 )
 
 var targets = []string{"gfx90a", "gfx942"}

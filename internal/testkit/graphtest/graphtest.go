@@ -5,8 +5,8 @@ package graphtest
 import (
 	"math"
 
-	"github.com/findconv/findconv/internal/cases"
 	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/testkit/cases"
 	"github.com/findconv/findconv/op"
 	"github.com/pkg/errors"
 	"gorgonia.org/gorgonia"

@@ -11,8 +11,8 @@ import (
 
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/devices"
-	"github.com/findconv/findconv/internal/models"
-	"github.com/findconv/findconv/internal/testenv"
+	"github.com/findconv/findconv/internal/testkit/models"
+	"github.com/findconv/findconv/internal/testkit/testenv"
 )
 
 // The tests run on FINDCONV_DEVICE.

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/findconv/findconv/internal/conv"
-	"github.com/findconv/findconv/internal/graphtest"
+	"github.com/findconv/findconv/internal/testkit/graphtest"
 	"github.com/findconv/findconv/op"
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"

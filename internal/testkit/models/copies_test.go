@@ -3,9 +3,9 @@ package models_test
 import (
 	"testing"
 
-	"github.com/findconv/findconv/internal/gpu/gputest"
-	"github.com/findconv/findconv/internal/models"
-	"github.com/findconv/findconv/internal/testenv"
+	"github.com/findconv/findconv/internal/testkit/gputest"
+	"github.com/findconv/findconv/internal/testkit/models"
+	"github.com/findconv/findconv/internal/testkit/testenv"
 )
 
 func TestAResNetStepCopiesNoActivation(t *testing.T) {

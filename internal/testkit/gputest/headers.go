@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/findconv/findconv/internal/gpu/native"
-	"github.com/findconv/findconv/internal/testenv"
+	"github.com/findconv/findconv/internal/testkit/testenv"
 )
 
 // sameABI compares two function types as the calling convention sees them: integers,
