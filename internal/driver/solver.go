@@ -18,6 +18,8 @@ type SolverInfo struct {
 	Dynamic bool
 	// Deterministic solvers give the same bits at every run and thread count.
 	Deterministic bool
+	// Transforms marks a solver that sums transformed tiles, as Winograd does, and not each window's products.
+	Transforms bool
 	// Naive marks the last resort, which applies to every problem with no workspace.
 	Naive bool
 }
