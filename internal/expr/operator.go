@@ -77,7 +77,7 @@ var unary = [Add]func(float64) float64{
 	Signbit: func(a float64) float64 { return truth(math.Signbit(a)) },
 	Sigmoid: sigmoid,
 	Abs:     math.Abs, Floor: math.Floor, Ceil: math.Ceil, Sqrt: math.Sqrt,
-	Exp: math.Exp, Expm1: math.Expm1, Log: math.Log, Log1p: math.Log1p,
+	Exp: exp, Expm1: math.Expm1, Log: log, Log1p: math.Log1p,
 	Tanh: math.Tanh, Erf: math.Erf, Sin: math.Sin, Cos: math.Cos,
 }
 
@@ -93,7 +93,7 @@ func (o Op) Apply(a, b, c float64) float64 {
 	case Div:
 		return a / b
 	case Pow:
-		return math.Pow(a, b)
+		return pow(a, b)
 	case Max:
 		return max(a, b)
 	case Min:
@@ -130,4 +130,30 @@ func sigmoid(x float64) float64 {
 		return e / (1 + e)
 	}
 	return 1 / (1 + e)
+}
+
+// exp avoids the arguments on which math.Exp overflows too early on amd64.
+func exp(x float64) float64 {
+	if x > 709 {
+		return math.Exp(x-1) * math.E
+	}
+	return math.Exp(x)
+}
+
+const leastNormal = 0x1p-1022
+
+// log avoids the subnormal arguments that math.Log gets wrong on amd64.
+func log(x float64) float64 {
+	if x > 0 && x < leastNormal {
+		return math.Log(x*0x1p64) - 64*math.Ln2
+	}
+	return math.Log(x)
+}
+
+// pow avoids them too.
+func pow(x, y float64) float64 {
+	if x > 0 && x < leastNormal && math.Abs(y) < 2 {
+		return math.Pow(x*0x1p64, y) * math.Pow(0x1p-64, y)
+	}
+	return math.Pow(x, y)
 }

@@ -70,11 +70,15 @@ func (r Reduction) Apply(values []float64) (result float64) {
 	case Mean:
 		return Sum.Apply(values) / float64(len(values))
 	case Variance:
-		mean := Mean.Apply(values)
-		for _, v := range values {
-			result += (v - mean) * (v - mean)
+		mean, squares := Mean.Apply(values), make([]float64, len(values))
+		for i, v := range values {
+			squares[i] = (v - mean) * (v - mean)
 		}
-		return result / float64(len(values))
+		return Mean.Apply(squares)
+	}
+	// Halving keeps a long sum accurate.
+	if half := len(values) / 2; half > 8 {
+		return Sum.Apply(values[:half]) + Sum.Apply(values[half:])
 	}
 	for _, v := range values {
 		result += v
