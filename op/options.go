@@ -167,6 +167,16 @@ func WithDeterminism() Option {
 	}
 }
 
+// WithDirectSums makes the layer and its gradients add up each window's own products,
+// with no transform such as Winograd's. No bit of an output then depends on a value
+// outside its window. A 3×3 layer may take two or three times as long.
+func WithDirectSums() Option {
+	return func(s *settings) error {
+		s.request.DirectSums = true
+		return nil
+	}
+}
+
 // Precision is how far [WithPrecision] lets a GPU round the operands of a product.
 type Precision int
 

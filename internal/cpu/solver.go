@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"iter"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -17,6 +18,7 @@ func solvers(isa simd.ISA) []driver.Solver {
 	list := []driver.Solver{naive{}}
 	add := func(number int, name, summary string, single algorithm[float32], double algorithm[float64]) {
 		info := driver.SolverInfo{Name: name, Number: number, Version: 1, Summary: summary, Dynamic: true, Deterministic: true}
+		info.Transforms = strings.HasPrefix(name, "cpu-winograd")
 		list = append(list, &solver{info: info, isa: isa, single: single, double: double})
 	}
 	add(2, "cpu-implicit-gemm", "vectors across channels, for dense layers of any geometry", implicitGEMM, implicitGEMM)

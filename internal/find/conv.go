@@ -27,6 +27,7 @@ func (f *Finder) convJob(dev driver.Device, r Request) (*job, error) {
 		task: t, policy: p, store: f.store,
 		device: dev, info: info, key: db.KeyOfConv(info, r.Problem, r.Deterministic), byCost: r.Deterministic,
 	}
+	j.key.DirectSums = r.DirectSums
 	for _, s := range dev.Solvers() {
 		c := &candidate{
 			SolverInfo: s.Info(), limit: r.WorkspaceLimit,
@@ -34,7 +35,7 @@ func (f *Finder) convJob(dev driver.Device, r Request) (*job, error) {
 			askParams:    func() []driver.Params { return s.Params(r.Problem) },
 			askWorkspace: func(params driver.Params) int { return s.Workspace(r.Problem, params) },
 		}
-		if !f.only.allows(c.Name) || slices.Contains(r.Exclude, c.Name) || r.Deterministic && !c.Deterministic {
+		if !f.only.allows(c.Name) || !r.allows(c.SolverInfo) {
 			continue
 		}
 		applies := true // if it panics, until the ranking drops it with a warning
@@ -45,6 +46,11 @@ func (f *Finder) convJob(dev driver.Device, r Request) (*job, error) {
 		}
 	}
 	return j, nil
+}
+
+// allows reports whether the request's options let a solver run.
+func (r Request) allows(s driver.SolverInfo) bool {
+	return !slices.Contains(r.Exclude, s.Name) && (s.Deterministic || !r.Deterministic) && !(s.Transforms && r.DirectSums)
 }
 
 func (t *convTask) prepare(c *candidate, params driver.Params) (any, error) {

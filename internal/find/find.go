@@ -36,6 +36,7 @@ type Request struct {
 	// Deterministic takes the deterministic solver of the lowest cost, with its
 	// default parameters, whatever is stored or timed.
 	Deterministic bool
+	DirectSums    bool     // rules out the solvers that transform tiles
 	Exclude       []string // solvers that failed for the caller
 	Tune          bool     // searches the solvers' parameters too
 	// GradientsFollow says that the problem's two other passes will be asked for next.

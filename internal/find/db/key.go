@@ -19,6 +19,7 @@ type Key struct {
 	Type          string    `json:"type"`
 	Precision     string    `json:"precision"`
 	Deterministic bool      `json:"deterministic"`
+	DirectSums    bool      `json:"direct_sums,omitzero"` // left out when false, so older records keep their hashes
 	Conv          ConvKey   `json:"conv,omitzero"`
 	GEMM          GEMMKey   `json:"gemm,omitzero"`
 }
@@ -111,6 +112,9 @@ func (k Key) Problem() string {
 	}
 	if k.Deterministic {
 		text += " deterministic"
+	}
+	if k.DirectSums {
+		text += " direct-sums"
 	}
 	return text
 }
