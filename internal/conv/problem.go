@@ -128,6 +128,26 @@ func (p Problem) As(pass Pass) Problem {
 	return p
 }
 
+// Causal reports whether the pass may be that of a causal layer along an axis. No bit of its
+// result may then change with later input, so a solver must not mix that into a tile, nor let it
+// decide how earlier results are summed.
+//
+// A layer is causal if its padding at the start covers the filter's reach, whether or not its user
+// crops the end; a transposed one, if it is cropped at the end alone. An unpadded layer over a
+// sequence counts too, since its user may have padded the input, or may crop the output.
+func (p Problem) Causal(axis int) bool {
+	if p.Pass == BackwardWeights || p.Filter[axis] == 1 {
+		return false
+	}
+	if p.Pad[axis] == 0 && p.In.Volume() == p.In[axis] {
+		return true
+	}
+	if p.Pass == BackwardData {
+		return p.Pad[axis] == 0 && CeilDiv(p.In[axis], p.Stride[axis]) <= p.Out[axis]
+	}
+	return p.Pad[axis] >= (p.Filter[axis]-1)*p.Dilation[axis]
+}
+
 // Outputs returns the range [lo, hi) of outputs along an axis at which a filter tap
 // meets the input and not the padding. It is empty when lo == hi.
 func (p Problem) Outputs(axis, tap int) (lo, hi int) {

@@ -79,6 +79,10 @@ var epilogues = []conv.Epilogue{
 // Problems returns the suite's fixed problems: all passes of each layer, with the
 // epilogues taking turns.
 func Problems(t conv.Type, precision conv.Precision) []conv.Problem {
+	return passesOf(layers, t, precision)
+}
+
+func passesOf(layers []conv.Layer, t conv.Type, precision conv.Precision) []conv.Problem {
 	var problems []conv.Problem
 	for i, layer := range layers {
 		layer.Type, layer.Precision, layer.Groups = t, precision, max(layer.Groups, 1)
