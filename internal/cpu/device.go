@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/findconv/findconv/internal/config"
+	"github.com/findconv/findconv/internal/cpu/expression"
 	"github.com/findconv/findconv/internal/cpu/layers"
 	"github.com/findconv/findconv/internal/cpu/simd"
 	"github.com/findconv/findconv/internal/driver"
@@ -54,6 +55,8 @@ func (d *device) Solvers() []driver.Solver { return slices.Clone(d.solvers) }
 func (d *device) GEMM() driver.GEMM { return matrixProducts{d.isa} }
 
 func (d *device) Layers() driver.Layers { return layers.New(d.isa) }
+
+func (d *device) Expressions() driver.Expressions { return expression.New(d.isa) }
 
 func (d *device) Stream() (driver.Stream, error) { return stream{}, nil }
 
