@@ -27,6 +27,8 @@ type Pool struct {
 	spare  []Buffer           // the longest unused first
 	lent   map[uintptr]Buffer // whole blocks, by address
 	idling *time.Timer
+
+	inUse, peak int // bytes lent now, and the most since ResetPeak
 }
 
 // NewPool returns a pool over an allocator whose blocks start at a multiple of Alignment.
@@ -50,6 +52,8 @@ func (p *Pool) Alloc(bytes int) (Buffer, error) {
 	}
 	p.idling.Reset(poolIdleTime)
 	p.lent[block.Address()] = block
+	p.inUse += block.Size()
+	p.peak = max(p.peak, p.inUse)
 	return block.Slice(0, bytes), nil
 }
 
@@ -83,19 +87,25 @@ func (p *Pool) Free(b Buffer) {
 		return
 	}
 	delete(p.lent, b.Address())
+	p.inUse -= block.Size()
 	p.spare = append(p.spare, block)
 	p.releaseOldest(p.overCap())
 	p.idling.Reset(poolIdleTime)
 }
 
 // InUse returns the bytes of the blocks that are lent.
-func (p *Pool) InUse() (bytes int) {
+func (p *Pool) InUse() int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, block := range p.lent {
-		bytes += block.Size()
-	}
-	return bytes
+	return p.inUse
+}
+
+// ResetPeak returns the most bytes that were lent at once since it was last called.
+func (p *Pool) ResetPeak() (peak int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	peak, p.peak = p.peak, p.inUse
+	return peak
 }
 
 // Trim releases every block that is not in use.

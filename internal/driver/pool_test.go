@@ -82,3 +82,12 @@ func TestPoolEmptiesWhenIdle(t *testing.T) {
 		}
 	})
 }
+
+func TestPoolKeepsItsPeakUntilReset(t *testing.T) {
+	p := (&heap{limit: 100 * mib}).pool()
+	borrow(t, p, 8*mib, 3*mib)
+	borrow(t, p, 8*mib)
+	if first, second := p.ResetPeak(), p.ResetPeak(); first != 11*mib || second != 0 {
+		t.Errorf("the peaks are %d and %d bytes, want %d and 0", first, second, 11*mib)
+	}
+}

@@ -88,6 +88,9 @@ func (d *Device) Free(b driver.Buffer) { d.memory.Free(b) }
 // InUse returns the bytes that Alloc has lent.
 func (d *Device) InUse() int { return d.memory.InUse() }
 
+// ResetPeak returns the most bytes that Alloc had lent at once since it was last called.
+func (d *Device) ResetPeak() int { return d.memory.ResetPeak() }
+
 // Trim gives the runtime back all pooled memory that is not in use.
 func (d *Device) Trim() { d.memory.Trim() }
 
