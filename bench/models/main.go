@@ -1,130 +1,119 @@
-// Command models times a training step of three networks beside PyTorch, the two
-// taking turns, and prints a Markdown table. docs/model-performance.md has the method.
+// Command models times a training step of seven networks beside PyTorch, the two taking turns, and prints a Markdown
+// table with their peak memory. It fails unless both compute the same losses and gradients. The built command needs
+// no Go and no checkout. docs/performance.md has the method.
+//
+//	go run ./bench/models -python /path/to/python -device cuda -only networks
 package main
 
 import (
-	_ "embed"
-	"encoding/json"
 	"flag"
-	"fmt"
 	"log"
-	"os"
-	"os/exec"
-	"runtime"
-	"slices"
+	"regexp"
 	"strings"
 	"time"
 
-	"github.com/findconv/findconv/internal/devices"
 	"github.com/findconv/findconv/internal/testkit/models"
 	"github.com/pkg/errors"
 )
 
-const turnLength = 400 * time.Millisecond
-
 var (
-	python = flag.String("python", "python3", "an interpreter that has PyTorch")
-	device = flag.String("device", "cpu", "cpu, rocm or cuda")
-	only   = flag.String("only", "", "only the models whose names contain this")
-	turns  = flag.Int("turns", 5, "how often each side gets the machine for a model")
+	python  = flag.String("python", "python3", "an interpreter that has PyTorch")
+	device  = flag.String("device", "cpu", "cpu, rocm, cuda, or a GPU by its index, such as rocm:1")
+	only    = flag.String("only", "networks,small", "names of models, or the groups networks and small, with commas")
+	turns   = flag.Int("turns", 5, "how often each side gets the machine for a model")
+	turn    = flag.Duration("turn", 250*time.Millisecond, "the length of a turn, which has at least one step")
+	alone   = flag.Bool("alone", false, "time findconv alone, with no PyTorch and no check of the results")
+	batch   = flag.Int("batch", 0, "the batch size, in place of each model's own")
+	runner  = flag.String("runner", models.Runners[0].Name, "the machine and solver that run our side")
+	cache   = flag.String("cache", "", "a `folder` that keeps kernels and find records between runs (default: none)")
+	timeout = flag.Duration("timeout", 3*time.Minute, "give up on a side whose first steps or turn take longer")
+
+	gorgoniaOnly = flag.Bool("gorgonia-only", false, "write the convnet with no call to package op")
+	isWorker     = flag.Bool("worker", false, "serve as our side's process; the command sets this itself")
 )
 
-//go:embed torch_models.py
-var peerScript string
+var deviceName = regexp.MustCompile(`^(cpu|(rocm|cuda)(:\d+)?)$`)
 
 func main() {
 	log.SetFlags(0)
+	log.SetPrefix("models: ")
 	flag.Parse()
 	if err := run(); err != nil {
-		log.Fatal("models: ", err)
+		log.Fatal(err)
 	}
 }
 
 func run() error {
-	if *turns < 1 {
+	switch {
+	case flag.NArg() > 0:
+		return errors.Errorf("unexpected argument %q: name models with -only", flag.Arg(0))
+	case *turns < 1:
 		return errors.Errorf("-turns is %d: want at least 1", *turns)
+	case *batch < 0:
+		return errors.Errorf("-batch is %d: want a positive number", *batch)
+	case !deviceName.MatchString(*device):
+		return errors.Errorf("-device is %q: want cpu, rocm, cuda, or a GPU by its index", *device)
+	case *gorgoniaOnly && *only != models.ConvNet.Name:
+		return errors.Errorf("-gorgonia-only needs -only %s", models.ConvNet.Name)
 	}
-	os.Setenv("FINDCONV_DEVICE", *device)
-	opened, err := devices.Open(*device)
+	chosen, err := choose(*only)
 	if err != nil {
 		return err
 	}
-	info, peerDevice := opened.Info(), "cuda" // PyTorch's name for ROCm too
-	if info.Host {
-		peerDevice = "cpu"
-	}
-
-	peer := exec.Command(*python, "-c", peerScript, "--device", peerDevice, "--seconds", fmt.Sprint(turnLength.Seconds()))
-	// By default LLVM's OpenMP would spin through half of our turn.
-	peer.Env = append(os.Environ(), fmt.Sprint("OMP_NUM_THREADS=", runtime.GOMAXPROCS(0)), "KMP_BLOCKTIME=10")
-	peer.Stderr = os.Stderr
-	input, _ := peer.StdinPipe() // these fail only after Start, or with no descriptors left
-	output, _ := peer.StdoutPipe()
-	requests, answers := json.NewEncoder(input), json.NewDecoder(output)
-	var version string
-	if err = peer.Start(); err == nil {
-		defer peer.Wait()
-		defer input.Close()
-		err = answers.Decode(&version)
-	}
+	ourRunner, err := models.RunnerNamed(*runner)
 	if err != nil {
-		return errors.Wrapf(err, "cannot run PyTorch with %s: name an interpreter that has it with -python", *python)
+		return err
 	}
-
-	fmt.Printf("%s, %s; %s.\n\n", info.Model, info.Target, version)
-	fmt.Println("| Model | Batch | PyTorch, ms | findconv, ms | Of which Gorgonia's solver | Speed against PyTorch |\n|---|--:|--:|--:|--:|--:|")
-	for _, d := range models.All {
-		batch := d.GPUBatch
-		if info.Host {
-			batch = d.CPUBatch
-		}
-		if !strings.Contains(d.Name, *only) {
-			continue
-		}
-		err := compare(d, batch, func() (samples []float64, err error) {
-			if err = requests.Encode(map[string]any{"name": d.Name, "shape": append([]int{batch}, d.Example...)}); err == nil {
-				err = answers.Decode(&samples)
-			}
-			return samples, errors.Wrap(err, "PyTorch stopped")
-		})
-		if err != nil {
-			return errors.Wrap(err, d.Name)
-		}
+	if *isWorker {
+		return serve(ourRunner)
 	}
-	return nil
+	return compare(chosen)
 }
 
-func compare(d models.Definition, batch int, peerTurn func() ([]float64, error)) error {
-	trainer, err := d.New(models.Options{Batch: batch})
+func choose(names string) (chosen []models.Definition, err error) {
+	groups := map[string][]models.Definition{"networks": models.Networks, "small": models.Small}
+	for name := range strings.SplitSeq(names, ",") {
+		if group, ok := groups[name]; ok {
+			chosen = append(chosen, group...)
+			continue
+		}
+		d, err := models.Named(name)
+		if err != nil {
+			return nil, errors.Wrap(err, "-only")
+		}
+		chosen = append(chosen, d)
+	}
+	return chosen, nil
+}
+
+// compare goes on past a model that fails, and names them all at the end.
+func compare(chosen []models.Definition) error {
+	s, err := newSession()
 	if err != nil {
 		return err
 	}
-	var ours, solver, theirs []float64
-	for range *turns {
-		// As on the other side, a turn's first step is not timed.
-		for steps, began := 0, time.Now(); steps < 3 || time.Since(began) < turnLength; steps++ {
-			start := time.Now()
-			if _, err := trainer.Step(); err != nil {
-				return err
-			}
-			if steps == 0 {
-				began = time.Now()
-				continue
-			}
-			ours, solver = append(ours, time.Since(start).Seconds()*1e3), append(solver, trainer.SolverTime.Seconds()*1e3)
+	defer s.close()
+	if !onCPU() {
+		if err := s.compileKernels(chosen); err != nil {
+			return err
 		}
-		samples, err := peerTurn()
+	}
+	table := report{speedUps: map[string]float64{}}
+	var failed []string
+	for _, d := range chosen {
+		r, err := s.measure(d)
 		if err != nil {
 			return err
 		}
-		theirs = append(theirs, samples...)
+		if err := table.add(r); err != nil {
+			log.Printf("%s: %v", d.Name, err)
+			failed = append(failed, d.Name)
+		}
 	}
-	fmt.Printf("| %s | %d | %.1f | %.1f | %.1f | %.2f× |\n",
-		d.Name, batch, median(theirs), median(ours), median(solver), median(theirs)/median(ours))
+	table.printMean("the four networks", models.Networks)
+	table.printMean("the three small models", models.Small)
+	if len(failed) > 0 {
+		return errors.Errorf("failed: %s", strings.Join(failed, ", "))
+	}
 	return nil
-}
-
-func median(samples []float64) float64 {
-	slices.Sort(samples)
-	return samples[len(samples)/2]
 }

@@ -1,24 +1,11 @@
-#!/usr/bin/env python3
-"""Three small models in PyTorch: the peer and the oracle of internal/testkit/models.
+"""Three small models in PyTorch. internal/testkit/models/small.go has the same in Go."""
 
-By default it serves: for each line of standard input, a JSON object with a name and a batch, it prints the
-milliseconds of some training steps. A step takes a batch from host memory, runs forward and backward, updates
-by SGD and reads the loss. With --losses FILE it fills in that file's losses instead, in float64.
-"""
-
-import argparse
-import ctypes
-import json
 import math
-import sys
-import time
 from collections.abc import Callable
 
-import numpy as np
 import torch
 from torch import Tensor, nn
-
-SEED_INPUT, SEED_TARGET, SEED_PARAMETERS = 1, 2, 10
+from torch_seeded import SEED_FIRST_WEIGHT, seeded
 
 
 def convnet() -> nn.Module:
@@ -70,88 +57,13 @@ class VNet(nn.Module):  # type: ignore[misc]
 MODELS: dict[str, Callable[[], nn.Module]] = {"convnet": convnet, "resnet18": resnet18, "vnet": VNet}
 
 
-def seeded(seed: int, shape: list[int]) -> Tensor:
-    """Go's conv.Seeded."""
-    z = (np.arange(math.prod(shape), dtype=np.uint64) + np.uint64(seed << 40)) * np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        z = (z ^ (z >> np.uint64(shift))) * np.uint64(factor)
-    return torch.from_numpy((z >> np.uint64(40)).astype(np.float64) / 2**23 - 1).reshape(shape)
-
-
-def trainer(name: str, shape: list[int], device: str, dtype: torch.dtype, dropout: bool) -> Callable[[], float]:
-    """Returns what takes one step on a batch of the given shape, and gives its loss."""
+def build(name: str, dtype: torch.dtype) -> tuple[nn.Module, list[Tensor]]:
+    """Returns a model with seeded weights, and those in the order in which Go makes them."""
     model = MODELS[name]().to(dtype)
-    for i, (label, parameter) in enumerate(model.named_parameters()):
-        values = seeded(SEED_PARAMETERS + i, list(parameter.shape))
-        if parameter.dim() > 1:
-            parameter.data.copy_(values * math.sqrt(3 / parameter[0].numel()))
+    for i, (label, weight) in enumerate(model.named_parameters()):
+        values = seeded(SEED_FIRST_WEIGHT + i, weight.shape)
+        if weight.dim() > 1:
+            weight.data.copy_(values * math.sqrt(3 / weight[0].numel()))
         else:
-            parameter.data.copy_(values / 8 + label.endswith("weight"))
-    for layer in model.modules():
-        if isinstance(layer, nn.Dropout) and not dropout:
-            layer.p = 0
-    model.to(device)
-    x = seeded(SEED_INPUT, shape).to(dtype)
-    if name == "vnet":
-        target, loss_of = ((seeded(SEED_TARGET, shape) + 1) / 2).to(dtype), nn.functional.mse_loss
-    else:
-        target, loss_of = torch.arange(shape[0]) * 7 % 10, nn.functional.cross_entropy
-    solver = torch.optim.SGD(model.parameters(), lr=1e-3)
-
-    def step() -> float:
-        solver.zero_grad()
-        loss = loss_of(model(x.to(device)), target.to(device))
-        loss.backward()
-        solver.step()
-        return float(loss.item())
-
-    return step
-
-
-def serve(device: str, seconds: float) -> None:
-    # Stop glibc from unmapping each tensor: the page faults would cost PyTorch a quarter of its speed.
-    for option, value in ((-1, 2**31 - 1), (-4, 0)):  # M_TRIM_THRESHOLD, M_MMAP_MAX
-        ctypes.CDLL(None).mallopt(option, value)
-    torch.backends.cudnn.benchmark = True
-    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
-    print(json.dumps(f"PyTorch {torch.__version__} on {torch.get_num_threads()} threads"), flush=True)
-    current = ""
-    for line in sys.stdin:
-        if line != current:
-            request, current = json.loads(line), line
-            step = trainer(request["name"], request["shape"], device, torch.float32, dropout=True)
-            step()
-            step()
-        step()
-        samples: list[float] = []
-        while len(samples) < 2 or sum(samples) < seconds * 1e3:
-            start = time.perf_counter()
-            step()
-            samples.append((time.perf_counter() - start) * 1e3)
-        print(json.dumps(samples), flush=True)
-
-
-def fill_losses(path: str) -> None:
-    with open(path) as file:
-        runs = json.load(file)
-    for run in runs:
-        step = trainer(run["name"], run["shape"], "cpu", torch.float64, dropout=False)
-        run["losses"] = [step() for _ in range(20)]
-    with open(path, "w") as file:
-        file.write("[\n " + ",\n ".join(map(json.dumps, runs)) + "\n]\n")
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
-    parser.add_argument("--seconds", type=float, default=0.5, help="length of a turn")
-    parser.add_argument("--losses", metavar="FILE")
-    args = parser.parse_args()
-    if args.losses:
-        fill_losses(args.losses)
-    else:
-        serve(args.device, args.seconds)
-
-
-if __name__ == "__main__":
-    main()
+            weight.data.copy_(values / 8 + label.endswith("weight"))
+    return model, list(model.parameters())

@@ -2,7 +2,6 @@ package models
 
 import (
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/findconv/findconv/internal/conv"
@@ -13,93 +12,149 @@ import (
 )
 
 const (
-	seedInput, seedTarget = 1, 2
-	seedParameters        = 10 // and one more for each, in the order that they are made
+	seedBatch, seedTargets, seedLabels = 1, 2, 3
+	seedFirstWeight                    = 10 // and one more for each, in the order that they are made
+
+	classes = 10 // of a classifier
 )
 
-// builder makes a network's parameters. It panics on an error, which is a mistake in this package.
+var must = gorgonia.Must
+
+// builder makes a network's inputs and layers. It panics on an error, which is a mistake in this package.
 type builder struct {
 	Options
 	graph      *gorgonia.ExprGraph
 	parameters gorgonia.Nodes
+	feeds      []feed
+	layers     int // how many have been named
+}
+
+// feed is an input that is bound at every step, as a new batch would be.
+type feed struct {
+	node  *gorgonia.Node
+	value *tensor.Dense
 }
 
 func (b *builder) scaled(channels int) int { return max(channels/max(b.Narrowing, 1), 1) }
 
-func (b *builder) variable(name string, shape []int, element func(i int) float64) *gorgonia.Node {
-	value := graphtest.Seeded(b.Type, 0, shape...)
-	for i := range value.Size() {
-		if b.Type == conv.Float32 {
-			value.SetF32(i, float32(element(i)))
-		} else {
-			value.SetF64(i, element(i))
-		}
+func (b *builder) filled(shape []int, element func(i int) float64) *tensor.Dense {
+	if b.Type == conv.Float32 {
+		return filled[float32](shape, element)
 	}
-	return graphtest.Variable(b.graph, name, value)
+	return filled[float64](shape, element)
 }
 
-func (b *builder) parameter(shape []int, element func(seed, i int) float64) *gorgonia.Node {
-	seed := seedParameters + len(b.parameters)
-	n := b.variable(fmt.Sprint("parameter ", len(b.parameters)), shape, func(i int) float64 { return element(seed, i) })
+func filled[T conv.Float](shape []int, element func(i int) float64) *tensor.Dense {
+	data := make([]T, tensor.Shape(shape).TotalSize())
+	for i := range data {
+		data[i] = T(element(i))
+	}
+	return tensor.New(tensor.WithShape(shape...), tensor.WithBacking(data))
+}
+
+// data adds the batch or its labels.
+func (b *builder) data(name string, shape []int, element func(i int) float64) *gorgonia.Node {
+	value := b.filled(shape, element)
+	n := graphtest.Variable(b.graph, name, value)
+	b.feeds = append(b.feeds, feed{n, value})
+	return n
+}
+
+// layerName returns a name that no other layer has. Gorgonia merges weights of one name and shape.
+func (b *builder) layerName(kind string) string {
+	b.layers++
+	return fmt.Sprint(kind, b.layers)
+}
+
+func (b *builder) parameter(name string, shape []int, element func(seed, i int) float64) *gorgonia.Node {
+	seed := seedFirstWeight + len(b.parameters)
+	n := graphtest.Variable(b.graph, name, b.filled(shape, func(i int) float64 { return element(seed, i) }))
 	b.parameters = append(b.parameters, n)
 	return n
 }
 
-func (b *builder) weights(shape ...int) *gorgonia.Node {
-	bound := math.Sqrt(3 / float64(tensor.Shape(shape[1:]).TotalSize()))
-	return b.parameter(shape, func(seed, i int) float64 { return bound * conv.Seeded(seed, i) })
+// uniform adds a parameter whose elements lie within bound of centre.
+func (b *builder) uniform(name string, centre, bound float64, shape ...int) *gorgonia.Node {
+	return b.parameter(name, shape, func(seed, i int) float64 { return centre + bound*conv.Seeded(seed, i) })
 }
 
-// filter makes the weights of a convolution of x, of one size along every axis.
-func (b *builder) filter(x *gorgonia.Node, channels, size int) *gorgonia.Node {
-	return b.weights(append([]int{b.scaled(channels), x.Shape()[1]}, slices.Repeat([]int{size}, x.Dims()-2)...)...)
+func (b *builder) constant(v float64) *gorgonia.Node {
+	if b.Type == conv.Float32 {
+		return gorgonia.NewConstant(float32(v))
+	}
+	return gorgonia.NewConstant(v)
 }
 
-// bias is also what a batch normalisation's scale starts from, less its 1.
-func (b *builder) bias(channels int) *gorgonia.Node { return b.near(0, channels) }
+// perAxis repeats v for each spatial axis of x.
+func perAxis(x *gorgonia.Node, v int) []int { return slices.Repeat([]int{v}, x.Dims()-2) }
 
-func (b *builder) near(centre float64, channels int) *gorgonia.Node {
-	return b.parameter([]int{channels}, func(seed, i int) float64 { return centre + conv.Seeded(seed, i)/8 })
+func channelsOf(x *gorgonia.Node) int { return x.Shape()[1] }
+
+func (b *builder) convolve(x, w *gorgonia.Node, pad, stride int, opts ...op.Option) *gorgonia.Node {
+	kernel, pads, strides, dilation := w.Shape()[2:], perAxis(x, pad), perAxis(x, stride), perAxis(x, 1)
+	switch {
+	case b.GorgoniaOnly:
+		return must(gorgonia.Conv2d(x, w, kernel, pads, strides, dilation))
+	case x.Dims() == 4:
+		return must(op.Conv2D(x, w, kernel, pads, strides, dilation, opts...))
+	}
+	return must(op.Conv3D(x, w, kernel, pads, strides, dilation, opts...))
 }
 
-// dense holds the transpose of PyTorch's weights.
-func (b *builder) dense(x *gorgonia.Node, outputs int) *gorgonia.Node {
-	inputs := x.Shape()[1]
-	bound := math.Sqrt(3 / float64(inputs))
-	return must(op.Mul(x, b.parameter([]int{inputs, outputs}, func(seed, i int) float64 {
-		return bound * conv.Seeded(seed, i%outputs*inputs+i/outputs)
-	})))
+// upsample doubles each spatial axis by a transposed convolution.
+func upsample(x, w *gorgonia.Node, opts ...op.Option) *gorgonia.Node {
+	if x.Dims() == 4 {
+		return must(op.ConvTranspose2D(x, w, nil, nil, perAxis(x, 2), nil, opts...))
+	}
+	return must(op.ConvTranspose3D(x, w, nil, nil, perAxis(x, 2), nil, opts...))
 }
 
-func (b *builder) batchNorm(x *gorgonia.Node) *gorgonia.Node {
-	channels := x.Shape()[1]
-	y, _, _, _, err := op.BatchNorm(x, b.near(1, channels), b.bias(channels), 0.1, 1e-5)
-	return must(y, err)
+// maxPool halves each spatial axis.
+func (b *builder) maxPool(x *gorgonia.Node) *gorgonia.Node {
+	pool := op.MaxPool2D
+	switch {
+	case b.GorgoniaOnly:
+		pool = gorgonia.MaxPool2D
+	case x.Dims() == 5:
+		pool = op.MaxPool3D
+	}
+	return must(pool(x, perAxis(x, 2), perAxis(x, 0), perAxis(x, 2)))
+}
+
+func (b *builder) rectify(x *gorgonia.Node) *gorgonia.Node {
+	if b.GorgoniaOnly {
+		return must(gorgonia.Rectify(x))
+	}
+	return must(op.Rectify(x))
+}
+
+func (b *builder) mul(x, w *gorgonia.Node) *gorgonia.Node {
+	if b.GorgoniaOnly {
+		return must(gorgonia.Mul(x, w))
+	}
+	return must(op.Mul(x, w))
 }
 
 func (b *builder) dropout(x *gorgonia.Node, probability float64) *gorgonia.Node {
-	if b.NoDropout {
-		probability = 0
+	switch {
+	case b.NoDropout:
+		return x
+	case b.GorgoniaOnly:
+		return must(gorgonia.Dropout(x, probability))
 	}
 	return must(op.Dropout(x, probability))
 }
 
-// crossEntropy takes example i to be of class 7i modulo the classes.
-func (b *builder) crossEntropy(scores *gorgonia.Node) *gorgonia.Node {
-	targets := b.variable("targets", scores.Shape(), func(i int) float64 {
-		if i%classes == i/classes*7%classes {
-			return -1 / float64(b.Batch)
-		}
-		return 0
-	})
-	return must(gorgonia.Sum(must(gorgonia.HadamardProd(must(gorgonia.LogSoftMax(scores)), targets))))
+// batchNorm starts its scale within spread of 1, and its bias within spread of 0.
+func (b *builder) batchNorm(x *gorgonia.Node, spread float64) *gorgonia.Node {
+	name := b.layerName("bn")
+	scale := b.uniform(name+".weight", 1, spread, channelsOf(x))
+	bias := b.uniform(name+".bias", 0, spread, channelsOf(x))
+	y, _, _, _, err := op.BatchNorm(x, scale, bias, 0.1, 1e-5)
+	return must(y, err)
 }
 
-// squaredError is a product of flat matrices, as Gorgonia's Mean is slow to differentiate.
-func (b *builder) squaredError(y *gorgonia.Node) *gorgonia.Node {
-	size := y.Shape().TotalSize()
-	negated := b.variable("negated targets", y.Shape(), func(i int) float64 { return -(conv.Seeded(seedTarget, i) + 1) / 2 })
-	errors := must(gorgonia.Reshape(must(op.Add(y, negated)), []int{size}))
-	scale := b.variable("one over the size", []int{1}, func(int) float64 { return 1 / float64(size) })
-	return must(gorgonia.Mul(must(gorgonia.Mul(errors, errors)), must(gorgonia.Sum(scale))))
+func flatten(x *gorgonia.Node) *gorgonia.Node {
+	batch := x.Shape()[0]
+	return must(gorgonia.Reshape(x, []int{batch, x.Shape().TotalSize() / batch}))
 }

@@ -10,7 +10,8 @@ import (
 
 func TestAResNetStepCopiesNoActivation(t *testing.T) {
 	if !testenv.InChild() {
-		env := append(gputest.NewDouble(t, gputest.Options{}).Env(), "FINDCONV_DEVICE=rocm", "FINDCONV_FIND_MODE=fast", "FINDCONV_ONLY_SOLVER=gpu-naive")
+		env := append(gputest.NewDouble(t, gputest.Options{}).Env(),
+			"FINDCONV_DEVICE=rocm", "FINDCONV_FIND_MODE=fast", "FINDCONV_ONLY_SOLVER=gpu-naive")
 		testenv.Rerun(t, "^"+t.Name()+"$", env...)
 		return
 	}
@@ -24,7 +25,8 @@ func TestAResNetStepCopiesNoActivation(t *testing.T) {
 	const size, classes = 4, 10
 	var weights, norms, channels int64
 	for _, n := range trainer.Parameters {
-		if weights += int64(n.DataSize()); n.IsVector() {
+		weights += int64(n.DataSize())
+		if n.IsVector() {
 			norms, channels = norms+1, channels+int64(n.DataSize())
 		}
 	}
@@ -42,7 +44,10 @@ func TestAResNetStepCopiesNoActivation(t *testing.T) {
 		// The dense layer's input, its gradient, the logits, and the weights' gradients. A batch
 		// normalisation's two come in one copy, and its statistics in another.
 		{"downloads", after.Downloads - before.Downloads, 3 + (parameters - norms) + norms},
-		{"bytes downloaded", after.DownloadBytes - before.DownloadBytes, size * (2*flattened + logits + weights + 2*channels)},
+		{
+			"bytes downloaded", after.DownloadBytes - before.DownloadBytes,
+			size * (2*flattened + logits + weights + 2*channels),
+		},
 		{"allocations", after.Allocations - before.Allocations, 0},
 	} {
 		if c.got != c.want {

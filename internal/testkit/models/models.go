@@ -1,85 +1,90 @@
-// Package models builds the three networks of bench/models/torch_models.py on package
-// op, with the same seeded weights and data, for tests and benchmarks.
+// Package models builds seven networks for tests and benchmarks, as Gorgonia's users write them. The Python files
+// of bench/models have the same in PyTorch, with the same seeded weights and data.
 package models
 
 import (
-	"gorgonia.org/gorgonia"
+	"slices"
 
-	"github.com/findconv/findconv/op"
+	"github.com/pkg/errors"
+	"gorgonia.org/gorgonia"
 )
 
-// Definition is a network, with the sizes at which it is timed.
+// Definition is a network with its loss and its solver, and the sizes at which it is timed.
 type Definition struct {
 	Name               string
 	Example            []int // the shape of one input
 	CPUBatch, GPUBatch int
+	Update             Update
+	HasDropout         bool
 
 	build func(b *builder, x *gorgonia.Node) *gorgonia.Node
 	loss  func(b *builder, y *gorgonia.Node) *gorgonia.Node
 }
 
-// The networks.
 var (
-	// ConvNet has the layers of Gorgonia's examples/convnet.
-	ConvNet = Definition{"convnet", []int{1, 28, 28}, 100, 512, convNet, (*builder).crossEntropy}
-	// ResNet18 is for images of 32×32.
-	ResNet18 = Definition{"resnet18", []int{3, 32, 32}, 32, 256, resNet18, (*builder).crossEntropy}
-	// VNet is a two-level volume segmenter.
-	VNet = Definition{"vnet", []int{1, 48, 48, 48}, 1, 8, vNet, (*builder).squaredError}
-
-	All = []Definition{ConvNet, ResNet18, VNet}
+	descent  = Update{Rate: 1e-3}
+	momentum = Update{Rate: 1e-2, Momentum: 0.9}
+	adam     = Update{Rate: 1e-4, Adam: true}
 )
 
-const classes = 10
-
-var must = gorgonia.Must
-
-func convNet(b *builder, x *gorgonia.Node) *gorgonia.Node {
-	for _, channels := range []int{32, 64, 128} {
-		x = must(op.Conv2D(x, b.filter(x, channels, 3), nil, []int{1, 1}, nil, nil, op.WithReLU()))
-		x = b.dropout(must(op.MaxPool2D(x, []int{2, 2}, nil, nil)), 0.2)
+// Three small models, trained by plain gradient descent.
+var (
+	// ConvNet has the layers of Gorgonia's examples/convnet.
+	ConvNet = Definition{
+		Name: "convnet", Example: []int{1, 28, 28}, CPUBatch: 100, GPUBatch: 512,
+		Update: descent, HasDropout: true, build: convNet, loss: oneHotCrossEntropy,
 	}
-	x = must(op.Rectify(b.dense(flatten(x), b.scaled(625))))
-	return b.dense(b.dropout(x, 0.55), classes)
-}
-
-func resNet18(b *builder, x *gorgonia.Node) *gorgonia.Node {
-	normed := func(x *gorgonia.Node, channels, size, stride int) *gorgonia.Node {
-		x = must(op.Conv2D(x, b.filter(x, channels, size), nil, []int{size / 2, size / 2}, []int{stride, stride}, nil))
-		return b.batchNorm(x)
+	// ResNet18 is for images of 32×32.
+	ResNet18 = Definition{
+		Name: "resnet18", Example: []int{3, 32, 32}, CPUBatch: 32, GPUBatch: 256,
+		Update: descent, build: resNet18, loss: oneHotCrossEntropy,
 	}
-	block := func(x *gorgonia.Node, channels, stride int) *gorgonia.Node {
-		body := normed(must(op.Rectify(normed(x, channels, 3, stride))), channels, 3, 1)
-		if stride > 1 {
-			x = normed(x, channels, 1, stride)
+	// VNet is a two-level volume segmenter.
+	VNet = Definition{
+		Name: "vnet", Example: []int{1, 48, 48, 48}, CPUBatch: 1, GPUBatch: 8,
+		Update: descent, build: vNet, loss: squaredError,
+	}
+
+	Small = []Definition{ConvNet, ResNet18, VNet}
+)
+
+// Four networks as people train them.
+var (
+	// ResNet is ResNet18 with a bias in its classifier, trained by Adam.
+	ResNet = Definition{
+		Name: "resnet", Example: []int{3, 32, 32}, CPUBatch: 32, GPUBatch: 256,
+		Update: adam, build: resNet, loss: crossEntropy,
+	}
+	// EfficientNet is B0, without stochastic depth.
+	EfficientNet = Definition{
+		Name: "efficientnet", Example: []int{3, 128, 128}, CPUBatch: 8, GPUBatch: 128,
+		Update: adam, build: efficientNet, loss: crossEntropy,
+	}
+	// UNet2D has four levels and one class.
+	UNet2D = Definition{
+		Name: "unet2d", Example: []int{3, 128, 128}, CPUBatch: 4, GPUBatch: 64,
+		Update: adam, build: uNet(1, 32, 64, 128, 256), loss: dice,
+	}
+	// UNet3D has three levels and three classes.
+	UNet3D = Definition{
+		Name: "unet3d", Example: []int{1, 48, 48, 48}, CPUBatch: 2, GPUBatch: 16,
+		Update: momentum, build: uNet(3, 16, 32, 64), loss: crossEntropy,
+	}
+
+	Networks = []Definition{ResNet, EfficientNet, UNet2D, UNet3D}
+)
+
+// All holds the networks and the small models.
+var All = slices.Concat(Networks, Small)
+
+// Named returns one of All.
+func Named(name string) (Definition, error) {
+	var names []string
+	for _, d := range All {
+		if d.Name == name {
+			return d, nil
 		}
-		return must(op.Rectify(must(op.Add(body, x))))
+		names = append(names, d.Name)
 	}
-	x = must(op.Rectify(normed(x, 64, 3, 1)))
-	for stage, channels := range []int{64, 128, 256, 512} {
-		x = block(block(x, channels, min(stage+1, 2)), channels, 1)
-	}
-	return b.dense(flatten(must(op.GlobalAveragePool2D(x))), classes)
-}
-
-func vNet(b *builder, x *gorgonia.Node) *gorgonia.Node {
-	two := []int{2, 2, 2}
-	layer := func(x *gorgonia.Node, channels, size int, pad, stride []int) *gorgonia.Node {
-		w := b.filter(x, channels, size)
-		return must(op.Conv3D(x, w, nil, pad, stride, nil, op.WithBias(b.bias(w.Shape()[0])), op.WithReLU()))
-	}
-	same := func(x *gorgonia.Node, channels int) *gorgonia.Node { return layer(x, channels, 3, []int{1, 1, 1}, nil) }
-
-	fine := same(same(x, 16), 16)
-	deep := same(layer(fine, 32, 2, nil, two), 32)
-	up := b.weights(b.scaled(32), b.scaled(16), 2, 2, 2)
-	deep = must(op.ConvTranspose3D(deep, up, nil, nil, two, nil, op.WithBias(b.bias(b.scaled(16))), op.WithReLU()))
-	x = same(must(op.Add(fine, deep)), 16)
-	last := b.weights(1, b.scaled(16), 1, 1, 1)
-	return must(op.Conv3D(x, last, nil, nil, nil, nil, op.WithBias(b.bias(1))))
-}
-
-func flatten(x *gorgonia.Node) *gorgonia.Node {
-	batch := x.Shape()[0]
-	return must(gorgonia.Reshape(x, []int{batch, x.Shape().TotalSize() / batch}))
+	return Definition{}, errors.Errorf("no model %q: want one of %v", name, names)
 }

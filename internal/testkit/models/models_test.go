@@ -1,27 +1,24 @@
 package models_test
 
 import (
-	_ "embed"
-	"encoding/json"
-	"fmt"
-	"math"
+	"os"
 	"runtime"
 	"testing"
 	"time"
 
-	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/devices"
 	"github.com/findconv/findconv/internal/testkit/models"
 	"github.com/findconv/findconv/internal/testkit/testenv"
 )
 
-// The tests run on FINDCONV_DEVICE.
-func TestMain(m *testing.M) { testenv.Main(m) }
-
-// losses.json has PyTorch's losses in float64, from torch_models.py --losses.
-//
-//go:embed losses.json
-var lossesJSON []byte
+// The tests run on FINDCONV_DEVICE. Searching for hundreds of layers would take most of their time, so by default
+// the cost model picks the solvers.
+func TestMain(m *testing.M) {
+	if os.Getenv("FINDCONV_FIND_MODE") == "" {
+		os.Setenv("FINDCONV_FIND_MODE", "fast")
+	}
+	testenv.Main(m)
+}
 
 func newTrainer(t testing.TB, d models.Definition, o models.Options) *models.Trainer {
 	t.Helper()
@@ -29,6 +26,7 @@ func newTrainer(t testing.TB, d models.Definition, o models.Options) *models.Tra
 	if err != nil {
 		t.Fatal(err)
 	}
+	t.Cleanup(func() { trainer.Close() })
 	return trainer
 }
 
@@ -39,36 +37,6 @@ func step(t testing.TB, trainer *models.Trainer) float64 {
 		t.Fatal(err)
 	}
 	return loss
-}
-
-func TestLossesFollowPyTorchInFloat64(t *testing.T) {
-	var runs []struct {
-		Shape  []int
-		Losses []float64
-	}
-	if err := json.Unmarshal(lossesJSON, &runs); err != nil {
-		t.Fatal(err)
-	}
-	// In float32 some ReLUs fall on the other side of zero, and that grows from step
-	// to step: PyTorch's own float32 losses for the ResNet stray by 1.5e-3.
-	for elementType, tolerance := range map[conv.Type]float64{conv.Float64: 1e-11, conv.Float32: 1e-2} {
-		for i, d := range models.All {
-			t.Run(fmt.Sprint(d.Name, "/", elementType), func(t *testing.T) {
-				run := runs[i]
-				if testing.Short() {
-					run.Losses = run.Losses[:2]
-				}
-				trainer := newTrainer(t, d, models.Options{Type: elementType, Batch: run.Shape[0], Example: run.Shape[1:], NoDropout: true})
-				var worst float64
-				for _, want := range run.Losses {
-					worst = max(worst, math.Abs(step(t, trainer)/want-1))
-				}
-				if t.Logf("the losses differ by at most %.2g", worst); !(worst <= tolerance) {
-					t.Errorf("want at most %g", tolerance)
-				}
-			})
-		}
-	}
 }
 
 // tiny keeps every layer of a model, at sizes that a simulated GPU can train.
@@ -95,7 +63,7 @@ func TestAThousandStepsHoldMemoryFlat(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, d := range models.All {
+	for _, d := range models.Small {
 		trainer := newTrainer(t, d, tiny(d))
 		for range 200 {
 			step(t, trainer)

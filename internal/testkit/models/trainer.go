@@ -1,63 +1,88 @@
 package models
 
 import (
-	"time"
-
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/testkit/graphtest"
+	"github.com/pkg/errors"
 	"gorgonia.org/gorgonia"
 )
 
-const learnRate = 1e-3
-
-// Options sizes a network.
+// Options says how a model is sized, written and run.
 type Options struct {
 	Type      conv.Type
 	Batch     int
 	Example   []int // replaces the definition's, unless nil
 	Narrowing int   // divides the channels, unless 0
 	NoDropout bool
+	// GorgoniaOnly writes the model with no call to package op. Only ConvNet can be written so.
+	GorgoniaOnly bool
+	// Runner is Tape if left out.
+	Runner Runner
 }
 
-// Trainer takes steps of plain gradient descent on one batch, with Gorgonia's
-// TapeMachine, Grad and VanillaSolver.
+// Trainer trains a model on one batch.
 type Trainer struct {
 	Graph      *gorgonia.ExprGraph
 	Parameters gorgonia.Nodes
-	// SolverTime is the last step's time in the solver, which runs on the host.
-	SolverTime time.Duration
+	VM         gorgonia.VM
 
-	machine gorgonia.VM
-	solver  gorgonia.Solver
-	loss    gorgonia.Value
+	solver gorgonia.Solver
+	feeds  []feed
+	loss   gorgonia.Value
 }
 
 // New builds the network with its loss and gradients.
 func (d Definition) New(o Options) (*Trainer, error) {
+	if o.GorgoniaOnly && d.Name != ConvNet.Name {
+		return nil, errors.Errorf("%s cannot be written with Gorgonia's ops alone: only %s can", d.Name, ConvNet.Name)
+	}
 	if o.Example == nil {
 		o.Example = d.Example
 	}
+	if o.Runner.NewVM == nil {
+		o.Runner = Tape
+	}
 	b := &builder{Options: o, graph: gorgonia.NewGraph()}
-	x := graphtest.Variable(b.graph, "batch", graphtest.Seeded(o.Type, seedInput, append([]int{o.Batch}, o.Example...)...))
+	x := b.data("batch", append([]int{o.Batch}, o.Example...), func(i int) float64 { return conv.Seeded(seedBatch, i) })
 	loss := d.loss(b, d.build(b, x))
 
-	t := &Trainer{Graph: b.graph, Parameters: b.parameters, solver: gorgonia.NewVanillaSolver(gorgonia.WithLearnRate(learnRate))}
+	t := &Trainer{Graph: b.graph, Parameters: b.parameters, feeds: b.feeds}
 	gorgonia.Read(loss, &t.loss)
-	if _, err := gorgonia.Grad(loss, b.parameters...); err != nil {
-		return nil, err
+	_, err := gorgonia.Grad(loss, b.parameters...)
+	if err != nil {
+		return nil, errors.Wrapf(err, "differentiating %s", d.Name)
 	}
-	t.machine = gorgonia.NewTapeMachine(b.graph)
+	if t.solver, err = o.Runner.NewSolver(d.Update); err != nil {
+		return nil, errors.Wrapf(err, "making the solver of %s", d.Name)
+	}
+	if t.VM, err = o.Runner.NewVM(b.graph, b.parameters); err != nil {
+		return nil, errors.Wrapf(err, "making the machine of %s", d.Name)
+	}
 	return t, nil
 }
 
-// Step runs forward and backward, updates the parameters, and returns the loss before that.
+// Step binds the batch, runs forward and backward, updates the parameters, and returns the loss before that.
 func (t *Trainer) Step() (float64, error) {
-	t.machine.Reset()
-	if err := t.machine.RunAll(); err != nil {
+	if err := t.run(); err != nil {
 		return 0, err
 	}
-	start := time.Now()
-	err := t.solver.Step(gorgonia.NodesToValueGrads(t.Parameters))
-	t.SolverTime = time.Since(start)
+	return t.update()
+}
+
+func (t *Trainer) run() error {
+	t.VM.Reset()
+	for _, f := range t.feeds {
+		if err := gorgonia.Let(f.node, f.value); err != nil {
+			return errors.Wrapf(err, "binding %s", f.node.Name())
+		}
+	}
+	return t.VM.RunAll()
+}
+
+func (t *Trainer) update() (loss float64, err error) {
+	err = t.solver.Step(gorgonia.NodesToValueGrads(t.Parameters))
 	return graphtest.Floats(t.loss)[0], err
 }
+
+// Close closes the machine.
+func (t *Trainer) Close() error { return t.VM.Close() }
