@@ -17,7 +17,9 @@ func writeChart(path, machine string, rows []row) error {
 	const width, rowHeight = 620, 15
 	p := plot.New()
 	p.Title.Text, p.X.Label.Text = "findconv's speed over PyTorch's\n"+machine, "speed-up"
-	for _, style := range []*draw.TextStyle{&p.Title.TextStyle, &p.X.Label.TextStyle, &p.X.Tick.Label, &p.Y.Tick.Label, &p.Legend.TextStyle} {
+	for _, style := range []*draw.TextStyle{
+		&p.Title.TextStyle, &p.X.Label.TextStyle, &p.X.Tick.Label, &p.Y.Tick.Label, &p.Legend.TextStyle,
+	} {
 		style.Font.Variant = "Sans"
 	}
 	var names plot.ConstantTicks

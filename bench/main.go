@@ -44,7 +44,8 @@ var comparisons = []comparison{
 	{name: "suite"},
 	{name: "held-out", heldOut: true},
 	{name: "avx2", env: map[string]string{
-		"FINDCONV_CPU_ISA": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2", "MKL_ENABLE_INSTRUCTIONS": "AVX2", "ATEN_CPU_CAPABILITY": "avx2",
+		"FINDCONV_CPU_ISA":   "avx2",
+		"ONEDNN_MAX_CPU_ISA": "AVX2", "MKL_ENABLE_INSTRUCTIONS": "AVX2", "ATEN_CPU_CAPABILITY": "avx2",
 	}},
 	{name: "float64", typ: conv.Float64},
 }

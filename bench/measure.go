@@ -80,23 +80,24 @@ func (g *graph) turn() error {
 func (g *graph) solvers() string {
 	var names []string
 	for _, choice := range op.Choices(g.Graph) {
-		if name := strings.TrimPrefix(choice.Solver, "cpu-"); !slices.Contains(names, name) {
+		name := strings.TrimPrefix(choice.Solver, "cpu-")
+		if !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 	}
 	return strings.Join(names, ", ")
 }
 
-// contest holds every side's times for one layer.
-type contest struct {
+// layerTimes holds every side's times for one layer.
+type layerTimes struct {
 	layer    conv.Layer
 	graphs   []*graph     // forward and training in the default mode, then in FAST
 	layouts  [][3]samples // the peer's passes in NCHW, then in channels-last
 	peakRate samples
 }
 
-func newContest(l conv.Layer) (*contest, error) {
-	c := &contest{layer: l, layouts: make([][3]samples, 1)}
+func newLayerTimes(l conv.Layer) (*layerTimes, error) {
+	c := &layerTimes{layer: l, layouts: make([][3]samples, 1)}
 	if !*brief {
 		// FAST goes first, or it would use the search's records.
 		fast, err := newGraphs(l, op.WithFindMode(findmode.Fast))
@@ -110,7 +111,7 @@ func newContest(l conv.Layer) (*contest, error) {
 	return c, err
 }
 
-func (c *contest) round(p *peer) error {
+func (c *layerTimes) round(p *peer) error {
 	for i := range c.layouts {
 		if err := p.turn(c.layer, i == 1, &c.layouts[i]); err != nil {
 			return err
@@ -132,7 +133,7 @@ func measure(layer cases.Case, p *peer) (rows [2]row, err error) {
 	if err != nil {
 		return rows, err
 	}
-	c, err := newContest(layer.Layer)
+	c, err := newLayerTimes(layer.Layer)
 	runtime.GC()
 	for turn := 0; turn < *turns && err == nil; turn++ {
 		err = c.round(p)
@@ -148,8 +149,9 @@ func measure(layer cases.Case, p *peer) (rows [2]row, err error) {
 			return ms
 		}
 		rows[i] = row{
-			layer: layer.Name, training: i == 1, solvers: c.graphs[i].solvers(), gflop: float64(passes) * problem.FLOP() / 1e9,
-			ours: c.graphs[i].times.median(), peer: peerTime(0), peakRate: c.peakRate.median(),
+			layer: layer.Name, training: i == 1, solvers: c.graphs[i].solvers(),
+			gflop: float64(passes) * problem.FLOP() / 1e9, peakRate: c.peakRate.median(),
+			ours: c.graphs[i].times.median(), peer: peerTime(0),
 		}
 		if !*brief {
 			rows[i].fast, rows[i].channelsLast = c.graphs[2+i].times.median(), peerTime(1)

@@ -28,7 +28,8 @@ func startPeer(python string, t conv.Type) (*peer, error) {
 	process := exec.Command(python, "-c", peerScript, "--serve",
 		"--precision", fmt.Sprintf("fp%d", 8*t.Size()), "--seconds", fmt.Sprint(turnLength.Seconds()))
 	// By default LLVM's OpenMP would spin through our turn, for 200 ms after its last task.
-	process.Env = append(os.Environ(), fmt.Sprint("OMP_NUM_THREADS=", runtime.GOMAXPROCS(0)), fmt.Sprint("KMP_BLOCKTIME=", settling.Milliseconds()/2))
+	process.Env = append(os.Environ(),
+		fmt.Sprint("OMP_NUM_THREADS=", runtime.GOMAXPROCS(0)), fmt.Sprint("KMP_BLOCKTIME=", settling.Milliseconds()/2))
 	process.Stderr = os.Stderr
 	requests, err := process.StdinPipe()
 	if err != nil {

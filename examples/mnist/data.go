@@ -67,8 +67,10 @@ func readIDX(path string, shape ...uint32) ([][]byte, error) {
 	for _, length := range shape {
 		size *= int(length)
 	}
-	if count := int(header[1]); count == 0 || len(data)-start != count*size {
-		return nil, errors.Errorf("%s has %d bytes for its %d items: want at least one item, and %d bytes each", path, len(data)-start, count, size)
+	count := int(header[1])
+	if count == 0 || len(data)-start != count*size {
+		return nil, errors.Errorf("%s has %d bytes for its %d items: want at least one item, and %d bytes each",
+			path, len(data)-start, count, size)
 	}
 	return slices.Collect(slices.Chunk(data[start:], size)), nil
 }

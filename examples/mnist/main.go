@@ -27,7 +27,8 @@ const (
 )
 
 func main() {
-	dir := flag.String("data", "", "`directory` of the four MNIST files, gzipped or not (default: download them as a Go module)")
+	dir := flag.String("data", "",
+		"`directory` of the four MNIST files, gzipped or not (default: download them as a Go module)")
 	epochs := flag.Int("epochs", 2, "passes over the training set")
 	flag.Parse()
 	log.SetFlags(0)
@@ -96,14 +97,16 @@ func newModel(rng *rand.Rand) (*model, error) {
 		}
 		x = must(op.MaxPool2D(y, tensor.Shape{2, 2}, nil, nil))
 	}
-	x, err := m.Add(x, layers.Layer{Name: "conv3", Apply: op.Conv2D, Filter: []int{64, 64, 3, 3}, Outputs: 64}, op.WithReLU())
+	last := layers.Layer{Name: "conv3", Apply: op.Conv2D, Filter: []int{64, 64, 3, 3}, Outputs: 64}
+	x, err := m.Add(x, last, op.WithReLU())
 	if err != nil {
 		return nil, err
 	}
 	const features = 64 * 5 * 5
 	x = must(gorgonia.Reshape(must(op.Dropout(x, dropout)), tensor.Shape{batch, features}))
 	m.scores = must(op.Mul(x, m.Weights("dense", classes, features, classes)))
-	m.loss = must(gorgonia.Neg(must(gorgonia.Sum(must(gorgonia.HadamardProd(must(gorgonia.LogSoftMax(m.scores)), targets))))))
+	picked := must(gorgonia.HadamardProd(must(gorgonia.LogSoftMax(m.scores)), targets))
+	m.loss = must(gorgonia.Neg(must(gorgonia.Sum(picked))))
 	return m, nil
 }
 
@@ -150,7 +153,8 @@ func (m *model) accuracy(examples []digit) (float64, error) {
 			return 0, err
 		}
 		for i, d := range chunk {
-			if own := scores[i*classes:][:classes]; slices.Index(own, slices.Max(own)) == d.label {
+			own := scores[i*classes:][:classes]
+			if slices.Index(own, slices.Max(own)) == d.label {
 				right++
 			}
 		}

@@ -23,7 +23,8 @@ func generate(volumes, truth []float32, rng *rand.Rand) {
 				centre[0] = side / 2
 			}
 			fill(truth[start:][:voxels], centre, 3+2*rng.Float64(), ball)
-			if centre = point(); i == 0 {
+			centre = point()
+			if i == 0 {
 				centre[0] = side / 2
 			}
 			fill(volumes[start:][:voxels], centre, 1.5, 1+rng.IntN(2))
@@ -42,7 +43,8 @@ func fill(volume []float32, centre [3]float64, radius float64, along int) {
 	for i := range volume {
 		var distance float64
 		for axis, at := range [3]int{i / (side * side), i / side % side, i % side} {
-			if d := float64(at) - centre[axis]; axis != along {
+			if axis != along {
+				d := float64(at) - centre[axis]
 				distance += d * d
 			}
 		}

@@ -44,7 +44,8 @@ func run(steps int, out string) (float64, error) {
 		return 0, err
 	}
 	must := gorgonia.Must
-	trainer, err := net.Train(must(gorgonia.Mean(must(gorgonia.Square(must(gorgonia.Sub(y, target)))))), learnRate, steps)
+	loss := must(gorgonia.Mean(must(gorgonia.Square(must(gorgonia.Sub(y, target))))))
+	trainer, err := net.Train(loss, learnRate, steps)
 	if err != nil {
 		return 0, err
 	}
@@ -77,7 +78,8 @@ func run(steps int, out string) (float64, error) {
 // segment is a two-level V-Net: down by a strided convolution, up by a transposed one, and a skip.
 func segment(net *layers.Network, x *gorgonia.Node) (*gorgonia.Node, error) {
 	same, two, leaky := []int{1, 1, 1}, []int{2, 2, 2}, op.WithLeakyReLU(0.1)
-	fine, err := net.Add(x, layers.Layer{Name: "head", Apply: op.Conv3D, Filter: []int{8, 1, 3, 3, 3}, Outputs: 8, Pad: same}, leaky)
+	head := layers.Layer{Name: "head", Apply: op.Conv3D, Filter: []int{8, 1, 3, 3, 3}, Outputs: 8, Pad: same}
+	fine, err := net.Add(x, head, leaky)
 	if err != nil {
 		return nil, err
 	}

@@ -78,7 +78,8 @@ func (h head) decode(photo image.Rectangle) (found []detection) {
 			if score < minScore {
 				continue
 			}
-			x, y := (float64(cell%cells)+sigmoid(field(0)))/float64(cells), (float64(cell/cells)+sigmoid(field(1)))/float64(cells)
+			x := (float64(cell%cells) + sigmoid(field(0))) / float64(cells)
+			y := (float64(cell/cells) + sigmoid(field(1))) / float64(cells)
 			width, height := anchor[0]*math.Exp(field(2))/side, anchor[1]*math.Exp(field(3))/side
 			box := image.Rectangle{point(x-width/2, y-height/2), point(x+width/2, y+height/2)}
 			found = append(found, detection{classNames[best], score, box.Intersect(photo)})

@@ -26,7 +26,8 @@ func readWeights(path string) ([]float32, error) {
 	if err != nil {
 		return nil, err
 	}
-	if want := headerBytes + 4*weightCount; len(data) != want {
+	want := headerBytes + 4*weightCount
+	if len(data) != want {
 		return nil, errors.Errorf("%s has %d bytes: want the %d of tiny-YOLOv3's weights", path, len(data), want)
 	}
 	weights := make([]float32, weightCount)

@@ -11,7 +11,9 @@ import (
 )
 
 // Convolution is any of package op's convolutions.
-type Convolution func(x, w *gorgonia.Node, kernel tensor.Shape, pad, stride, dilation []int, opts ...op.Option) (*gorgonia.Node, error)
+type Convolution func(
+	x, w *gorgonia.Node, kernel tensor.Shape, pad, stride, dilation []int, opts ...op.Option,
+) (*gorgonia.Node, error)
 
 // Network collects the parameters of the layers added to it.
 type Network struct {
@@ -75,7 +77,8 @@ type Trainer struct {
 
 // Train differentiates a loss, for a run of the given number of steps.
 func (n *Network) Train(loss *gorgonia.Node, rate float64, steps int) (*Trainer, error) {
-	t := &Trainer{solver: gorgonia.NewAdamSolver(), parameters: gorgonia.NodesToValueGrads(n.Parameters), rate: rate, steps: steps}
+	parameters := gorgonia.NodesToValueGrads(n.Parameters)
+	t := &Trainer{solver: gorgonia.NewAdamSolver(), parameters: parameters, rate: rate, steps: steps}
 	gorgonia.Read(loss, &t.loss)
 	if _, err := gorgonia.Grad(loss, n.Parameters...); err != nil {
 		return nil, err

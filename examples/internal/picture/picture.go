@@ -20,7 +20,8 @@ func Label(canvas draw.Image, corner image.Point, text string, plate color.Color
 	face := basicfont.Face7x13
 	size := image.Pt(font.MeasureString(face, text).Ceil()+2*margin, face.Height+2*margin)
 	draw.Draw(canvas, image.Rectangle{corner, corner.Add(size)}, image.NewUniform(plate), image.Point{}, draw.Src)
-	pen := font.Drawer{Dst: canvas, Src: image.Black, Face: face, Dot: fixed.P(corner.X+margin, corner.Y+margin+face.Ascent)}
+	baseline := fixed.P(corner.X+margin, corner.Y+margin+face.Ascent)
+	pen := font.Drawer{Dst: canvas, Src: image.Black, Face: face, Dot: baseline}
 	pen.DrawString(text)
 }
 
