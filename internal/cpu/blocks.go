@@ -95,5 +95,14 @@ func (s *slabs) at(i int) (b slab) {
 	return b
 }
 
+// holding returns the index of the slab that has a cell.
+func (s *slabs) holding(image int, cell conv.Axes) int {
+	i := image / s.images.size
+	for axis, b := range s.axes {
+		i = i*b.count + cell[axis]/b.size
+	}
+	return i
+}
+
 // filled returns the number of blocks, with a short one counted as a fraction.
 func (b blocks) filled() float64 { return float64(b.length) / float64(b.size) }

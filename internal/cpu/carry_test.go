@@ -37,7 +37,7 @@ func TestLongSumsOfEqualTermsAreAccurate(t *testing.T) {
 				continue
 			}
 			for first := range s.(*solver).schedules(p) {
-				got := execute(t, p, data, first.estimate().workspace, first.prepare())
+				got := execute(t, p, data, first.workspace(), first.prepare())
 				want := slices.Repeat([]float64{p.FLOP() / 2 / float64(len(got)) * float64(term) * float64(term)}, len(got))
 				e := conv.RelativeError(got, want)
 				if t.Logf("%.1e: %s on %v", e, s.Info().Name, p); !(e <= p.Tolerance()) {

@@ -67,6 +67,8 @@ func (c *directSchedule[T]) params() driver.Params {
 	return params
 }
 
+func (c *directSchedule[T]) workspace() int { return (c.parts - 1) * c.Bytes(conv.W) }
+
 // gapless reports whether the cells of a slab lie in the window as they do in the result.
 func (c *directSchedule[T]) gapless() bool {
 	return c.slabs.axes[1].size == 1 || c.window.pitch() == c.cells[2]

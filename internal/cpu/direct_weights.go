@@ -23,15 +23,15 @@ func (c *directWeights[T]) filterLen() int {
 }
 
 func (c *directWeights[T]) tiles() []int {
-	ys := 0
+	run := 0
 	if !c.inPlace() {
-		ys = c.resultBlocks.size * c.runLen()
+		run = c.runLen()
 	}
-	return []int{c.sourceBlocks.size * c.channelLen(), ys, c.resultBlocks.size * c.filterLen()}
+	return []int{c.sourceBlocks.size * c.channelLen(), c.resultBlocks.size * run, c.resultBlocks.size * c.filterLen(), run}
 }
 
 func (c *directWeights[T]) estimate() estimate {
-	e := estimate{units: c.filterBlocks() * c.parts, tiles: tileBytes[T](c.tiles()...), workspace: (c.parts - 1) * c.Bytes(conv.W)}
+	e := estimate{units: c.filterBlocks() * c.parts, tiles: tileBytes[T](c.tiles()...)}
 	cells, t := c.slabs.full().extent, c.packing(e.tiles)
 	blocks, channels := c.slabsFilled()*c.sourceBlocks.filled()*c.resultBlocks.filled(), c.slabsFilled()*times(c.results, c.sourceBlocks.count)
 	t.products = blocks * contractCycles(c.k, contraction{
@@ -71,9 +71,13 @@ func (c *directWeights[T]) prepare() func(driver.Args) error {
 		t := tensorsOf[T](&c.Problem, args)
 		gradient := partialSums[T]{t.filter, t.workspace, c.parts}
 		err := run(j, func(tiles [][]T, units iter.Seq[int]) {
-			w := directWeightsWorker[T]{directWeightsPlan: p, t: t, packer: c.packer(tiles[0]), ys: tiles[1], sums: tiles[2]}
+			w := directWeightsWorker[T]{directWeightsPlan: p, t: t, packer: c.packer(tiles[0]), ys: tiles[1], sums: tiles[2], tapRun: tiles[3]}
 			for unit := range units {
-				w.do(unit/c.parts, unit%c.parts, gradient.part(unit%c.parts))
+				block, part := unit/c.parts, unit%c.parts
+				// An infinity in a gap between rows meets one of y's zeros, and makes a NaN that no tap should have.
+				if hasNaN := w.do(block, part, gradient.part(part), w.k.Contract); hasNaN && !w.inPlace {
+					w.do(block, part, gradient.part(part), w.contractWithoutGaps)
+				}
 			}
 		})
 		if err != nil {
@@ -88,11 +92,14 @@ type directWeightsWorker[T conv.Float] struct {
 	t        *tensors[T]
 	packer   rowPacker[T]
 	ys, sums []T
+	tapRun   []T // what one tap meets of one channel
+	product  simd.Contraction[T]
 	later    simd.Lookahead
 	yExtent  conv.Axes // outside which ys is zero
 }
 
-func (w *directWeightsWorker[T]) do(block, part int, gradient []T) {
+// do sums a block of the filter over one part of the slabs.
+func (w *directWeightsWorker[T]) do(block, part int, gradient []T, contract func(*simd.Contraction[T])) (hasNaN bool) {
 	at := pointAt(block, conv.Axes{w.Groups, w.sourceBlocks.count, w.resultBlocks.count})
 	group, lanes := at[0], w.k.Lanes
 	firstSource, sources := w.sourceBlocks.at(at[1])
@@ -110,11 +117,12 @@ func (w *directWeightsWorker[T]) do(block, part int, gradient []T) {
 			w.expectResult(&w.later, w.t.result, next, group, firstResult, results)
 			w.later.Within(len(w.rows) * results * len(w.steps))
 		}
-		w.k.Contract(&simd.Contraction[T]{
+		w.product = simd.Contraction[T]{
 			A: w.packer.windows, B: w.packY(w.t.result[w.resultAt(b.image, group, firstResult)+indexOf(b.origin, w.result):], results, b.extent), C: w.sums,
 			Rows: w.rows[:len(w.rows)/w.sourceBlocks.size*sources], Columns: w.columns[:results],
 			Steps: w.steps[:conv.CeilDiv(w.window.run(b.extent), lanes)], Mode: simd.Lanewise, Later: &w.later, Add: true,
-		})
+		}
+		contract(&w.product)
 		carried.added(w.sums)
 	}
 	carried.settle(w.sums)
@@ -122,7 +130,23 @@ func (w *directWeightsWorker[T]) do(block, part int, gradient []T) {
 		weights := gradient[(group*w.results+firstResult+i)*w.resultStride+firstSource*w.sourceStride:][:sources*w.Filter.Volume()]
 		for j := range weights {
 			weights[j] = T(total(w.sums[column[1]+j*lanes:][:lanes]))
+			hasNaN = hasNaN || weights[j] != weights[j]
 		}
+	}
+	return hasNaN
+}
+
+// contractWithoutGaps takes the taps one at a time, each from a copy of its run that is zero wherever y's is padded.
+func (w *directWeightsWorker[T]) contractWithoutGaps(c *simd.Contraction[T]) {
+	clear(w.tapRun)
+	one, pitch := *c, w.window.pitch()
+	one.A, one.Rows = w.tapRun, make([]simd.Pair, 1)
+	for _, row := range c.Rows {
+		w.k.Copy(simd.Rows[T]{
+			Dst: w.tapRun, Src: c.A[row[0]:], DstStride: pitch, SrcStride: pitch, Count: w.yExtent[1], Width: w.yExtent[2],
+		})
+		one.Rows[0][1] = row[1]
+		w.k.Contract(&one)
 	}
 }
 

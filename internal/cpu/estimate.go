@@ -97,10 +97,9 @@ func (t tally) cycles() float64 {
 
 // estimate is the cost model's view of a schedule.
 type estimate struct {
-	cycles    float64 // on one core
-	units     int     // the pieces that threads can take
-	tiles     int     // bytes of a thread's scratch memory
-	workspace int     // bytes
+	cycles float64 // on one core
+	units  int     // the pieces that threads can take
+	tiles  int     // bytes of a thread's scratch memory
 }
 
 func (e estimate) feasible() bool { return e.tiles <= maxTileBytes }

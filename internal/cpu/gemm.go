@@ -45,7 +45,7 @@ func gemmShortlist[T conv.Float](k *simd.Kernels[T], g gemm.Geometry) []ranked[*
 
 func gemmKernels[T conv.Float](k *simd.Kernels[T], g gemm.Geometry) (list []driver.GEMMKernel) {
 	for _, r := range gemmShortlist(k, g) {
-		list = append(list, driver.GEMMKernel{Params: r.params, Workspace: r.workspace, Splits: r.schedule.parts, Deterministic: true})
+		list = append(list, driver.GEMMKernel{Params: r.params, Workspace: r.schedule.workspace(), Splits: r.schedule.parts, Deterministic: true})
 	}
 	return list
 }
@@ -55,7 +55,7 @@ func prepareGEMM[T conv.Float](k *simd.Kernels[T], g gemm.Geometry, params drive
 	if !ok {
 		return nil, errors.Errorf("the CPU's GEMM has no parameters %q for %v", params, g)
 	}
-	return gemmPlan[T]{r.schedule.plan(), r.workspace}, nil
+	return gemmPlan[T]{r.schedule.plan(), r.schedule.workspace()}, nil
 }
 
 type gemmPlan[T conv.Float] struct {

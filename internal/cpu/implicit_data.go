@@ -21,6 +21,8 @@ func (c *implicitData[T]) packedLen() int {
 	return c.sourceLanes.sets() * c.panelsOf(c.results) * c.sourceBlocks.count * c.panelLen()
 }
 
+func (c *implicitData[T]) workspace() int { return bytesOf[T](c.packedLen()) }
+
 func (c *implicitData[T]) packing() tally {
 	runs := 1
 	if c.Pass == conv.BackwardData && c.Filter != ones {
@@ -41,7 +43,7 @@ func (c *implicitData[T]) productSize(b slab, vectors int) (rows, columns int) {
 func (c *implicitData[T]) estimate() estimate {
 	e := estimate{
 		units: c.sourceLanes.sets() * c.resultBlocks.count * c.slabs.count(),
-		tiles: tileBytes[T](c.tiles()...), workspace: bytesOf[T](c.packedLen()),
+		tiles: tileBytes[T](c.tiles()...),
 	}
 	phases, t := c.phases.Volume(), c.packing()
 	terms := conv.CeilDiv(c.sourceBlocks.size*c.tapCounts().Volume(), phases)
@@ -63,11 +65,19 @@ func (c *implicitData[T]) estimate() estimate {
 type implicitDataPlan[T conv.Float] struct {
 	*implicitData[T]
 	implicitTables[T]
+	job           job
 	rows, columns []simd.Pair
 	steps         [][]simd.Pair // for each phase
 }
 
 func (c *implicitData[T]) prepare() func(driver.Args) error {
+	p := c.plan()
+	return func(args driver.Args) error {
+		return p.runUnits(tensorsOf[T](&c.Problem, args), p.job, func(i int) int { return i })
+	}
+}
+
+func (c *implicitData[T]) plan() *implicitDataPlan[T] {
 	p := &implicitDataPlan[T]{implicitData: c, implicitTables: c.tables(), columns: strided(c.panel, c.stripLen(), c.resultLen())}
 	p.rows = p.cellTable
 	if c.mode == simd.Sliding {
@@ -78,19 +88,35 @@ func (c *implicitData[T]) prepare() func(driver.Args) error {
 		p.steps = append(p.steps, c.tapTable(taps))
 	}
 	e := c.estimate()
-	j := job{units: e.units, cycles: e.cycles, tiles: c.tiles()}
-	return func(args driver.Args) error {
-		t := tensorsOf[T](&c.Problem, args)
-		if err := p.packFilter(t); err != nil {
-			return err
+	p.job = job{units: e.units, cycles: e.cycles, tiles: c.tiles()}
+	return p
+}
+
+// runSlabs computes the chosen slabs of the result, of which there must be one, and leaves the others as they are.
+func (p *implicitDataPlan[T]) runSlabs(t *tensors[T], chosen func(set, slab int) bool) error {
+	var units []int
+	slabs := p.slabs.count()
+	for unit := range p.job.units {
+		if chosen(unit/slabs/p.resultBlocks.count, unit%slabs) {
+			units = append(units, unit)
 		}
-		return run(j, func(tiles [][]T, units iter.Seq[int]) {
-			w := implicitDataWorker[T]{implicitDataPlan: p, t: t, windows: tiles[0], sums: tiles[1]}
-			for unit := range units {
-				w.do(unit)
-			}
-		})
 	}
+	j := p.job
+	j.units, j.cycles = len(units), j.cycles*float64(len(units))/float64(j.units)
+	return p.runUnits(t, j, func(i int) int { return units[i] })
+}
+
+// runUnits packs the filter, and does the schedule's unit for each of the job's.
+func (p *implicitDataPlan[T]) runUnits(t *tensors[T], j job, unit func(i int) int) error {
+	if err := p.packFilter(t); err != nil {
+		return err
+	}
+	return run(j, func(tiles [][]T, units iter.Seq[int]) {
+		w := implicitDataWorker[T]{implicitDataPlan: p, t: t, windows: tiles[0], sums: tiles[1]}
+		for i := range units {
+			w.do(unit(i))
+		}
+	})
 }
 
 // packed returns one panel of the packed filter, for a block of source channels.

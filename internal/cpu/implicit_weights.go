@@ -19,9 +19,11 @@ func (c *implicitWeights[T]) tiles() []int {
 	}
 }
 
+func (c *implicitWeights[T]) workspace() int { return (c.parts - 1) * c.Bytes(conv.W) }
+
 func (c *implicitWeights[T]) estimate() estimate {
 	tiles := c.tiles()
-	e := estimate{units: c.filterBlocks() * c.parts, tiles: tileBytes[T](tiles...), workspace: (c.parts - 1) * c.Bytes(conv.W)}
+	e := estimate{units: c.filterBlocks() * c.parts, tiles: tileBytes[T](tiles...)}
 	size := contraction{rows: c.sourceBlocks.size * c.tapCounts().Volume(), columns: c.panel, terms: c.slabs.full().cells(), mode: c.mode}
 	panels := times(c.sourceLanes.sets(), c.resultLanes.vectors(c.results)) / float64(c.panel) * c.slabs.filled() * c.sourceBlocks.filled()
 	t := tally{

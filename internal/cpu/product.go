@@ -76,8 +76,10 @@ func (c *productSchedule[T]) tiles() []int {
 	return []int{a, c.vectors() * c.stripLen(), c.rowBlocks.size * c.pitchC()}
 }
 
+func (c *productSchedule[T]) workspace() int { return (c.parts - 1) * bytesOf[T](c.resultLen()) }
+
 func (c *productSchedule[T]) estimate() estimate {
-	e := estimate{units: c.blocks() * c.parts, tiles: tileBytes[T](c.tiles()...), workspace: (c.parts - 1) * bytesOf[T](c.resultLen())}
+	e := estimate{units: c.blocks() * c.parts, tiles: tileBytes[T](c.tiles()...)}
 	rows, columns, depth := c.rowBlocks.size, c.columnBlocks.size, c.depthBlocks.size
 	matrices := float64(c.matrices()) * c.rowBlocks.filled() * c.columnBlocks.filled()
 	blocks := matrices * c.depthBlocks.filled() * float64(c.terms.count)

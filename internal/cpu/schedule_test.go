@@ -81,7 +81,7 @@ func TestUnlistedSchedulesAreRight(t *testing.T) {
 			for _, s := range solvers(isa)[1:] {
 				all := slices.DeleteFunc(slices.Collect(s.(*solver).schedules(p)), func(c schedule) bool { return !c.estimate().feasible() })
 				for _, j := range rng.Perm(len(all))[:min(len(all), samples)] {
-					got := execute(t, p, data, all[j].estimate().workspace, all[j].prepare())
+					got := execute(t, p, data, all[j].workspace(), all[j].prepare())
 					if e := conv.RelativeError(got, want); e > p.Tolerance() {
 						t.Errorf("%s %q with %s on %v: relative error %.3g", s.Info().Name, all[j].params(), isa.Name, p, e)
 					}

@@ -18,7 +18,9 @@ func solvers(isa simd.ISA) []driver.Solver {
 	list := []driver.Solver{naive{}}
 	add := func(number int, name, summary string, single algorithm[float32], double algorithm[float64]) {
 		info := driver.SolverInfo{Name: name, Number: number, Version: 1, Summary: summary, Dynamic: true, Deterministic: true}
-		info.Transforms = strings.HasPrefix(name, "cpu-winograd")
+		if strings.HasPrefix(name, "cpu-winograd") {
+			info.Transforms, info.Version = true, 2
+		}
 		list = append(list, &solver{info: info, isa: isa, single: single, double: double})
 	}
 	add(2, "cpu-implicit-gemm", "vectors across channels, for dense layers of any geometry", implicitGEMM, implicitGEMM)
@@ -38,6 +40,7 @@ type algorithm[T conv.Float] func(k *simd.Kernels[T], p conv.Problem) iter.Seq[s
 type setting interface {
 	params() driver.Params
 	estimate() estimate
+	workspace() int // bytes
 }
 
 // schedule is a solver's setting.
@@ -96,8 +99,10 @@ func (s *solver) Params(p conv.Problem) (list []driver.Params) {
 }
 
 func (s *solver) Workspace(p conv.Problem, params driver.Params) int {
-	r, _ := named(s.shortlist(p), params)
-	return r.workspace
+	if r, ok := named(s.shortlist(p), params); ok {
+		return r.schedule.workspace()
+	}
+	return 0
 }
 
 func (s *solver) Cost(p conv.Problem) time.Duration { return s.shortlist(p)[0].duration() }
@@ -107,7 +112,7 @@ func (s *solver) Prepare(p conv.Problem, params driver.Params) (driver.Plan, err
 	if !ok {
 		return nil, errors.Errorf("%s has no parameters %q for %v", s.info.Name, params, p)
 	}
-	return &plan{p, r.workspace, r.schedule.prepare()}, nil
+	return &plan{p, r.schedule.workspace(), r.schedule.prepare()}, nil
 }
 
 // ranked is a schedule on the shortlist.

@@ -16,11 +16,15 @@ func winograd[T conv.Float](choices ...int) algorithm[T] {
 	return func(k *simd.Kernels[T], p conv.Problem) iter.Seq[schedule] {
 		return func(yield func(schedule) bool) {
 			s := newStencil(p)
-			if s == nil || p.Stride != ones || p.Filter == ones || times(p.Dilation[:]...) > maxInterleaved {
+			if s == nil || !tileable(s) {
+				return
+			}
+			fallbacks := newFallbacks(k, p)
+			if fallbacks == nil {
 				return
 			}
 			for _, points := range pointsToTry(p.Filter, choices) {
-				if !newWinograd(k, s, points).yieldBlocks(yield) {
+				if !newWinograd(k, s, points, fallbacks).yieldBlocks(yield) {
 					return
 				}
 			}
@@ -30,6 +34,18 @@ func winograd[T conv.Float](choices ...int) algorithm[T] {
 
 // maxInterleaved bounds the tiles that dilation puts in one cell.
 const maxInterleaved = 1024
+
+// tileable reports whether a tile may stand for its outputs' windows.
+func tileable(s *stencil) bool {
+	for axis, taps := range s.Filter {
+		// Under very wide padding, the last tile would take in values that are in no window.
+		unmet := s.Pass == conv.BackwardData && s.Out[axis] > s.In[axis]+s.Pad[axis]
+		if s.Causal(axis) || unmet && taps > 1 {
+			return false
+		}
+	}
+	return s.Stride == ones && s.Filter != ones && times(s.Dilation[:]...) <= maxInterleaved
+}
 
 // pointsToTry gives each axis that the filter spans one of the choices. With three
 // such axes the first may take fewer points, which makes a block smaller.
@@ -83,9 +99,12 @@ type winogradSchedule[T conv.Float] struct {
 	vectorCycles, vectorBytes [sides]float64
 	windowLen                 [sides]int
 	spareLen                  int
+
+	screening float64 // cycles
+	fallbacks func() fallbacks[T]
 }
 
-func newWinograd[T conv.Float](k *simd.Kernels[T], s *stencil, points conv.Axes) *winogradSchedule[T] {
+func newWinograd[T conv.Float](k *simd.Kernels[T], s *stencil, points conv.Axes, f func() fallbacks[T]) *winogradSchedule[T] {
 	c := &winogradSchedule[T]{k: k, stencil: s, points: points, dilation: ones, a: sourceSide, b: filterSide, c: resultSide}
 	if s.Pass == conv.BackwardWeights {
 		c.b, c.c = c.c, c.b
@@ -98,21 +117,26 @@ func newWinograd[T conv.Float](k *simd.Kernels[T], s *stencil, points conv.Axes)
 		}
 	}
 	c.span = scaled(c.tile, c.dilation)
+	c.screening, c.fallbacks = screeningCycles[T](s), f
 	return c
 }
 
-func (c *winogradSchedule[T]) yieldBlocks(yield func(schedule) bool) bool {
-	var cells conv.Axes
+// tileGrid returns the cells that cover an image of the result.
+func (c *winogradSchedule[T]) tileGrid() (cells conv.Axes) {
 	for axis := range cells {
 		cells[axis] = conv.CeilDiv(c.result[axis], c.span[axis])
 	}
+	return cells
+}
+
+func (c *winogradSchedule[T]) yieldBlocks(yield func(schedule) bool) bool {
 	sizes := []int{8, 16, 32, 64, 128, 256}
 	for i := range sizes {
 		sizes[i] /= c.dilation.Volume()
 	}
 	lanes := c.k.Lanes
 	sourceCuts, resultCuts := cuts(c.sources, lanes, 16, 32, 64, 128, 256), cuts(c.results, lanes, 16, 32, 64, 128, 256)
-	for c.slabs = range slabsToTry(c.N, cells, sizes...) {
+	for c.slabs = range slabsToTry(c.N, c.tileGrid(), sizes...) {
 		c.measureTransforms()
 		for _, c.sourceBlocks = range sourceCuts {
 			for _, c.resultBlocks = range resultCuts {

@@ -54,7 +54,6 @@ func (c *winogradSchedule[T]) estimate() estimate {
 	tiles, counts := c.tiles(), c.counts()
 	e := estimate{
 		units: c.blockCount(c.c) * c.parts, tiles: tileBytes[T](tiles[:]...),
-		workspace: bytesOf[T](c.sharedLen(c.a)+c.sharedLen(c.b)) + (c.parts-1)*c.Bytes(conv.W),
 	}
 	size := contraction{rows: c.items(sourceSide), columns: c.vectors(resultSide), terms: c.sourceBlocks.size, mode: c.mode}
 	if c.Pass == conv.BackwardWeights {
@@ -93,6 +92,6 @@ func (c *winogradSchedule[T]) estimate() estimate {
 		t.revisited += read * (1 + rounds/uses)
 		t.footprint += int(bytes / float64(c.blockCount(side)))
 	}
-	e.cycles = t.cycles()
+	e.cycles = t.cycles() + c.screening
 	return e
 }

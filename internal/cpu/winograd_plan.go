@@ -16,7 +16,12 @@ type winogradPlan[T conv.Float] struct {
 	rows, columns, steps []simd.Pair
 }
 
-func (c *winogradSchedule[T]) prepare() func(driver.Args) error {
+func (c *winogradSchedule[T]) transformsWorkspace() int {
+	return bytesOf[T](c.sharedLen(c.a)+c.sharedLen(c.b)) + (c.parts-1)*c.Bytes(conv.W)
+}
+
+// prepareTransforms returns what runs Winograd's algorithm, whatever the data.
+func (c *winogradSchedule[T]) prepareTransforms() func(driver.Args) error {
 	lanes, taps := c.k.Lanes, c.Filter.Volume()
 	sourceLanes, resultLanes := laneMap{lanes, c.Groups, c.sources, false}, laneMap{lanes, c.Groups, c.results, false}
 	p := &winogradPlan[T]{winogradSchedule: c}

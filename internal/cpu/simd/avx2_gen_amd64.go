@@ -156,6 +156,7 @@ var avx2F32 = routines[float32]{
 	peak:            avx2F32Peak,
 	transposePiece:  avx2F32TransposePiece,
 	transposeSquare: avx2F32TransposeSquare,
+	greatest:        avx2F32Greatest,
 	copy:            avx2F32Copy,
 	copyEven:        avx2F32CopyEven,
 	scale:           avx2F32Scale,
@@ -362,6 +363,8 @@ func avx2F32Peak(turns int)
 func avx2F32TransposePiece(dst *float32, src *float32, dstRows *int, srcRows *int, across int, down int)
 
 func avx2F32TransposeSquare(dst *float32, src *float32, dstRows *int, srcRows *int, across int, down int)
+
+func avx2F32Greatest(dst *float32, src *float32, srcStride int, quads int, width int, magnitudeBits float32)
 
 func avx2F32Copy(dst *float32, src *float32, dstStride int, dstVector int, srcStride int, rows int, width int, u float32, v float32)
 
@@ -593,6 +596,7 @@ var avx2F64 = routines[float64]{
 	peak:            avx2F64Peak,
 	transposePiece:  avx2F64TransposePiece,
 	transposeSquare: avx2F64TransposeSquare,
+	greatest:        avx2F64Greatest,
 	copy:            avx2F64Copy,
 	copyEven:        avx2F64CopyEven,
 	scale:           avx2F64Scale,
@@ -799,6 +803,8 @@ func avx2F64Peak(turns int)
 func avx2F64TransposePiece(dst *float64, src *float64, dstRows *int, srcRows *int, across int, down int)
 
 func avx2F64TransposeSquare(dst *float64, src *float64, dstRows *int, srcRows *int, across int, down int)
+
+func avx2F64Greatest(dst *float64, src *float64, srcStride int, quads int, width int, magnitudeBits float64)
 
 func avx2F64Copy(dst *float64, src *float64, dstStride int, dstVector int, srcStride int, rows int, width int, u float64, v float64)
 

@@ -10532,6 +10532,71 @@ next_across:
 	VZEROUPPER
 	RET
 
+// func avx2F32Greatest(dst *float32, src *float32, srcStride int, quads int, width int, magnitudeBits float32)
+// Requires: AVX
+TEXT ·avx2F32Greatest(SB), NOSPLIT, $0-44
+	VBROADCASTSS magnitudeBits+40(FP), Y0
+	MOVQ         src+8(FP), DX
+	MOVQ         srcStride+16(FP), R9
+	LEAQ         (R9), R10
+	SHLQ         $0x01, R10
+	LEAQ         (R10), R11
+	ADDQ         R9, R11
+	MOVQ         width+32(FP), R8
+	MOVQ         quads+24(FP), SI
+
+next_quads:
+	MOVQ dst+0(FP), AX
+	LEAQ (DX), BX
+	MOVQ width+32(FP), DI
+	JMP  test
+
+next_vector:
+	VMOVUPS (AX), Y1
+	VMOVUPS (BX), Y2
+	VANDPS  Y0, Y2, Y2
+	VPMAXUD Y2, Y1, Y1
+	VMOVUPS (BX)(R9*4), Y2
+	VANDPS  Y0, Y2, Y2
+	VPMAXUD Y2, Y1, Y1
+	VMOVUPS (BX)(R10*4), Y2
+	VANDPS  Y0, Y2, Y2
+	VPMAXUD Y2, Y1, Y1
+	VMOVUPS (BX)(R11*4), Y2
+	VANDPS  Y0, Y2, Y2
+	VPMAXUD Y2, Y1, Y1
+	VMOVUPS Y1, (AX)
+	LEAQ    32(AX), AX
+	LEAQ    32(BX), BX
+	LEAQ    -8(DI), DI
+
+test:
+	CMPQ    DI, $+9
+	JGE     next_vector
+	MOVQ    dst+0(FP), AX
+	LEAQ    -32(AX)(R8*4), AX
+	LEAQ    -32(DX)(R8*4), BX
+	VMOVUPS (AX), Y1
+	VMOVUPS (BX), Y2
+	VANDPS  Y0, Y2, Y2
+	VPMAXUD Y2, Y1, Y1
+	VMOVUPS (BX)(R9*4), Y2
+	VANDPS  Y0, Y2, Y2
+	VPMAXUD Y2, Y1, Y1
+	VMOVUPS (BX)(R10*4), Y2
+	VANDPS  Y0, Y2, Y2
+	VPMAXUD Y2, Y1, Y1
+	VMOVUPS (BX)(R11*4), Y2
+	VANDPS  Y0, Y2, Y2
+	VPMAXUD Y2, Y1, Y1
+	VMOVUPS Y1, (AX)
+	LEAQ    (DX)(R10*4), DX
+	LEAQ    (DX)(R10*4), DX
+	DECQ    SI
+	JNE     next_quads
+	VZEROUPPER
+	RET
+
 // func avx2F32Copy(dst *float32, src *float32, dstStride int, dstVector int, srcStride int, rows int, width int, u float32, v float32)
 // Requires: AVX
 TEXT ·avx2F32Copy(SB), NOSPLIT, $0-64
@@ -23869,6 +23934,71 @@ next_across:
 	LEAQ       32(SI), SI
 	DECQ       R9
 	JNE        next_down
+	VZEROUPPER
+	RET
+
+// func avx2F64Greatest(dst *float64, src *float64, srcStride int, quads int, width int, magnitudeBits float64)
+// Requires: AVX
+TEXT ·avx2F64Greatest(SB), NOSPLIT, $0-48
+	VBROADCASTSD magnitudeBits+40(FP), Y0
+	MOVQ         src+8(FP), DX
+	MOVQ         srcStride+16(FP), R9
+	LEAQ         (R9), R10
+	SHLQ         $0x01, R10
+	LEAQ         (R10), R11
+	ADDQ         R9, R11
+	MOVQ         width+32(FP), R8
+	MOVQ         quads+24(FP), SI
+
+next_quads:
+	MOVQ dst+0(FP), AX
+	LEAQ (DX), BX
+	MOVQ width+32(FP), DI
+	JMP  test
+
+next_vector:
+	VMOVUPD (AX), Y1
+	VMOVUPD (BX), Y2
+	VANDPD  Y0, Y2, Y2
+	VPMAXUD Y2, Y1, Y1
+	VMOVUPD (BX)(R9*8), Y2
+	VANDPD  Y0, Y2, Y2
+	VPMAXUD Y2, Y1, Y1
+	VMOVUPD (BX)(R10*8), Y2
+	VANDPD  Y0, Y2, Y2
+	VPMAXUD Y2, Y1, Y1
+	VMOVUPD (BX)(R11*8), Y2
+	VANDPD  Y0, Y2, Y2
+	VPMAXUD Y2, Y1, Y1
+	VMOVUPD Y1, (AX)
+	LEAQ    32(AX), AX
+	LEAQ    32(BX), BX
+	LEAQ    -4(DI), DI
+
+test:
+	CMPQ    DI, $+5
+	JGE     next_vector
+	MOVQ    dst+0(FP), AX
+	LEAQ    -32(AX)(R8*8), AX
+	LEAQ    -32(DX)(R8*8), BX
+	VMOVUPD (AX), Y1
+	VMOVUPD (BX), Y2
+	VANDPD  Y0, Y2, Y2
+	VPMAXUD Y2, Y1, Y1
+	VMOVUPD (BX)(R9*8), Y2
+	VANDPD  Y0, Y2, Y2
+	VPMAXUD Y2, Y1, Y1
+	VMOVUPD (BX)(R10*8), Y2
+	VANDPD  Y0, Y2, Y2
+	VPMAXUD Y2, Y1, Y1
+	VMOVUPD (BX)(R11*8), Y2
+	VANDPD  Y0, Y2, Y2
+	VPMAXUD Y2, Y1, Y1
+	VMOVUPD Y1, (AX)
+	LEAQ    (DX)(R10*8), DX
+	LEAQ    (DX)(R10*8), DX
+	DECQ    SI
+	JNE     next_quads
 	VZEROUPPER
 	RET
 

@@ -194,6 +194,7 @@ var avx512F32 = routines[float32]{
 	peak:            avx512F32Peak,
 	transposePiece:  avx512F32TransposePiece,
 	transposeSquare: avx512F32TransposeSquare,
+	greatest:        avx512F32Greatest,
 	copy:            avx512F32Copy,
 	copyEven:        avx512F32CopyEven,
 	scale:           avx512F32Scale,
@@ -477,6 +478,8 @@ func avx512F32TransposePiece(dst *float32, src *float32, dstRows *int, srcRows *
 
 func avx512F32TransposeSquare(dst *float32, src *float32, dstRows *int, srcRows *int, across int, down int)
 
+func avx512F32Greatest(dst *float32, src *float32, srcStride int, quads int, width int, magnitudeBits float32)
+
 func avx512F32Copy(dst *float32, src *float32, dstStride int, dstVector int, srcStride int, rows int, width int, u float32, v float32)
 
 func avx512F32CopyEven(dst *float32, src *float32, dstStride int, dstVector int, srcStride int, rows int, width int, u float32, v float32)
@@ -745,6 +748,7 @@ var avx512F64 = routines[float64]{
 	peak:            avx512F64Peak,
 	transposePiece:  avx512F64TransposePiece,
 	transposeSquare: avx512F64TransposeSquare,
+	greatest:        avx512F64Greatest,
 	copy:            avx512F64Copy,
 	copyEven:        avx512F64CopyEven,
 	scale:           avx512F64Scale,
@@ -1027,6 +1031,8 @@ func avx512F64Peak(turns int)
 func avx512F64TransposePiece(dst *float64, src *float64, dstRows *int, srcRows *int, across int, down int)
 
 func avx512F64TransposeSquare(dst *float64, src *float64, dstRows *int, srcRows *int, across int, down int)
+
+func avx512F64Greatest(dst *float64, src *float64, srcStride int, quads int, width int, magnitudeBits float64)
 
 func avx512F64Copy(dst *float64, src *float64, dstStride int, dstVector int, srcStride int, rows int, width int, u float64, v float64)
 

@@ -19393,6 +19393,71 @@ next_across:
 	VZEROUPPER
 	RET
 
+// func avx512F32Greatest(dst *float32, src *float32, srcStride int, quads int, width int, magnitudeBits float32)
+// Requires: AVX
+TEXT ·avx512F32Greatest(SB), NOSPLIT, $0-44
+	VBROADCASTSS magnitudeBits+40(FP), Z0
+	MOVQ         src+8(FP), DX
+	MOVQ         srcStride+16(FP), R9
+	LEAQ         (R9), R10
+	SHLQ         $0x01, R10
+	LEAQ         (R10), R11
+	ADDQ         R9, R11
+	MOVQ         width+32(FP), R8
+	MOVQ         quads+24(FP), SI
+
+next_quads:
+	MOVQ dst+0(FP), AX
+	LEAQ (DX), BX
+	MOVQ width+32(FP), DI
+	JMP  test
+
+next_vector:
+	VMOVUPS (AX), Z1
+	VMOVUPS (BX), Z2
+	VANDPS  Z0, Z2, Z2
+	VPMAXUD Z2, Z1, Z1
+	VMOVUPS (BX)(R9*4), Z2
+	VANDPS  Z0, Z2, Z2
+	VPMAXUD Z2, Z1, Z1
+	VMOVUPS (BX)(R10*4), Z2
+	VANDPS  Z0, Z2, Z2
+	VPMAXUD Z2, Z1, Z1
+	VMOVUPS (BX)(R11*4), Z2
+	VANDPS  Z0, Z2, Z2
+	VPMAXUD Z2, Z1, Z1
+	VMOVUPS Z1, (AX)
+	LEAQ    64(AX), AX
+	LEAQ    64(BX), BX
+	LEAQ    -16(DI), DI
+
+test:
+	CMPQ    DI, $+17
+	JGE     next_vector
+	MOVQ    dst+0(FP), AX
+	LEAQ    -64(AX)(R8*4), AX
+	LEAQ    -64(DX)(R8*4), BX
+	VMOVUPS (AX), Z1
+	VMOVUPS (BX), Z2
+	VANDPS  Z0, Z2, Z2
+	VPMAXUD Z2, Z1, Z1
+	VMOVUPS (BX)(R9*4), Z2
+	VANDPS  Z0, Z2, Z2
+	VPMAXUD Z2, Z1, Z1
+	VMOVUPS (BX)(R10*4), Z2
+	VANDPS  Z0, Z2, Z2
+	VPMAXUD Z2, Z1, Z1
+	VMOVUPS (BX)(R11*4), Z2
+	VANDPS  Z0, Z2, Z2
+	VPMAXUD Z2, Z1, Z1
+	VMOVUPS Z1, (AX)
+	LEAQ    (DX)(R10*4), DX
+	LEAQ    (DX)(R10*4), DX
+	DECQ    SI
+	JNE     next_quads
+	VZEROUPPER
+	RET
+
 // func avx512F32Copy(dst *float32, src *float32, dstStride int, dstVector int, srcStride int, rows int, width int, u float32, v float32)
 // Requires: AVX, AVX512F, BMI2
 TEXT ·avx512F32Copy(SB), NOSPLIT, $0-64
@@ -41546,6 +41611,71 @@ next_across:
 	LEAQ       64(SI), SI
 	DECQ       R9
 	JNE        next_down
+	VZEROUPPER
+	RET
+
+// func avx512F64Greatest(dst *float64, src *float64, srcStride int, quads int, width int, magnitudeBits float64)
+// Requires: AVX
+TEXT ·avx512F64Greatest(SB), NOSPLIT, $0-48
+	VBROADCASTSD magnitudeBits+40(FP), Z0
+	MOVQ         src+8(FP), DX
+	MOVQ         srcStride+16(FP), R9
+	LEAQ         (R9), R10
+	SHLQ         $0x01, R10
+	LEAQ         (R10), R11
+	ADDQ         R9, R11
+	MOVQ         width+32(FP), R8
+	MOVQ         quads+24(FP), SI
+
+next_quads:
+	MOVQ dst+0(FP), AX
+	LEAQ (DX), BX
+	MOVQ width+32(FP), DI
+	JMP  test
+
+next_vector:
+	VMOVUPD (AX), Z1
+	VMOVUPD (BX), Z2
+	VANDPD  Z0, Z2, Z2
+	VPMAXUD Z2, Z1, Z1
+	VMOVUPD (BX)(R9*8), Z2
+	VANDPD  Z0, Z2, Z2
+	VPMAXUD Z2, Z1, Z1
+	VMOVUPD (BX)(R10*8), Z2
+	VANDPD  Z0, Z2, Z2
+	VPMAXUD Z2, Z1, Z1
+	VMOVUPD (BX)(R11*8), Z2
+	VANDPD  Z0, Z2, Z2
+	VPMAXUD Z2, Z1, Z1
+	VMOVUPD Z1, (AX)
+	LEAQ    64(AX), AX
+	LEAQ    64(BX), BX
+	LEAQ    -8(DI), DI
+
+test:
+	CMPQ    DI, $+9
+	JGE     next_vector
+	MOVQ    dst+0(FP), AX
+	LEAQ    -64(AX)(R8*8), AX
+	LEAQ    -64(DX)(R8*8), BX
+	VMOVUPD (AX), Z1
+	VMOVUPD (BX), Z2
+	VANDPD  Z0, Z2, Z2
+	VPMAXUD Z2, Z1, Z1
+	VMOVUPD (BX)(R9*8), Z2
+	VANDPD  Z0, Z2, Z2
+	VPMAXUD Z2, Z1, Z1
+	VMOVUPD (BX)(R10*8), Z2
+	VANDPD  Z0, Z2, Z2
+	VPMAXUD Z2, Z1, Z1
+	VMOVUPD (BX)(R11*8), Z2
+	VANDPD  Z0, Z2, Z2
+	VPMAXUD Z2, Z1, Z1
+	VMOVUPD Z1, (AX)
+	LEAQ    (DX)(R10*8), DX
+	LEAQ    (DX)(R10*8), DX
+	DECQ    SI
+	JNE     next_quads
 	VZEROUPPER
 	RET
 

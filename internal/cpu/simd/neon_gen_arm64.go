@@ -194,6 +194,7 @@ var neonF32 = routines[float32]{
 	peak:            neonF32Peak,
 	transposePiece:  neonF32TransposePiece,
 	transposeSquare: neonF32TransposeSquare,
+	greatest:        neonF32Greatest,
 	copy:            neonF32Copy,
 	copyEven:        neonF32CopyEven,
 	scale:           neonF32Scale,
@@ -477,6 +478,8 @@ func neonF32TransposePiece(dst *float32, src *float32, dstRows *int, srcRows *in
 
 func neonF32TransposeSquare(dst *float32, src *float32, dstRows *int, srcRows *int, across int, down int)
 
+func neonF32Greatest(dst *float32, src *float32, srcStride int, quads int, width int, magnitudeBits float32)
+
 func neonF32Copy(dst *float32, src *float32, dstStride int, dstVector int, srcStride int, rows int, width int, u float32, v float32)
 
 func neonF32CopyEven(dst *float32, src *float32, dstStride int, dstVector int, srcStride int, rows int, width int, u float32, v float32)
@@ -745,6 +748,7 @@ var neonF64 = routines[float64]{
 	peak:            neonF64Peak,
 	transposePiece:  neonF64TransposePiece,
 	transposeSquare: neonF64TransposeSquare,
+	greatest:        neonF64Greatest,
 	copy:            neonF64Copy,
 	copyEven:        neonF64CopyEven,
 	scale:           neonF64Scale,
@@ -1027,6 +1031,8 @@ func neonF64Peak(turns int)
 func neonF64TransposePiece(dst *float64, src *float64, dstRows *int, srcRows *int, across int, down int)
 
 func neonF64TransposeSquare(dst *float64, src *float64, dstRows *int, srcRows *int, across int, down int)
+
+func neonF64Greatest(dst *float64, src *float64, srcStride int, quads int, width int, magnitudeBits float64)
 
 func neonF64Copy(dst *float64, src *float64, dstStride int, dstVector int, srcStride int, rows int, width int, u float64, v float64)
 

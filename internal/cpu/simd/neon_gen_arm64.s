@@ -26196,6 +26196,80 @@ next_across:
 	BNE next_down
 	RET
 
+// func neonF32Greatest(dst *float32, src *float32, srcStride int, quads int, width int, magnitudeBits float32)
+TEXT ·neonF32Greatest(SB), NOSPLIT, $0-44
+	MOVD $magnitudeBits+40(FP), R14
+	VLD1R (R14), [V0.S4]
+	MOVD src+8(FP), R2
+	MOVD srcStride+16(FP), R6
+	LSL $2, R6
+	ADD $0, R6, R7
+	LSL $1, R7
+	ADD $0, R7, R8
+	ADD R6, R8
+	MOVD width+32(FP), R5
+	LSL $2, R5
+	MOVD quads+24(FP), R3
+
+next_quads:
+	MOVD dst+0(FP), R0
+	ADD $0, R2, R1
+	MOVD width+32(FP), R4
+	B test
+
+next_vector:
+	FMOVQ 0(R0), F1
+	FMOVQ 0(R1), F2
+	VAND V0.B16, V2.B16, V2.B16
+	VUMAX V2.S4, V1.S4, V1.S4
+	ADD R6, R1, R14
+	FMOVQ 0(R14), F2
+	VAND V0.B16, V2.B16, V2.B16
+	VUMAX V2.S4, V1.S4, V1.S4
+	ADD R7, R1, R14
+	FMOVQ 0(R14), F2
+	VAND V0.B16, V2.B16, V2.B16
+	VUMAX V2.S4, V1.S4, V1.S4
+	ADD R8, R1, R14
+	FMOVQ 0(R14), F2
+	VAND V0.B16, V2.B16, V2.B16
+	VUMAX V2.S4, V1.S4, V1.S4
+	FMOVQ F1, 0(R0)
+	ADD $16, R0, R0
+	ADD $16, R1, R1
+	ADD $-4, R4, R4
+
+test:
+	CMP $5, R4
+	BGE next_vector
+	MOVD dst+0(FP), R0
+	ADD R5, R0, R0
+	ADD $-16, R0, R0
+	ADD R5, R2, R1
+	ADD $-16, R1, R1
+	FMOVQ 0(R0), F1
+	FMOVQ 0(R1), F2
+	VAND V0.B16, V2.B16, V2.B16
+	VUMAX V2.S4, V1.S4, V1.S4
+	ADD R6, R1, R14
+	FMOVQ 0(R14), F2
+	VAND V0.B16, V2.B16, V2.B16
+	VUMAX V2.S4, V1.S4, V1.S4
+	ADD R7, R1, R14
+	FMOVQ 0(R14), F2
+	VAND V0.B16, V2.B16, V2.B16
+	VUMAX V2.S4, V1.S4, V1.S4
+	ADD R8, R1, R14
+	FMOVQ 0(R14), F2
+	VAND V0.B16, V2.B16, V2.B16
+	VUMAX V2.S4, V1.S4, V1.S4
+	FMOVQ F1, 0(R0)
+	ADD R7, R2, R2
+	ADD R7, R2, R2
+	SUBS $1, R3
+	BNE next_quads
+	RET
+
 // func neonF32Copy(dst *float32, src *float32, dstStride int, dstVector int, srcStride int, rows int, width int, u float32, v float32)
 TEXT ·neonF32Copy(SB), NOSPLIT, $0-64
 	MOVD $u+56(FP), R14
@@ -53942,6 +54016,80 @@ next_across:
 	ADD $16, R3, R3
 	SUBS $1, R6
 	BNE next_down
+	RET
+
+// func neonF64Greatest(dst *float64, src *float64, srcStride int, quads int, width int, magnitudeBits float64)
+TEXT ·neonF64Greatest(SB), NOSPLIT, $0-48
+	MOVD $magnitudeBits+40(FP), R14
+	VLD1R (R14), [V0.D2]
+	MOVD src+8(FP), R2
+	MOVD srcStride+16(FP), R6
+	LSL $3, R6
+	ADD $0, R6, R7
+	LSL $1, R7
+	ADD $0, R7, R8
+	ADD R6, R8
+	MOVD width+32(FP), R5
+	LSL $3, R5
+	MOVD quads+24(FP), R3
+
+next_quads:
+	MOVD dst+0(FP), R0
+	ADD $0, R2, R1
+	MOVD width+32(FP), R4
+	B test
+
+next_vector:
+	FMOVQ 0(R0), F1
+	FMOVQ 0(R1), F2
+	VAND V0.B16, V2.B16, V2.B16
+	VUMAX V2.S4, V1.S4, V1.S4
+	ADD R6, R1, R14
+	FMOVQ 0(R14), F2
+	VAND V0.B16, V2.B16, V2.B16
+	VUMAX V2.S4, V1.S4, V1.S4
+	ADD R7, R1, R14
+	FMOVQ 0(R14), F2
+	VAND V0.B16, V2.B16, V2.B16
+	VUMAX V2.S4, V1.S4, V1.S4
+	ADD R8, R1, R14
+	FMOVQ 0(R14), F2
+	VAND V0.B16, V2.B16, V2.B16
+	VUMAX V2.S4, V1.S4, V1.S4
+	FMOVQ F1, 0(R0)
+	ADD $16, R0, R0
+	ADD $16, R1, R1
+	ADD $-2, R4, R4
+
+test:
+	CMP $3, R4
+	BGE next_vector
+	MOVD dst+0(FP), R0
+	ADD R5, R0, R0
+	ADD $-16, R0, R0
+	ADD R5, R2, R1
+	ADD $-16, R1, R1
+	FMOVQ 0(R0), F1
+	FMOVQ 0(R1), F2
+	VAND V0.B16, V2.B16, V2.B16
+	VUMAX V2.S4, V1.S4, V1.S4
+	ADD R6, R1, R14
+	FMOVQ 0(R14), F2
+	VAND V0.B16, V2.B16, V2.B16
+	VUMAX V2.S4, V1.S4, V1.S4
+	ADD R7, R1, R14
+	FMOVQ 0(R14), F2
+	VAND V0.B16, V2.B16, V2.B16
+	VUMAX V2.S4, V1.S4, V1.S4
+	ADD R8, R1, R14
+	FMOVQ 0(R14), F2
+	VAND V0.B16, V2.B16, V2.B16
+	VUMAX V2.S4, V1.S4, V1.S4
+	FMOVQ F1, 0(R0)
+	ADD R7, R2, R2
+	ADD R7, R2, R2
+	SUBS $1, R3
+	BNE next_quads
 	RET
 
 // func neonF64Copy(dst *float64, src *float64, dstStride int, dstVector int, srcStride int, rows int, width int, u float64, v float64)

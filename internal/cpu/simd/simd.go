@@ -70,6 +70,7 @@ type routines[T conv.Float] struct {
 	peak                                   func(turns int)
 	transposePiece, transposeSquare        transposeRoutine[T]
 	copy, copyEven, scale, blend, activate rowsRoutine[T]
+	greatest                               greatestRoutine[T]
 	transforms                             map[TransformID]transformRoutine[T]
 }
 

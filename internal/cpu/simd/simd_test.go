@@ -50,6 +50,11 @@ func testKernels[T conv.Float](t *testing.T, k *Kernels[T]) {
 	t.Run("contraction", func(t *testing.T) { againstTwin(t, k, 16, contraction[T](29, 13, 2*MaxDepth)) })
 	t.Run("transpose", func(t *testing.T) { againstTwin(t, k, 100, transposition[T]) })
 	t.Run("rows", func(t *testing.T) { againstTwin(t, k, 300, rowKernel[T]) })
+	t.Run("greatest", func(t *testing.T) {
+		againstTwin(t, k, 100, func(k *Kernels[T], rng *rand.Rand, dst, src []T) {
+			k.Greatest(dst[1:][:1+rng.IntN(70)], src, 1+rng.IntN(14), rng.IntN(90))
+		})
+	})
 	t.Run("transforms", func(t *testing.T) {
 		for id := range matrices {
 			againstTwin(t, k, 2, func(k *Kernels[T], rng *rand.Rand, dst, src []T) {

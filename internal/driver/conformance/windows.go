@@ -110,7 +110,8 @@ func checkMask[T conv.Float](s subject, m imageMask) error {
 			}
 		case math.IsInf(e.scale[i], 0):
 			// A huge value is among its terms.
-		case e.scale[i] == 0 && got[i] != T(want):
+		case e.scale[i] == 0 && (got[i] != T(want) || math.Signbit(float64(got[i])) != math.Signbit(want)):
+			// The sign of a zero decides an activation's gradient.
 			return errors.Errorf("element %d is %v, want exactly %v from a window of zeros", i, got[i], T(want))
 		case !(difference <= WindowTolerance(p)*e.scale[i]+rounding*math.Abs(want)):
 			return errors.Errorf("element %d is %v, want %v from a window of scale %.3g", i, got[i], want, e.scale[i])

@@ -82,6 +82,7 @@ type scalarUnit interface {
 	lea(dst gpr, src address)
 	set(dst gpr, value int)
 	addFrom(dst gpr, src address)
+	addRegister(dst, src gpr)
 	subtractFrom(dst gpr, src address)
 	and(dst gpr, mask int)
 	// shift moves bits left, or right for a negative count.
@@ -111,6 +112,8 @@ type vectorUnit interface {
 	multiplyAdd(dst, a, b vector)
 	// scaleNegative multiplies the lanes whose sign bit is set. It spoils two spare registers.
 	scaleNegative(v, factor, spare vector)
+	// raiseWords masks v, and raises each unsigned 32-bit word of best to v's.
+	raiseWords(best, v, mask vector)
 	// zip interleaves units of the given bytes from the low or high half of each piece.
 	zip(dst, a, b vector, bytes int, high bool)
 	// unzipPieces takes the even or the odd pieces of a and then of b.

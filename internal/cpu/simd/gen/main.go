@@ -84,6 +84,7 @@ func (l *library) emit() {
 	l.routine("peak", "Peak", parameters("int", "turns"), func() { emitPeak(l) })
 	l.routine("transposePiece", "TransposePiece", transposeParameters, func() { emitTranspose(l, transposePieces) })
 	l.routine("transposeSquare", "TransposeSquare", transposeParameters, func() { emitTranspose(l, transposeSquare) })
+	l.routine("greatest", "Greatest", greatestParameters, func() { emitGreatest(l) })
 	for _, k := range rowKernels {
 		l.routine(k.name, capitalized(k.name), rowsParameters, func() { k.emit(l) })
 	}
