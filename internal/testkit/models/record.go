@@ -9,8 +9,9 @@ import (
 )
 
 // GradientTolerance is how far two right gradients can be apart in float32, as [Difference] measures it. It is far
-// above rounding, because a ReLU or a pooling that rounding sends the other way changes every gradient before it.
-const GradientTolerance = 2e-2
+// above rounding, because a ReLU or a pooling that rounding sends the other way changes every gradient before it:
+// PyTorch's own gradients for the ResNet are up to 2e-2 from those that it computes in float64.
+const GradientTolerance = 5e-2
 
 const (
 	seedProbe = 4
