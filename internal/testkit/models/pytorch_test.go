@@ -70,7 +70,7 @@ func (want reference) check(t *testing.T, o models.Options, steps int) {
 
 func TestModelsFollowPyTorch(t *testing.T) {
 	for _, want := range readReferences(t, "testdata/reduced.json") {
-		steps := 4
+		steps := len(want.Losses)
 		if len(want.Gradients) > 50 { // a deep model spends seconds in Gorgonia's solvers, whatever the batch
 			steps = 2
 		}
