@@ -1,10 +1,13 @@
 package op_test
 
 import (
+	"runtime"
 	"testing"
 
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/testkit/graphtest"
+	"github.com/findconv/findconv/internal/testkit/randomgraph"
+	"github.com/findconv/findconv/internal/testkit/testenv"
 	"github.com/findconv/findconv/op"
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
@@ -12,11 +15,28 @@ import (
 
 func reshaped(n *gorgonia.Node, shape ...int) *gorgonia.Node { return must(gorgonia.Reshape(n, shape)) }
 
-// Gorgonia overwrites a Reshape of a node in place, though a gradient has yet to read the node.
+func sumOfSquares(n *gorgonia.Node) *gorgonia.Node {
+	return must(gorgonia.Sum(must(gorgonia.Square(n))))
+}
+
+// pointwise is a 1×1 convolution whose filter gets no gradient.
+func pointwise(x *gorgonia.Node) *gorgonia.Node {
+	return must(op.Conv2D(x, variable(x.Graph(), "v", 4, 3, 3, 1, 1), nil, nil, nil, nil))
+}
+
+// Gorgonia overwrites a view of a node in place, though a gradient has yet to read the node.
 func TestInputsThatGorgoniaOverwritesThroughAView(t *testing.T) {
 	for name, cost := range map[string]func(c convolution, x, w *gorgonia.Node) *gorgonia.Node{
 		"autoencoder": func(c convolution, x, w *gorgonia.Node) *gorgonia.Node {
 			return must(gorgonia.Mean(must(gorgonia.Square(must(gorgonia.Sub(reshaped(x, 180), reshaped(c(x, w), 180)))))))
+		},
+		"Concat of one": func(c convolution, x, w *gorgonia.Node) *gorgonia.Node {
+			h := pointwise(x)
+			return sumOfSquares(must(gorgonia.Add(h, c(must(gorgonia.Concat(1, h)), w))))
+		},
+		"a user's op": func(c convolution, x, w *gorgonia.Node) *gorgonia.Node {
+			h := pointwise(x)
+			return sumOfSquares(must(gorgonia.Add(h, c(must(gorgonia.ApplyOp(randomgraph.Second{}, x, h)), w))))
 		},
 		"flat residual": func(c convolution, x, w *gorgonia.Node) *gorgonia.Node {
 			h := must(gorgonia.Tanh(reshaped(c(x, w), 2, 90)))
@@ -35,6 +55,47 @@ func TestInputsThatGorgoniaOverwritesThroughAView(t *testing.T) {
 		}
 		equal(t, name, gradient(ours, false), gradient(gorgonias, false))
 		equal(t, name+" in a clone", gradient(ours, true), gradient(gorgonias, false))
+	}
+}
+
+// A layer copies an input at its first run, so what that allocates shows whether it did.
+func TestInputsAreCopiedOnlyWhenAtRisk(t *testing.T) {
+	if !testenv.InChild() { // where no other test allocates
+		t.Parallel()
+		testenv.Rerun(t, "^"+t.Name()+"$", "FINDCONV_DEVICE=cpu", "FINDCONV_FIND_MODE=fast")
+		return
+	}
+	const size = 1 << 18
+	allocated := func(reader func(*gorgonia.Node) *gorgonia.Node, followed bool) float64 {
+		g := gorgonia.NewGraph()
+		x, w := variable(g, "x", 1, 1, 1, size), variable(g, "w", 2, 1, 1, 1)
+		grad(t, must(gorgonia.Sum(must(op.Conv1D(x, w, nil, nil, ints{size}, nil)))), w)
+		if y := reader(x); followed {
+			must(gorgonia.HadamardProd(y, y)) // in place
+		}
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		run(t, g)
+		runtime.ReadMemStats(&after)
+		return float64(after.TotalAlloc-before.TotalAlloc) / (8 * size)
+	}
+	for name, c := range map[string]struct {
+		reader func(*gorgonia.Node) *gorgonia.Node
+		copies bool
+	}{
+		"Reshape":       {func(x *gorgonia.Node) *gorgonia.Node { return reshaped(x, size) }, true},
+		"Concat of one": {func(x *gorgonia.Node) *gorgonia.Node { return must(gorgonia.Concat(1, x)) }, true},
+		"Concat of two": {func(x *gorgonia.Node) *gorgonia.Node { return must(gorgonia.Concat(1, x, x)) }, false},
+		"Add":           {func(x *gorgonia.Node) *gorgonia.Node { return must(gorgonia.Add(x, x)) }, false},
+		"Square":        {func(x *gorgonia.Node) *gorgonia.Node { return must(gorgonia.Square(x)) }, false},
+		"Sum":           {func(x *gorgonia.Node) *gorgonia.Node { return must(gorgonia.Sum(x, 2)) }, false},
+		"Max":           {func(x *gorgonia.Node) *gorgonia.Node { return must(gorgonia.Max(x, 2)) }, false},
+		"SoftMax":       {func(x *gorgonia.Node) *gorgonia.Node { return must(gorgonia.SoftMax(x)) }, false},
+	} {
+		allocated(c.reader, false) // fills the pools of scratch memory
+		if extra := allocated(c.reader, true) - allocated(c.reader, false); extra > 0.5 != c.copies {
+			t.Errorf("overwriting a %s of x costs %.1f copies of x", name, extra)
+		}
 	}
 }
 

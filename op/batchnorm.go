@@ -19,8 +19,8 @@ import (
 // training run moves the running statistics towards the batch's by the fraction momentum.
 //
 // Give a scale and a bias of shape [C] or [1, C, 1...], which are applied in the same
-// kernel. Any other shape goes to Gorgonia's broadcasting ops, and so does nil, for
-// which, as in Gorgonia, a random tensor of x's whole shape is made.
+// kernel. Any other shape with as many axes as x is broadcast on the host. For nil, as
+// in Gorgonia, a random tensor of x's whole shape is made.
 func BatchNorm(x, scale, bias *gorgonia.Node, momentum, epsilon float64) (y, γ, β *gorgonia.Node, norm *BatchNormOp, err error) {
 	defer explain("BatchNorm", &err)
 	nodes, names := gorgonia.Nodes{x}, []string{"input"}
@@ -59,8 +59,8 @@ func scaleAsGorgoniaDoes(x, normalized, scale, bias *gorgonia.Node) (y, γ, β *
 			gorgonia.WithShape(x.Shape()...), gorgonia.WithName(x.Name()+suffix), gorgonia.WithInit(gorgonia.GlorotN(1)))
 	}
 	γ, β = orRandom(scale, "_γ"), orRandom(bias, "_β")
-	if y, err = gorgonia.Auto(gorgonia.BroadcastHadamardProd, γ, normalized); err == nil {
-		y, err = gorgonia.Auto(gorgonia.BroadcastAdd, y, β)
+	if y, err = broadcasting(normalized.Graph(), gorgonia.HadamardProd, γ, normalized); err == nil {
+		y, err = broadcasting(y.Graph(), gorgonia.Add, y, β)
 	}
 	return y, γ, β, errors.Wrapf(err, "scale %v and bias %v do not fit input %v: want [%d] or %v",
 		γ.Shape(), β.Shape(), x.Shape(), x.Shape()[1], perChannel(x.Shape()[1], x.Dims()-2))
@@ -97,15 +97,20 @@ func newBatchNormOp(t conv.Type, shape tensor.Shape, momentum, epsilon float64) 
 }
 
 // SetTraining chooses between the batch's statistics and the running ones. As in
-// Gorgonia, true also calls Reset, and making a machine calls SetTraining.
+// Gorgonia, true also calls Reset, and so does making a machine that is not in EvalMode.
+// The function [SetTraining] keeps the statistics.
 func (b *BatchNormOp) SetTraining(isTraining bool) error {
-	b.mu.Lock()
-	b.evaluating = !isTraining
-	b.mu.Unlock()
+	b.setMode(isTraining)
 	if isTraining {
 		return b.Reset()
 	}
 	return nil
+}
+
+func (b *BatchNormOp) setMode(training bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.evaluating = !training
 }
 
 // Stats returns the running mean and variance, each of shape [C]. Training changes them in place.

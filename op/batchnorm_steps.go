@@ -11,7 +11,7 @@ import (
 // addTo adds the layer's node, whose inputs are x alone, or x, the scale and the bias.
 func (b *BatchNormOp) addTo(inputs gorgonia.Nodes) (*gorgonia.Node, error) {
 	return addLayer("BatchNorm", "", inputs, func(l *layerSpec) *step {
-		l.setTraining = b.SetTraining
+		l.setMode, l.resetStats = b.setMode, b.Reset
 		s := &step{result: b.shape, run: b.normalize, done: b.track}
 		for _, n := range inputs {
 			s.inputs = append(s.inputs, n.Shape())

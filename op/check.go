@@ -59,13 +59,18 @@ func checkTensors(nodes gorgonia.Nodes, names ...string) (*gorgonia.ExprGraph, c
 	return g, t, err
 }
 
-// areFloatTensors reports whether present nodes are on our fast path, as far as their types go.
-func areFloatTensors(nodes ...*gorgonia.Node) bool {
+// areFloats reports whether present nodes have one type that we compute in, and a graph.
+func areFloats(nodes ...*gorgonia.Node) bool {
 	inGraph := func(n *gorgonia.Node) bool { return n.Graph() != nil }
 	return slices.ContainsFunc(nodes, inGraph) && !slices.ContainsFunc(nodes, func(n *gorgonia.Node) bool {
 		_, isFloat := elementTypes[n.Dtype()]
-		return !isFloat || n.Dtype() != nodes[0].Dtype() || n.IsScalar() || n.Shape().Dims() == 0
+		return !isFloat || n.Dtype() != nodes[0].Dtype()
 	})
+}
+
+// areFloatTensors is areFloats for nodes that all have an axis.
+func areFloatTensors(nodes ...*gorgonia.Node) bool {
+	return areFloats(nodes...) && !slices.ContainsFunc(nodes, func(n *gorgonia.Node) bool { return n.Shape().IsScalar() })
 }
 
 // explain names the function in an error. Deferred, it also turns a panic into one:

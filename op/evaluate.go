@@ -12,6 +12,7 @@ import (
 
 // evaluate runs an op's step on its inputs' values.
 func (g *graphState) evaluate(o *nodeOp, values []gorgonia.Value) (gorgonia.Value, error) {
+	g.firstRun.Do(engine.CollectIfGrown)
 	values = g.settle(o, values)
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -29,8 +30,12 @@ func (g *graphState) evaluate(o *nodeOp, values []gorgonia.Value) (gorgonia.Valu
 	}
 	result := g.result(resultKey{op: o.id}, values)
 	node, stays := g.stays[o.id]
-	if err := state.run(o.step, inputs, result, stays); err != nil {
+	isScalar := o.step.result.IsScalar()
+	if err := state.run(o.step, inputs, result, stays && !isScalar); err != nil {
 		return nil, err
+	}
+	if isScalar {
+		return valuesOf(o.layer.typ).scalar(result.HostMemory()), nil
 	}
 	return g.value(result, node, o.layer, o.step.result), nil
 }
@@ -119,7 +124,7 @@ func (g *graphState) operand(l *layerSpec, from source, value gorgonia.Value, sh
 	if err != nil {
 		return nil, err
 	}
-	mustLast := l.differentiated.Load() && (g.nodes == 0 || g.fragile[from.id])
+	mustLast := l.differentiated.Load() && (g.nodes == 0 || g.overwritten[from.id])
 	elements := v.rowMajor(&operand.copied, mustLast)
 	if result := g.results[resultKey{op: g.reshapes[from.id]}]; result != nil && result.HostMemory() == elements {
 		return result, nil

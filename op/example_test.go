@@ -102,3 +102,50 @@ func ExampleChoices() {
 	}
 	// Output: forward cpu search NORMAL
 }
+
+// Validating during training. Making a machine that is not in EvalMode resets the running
+// statistics, so both machines are made once, and SetTraining switches between them.
+func ExampleSetTraining() {
+	g := gorgonia.NewGraph()
+	x := gorgonia.NewMatrix(g, tensor.Float32, gorgonia.WithShape(2, 1), gorgonia.WithName("x"))
+	weight := func(name string, init gorgonia.InitWFn) *gorgonia.Node {
+		return gorgonia.NewVector(g, tensor.Float32, gorgonia.WithShape(1), gorgonia.WithName(name), gorgonia.WithInit(init))
+	}
+	weights := gorgonia.Nodes{weight("scale", gorgonia.Ones()), weight("bias", gorgonia.Zeroes())}
+	check := func(err error) {
+		if err != nil {
+			panic(err)
+		}
+	}
+	y, _, _, norm, err := op.BatchNorm(x, weights[0], weights[1], 0.5, 1e-5)
+	check(err)
+	cost := gorgonia.Must(gorgonia.Mean(gorgonia.Must(gorgonia.Square(y))))
+	_, err = gorgonia.Grad(cost, weights...)
+	check(err)
+
+	trainer := gorgonia.NewTapeMachine(g, gorgonia.BindDualValues(weights...))
+	defer trainer.Close()
+	validator := gorgonia.NewTapeMachine(g.SubgraphRoots(cost), gorgonia.EvalMode())
+	defer validator.Close()
+	solver := gorgonia.NewVanillaSolver(gorgonia.WithLearnRate(0.1))
+	run := func(machine gorgonia.VM, batch ...float32) {
+		check(gorgonia.Let(x, tensor.New(tensor.WithShape(2, 1), tensor.WithBacking(batch))))
+		machine.Reset()
+		check(machine.RunAll())
+	}
+
+	for range 3 {
+		check(op.SetTraining(g, true))
+		run(trainer, 7, 9)
+		check(solver.Step(gorgonia.NodesToValueGrads(weights)))
+
+		check(op.SetTraining(g, false))
+		run(validator, 6, 10)
+		mean, _ := norm.Stats()
+		fmt.Printf("running mean %v, validation cost %.2f\n", mean.Data(), cost.Value().Data())
+	}
+	// Output:
+	// running mean [4], validation cost 8.53
+	// running mean [6], validation cost 1.87
+	// running mean [7], validation cost 0.70
+}

@@ -37,7 +37,7 @@ func TestGraphsOnTheDouble(t *testing.T) {
 	tests := []string{
 		"EveryMachine", "LayersOnEveryMachine", "TrainingMatchesGorgonia", "ClonesRunAtOnce", "GradientsOfGradients",
 		"AnOutputCanBeTheNextInput", "InputsThatGorgoniaOverwritesThroughAView", "EveryLayoutOfEveryInput", "UnreadGradientsAreNotComputed", "BatchNorm.*", "Dropout.*",
-		"Resident.*",
+		"Resident.*", "RandomGraphs.*", "MaxPoolOfPadding.*", "MulOfOneElement",
 	}
 	testenv.Rerun(t, "^Test("+strings.Join(tests, "|")+")$", append(double.Env(), plainGPU...)...)
 	if double.Counts().Launches == 0 {

@@ -1,6 +1,7 @@
 package op
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -68,15 +69,12 @@ func Dropout(x *gorgonia.Node, dropProb float64) (y *gorgonia.Node, err error) {
 	if !(dropProb >= 0 && dropProb <= 1) {
 		return nil, errors.Errorf("the probability is %v: want 0 to 1", dropProb)
 	}
-	if !areFloatTensors(x) {
-		return gorgonia.Dropout(x, dropProb)
+	if !areFloats(x) && dropProb == 0 {
+		return x, nil
 	}
 	return addLayer("Dropout", "", gorgonia.Nodes{x}, func(l *layerSpec) *step {
 		var evaluating atomic.Bool
-		l.setTraining = func(training bool) error {
-			evaluating.Store(!training)
-			return nil
-		}
+		l.setMode = func(training bool) { evaluating.Store(!training) }
 		s := maskStep(l.typ, x.Shape())
 		return &step{inputs: s.inputs, result: s.result, gradients: s.gradients,
 			run: func(c *engine.Call, state *layerState, inputs arrays, result *engine.Array) {
@@ -120,7 +118,8 @@ func checkOperands(a, b *gorgonia.Node) error {
 	if a.Dtype() != b.Dtype() {
 		return errors.Errorf("the operands are %v and %v: want one type", a.Dtype(), b.Dtype())
 	}
-	return nil
+	// Gorgonia's ops panic on an empty tensor.
+	return cmp.Or(conv.CheckShape("first operand", a.Shape()), conv.CheckShape("second operand", b.Shape()))
 }
 
 // addLayer adds a layer that has no options, and so follows FINDCONV_DEVICE. Its step

@@ -65,6 +65,7 @@ var layerCases = map[string]struct {
 	"BatchNorm dense":      {[]ints{{6, 3}, {1, 3}, {1, 3}}, normed(op.BatchNorm), normed(gorgonia.BatchNorm), false},
 	"BatchNorm 2D":         {[]ints{image, {1, 3, 1, 1}, {1, 3, 1, 1}}, normed(op.BatchNorm), normed(gorgonia.BatchNorm), false},
 	"BatchNorm 3D":         {[]ints{{2, 3, 2, 3, 4}, {3}, {3}}, normed(op.BatchNorm), nil, false},
+	"BatchNorm by one":     {[]ints{image, {1, 1, 1, 1}, {1, 1, 1, 1}}, normed(op.BatchNorm), nil, false},
 	"BatchNorm by element": {[]ints{image, image, image}, normed(op.BatchNorm), normed(gorgonia.BatchNorm), false},
 }
 
@@ -229,7 +230,6 @@ func TestOtherArgumentsGoToGorgonia(t *testing.T) {
 	integers := graphtest.Variable(g, "integers", tensor.New(tensor.WithShape(2), tensor.WithBacking([]int{3, -4})))
 	scalar := gorgonia.NewScalar(g, tensor.Float32, gorgonia.WithName("scalar"), gorgonia.WithValue(float32(-2)))
 	vector, matrix := input(g, "vector", ints{2}, 1, 2), input(g, "matrix", ints{2, 2}, 1, 2, 3, 4)
-	picture := input(g, "picture", ints{1, 1, 1, 2}, 5, 6)
 	for want, build := range map[string]func() (*gorgonia.Node, error){
 		"[6 -8]":        func() (*gorgonia.Node, error) { return op.Add(integers, integers) },
 		"[-1 0]":        func() (*gorgonia.Node, error) { return op.Add(vector, scalar) },
@@ -238,9 +238,6 @@ func TestOtherArgumentsGoToGorgonia(t *testing.T) {
 		"[-2 -4 -6 -8]": func() (*gorgonia.Node, error) { return op.Mul(scalar, matrix) },
 		"-0":            func() (*gorgonia.Node, error) { return op.Rectify(scalar) },
 		"-1":            func() (*gorgonia.Node, error) { return op.LeakyRelu(scalar, 0.5) },
-		"[-3.4028235e+38 5 6 -3.4028235e+38]": func() (*gorgonia.Node, error) {
-			return op.MaxPool2D(picture, ints{1, 1}, ints{0, 1}, nil)
-		},
 	} {
 		y, err := build()
 		ok(t, err)

@@ -82,6 +82,9 @@ func (o *nodeOp) Type() hm.Type {
 	for i := range o.Arity() {
 		types = append(types, hm.TypeVariable('p'+i))
 	}
+	if o.step.result.IsScalar() {
+		return hm.NewFnType(append(types, o.layer.dtype())...)
+	}
 	return hm.NewFnType(append(types, gorgonia.TensorType{Dims: o.step.result.Dims(), Of: o.layer.dtype()})...)
 }
 
@@ -104,12 +107,16 @@ func (o *nodeOp) Hashcode() uint32 {
 	return h.Sum32()
 }
 
-// SetTraining is how a machine passes on EvalMode.
+// SetTraining is how a new machine passes on EvalMode. As in Gorgonia, training starts from fresh statistics.
 func (o *nodeOp) SetTraining(isTraining bool) error {
-	if !o.isOutput || o.layer.setTraining == nil {
+	if !o.isOutput || o.layer.setMode == nil {
 		return nil
 	}
-	return o.layer.setTraining(isTraining)
+	o.layer.setMode(isTraining)
+	if isTraining && o.layer.resetStats != nil {
+		return o.layer.resetStats()
+	}
+	return nil
 }
 
 func (o *nodeOp) Do(values ...gorgonia.Value) (result gorgonia.Value, err error) {

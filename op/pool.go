@@ -14,7 +14,8 @@ import (
 
 // MaxPool2D is gorgonia.MaxPool2D: the greatest element in each window of x, which is
 // [N, C, H, W]. A nil pad is zeros, and a nil stride is the kernel. A NaN is the
-// greatest of its window.
+// greatest of its window. A window of nothing but padding gives the least finite
+// number, and no gradient.
 //
 // Pad may hold four numbers, two for the height and then two for the width. As in
 // Gorgonia, the second of each pair pads the start of the axis, and the first its end.
@@ -31,12 +32,6 @@ func MaxPool2D(x *gorgonia.Node, kernel tensor.Shape, pad, stride []int) (y *gor
 	p, err := poolProblem(x, 2, kernel, start, end, stride)
 	if err != nil {
 		return nil, err
-	}
-	if !areFloatTensors(x) || checkWindows(p) != nil {
-		if len(pad) == 0 {
-			pad = []int{0, 0}
-		}
-		return gorgonia.MaxPool2D(x, kernel, pad, p.Stride[1:])
 	}
 	return maxPool("MaxPool2D", x, p)
 }
@@ -94,20 +89,27 @@ func maxPool(name string, x *gorgonia.Node, p layer.Problem) (*gorgonia.Node, er
 	pooled := append(tensor.Shape{p.N, p.C}, p.Out[5-len(whole):]...)
 	return addLayer(name, fmt.Sprint(p.Window, p.Stride, p.Pad, p.Out), gorgonia.Nodes{x}, func(l *layerSpec) *step {
 		p.Type = l.typ
-		forward, backward := p, p
-		forward.Kind, backward.Kind = layer.MaxPool, layer.MaxPoolGradient
-		gradient := &step{name: "gradient", inputs: shapes{pooled}, result: whole,
-			run: func(c *engine.Call, state *layerState, inputs arrays, result *engine.Array) {
-				c.Layer(backward, arrays{inputs[0], &state.saved}, result)
-			},
-		}
-		return &step{inputs: shapes{whole}, result: pooled,
-			run: func(c *engine.Call, state *layerState, inputs arrays, result *engine.Array) {
-				c.Layer(forward, inputs, result, &state.saved)
-			},
+		forward, backward := poolRuns(p)
+		gradient := &step{name: "gradient", inputs: shapes{pooled}, result: whole, run: backward}
+		return &step{inputs: shapes{whole}, result: pooled, run: forward,
 			gradients: func(apply applier, _ []term, grad term) []term { return []term{apply(gradient, grad)} },
 		}
 	})
+}
+
+func poolRuns(p layer.Problem) (forward, backward runFunc) {
+	if checkWindows(p) != nil {
+		return hostPoolRuns(p)
+	}
+	pool, gradient := p, p
+	pool.Kind, gradient.Kind = layer.MaxPool, layer.MaxPoolGradient
+	forward = func(c *engine.Call, state *layerState, inputs arrays, result *engine.Array) {
+		c.Layer(pool, inputs, result, &state.saved)
+	}
+	backward = func(c *engine.Call, state *layerState, inputs arrays, result *engine.Array) {
+		c.Layer(gradient, arrays{inputs[0], &state.saved}, result)
+	}
+	return forward, backward
 }
 
 // GlobalAveragePool2D is gorgonia.GlobalAveragePool2D: the mean of each channel of x,
@@ -120,9 +122,6 @@ func GlobalAveragePool2D(x *gorgonia.Node) (y *gorgonia.Node, err error) {
 	shape := x.Shape()
 	if err := checkRank(shape, 2); err != nil {
 		return nil, err
-	}
-	if !areFloatTensors(x) {
-		return gorgonia.GlobalAveragePool2D(x)
 	}
 	return addLayer("GlobalAveragePool2D", "mean", gorgonia.Nodes{x}, func(l *layerSpec) *step {
 		p := byChannel(layer.Sum, l.typ, tensor.Shape{1, shape[0] * shape[1], shape[2] * shape[3]})

@@ -3,6 +3,7 @@ package op
 import (
 	"runtime"
 	"sync"
+	"unsafe"
 	"weak"
 
 	"github.com/findconv/findconv/internal/driver"
@@ -13,7 +14,7 @@ import (
 )
 
 // tokenName names the hidden input that every one of our nodes reads. An op is not
-// told which graph runs it, but Clone copies the token's value, so its address tells.
+// told which graph runs it, but Clone copies the token's value, so that value tells.
 const tokenName = "findconv"
 
 // tokenOf adds the token if need be. Its type is the first layer's, since some solvers take only one.
@@ -38,13 +39,16 @@ func findToken(g *gorgonia.ExprGraph) *gorgonia.Node {
 	return nil
 }
 
-// graphState is all that one graph keeps from run to run. It lives as long as the
-// token's value, so it must refer to no node, and to no nodeOp, which may.
+// graphState is all that one graph keeps from run to run. It hangs on the token's value,
+// and so is freed in the same collection as the graph.
 type graphState struct {
+	anchor   [anchorSize]bool // must come first: see stateOf
+	firstRun sync.Once
+
 	mu      sync.Mutex // x/vm runs a graph's nodes at once
 	results map[resultKey]*engine.Array
 	layers  map[*layerSpec]*layerState
-	queue   engine.Queue
+	queue   *engine.Queue
 
 	graph weak.Pointer[gorgonia.ExprGraph] // unknown for a clone, until a layer is added to it
 	survey
@@ -74,7 +78,7 @@ type layerState struct {
 func (g *graphState) layer(l *layerSpec) *layerState {
 	if g.layers[l] == nil {
 		state := &layerState{device: l.device, operands: map[int64]*operand{}}
-		if state.CanFallBack, state.Queue = l.auto, &g.queue; l.request != nil {
+		if state.CanFallBack, state.Queue = l.auto, g.queue; l.request != nil {
 			state.Request = *l.request
 		}
 		g.layers[l] = state
@@ -82,31 +86,36 @@ func (g *graphState) layer(l *layerSpec) *layerState {
 	return g.layers[l]
 }
 
-var states sync.Map // from weak.Pointer[tensor.Dense] to *graphState
+// anchorSize is a capacity that no mask of a tensor of one element has by itself.
+const anchorSize = 23
 
+// anchoring guards the masks of all tokens, since x/vm runs a clone's first nodes at once.
+var anchoring sync.Mutex
+
+// stateOf returns the state that hangs on a token's value, and makes it if need be.
+//
+// The value must be a *tensor.Dense for the solvers' sake, and machines reset its engine.
+// That leaves its mask as the one pointer that we may set. An empty mask masks nothing and
+// is not cloned, so ours is an empty slice of the state's first field.
 func stateOf(token gorgonia.Value) (*graphState, error) {
 	dense, ok := token.(*tensor.Dense)
-	if !ok || dense == nil {
-		return nil, errors.Errorf("the graph's input %q was unbound or replaced: it belongs to package op, so leave it as it is", tokenName)
+	if !ok || dense == nil || dense.Size() != 1 {
+		return nil, errors.Errorf(
+			"the graph's input %q was unbound or replaced: it belongs to package op, so leave it as it is", tokenName)
 	}
-	key := weak.Make(dense)
-	state, ok := states.Load(key)
-	if !ok {
-		fresh := &graphState{results: map[resultKey]*engine.Array{}, layers: map[*layerSpec]*layerState{}}
-		fresh.onCPU = map[*layerSpec]bool{}
-		if state, ok = states.LoadOrStore(key, fresh); !ok {
-			runtime.AddCleanup(dense, forget, key)
-		}
+	anchoring.Lock()
+	defer anchoring.Unlock()
+	if mask := dense.Mask(); len(mask) == 0 && cap(mask) == anchorSize {
+		return (*graphState)(unsafe.Pointer(unsafe.SliceData(mask))), nil
 	}
-	return state.(*graphState), nil
-}
-
-func forget(key weak.Pointer[tensor.Dense]) {
-	state, _ := states.LoadAndDelete(key)
-	g := state.(*graphState)
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	_ = g.queue.Drain() // a run that was cut short may have left work, whose results nobody needs
+	g := &graphState{
+		results: map[resultKey]*engine.Array{}, layers: map[*layerSpec]*layerState{}, queue: new(engine.Queue),
+		survey: survey{onCPU: map[*layerSpec]bool{}},
+	}
+	dense.SetMask(g.anchor[:0])
+	// A run that was cut short may have left work, whose results nobody needs.
+	runtime.AddCleanup(g, func(q *engine.Queue) { _ = q.Drain() }, g.queue)
+	return g, nil
 }
 
 // entry returns a map's value for a key, which it first adds if need be.

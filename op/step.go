@@ -23,8 +23,11 @@ type layerSpec struct {
 	device driver.Device
 	auto   bool // whether we may choose the CPU instead, or fall back to it
 	// request holds a convolution's options. A layer without one runs where its input is.
-	request     *find.Request
-	setTraining func(bool) error
+	request *find.Request
+
+	// setMode and resetStats are nil for a layer that has no mode, or no running statistics.
+	setMode    func(training bool)
+	resetStats func() error
 
 	// differentiated is set once a gradient will need what the output's step saves.
 	differentiated atomic.Bool
@@ -46,7 +49,7 @@ type step struct {
 	work   engine.Work // beyond reading the inputs and writing the result
 
 	// run may be called again, on another device, if it fails. Then comes done, once.
-	run  func(c *engine.Call, state *layerState, inputs arrays, result *engine.Array)
+	run  runFunc
 	done func(state *layerState)
 	// gradients returns those of the inputs, given that of the result. It may be nil.
 	gradients func(apply applier, inputs []term, grad term) []term
@@ -55,6 +58,8 @@ type step struct {
 type (
 	arrays = []*engine.Array
 	shapes = []tensor.Shape
+
+	runFunc = func(c *engine.Call, state *layerState, inputs arrays, result *engine.Array)
 
 	// term is a node when gradients are built, and an array when they are run at once.
 	term any

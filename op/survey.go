@@ -1,9 +1,7 @@
 package op
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 
 	"gorgonia.org/gorgonia"
 )
@@ -14,9 +12,8 @@ type survey struct {
 	nodes     int   // that the graph had, or 0 for a clone
 	variables []int // places in AllNodes
 
-	// fragile holds the nodes that Gorgonia may overwrite while we still need them. It
-	// works in place on a node that nothing reads later, even if a Reshape shares its memory.
-	fragile map[int64]bool
+	// overwritten holds the nodes that Gorgonia may write in place while we still need them.
+	overwritten map[int64]bool
 
 	stays map[uint64]int64   // ops whose results need not come to the host, with their nodes
 	sums  map[[2]int64]int64 // Gorgonia's sums of such nodes, by their operands
@@ -72,23 +69,15 @@ func newWiring(g *gorgonia.ExprGraph) *wiring {
 	return w
 }
 
-// Gorgonia's ops have no exported types, so these go by what they print.
-
 // isSum reports whether a node is gorgonia.Add, which is also what Backpropagate puts
-// where a node has two readers.
+// where a node has two readers. The op's type is not exported, so this goes by what it prints.
 func isSum(n *gorgonia.Node) bool { return n.Op() != nil && n.Op().String() == "+ false" }
 
-// isReshape goes by the type, since a user's op may have any name.
-func isReshape(n *gorgonia.Node) bool { return fmt.Sprintf("%T", n.Op()) == "gorgonia.reshapeOp" }
-
-// isView reports whether a node's value may be its input's own memory.
-func isView(n *gorgonia.Node) bool {
-	return n.Op() != nil && (isReshape(n) || strings.HasPrefix(n.Op().String(), "Dropout{") || n.Op() == gorgonia.Iop{})
-}
+func isReshape(n *gorgonia.Node) bool { return opType(n) == "gorgonia.reshapeOp" }
 
 func (w *wiring) survey() survey {
-	s := survey{nodes: len(w.nodes), fragile: w.fragile(), stays: map[uint64]int64{}, sums: map[[2]int64]int64{}, onCPU: w.onCPU()}
-	s.reshapes = map[int64]uint64{}
+	s := survey{nodes: len(w.nodes), stays: map[uint64]int64{}, sums: map[[2]int64]int64{}, onCPU: w.onCPU()}
+	s.overwritten, s.reshapes = w.overwritten(), map[int64]uint64{}
 	for i, n := range w.nodes {
 		o, isOp := n.Op().(*nodeOp)
 		switch {
@@ -121,24 +110,4 @@ func (w *wiring) privateReshapes(n *gorgonia.Node) gorgonia.Nodes {
 		}
 	}
 	return views[1:]
-}
-
-func (w *wiring) fragile() map[int64]bool {
-	owner := map[*gorgonia.Node]*gorgonia.Node{}   // of each node's memory
-	victims := map[*gorgonia.Node]gorgonia.Nodes{} // by owner, the nodes that an op may overwrite
-	for _, n := range w.nodes {
-		if owner[n] = n; isView(n) {
-			owner[n] = owner[w.inputs[n][0]]
-		} else if n.Op() != nil && n.Op().OverwritesInput() >= 0 && n.Op().OverwritesInput() < len(w.inputs[n]) {
-			victim := w.inputs[n][n.Op().OverwritesInput()]
-			victims[owner[victim]] = append(victims[owner[victim]], victim)
-		}
-	}
-	fragile := map[int64]bool{}
-	for _, n := range w.nodes {
-		if slices.ContainsFunc(victims[owner[n]], func(victim *gorgonia.Node) bool { return victim != n }) {
-			fragile[n.ID()] = true
-		}
-	}
-	return fragile
 }

@@ -124,13 +124,17 @@ func (v view[T]) eachRow(ordered []T, visit func(row, strided []T, stride int)) 
 	last := len(v.shape) - 1
 	width := v.shape[last]
 	for row := range len(ordered) / width {
-		offset, rest := 0, row
-		for axis, size := range slices.Backward(v.shape[:last]) {
-			offset += rest % size * v.strides[axis]
-			rest /= size
-		}
-		visit(ordered[row*width:][:width], v.data[offset:], v.strides[last])
+		visit(ordered[row*width:][:width], v.data[v.rowOffset(row):], v.strides[last])
 	}
+}
+
+// rowOffset returns where a row starts, counting rows in row-major order.
+func (v view[T]) rowOffset(row int) (offset int) {
+	for axis, size := range slices.Backward(v.shape[:len(v.shape)-1]) {
+		offset += row % size * v.strides[axis]
+		row /= size
+	}
+	return offset
 }
 
 // anyView is a view of either type.
@@ -145,6 +149,7 @@ type elementwise interface {
 	view(value gorgonia.Value, shape tensor.Shape, exactly bool) (anyView, error)
 	// dense returns a new header, since Gorgonia reshapes and recycles those that it is given.
 	dense(memory driver.Buffer, shape tensor.Shape, opts ...tensor.ConsOpt) *tensor.Dense
+	scalar(memory driver.Buffer) gorgonia.Value
 	at(memory driver.Buffer, i int) float64
 	set(memory driver.Buffer, i int, v float64)
 }
@@ -163,6 +168,13 @@ func (values[T]) view(value gorgonia.Value, shape tensor.Shape, exactly bool) (a
 
 func (values[T]) dense(memory driver.Buffer, shape tensor.Shape, opts ...tensor.ConsOpt) *tensor.Dense {
 	return tensor.New(append(opts, tensor.WithShape(shape...), tensor.WithBacking(driver.Elements[T](memory)))...)
+}
+
+func (v values[T]) scalar(memory driver.Buffer) gorgonia.Value {
+	if v.dtype() == tensor.Float32 {
+		return gorgonia.NewF32(float32(v.at(memory, 0)))
+	}
+	return gorgonia.NewF64(v.at(memory, 0))
 }
 
 func (values[T]) at(memory driver.Buffer, i int) float64 {

@@ -1,12 +1,11 @@
 // Package engine runs the steps of package op on devices. It finds and keeps their
 // plans, moves their tensors between host and GPU, and falls back when a GPU fails.
-// Nothing in it is safe for concurrent use.
+// Its types are not safe for concurrent use.
 package engine
 
 import (
 	"cmp"
 	"runtime"
-	"time"
 	"unsafe"
 
 	"github.com/findconv/findconv/internal/conv"
@@ -98,8 +97,14 @@ func (a *Array) reserve(gpu driver.Device) error {
 		return err
 	}
 	a.gpu, a.remote = gpu, remote
-	a.cleanup = runtime.AddCleanup(a, gpu.Free, remote)
+	gpuBytes.Add(int64(remote.Size()))
+	a.cleanup = runtime.AddCleanup(a, func(remote driver.Buffer) { free(gpu, remote) }, remote)
 	return nil
+}
+
+func free(gpu driver.Device, remote driver.Buffer) {
+	gpu.Free(remote)
+	gpuBytes.Add(-int64(remote.Size()))
 }
 
 func (a *Array) release() {
@@ -108,22 +113,17 @@ func (a *Array) release() {
 	}
 	if a.gpu != nil {
 		a.cleanup.Stop()
-		a.gpu.Free(a.remote)
+		free(a.gpu, a.remote)
 		a.gpu, a.remote, a.onGPU = nil, driver.Buffer{}, false
 	}
 }
 
-// allocate collects dropped graphs when a device is full, since the collector does not
-// feel that pressure. A graph's arrays outlive it by a machine's finalizer and its own
-// cleanup, each of which waits for a collection and runs on another goroutine.
+// allocate collects dropped graphs when a device is full, since the collector does not feel that pressure.
 func allocate(device driver.Device, bytes int) (driver.Buffer, error) {
 	buffer, err := device.Alloc(bytes)
 	if !errors.Is(err, driver.ErrOutOfMemory) {
 		return buffer, err
 	}
-	for range 4 {
-		runtime.GC()
-		time.Sleep(2 * time.Millisecond)
-	}
+	collect()
 	return device.Alloc(bytes)
 }
