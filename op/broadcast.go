@@ -36,12 +36,13 @@ func broadcasting(
 		if n.Graph() == nil {
 			n = g.AddNode(n)
 		}
-		operands[i], err = addLayer("BatchNorm broadcast", fmt.Sprint(shape), gorgonia.Nodes{n}, func(l *layerSpec) *step {
+		repeat := func(l *layerSpec) *step {
 			if l.typ == conv.Float32 {
 				return repeatStep[float32](l.typ, n.Shape(), shape)
 			}
 			return repeatStep[float64](l.typ, n.Shape(), shape)
-		})
+		}
+		operands[i], err = addLayer("BatchNorm broadcast", fmt.Sprint(shape), gorgonia.Nodes{n}, repeat)
 		if err != nil {
 			return nil, err
 		}

@@ -109,7 +109,8 @@ func ExampleSetTraining() {
 	g := gorgonia.NewGraph()
 	x := gorgonia.NewMatrix(g, tensor.Float32, gorgonia.WithShape(2, 1), gorgonia.WithName("x"))
 	weight := func(name string, init gorgonia.InitWFn) *gorgonia.Node {
-		return gorgonia.NewVector(g, tensor.Float32, gorgonia.WithShape(1), gorgonia.WithName(name), gorgonia.WithInit(init))
+		return gorgonia.NewVector(g, tensor.Float32,
+			gorgonia.WithShape(1), gorgonia.WithName(name), gorgonia.WithInit(init))
 	}
 	weights := gorgonia.Nodes{weight("scale", gorgonia.Ones()), weight("bias", gorgonia.Zeroes())}
 	check := func(err error) {

@@ -16,6 +16,8 @@ import (
 // A TapeMachine runs ops on a goroutine of its own, so a panic in one of Gorgonia's ends
 // the process. These tests give the layers what would lead there.
 
+type poolFunc = func(x *gorgonia.Node, kernel tensor.Shape, pad, stride []int) (*gorgonia.Node, error)
+
 func TestMaxPoolOfPaddingAndOfHugeWindows(t *testing.T) {
 	for _, c := range []struct{ x, kernel, pad, stride ints }{
 		{ints{1, 1, 2, 2}, ints{2, 2}, ints{2, 2}, ints{2, 2}},
@@ -26,7 +28,7 @@ func TestMaxPoolOfPaddingAndOfHugeWindows(t *testing.T) {
 	} {
 		for _, elementType := range types {
 			// Gorgonia's forward pass is sound, and shows where each gradient belongs: the elements all differ.
-			pool := func(f func(*gorgonia.Node, tensor.Shape, []int, []int) (*gorgonia.Node, error)) (x, y *gorgonia.Node) {
+			pool := func(f poolFunc) (x, y *gorgonia.Node) {
 				value := graphtest.Seeded(elementType, 1, c.x...)
 				for i := range value.Size() {
 					if v := float64(i * 7919 % value.Size()); elementType == conv.Float32 {
@@ -59,9 +61,11 @@ func TestMaxPoolOfPaddingAndOfHugeWindows(t *testing.T) {
 }
 
 func TestMaxPoolOfPaddingKeepsInfinitiesAndNaNs(t *testing.T) {
-	x := input(gorgonia.NewGraph(), "x", ints{1, 2, 1, 2}, float32(math.Inf(-1)), float32(math.Inf(-1)), 1, float32(math.NaN()))
+	least := float32(math.Inf(-1))
+	x := input(gorgonia.NewGraph(), "x", ints{1, 2, 1, 2}, least, least, 1, float32(math.NaN()))
 	got := layerMachines["Tape"](t, gorgonia.Nodes{x}, must(op.MaxPool2D(x, ints{1, 2}, ints{0, 0, 2, 0}, nil)))
-	if want := fmt.Sprint([]float64{math.Inf(-1), -math.MaxFloat32, math.NaN(), -math.MaxFloat32}); fmt.Sprint(got[:4]) != want {
+	want := fmt.Sprint([]float64{math.Inf(-1), -math.MaxFloat32, math.NaN(), -math.MaxFloat32})
+	if fmt.Sprint(got[:4]) != want {
 		t.Errorf("y is %v, want %s", got[:4], want)
 	}
 }
@@ -119,7 +123,8 @@ func TestNoOperandEndsTheProcess(t *testing.T) {
 	unary := map[string]layerFunc{
 		"Rectify": ofOne(op.Rectify), "LeakyRelu": scaled(op.LeakyRelu, 0.1),
 		"Dropout": scaled(op.Dropout, 0.5), "Dropout of 0": scaled(op.Dropout, 0),
-		"GlobalAveragePool2D": ofOne(op.GlobalAveragePool2D), "MaxPool2D": pooled(op.MaxPool2D, ints{2, 2}, ints{2, 2}, nil),
+		"GlobalAveragePool2D": ofOne(op.GlobalAveragePool2D),
+		"MaxPool2D":           pooled(op.MaxPool2D, ints{2, 2}, ints{2, 2}, nil),
 	}
 	binary := map[string]layerFunc{"Add": ofTwo(op.Add), "Mul": ofTwo(op.Mul)}
 	ran := map[string]bool{}
@@ -210,7 +215,8 @@ func TestBatchNormBroadcastsItsScaleAndBias(t *testing.T) {
 			t.Run(fmt.Sprint(shape, parameter), func(t *testing.T) {
 				g := gorgonia.NewGraph()
 				inputs := gorgonia.Nodes{
-					variable(g, "x", 1, shape...), variable(g, "scale", 2, parameter...), variable(g, "bias", 3, parameter...),
+					variable(g, "x", 1, shape...),
+					variable(g, "scale", 2, parameter...), variable(g, "bias", 3, parameter...),
 				}
 				y, err := normed(op.BatchNorm)(inputs)
 				ok(t, err)

@@ -39,7 +39,8 @@ func Mul(a, b *gorgonia.Node) (product *gorgonia.Node, err error) {
 		result = append(result, right.columns)
 	}
 	if left.columns != right.rows {
-		return nil, errors.Errorf("cannot multiply %v by %v: want %d rows in the second", a.Shape(), b.Shape(), left.columns)
+		return nil, errors.Errorf("cannot multiply %v by %v: want %d rows in the second",
+			a.Shape(), b.Shape(), left.columns)
 	}
 	return addLayer("Mul", "×", gorgonia.Nodes{a, b}, func(l *layerSpec) *step {
 		s := productStep(l.typ, left, right, result)

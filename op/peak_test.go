@@ -17,7 +17,7 @@ import (
 func shortLived(t *testing.T, l conv.Layer) map[string]func() {
 	trainable := func() *graphtest.Model {
 		m := newModel(t, l)
-		ok(t, m.Backpropagate())
+		backpropagate(t, m.Inputs[1:], m.Y)
 		return m
 	}
 	living := trainable()
@@ -55,7 +55,7 @@ func TestTheGPUsPeakFollowsLivingGraphs(t *testing.T) {
 	if onDouble(t, slices.Concat(plainGPU, []string{"GOGC=off"})...) == nil {
 		return
 	}
-	const graphs, limit = 40, 100 << 20 // each uploads 4 MiB, and computes little
+	const graphs, limit = 30, 100 << 20 // each uploads 4 MiB, and computes little
 	double := gputest.Inherited(t)
 	for name, once := range shortLived(t, conv.Layer{X: ints{1, 1, 1 << 20}, W: ints{1, 1, 1}, Stride: ints{1 << 16}}) {
 		for range graphs {

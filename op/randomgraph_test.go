@@ -31,7 +31,8 @@ func TestRandomGraphsOfLayersAndViews(t *testing.T) {
 			run(t, graph)
 			got, want, err := g.Results(graph)
 			ok(t, err)
-			near(t, fmt.Sprint("seed ", seed, ", ", [...]string{"first run", "second run", "clone"}[i]), got, want, 1e-9)
+			which := [...]string{"first run", "second run", "clone"}[i]
+			near(t, fmt.Sprint("seed ", seed, ", ", which), got, want, 1e-9)
 		}
 		if t.Failed() {
 			t.Fatal(g)
