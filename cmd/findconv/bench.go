@@ -56,6 +56,9 @@ func (b *bench) run(cmd *cobra.Command, args []string) error {
 	if err := checkPlotPath(b.plot); err != nil {
 		return usageError(err)
 	}
+	if b.pass != "" && !slices.ContainsFunc(conv.Passes[:], func(p conv.Pass) bool { return p.String() == b.pass }) {
+		return usageError(errors.Errorf("--pass is %q: want forward, backward-data or backward-weights", b.pass))
+	}
 	jobs, refused, err := b.load(cmd, args[0])
 	if err != nil {
 		return err

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/findconv/findconv/internal/checklist"
-	"github.com/findconv/findconv/internal/devices"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/pkg/errors"
 	"github.com/spf13/cobra"
@@ -52,17 +51,22 @@ is up. The exit code is 1 if a check failed, or a GPU cannot be used.`,
 }
 
 func check(cmd *cobra.Command, name string, formats []checklist.Format, limit time.Duration) error {
+	var named driver.Device
+	var openErr error
+	if name != "" {
+		named, openErr = openDevice(name)
+	}
+	if errors.As(openErr, new(exitError)) {
+		return openErr
+	}
+	// The report comes even if the device did not open, since it tells why.
 	out, m := cmd.OutOrStdout(), examine()
 	printBuild(out)
-	if err := m.print(out); err != nil {
+	if err := cmp.Or(m.print(out), openErr); err != nil {
 		return err
 	}
-	if name != "" {
-		device, err := devices.Open(name)
-		if err != nil {
-			return err
-		}
-		m.usable, m.broken = []driver.Device{device}, false
+	if named != nil {
+		m.usable, m.broken = []driver.Device{named}, false
 	}
 	ctx, cancel := context.WithTimeout(cmd.Context(), limit)
 	defer cancel()
@@ -81,12 +85,17 @@ func check(cmd *cobra.Command, name string, formats []checklist.Format, limit ti
 	return cmp.Or(cmd.Context().Err(), outcome)
 }
 
-func printBuild(w io.Writer) {
-	version := "(unknown)"
+// version names this build.
+func version() string {
+	module := "(unknown)"
 	if info, ok := debug.ReadBuildInfo(); ok {
-		version = info.Main.Version
+		module = cmp.Or(info.Main.Version, module)
 	}
-	fmt.Fprintf(w, "findconv %s, %s, %s/%s\n", version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	return fmt.Sprintf("%s, %s, %s/%s", module, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+}
+
+func printBuild(w io.Writer) {
+	fmt.Fprintln(w, "findconv", version())
 	for _, variable := range reportedVariables {
 		if value, ok := os.LookupEnv(variable); ok {
 			fmt.Fprintln(w, plain(variable+"="+value))

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/findconv/findconv/findmode"
 	"github.com/findconv/findconv/internal/config"
+	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/find"
 	"github.com/findconv/findconv/internal/find/rig"
@@ -25,15 +27,21 @@ type driverCommand struct {
 }
 
 func convCommands() (list []*cobra.Command) {
-	operands := map[string]string{"convfp16": ", with operands rounded to fp16", "convbfp16": ", with operands rounded to bf16"}
 	for _, name := range slices.Sorted(maps.Keys(workload.Commands)) {
+		short, passes := "Run one problem in MIOpenDriver's flags", "1"
+		if strings.HasPrefix(name, "CBAInfer") {
+			short, passes = "Run one fused convolution, bias and activation in MIOpenDriver's flags", "4"
+		}
+		if precision := workload.Commands[name]; precision != conv.Exact {
+			short += ", with operands rounded to " + precision.String()
+		}
 		cmd := &cobra.Command{
 			Use:     name,
-			Short:   "Run one problem in MIOpenDriver's flags" + operands[name],
-			Example: "  findconv " + name + " -n 32 -c 64 -H 56 -W 56 -k 64 -y 3 -x 3 -p 1 -q 1 -F 1",
+			Short:   short,
+			Example: "  findconv " + name + " -n 32 -c 64 -H 56 -W 56 -k 64 -y 3 -x 3 -p 1 -q 1 -F " + passes,
 			Args:    cobra.NoArgs,
 		}
-		d := driverCommand{Command: workload.NewCommand(cmd.Flags()), finding: newFinding(cmd)}
+		d := driverCommand{Command: workload.NewCommand(name, cmd.Flags()), finding: newFinding(cmd)}
 		findModeFlag(cmd, &d.request.Mode)
 		cmd.RunE = d.run
 		list = append(list, cmd)
@@ -41,8 +49,28 @@ func convCommands() (list []*cobra.Command) {
 	return list
 }
 
+// driverArgs makes a pasted MIOpenDriver command fit to parse. It drops the program's name and,
+// with a note, the flags that findconv lacks. Other command lines are left as they are.
+func driverArgs(root *cobra.Command, args []string) []string {
+	if len(args) > 0 && driverName.MatchString(args[0]) {
+		args = args[1:]
+	}
+	cmd, _, err := root.Find(args)
+	if _, isDriver := workload.Commands[cmd.Name()]; err != nil || !isDriver {
+		return args
+	}
+	cmd.InitDefaultHelpFlag()
+	args, notes := workload.DropUnknownFlags(cmd.Flags(), args)
+	for _, note := range notes {
+		tell(cmd, "%s", note)
+	}
+	return args
+}
+
+var driverName = regexp.MustCompile(`(^|[/\\])MIOpenDriver(\.exe)?:?$`)
+
 func (d driverCommand) run(cmd *cobra.Command, _ []string) error {
-	item, notes, err := d.Item(workload.Commands[cmd.Name()])
+	item, notes, err := d.Item()
 	if err != nil {
 		return usageError(err)
 	}

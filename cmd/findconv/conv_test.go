@@ -16,6 +16,9 @@ func TestConv(t *testing.T) {
 		{"convbfp16 -n 1 -c 2 -k 2 -_ 3 -! 4 -H 4 -W 4 -@ 2 -$ 1 -# 2 -^ 1 -% 1 -m trans -b 1 -F 1", `trans-op1x0x0-bias-bf16 +forward`, `^$`},
 		{"conv " + tinyFlags + " -F 1 -S 1 -I NHWC", `cpu-naive .* search`, "runs as NCHW"},
 		{"conv " + tinyFlags + " -F 1 -S 0 -t 0 -V 0", `heuristic +- +-\n$`, `^$`},
+		{"MIOpenDriver: conv --use_hip_graph 0 -N 1 " + tinyFlags + " -F 1 -M 0", `tf32 +forward`, "ignored -N"},
+		{"CBAInfer -F 4 " + tinyFlags, `bias-relu0 +forward .*verified\n$`, `^$`},
+		{"conv " + tinyFlags + " -F 1 -m trans -g 2", `k4-f3x3-g2-trans`, "-k 4 is read as all"},
 	} {
 		stdout, stderr := newShell(t).run(exitOK, strings.Fields(row.line)...)
 		if !regexp.MustCompile(row.stdout).MatchString(stdout) || !regexp.MustCompile(row.stderr).MatchString(stderr) {

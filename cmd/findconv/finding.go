@@ -33,8 +33,17 @@ func (f *finding) open() (err error) {
 	if err := f.finder.ConfigErr(); err != nil {
 		return usageError(err)
 	}
-	f.device, err = devices.Open(*f.deviceName)
+	f.device, err = openDevice(*f.deviceName)
 	return err
+}
+
+// openDevice tells a name that is wrong from a device that is missing.
+func openDevice(name string) (driver.Device, error) {
+	device, err := devices.Open(name)
+	if errors.Is(err, devices.ErrUnknown) {
+		return nil, usageError(err)
+	}
+	return device, err
 }
 
 // load reads FILE and opens the device. It returns how many of the problems cannot run.
@@ -63,7 +72,7 @@ func (f *finding) find(ctx context.Context, j job) (find.Choice, error) {
 
 // stage finds a job's solver, and puts all of its data on the device.
 func (f *finding) stage(ctx context.Context, j job) (*rig.Rig, find.Choice, error) {
-	if err := checkRoom(f.device, j.problem); err != nil {
+	if err := checkMemory(f.device, j.problem); err != nil {
 		return nil, find.Choice{}, err
 	}
 	chosen, err := f.find(ctx, j)

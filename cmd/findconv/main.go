@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"path/filepath"
-	"strings"
 	"syscall"
 
 	"github.com/pkg/errors"
@@ -31,9 +29,11 @@ func newRoot() *cobra.Command {
 
 Exit codes: 0 done; 1 failed; 2 bad arguments or an unreadable file;
 3 some problems could not run, and the rest did; 130 interrupted.`,
+		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.SetVersionTemplate("findconv {{.Version}}\n")
 	root.AddCommand(
 		devicesCommand(),
 		solversCommand(),
@@ -56,10 +56,7 @@ func main() {
 
 // execute runs a command line and returns its exit code.
 func execute(ctx context.Context, root *cobra.Command, args []string) int {
-	if len(args) > 0 && strings.TrimSuffix(filepath.Base(args[0]), ".exe") == "MIOpenDriver" {
-		args = args[1:]
-	}
-	root.SetArgs(args)
+	root.SetArgs(driverArgs(root, args))
 	started := false
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		err := cmd.ValidateRequiredFlags()

@@ -103,6 +103,10 @@ func TestExitCodes(t *testing.T) {
 		{args: "bench --find-mode quick -", code: exitUsage, stderr: "unknown find mode"},
 		{args: "bench --plot a.png -", code: exitUsage, stderr: ".svg"},
 		{args: "bench --pass sideways -", stdin: tinyLog, code: exitUsage, stderr: "sideways"},
+		{args: "bench --pass fwd -", stdin: tinyLog, code: exitUsage, stderr: "backward-data or backward-weights"},
+		{args: "bench --device abacus -", stdin: tinyLog, code: exitUsage, stderr: `unknown device "abacus"`},
+		{args: "check --device cuda:x", code: exitUsage, stderr: `unknown device "cuda:x"`},
+		{args: "conv", env: "FINDCONV_DEVICE=abacus", code: exitUsage, stderr: "FINDCONV_DEVICE"},
 		{args: "bench no-such-file", code: exitUsage, stderr: "no-such-file"},
 		{args: "bench -", stdin: "nothing here", code: exitUsage, stderr: "holds no convolution"},
 		{args: "bench -", stdin: "[{", code: exitUsage, stderr: "bad JSON"},
@@ -124,6 +128,11 @@ func TestExitCodes(t *testing.T) {
 			t.Errorf("%s printed %s", row.args, stdout)
 		}
 	}
+}
+
+func TestVersion(t *testing.T) {
+	stdout, _ := newShell(t).run(exitOK, "--version")
+	wantMatches(t, stdout, `^findconv \S+, go1`)
 }
 
 func TestCompletion(t *testing.T) {

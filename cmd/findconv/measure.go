@@ -5,11 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/find/rig"
-	"github.com/pbnjay/memory"
-	"github.com/pkg/errors"
 )
 
 // method says how a plan is timed. The result is the median of the samples.
@@ -50,13 +47,4 @@ func (m method) time(ctx context.Context, r *rig.Rig, s rig.Subject) (time.Durat
 	}
 	slices.Sort(samples)
 	return (samples[(len(samples)-1)/2] + samples[len(samples)/2]) / 2, nil
-}
-
-// checkRoom refuses tensors that the host cannot hold: Go ends a process whose allocation fails.
-func checkRoom(device driver.Device, p conv.Problem) error {
-	need, have := uint64(rig.ForConv(p).Bytes()), memory.TotalMemory()
-	if device.Info().Host && have > 0 && need > have/4*3 {
-		return errors.Errorf("its tensors take %d MiB: the limit is three quarters of this machine's %d MiB", need>>20, have>>20)
-	}
-	return nil
 }

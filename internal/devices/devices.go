@@ -21,6 +21,9 @@ import (
 // backends lists the makers of GPUs in the order that auto tries them.
 var backends = []string{"rocm", "cuda"}
 
+// ErrUnknown is the cause of an error for a name that no device could have.
+var ErrUnknown = errors.New("want auto, cpu, rocm, cuda, or a GPU by its index, such as rocm:1")
+
 // Open returns the device named auto, cpu, rocm, cuda, or a GPU by its index, such
 // as rocm:1. The empty name stands for FINDCONV_DEVICE.
 func Open(name string) (driver.Device, error) {
@@ -37,7 +40,7 @@ func Open(name string) (driver.Device, error) {
 	backend, number, indexed := strings.Cut(strings.ToLower(name), ":")
 	index, err := strconv.ParseUint(number, 10, 16)
 	if !slices.Contains(backends, backend) || indexed && err != nil {
-		return nil, errors.Errorf("unknown device %q: want auto, cpu, rocm, cuda, or a GPU by its index, such as rocm:1", name)
+		return nil, errors.Wrapf(ErrUnknown, "unknown device %q", name)
 	}
 	device, err := driver.BackendNamed(backend).Open(int(index))
 	return device, errors.Wrapf(err, "opening device %q", name)

@@ -2,7 +2,6 @@ package workload
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,7 +12,10 @@ import (
 )
 
 // Commands gives the precision of each of MIOpenDriver's convolutions that can run here.
-var Commands = map[string]conv.Precision{"conv": conv.Exact, "convfp16": conv.FP16, "convbfp16": conv.BF16}
+var Commands = map[string]conv.Precision{
+	"conv": conv.Exact, "convfp16": conv.FP16, "convbfp16": conv.BF16,
+	"CBAInfer": conv.Exact, "CBAInferfp16": conv.FP16, "CBAInferbfp16": conv.BF16,
+}
 
 // Command is the flags of one MIOpenDriver convolution.
 type Command struct {
@@ -21,13 +23,16 @@ type Command struct {
 	Iterations, Verify, Time, Search int
 	Solution                         string
 
-	flags *pflag.FlagSet
+	flags     *pflag.FlagSet
+	precision conv.Precision
+	fusion    *fusion // nil unless it is a CBAInfer
+	logged    bool    // whether MIOpen's logger wrote it
 
 	batch, channels, filters, groups int
 	in, filter, pad, padEnd          conv.Axes
 	stride, dilation, outputPad      conv.Axes
 	rank, passes, bias, padValue     int
-	mode, padMode                    string
+	mode, padMode, mathType          string
 	slope                            float64
 	layouts                          [3]string
 }
@@ -39,15 +44,16 @@ var unsupported = []struct{ name, short, usual string }{
 	{"in_data", "d", ""}, {"weights", "e", ""}, {"in_bias", "a", ""}, {"dout_data", "D", ""},
 }
 
-var ineffective = []struct{ name, short string }{
-	{"wall", "w"}, {"verification_cache", "C"}, {"printconv", "P"}, {"dump_output", "o"}, {"gpualloc", "G"}, {"math_type", "M"},
-}
-
-// NewCommand defines MIOpenDriver's flags in a set, and returns where their values go.
-func NewCommand(flags *pflag.FlagSet) *Command {
-	c := &Command{flags: flags}
+// NewCommand defines in a set the flags of one of the Commands, and returns where their values go.
+func NewCommand(kind string, flags *pflag.FlagSet) *Command {
+	c := &Command{flags: flags, precision: Commands[kind]}
 	flags.SortFlags = false
-	c.number(&c.batch, "batchsize", "n", 100, "batch size")
+	fused := strings.HasPrefix(kind, "CBAInfer")
+	batch := 100
+	if fused {
+		batch = 32
+	}
+	c.number(&c.batch, "batchsize", "n", batch, "batch size")
 	c.number(&c.channels, "in_channels", "c", 3, "input channels")
 	c.number(&c.filters, "out_channels", "k", 32, "output channels")
 	c.number(&c.groups, "group_count", "g", 1, "groups")
@@ -56,12 +62,13 @@ func NewCommand(flags *pflag.FlagSet) *Command {
 	c.axes(&c.pad, "pad", "$pq", 0, "padding of the")
 	c.axes(&c.stride, "conv_stride", "#uv", 1, "stride along the")
 	c.axes(&c.dilation, "dilation", "^lj", 1, "dilation along the")
-	c.axes(&c.outputPad, "trans_output_pad", "%YX", 0, "with -m trans, output padding of the")
 	c.number(&c.rank, "spatial_dim", "_", 2, "spatial axes: 2 or 3")
-	flags.StringVarP(&c.mode, "mode", "m", "conv", "conv or trans")
 	flags.StringVarP(&c.padMode, "pad_mode", "z", "default", "default, same or valid")
-	c.number(&c.passes, "forw", "F", 0, "sum of 1 forward, 2 backward-data, 4 backward-weights; 0 is all")
-	c.number(&c.bias, "bias", "b", 0, "1 adds a bias in the forward pass")
+	if fused {
+		c.defineFusionFlags()
+	} else {
+		c.defineConvFlags()
+	}
 	c.number(&c.Iterations, "iter", "i", 10, "timed runs")
 	c.number(&c.Verify, "verify", "V", 1, "1 checks the result against the float64 reference")
 	c.number(&c.Time, "time", "t", 1, "1 times each pass")
@@ -72,16 +79,30 @@ func NewCommand(flags *pflag.FlagSet) *Command {
 	}
 	c.number(&c.padValue, "pad_val", "r", 0, "must be 0")
 	c.axes(&c.padEnd, "pad_end", "", 0, "not MIOpen's: if uneven, padding at the end of the")
-	flags.Float64Var(&c.slope, "relu_slope", 0, "not MIOpen's: adds a leaky ReLU of this slope to the forward pass")
-	for _, f := range unsupported {
-		flags.StringP(f.name, f.short, f.usual, "")
-		flags.Lookup(f.name).Hidden = true
-	}
-	for _, f := range ineffective {
-		flags.StringP(f.name, f.short, "", "")
-		flags.Lookup(f.name).Hidden = true
-	}
+	c.hide("wall", "w", "")
+	c.hide("printconv", "P", "")
 	return c
+}
+
+func (c *Command) defineConvFlags() {
+	c.flags.StringVarP(&c.mode, "mode", "m", "conv", "conv or trans")
+	c.axes(&c.outputPad, "trans_output_pad", "%YX", 0, "with -m trans, output padding of the")
+	c.number(&c.passes, "forw", "F", 0, "sum of 1 forward, 2 backward-data, 4 backward-weights; 0 is all")
+	c.number(&c.bias, "bias", "b", 0, "1 adds a bias in the forward pass")
+	c.flags.Float64Var(&c.slope, "relu_slope", 0, "not MIOpen's: adds a leaky ReLU of this slope to the forward pass")
+	c.flags.StringVarP(&c.mathType, "math_type", "M", "-1", "0 allows TF32 for float32")
+	c.hide("verification_cache", "C", "")
+	c.hide("dump_output", "o", "")
+	c.hide("gpualloc", "G", "")
+	for _, f := range unsupported {
+		c.hide(f.name, f.short, f.usual)
+	}
+}
+
+// hide defines a flag that is accepted, and left out of the help.
+func (c *Command) hide(name, short, usual string) {
+	c.flags.StringP(name, short, usual, "")
+	c.flags.Lookup(name).Hidden = true
 }
 
 func (c *Command) number(value *int, name, short string, usual int, usage string) {
@@ -91,7 +112,8 @@ func (c *Command) number(value *int, name, short string, usual int, usage string
 
 func (c *Command) axes(values *conv.Axes, prefix, shorts string, usual int, usage string) {
 	for i, axis := range []string{"depth", "height", "width"} {
-		c.number(&values[i], axisFlag(prefix, i), shorts[min(i, len(shorts)):min(i+1, len(shorts))], usual, usage+" "+axis)
+		short := shorts[min(i, len(shorts)):min(i+1, len(shorts))]
+		c.number(&values[i], axisFlag(prefix, i), short, usual, usage+" "+axis)
 	}
 }
 
@@ -112,6 +134,45 @@ func (d *decimal) Set(text string) error {
 	return nil
 }
 
+// lookUp returns the flag that a word names, or nil, and the name without any value.
+func lookUp(flags *pflag.FlagSet, word string) (*pflag.Flag, string) {
+	if strings.HasPrefix(word, "--") {
+		name, _, _ := strings.Cut(word, "=")
+		return flags.Lookup(name[2:]), name
+	}
+	return flags.ShorthandLookup(word[1:2]), word[:2]
+}
+
+// knows reports whether a word is exactly one of the flags.
+func (c *Command) knows(word string) bool {
+	if !isFlag(word) {
+		return false
+	}
+	flag, name := lookUp(c.flags, word)
+	return flag != nil && name == word
+}
+
+// DropUnknownFlags removes the flags that a set lacks, with their values, and gives a note for each.
+// Each release of MIOpenDriver has new flags, and they seldom change the problem.
+func DropUnknownFlags(flags *pflag.FlagSet, args []string) (known, notes []string) {
+	for i := 0; i < len(args); i++ {
+		if !isFlag(args[i]) {
+			known = append(known, args[i])
+			continue
+		}
+		flag, name := lookUp(flags, args[i])
+		if flag != nil {
+			known = append(known, args[i])
+			continue
+		}
+		notes = append(notes, fmt.Sprintf("ignored %.40s: findconv has no such flag", name))
+		if !holdsValue(args[i]) && i+1 < len(args) && !isFlag(args[i+1]) {
+			i++
+		}
+	}
+	return known, notes
+}
+
 // parse sets the flags from their defaults and the arguments.
 func (c *Command) parse(args []string) error {
 	c.flags.VisitAll(func(f *pflag.Flag) {
@@ -130,7 +191,14 @@ func (c *Command) parse(args []string) error {
 }
 
 // Item returns the layer that the parsed flags describe, and notes on what it leaves out.
-func (c *Command) Item(precision conv.Precision) (item Item, notes []string, err error) {
+func (c *Command) Item() (item Item, notes []string, err error) {
+	epilogue := conv.Epilogue{Bias: c.bias != 0, Rectify: c.flags.Changed("relu_slope"), Slope: c.slope}
+	if c.fusion != nil {
+		epilogue, notes, err = c.fusion.epilogue()
+		if err != nil {
+			return Item{}, nil, err
+		}
+	}
 	if err := c.check(); err != nil {
 		return Item{}, nil, err
 	}
@@ -140,12 +208,15 @@ func (c *Command) Item(precision conv.Precision) (item Item, notes []string, err
 		W:      append([]int{c.filters, c.channels / groups}, c.filter[first:]...),
 		Groups: groups, Pad: slices.Clone(c.pad[first:]),
 		Stride: slices.Clone(c.stride[first:]), Dilation: slices.Clone(c.dilation[first:]),
-		Precision: precision,
-		Epilogue:  conv.Epilogue{Bias: c.bias != 0, Rectify: c.flags.Changed("relu_slope"), Slope: c.slope},
+		Precision: c.precision, Epilogue: epilogue,
+	}
+	if c.mathType == "0" && l.Precision == conv.Exact {
+		l.Precision = conv.TF32
 	}
 	if c.mode == "trans" {
+		filters, remarks := c.transposedFilters(groups)
 		l.Transposed, l.OutputPad = true, slices.Clone(c.outputPad[first:])
-		l.W[0], l.W[1] = c.channels, c.filters/groups
+		l.W[0], l.W[1], notes = c.channels, filters, append(notes, remarks...)
 	}
 	if !c.applyPadMode(&l) {
 		notes = append(notes, "pad_mode has no effect on a dilated or transposed convolution, as in MIOpenDriver")
@@ -171,14 +242,30 @@ func (c *Command) Item(precision conv.Precision) (item Item, notes []string, err
 	return item, notes, nil
 }
 
+// transposedFilters returns the output channels of one group of a transposed convolution.
+// MIOpen disagrees with itself here: its logger prints that number as -k, but its driver
+// reads -k as the channels of all groups.
+func (c *Command) transposedFilters(groups int) (filters int, notes []string) {
+	if groups == 1 {
+		return c.filters, nil
+	}
+	if c.logged || c.filters%groups != 0 {
+		const note = "-k %d is read as one group's output channels, as MIOpen logs them with -m trans: %d in all"
+		return c.filters, []string{fmt.Sprintf(note, c.filters, c.filters*groups)}
+	}
+	const note = "-k %d is read as all output channels, as by MIOpenDriver; " +
+		"MIOpen logs only one group's with -m trans, so for a logged command give -k %d"
+	return c.filters / groups, []string{fmt.Sprintf(note, c.filters, c.filters*groups)}
+}
+
 func isOtherLayout(layout string) bool {
 	return !slices.Contains([]string{"", "NCHW", "NCDHW"}, strings.ToUpper(layout))
 }
 
 func (c *Command) check() error {
 	for _, f := range unsupported {
-		if value := c.flags.Lookup(f.name).Value.String(); value != f.usual {
-			return errors.Errorf("--%s %.40q is not supported", f.name, value)
+		if flag := c.flags.Lookup(f.name); flag != nil && flag.Value.String() != f.usual {
+			return errors.Errorf("--%s %.40q is not supported", f.name, flag.Value)
 		}
 	}
 	groups := max(c.groups, 1)
@@ -195,9 +282,10 @@ func (c *Command) check() error {
 		return errors.Errorf("--pad_val is %d: only padding with zeros is supported", c.padValue)
 	case c.groups < 0:
 		return errors.Errorf("--group_count is %d: want at least 1", c.groups)
-	case c.channels%groups != 0 || c.filters%groups != 0:
-		return errors.Errorf("%d groups do not divide both %d input and %d output channels", groups, c.channels, c.filters)
-	case !(c.slope >= 0 && c.slope <= math.MaxFloat32):
+	case c.channels%groups != 0 || c.filters%groups != 0 && c.mode != "trans":
+		return errors.Errorf("%d groups do not divide both %d input and %d output channels",
+			groups, c.channels, c.filters)
+	case !isSlope(c.slope):
 		return errors.Errorf("--relu_slope is %g: want a finite number of at least 0", c.slope)
 	}
 	return nil

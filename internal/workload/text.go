@@ -28,9 +28,13 @@ type limited struct {
 
 func (l *limited) Read(p []byte) (int, error) {
 	if l.read > l.limit {
-		return 0, errors.Errorf("is too large: the limit is %d MiB", l.limit>>20)
+		return 0, tooLarge(l.limit)
 	}
 	n, err := l.source.Read(p)
 	l.read += int64(n)
 	return n, err
+}
+
+func tooLarge(limit int64) error {
+	return errors.Errorf("is too large: the limit is %d MiB", limit>>20)
 }

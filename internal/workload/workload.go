@@ -4,9 +4,13 @@ package workload
 
 import (
 	"bufio"
+	"bytes"
+	"crypto/sha256"
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
+	"strings"
 
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/pkg/errors"
@@ -49,22 +53,78 @@ type File struct {
 	Notes   []Remark
 }
 
-func (f *File) checkSize() error {
-	if len(f.Items)+len(f.Refused)+len(f.Notes) > MaxItems {
+type digest [sha256.Size]byte
+
+// collector builds a File, in which a remark that repeats stands once.
+type collector struct {
+	File
+	remarks map[digest]int // indices in Refused or in Notes, by subject
+}
+
+func (c *collector) note(line int, text string) {
+	c.remark(&c.Notes, line, sha256.Sum256([]byte(text)), text)
+}
+
+// refuse counts one problem for each subject, even if their reasons read alike.
+func (c *collector) refuse(line int, subject digest, reason string) {
+	c.remark(&c.Refused, line, subject, reason)
+}
+
+func (c *collector) remark(list *[]Remark, line int, subject digest, text string) {
+	if i, ok := c.remarks[subject]; ok {
+		(*list)[i].Repeats++
+		return
+	}
+	if c.remarks == nil {
+		c.remarks = map[digest]int{}
+	}
+	c.remarks[subject] = len(*list)
+	*list = append(*list, Remark{Line: line, Text: text})
+}
+
+func (c *collector) checkSize() error {
+	if len(c.Items)+len(c.Refused)+len(c.Notes) > MaxItems {
 		return errors.Errorf("holds too many problems: the limit is %d", MaxItems)
 	}
 	return nil
 }
 
-// listOfObjects tells JSON from a log, which may open with a bracket too.
-var listOfObjects = regexp.MustCompile(`^\s*\[\s*[{\]]`)
+func (c *collector) file() File {
+	slices.SortStableFunc(c.Notes, func(a, b Remark) int { return a.Line - b.Line })
+	return c.File
+}
 
-// Read reads a JSON list or a log. One bad problem is a remark, and not an error.
+var (
+	// listOfObjects tells JSON from a log, which may open with a bracket too.
+	listOfObjects = regexp.MustCompile(`^\s*\[\s*[{\]]`)
+	// shapeField finds layers in other forms: one object, one a line, or a list among text.
+	shapeField = regexp.MustCompile(`["'“‘][xw]["'”’]\s*:\s*[\[(]`)
+)
+
+// Read reads JSON layers or a log. One bad problem is a remark, and not an error.
 func Read(r io.Reader) (File, error) {
 	text := bufio.NewReader(Text(r, MaxLogBytes))
 	start, _ := text.Peek(text.Size()) // a failure comes again at the next read
-	if listOfObjects.Match(start) {
-		return readJSON(text)
+	isList := listOfObjects.Match(start)
+	if !isList && !shapeField.Match(start) {
+		return readLog(text)
 	}
-	return readLog(text)
+	data, err := io.ReadAll(io.LimitReader(text, MaxJSONBytes+1))
+	if err != nil {
+		return File{}, err
+	}
+	// A log may hold JSON, or be JSON itself, and a layer may be named after its command.
+	f, err := readJSON(data)
+	if isList && shapeField.Match(start) && err != nil || isList && len(f.Items) > 0 {
+		return f, err
+	}
+	mayBeLog := strings.Contains(lowerASCII(string(data)), program) || !isList && len(data) > MaxJSONBytes
+	if !mayBeLog {
+		return f, err
+	}
+	log, logErr := readLog(io.MultiReader(bytes.NewReader(data), text))
+	if len(log.Items)+len(log.Refused) == 0 && logErr == nil {
+		return f, err
+	}
+	return log, logErr
 }

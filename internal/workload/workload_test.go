@@ -50,7 +50,8 @@ note line 3 (and 1 more): left out: "bnorm" is not a convolution
 note line 5: layout "NHWC" runs as NCHW`,
 	"layers.json": `stem [forward backward-data backward-weights]
 n1-c4-9-k6-f3-s2-g2-trans-op1 [forward backward-data backward-weights]
-refused line 4: entry 3: filter [4 2 3 3] has 2 input channels: want 3 on its second axis, for input [1 3 8 8] with groups = 1`,
+refused line 4: entry 3: filter [4 2 3 3] has 2 input channels: want 3 on its second axis, for input [1 3 8 8] with groups = 1
+note line 2: ignored the field "note"`,
 }
 
 func TestSamplesReadAlikeFromWindows(t *testing.T) {
@@ -142,8 +143,7 @@ func TestOneCommand(t *testing.T) {
 		"-n":                              "needs an argument",
 		"-n -c 4":                         "want a whole number",
 		"-n 2 oops -c 4":                  `"oops" stands among the flags`,
-		"-n 2 –c 4":                       "want a hyphen",
-		"--frob 1":                        "unknown flag: --frob",
+		"--frob 1":                        "none of its flags is known",
 		"-g 2":                            "2 groups do not divide both 3 input and 32 output channels",
 		"-y 33":                           "larger than the padded input",
 		"-_ 4":                            "want 2 or 3",
@@ -215,17 +215,18 @@ func FuzzLog(f *testing.F) {
 	f.Add(sample(f, "training.log"))
 	f.Add("MIOpenDriver conv -n 2 \\\n -z same -u 2 --pad_end_w 1 --relu_slope 0.1")
 	f.Add(`"MIOpenDriver convfp16 -_ 3 -m trans -g 3 -k 6 -% 1 -# 2",`)
-	f.Fuzz(func(t *testing.T, text string) { checkItems(t, readLog, text) })
+	f.Fuzz(checkItems)
 }
 
 func FuzzJSON(f *testing.F) {
 	f.Add(sample(f, "layers.json"))
-	f.Fuzz(func(t *testing.T, text string) { checkItems(t, readJSON, "["+strings.TrimPrefix(text, "[")) })
+	f.Add("```\n{\"layers\": [{\"x\": [1, null], \"W\": 2}]}\n```")
+	f.Fuzz(checkItems)
 }
 
 // checkItems checks that whatever a reader lets through is a sound problem.
-func checkItems(t *testing.T, read func(io.Reader) (File, error), text string) {
-	f, _ := read(strings.NewReader(text))
+func checkItems(t *testing.T, text string) {
+	f, _ := Read(strings.NewReader(text))
 	for _, item := range f.Items {
 		for _, pass := range item.Passes {
 			p, err := item.OnGPU().Layer.Problem(pass)
@@ -237,6 +238,16 @@ func checkItems(t *testing.T, read func(io.Reader) (File, error), text string) {
 	for _, r := range append(f.Refused, f.Notes...) {
 		if r.Line < 1 || r.Line > 1+strings.Count(text, "\n") {
 			t.Errorf("there is no %v", r)
+		}
+	}
+}
+
+func BenchmarkLog(b *testing.B) {
+	log := strings.Repeat(sample(b, "training.log"), 1000)
+	b.SetBytes(int64(len(log)))
+	for b.Loop() {
+		if _, err := Read(strings.NewReader(log)); err != nil {
+			b.Fatal(err)
 		}
 	}
 }
