@@ -52,11 +52,15 @@ func (b builder) build(j job) ([]byte, error) {
 				return code, nil
 			}
 		}
-		compileSlots <- struct{}{}
-		defer func() { <-compileSlots }()
-		code, err := b.compiler.Compile(j.program, b.targetID)
+		code, err := b.compile(j.program)
 		return code, errors.Wrapf(err, "compiling %s%v for %s", j.spec.Name, j.spec.Template, b.targetID)
 	})
+}
+
+func (b builder) compile(program string) ([]byte, error) {
+	compileSlots <- struct{}{}
+	defer func() { <-compileSlots }()
+	return b.compiler.Compile(program, b.targetID)
 }
 
 // loadEach loads specs in parallel, and returns the error of the first that fails.

@@ -35,20 +35,40 @@ type Arg struct {
 
 // Read returns the note on a code object's one kernel.
 func Read(code []byte) (Kernel, error) {
+	kernels, err := readAll(code)
+	if err != nil {
+		return Kernel{}, err
+	}
+	if len(kernels) != 1 {
+		return Kernel{}, errors.Errorf("a code object has %d kernels: want one", len(kernels))
+	}
+	return kernels[0], nil
+}
+
+// Find returns the note on the kernel with the given entry, in a code object that may have several.
+func Find(code []byte, entry string) (Kernel, error) {
+	kernels, err := readAll(code)
+	if err != nil {
+		return Kernel{}, err
+	}
+	for _, k := range kernels {
+		if k.Symbol == entry+".kd" {
+			return k, nil
+		}
+	}
+	return Kernel{}, errors.Errorf("a code object has no kernel %s", entry)
+}
+
+func readAll(code []byte) ([]Kernel, error) {
 	note, err := metadataNote(code)
 	if err != nil {
-		return Kernel{}, errors.Wrap(err, "reading a code object")
+		return nil, errors.Wrap(err, "reading a code object")
 	}
 	var metadata struct {
 		Kernels []Kernel `msgpack:"amdhsa.kernels"`
 	}
-	if err := msgpack.Unmarshal(note, &metadata); err != nil {
-		return Kernel{}, errors.Wrap(err, "reading a code object's metadata")
-	}
-	if len(metadata.Kernels) != 1 {
-		return Kernel{}, errors.Errorf("a code object has %d kernels: want one", len(metadata.Kernels))
-	}
-	return metadata.Kernels[0], nil
+	err = msgpack.Unmarshal(note, &metadata)
+	return metadata.Kernels, errors.Wrap(err, "reading a code object's metadata")
 }
 
 func metadataNote(code []byte) ([]byte, error) {

@@ -2,6 +2,7 @@ package kernel
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -25,25 +26,39 @@ type Spec struct {
 func (s Spec) Entry() string { return "findconv_" + s.Name }
 
 // Program returns the kernel as one translation unit, which needs no header or option.
-func (s Spec) Program(t Target) string {
+func (s Spec) Program(t Target) string { return Module(t, s) }
+
+// Module returns several kernels as one translation unit, with each of their sources once.
+// They must have the same Defines, and different names.
+func Module(t Target, specs ...Spec) string {
 	var text strings.Builder
 	vendor := [...]string{AMD: "FINDCONV_AMD=1", NVIDIA: "FINDCONV_NVIDIA=1"}[t.Vendor]
-	for _, define := range append([]string{vendor, fmt.Sprint("WAVE_SIZE=", t.WaveSize)}, s.Defines...) {
+	for _, define := range append([]string{vendor, fmt.Sprint("WAVE_SIZE=", t.WaveSize)}, specs[0].Defines...) {
 		fmt.Fprintf(&text, "#define %s\n", strings.Replace(define, "=", " ", 1))
 	}
-	for _, source := range s.Sources {
-		text.WriteString(source)
+	var written []string
+	for _, s := range specs {
+		for _, source := range s.Sources {
+			if !slices.Contains(written, source) {
+				text.WriteString(source)
+			}
+		}
+		written = append(written, s.Sources...)
+		s.writeEntry(&text, t)
 	}
+	return text.String()
+}
+
+func (s Spec) writeEntry(text *strings.Builder, t Target) {
 	call := s.Name
 	if len(s.Template) > 0 {
 		call += "<" + strings.Join(s.Template, ", ") + ">"
 	}
-	fmt.Fprintf(&text, "\nstatic_assert(sizeof(%s) == %d, \"the Go mirror has another size\");\n", s.ArgsType, s.ArgsSize)
+	fmt.Fprintf(text, "\nstatic_assert(sizeof(%s) == %d, \"the Go mirror has another size\");\n", s.ArgsType, s.ArgsSize)
 	bounds := fmt.Sprint(s.Threads)
 	if t.Vendor == NVIDIA && s.Residents > 0 {
 		bounds += fmt.Sprint(", ", s.Residents)
 	}
-	fmt.Fprintf(&text, "extern \"C\" __global__ void __launch_bounds__(%s) %s(%s args) { %s(args); }\n",
+	fmt.Fprintf(text, "extern \"C\" __global__ void __launch_bounds__(%s) %s(%s args) { %s(args); }\n",
 		bounds, s.Entry(), s.ArgsType, call)
-	return text.String()
 }

@@ -7,7 +7,9 @@ package native
 import "C"
 
 import (
+	"crypto/sha256"
 	"runtime"
+	"sync"
 	"unsafe"
 
 	"github.com/findconv/findconv/internal/gpu"
@@ -36,11 +38,14 @@ type Vendor interface {
 type Runtime struct {
 	functions *RuntimeFunctions
 	vendor    Vendor
+
+	loading sync.Mutex
+	modules map[[sha256.Size]byte]C.handle // by the digest of their code
 }
 
 // NewRuntime takes functions that are bound.
 func NewRuntime(functions *RuntimeFunctions, vendor Vendor) *Runtime {
-	return &Runtime{functions, vendor}
+	return &Runtime{functions: functions, vendor: vendor, modules: map[[sha256.Size]byte]C.handle{}}
 }
 
 // Call makes one call with the GPU current. That is a setting of the thread, which a
@@ -74,18 +79,35 @@ func (r *Runtime) Free(address uintptr) error {
 
 // Load implements gpu.Runtime.
 func (r *Runtime) Load(code []byte, spec kernel.Spec) (gpu.Function, error) {
+	module, err := r.module(code)
+	if err != nil {
+		return 0, err
+	}
+	var function C.handle
+	name := C.CString(spec.Entry())
+	defer C.free(unsafe.Pointer(name))
+	err = r.call(r.functions.GetFunction, func(f unsafe.Pointer) C.int { return C.call_GetFunction(f, &function, module, name) })
+	return gpu.Function(function), err
+}
+
+// module loads a code object, unless it was loaded for another of its kernels.
+func (r *Runtime) module(code []byte) (C.handle, error) {
+	digest := sha256.Sum256(code)
+	r.loading.Lock()
+	defer r.loading.Unlock()
+	if module, ok := r.modules[digest]; ok {
+		return module, nil
+	}
 	// HIP may read the image for as long as the module is loaded, so it lives in C's memory.
 	image := C.CBytes(code)
-	var module, function C.handle
+	var module C.handle
 	err := r.call(r.functions.LoadModule, func(f unsafe.Pointer) C.int { return C.call_LoadModule(f, &module, image) })
 	if err != nil {
 		C.free(image)
 		return 0, err
 	}
-	name := C.CString(spec.Entry())
-	defer C.free(unsafe.Pointer(name))
-	err = r.call(r.functions.GetFunction, func(f unsafe.Pointer) C.int { return C.call_GetFunction(f, &function, module, name) })
-	return gpu.Function(function), err
+	r.modules[digest] = module
+	return module, nil
 }
 
 // Cards describes each of a runtime's GPUs.

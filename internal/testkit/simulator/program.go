@@ -12,7 +12,7 @@ import (
 	"github.com/pkg/errors"
 )
 
-// program is a loaded code object.
+// program is a kernel of a loaded code object.
 type program struct {
 	note       hsaco.Kernel
 	descriptor descriptor
@@ -30,9 +30,9 @@ type descriptor struct {
 	Preload     uint16
 }
 
-func load(code []byte, objdump string, m *memory) (p *program, err error) {
+func load(code []byte, name, objdump string, m *memory) (p *program, err error) {
 	p = &program{}
-	if p.note, err = hsaco.Read(code); err != nil {
+	if p.note, err = hsaco.Find(code, name); err != nil {
 		return nil, err
 	}
 	image, at, err := imageOf(code, p.note.Symbol)
@@ -45,7 +45,7 @@ func load(code []byte, objdump string, m *memory) (p *program, err error) {
 	if p.descriptor.Preload != 0 || p.note.WaveSize != lanes {
 		return nil, errors.Errorf("%s preloads its arguments or has waves of 32, and neither is simulated", p.note.Symbol)
 	}
-	disassemble := exec.Command(objdump, "--disassemble", "-")
+	disassemble := exec.Command(objdump, "--disassemble-symbols="+name, "-")
 	disassemble.Stdin = bytes.NewReader(code)
 	listing, err := disassemble.Output()
 	if err != nil {

@@ -44,8 +44,8 @@ func (r *Runtime) Free(address uintptr) error {
 }
 
 // Load implements gpu.Runtime.
-func (r *Runtime) Load(code []byte, _ kernel.Spec) (gpu.Function, error) {
-	p, err := load(code, r.objdump, &r.memory)
+func (r *Runtime) Load(code []byte, spec kernel.Spec) (gpu.Function, error) {
+	p, err := load(code, spec.Entry(), r.objdump, &r.memory)
 	if err != nil {
 		return 0, err
 	}

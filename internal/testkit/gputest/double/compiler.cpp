@@ -1,5 +1,5 @@
 // hiprtc and comgr. A program is compiled for the host, once for its content, and its
-// code object is three lines of text: the target, the kernel and the shared library.
+// code object is three lines of text: the target, the kernels and the shared library.
 #include <hip/hiprtc.h>
 #include <spawn.h>
 #include <sys/wait.h>
@@ -46,13 +46,30 @@ std::string with_dynamic_shared(std::string source) {
   return source;
 }
 
-std::string host_source(const std::string &source, const std::string &arch, const std::string &kernel, const std::string &threads) {
+struct Entry {
+  std::string kernel, threads;
+};
+
+std::vector<Entry> entries_of(const std::string &source) {
+  const std::string bounds = "__launch_bounds__(";
+  std::vector<Entry> entries;
+  for (size_t at = 0; (at = source.find(bounds, at)) != std::string::npos;) {
+    at += bounds.size();
+    const size_t close = source.find(") ", at), name = close + 2;
+    entries.push_back({source.substr(name, source.find('(', name) - name), source.substr(at, close - at)});
+  }
+  return entries;
+}
+
+std::string host_source(const std::string &source, const std::string &arch, const std::vector<Entry> &entries) {
   std::ostringstream text;
   text << "#define HIP_DOUBLE 1\n#define __AMDGCN__ 1\n#define __HIP_DEVICE_COMPILE__ 1\n"
        << "#define __" << arch << "__ 1\n#define __GFX" << arch.substr(3, arch.size() - 5) << "__ 1\n"
        << "#define __AMDGCN_WAVEFRONT_SIZE " << wave_size(arch) << "\n#include \"language.h\"\n#line 1 \"kernel.cu\"\n"
-       << with_dynamic_shared(source) << "\n__attribute__((visibility(\"default\"))) hipdouble::Module hipdouble_module = "
-       << "hipdouble::describe<" << kernel << ">(" << kernel << ", " << threads << ");\n";
+       << with_dynamic_shared(source) << "\n";
+  for (const auto &[kernel, threads] : entries)
+    text << "__attribute__((visibility(\"default\"))) hipdouble::Module hipdouble_" << kernel
+         << " = hipdouble::describe<" << kernel << ">(" << kernel << ", " << threads << ");\n";
   return text.str();
 }
 
@@ -99,19 +116,20 @@ hiprtcResult hiprtcCompileProgram(hiprtcProgram handle, int options, const char 
 
   // The first compile of a process is the one that a signal spoils.
   if (strikes(kWarmUp)) return HIPRTC_ERROR_COMPILATION;
-  const std::string threads = between(program.source, "__launch_bounds__(", ')');
-  if (threads.empty()) return HIPRTC_SUCCESS;
-  const std::string kernel = between(program.source, "__launch_bounds__(" + threads + ") ", '(');
+  const std::vector<Entry> entries = entries_of(program.source);
+  if (entries.empty()) return HIPRTC_SUCCESS;
+  std::string kernels;
+  for (const Entry &entry : entries) kernels += entry.kernel + " ";
   count(state().counts.compiles);
-  if (strikes(kCompile, kernel)) {
+  if (strikes(kCompile, kernels)) {
     program.log = "kernel.cu:1:1: error: injected compile error";
     return HIPRTC_ERROR_COMPILATION;
   }
 
-  const std::string text = host_source(program.source, arch_of(target), kernel, threads);
+  const std::string text = host_source(program.source, arch_of(target), entries);
   const fs::path library = fs::read_symlink(home() / "build") / (std::to_string(std::hash<std::string>()(text)) + ".so");
   if (!fs::exists(library) && !build(text, library, program.log)) return HIPRTC_ERROR_COMPILATION;
-  program.code = target + "\n" + kernel + "\n" + library.string() + "\n" + '\0';
+  program.code = target + "\n" + kernels + "\n" + library.string() + "\n" + '\0';
   return HIPRTC_SUCCESS;
 }
 

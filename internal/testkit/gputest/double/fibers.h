@@ -21,7 +21,7 @@ class Fibers {
  public:
   // run returns false if a block wrote past its dynamic shared memory, or made a misaligned access.
   static bool run(Module &module, const void *args, Index grid, unsigned threads, int shared_bytes, int wave) {
-    while (__atomic_test_and_set(&module.busy, __ATOMIC_ACQUIRE)) sched_yield();
+    while (__atomic_test_and_set(module.busy, __ATOMIC_ACQUIRE)) sched_yield();
     module_ = &module, args_ = args, wave_ = wave;
     context_ = {{}, {}, {threads, 1, 1}, grid, barrier, fault, gather};
     *module.context = &context_;
@@ -36,7 +36,7 @@ class Fibers {
           run_block(threads, (block.x + block.y + block.z) % 2);
           sound_ &= std::count(guard, guard + kGuardBytes, char(kPoison)) == kGuardBytes;
         }
-    __atomic_clear(&module.busy, __ATOMIC_RELEASE);
+    __atomic_clear(module.busy, __ATOMIC_RELEASE);
     return sound_;
   }
 

@@ -22,6 +22,7 @@ typedef __SIZE_TYPE__ size_t;
 namespace hipdouble {
 
 __attribute__((section(".data"))) static Context *context;
+__attribute__((section(".data"))) static bool busy;
 __attribute__((section(".data"), aligned(256))) char dynamic_shared[kLdsBytes + kGuardBytes] asm("hipdouble_dynamic_shared");
 
 constexpr int kWave = __AMDGCN_WAVEFRONT_SIZE;
@@ -44,7 +45,7 @@ void enter(const void *args) {
 
 template <auto Kernel, typename Args>
 constexpr Module describe(void (*)(Args), int max_threads) {
-  return {enter<Args, Kernel>, sizeof(Args), max_threads, &context, __bss_start, _end, dynamic_shared, false};
+  return {enter<Args, Kernel>, sizeof(Args), max_threads, &context, __bss_start, _end, dynamic_shared, &busy};
 }
 
 }  // namespace hipdouble

@@ -22,13 +22,13 @@ struct Context {
   const void *(*gather)(const void *mine, int bytes);
 };
 
-// Module is the one symbol that a compiled kernel exports.
+// Module is the symbol that a library exports for each of its kernels.
 struct Module {
   void (*entry)(const void *args);
   int args_size, max_threads;
   Context **context;
   char *static_shared, *static_shared_end, *dynamic_shared;
-  bool busy;  // copies of the double in one process share a module
+  bool *busy;  // copies of the double in one process share a library
 };
 
 }  // namespace hipdouble

@@ -30,6 +30,11 @@ struct ihipEvent_t {
 
 struct ihipModule_t {
   int gpu;
+  void *library;
+};
+
+struct ihipModuleSymbol_t {
+  int gpu;
   std::string kernel;
   Module *module;
 };
@@ -272,19 +277,21 @@ hipError_t hipModuleLoadData(hipModule_t *module, const void *image) {
   if (target != own && target != arch_of(own)) return hipErrorNoBinaryForGpu;
   void *library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (!library || strikes(kLoad, kernel)) return hipErrorInvalidImage;
-  *module = new ihipModule_t{current_gpu, kernel, static_cast<Module *>(dlsym(library, "hipdouble_module"))};
+  *module = new ihipModule_t{current_gpu, library};
   return hipSuccess;
 }
 
 hipError_t hipModuleGetFunction(hipFunction_t *function, hipModule_t module, const char *name) {
   CALL(module->gpu);
-  *function = reinterpret_cast<hipFunction_t>(module);
-  return module->kernel == name ? hipSuccess : hipErrorNotFound;
+  void *symbol = dlsym(module->library, (std::string("hipdouble_") + name).c_str());
+  if (!symbol) return hipErrorNotFound;
+  *function = new ihipModuleSymbol_t{module->gpu, name, static_cast<Module *>(symbol)};
+  return hipSuccess;
 }
 
 hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned x, unsigned y, unsigned z, unsigned threads, unsigned threads_y,
                                  unsigned threads_z, unsigned shared_bytes, hipStream_t stream, void **parameters, void **extra) {
-  const auto &[gpu, kernel, module] = *reinterpret_cast<hipModule_t>(function);
+  const auto &[gpu, kernel, module] = *function;
   CALL(gpu, stream->gpu);
   if (!parameters || extra || !x || !y || !z || threads_y * threads_z != 1 || threads > unsigned(module->max_threads) ||
       module->static_shared_end - module->static_shared + shared_bytes > kLdsBytes)

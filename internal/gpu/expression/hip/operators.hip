@@ -1,0 +1,96 @@
+// The operators of package expr, and what differs between AMD's and NVIDIA's compilers.
+
+#define DEVICE __device__ __forceinline__
+#define UNROLL _Pragma("unroll")
+
+typedef unsigned long long uint64;
+typedef REAL Real;
+typedef INDEX Index;
+
+// MATH names the maths library's function for Real.
+#if REAL_BYTES == 4
+#define MATH(name) name##f
+#else
+#define MATH(name) name
+#endif
+
+// A compiler may not contract a product and a sum: a value that two kernels compute must
+// have the same bits in both. nearInverse is 1/a within a unit in the last place, for a ≥ 1.
+#ifdef FINDCONV_AMD
+
+#pragma clang fp contract(off)
+DEVICE Real opAdd(Real a, Real b) { return a + b; }
+DEVICE Real opSub(Real a, Real b) { return a - b; }
+DEVICE Real opMul(Real a, Real b) { return a * b; }
+DEVICE float nearInverse(float a) { return __builtin_amdgcn_rcpf(a); }
+DEVICE Real shuffle(Real value, unsigned laneMask) { return __shfl_xor(value, int(laneMask)); }
+
+#else
+
+DEVICE float opAdd(float a, float b) { return __fadd_rn(a, b); }
+DEVICE float opSub(float a, float b) { return __fsub_rn(a, b); }
+DEVICE float opMul(float a, float b) { return __fmul_rn(a, b); }
+DEVICE double opAdd(double a, double b) { return __dadd_rn(a, b); }
+DEVICE double opSub(double a, double b) { return __dsub_rn(a, b); }
+DEVICE double opMul(double a, double b) { return __dmul_rn(a, b); }
+DEVICE float nearInverse(float a) {
+  float inverse;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(a));
+  return inverse;
+}
+DEVICE Real shuffle(Real value, unsigned laneMask) { return __shfl_xor_sync(~0u, value, int(laneMask)); }
+
+#endif
+
+DEVICE double nearInverse(double a) { return 1 / a; }
+
+DEVICE Real opNeg(Real a) { return -a; }
+DEVICE Real opAbs(Real a) { return MATH(fabs)(a); }
+DEVICE Real opFloor(Real a) { return MATH(floor)(a); }
+DEVICE Real opCeil(Real a) { return MATH(ceil)(a); }
+DEVICE Real opSqrt(Real a) { return MATH(sqrt)(a); }
+DEVICE Real opExp(Real a) { return MATH(exp)(a); }
+DEVICE Real opExpm1(Real a) { return MATH(expm1)(a); }
+DEVICE Real opLog(Real a) { return MATH(log)(a); }
+DEVICE Real opLog1p(Real a) { return MATH(log1p)(a); }
+DEVICE Real opTanh(Real a) { return MATH(tanh)(a); }
+DEVICE Real opErf(Real a) { return MATH(erf)(a); }
+DEVICE Real opSin(Real a) { return MATH(sin)(a); }
+DEVICE Real opCos(Real a) { return MATH(cos)(a); }
+
+DEVICE Real opSignbit(Real a) {
+  union {
+    Real real;
+    unsigned words[sizeof(Real) / 4];
+  } bits = {a};
+  return Real(bits.words[sizeof(Real) / 4 - 1] >> 31);
+}
+
+DEVICE Real opSigmoid(Real a) {
+  const Real e = opExp(-opAbs(a));
+  return opMul(a < 0 ? e : Real(1), nearInverse(opAdd(Real(1), e)));
+}
+
+DEVICE Real opDiv(Real a, Real b) { return a / b; }
+DEVICE Real opPow(Real a, Real b) { return MATH(pow)(a, b); }
+DEVICE Real opMax(Real a, Real b) { return (a > b) | (a != a) ? a : b; }
+DEVICE Real opMin(Real a, Real b) { return (a < b) | (a != a) ? a : b; }
+DEVICE Real opLess(Real a, Real b) { return a < b ? 1 : 0; }
+DEVICE Real opLessEqual(Real a, Real b) { return a <= b ? 1 : 0; }
+DEVICE Real opEqual(Real a, Real b) { return a == b ? 1 : 0; }
+DEVICE Real opNotEqual(Real a, Real b) { return a != b ? 1 : 0; }
+
+DEVICE Real opMulAdd(Real a, Real b, Real c) { return MATH(fma)(a, b, c); }
+DEVICE Real opSelect(Real a, Real b, Real c) { return a != 0 ? b : c; }
+
+DEVICE unsigned mix(unsigned h) {
+  h = (h ^ h >> 16) * 0x85EBCA6Bu;
+  h = (h ^ h >> 13) * 0xC2B2AE35u;
+  return h ^ h >> 16;
+}
+
+// uniform is expr.Uniform.
+DEVICE Real uniform(uint64 key, uint64 i) {
+  const unsigned high = unsigned(key >> 32) + unsigned(i >> 32) * 0x9E3779B9u;
+  return Real(mix(mix(unsigned(i) + unsigned(key)) ^ high) >> 8) * Real(1.0 / (1 << 24));
+}

@@ -1,0 +1,108 @@
+package expression
+
+import (
+	"encoding/binary"
+	"sync"
+
+	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/expr"
+	"github.com/findconv/findconv/internal/gpu/kernel"
+	"github.com/pkg/errors"
+)
+
+// gridLimit is the most blocks of one launch: HIP counts a grid's threads in 32 bits. Tests lower it.
+var gridLimit = 1 << 31 / threads
+
+type plan struct {
+	*arrangement
+	function  kernel.Kernel
+	launches  []launch
+	scalars   []scalarSlot
+	workspace int
+}
+
+type launch struct {
+	blocks int
+	args   []byte
+}
+
+// scalarSlot says at which byte of the arguments one of a run's scalars goes.
+type scalarSlot struct{ scalar, at int }
+
+func newPlan(a *arrangement, target kernel.Target) *plan {
+	p := &plan{arrangement: a}
+	for _, t := range a.tilings(target) {
+		for first := 0; first < t.blocks(); first += gridLimit {
+			p.launches = append(p.launches, launch{min(t.blocks()-first, gridLimit), a.args(t, first)})
+		}
+		if t.gathers {
+			p.workspace = a.packs(a.kept) * t.parts * a.columns() * a.totalsBytes()
+		}
+	}
+	at := a.numbersAt()
+	for _, in := range a.Code {
+		if in.Op == expr.Scalar {
+			p.scalars = append(p.scalars, scalarSlot{in.Index, at})
+		}
+		if isNumber(in) {
+			at += a.Type.Size()
+		}
+	}
+	return p
+}
+
+// totalsBytes returns the size of a Total of each of the kernel's reductions, together.
+func (a *arrangement) totalsBytes() (bytes int) {
+	reals := [...]int{expr.Sum: 1, expr.Mean: 1, expr.Greatest: 1, expr.Variance: 4}
+	for _, out := range a.Outputs {
+		bytes += reals[out.Reduction] * a.Type.Size()
+	}
+	return bytes
+}
+
+func (p *plan) Workspace() int { return p.workspace }
+
+// argsPool lets a plan run on several streams at once, with no allocation.
+var argsPool = sync.Pool{New: func() any { return new([]byte) }}
+
+func (p *plan) Run(s driver.Stream, args driver.ExpressionArgs) error {
+	if err := args.Check(p.Kernel, p.workspace); err != nil {
+		return errors.Wrap(err, p.Kernel.String())
+	}
+	bytes := argsPool.Get().(*[]byte)
+	defer argsPool.Put(bytes)
+	for _, l := range p.launches {
+		*bytes = append((*bytes)[:0], l.args...)
+		p.bind(*bytes, &args)
+		if err := p.function.Launch(s, [3]int{l.blocks, 1, 1}, *bytes); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// bind writes a run's buffers, keys and scalars into a launch's arguments.
+func (p *plan) bind(to []byte, args *driver.ExpressionArgs) {
+	size, aligned := p.Type.Size(), uint64(1)
+	for i := range p.operands {
+		o := &p.operands[i]
+		var word uint64
+		switch {
+		case o.access == random:
+			word = args.Keys[i]
+		case i < len(args.Inputs):
+			word = uint64(args.Inputs[i].Address()) + uint64(o.Offset*size)
+		default:
+			word = uint64(args.Outputs[i-len(args.Inputs)].Address()) + uint64(o.Offset*size)
+		}
+		if o.access == packed && word&uint64(p.width*size-1) != 0 {
+			aligned = 0
+		}
+		binary.LittleEndian.PutUint64(to[operandsAt+8*i:], word)
+	}
+	binary.LittleEndian.PutUint64(to[workspaceAt:], uint64(args.Workspace.Address()))
+	binary.LittleEndian.PutUint64(to[alignedAt:], aligned)
+	for _, slot := range p.scalars {
+		putReal(to[slot.at:], p.Type, args.Scalars[slot.scalar])
+	}
+}
