@@ -6,6 +6,7 @@ package simd
 
 var avx2F32 = routines[float32]{
 	layers: &avx2F32Layers,
+	strips: &avx2F32Strips,
 	tiles: [modes]tileRoutines[float32]{
 		Outer: {
 			1: {
@@ -446,6 +447,7 @@ func avx2F32Reduce8To7(dst *float32, src *float32, weights *float32, dstPoint in
 
 var avx2F64 = routines[float64]{
 	layers: &avx2F64Layers,
+	strips: &avx2F64Strips,
 	tiles: [modes]tileRoutines[float64]{
 		Outer: {
 			1: {

@@ -6,6 +6,7 @@ package simd
 
 var avx512F32 = routines[float32]{
 	layers: &avx512F32Layers,
+	strips: &avx512F32Strips,
 	tiles: [modes]tileRoutines[float32]{
 		Outer: {
 			1: {
@@ -560,6 +561,7 @@ func avx512F32Reduce8To7(dst *float32, src *float32, weights *float32, dstPoint 
 
 var avx512F64 = routines[float64]{
 	layers: &avx512F64Layers,
+	strips: &avx512F64Strips,
 	tiles: [modes]tileRoutines[float64]{
 		Outer: {
 			1: {

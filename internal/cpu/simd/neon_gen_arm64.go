@@ -6,6 +6,7 @@ package simd
 
 var neonF32 = routines[float32]{
 	layers: &neonF32Layers,
+	strips: &neonF32Strips,
 	tiles: [modes]tileRoutines[float32]{
 		Outer: {
 			1: {
@@ -560,6 +561,7 @@ func neonF32Reduce8To7(dst *float32, src *float32, weights *float32, dstPoint in
 
 var neonF64 = routines[float64]{
 	layers: &neonF64Layers,
+	strips: &neonF64Strips,
 	tiles: [modes]tileRoutines[float64]{
 		Outer: {
 			1: {
