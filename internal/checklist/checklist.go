@@ -133,7 +133,9 @@ func gemmCase(g gemm.Geometry, k driver.GEMMKernel, isDefault bool) Case {
 			return err
 		},
 		Check: func(device driver.Device, fully bool) error {
-			err := conformance.CheckGEMM(device, g, k, driver.GEMMArgs{Alpha: 1.5, Beta: -0.75, OffsetA: 1, OffsetB: 6, OffsetC: 3})
+			err := conformance.CheckGEMM(device, g, k, driver.GEMMArgs{
+				Alpha: 1.5, Beta: -0.75, OffsetA: 1, OffsetB: 6, OffsetC: 3,
+			})
 			for beta := 0.0; fully && err == nil && beta <= 1; beta++ {
 				err = conformance.CheckGEMM(device, g, k, driver.GEMMArgs{Alpha: 1, Beta: beta})
 			}

@@ -118,12 +118,14 @@ func (l Layer) checkShapes() error {
 	case channels%l.Groups != 0:
 		return errors.Errorf("%d groups do not divide the %d channels of input %v", l.Groups, channels, l.X)
 	case l.Transposed && l.W[0] != channels:
-		return errors.Errorf("transposed filter %v is for %d input channels: want %d on its first axis, as input %v has",
+		return errors.Errorf(
+			"transposed filter %v is for %d input channels: want %d on its first axis, as input %v has",
 			l.W, l.W[0], channels, l.X)
 	case l.W[0]%l.Groups != 0:
 		return errors.Errorf("%d groups do not divide the %d output channels of filter %v", l.Groups, l.W[0], l.W)
 	case !l.Transposed && l.W[1] != channels/l.Groups:
-		return errors.Errorf("filter %v has %d input channels: want %d on its second axis, for input %v with groups = %d",
+		return errors.Errorf(
+			"filter %v has %d input channels: want %d on its second axis, for input %v with groups = %d",
 			l.W, l.W[1], channels/l.Groups, l.X, l.Groups)
 	}
 	return nil
@@ -169,7 +171,8 @@ func (l Layer) checkLists() error {
 		return errors.Errorf("output pad %v applies only to a transposed convolution", l.OutputPad)
 	}
 	if l.AutoPad != ExplicitPad && (axes(l.Pad, 0) != Axes{} || len(l.PadEnd) > 0) {
-		return errors.Errorf("automatic padding conflicts with pad %v and end pad %v: give one or the other", l.Pad, l.PadEnd)
+		return errors.Errorf("automatic padding conflicts with pad %v and end pad %v: give one or the other",
+			l.Pad, l.PadEnd)
 	}
 	return nil
 }
@@ -186,11 +189,13 @@ func (l Layer) fitAxis(p *Problem, axis int) error {
 		padding = max((CeilDiv(in, stride)-1)*stride+window-in, 0)
 		p.Pad[axis] = l.leadingShare(padding)
 	}
-	switch padded := in + padding; {
+	padded := in + padding
+	switch {
 	case padded > MaxElements:
 		return errors.Errorf("the padded input is %d long: the limit is %d", padded, MaxElements)
 	case window > padded:
-		return errors.Errorf("the window of %d (filter %d, dilation %d) is larger than the padded input of %d (size %d, padding %d)",
+		return errors.Errorf(
+			"the window of %d (filter %d, dilation %d) is larger than the padded input of %d (size %d, padding %d)",
 			window, p.Filter[axis], p.Dilation[axis], padded, in, padding)
 	default:
 		p.Out[axis] = (padded-window)/stride + 1

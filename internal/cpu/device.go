@@ -1,4 +1,8 @@
-// Package cpu is the host device: solvers on SIMD kernels and threads.
+// Package cpu is the host device.
+//
+// Each family of solvers has a package below it: implicit, direct, product, winograd and naive. They are
+// built from the others: schedule makes a solver of a list of blockings, cost ranks those, grid and stencil
+// cut up and pack the tensors, work and parallel spread the pieces over threads, and simd has the kernels.
 package cpu
 
 import (
@@ -9,9 +13,18 @@ import (
 	"time"
 
 	"github.com/findconv/findconv/internal/config"
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/cpu/cost"
+	"github.com/findconv/findconv/internal/cpu/direct"
 	"github.com/findconv/findconv/internal/cpu/expression"
+	"github.com/findconv/findconv/internal/cpu/implicit"
 	"github.com/findconv/findconv/internal/cpu/layers"
+	"github.com/findconv/findconv/internal/cpu/naive"
+	"github.com/findconv/findconv/internal/cpu/product"
+	"github.com/findconv/findconv/internal/cpu/schedule"
 	"github.com/findconv/findconv/internal/cpu/simd"
+	"github.com/findconv/findconv/internal/cpu/winograd"
+	"github.com/findconv/findconv/internal/cpu/work"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/klauspost/cpuid/v2"
 	"github.com/pkg/errors"
@@ -29,8 +42,19 @@ type device struct {
 }
 
 func newDevice(isa simd.ISA) *device {
-	pool := driver.NewPool(func(bytes int) (driver.Buffer, error) { return allocate(bytes), nil }, func(driver.Buffer) {})
+	allocate := func(bytes int) (driver.Buffer, error) { return work.Allocate(bytes), nil }
+	pool := driver.NewPool(allocate, func(driver.Buffer) {})
 	return &device{Pool: pool, isa: isa, solvers: solvers(isa)}
+}
+
+// solvers lists every family's solvers, by number.
+func solvers(isa simd.ISA) []driver.Solver {
+	list := slices.Concat(
+		[]driver.Solver{naive.Solver{}},
+		implicit.Solvers(isa), direct.Solvers(isa), product.Solvers(isa), winograd.Solvers(isa),
+	)
+	slices.SortFunc(list, func(a, b driver.Solver) int { return a.Info().Number - b.Info().Number })
+	return list
 }
 
 // widest returns the best instruction set that the machine has and the ceiling allows.
@@ -40,7 +64,8 @@ func widest(ceiling string) simd.ISA {
 		config.Log().Warn("findconv: ignoring FINDCONV_CPU_ISA", "value", ceiling, "want", simd.Names)
 	}
 	available := simd.Available()
-	return available[slices.IndexFunc(available, func(isa simd.ISA) bool { return slices.Index(simd.Names, isa.Name) >= first })]
+	allowed := func(isa simd.ISA) bool { return slices.Index(simd.Names, isa.Name) >= first }
+	return available[slices.IndexFunc(available, allowed)]
 }
 
 func (d *device) Info() driver.DeviceInfo {
@@ -52,11 +77,21 @@ func (d *device) Info() driver.DeviceInfo {
 
 func (d *device) Solvers() []driver.Solver { return slices.Clone(d.solvers) }
 
-func (d *device) GEMM() driver.GEMM { return matrixProducts{d.isa} }
+func (d *device) GEMM() driver.GEMM { return product.GEMM{ISA: d.isa} }
 
 func (d *device) Layers() driver.Layers { return layers.New(d.isa) }
 
 func (d *device) Expressions() driver.Expressions { return expression.New(d.isa) }
+
+func (d *device) Weights() map[string]*float64 { return cost.Weights() }
+
+func (d *device) Estimator(s driver.Solver, p conv.Problem, params driver.Params) (func() time.Duration, error) {
+	scheduled, ok := s.(*schedule.Solver)
+	if !ok {
+		return nil, errors.Errorf("the estimates of %s use no weights", s.Info().Name)
+	}
+	return scheduled.Estimator(p, params)
+}
 
 func (d *device) Stream() (driver.Stream, error) { return stream{}, nil }
 

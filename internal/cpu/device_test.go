@@ -31,6 +31,7 @@ func goTest(t *testing.T, env, flags, want, unwanted []string) {
 	if testing.Short() {
 		t.Skip("builds the packages again")
 	}
+	t.Parallel()
 	args := slices.Concat([]string{"test", "-short", "-v", "-vet=off"}, flags, []string{".", "./simd"})
 	command := exec.Command("go", args...)
 	command.Env = append(os.Environ(), append(env, "CGO_ENABLED=0")...)
@@ -39,14 +40,16 @@ func goTest(t *testing.T, env, flags, want, unwanted []string) {
 		t.Fatalf("go %v: %v\n%s", args, err, output)
 	}
 	for _, isa := range slices.Concat(want, unwanted) {
-		if ran := strings.Contains(string(output), "--- PASS: TestSolversConform/"+isa); ran != slices.Contains(want, isa) {
+		ran := strings.Contains(string(output), "--- PASS: TestSolversConform/"+isa)
+		if ran != slices.Contains(want, isa) {
 			t.Errorf("whether %s ran is %v", isa, ran)
 		}
 	}
 }
 
 func TestPureGoHasNoAssembly(t *testing.T) {
-	goTest(t, nil, []string{"-tags=purego", "-run=SolversConform"}, []string{"go"}, []string{"avx512", "avx2", "neon"})
+	flags := []string{"-tags=purego", "-run=SolversConform/./float32"}
+	goTest(t, nil, flags, []string{"go"}, []string{"avx512", "avx2", "neon"})
 }
 
 func TestNEONUnderEmulation(t *testing.T) {
@@ -56,5 +59,7 @@ func TestNEONUnderEmulation(t *testing.T) {
 	if _, err := exec.LookPath("qemu-aarch64"); err != nil {
 		testenv.Missing(t, "qemu-aarch64", "apt-get install qemu-user")
 	}
-	goTest(t, []string{"GOARCH=arm64"}, []string{"-exec=qemu-aarch64", "-run=Conform|Twins|Unlisted|Activate", "-skip=Conform/go"}, []string{"neon"}, nil)
+	// The kernels are compared with their twins in both types. The solvers above them are the same on any machine.
+	flags := []string{"-exec=qemu-aarch64", "-run=Conform|Twins|Activate", "-skip=Conform/neon/float64|Conform/go"}
+	goTest(t, []string{"GOARCH=arm64"}, flags, []string{"neon"}, nil)
 }

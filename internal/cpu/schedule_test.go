@@ -7,20 +7,22 @@ import (
 	"testing"
 
 	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/cpu/cost"
+	"github.com/findconv/findconv/internal/cpu/schedule"
 	"github.com/findconv/findconv/internal/cpu/simd"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/driver/conformance"
 )
 
 // execute runs a pass with NaN in the result and the workspace, and returns the result.
-func execute[T conv.Float](t testing.TB, p conv.Problem, data conv.Tensors[T], workspace int, run func(driver.Args) error) []T {
+func execute[T conv.Float](t testing.TB, p conv.Problem, data conv.Tensors[T], workspace int, run runner) []T {
 	t.Helper()
 	nans := func(n int) []T { return slices.Repeat([]T{T(math.NaN())}, n) }
 	result := nans(p.Len(p.Pass.Result()))
 	*data.Of(p.Pass.Result()) = result
 	err := run(driver.Args{
 		X: driver.HostBuffer(data.X), W: driver.HostBuffer(data.W), Y: driver.HostBuffer(data.Y),
-		Bias: driver.HostBuffer(data.Bias), Workspace: driver.HostBuffer(nans(workspace / bytesOf[T](1))),
+		Bias: driver.HostBuffer(data.Bias), Workspace: driver.HostBuffer(nans(workspace / cost.BytesOf[T](1))),
 	})
 	if err != nil {
 		t.Fatalf("%v: %v", p, err)
@@ -62,6 +64,7 @@ func alongRows(t *testing.T, rng *rand.Rand, layers int) (problems []conv.Proble
 // Another machine's caches would shortlist other schedules, so all must be right. The
 // twins take the widest shape, as they check the bounds that assembly cannot.
 func TestUnlistedSchedulesAreRight(t *testing.T) {
+	t.Parallel()
 	sets := simd.Available()
 	twins := sets[0]
 	twins.Name, twins.Float32 = "twins", twins.Float32.Twin()
@@ -79,11 +82,13 @@ func TestUnlistedSchedulesAreRight(t *testing.T) {
 		want := conv.Reference(p, data)
 		check := func(isa simd.ISA, samples int) {
 			for _, s := range solvers(isa)[1:] {
-				all := slices.DeleteFunc(slices.Collect(s.(*solver).schedules(p)), func(c schedule) bool { return !c.estimate().feasible() })
+				all := slices.Collect(s.(*schedule.Solver).Schedules(p))
+				all = slices.DeleteFunc(all, func(c schedule.Schedule) bool { return !c.Estimate().Feasible() })
 				for _, j := range rng.Perm(len(all))[:min(len(all), samples)] {
-					got := execute(t, p, data, all[j].workspace(), all[j].prepare())
+					got := execute(t, p, data, all[j].Workspace(), all[j].Prepare())
 					if e := conv.RelativeError(got, want); e > p.Tolerance() {
-						t.Errorf("%s %q with %s on %v: relative error %.3g", s.Info().Name, all[j].params(), isa.Name, p, e)
+						t.Errorf("%s %q with %s on %v: relative error %.3g",
+							s.Info().Name, all[j].Params(), isa.Name, p, e)
 					}
 				}
 			}

@@ -2,6 +2,7 @@ package cpu
 
 import (
 	"bytes"
+	"os"
 	"runtime"
 	"strings"
 	"testing"
@@ -11,15 +12,25 @@ import (
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/driver/conformance"
 	"github.com/findconv/findconv/internal/testkit/testenv"
+	"github.com/pkg/errors"
 )
 
-// onEveryTarget runs a test in both types on each instruction set of the machine.
+// onEveryTarget runs a test in both types on each instruction set of the machine. They share all their
+// Go, so only the widest gets the whole suite, in float32, unless FINDCONV_TEST_SLOW is set.
 func onEveryTarget(t *testing.T, test func(t *testing.T, d *device, o conformance.Options)) {
+	t.Parallel()
 	for i, isa := range simd.Available() {
 		for _, typ := range []conv.Type{conv.Float32, conv.Float64} {
-			o := conformance.Options{Type: typ, Random: 20, Seed: 1, Once: isa.Name == "go" && i > 0}
-			if testing.Short() {
+			o := conformance.Options{Type: typ, Random: 20, Seed: 1}
+			switch {
+			case testing.Short():
 				o.Random, o.Once, o.MaxFLOP = 0, true, 3e5
+			case os.Getenv("FINDCONV_TEST_SLOW") != "":
+				o.Random, o.AllParams = 100, true
+			case i > 0 && isa.Name == "go":
+				o.Random, o.Once, o.MaxFLOP = 0, true, 5e5
+			case i > 0 || typ == conv.Float64:
+				o.Random, o.Once = 0, true
 			}
 			t.Run(isa.Name+"/"+typ.String(), func(t *testing.T) {
 				t.Parallel()
@@ -29,18 +40,21 @@ func onEveryTarget(t *testing.T, test func(t *testing.T, d *device, o conformanc
 	}
 }
 
-func TestSolversConform(t *testing.T) {
+// eachSolverPasses runs a suite on every solver and target.
+func eachSolverPasses(t *testing.T, suite func(driver.Device, driver.Solver, conformance.Options) conformance.Report) {
 	onEveryTarget(t, func(t *testing.T, d *device, o conformance.Options) {
 		for _, s := range d.Solvers() {
 			if s.Info().Naive && d.isa.Name != Open().Info().Target {
 				continue // it uses no kernel
 			}
-			if err := conformance.Run(d, s, o).Err(); err != nil {
-				t.Error(err)
+			if err := suite(d, s, o).Err(); err != nil {
+				t.Error(errors.Wrap(err, s.Info().Name))
 			}
 		}
 	})
 }
+
+func TestSolversConform(t *testing.T) { eachSolverPasses(t, conformance.Run) }
 
 func TestGEMMConforms(t *testing.T) {
 	onEveryTarget(t, func(t *testing.T, d *device, o conformance.Options) {
@@ -52,8 +66,22 @@ func TestGEMMConforms(t *testing.T) {
 
 type ints = []int
 
+// prepared returns a solver's plan for its default parameters.
+func prepared(t testing.TB, s driver.Solver, p conv.Problem) (workspace int, run runner) {
+	t.Helper()
+	params := s.Params(p)[0]
+	plan, err := s.Prepare(p, params)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s.Workspace(p, params), func(args driver.Args) error { return plan.Run(nil, args) }
+}
+
+// runner runs a plan.
+type runner = func(driver.Args) error
+
 // eachPlan prepares every solver but the naive one for each pass of a layer that it applies to.
-func eachPlan(t *testing.T, l conv.Layer, visit func(name string, p conv.Problem, workspace int, run func(driver.Args) error)) {
+func eachPlan(t *testing.T, l conv.Layer, visit func(name string, p conv.Problem, workspace int, run runner)) {
 	t.Helper()
 	l.Groups = max(l.Groups, 1)
 	for _, pass := range conv.Passes {
@@ -65,12 +93,8 @@ func eachPlan(t *testing.T, l conv.Layer, visit func(name string, p conv.Problem
 			if s.Info().Naive || !s.Applies(p) {
 				continue
 			}
-			params := s.Params(p)[0]
-			plan, err := s.Prepare(p, params)
-			if err != nil {
-				t.Fatal(err)
-			}
-			visit(s.Info().Name+" "+string(params), p, s.Workspace(p, params), func(args driver.Args) error { return plan.Run(stream{}, args) })
+			workspace, run := prepared(t, s, p)
+			visit(s.Info().Name+" "+string(s.Params(p)[0]), p, workspace, run)
 		}
 	}
 }
@@ -84,7 +108,8 @@ func checkSample(t *testing.T, name string, p conv.Problem, data conv.Tensors[fl
 		got, want = append(got, result[i]), append(want, conv.ReferenceAt(p, data, i))
 	}
 	e := conv.RelativeError(got, want)
-	if t.Logf("%.1e: %s on %v", e, name, p); e > p.Tolerance() {
+	t.Logf("%.1e: %s on %v", e, name, p)
+	if e > p.Tolerance() {
 		t.Errorf("%s on %v: relative error %.3g", name, p, e)
 	}
 }
@@ -100,9 +125,10 @@ func TestBitsDoNotDependOnThreads(t *testing.T) {
 		var results [2][]byte
 		for i, threads := range []int{1, 7} {
 			runtime.GOMAXPROCS(threads)
-			eachPlan(t, l, func(name string, p conv.Problem, workspace int, run func(driver.Args) error) {
+			eachPlan(t, l, func(name string, p conv.Problem, workspace int, run runner) {
 				names[i] += name
-				results[i] = append(results[i], driver.Bytes(execute(t, p, conv.SeededTensors[float32](p), workspace, run))...)
+				result := execute(t, p, conv.SeededTensors[float32](p), workspace, run)
+				results[i] = append(results[i], driver.Bytes(result)...)
 			})
 		}
 		if names[0] != names[1] || !bytes.Equal(results[0], results[1]) {
@@ -116,6 +142,7 @@ func TestDeepSumsOfPositiveInputsAreAccurate(t *testing.T) {
 	if testing.Short() {
 		t.Skip("the sums are long")
 	}
+	t.Parallel()
 	for _, l := range []conv.Layer{
 		{X: ints{2, 1024, 12, 12}, W: ints{32, 1024, 3, 3}, Pad: ints{1, 1}},
 		{X: ints{1, 256, 12, 12}, W: ints{32, 256, 5, 5}, Pad: ints{2, 2}},
@@ -124,12 +151,13 @@ func TestDeepSumsOfPositiveInputsAreAccurate(t *testing.T) {
 		{X: ints{1, 64, 8, 8, 8}, W: ints{16, 64, 5, 5, 5}, Pad: ints{2, 2, 2}},
 		{X: ints{4, 4, 500, 500}, W: ints{4, 2, 3, 3}, Groups: 2},
 	} {
-		eachPlan(t, l, func(name string, p conv.Problem, workspace int, run func(driver.Args) error) {
+		eachPlan(t, l, func(name string, p conv.Problem, workspace int, run runner) {
 			data := conv.SeededTensors[float32](p)
 			for i := range data.X {
 				data.X[i]++
 			}
-			checkSample(t, name, p, data, execute(t, p, data, workspace, run), min(200, 1+1e7*p.Len(p.Pass.Result())/int(p.FLOP())))
+			samples := min(200, 1+1e7*p.Len(p.Pass.Result())/int(p.FLOP()))
+			checkSample(t, name, p, data, execute(t, p, data, workspace, run), samples)
 		})
 	}
 }
@@ -151,8 +179,8 @@ func TestASteadyRunAllocatesLittle(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	for _, filter := range []int{1, 3} {
 		l := conv.Layer{X: ints{64, 16, 20, 20}, W: ints{16, 8, filter, filter}, Groups: 2}
-		eachPlan(t, l, func(name string, p conv.Problem, workspace int, run func(driver.Args) error) {
-			args := argsFor(p, conv.Tensors[float32]{}, workspace)
+		eachPlan(t, l, func(name string, p conv.Problem, workspace int, run runner) {
+			args := argsFor(p, conv.SeededTensors[float32](p), workspace)
 			var stats [runs + 1]runtime.MemStats
 			for i := range stats {
 				if err := run(args); err != nil {
@@ -168,7 +196,8 @@ func TestASteadyRunAllocatesLittle(t *testing.T) {
 }
 
 func TestAShortBufferIsRefused(t *testing.T) {
-	eachPlan(t, conv.Layer{X: ints{2, 4, 9, 9}, W: ints{4, 4, 3, 3}}, func(name string, p conv.Problem, workspace int, run func(driver.Args) error) {
+	l := conv.Layer{X: ints{2, 4, 9, 9}, W: ints{4, 4, 3, 3}}
+	eachPlan(t, l, func(name string, p conv.Problem, workspace int, run runner) {
 		args := argsFor(p, conv.Tensors[float32]{}, workspace)
 		args.Y = args.Y.Slice(0, args.Y.Size()-4)
 		if err := run(args); err == nil || !strings.Contains(err.Error(), "y has 1564 bytes, want 1568") {
@@ -183,7 +212,7 @@ func TestTensorsPastTwoBillionElements(t *testing.T) {
 	x := make([]float32, batch*example)
 	for _, filter := range []int{1, 3} {
 		l := conv.Layer{X: ints{batch, 64, 64, 64}, W: ints{2, 32, filter, filter}, Groups: 2}
-		eachPlan(t, l, func(name string, p conv.Problem, workspace int, run func(driver.Args) error) {
+		eachPlan(t, l, func(name string, p conv.Problem, workspace int, run runner) {
 			// All examples but the last are zero, so the result is that of the last alone.
 			one := p
 			one.N = 1

@@ -2,31 +2,17 @@ package cpu
 
 import (
 	"bytes"
-	"cmp"
-	"math"
 	"runtime"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/cpu/grid"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/driver/conformance"
-	"github.com/findconv/findconv/internal/testkit/cases"
 )
 
-func TestAnOutputDependsOnItsWindowAlone(t *testing.T) {
-	onEveryTarget(t, func(t *testing.T, d *device, o conformance.Options) {
-		for _, s := range d.Solvers() {
-			if s.Info().Naive && d.isa.Name != Open().Info().Target {
-				continue // it uses no kernel
-			}
-			if err := conformance.RunWindows(d, s, o).Err(); err != nil {
-				t.Error(err)
-			}
-		}
-	})
-}
+func TestAnOutputDependsOnItsWindowAlone(t *testing.T) { eachSolverPasses(t, conformance.RunWindows) }
 
 // A small hole costs Winograd only the slabs around it, with any number of threads.
 func TestWinogradRepairsASmallHole(t *testing.T) {
@@ -44,8 +30,9 @@ func TestWinogradRepairsASmallHole(t *testing.T) {
 
 		// The hole is in the second group of the second example.
 		const row, column, firstPlane, pixels = 19, 23, 128 + 64, 48 * 47
-		for at := range points(conv.Axes{firstPlane, row - 1, column - 1}, conv.Axes{firstPlane + 64, row + 2, column + 2}) {
-			(*data.Of(pass.Operands()[0]))[indexOf(at, conv.Axes{0, 48, 47})] = 0
+		lo, hi := conv.Axes{firstPlane, row - 1, column - 1}, conv.Axes{firstPlane + 64, row + 2, column + 2}
+		for at := range grid.Points(lo, hi) {
+			(*data.Of(pass.Operands()[0]))[grid.IndexOf(at, conv.Axes{0, 48, 47})] = 0
 		}
 		var results [2][]float32
 		for i, threads := range []int{1, 5} {
@@ -70,7 +57,7 @@ func TestWinogradRepairsASmallHole(t *testing.T) {
 
 func TestAMaskedFilterHidesLaterInput(t *testing.T) {
 	l := conv.Layer{X: ints{1, 16, 12, 12}, W: ints{16, 16, 3, 3}, Pad: ints{1, 1}}
-	eachPlan(t, l, func(name string, p conv.Problem, workspace int, run func(driver.Args) error) {
+	eachPlan(t, l, func(name string, p conv.Problem, workspace int, run runner) {
 		if p.Pass != conv.Forward {
 			return
 		}
@@ -94,89 +81,4 @@ func TestAMaskedFilterHidesLaterInput(t *testing.T) {
 func solverNamed(name string) driver.Solver {
 	list := Open().Solvers()
 	return list[slices.IndexFunc(list, func(s driver.Solver) bool { return s.Info().Name == name })]
-}
-
-// prepared returns a solver's plan for its default parameters.
-func prepared(t testing.TB, s driver.Solver, p conv.Problem) (workspace int, run func(driver.Args) error) {
-	t.Helper()
-	params := s.Params(p)[0]
-	plan, err := s.Prepare(p, params)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return s.Workspace(p, params), func(args driver.Args) error { return plan.Run(nil, args) }
-}
-
-// BenchmarkMasked times Winograd on masked data, in turns with every direct solver, for the passes of the
-// suite at which it is estimated to win. x-direct is its time as a multiple of the fastest of those.
-func BenchmarkMasked(b *testing.B) {
-	nan := float32(math.NaN())
-	masks := []struct {
-		name   string
-		covers func(plane, row, column int) bool
-		value  float32
-	}{
-		{"none", func(_, _, _ int) bool { return false }, 0},
-		{"hole", func(plane, row, column int) bool { return plane == 0 && row == 0 && column == 0 }, nan},
-		{"corners", func(_, row, column int) bool { return row == 0 && column == 0 }, -3.4e30},
-		{"stripes", func(_, _, column int) bool { return column%6 < 3 }, 0},
-		{"scattered", func(_, row, column int) bool { return row%4 == 1 && column%4 == 1 }, nan},
-	}
-	for _, c := range cases.Suite() {
-		for _, pass := range conv.Passes {
-			p, err := c.Problem(pass)
-			if err != nil {
-				b.Fatal(err)
-			}
-			for _, m := range masks {
-				b.Run(c.Name+"/"+pass.String()+"/"+m.name, func(b *testing.B) {
-					rivals := winogradAndRivals(b, p)
-					data, source := conv.SeededTensors[float32](p), newStencil(p).source
-					values := *data.Of(p.Pass.Operands()[0])
-					for i := range values {
-						if m.covers(i/source[2]/source[1], i/source[2]%source[1], i%source[2]) {
-							values[i] = m.value
-						}
-					}
-					timeInTurns(b, p, data, rivals)
-				})
-			}
-		}
-	}
-}
-
-// winogradAndRivals returns the cheapest solver, which must transform, and the direct ones near the cheapest of them.
-func winogradAndRivals(b *testing.B, p conv.Problem) []driver.Solver {
-	list := slices.DeleteFunc(Open().Solvers(), func(s driver.Solver) bool { return !s.Applies(p) })
-	slices.SortFunc(list, func(s, other driver.Solver) int { return cmp.Compare(s.Cost(p), other.Cost(p)) })
-	if !list[0].Info().Transforms {
-		b.SkipNow()
-	}
-	rivals := list[:1]
-	for _, s := range list {
-		if !s.Info().Transforms && (len(rivals) == 1 || s.Cost(p) < 2*rivals[1].Cost(p)) {
-			rivals = append(rivals, s)
-		}
-	}
-	return rivals
-}
-
-func timeInTurns(b *testing.B, p conv.Problem, data conv.Tensors[float32], solvers []driver.Solver) {
-	runs, best := make([]func() error, len(solvers)), slices.Repeat([]time.Duration{time.Hour}, len(solvers))
-	for i, s := range solvers {
-		workspace, run := prepared(b, s, p)
-		args := argsFor(p, data, workspace)
-		runs[i] = func() error { return run(args) }
-	}
-	for b.Loop() {
-		for i, run := range runs {
-			elapsed, err := stream{}.Time(run)
-			if err != nil {
-				b.Fatal(err)
-			}
-			best[i] = min(best[i], elapsed)
-		}
-	}
-	b.ReportMetric(float64(best[0]), "ns/op")
-	b.ReportMetric(float64(best[0])/float64(slices.Min(best[1:])), "x-direct")
 }

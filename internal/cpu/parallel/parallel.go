@@ -15,8 +15,8 @@ import (
 	"github.com/pkg/errors"
 )
 
-// patience is how long a goroutine spins before it sleeps or ends: about what waking many costs.
-const patience = 200 * time.Microsecond
+// spinTime is how long a goroutine spins before it sleeps or ends: about what waking many costs.
+const spinTime = 200 * time.Microsecond
 
 var (
 	running   atomic.Int32        // jobs
@@ -176,12 +176,12 @@ func (j *job) serve(seat int, mayStay func() bool) {
 	})
 }
 
-// spin reports whether done came true within the patience.
+// spin reports whether done came true within spinTime.
 func spin(done func() bool) bool {
 	if done() {
 		return true
 	}
-	for start := time.Now(); time.Since(start) < patience; {
+	for start := time.Now(); time.Since(start) < spinTime; {
 		if done() {
 			return true
 		}

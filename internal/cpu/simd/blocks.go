@@ -26,7 +26,8 @@ func (r blockRoutines[T]) run(block Block, dst, u, v, a, b, c, d []T) {
 	if block.dense() {
 		routine = r.dense
 	}
-	n, terms := (block.Examples-1)*block.ExampleStride+(block.Channels-1)*block.ChannelStride+block.Width, block.Channels
+	n := (block.Examples-1)*block.ExampleStride + (block.Channels-1)*block.ChannelStride + block.Width
+	terms := block.Channels
 	routine(&dst[:n][0], &u[:n][0], &v[:n][0], &a[:terms][0], &b[:terms][0], &c[:terms][0], &d[:terms][0],
 		block.Examples, block.Channels, block.Width, block.ExampleStride, block.ChannelStride)
 }

@@ -23,7 +23,7 @@ type Contraction[T conv.Float] struct {
 	Run  int  // the terms of a Sliding step, at most MaxDepth
 	Add  bool // the sums are added to C
 	// ByRows finishes a few rows before it starts the next, which suits a C that is not
-	// in the cache. Otherwise a few columns are finished first, and their B stays in it.
+	// in the cache. Otherwise a few columns are finished first, which keeps their B in it.
 	ByRows bool
 
 	// Meanwhile Next is fetched into the cache, and then a share of Later.

@@ -41,7 +41,10 @@ func elementKernel[T conv.Float](k *Kernels[T], rng *rand.Rand, dst, src []T) {
 }
 
 func blockKernel[T conv.Float](k *Kernels[T], rng *rand.Rand, dst, src []T) {
-	b := Block{Examples: 1 + rng.IntN(2), Channels: 1 + rng.IntN(4), Width: 1 + rng.IntN(40), ExampleStride: 201, ChannelStride: 43}
+	b := Block{
+		Examples: 1 + rng.IntN(2), Channels: 1 + rng.IntN(4), Width: 1 + rng.IntN(40),
+		ExampleStride: 201, ChannelStride: 43,
+	}
 	if rng.IntN(2) == 0 {
 		b.Channels, b.Width, b.ChannelStride = b.Width, 1, 1
 	}

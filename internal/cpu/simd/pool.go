@@ -18,7 +18,9 @@ type Pool[T conv.Float] struct {
 	Count, DstStride, SrcStride conv.Axes
 }
 
-type poolRoutine[T conv.Float] func(dst, src *T, places *uint16, firstTap, lastTap *int, planes, rows, width, dstPlane, dstRow, srcPlane, srcRow int)
+type poolRoutine[T conv.Float] func(
+	dst, src *T, places *uint16, firstTap, lastTap *int, planes, rows, width, dstPlane, dstRow, srcPlane, srcRow int,
+)
 
 // MaxPool finds in each window the first NaN, or else the first of the greatest, and its tap's place.
 func (k *Kernels[T]) MaxPool(p Pool[T]) {
@@ -40,7 +42,7 @@ func (k *Kernels[T]) MaxPool(p Pool[T]) {
 		p.Count[0], p.Count[1], p.Count[2], p.DstStride[0], p.DstStride[1], p.SrcStride[0], p.SrcStride[1])
 }
 
-// maxPoolNearEnd halves a box until the routine, which reads past a row, stays inside the source.
+// maxPoolNearEnd halves a box until the routine, which reads past a row, keeps within the source.
 func (k *Kernels[T]) maxPoolNearEnd(p Pool[T]) {
 	for axis, count := range p.Count {
 		if half := count / 2; half > 0 {

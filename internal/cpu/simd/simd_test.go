@@ -104,7 +104,9 @@ func transposition[T conv.Float](k *Kernels[T], rng *rand.Rand, dst, src []T) {
 }
 
 func rowKernel[T conv.Float](k *Kernels[T], rng *rand.Rand, dst, src []T) {
-	r := Rows[T]{Dst: dst[1:], Src: src[:650], DstStride: 71, SrcStride: 150, Count: 1 + rng.IntN(4), Width: 1 + rng.IntN(66)}
+	r := Rows[T]{
+		Dst: dst[1:], Src: src[:650], DstStride: 71, SrcStride: 150, Count: 1 + rng.IntN(4), Width: 1 + rng.IntN(66),
+	}
 	switch choice := rng.IntN(7); choice {
 	case 0, 1, 2:
 		k.Gather(r, 1+choice)
@@ -134,7 +136,10 @@ func BenchmarkContract(b *testing.B) {
 		b.Run(isa.Name, func(b *testing.B) {
 			k := isa.Float32
 			width := k.Panel * k.Lanes
-			c := Contraction[float32]{Mode: Burst, A: make([]float32, rows*depth), B: make([]float32, depth*width), C: make([]float32, rows*width)}
+			c := Contraction[float32]{
+				Mode: Burst, A: make([]float32, rows*depth), B: make([]float32, depth*width),
+				C: make([]float32, rows*width),
+			}
 			for i := range rows {
 				c.Rows = append(c.Rows, Pair{i * depth, i * width})
 			}

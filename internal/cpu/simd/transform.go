@@ -58,7 +58,8 @@ func (t *Transform[T]) Apply(g Grid, dst []T, to Strides, src []T, from Strides)
 	end := g.Run*t.lanes - 1
 	_ = dst[(g.Lines-1)*to.Line+(g.Tiles-1)*to.Tile+(t.Outputs-1)*to.Point+end]
 	_ = src[(g.Lines-1)*from.Line+(g.Tiles-1)*from.Tile+(t.Inputs-1)*from.Point+end]
-	t.routine(&dst[0], &src[0], &t.weights[0], to.Point, from.Point, g.Run, g.Tiles, to.Tile, from.Tile, g.Lines, to.Line, from.Line)
+	t.routine(&dst[0], &src[0], &t.weights[0], to.Point, from.Point, g.Run, g.Tiles, to.Tile, from.Tile,
+		g.Lines, to.Line, from.Line)
 }
 
 func (t *Transform[T]) twin(g Grid, dst []T, to Strides, src []T, from Strides) {

@@ -31,10 +31,12 @@ func (k *Kernels[T]) Transpose(dst []T, dstRows []int, src []T, srcRows []int) {
 			rowsPerCall = vectorsPerCall / columns * lanes
 		}
 		for i := 0; i < whole; i += rowsPerCall {
-			routine(&dst[i], &src[j], &dstRows[j], &srcRows[i], across, int(uint32(min(rowsPerCall, whole-i))/uint32(lanes)))
+			routine(&dst[i], &src[j], &dstRows[j], &srcRows[i], across,
+				int(uint32(min(rowsPerCall, whole-i))/uint32(lanes)))
 			yield()
 		}
-		if i := len(srcRows) - lanes; whole < len(srcRows) {
+		if whole < len(srcRows) {
+			i := len(srcRows) - lanes
 			routine(&dst[i], &src[j], &dstRows[j], &srcRows[i], across, 1)
 		}
 		j += columns

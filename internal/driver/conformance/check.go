@@ -153,8 +153,8 @@ func checkSigns[T conv.Float](p conv.Problem, data conv.Tensors[T], got []T) err
 	return nil
 }
 
-// checkNaN checks that a NaN reaches all that depends on it. A fast algorithm may
-// spread it to neighbours, but never from one example of the batch to another.
+// checkNaN checks that a NaN reaches all that depends on it, and no other example of the batch.
+// CheckWindows is stricter about where else it may go.
 func checkNaN[T conv.Float](s subject, r conv.Role) error {
 	p := s.problem
 	data := conv.SeededTensors[T](p)
@@ -189,12 +189,9 @@ func reference[T conv.Float](p conv.Problem, data conv.Tensors[T], spoiledRole i
 	const mostRemembered = 1 << 17
 	p.Type, p.Precision = conv.Float64, conv.Exact
 	key := [2]any{p, spoiledRole}
-	if known, ok := references.Load(key); ok {
-		return known.([]float64)
+	if p.Len(p.Pass.Result()) > mostRemembered {
+		return conv.Reference(p, data)
 	}
-	result := conv.Reference(p, data)
-	if len(result) <= mostRemembered {
-		references.Store(key, result)
-	}
-	return result
+	once, _ := references.LoadOrStore(key, sync.OnceValue(func() []float64 { return conv.Reference(p, data) }))
+	return once.(func() []float64)()
 }

@@ -55,7 +55,8 @@ func RunGEMM(device driver.Device, o Options) Report {
 			for b, beta := range []float64{0, 1, -0.75} {
 				offset := (i/2 + b) % 2
 				report.add(CheckGEMM(device, g, kernel, driver.GEMMArgs{
-					Alpha: 1 + 0.5*float64((i+b)%3), Beta: beta, OffsetA: offset, OffsetB: 6 * offset, OffsetC: 3 * offset,
+					Alpha: 1 + 0.5*float64((i+b)%3), Beta: beta, OffsetA: offset,
+					OffsetB: 6 * offset, OffsetC: 3 * offset,
 				}))
 			}
 		}
@@ -74,7 +75,9 @@ func CheckGEMM(device driver.Device, g gemm.Geometry, kernel driver.GEMMKernel, 
 		kernel.Params, g, args.Alpha, args.Beta, args.OffsetA, args.OffsetB, args.OffsetC)
 }
 
-func checkGEMM[T conv.Float](device driver.Device, g gemm.Geometry, kernel driver.GEMMKernel, args driver.GEMMArgs) error {
+func checkGEMM[T conv.Float](
+	device driver.Device, g gemm.Geometry, kernel driver.GEMMKernel, args driver.GEMMArgs,
+) error {
 	plan, err := device.GEMM().Prepare(g, kernel.Params)
 	if err != nil {
 		return err

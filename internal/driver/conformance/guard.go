@@ -73,7 +73,8 @@ func (r *rig) add(g *guarded, data []byte) *guarded {
 	}
 	g.image = poisoned(g.start + len(data) + guardBytes)
 	copy(g.image[g.start:], data)
-	if g.block, r.err = r.device.Alloc(len(g.image)); r.err == nil {
+	g.block, r.err = r.device.Alloc(len(g.image))
+	if r.err == nil {
 		g.Buffer = g.block.Slice(g.start, len(data))
 		r.buffers = append(r.buffers, g)
 		r.err = r.stream.Upload(g.block, g.image)

@@ -32,7 +32,10 @@ var layers = []conv.Layer{
 	{X: ints{2, 9, 14, 13}, W: ints{10, 9, 3, 3}, Pad: ints{3, 3}, Dilation: ints{3, 3}},
 	{X: ints{2, 4, 17, 19}, W: ints{6, 4, 3, 2}, Pad: ints{2, 1}, Stride: ints{2, 3}, Dilation: ints{4, 2}},
 	{X: ints{1, 5, 11, 11}, W: ints{3, 5, 2, 2}, Stride: ints{4, 3}},
-	{X: ints{1, 6, 7, 8, 9}, W: ints{9, 6, 3, 2, 3}, Pad: ints{1, 0, 2}, Stride: ints{2, 1, 3}, Dilation: ints{1, 3, 2}},
+	{
+		X: ints{1, 6, 7, 8, 9}, W: ints{9, 6, 3, 2, 3}, Pad: ints{1, 0, 2},
+		Stride: ints{2, 1, 3}, Dilation: ints{1, 3, 2},
+	},
 	// Large and oblong filters.
 	{X: ints{2, 10, 12, 21}, W: ints{13, 10, 5, 5}, Pad: ints{2, 2}},
 	{X: ints{1, 8, 9, 20}, W: ints{17, 8, 1, 7}, Pad: ints{0, 3}},
@@ -54,7 +57,10 @@ var layers = []conv.Layer{
 	// Transposed.
 	{X: ints{2, 18, 5, 6}, W: ints{18, 11, 4, 4}, Pad: ints{1, 1}, Stride: ints{2, 2}, Transposed: true},
 	{X: ints{1, 9, 3, 4, 5}, W: ints{9, 7, 2, 2, 2}, Stride: ints{2, 2, 2}, Transposed: true},
-	{X: ints{1, 2, 4, 5}, W: ints{2, 3, 3, 3}, Pad: ints{1, 0}, Dilation: ints{3, 2}, OutputPad: ints{2, 1}, Transposed: true},
+	{
+		X: ints{1, 2, 4, 5}, W: ints{2, 3, 3, 3}, Pad: ints{1, 0}, Dilation: ints{3, 2},
+		OutputPad: ints{2, 1}, Transposed: true,
+	},
 	// One axis, with long sums.
 	{X: ints{2, 7, 300}, W: ints{9, 7, 9}, Pad: ints{4}},
 	{X: ints{3, 2, 20011}, W: ints{2, 2, 2}},

@@ -143,7 +143,8 @@ func windowScales[T conv.Float](p conv.Problem, data conv.Tensors[T]) []float64 
 				}
 			}
 		})
-		switch taps := p.Filter.Volume(); {
+		taps := p.Filter.Volume()
+		switch {
 		case greatest > ordinary:
 			scales[i] = math.Inf(1)
 		case p.Pass == conv.BackwardWeights:
@@ -256,7 +257,8 @@ func checkLaterInput[T conv.Float](s subject, axis int) error {
 		}
 		for i := range after {
 			if !met[i%len(met)] && math.Float64bits(float64(after[i])) != math.Float64bits(float64(before[i])) {
-				return errors.Errorf("element %d went from %v to %v when later input along axis %d was multiplied by %v",
+				return errors.Errorf(
+					"element %d went from %v to %v when later input along axis %d was multiplied by %v",
 					i, before[i], after[i], axis, factor)
 			}
 		}
@@ -303,7 +305,8 @@ func checkOffset[T conv.Float](s subject) error {
 		difference, scale = math.Hypot(difference, float64(v)-e.want[i]), math.Hypot(scale, e.scale[i])
 	}
 	if !(difference <= p.Tolerance()*scale) {
-		return errors.Errorf("the error is %.3g of the magnitudes' result, which is over %g", difference/scale, p.Tolerance())
+		return errors.Errorf("the error is %.3g of the magnitudes' result, which is over %g",
+			difference/scale, p.Tolerance())
 	}
 	return nil
 }

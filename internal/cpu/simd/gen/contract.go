@@ -166,7 +166,9 @@ func (t tile) step(pair address) {
 			fetch(dst, indexed(first+gpr(i), tileOffset))
 		}
 	}
-	t.multiplySides(side{t.rows, through(pair, t.row(0), fetchA)}, side{t.columns, through(pair.plus(wordBytes), t.column(0), t.loadVector)})
+	t.multiplySides(side{t.rows, through(pair, t.row(0), fetchA)}, side{
+		t.columns, through(pair.plus(wordBytes), t.column(0), t.loadVector),
+	})
 }
 
 // side is the rows or the columns of a tile, for one term of the sums.

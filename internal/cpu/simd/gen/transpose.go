@@ -88,7 +88,8 @@ func newShuffler(m machine, count int) *shuffler {
 // butterflies replaces each two registers a distance apart by the two halves of a shuffle.
 func (s *shuffler) butterflies(v []vector, distance int, shuffle func(dst, a, b vector, second bool)) {
 	for i := range v {
-		if j := i + distance; i&distance == 0 {
+		if i&distance == 0 {
+			j := i + distance
 			shuffle(s.spare, v[i], v[j], false)
 			shuffle(v[j], v[i], v[j], true)
 			v[i], s.spare = s.spare, v[i]

@@ -1,0 +1,235 @@
+package implicit
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/cpu/cost"
+	"github.com/findconv/findconv/internal/cpu/grid"
+	"github.com/findconv/findconv/internal/cpu/simd"
+	"github.com/findconv/findconv/internal/cpu/stencil"
+	"github.com/findconv/findconv/internal/cpu/work"
+	"github.com/findconv/findconv/internal/driver"
+)
+
+// Data is forward or backward-data. The filter is packed into the workspace, and
+// a unit of work sums a block of result channels over one slab.
+type Data[T conv.Float] struct{ blocking[T] }
+
+func (c *Data[T]) tiles() []int {
+	return []int{c.sourceVectors() * c.sourceLen(), c.resultVectors() * c.resultLen()}
+}
+
+func (c *Data[T]) packedLen() int {
+	return c.sourceLanes.Sets() * c.panelsOf(c.Results) * c.sourceBlocks.Count * c.panelLen()
+}
+
+func (c *Data[T]) Workspace() int { return cost.BytesOf[T](c.packedLen()) }
+
+// Packing tallies the packing of the filter.
+func (c *Data[T]) Packing() cost.Tally {
+	runs := 1
+	if c.Pass == conv.BackwardData && c.Filter != grid.Ones {
+		runs = c.packedLen() / c.k.Lanes / c.Filter.Volume()
+	}
+	return cost.Tally{
+		Moves:      cost.TransposeCycles(c.k, runs, c.packedLen()/c.k.Lanes/runs),
+		Unexpected: grid.Times(2, cost.BytesOf[T](c.packedLen())),
+	}
+}
+
+// productSize returns the rows and columns of a slab's contraction: cells by vectors of
+// result channels, or for sliding the rows and columns of the slab itself.
+func (c *Data[T]) productSize(b grid.Slab, vectors int) (rows, columns int) {
+	if c.mode == simd.Sliding {
+		return b.Cells() / b.Extent[2], b.Extent[2]
+	}
+	return b.Cells(), vectors
+}
+
+func (c *Data[T]) Estimate() cost.Estimate {
+	e := cost.Estimate{
+		Units: c.sourceLanes.Sets() * c.resultBlocks.Count * c.Slabs.Count(),
+		Tiles: work.TileBytes[T](c.tiles()...),
+	}
+	phases, t := c.Phases.Volume(), c.Packing()
+	terms := conv.CeilDiv(c.sourceBlocks.Size*c.TapCounts().Volume(), phases)
+	slabs := float64(c.sourceLanes.Sets()) * c.Slabs.Filled()
+	panels := slabs * c.sourceBlocks.Filled() * float64(c.resultLanes.Vectors(c.Results)) / float64(c.panel)
+	rows, columns := c.productSize(c.Slabs.Full(), c.panel)
+	size := cost.Contraction{Rows: rows, Columns: columns, Terms: terms, Mode: c.mode}
+	t.Products = panels * float64(phases) * c.LiveShare(c.Slabs) * cost.ContractCycles(c.k, size)
+	t.Moves += grid.Times(e.Units, c.sourceBlocks.Count) * cost.CyclesPerBlock
+	t.Revisited = panels * grid.Times(c.panel, cost.BytesOf[T](c.resultLen()))
+	t.Footprint = e.Tiles + c.visit(&t, c.sourceFrame, c.sourceLanes, c.sourceBlocks, c.resultBlocks.Count) +
+		c.visit(&t, c.resultFrame, c.resultLanes, c.resultBlocks, 1)
+	filter := cost.BytesOf[T](c.panelsOf(c.resultBlocks.Size) * c.sourceBlocks.Count * c.panelLen())
+	t.Expected += cost.Evicted(t.Footprint+filter) * panels * float64(cost.BytesOf[T](c.panelLen()))
+	t.Footprint += min(filter, cost.BytesOf[T](2*c.panelLen()))
+	e.Cycles = t.Cycles()
+	return e
+}
+
+// DataPlan is a Data with its tables.
+type DataPlan[T conv.Float] struct {
+	*Data[T]
+	tables[T]
+	job           work.Job
+	rows, columns []simd.Pair
+	steps         [][]simd.Pair // for each phase
+}
+
+func (c *Data[T]) Prepare() func(driver.Args) error {
+	p := c.Plan()
+	return func(args driver.Args) error {
+		return p.runUnits(stencil.TensorsOf[T](&c.Problem, args), p.job, func(i int) int { return i })
+	}
+}
+
+// Plan builds the tables.
+func (c *Data[T]) Plan() *DataPlan[T] {
+	p := &DataPlan[T]{Data: c, tables: c.tables(), columns: grid.Strided(c.panel, c.stripLen(), c.resultLen())}
+	p.rows = p.cellTable
+	if c.mode == simd.Sliding {
+		rows, columns := c.productSize(c.Slabs.Full(), 1)
+		p.rows = grid.Table(rows, func(i int) simd.Pair { return p.cellTable[i*columns] })
+		p.columns = p.cellTable[:columns]
+	}
+	for _, taps := range p.phaseTaps {
+		p.steps = append(p.steps, c.tapTable(taps))
+	}
+	e := c.Estimate()
+	p.job = work.Job{Units: e.Units, Cycles: e.Cycles, Tiles: c.tiles()}
+	return p
+}
+
+// RunSlabs computes the chosen slabs of the result, of which there must be one, and leaves the others as they are.
+func (p *DataPlan[T]) RunSlabs(t *stencil.Tensors[T], chosen func(set, slab int) bool) error {
+	var units []int
+	slabs := p.Slabs.Count()
+	for unit := range p.job.Units {
+		if chosen(unit/slabs/p.resultBlocks.Count, unit%slabs) {
+			units = append(units, unit)
+		}
+	}
+	j := p.job
+	j.Units, j.Cycles = len(units), j.Cycles*float64(len(units))/float64(j.Units)
+	return p.runUnits(t, j, func(i int) int { return units[i] })
+}
+
+// runUnits packs the filter, and does the schedule's unit for each of the job's.
+func (p *DataPlan[T]) runUnits(t *stencil.Tensors[T], j work.Job, unit func(i int) int) error {
+	if err := p.packFilter(t); err != nil {
+		return err
+	}
+	return work.Run(j, func(tiles [][]T, units iter.Seq[int]) {
+		w := dataWorker[T]{DataPlan: p, t: t, windows: tiles[0], sums: tiles[1]}
+		for i := range units {
+			w.do(unit(i))
+		}
+	})
+}
+
+// packed returns one panel of the packed filter, for a block of source channels.
+func (p *DataPlan[T]) packed(t *stencil.Tensors[T], set, panel, block int) []T {
+	return t.Workspace[((set*p.panelsOf(p.Results)+panel)*p.sourceBlocks.Count+block)*p.panelLen():][:p.panelLen()]
+}
+
+func (p *DataPlan[T]) packFilter(t *stencil.Tensors[T]) error {
+	size := conv.Axes{p.sourceLanes.Sets(), p.panelsOf(p.Results), p.sourceBlocks.Count}
+	return work.Each(size.Volume(), p.Packing().Cycles(), func(unit int) {
+		at := grid.PointAt(unit, size)
+		set, panel, block := at[0], at[1], at[2]
+		first, sources := p.sourceBlocks.At(block)
+		for i := range min(p.panel, p.resultLanes.Vectors(p.Results)-panel*p.panel) {
+			result := (panel*p.panel + i) * p.resultLanes.PerVector()
+			p.filter.Gather(p.packed(t, set, panel, block)[i*p.stripLen():], t.Filter, set, result, first, sources)
+		}
+	})
+}
+
+type dataWorker[T conv.Float] struct {
+	*DataPlan[T]
+	t             *stencil.Tensors[T]
+	windows, sums []T
+	padding       stencil.Padding
+	planes        stencil.LivePlanes
+	later         simd.Lookahead
+}
+
+func (c *Data[T]) unitAt(unit int) (set int, b grid.Slab, firstResult, results int) {
+	at := grid.PointAt(unit, conv.Axes{c.sourceLanes.Sets(), c.resultBlocks.Count, c.Slabs.Count()})
+	firstResult, results = c.resultBlocks.At(at[1])
+	return at[0] % c.sourceLanes.Sets(), c.Slabs.At(at[2]), firstResult, results
+}
+
+// lookAhead queues the prefetching of the source after a block of a unit, and in the last block the result.
+func (w *dataWorker[T]) lookAhead(unit, block int) {
+	w.later.Reset()
+	set, b, firstResult, results := w.unitAt(unit)
+	products := b.Cells() * w.resultLanes.Vectors(results) * w.sourceBlocks.Size * w.TapCounts().Volume()
+	block++
+	if block == w.sourceBlocks.Count {
+		w.resultWindow.Expect(&w.later, w.t.Result, w.resultWindow.Over(b), set, firstResult, results)
+		set, b, _, _ = w.unitAt(unit + 1)
+	}
+	first, sources := w.sourceBlocks.At(block % w.sourceBlocks.Count)
+	w.sourceWindow.Expect(&w.later, w.t.Source, w.sourceWindow.Over(b), set, first, sources)
+	w.later.Within(products)
+}
+
+func (w *dataWorker[T]) do(unit int) {
+	set, b, firstResult, results := w.unitAt(unit)
+	firstPanel, panels, vectors := w.panelsOf(firstResult), w.panelsOf(results), w.resultLanes.Vectors(results)
+
+	from := w.sourceWindow.Over(b)
+	stencil.Pad(w.windows, &w.padding, from)
+	w.planes.Place(w.Stencil, b)
+	if w.hasEmptyPhase() {
+		clear(w.sums[:vectors*w.resultLen()])
+	}
+	var long work.LongSum[T]
+	for block := range w.sourceBlocks.Count {
+		first, sources := w.sourceBlocks.At(block)
+		w.sourceWindow.GatherBlock(w.windows, w.t.Source, w.sourceLen(), from, set, first, sources)
+		w.lookAhead(unit, block)
+		for i := range panels {
+			next := block*panels + i + 1
+			nextPanel := w.packed(w.t, set, firstPanel+next%panels, next/panels%w.sourceBlocks.Count)
+			rows, columns := w.productSize(b, min(w.panel, vectors-i*w.panel))
+			w.multiply(&simd.Contraction[T]{
+				A: w.windows, B: w.packed(w.t, set, firstPanel+i, block), C: w.sums[i*w.panel*w.resultLen():],
+				Rows: w.rows[:rows], Columns: w.columns[:columns],
+				Mode: w.mode, Run: w.Filter[2], Later: &w.later, Add: block > 0,
+				Next: cost.IfUncached(nextPanel, panels*w.sourceBlocks.Count),
+			}, sources)
+		}
+		long.Added(w.sums)
+	}
+	long.Finish(w.sums)
+	to := w.resultWindow.Over(b)
+	for i := range vectors {
+		channel := firstResult + i*w.resultLanes.PerVector()
+		w.resultWindow.Scatter(w.t.Result, w.sums[i*w.resultLen():], to, set, channel, &w.t.Epilogue)
+	}
+}
+
+// multiply runs the contraction for each phase.
+func (w *dataWorker[T]) multiply(c *simd.Contraction[T], sources int) {
+	sums, pitch := c.C, w.resultFrame.Pitch(w.k.Lanes)
+	channels, taps := w.burst()
+	for phase, steps := range w.steps {
+		if len(steps) > 0 {
+			perChannel := len(w.phaseTaps[phase]) / taps
+			c.C = sums[grid.Dot(grid.PointAt(phase, w.Phases), pitch):]
+			c.Steps = w.planes.Of(steps[:sources/channels*perChannel], perChannel)
+			w.k.Contract(c)
+			c.Next = nil
+		}
+	}
+}
+
+func (t *tables[T]) hasEmptyPhase() bool {
+	return slices.ContainsFunc(t.phaseTaps, func(taps []stencil.PlacedTap) bool { return len(taps) == 0 })
+}

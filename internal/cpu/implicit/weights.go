@@ -1,0 +1,123 @@
+package implicit
+
+import (
+	"iter"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/cpu/cost"
+	"github.com/findconv/findconv/internal/cpu/grid"
+	"github.com/findconv/findconv/internal/cpu/simd"
+	"github.com/findconv/findconv/internal/cpu/stencil"
+	"github.com/findconv/findconv/internal/cpu/work"
+	"github.com/findconv/findconv/internal/driver"
+)
+
+// weights is backward-weights. A unit of work sums a block of the filter over
+// one part of the slabs.
+type weights[T conv.Float] struct{ blocking[T] }
+
+func (c *weights[T]) tiles() []int {
+	return []int{
+		c.sourceVectors() * c.sourceLen(), c.panel * c.resultLen(),
+		c.panelsOf(c.resultBlocks.Size) * c.panelLen(),
+	}
+}
+
+func (c *weights[T]) Workspace() int { return (c.parts - 1) * c.Bytes(conv.W) }
+
+func (c *weights[T]) Estimate() cost.Estimate {
+	tiles := c.tiles()
+	e := cost.Estimate{Units: c.filterBlocks() * c.parts, Tiles: work.TileBytes[T](tiles...)}
+	size := cost.Contraction{
+		Rows: c.sourceBlocks.Size * c.TapCounts().Volume(), Columns: c.panel,
+		Terms: c.Slabs.Full().Cells(), Mode: c.mode,
+	}
+	panels := grid.Times(c.sourceLanes.Sets(), c.resultLanes.Vectors(c.Results)) / float64(c.panel) *
+		c.Slabs.Filled() * c.sourceBlocks.Filled()
+	t := cost.Tally{
+		Products: panels * cost.ContractCycles(c.k, size),
+		Moves: cost.TransposeCycles(c.k, e.Units, tiles[2]/c.k.Lanes) +
+			grid.Times(c.filterBlocks(), c.Slabs.Count())*cost.CyclesPerBlock,
+		Unexpected: float64(c.Bytes(conv.W)) + work.PartsBytes[T](c.parts, c.Len(conv.W)),
+		Revisited:  panels * grid.Times(2, cost.BytesOf[T](c.panelLen())),
+	}
+	t.Footprint = e.Tiles + c.visit(&t, c.sourceFrame, c.sourceLanes, c.sourceBlocks, c.resultBlocks.Count) +
+		c.visit(&t, c.resultFrame, c.resultLanes, c.resultBlocks, c.sourceBlocks.Count)
+	e.Cycles = t.WithColdStarts(c.Slabs.Count() / c.parts).Cycles()
+	return e
+}
+
+type weightsPlan[T conv.Float] struct {
+	*weights[T]
+	tables[T]
+	rows, columns []simd.Pair
+}
+
+func (c *weights[T]) Prepare() func(driver.Args) error {
+	p := &weightsPlan[T]{weights: c, tables: c.tables(), columns: grid.Strided(c.panel, c.resultLen(), c.stripLen())}
+	p.rows = c.tapTable(p.phaseTaps[0])
+	e := c.Estimate()
+	j := work.Job{Units: e.Units, Cycles: e.Cycles, Tiles: c.tiles()}
+	return func(args driver.Args) error {
+		t := stencil.TensorsOf[T](&c.Problem, args)
+		gradient := work.PartialSums[T]{Result: t.Filter, Others: t.Workspace, Parts: c.parts}
+		err := work.Run(j, func(tiles [][]T, units iter.Seq[int]) {
+			w := weightsWorker[T]{weightsPlan: p, t: t, xs: tiles[0], ys: tiles[1], sums: tiles[2]}
+			for unit := range units {
+				w.do(unit/c.parts, unit%c.parts, gradient.Part(unit%c.parts))
+			}
+		})
+		if err != nil {
+			return err
+		}
+		return gradient.Add(c.k)
+	}
+}
+
+type weightsWorker[T conv.Float] struct {
+	*weightsPlan[T]
+	t            *stencil.Tensors[T]
+	xs, ys, sums []T
+	padding      stencil.Padding
+	later        simd.Lookahead
+}
+
+func (w *weightsWorker[T]) do(block, part int, gradient []T) {
+	at := grid.PointAt(block, conv.Axes{w.sourceLanes.Sets(), w.sourceBlocks.Count, w.resultBlocks.Count})
+	set := at[0]
+	firstSource, sources := w.sourceBlocks.At(at[1])
+	firstResult, results := w.resultBlocks.At(at[2])
+	perPanel, panelLen := w.panel*w.resultLanes.PerVector(), w.panelLen()
+
+	clear(w.sums)
+	var long work.LongSum[T]
+	for i, end := grid.Share(w.Slabs.Count(), part, w.parts); i < end; i++ {
+		b := w.Slabs.At(i)
+		x, y := w.sourceWindow.Over(b), w.resultWindow.Over(b)
+		stencil.Pad(w.xs, &w.padding, x)
+		w.sourceWindow.GatherBlock(w.xs, w.t.Source, w.sourceLen(), x, set, firstSource, sources)
+		w.later.Reset()
+		if i+1 < end {
+			next := w.Slabs.At(i + 1)
+			w.sourceWindow.Expect(&w.later, w.t.Source, w.sourceWindow.Over(next), set, firstSource, sources)
+			w.resultWindow.Expect(&w.later, w.t.Result, w.resultWindow.Over(next), set, firstResult, results)
+			w.later.Within(len(w.rows) * w.resultLanes.Vectors(results) * b.Cells())
+		}
+		for panel := range w.panelsOf(results) {
+			channels := min(perPanel, results-panel*perPanel)
+			w.resultWindow.GatherBlock(w.ys, w.t.Result, w.resultLen(), y, set, firstResult+panel*perPanel, channels)
+			w.k.Contract(&simd.Contraction[T]{
+				A: w.xs, B: w.ys, C: w.sums[panel*panelLen:],
+				Rows: w.rows[:sources*len(w.phaseTaps[0])], Columns: w.columns[:w.resultLanes.Vectors(channels)],
+				Steps: w.cellTable[:b.Cells()],
+				Mode:  w.mode, Later: &w.later, Add: true,
+			})
+		}
+		long.Added(w.sums)
+	}
+	long.Finish(w.sums)
+	for i := range w.resultLanes.Vectors(results) {
+		sums := w.sums[i*w.stripLen():]
+		w.filter.Scatter(gradient, sums, set, firstResult+i*w.resultLanes.PerVector(), firstSource, sources)
+	}
+}

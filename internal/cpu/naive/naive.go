@@ -1,0 +1,148 @@
+// Package naive is the CPU's last resort: plain loops that apply to every problem.
+package naive
+
+import (
+	"time"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/cpu/grid"
+	"github.com/findconv/findconv/internal/cpu/parallel"
+	"github.com/findconv/findconv/internal/driver"
+	"github.com/pkg/errors"
+)
+
+// Solver is the driver.Solver.
+type Solver struct{}
+
+func (Solver) Info() driver.SolverInfo {
+	return driver.SolverInfo{
+		Name: "cpu-naive", Number: 1, Version: 1, Summary: "plain loops with float64 sums",
+		Dynamic: true, Deterministic: true, Naive: true,
+	}
+}
+
+func (Solver) Applies(conv.Problem) bool                 { return true }
+func (Solver) Params(conv.Problem) []driver.Params       { return []driver.Params{""} }
+func (Solver) Workspace(conv.Problem, driver.Params) int { return 0 }
+func (Solver) Cost(p conv.Problem) time.Duration         { return time.Duration(p.FLOP()) }
+
+func (Solver) Prepare(p conv.Problem, params driver.Params) (driver.Plan, error) {
+	if params != "" {
+		return nil, errors.Errorf("cpu-naive has no parameters %q", params)
+	}
+	if p.Type == conv.Float32 {
+		return &plan[float32]{p}, nil
+	}
+	return &plan[float64]{p}, nil
+}
+
+// plan sums each element of the result by itself. It shares no loop with
+// conv.Reference, so that each is a check on the other.
+type plan[T conv.Float] struct{ conv.Problem }
+
+func (p *plan[T]) Run(_ driver.Stream, args driver.Args) error {
+	const flopPerTask = 1e5
+	x, w, y := driver.Elements[T](args.X), driver.Elements[T](args.W), driver.Elements[T](args.Y)
+	bias := driver.Elements[T](args.Bias)
+	result, elements := driver.Elements[T](*args.Of(p.Pass.Result())), p.Len(p.Pass.Result())
+	channels, size := p.K, p.Out
+	sum := func(n, k int, at conv.Axes) float64 { return p.forward(x, w, n, k, at) }
+	switch p.Pass {
+	case conv.BackwardData:
+		channels, size = p.C, p.In
+		sum = func(n, c int, at conv.Axes) float64 { return p.backwardData(y, w, n, c, at) }
+	case conv.BackwardWeights:
+		channels, size = p.C/p.Groups, p.Filter
+		sum = func(k, c int, at conv.Axes) float64 { return p.backwardWeights(x, y, k, c, at) }
+	}
+	chunk := 1 + int(flopPerTask/p.FLOP()*float64(elements))
+	return parallel.For(conv.CeilDiv(elements, chunk), func(task int) {
+		for i := task * chunk; i < min((task+1)*chunk, elements); i++ {
+			plane := i / size.Volume()
+			v := sum(plane/channels, plane%channels, grid.PointAt(i%size.Volume(), size))
+			if p.Bias {
+				v += float64(bias[plane%channels])
+			}
+			if p.Rectify && v < 0 {
+				v *= p.Slope
+			}
+			result[i] = T(v)
+		}
+	})
+}
+
+func (p *plan[T]) forward(x, w []T, n, k int, out conv.Axes) (sum float64) {
+	channels, volume, taps := p.C/p.Groups, p.In.Volume(), p.Filter.Volume()
+	x, w = x[(n*p.C+k/(p.K/p.Groups)*channels)*volume:], w[k*channels*taps:]
+	var lo, hi conv.Axes
+	for axis := range out {
+		lo[axis], hi[axis] = p.Taps(axis, out[axis])
+	}
+	for tap := range grid.Points(lo, hi) {
+		i, j := p.inputIndex(out, tap), grid.IndexOf(tap, p.Filter)
+		for c := range channels {
+			sum += float64(x[c*volume+i]) * float64(w[c*taps+j])
+		}
+	}
+	return sum
+}
+
+func (p *plan[T]) backwardData(y, w []T, n, c int, in conv.Axes) (sum float64) {
+	channels, filters, volume, taps := p.C/p.Groups, p.K/p.Groups, p.Out.Volume(), p.Filter.Volume()
+	first := c / channels * filters
+	y, w = y[(n*p.K+first)*volume:], w[(first*channels+c%channels)*taps:]
+	// The taps that join the input to an output are evenly spaced, so no other is visited.
+	var lo, spacing, count conv.Axes
+	for axis := range in {
+		padded, stride, dilation := in[axis]+p.Pad[axis], p.Stride[axis], p.Dilation[axis]
+		lo[axis] = conv.CeilDiv(max(padded-(p.Out[axis]-1)*stride, 0), dilation)
+		hi := min(padded/dilation+1, p.Filter[axis])
+		for lo[axis] < hi && (padded-lo[axis]*dilation)%stride != 0 {
+			lo[axis]++
+		}
+		if lo[axis] >= hi {
+			return 0
+		}
+		spacing[axis] = stride / conv.GCD(stride, dilation)
+		count[axis] = conv.CeilDiv(hi-lo[axis], spacing[axis])
+	}
+	for nth := range grid.Points(conv.Axes{}, count) {
+		var tap, out conv.Axes
+		for axis := range tap {
+			tap[axis] = lo[axis] + nth[axis]*spacing[axis]
+			out[axis] = (in[axis] + p.Pad[axis] - tap[axis]*p.Dilation[axis]) / p.Stride[axis]
+		}
+		i, j := grid.IndexOf(out, p.Out), grid.IndexOf(tap, p.Filter)
+		for k := range filters {
+			sum += float64(y[k*volume+i]) * float64(w[k*channels*taps+j])
+		}
+	}
+	return sum
+}
+
+func (p *plan[T]) backwardWeights(x, y []T, k, c int, tap conv.Axes) (sum float64) {
+	c += k / (p.K / p.Groups) * (p.C / p.Groups)
+	var lo, hi conv.Axes
+	for axis := range tap {
+		lo[axis], hi[axis] = p.Outputs(axis, tap[axis])
+	}
+	width := hi[2] - lo[2]
+	hi[2] = min(hi[2], lo[2]+1)
+	for n := range p.N {
+		x, y := x[(n*p.C+c)*p.In.Volume():], y[(n*p.K+k)*p.Out.Volume():]
+		for out := range grid.Points(lo, hi) {
+			i, j := p.inputIndex(out, tap), grid.IndexOf(out, p.Out)
+			for o := range width {
+				sum += float64(x[i+o*p.Stride[2]]) * float64(y[j+o])
+			}
+		}
+	}
+	return sum
+}
+
+func (p *plan[T]) inputIndex(out, tap conv.Axes) (index int) {
+	for axis := range out {
+		index = index*p.In[axis] + out[axis]*p.Stride[axis] - p.Pad[axis] + tap[axis]*p.Dilation[axis]
+	}
+	return index
+}

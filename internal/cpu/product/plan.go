@@ -1,0 +1,231 @@
+package product
+
+import (
+	"iter"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/cpu/cost"
+	"github.com/findconv/findconv/internal/cpu/grid"
+	"github.com/findconv/findconv/internal/cpu/simd"
+	"github.com/findconv/findconv/internal/cpu/stencil"
+	"github.com/findconv/findconv/internal/cpu/work"
+)
+
+// arrays holds the arrays of one run.
+type arrays[T conv.Float] struct {
+	a, b, c, workspace []T
+	alpha, beta        T
+	stencil.Epilogue[T]
+}
+
+type plan[T conv.Float] struct {
+	*blocking[T]
+	work.Job
+	tileRows, resultRows []simd.Pair // for sums in scratch memory, and straight in C
+	columns, steps       []simd.Pair
+	// The rows that transposing an operand writes and reads.
+	toA, fromA, toB, fromB []int
+}
+
+func (c *blocking[T]) plan() *plan[T] {
+	e, lanes, terms := c.Estimate(), c.k.Lanes, c.k.Terms(c.mode())
+	p := &plan[T]{
+		blocking: c, Job: work.Job{Units: e.Units, Cycles: e.Cycles, Tiles: c.tiles()},
+		columns: grid.Strided(c.vectors(), c.stripLen(), lanes),
+		steps:   grid.Strided(c.depthBlocks.Size/terms, terms, terms*lanes),
+	}
+	rowA := c.LDA
+	if c.TransA {
+		rowA = c.pitchA()
+		p.toA, p.fromA = grid.Multiples(c.rowBlocks.Size, rowA), grid.Multiples(c.depthBlocks.Size, c.LDA)
+	}
+	if c.TransB {
+		p.toB, p.fromB = grid.Multiples(c.depthBlocks.Size, lanes), grid.Multiples(lanes, c.LDB)
+	}
+	p.tileRows = grid.Strided(c.rowBlocks.Size, rowA, c.pitchC())
+	p.resultRows = grid.Strided(c.rowBlocks.Size, rowA, c.LDC)
+	return p
+}
+
+func (p *plan[T]) run(args *arrays[T]) error {
+	err := work.Run(p.Job, func(tiles [][]T, units iter.Seq[int]) {
+		w := worker[T]{plan: p, arrays: args, packedA: tiles[0], packedB: tiles[1], sums: tiles[2]}
+		if p.N%p.k.Lanes != 0 {
+			clear(w.packedB) // lanes past the last column must not hold slow denormals
+		}
+		for unit := range units {
+			w.do(unit)
+		}
+	})
+	if err != nil || p.parts == 1 {
+		return err
+	}
+	return work.Each(p.matrices()*p.M,
+		work.PartsBytes[T](p.parts, p.resultLen())*cost.CyclesPerUnexpectedByte, func(row int) {
+			_, _, c := p.offsets(row / p.M)
+			sums := args.c[c+row%p.M*p.LDC:][:p.N]
+			p.k.Blend(simd.Rows[T]{
+				Dst: sums, Src: args.workspace[row*p.N:], SrcStride: p.resultLen(), Count: p.parts - 1, Width: p.N,
+			}, 1, 1)
+			args.Finish(p.k, sums, row%(p.groups.count*p.M))
+		})
+}
+
+// offsets returns where a matrix starts in each array.
+func (p *geometry) offsets(matrix int) (a, b, c int) {
+	batch, group := matrix/p.groups.count, matrix%p.groups.count
+	return batch*p.StrideA + group*p.groups.a, batch*p.StrideB + group*p.groups.b, batch*p.StrideC + group*p.groups.c
+}
+
+// block is a block of C over one part of the sum.
+type block[T conv.Float] struct {
+	a, b       []T // from the block's first row and column
+	out        simd.Rows[T]
+	beta       T
+	channel    int // of the first row, for the bias
+	first, end int // depth blocks
+}
+
+// origin tells packed blocks apart. Matrices of a batch may overlap, so where one starts is not enough.
+type origin[T conv.Float] struct {
+	start         *T
+	length, steps int
+}
+
+type worker[T conv.Float] struct {
+	*plan[T]
+	*arrays[T]
+	packedA, packedB, sums []T
+	holdsA, holdsB         origin[T]
+	overlapping            []simd.Pair
+	later                  simd.Lookahead
+}
+
+func (w *worker[T]) unitAt(unit int) block[T] {
+	part := unit / w.blocks() % w.parts
+	at := grid.PointAt(unit%w.blocks(), conv.Axes{w.matrices(), w.columnBlocks.Count, w.rowBlocks.Count})
+	matrix := at[0]
+	column, columns := w.columnBlocks.At(at[1])
+	row, rows := w.rowBlocks.At(at[2])
+	a, b, c := w.offsets(matrix)
+	u := block[T]{
+		a: w.a[a+w.IndexA(0, row, 0):], b: w.b[b+w.IndexB(0, 0, column):], beta: w.beta,
+		channel: matrix%w.groups.count*w.M + row,
+		out: simd.Rows[T]{
+			Dst: w.c[c+row*w.LDC+column:], Src: w.sums, DstStride: w.LDC, SrcStride: w.pitchC(),
+			Count: rows, Width: columns,
+		},
+	}
+	if part > 0 {
+		u.out.Dst, u.out.DstStride, u.beta = w.workspace[(part-1)*w.resultLen()+(matrix*w.M+row)*w.N+column:], w.N, 0
+	}
+	u.first, u.end = grid.Share(w.depths(), part, w.parts)
+	return u
+}
+
+// operands returns one depth block of a unit's A and B.
+func (w *worker[T]) operands(u *block[T], depth int) (a, b []T, steps int) {
+	term := depth / w.depthBlocks.Count
+	step, steps := w.depthBlocks.At(depth % w.depthBlocks.Count)
+	return u.a[term*w.terms.a+w.IndexA(0, 0, step):], u.b[term*w.terms.b+w.IndexB(0, step, 0):], steps
+}
+
+// inPlace reports whether the kernel can store straight to C. Its last vector then overlaps the one before.
+func (w *worker[T]) inPlace(u *block[T]) bool {
+	return w.depths() == 1 && w.alpha == 1 && u.beta == 0 && u.out.Width >= w.k.Lanes
+}
+
+func (w *worker[T]) do(unit int) {
+	u := w.unitAt(unit)
+	rows, columns, inPlace := u.out.Count, u.out.Width, w.inPlace(&u)
+	sum := simd.Contraction[T]{
+		B: w.packedB, C: w.sums, Rows: w.tileRows[:rows], Columns: w.columns[:conv.CeilDiv(columns, w.k.Lanes)],
+		Mode: w.mode(), Later: &w.later,
+	}
+	if inPlace {
+		w.overlapping = append(w.overlapping[:0], sum.Columns...)
+		w.overlapping[len(sum.Columns)-1][1] = columns - w.k.Lanes
+		sum.C, sum.Rows, sum.Columns = u.out.Dst, w.resultRows[:rows], w.overlapping
+	}
+	var long work.LongSum[T]
+	for depth := u.first; depth < u.end; depth++ {
+		a, b, steps := w.operands(&u, depth)
+		w.packB(b, steps, columns, inPlace)
+		sum.A, sum.Steps = w.packA(a, rows, steps), w.steps[:steps/w.k.Terms(sum.Mode)]
+		w.lookAhead(unit, u, depth+1)
+		w.later.Within(rows * len(sum.Columns) * steps)
+		w.k.Contract(&sum)
+		long.Added(w.sums)
+		sum.Add = true
+	}
+	long.Finish(w.sums)
+	if !inPlace {
+		w.k.Blend(u.out, w.alpha, u.beta)
+	}
+	for i := 0; i < rows && w.parts == 1 && !w.Idle(); i++ {
+		w.Finish(w.k, u.out.Dst[i*w.LDC:][:columns], u.channel+i)
+	}
+}
+
+// lookAhead queues the prefetching of a unit's next depth block. After its last, it takes
+// the next unit's first, and the block of C that is written next.
+func (w *worker[T]) lookAhead(unit int, u block[T], depth int) {
+	w.later.Reset()
+	if depth == u.end {
+		out, inPlace := u.out, w.inPlace(&u)
+		u = w.unitAt(unit + 1)
+		if inPlace {
+			out = u.out
+		}
+		simd.Expect(&w.later, out.Dst, out.Count, out.Width, out.DstStride)
+		depth = u.first
+	}
+	expect := func(matrix []T, rows, columns, stride int, transposed bool, held origin[T]) {
+		if transposed {
+			rows, columns = columns, rows
+		}
+		if &matrix[0] != held.start {
+			simd.Expect(&w.later, matrix, rows, columns, stride)
+		}
+	}
+	a, b, steps := w.operands(&u, depth)
+	expect(b, steps, u.out.Width, w.LDB, w.TransB, w.holdsB)
+	expect(a, u.out.Count, steps, w.LDA, w.TransA, w.holdsA)
+}
+
+func (w *worker[T]) packA(a []T, rows, steps int) []T {
+	held := w.holdsA
+	w.holdsA = origin[T]{&a[0], rows, steps}
+	if !w.TransA {
+		return a
+	}
+	if held != w.holdsA {
+		w.k.Transpose(w.packedA, w.toA[:rows], a, w.fromA[:steps])
+	}
+	return w.packedA
+}
+
+func (w *worker[T]) packB(b []T, steps, columns int, overlap bool) {
+	held := w.holdsB
+	w.holdsB = origin[T]{&b[0], columns, steps}
+	if held == w.holdsB {
+		return
+	}
+	lanes := w.k.Lanes
+	strips := func(strip, column, width int) {
+		dst, src := w.packedB[strip*w.stripLen():], b[w.IndexB(0, 0, column):]
+		if !w.TransB {
+			w.k.Deal(simd.Rows[T]{
+				Dst: dst, Src: src, DstStride: lanes, SrcStride: w.LDB, Count: steps, Width: width,
+			}, w.stripLen())
+			return
+		}
+		for i := 0; i*lanes < width; i++ {
+			w.k.Transpose(dst[i*w.stripLen():], w.toB[:steps], src[i*lanes*w.LDB:], w.fromB[:min(lanes, width-i*lanes)])
+		}
+	}
+	strips(0, 0, columns)
+	if overlap && columns%lanes != 0 {
+		strips(columns/lanes, columns-lanes, lanes)
+	}
+}

@@ -1,0 +1,52 @@
+package stencil
+
+import (
+	"math"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/cpu/simd"
+	"github.com/findconv/findconv/internal/driver"
+)
+
+// Tensors holds a run's arrays by their places in the stencil.
+type Tensors[T conv.Float] struct {
+	Source, Filter, Result, Workspace []T
+	Epilogue[T]
+}
+
+// TensorsOf returns the arrays of a run's buffers.
+func TensorsOf[T conv.Float](p *conv.Problem, args driver.Args) *Tensors[T] {
+	elements := func(r conv.Role) []T { return driver.Elements[T](*args.Of(r))[:p.Len(r)] }
+	t := &Tensors[T]{
+		elements(conv.X), elements(conv.W), elements(conv.Y), driver.Elements[T](args.Workspace),
+		Epilogue[T]{p.Epilogue, driver.Elements[T](args.Bias)},
+	}
+	if p.Pass == conv.BackwardData {
+		t.Source, t.Result = t.Result, t.Source
+	}
+	return t
+}
+
+// Epilogue is a conv.Epilogue with its data.
+type Epilogue[T conv.Float] struct {
+	conv.Epilogue
+	Biases []T
+}
+
+// Idle reports whether the sums are stored as they are.
+func (e *Epilogue[T]) Idle() bool { return !e.Bias && !e.Rectify }
+
+// Finish applies the epilogue to sums of one channel, which should still be in the cache.
+func (e *Epilogue[T]) Finish(k *simd.Kernels[T], sums []T, channel int) {
+	if e.Idle() {
+		return
+	}
+	bias, slope := T(math.Copysign(0, -1)), T(1) // which change no value, not even a zero's sign
+	if e.Bias {
+		bias = e.Biases[channel]
+	}
+	if e.Rectify {
+		slope = T(e.Slope)
+	}
+	k.Activate(simd.Rows[T]{Dst: sums, Src: sums, Count: 1, Width: len(sums)}, bias, slope)
+}

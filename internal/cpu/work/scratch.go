@@ -1,0 +1,65 @@
+package work
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/driver"
+)
+
+// scratch holds the threads' scratch memory between jobs.
+var scratch = newScratchPool()
+
+// scratchPool keeps a block for each of parallel.Seated's seats, so that a thread gets back the one
+// that is in its cache. It takes no lock: all threads come at once, and one that slept would wake late.
+type scratchPool struct {
+	slots  [256]atomic.Pointer[driver.Buffer]
+	idling *time.Timer
+}
+
+const scratchIdleTime = 5 * time.Second
+
+func newScratchPool() *scratchPool {
+	s := &scratchPool{}
+	s.idling = time.AfterFunc(scratchIdleTime, func() {
+		for i := range s.slots {
+			s.slots[i].Store(nil)
+		}
+	})
+	s.idling.Stop()
+	return s
+}
+
+// touch puts off the emptying of the pool.
+func (s *scratchPool) touch() { s.idling.Reset(scratchIdleTime) }
+
+// take returns an uninitialised block of at least so many bytes.
+func (s *scratchPool) take(seat, bytes int) *driver.Buffer {
+	const granule = 64 << 10
+	for i := range s.slots {
+		block := s.slots[(seat+i)%len(s.slots)].Swap(nil)
+		if block == nil {
+			continue
+		}
+		if block.Size() >= bytes {
+			return block
+		}
+		break // a larger block takes its place
+	}
+	return new(Allocate(conv.RoundUp(bytes, granule)))
+}
+
+func (s *scratchPool) put(seat int, block *driver.Buffer) {
+	for i := range s.slots {
+		if s.slots[(seat+i)%len(s.slots)].CompareAndSwap(nil, block) {
+			return
+		}
+	}
+}
+
+// Allocate returns aligned memory of Go's, which the collector releases.
+func Allocate(bytes int) driver.Buffer {
+	block := driver.HostBuffer(make([]byte, bytes+driver.Alignment))
+	return block.Slice(int(-block.Address()%driver.Alignment), bytes)
+}
