@@ -76,7 +76,7 @@ func TestWrongValuesWarnOnce(t *testing.T) {
 		{"MIOPEN_FIND_ENFORCE=0", "ignoring MIOPEN_FIND_ENFORCE", "DYNAMIC_HYBRID NONE"},
 		{"FINDCONV_LOG=loud", "ignoring FINDCONV_LOG", "DYNAMIC_HYBRID NONE"},
 	} {
-		output := testenv.Rerun(t, "^"+t.Name()+"$", strings.Fields(row.variables)...)
+		output := testenv.Rerun(t, testenv.Self(t), strings.Fields(row.variables)...)
 		if strings.Count(output, "WARN findconv") != 1 || strings.Contains(output, "hidden") ||
 			!strings.Contains(output, row.warning) || !strings.Contains(output, "in force: "+row.inForce) {
 			t.Errorf("%s: want one warning of %q, and %s:\n%s", row.variables, row.warning, row.inForce, output)

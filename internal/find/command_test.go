@@ -62,7 +62,7 @@ func TestInfoLogsEachChoiceWithItsCommand(t *testing.T) {
 	const command = `command="findconv conv -n 1 -c 2 -k 2 -g 1 -H 6 -W 6 -y 3 -x 3 -p 1 -q 1 -u 1 -v 1 -l 1 -j 1 -F 1 -t 1 ` +
 		`--precision tf32 --deterministic --device fake"`
 	for level, want := range map[string]int{"info": 1, "": 0} {
-		output := testenv.Rerun(t, "^"+t.Name()+"$", "FINDCONV_LOG="+level)
+		output := testenv.Rerun(t, testenv.Self(t), "FINDCONV_LOG="+level)
 		expect(t, output, strings.Count(output, "chose hopeful")+strings.Count(output, command), 2*want)
 	}
 }

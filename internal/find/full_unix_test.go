@@ -13,7 +13,7 @@ import (
 // A limit on the size of files stops each write halfway, as a full disk does, even for root.
 func TestFullDisk(t *testing.T) {
 	if !testenv.InChild() {
-		testenv.Rerun(t, "^TestFullDisk$")
+		testenv.Rerun(t, testenv.Self(t))
 		return
 	}
 	d, stored, empty := newFake(), t.TempDir(), t.TempDir()

@@ -54,7 +54,7 @@ func testSameBits(t *testing.T, device string) {
 	}
 	var want []string
 	for i, env := range runs {
-		got := regexp.MustCompile(`bits .*`).FindAllString(testenv.Rerun(t, "^"+t.Name()+"$", env...), -1)
+		got := regexp.MustCompile(`bits .*`).FindAllString(testenv.Rerun(t, testenv.Self(t), env...), -1)
 		if i == 0 {
 			want = got
 		}

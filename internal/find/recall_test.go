@@ -206,7 +206,7 @@ func TestUnwritableCache(t *testing.T) {
 
 func TestNoCacheDirectory(t *testing.T) {
 	if !testenv.InChild() {
-		testenv.Rerun(t, "^"+t.Name()+"$", "HOME=", "XDG_CACHE_HOME=", "LocalAppData=")
+		testenv.Rerun(t, testenv.Self(t), "HOME=", "XDG_CACHE_HOME=", "LocalAppData=")
 		return
 	}
 	t.Chdir(t.TempDir())

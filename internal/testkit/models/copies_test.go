@@ -12,7 +12,7 @@ func TestAResNetStepCopiesNoActivation(t *testing.T) {
 	if !testenv.InChild() {
 		env := append(gputest.NewDouble(t, gputest.Options{}).Env(),
 			"FINDCONV_DEVICE=rocm", "FINDCONV_FIND_MODE=fast", "FINDCONV_ONLY_SOLVER=gpu-naive")
-		testenv.Rerun(t, "^"+t.Name()+"$", env...)
+		testenv.Rerun(t, testenv.Self(t), env...)
 		return
 	}
 	options := tiny(models.ResNet18)

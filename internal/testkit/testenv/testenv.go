@@ -1,12 +1,9 @@
-// Package testenv finds the outside toolchains that some tests need.
+// Package testenv gives tests their surroundings: outside toolchains, a cache, a process of their own.
 package testenv
 
 import (
-	"bytes"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"strconv"
 	"testing"
 )
 
@@ -38,10 +35,13 @@ func Tool(t testing.TB, name string) string {
 	return prefix
 }
 
+// Long reports whether FINDCONV_TEST_SLOW asks for the long forms of tests.
+func Long() bool { return os.Getenv("FINDCONV_TEST_SLOW") != "" }
+
 // Slow skips a test that takes minutes or gigabytes, unless FINDCONV_TEST_SLOW is set.
 func Slow(t testing.TB) {
 	t.Helper()
-	if os.Getenv("FINDCONV_TEST_SLOW") == "" {
+	if !Long() {
 		t.Skip("takes minutes or gigabytes: set FINDCONV_TEST_SLOW=1 to run it")
 	}
 }
@@ -58,23 +58,4 @@ func Main(m *testing.M) {
 		os.Setenv("FINDCONV_CACHE_DIR", dir)
 	}
 	m.Run()
-}
-
-const childVariable = "FINDCONV_TEST_CHILD"
-
-// InChild reports whether Rerun started this process.
-func InChild() bool { return os.Getenv(childVariable) != "" }
-
-// Rerun runs the tests that match a pattern in a new process, with more variables
-// in its environment, which is read only once. It fails unless some ran and all
-// passed, and returns their output.
-func Rerun(t testing.TB, pattern string, env ...string) string {
-	t.Helper()
-	child := exec.Command(os.Args[0], "-test.v", "-test.run", pattern, "-test.short="+strconv.FormatBool(testing.Short()))
-	child.Env = append(append(os.Environ(), childVariable+"=1"), env...)
-	output, err := child.CombinedOutput()
-	if err != nil || !bytes.Contains(output, []byte("--- PASS")) {
-		t.Fatalf("%s with %q: %v\n%s", pattern, env, err, output)
-	}
-	return string(output)
 }
