@@ -13,12 +13,14 @@ func TestNamesAndNumbersAreMIOpens(t *testing.T) {
 		name   string
 	}{
 		{Normal, 1, "NORMAL"}, {Fast, 2, "FAST"}, {Hybrid, 3, "HYBRID"}, {reserved, 4, "RESERVED"},
-		{DynamicHybrid, 5, "DYNAMIC_HYBRID"}, {TrustVerify, 6, "TRUST_VERIFY"}, {TrustVerifyFull, 7, "TRUST_VERIFY_FULL"},
+		{DynamicHybrid, 5, "DYNAMIC_HYBRID"}, {TrustVerify, 6, "TRUST_VERIFY"},
+		{TrustVerifyFull, 7, "TRUST_VERIFY_FULL"},
 	} {
 		if int(row.mode) != row.number || row.mode.String() != row.name {
 			t.Errorf("%v is %d, want %s and %d", row.mode, row.mode, row.name, row.number)
 		}
-		for _, text := range []string{row.name, strings.ToLower(row.name), " " + row.name + "\r", strconv.Itoa(row.number)} {
+		spellings := []string{row.name, strings.ToLower(row.name), " " + row.name + "\r", strconv.Itoa(row.number)}
+		for _, text := range spellings {
 			if got, err := Parse(text); got != row.mode || err != nil {
 				t.Errorf("Parse(%q) = %v, %v", text, got, err)
 			}

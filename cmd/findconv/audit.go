@@ -56,7 +56,8 @@ func runAudit(ctx context.Context, device driver.Device, formats []checklist.For
 					return
 				}
 				err := c.Check(device, c.Default)
-				if a.note(c, err); errors.Is(err, driver.ErrDeviceLost) {
+				a.note(c, err)
+				if errors.Is(err, driver.ErrDeviceLost) {
 					stop()
 				}
 			}
@@ -80,18 +81,21 @@ func (a *audit) note(c checklist.Case, err error) {
 	t := a.tally(c.Solver.Name)
 	if err != nil {
 		// A broken solver fails hundreds of checks in the same way.
-		if t.failed++; t.failed <= 3 {
+		t.failed++
+		if t.failed <= 3 {
 			a.failures = append(a.failures, err)
 		}
 		return
 	}
-	if t.passed++; !slices.Contains(t.formats, c.Format.String()) {
+	t.passed++
+	if !slices.Contains(t.formats, c.Format.String()) {
 		t.formats = append(t.formats, c.Format.String())
 	}
 }
 
 func (a *audit) err() error {
-	switch name := a.device.Info().Name; {
+	name := a.device.Info().Name
+	switch {
 	case len(a.failures) > 0:
 		return errors.Errorf("checks failed on %s", name)
 	case !slices.ContainsFunc(a.tallies, func(t *tally) bool { return t.passed > 0 }):
@@ -104,7 +108,8 @@ func (a *audit) print(w io.Writer) error {
 	fmt.Fprintln(w)
 	t := newTable(w, "DEVICE", "SOLVER", "PASSED", "FAILED", "NOT RUN", "PASSED IN")
 	for _, s := range a.tallies {
-		t.row(a.device.Info().Name, s.solver, s.passed, s.failed, s.cases-s.passed-s.failed, strings.Join(s.formats, " "))
+		t.row(a.device.Info().Name, s.solver, s.passed, s.failed, s.cases-s.passed-s.failed,
+			strings.Join(s.formats, " "))
 	}
 	for _, failure := range a.failures {
 		for line := range strings.Lines("FAILED: " + failure.Error()) {

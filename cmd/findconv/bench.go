@@ -10,7 +10,7 @@ import (
 
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/driver"
-	"github.com/findconv/findconv/internal/find/rig"
+	"github.com/findconv/findconv/internal/find/testbench"
 	"github.com/pkg/errors"
 	"github.com/spf13/cobra"
 )
@@ -67,7 +67,8 @@ func (b *bench) run(cmd *cobra.Command, args []string) error {
 		return !strings.Contains(j.name, b.only) || b.pass != "" && b.pass != j.pass.String()
 	})
 	if len(jobs) == 0 {
-		return usageError(errors.Errorf("no problem of %s matches --only %q and --pass %q", inputName(args[0]), b.only, b.pass))
+		return usageError(errors.Errorf("no problem of %s matches --only %q and --pass %q",
+			inputName(args[0]), b.only, b.pass))
 	}
 	lines := json.NewEncoder(cmd.OutOrStdout())
 	var unwritten error
@@ -92,25 +93,26 @@ func (b *bench) run(cmd *cobra.Command, args []string) error {
 
 // measure returns the chosen solver's result first. It returns what it has with an error too.
 func (b *bench) measure(ctx context.Context, j job) (results []result, err error) {
-	r, chosen, err := b.stage(ctx, j)
+	operands, chosen, err := b.stage(ctx, j)
 	if err != nil {
 		return nil, err
 	}
-	defer r.Close()
-	entrants := []entrant{{Choice: chosen, problem: j.problem}}
+	defer operands.Close()
+	variants := []variant{{Choice: chosen, problem: j.problem}}
 	if b.all || b.allParams {
-		entrants = append(entrants, b.rivals(j.problem, chosen)...)
+		variants = append(variants, b.otherVariants(j.problem, chosen)...)
 	}
 	var failures []string
-	for _, e := range entrants {
-		switch elapsed, err := b.time(ctx, r, j.problem, e); {
+	for _, v := range variants {
+		elapsed, err := b.time(ctx, operands, j.problem, v)
+		switch {
 		case err == nil:
-			results = append(results, newResult(j, b.device, e.Outcome, elapsed))
-			results[len(results)-1].Scaled = e.problem != j.problem
+			results = append(results, newResult(j, b.device, v.Outcome, elapsed))
+			results[len(results)-1].Scaled = v.problem != j.problem
 		case ctx.Err() != nil || errors.Is(err, driver.ErrDeviceLost):
 			return results, err
 		default:
-			failures = append(failures, strings.TrimSpace(e.Solver+" "+string(e.Params))+": "+err.Error())
+			failures = append(failures, strings.TrimSpace(v.Solver+" "+string(v.Params))+": "+err.Error())
 		}
 	}
 	if len(failures) > 0 {
@@ -119,23 +121,25 @@ func (b *bench) measure(ctx context.Context, j job) (results []result, err error
 	return results, nil
 }
 
-// time returns an entrant's time for the whole problem, whose data r holds.
-func (b *bench) time(ctx context.Context, r *rig.Rig, whole conv.Problem, e entrant) (elapsed time.Duration, err error) {
-	if e.err != nil {
-		return 0, e.err
+// time returns a variant's time for the whole problem, whose data operands holds.
+func (b *bench) time(
+	ctx context.Context, operands *testbench.Bench, whole conv.Problem, v variant,
+) (elapsed time.Duration, err error) {
+	if v.err != nil {
+		return 0, v.err
 	}
-	if e.problem != whole {
-		if r, err = rig.New(b.device, rig.ForConv(e.problem)); err != nil {
+	if v.problem != whole {
+		if operands, err = testbench.New(b.device, testbench.ForConv(v.problem)); err != nil {
 			return 0, err
 		}
-		defer r.Close()
+		defer operands.Close()
 	}
-	subject := rig.Conv(e.Plan, whole.Pass, e.Workspace)
+	subject := testbench.Conv(v.Plan, whole.Pass, v.Workspace)
 	if b.all || b.allParams {
-		if err := r.Verify(subject); err != nil {
+		if err := operands.Verify(subject); err != nil {
 			return 0, err
 		}
 	}
-	elapsed, err = methodOn(b.device.Info(), b.duration).time(ctx, r, subject)
-	return time.Duration(float64(elapsed) * whole.FLOP() / e.problem.FLOP()), err
+	elapsed, err = methodOn(b.device.Info(), b.duration).time(ctx, operands, subject)
+	return time.Duration(float64(elapsed) * whole.FLOP() / v.problem.FLOP()), err
 }

@@ -29,7 +29,8 @@ func decodeResults(t *testing.T, lines string) (results []result) {
 }
 
 func TestBenchJSON(t *testing.T) {
-	s := newShell(t).given(`[{"name": "up", "x": [2, 8, 10, 10], "w": [8, 4, 4, 4], "stride": [2, 2], "transposed": true, "gpu_batch": 9}]`)
+	s := newShell(t).given(`[{"name": "up", "x": [2, 8, 10, 10], "w": [8, 4, 4, 4],
+		"stride": [2, 2], "transposed": true, "gpu_batch": 9}]`)
 	for _, source := range []string{"search", "db"} {
 		stdout, stderr := s.run(exitOK, "bench", "--json", "--duration", "1ms", "-")
 		var got []string
@@ -44,10 +45,12 @@ func TestBenchJSON(t *testing.T) {
 }
 
 func TestBenchRunsTheRestOfALog(t *testing.T) {
-	stdout, stderr := newShell(t).run(exitPartial, "bench", "--duration", "1ms", "../../internal/workload/testdata/training.log")
+	stdout, stderr := newShell(t).run(exitPartial, "bench", "--duration", "1ms",
+		"../../internal/workload/testdata/training.log")
 	wantCount(t, stdout, "\n", 1+4)
 	wantText(t, stdout, "GFLOP/S", "n2-c8-8x8-k8-f3x3-p1x1-g2-fp16")
-	wantText(t, stderr, `line 7 (and 1 more): cannot run: "convint8"`, "runs as NCHW", "1 of the problems could not run")
+	wantText(t, stderr, `line 7 (and 1 more): cannot run: "convint8"`, "runs as NCHW",
+		"1 of the problems could not run")
 }
 
 func TestBenchAll(t *testing.T) {
@@ -59,10 +62,15 @@ func TestBenchAll(t *testing.T) {
 		var got, want []string
 		for _, s := range cpu.Open().Solvers() {
 			if s.Applies(p) {
-				want = append(want, slices.Repeat([]string{s.Info().Name}, map[bool]int{false: 1, true: len(s.Params(p))}[flag != "--all"])...)
+				settings := 1
+				if flag == "--all-params" {
+					settings = len(s.Params(p))
+				}
+				want = append(want, slices.Repeat([]string{s.Info().Name}, settings)...)
 			}
 		}
-		stdout, _ := newShell(t).given(tinyLog).run(exitOK, "bench", flag, "--json", "--pass", "forward", "--duration", "1ms", "-")
+		stdout, _ := newShell(t).given(tinyLog).run(exitOK, "bench", flag, "--json", "--pass", "forward", "--duration",
+			"1ms", "-")
 		for _, r := range decodeResults(t, stdout) {
 			got = append(got, r.Solver)
 		}

@@ -40,8 +40,10 @@ each needs of the GPU. It needs the compiler, in the version that the program wi
 	}
 	cmd.Flags().StringVar(&o.target, "target", "", "the GPU's instruction set, such as gfx942, gfx90a:xnack- or sm_90")
 	cmd.Flags().StringVar(&o.out, "out", "", "also write each .hsaco or .cubin into this `directory`")
-	cmd.Flags().IntVar(&o.settings, "settings", 1, "how many settings of each solver's parameters to compile; a search may try 4, and tuning all")
-	cmd.Flags().BoolVar(&o.layers, "layers", false, "also compile the layers between convolutions, such as op.BatchNorm")
+	cmd.Flags().IntVar(&o.settings, "settings", 1,
+		"how many settings of each solver's parameters to compile; a search may try 4, and tuning all")
+	cmd.Flags().BoolVar(&o.layers, "layers", false,
+		"also compile the layers between convolutions, such as op.BatchNorm")
 	o.precision = precisionFlag(cmd)
 	completeWith(cmd, "target", "gfx906", "gfx908", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201")
 	cobra.CheckErr(cmd.MarkFlagRequired("target"))
@@ -125,7 +127,8 @@ func (o *compileOptions) write(loader *gpu.Offline) error {
 		return err
 	}
 	for _, object := range loader.Objects() {
-		if err := os.WriteFile(filepath.Join(o.out, fileName(loader.Target(), object)), object.Code, 0o666); err != nil {
+		path := filepath.Join(o.out, fileName(loader.Target(), object))
+		if err := os.WriteFile(path, object.Code, 0o666); err != nil {
 			return err
 		}
 	}
@@ -139,7 +142,8 @@ func printResources(w io.Writer, loader *gpu.Offline) error {
 		spec, name := object.Spec, fileName(loader.Target(), object)
 		template := strings.Join(spec.Template, ", ")
 		if k, err := hsaco.Read(object.Code); err == nil {
-			t.row(name, spec.Threads, k.LDSBytes+spec.SharedBytes, k.VGPRs, k.SGPRs, k.VGPRSpills, k.SGPRSpills, k.ScratchBytes, cmp.Or(template, "-"))
+			t.row(name, spec.Threads, k.LDSBytes+spec.SharedBytes, k.VGPRs, k.SGPRs, k.VGPRSpills, k.SGPRSpills,
+				k.ScratchBytes, cmp.Or(template, "-"))
 		} else {
 			t.row(name, spec.Threads, spec.SharedBytes, "-", "-", "-", "-", "-", cmp.Or(template, "-"))
 		}

@@ -14,7 +14,7 @@ import (
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/find"
-	"github.com/findconv/findconv/internal/find/rig"
+	"github.com/findconv/findconv/internal/find/testbench"
 	"github.com/findconv/findconv/internal/workload"
 	"github.com/pkg/errors"
 	"github.com/spf13/cobra"
@@ -56,7 +56,8 @@ func driverArgs(root *cobra.Command, args []string) []string {
 		args = args[1:]
 	}
 	cmd, _, err := root.Find(args)
-	if _, isDriver := workload.Commands[cmd.Name()]; err != nil || !isDriver {
+	_, isDriver := workload.Commands[cmd.Name()]
+	if err != nil || !isDriver {
 		return args
 	}
 	cmd.InitDefaultHelpFlag()
@@ -107,9 +108,10 @@ func (d driverCommand) applySolution(cmd *cobra.Command) {
 		infos = append(infos, s.Info())
 	}
 	number, err := strconv.Atoi(d.Solution)
-	switch ours := slices.ContainsFunc(infos, func(s driver.SolverInfo) bool {
+	ours := slices.ContainsFunc(infos, func(s driver.SolverInfo) bool {
 		return s.Number == number || strings.EqualFold(s.Name, d.Solution)
-	}); {
+	})
+	switch {
 	case ours:
 		cfg := config.Get()
 		cfg.OnlySolvers = []string{d.Solution}
@@ -117,26 +119,27 @@ func (d driverCommand) applySolution(cmd *cobra.Command) {
 	case err == nil && number == 0:
 		d.request.Mode = findmode.Fast
 	case number >= 0:
-		tell(cmd, "-S %s is no solver of %s, so one is found; `findconv solvers` lists them", d.Solution, d.device.Info().Name)
+		tell(cmd, "-S %s is no solver of %s, so one is found; `findconv solvers` lists them",
+			d.Solution, d.device.Info().Name)
 	}
 }
 
 func (d driverCommand) measure(ctx context.Context, j job) (result, error) {
-	r, chosen, err := d.stage(ctx, j)
+	operands, chosen, err := d.stage(ctx, j)
 	if err != nil {
 		return result{}, err
 	}
-	defer r.Close()
-	subject := rig.Conv(chosen.Plan, j.problem.Pass, chosen.Workspace)
+	defer operands.Close()
+	subject := testbench.Conv(chosen.Plan, j.problem.Pass, chosen.Workspace)
 	if d.Verify != 0 {
-		err = r.Verify(subject)
+		err = operands.Verify(subject)
 	} else {
-		_, err = r.Time(subject, 1)
+		_, err = operands.Time(subject, 1)
 	}
 	chosen.Time = 0
 	if err == nil && d.Time != 0 {
 		m := methodOn(d.device.Info(), 0)
-		chosen.Time, err = method{samples: d.Iterations, runsEach: m.runsEach}.time(ctx, r, subject)
+		chosen.Time, err = method{samples: d.Iterations, runsEach: m.runsEach}.time(ctx, operands, subject)
 	}
 	res := newResult(j, d.device, chosen.Outcome, chosen.Time)
 	res.verified = d.Verify != 0

@@ -24,9 +24,18 @@ on the others, import the file or name it in FINDCONV_SYSTEM_DB.`,
 	}
 	cmd.AddCommand(
 		&cobra.Command{Use: "list", Short: "List the records", Args: cobra.NoArgs, RunE: listRecords},
-		&cobra.Command{Use: "export [FILE]", Short: "Write the records to one file, or to standard output", Args: cobra.MaximumNArgs(1), RunE: exportRecords},
-		&cobra.Command{Use: "import FILE", Short: "Add the records of an exported file; - is standard input", Args: cobra.ExactArgs(1), RunE: importRecords},
-		&cobra.Command{Use: "clean", Short: "Delete the records, and keep the compiled kernels", Args: cobra.NoArgs, RunE: cleanRecords},
+		&cobra.Command{
+			Use: "export [FILE]", Short: "Write the records to one file, or to standard output",
+			Args: cobra.MaximumNArgs(1), RunE: exportRecords,
+		},
+		&cobra.Command{
+			Use: "import FILE", Short: "Add the records of an exported file; - is standard input",
+			Args: cobra.ExactArgs(1), RunE: importRecords,
+		},
+		&cobra.Command{
+			Use: "clean", Short: "Delete the records, and keep the compiled kernels", Args: cobra.NoArgs,
+			RunE: cleanRecords,
+		},
 	)
 	return cmd
 }
@@ -72,7 +81,8 @@ func exportRecords(cmd *cobra.Command, args []string) error {
 	data := db.Export(records)
 	switch {
 	case len(data) > db.MaxExportBytes:
-		return errors.Errorf("%d records take %d MiB: the limit is %d MiB", len(records), len(data)>>20, db.MaxExportBytes>>20)
+		return errors.Errorf("%d records take %d MiB: the limit is %d MiB",
+			len(records), len(data)>>20, db.MaxExportBytes>>20)
 	case len(args) == 0 || args[0] == "-":
 		_, err = cmd.OutOrStdout().Write(data)
 	default:

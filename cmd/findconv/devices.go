@@ -59,7 +59,9 @@ func examine() *machine {
 				m.remark(err)
 			}
 			memory := fmt.Sprintf("%.1f GiB", float64(card.Memory)/(1<<30))
-			m.rows = append(m.rows, []any{fmt.Sprint(name, ":", i), card.Model, card.TargetID, card.ComputeUnits, memory, status})
+			m.rows = append(m.rows, []any{
+				fmt.Sprint(name, ":", i), card.Model, card.TargetID, card.ComputeUnits, memory, status,
+			})
 		}
 	}
 	return m

@@ -7,7 +7,7 @@ import (
 	"github.com/findconv/findconv/internal/devices"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/find"
-	"github.com/findconv/findconv/internal/find/rig"
+	"github.com/findconv/findconv/internal/find/testbench"
 	"github.com/pkg/errors"
 	"github.com/spf13/cobra"
 )
@@ -16,7 +16,7 @@ import (
 type finding struct {
 	deviceName *string
 	precision  *precision
-	request    find.Request // but for the problem
+	request    find.Request // the options; each job adds its problem
 
 	device driver.Device
 	finder *find.Finder
@@ -71,7 +71,7 @@ func (f *finding) find(ctx context.Context, j job) (find.Choice, error) {
 }
 
 // stage finds a job's solver, and puts all of its data on the device.
-func (f *finding) stage(ctx context.Context, j job) (*rig.Rig, find.Choice, error) {
+func (f *finding) stage(ctx context.Context, j job) (*testbench.Bench, find.Choice, error) {
 	if err := checkMemory(f.device, j.problem); err != nil {
 		return nil, find.Choice{}, err
 	}
@@ -79,8 +79,8 @@ func (f *finding) stage(ctx context.Context, j job) (*rig.Rig, find.Choice, erro
 	if err != nil {
 		return nil, chosen, err
 	}
-	r, err := rig.New(f.device, rig.ForConv(j.problem))
-	return r, chosen, err
+	operands, err := testbench.New(f.device, testbench.ForConv(j.problem))
+	return operands, chosen, err
 }
 
 // each does the jobs in turn under a progress bar. One that fails is reported, and the

@@ -12,7 +12,10 @@ import (
 
 func TestOnlyPassesThatWillRunCompileAhead(t *testing.T) {
 	item := func(height int, transposed bool, passes ...conv.Pass) workload.Item {
-		return workload.Item{Layer: conv.Layer{X: []int{2, 4, 6, 5}, W: []int{4, 4, height, 2}, Groups: 1, Transposed: transposed}, Passes: passes}
+		return workload.Item{
+			Layer:  conv.Layer{X: []int{2, 4, 6, 5}, W: []int{4, 4, height, 2}, Groups: 1, Transposed: transposed},
+			Passes: passes,
+		}
 	}
 	all := conv.Passes[:]
 	for name, c := range map[string]struct {

@@ -13,13 +13,15 @@ import (
 
 // deviceFlag adds --device. Its value is for devices.Open.
 func deviceFlag(cmd *cobra.Command) *string {
-	name := cmd.Flags().String("device", "", "auto, cpu, rocm, rocm:1, cuda or cuda:1 (default $FINDCONV_DEVICE, or auto)")
+	name := cmd.Flags().String("device", "",
+		"auto, cpu, rocm, rocm:1, cuda or cuda:1 (default $FINDCONV_DEVICE, or auto)")
 	completeWith(cmd, "device", "auto", "cpu", "rocm", "cuda")
 	return name
 }
 
 func completeWith(cmd *cobra.Command, flag string, words ...string) {
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)))
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag,
+		cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)))
 }
 
 var precisions = map[string]precision{
@@ -40,7 +42,8 @@ type precision struct {
 // precisionFlag adds --precision.
 func precisionFlag(cmd *cobra.Command) *precision {
 	var p precision
-	cmd.Flags().Var(&p, "precision", "fp32, fp64, tf32, fp16 or bf16 (default fp32, or what a MIOpenDriver command says)")
+	cmd.Flags().Var(&p, "precision",
+		"fp32, fp64, tf32, fp16 or bf16 (default fp32, or what a MIOpenDriver command says)")
 	completeWith(cmd, "precision", slices.Sorted(maps.Keys(precisions))...)
 	return &p
 }
@@ -69,7 +72,8 @@ func (p precision) apply(l conv.Layer) conv.Layer {
 type modeValue findmode.Mode
 
 func findModeFlag(cmd *cobra.Command, mode *findmode.Mode) {
-	cmd.Flags().Var((*modeValue)(mode), "find-mode", "a find mode's name or number (default $FINDCONV_FIND_MODE, or DYNAMIC_HYBRID)")
+	cmd.Flags().Var((*modeValue)(mode), "find-mode",
+		"a find mode's name or number (default $FINDCONV_FIND_MODE, or DYNAMIC_HYBRID)")
 	completeWith(cmd, "find-mode", "NORMAL", "FAST", "HYBRID", "DYNAMIC_HYBRID", "TRUST_VERIFY", "TRUST_VERIFY_FULL")
 }
 

@@ -11,7 +11,7 @@ import (
 	"github.com/findconv/findconv/internal/testkit/testenv"
 )
 
-const smallLayer = `[{"name": "small", "x": [2, 3, 6, 5], "w": [4, 3, 3, 2]}]`
+const smallForward = "MIOpenDriver conv -n 2 -c 3 -H 6 -W 5 -k 4 -y 3 -x 2 -F 1"
 
 func onDouble(t *testing.T, o gputest.Options) (shell, *gputest.Double) {
 	d := gputest.NewDouble(t, o)
@@ -33,13 +33,21 @@ func TestDevicesListsAndExplains(t *testing.T) {
 		code int
 		want []string
 	}{
-		"working": {gputest.Options{}, exitOK, []string{`^rocm:0 +HIP test double +gfx90a\S+ +8 +4.0 GiB +usable$`, `^HIP +6.3.0 .*libamdhip64.so.6$`}},
-		"no GPU":  {gputest.Options{Targets: []string{}}, exitOK, []string{`^rocm: .*no such device$`}},
+		"working": {
+			gputest.Options{}, exitOK, []string{
+				`^rocm:0 +HIP test double +gfx90a\S+ +8 +4.0 GiB +usable$`, `^HIP +6.3.0 .*libamdhip64.so.6$`,
+			},
+		},
+		"no GPU": {gputest.Options{Targets: []string{}}, exitOK, []string{`^rocm: .*no such device$`}},
 		"unsupported target": {
 			gputest.Options{Targets: []string{gputest.Wave32, "gfx1103"}}, exitFailure,
 			[]string{`^rocm:0 .*  usable$`, `^rocm:1 .*gfx1103.*not usable$`, `^rocm:1: .*HSA_OVERRIDE_GFX_VERSION`},
 		},
-		"no hiprtc": {gputest.Options{Version: [3]int{7, 0, 2}, NoHIPRTC: true}, exitFailure, []string{`^rocm:0: .*install the hiprtc.*libhiprtc.so.7`}},
+		"no hiprtc": {
+			gputest.Options{Version: [3]int{7, 0, 2}, NoHIPRTC: true}, exitFailure, []string{
+				`^rocm:0: .*install the hiprtc.*libhiprtc.so.7`,
+			},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, _ := onDouble(t, c.Options)
@@ -51,7 +59,7 @@ func TestDevicesListsAndExplains(t *testing.T) {
 
 func TestCheckReportsPassesAndFailures(t *testing.T) {
 	s, d := onDouble(t, gputest.Options{})
-	stdout, _ := s.run(exitOK, "check", "--time", "3s", "--precision", "fp64", "--device", "cpu")
+	stdout, _ := s.run(exitOK, "check", "--time", "1s", "--precision", "fp64", "--device", "cpu")
 	wantMatches(t, stdout, `^findconv .*go1`, `^ROCM_PATH=`, `^cpu +cpu-naive +[1-9]\d* +0 +\d+ +float64$`)
 
 	d.Inject(gputest.Fault{Site: gputest.LostDevice})
@@ -65,12 +73,17 @@ func TestCheckReportsPassesAndFailures(t *testing.T) {
 }
 
 func TestCompileFillsTheCacheThatACardReads(t *testing.T) {
+	t.Parallel()
 	s, d := onDouble(t, gputest.Options{})
-	s = s.given(smallLayer)
+	s = s.given(smallForward)
+	if testenv.Long() {
+		s = s.given(smallForward + " -F 0")
+	}
 	s.run(exitOK, "compile", "--target", "gfx90a", "-")
 	compiled := d.Counts().Compiles
 	s.run(exitOK, "bench", "--device", "rocm", "--find-mode", "FAST", "-")
-	if after := d.Counts(); compiled == 0 || after.Compiles != compiled || after.Launches == 0 {
+	after := d.Counts()
+	if compiled == 0 || after.Compiles != compiled || after.Launches == 0 {
 		t.Errorf("%d kernels were compiled ahead, and then: %+v", compiled, after)
 	}
 
@@ -86,9 +99,10 @@ func TestCompileWritesCodeObjects(t *testing.T) {
 	if testing.Short() {
 		t.Skip("runs AMD's compiler")
 	}
+	t.Parallel()
 	gputest.RealCompiler(t, "gfx942")
 	out := filepath.Join(t.TempDir(), "objects")
-	s := newShell(t).with("ROCM_PATH=" + testenv.Tool(t, "rocm")).given("MIOpenDriver conv -n 2 -c 3 -k 4 -y 3 -x 2 -F 1")
+	s := newShell(t).with("ROCM_PATH=" + testenv.Tool(t, "rocm")).given(smallForward)
 	stdout, _ := s.run(exitOK, "compile", "--target", "gfx942", "--out", out, "-")
 	wantMatches(t, stdout, `^naiveForward-gfx942-\w+\.hsaco +\d+ +0 +[1-9]\d* +[1-9]\d* +0 +\d+ +0 `)
 	files, _ := filepath.Glob(filepath.Join(out, "*.hsaco"))

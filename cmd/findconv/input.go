@@ -66,8 +66,8 @@ func readWorkload(cmd *cobra.Command, path string) (workload.File, error) {
 		tell(cmd, "%s: %v", inputName(path), remark)
 	}
 	if len(file.Items) == 0 {
-		return file, usageError(errors.Errorf(
-			"%s holds no convolution to run: want a JSON list of layers, or lines with \"MIOpenDriver conv\" and its flags", inputName(path)))
+		const want = `a JSON list of layers, or lines with "MIOpenDriver conv" and its flags`
+		return file, usageError(errors.Errorf("%s holds no convolution to run: want %s", inputName(path), want))
 	}
 	return file, nil
 }
@@ -109,7 +109,8 @@ func jobsOf(items []workload.Item, p precision) ([]job, error) {
 func opensAllPasses(jobs []job) bool {
 	next := jobs[:min(len(jobs), len(conv.Passes))]
 	for _, pass := range conv.Passes {
-		if !slices.ContainsFunc(next, func(j job) bool { return j.problem.As(j.problem.Pass) == next[0].problem.As(pass) }) {
+		isPass := func(j job) bool { return j.problem.As(j.problem.Pass) == next[0].problem.As(pass) }
+		if !slices.ContainsFunc(next, isPass) {
 			return false
 		}
 	}

@@ -43,7 +43,8 @@ func (s shell) given(stdin string) shell {
 
 func (s shell) command(args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(s.t.Context(), os.Args[0], args...)
-	cmd.Env = append(os.Environ(), asCommandVar+"=1", "FINDCONV_CACHE_DIR="+s.cache, "FINDCONV_DEVICE=cpu", "GORACE=atexit_sleep_ms=0")
+	cmd.Env = append(os.Environ(), asCommandVar+"=1", "FINDCONV_CACHE_DIR="+s.cache, "FINDCONV_DEVICE=cpu",
+		"GORACE=atexit_sleep_ms=0")
 	cmd.Env = append(cmd.Env, s.env...)
 	cmd.Stdin = strings.NewReader(s.stdin)
 	return cmd
@@ -55,7 +56,8 @@ func (s shell) run(code int, args ...string) (stdout, stderr string) {
 	var out, err bytes.Buffer
 	cmd := s.command(args...)
 	cmd.Stdout, cmd.Stderr = &out, &err
-	if failure := cmd.Run(); cmd.ProcessState.ExitCode() != code {
+	failure := cmd.Run()
+	if cmd.ProcessState.ExitCode() != code {
 		s.t.Fatalf("findconv %q: %v, want exit code %d\n%s%s", args, failure, code, &out, &err)
 	}
 	return out.String(), err.String()
@@ -111,11 +113,20 @@ func TestExitCodes(t *testing.T) {
 		{args: "bench -", stdin: "nothing here", code: exitUsage, stderr: "holds no convolution"},
 		{args: "bench -", stdin: "[{", code: exitUsage, stderr: "bad JSON"},
 		{args: "bench -", stdin: tinyLog, env: "FINDCONV_ONLY_SOLVER=nope", code: exitUsage, stderr: `"nope"`},
-		{args: "bench -", stdin: tinyLog, env: "FINDCONV_ONLY_SOLVER=gpu-naive", code: exitFailure, stderr: "allows only gpu-naive"},
+		{
+			args: "bench -", stdin: tinyLog, env: "FINDCONV_ONLY_SOLVER=gpu-naive", code: exitFailure,
+			stderr: "allows only gpu-naive",
+		},
 		{args: "bench --device rocm:99 -", stdin: tinyLog, code: exitFailure, stderr: "rocm:99"},
 		{args: "tune --budget 0s -", stdin: tinyLog, code: exitUsage, stderr: "--budget"},
-		{args: "tune -", stdin: tinyLog, env: "FINDCONV_FIND_ENFORCE=DB_CLEAN", code: exitUsage, stderr: "nothing is stored"},
-		{args: "tune -", stdin: tinyLog, env: "FINDCONV_CACHE_DIR=" + os.Args[0], code: exitFailure, stderr: "cannot update the databases"},
+		{
+			args: "tune -", stdin: tinyLog, env: "FINDCONV_FIND_ENFORCE=DB_CLEAN", code: exitUsage,
+			stderr: "nothing is stored",
+		},
+		{
+			args: "tune -", stdin: tinyLog, env: "FINDCONV_CACHE_DIR=" + os.Args[0], code: exitFailure,
+			stderr: "cannot update the databases",
+		},
 		{args: "conv -y 99", code: exitUsage, stderr: "larger than the padded input"},
 		{args: "conv -i 0", code: exitUsage, stderr: "--iter"},
 		{args: "conv -n 60000 -c 1024 -k 1024 --precision fp64", code: exitFailure, stderr: "its tensors take"},

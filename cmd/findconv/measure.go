@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/findconv/findconv/internal/driver"
-	"github.com/findconv/findconv/internal/find/rig"
+	"github.com/findconv/findconv/internal/find/testbench"
 )
 
 // method says how a plan is timed. The result is the median of the samples.
@@ -15,22 +15,22 @@ type method struct {
 	samples  int           // at least
 	runsEach int           // back to back, in a sample
 	duration time.Duration // at least
-	patience time.Duration // a run that takes longer is its own result, unless this is 0
+	longRun  time.Duration // unless 0, a warm-up that takes longer is taken as the result
 }
 
 // methodOn returns the method by which PyTorch is timed for comparison.
 func methodOn(device driver.DeviceInfo, duration time.Duration) method {
 	if device.Host {
-		return method{warmUps: 2, samples: 5, runsEach: 1, duration: duration, patience: time.Second + duration}
+		return method{warmUps: 2, samples: 5, runsEach: 1, duration: duration, longRun: time.Second + duration}
 	}
-	return method{warmUps: 2, samples: 5, runsEach: 10, patience: 100 * time.Millisecond}
+	return method{warmUps: 2, samples: 5, runsEach: 10, longRun: 100 * time.Millisecond}
 }
 
-func (m method) time(ctx context.Context, r *rig.Rig, s rig.Subject) (time.Duration, error) {
+func (m method) time(ctx context.Context, operands *testbench.Bench, s testbench.Subject) (time.Duration, error) {
 	for i := range m.warmUps {
-		elapsed, err := r.Time(s, 1)
+		elapsed, err := operands.Time(s, 1)
 		// The first run may have waited for a kernel to load, or for memory.
-		if err != nil || i > 0 && m.patience > 0 && elapsed > m.patience {
+		if err != nil || i > 0 && m.longRun > 0 && elapsed > m.longRun {
 			return elapsed, err
 		}
 	}
@@ -39,7 +39,7 @@ func (m method) time(ctx context.Context, r *rig.Rig, s rig.Subject) (time.Durat
 		if err := ctx.Err(); err != nil {
 			return 0, err
 		}
-		elapsed, err := r.Time(s, m.runsEach)
+		elapsed, err := operands.Time(s, m.runsEach)
 		if err != nil {
 			return 0, err
 		}

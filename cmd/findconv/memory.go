@@ -9,7 +9,7 @@ import (
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/driver"
-	"github.com/findconv/findconv/internal/find/rig"
+	"github.com/findconv/findconv/internal/find/testbench"
 	"github.com/pbnjay/memory"
 	"github.com/pkg/errors"
 )
@@ -48,7 +48,7 @@ func checkMemory(device driver.Device, p conv.Problem) error {
 	if !device.Info().Host {
 		return nil
 	}
-	need, limit := uint64(rig.ForConv(p).Bytes()), hostMemory()
+	need, limit := uint64(testbench.ForConv(p).Bytes()), hostMemory()
 	if need > limit.bytes/4*3 {
 		return errors.Errorf("its tensors take %d MiB: the limit is three quarters of the %d MiB that %s allows",
 			need>>20, limit.bytes>>20, limit.source)

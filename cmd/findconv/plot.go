@@ -62,7 +62,9 @@ func writePlot(path string, device driver.DeviceInfo, results []result) error {
 			return errors.WithStack(err)
 		}
 		shapes := []draw.GlyphDrawer{draw.CircleGlyph{}, draw.BoxGlyph{}, draw.PyramidGlyph{}}
-		scatter.GlyphStyle = draw.GlyphStyle{Color: plotutil.DarkColors[i%len(plotutil.DarkColors)], Radius: 4, Shape: shapes[i%len(shapes)]}
+		scatter.GlyphStyle = draw.GlyphStyle{
+			Color: plotutil.DarkColors[i%len(plotutil.DarkColors)], Radius: 4, Shape: shapes[i%len(shapes)],
+		}
 		p.Add(scatter)
 		legend.Add(solver, scatter)
 	}
@@ -88,7 +90,8 @@ func newPlot(device driver.DeviceInfo, rows []string) *plot.Plot {
 	p := plot.New()
 	p.Title.Text = fmt.Sprintf("%s (%s)", device.Model, device.Target)
 	p.X.Label.Text = "GFLOP/s of the direct algorithm"
-	for _, style := range []*draw.TextStyle{&p.Title.TextStyle, &p.X.Label.TextStyle, &p.X.Tick.Label, &p.Y.Tick.Label} {
+	styles := []*draw.TextStyle{&p.Title.TextStyle, &p.X.Label.TextStyle, &p.X.Tick.Label, &p.Y.Tick.Label}
+	for _, style := range styles {
 		style.Font.Variant = "Sans"
 	}
 	ticks := make(plot.ConstantTicks, len(rows))

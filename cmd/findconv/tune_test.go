@@ -75,7 +75,8 @@ func TestInterruptKeepsWhatWasFound(t *testing.T) {
 	if err := tune.Process.Signal(os.Interrupt); err != nil {
 		t.Fatal(err)
 	}
-	if err := tune.Wait(); tune.ProcessState.ExitCode() != exitInterrupted || stored() < 3 {
+	err := tune.Wait()
+	if tune.ProcessState.ExitCode() != exitInterrupted || stored() < 3 {
 		t.Fatalf("%v, with %d problems stored", err, stored())
 	}
 	wantCount(t, stdout.String(), " search ", stored())

@@ -27,9 +27,15 @@ func TestLoad(t *testing.T) {
 		{env{"MIOPEN_FIND_ENFORCE": "Search"}, func(c *Config) { c.Enforce = EnforceSearch }},
 		{env{"MIOPEN_FIND_ENFORCE": "3", "FINDCONV_FIND_ENFORCE": "5"}, func(c *Config) { c.Enforce = EnforceDBClean }},
 		{env{"MIOPEN_DEBUG_FIND_ONLY_SOLVER": " a; 2;;"}, func(c *Config) { c.OnlySolvers = []string{"a", "2"} }},
-		{env{"MIOPEN_DEBUG_FIND_ONLY_SOLVER": "a", "FINDCONV_ONLY_SOLVER": "b"}, func(c *Config) { c.OnlySolvers = []string{"b"} }},
+		{
+			env{"MIOPEN_DEBUG_FIND_ONLY_SOLVER": "a", "FINDCONV_ONLY_SOLVER": "b"},
+			func(c *Config) { c.OnlySolvers = []string{"b"} },
+		},
 		{env{"FINDCONV_DEVICE": "rocm:1 "}, func(c *Config) { c.Device = "rocm:1" }},
-		{env{"FINDCONV_CACHE_DIR": "a dir", "FINDCONV_SYSTEM_DB": "db"}, func(c *Config) { c.CacheDir, c.SystemDB = "a dir", "db" }},
+		{
+			env{"FINDCONV_CACHE_DIR": "a dir", "FINDCONV_SYSTEM_DB": "db"},
+			func(c *Config) { c.CacheDir, c.SystemDB = "a dir", "db" },
+		},
 		{env{"FINDCONV_LOG": "Info"}, func(c *Config) { c.LogLevel = slog.LevelInfo }},
 	} {
 		want := Config{Mode: findmode.DynamicHybrid, Enforce: EnforceNone, Device: "auto", LogLevel: slog.LevelWarn}

@@ -5,12 +5,12 @@ import (
 	"time"
 
 	"github.com/findconv/findconv/internal/driver"
-	"github.com/findconv/findconv/internal/find/rig"
+	"github.com/findconv/findconv/internal/find/testbench"
 )
 
-// candidate is a solver that applies and that the request allows. It is asked no more
-// than is needed: a solver may weigh thousands of blockings to answer, and a stored
-// choice concerns only the winner.
+// candidate is a solver that applies and that the request allows. Its cost, settings and workspaces are
+// computed on demand and cached: a solver may weigh thousands of blockings to answer, and a stored
+// choice needs only the winner's.
 type candidate struct {
 	driver.SolverInfo
 	askCost      func() time.Duration
@@ -24,9 +24,10 @@ type candidate struct {
 	err        error // the first panic, after which it accepts nothing
 }
 
+// ask calls into the solver, and keeps a panic as the candidate's error.
 func (c *candidate) ask(question func()) {
 	if c.err == nil {
-		c.err = rig.Protect(func() error {
+		c.err = testbench.Protect(func() error {
 			question()
 			return nil
 		})
@@ -68,18 +69,18 @@ func (c *candidate) accepts(params driver.Params) bool {
 	return slices.Contains(c.params(), params) && c.workspace(params) <= limit && c.err == nil
 }
 
-// usual returns the first setting that it accepts, or else one that it does not.
-func (c *candidate) usual() driver.Params {
+// defaultParams returns the first setting that the candidate accepts, or "" if there is none.
+func (c *candidate) defaultParams() driver.Params {
 	if i := slices.IndexFunc(c.params(), c.accepts); i >= 0 {
 		return c.params()[i]
 	}
 	return ""
 }
 
-// others returns up to so many accepted settings, but for one.
-func (c *candidate) others(but driver.Params, most int) (list []driver.Params) {
+// others returns up to limit accepted settings, other than the given one.
+func (c *candidate) others(except driver.Params, limit int) (list []driver.Params) {
 	for _, params := range c.params() {
-		if len(list) < most && params != but && c.accepts(params) {
+		if len(list) < limit && params != except && c.accepts(params) {
 			list = append(list, params)
 		}
 	}

@@ -19,15 +19,17 @@ func randomLayer(rng *rand.Rand) conv.Layer {
 		}
 		return values
 	}
+	epilogues := []conv.Epilogue{{}, {Bias: true}, {Rectify: true}, {Bias: true, Rectify: true, Slope: 0.1}}
 	l := conv.Layer{
 		X: append([]int{2, 2 * groups}, list(1, 9)...), W: append([]int{3 * groups, 2}, list(1, 4)...), Groups: groups,
 		Stride: list(1, 3), Dilation: list(1, 3), AutoPad: conv.AutoPad(rng.IntN(3)),
-		Epilogue: []conv.Epilogue{{}, {Bias: true}, {Rectify: true}, {Bias: true, Rectify: true, Slope: 0.1}}[rng.IntN(4)],
+		Epilogue: epilogues[rng.IntN(len(epilogues))],
 	}
 	if l.AutoPad == conv.ExplicitPad {
 		l.Pad, l.PadEnd = list(0, 3), list(0, 3)
 	}
-	if l.Transposed = rng.IntN(2) == 0; l.Transposed {
+	l.Transposed = rng.IntN(2) == 0
+	if l.Transposed {
 		l.W[0], l.W[1], l.OutputPad = l.X[1], 3, list(0, 1)
 	}
 	return l
@@ -35,7 +37,7 @@ func randomLayer(rng *rand.Rand) conv.Layer {
 
 func TestCommandReproducesTheProblem(t *testing.T) {
 	rng := rand.New(rand.NewPCG(4, 5))
-	for checked := 0; checked < 2000; {
+	for checked := 0; checked < rounds(400, 2000); {
 		l := randomLayer(rng)
 		want, err := l.Problem(conv.Passes[rng.IntN(3)])
 		if err != nil {
@@ -59,8 +61,8 @@ func TestInfoLogsEachChoiceWithItsCommand(t *testing.T) {
 		mustFind(t, d.finder(t.TempDir()), d, Request{Problem: p, Deterministic: true})
 		return
 	}
-	const command = `command="findconv conv -n 1 -c 2 -k 2 -g 1 -H 6 -W 6 -y 3 -x 3 -p 1 -q 1 -u 1 -v 1 -l 1 -j 1 -F 1 -t 1 ` +
-		`--precision tf32 --deterministic --device fake"`
+	const command = `command="findconv conv -n 1 -c 2 -k 2 -g 1 -H 6 -W 6 -y 3 -x 3 -p 1 -q 1 ` +
+		`-u 1 -v 1 -l 1 -j 1 -F 1 -t 1 --precision tf32 --deterministic --device fake"`
 	for level, want := range map[string]int{"info": 1, "": 0} {
 		output := testenv.Rerun(t, testenv.Self(t), "FINDCONV_LOG="+level)
 		expect(t, output, strings.Count(output, "chose hopeful")+strings.Count(output, command), 2*want)

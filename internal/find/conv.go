@@ -7,14 +7,14 @@ import (
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/find/db"
-	"github.com/findconv/findconv/internal/find/rig"
+	"github.com/findconv/findconv/internal/find/testbench"
 )
 
 // convTask is a convolution, with the device's solvers by name.
 type convTask struct {
 	problem conv.Problem
 	solvers map[string]driver.Solver
-	room    room
+	limits  partLimits
 }
 
 func (f *Finder) convJob(dev driver.Device, r Request) (*job, error) {
@@ -22,7 +22,7 @@ func (f *Finder) convJob(dev driver.Device, r Request) (*job, error) {
 		return nil, f.only.err
 	}
 	info, p := dev.Info(), newPolicy(f.cfg, r.Mode, r.Budget, r.Tune)
-	t := &convTask{problem: r.Problem, solvers: map[string]driver.Solver{}, room: roomOn(info).under(p)}
+	t := &convTask{problem: r.Problem, solvers: map[string]driver.Solver{}, limits: limitsOn(info).forPolicy(p)}
 	j := &job{
 		task: t, policy: p, store: f.store,
 		device: dev, info: info, key: db.KeyOfConv(info, r.Problem, r.Deterministic), byCost: r.Deterministic,
@@ -38,7 +38,7 @@ func (f *Finder) convJob(dev driver.Device, r Request) (*job, error) {
 		if !f.only.allows(c.Name) || !r.allows(c.SolverInfo) {
 			continue
 		}
-		applies := true // if it panics, until the ranking drops it with a warning
+		applies := true // so that a solver which panics here reaches rank, which warns of it
 		c.ask(func() { applies = s.Applies(r.Problem) })
 		if applies {
 			t.solvers[c.Name] = s
@@ -50,47 +50,48 @@ func (f *Finder) convJob(dev driver.Device, r Request) (*job, error) {
 
 // allows reports whether the request's options let a solver run.
 func (r Request) allows(s driver.SolverInfo) bool {
-	return !slices.Contains(r.Exclude, s.Name) && (s.Deterministic || !r.Deterministic) && !(s.Transforms && r.DirectSums)
+	ruledOut := r.Deterministic && !s.Deterministic || r.DirectSums && s.Transforms
+	return !ruledOut && !slices.Contains(r.Exclude, s.Name)
 }
 
 func (t *convTask) prepare(c *candidate, params driver.Params) (any, error) {
 	return t.solvers[c.Name].Prepare(t.problem, params)
 }
 
-func (t *convTask) heat(candidates []*candidate, longer int) heat {
+func (t *convTask) subproblem(candidates []*candidate, length int) subproblem {
 	solvers := make([]driver.Solver, len(candidates))
 	for i, c := range candidates {
 		solvers[i] = t.solvers[c.Name]
 	}
-	return convHeat{t, t.room.longer(longer).part(t.problem, solvers)}
+	return convSubproblem{t, t.limits.lengthened(length).part(t.problem, solvers)}
 }
 
-type convHeat struct {
+type convSubproblem struct {
 	*convTask
 	part conv.Problem
 }
 
-func (h convHeat) whole() bool { return h.part == h.problem }
+func (sub convSubproblem) whole() bool { return sub.part == sub.problem }
 
-func (h convHeat) layout() rig.Layout { return rig.ForConv(h.part) }
+func (sub convSubproblem) spec() testbench.Spec { return testbench.ForConv(sub.part) }
 
-// fit scales by the solver's own cost, which knows what does not shrink with the
-// part, such as the transform of a filter.
-func (h convHeat) fit(c *candidate, params driver.Params, standIn bool) (fitting, error) {
-	s, p := h.solvers[c.Name], h.part
-	f := fitting{estimate: c.cost() / time.Duration(h.room.threads), scale: 1}
-	if !h.whole() {
+// setUp scales times by the solver's own cost model, not by the operation count, since some work
+// does not shrink with the part: the transform of a filter, for one.
+func (sub convSubproblem) setUp(c *candidate, params driver.Params, allowDefault bool) (setup, error) {
+	s, p := sub.solvers[c.Name], sub.part
+	f := setup{estimate: c.cost() / time.Duration(sub.limits.threads), scale: 1}
+	if !sub.whole() {
 		f.scale = max(float64(c.cost())/float64(max(s.Cost(p), 1)), 1)
 		if accepted := s.Params(p); !slices.Contains(accepted, params) {
-			if !standIn {
-				return fitting{}, errUnfit
+			if !allowDefault {
+				return setup{}, errSettingUnlisted
 			}
 			params = accepted[0]
 		}
 	}
-	f.prepare = func() (any, rig.Subject, error) {
+	f.prepare = func() (any, testbench.Subject, error) {
 		plan, err := s.Prepare(p, params)
-		return plan, rig.Conv(plan, p.Pass, s.Workspace(p, params)), err
+		return plan, testbench.Conv(plan, p.Pass, s.Workspace(p, params)), err
 	}
 	return f, nil
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/gemm"
+	"github.com/findconv/findconv/internal/testkit/testenv"
 	"github.com/pkg/errors"
 )
 
@@ -45,12 +46,16 @@ type fakeDevice struct {
 // best dynamic one, and static is the best of all.
 func newFake() *fakeDevice {
 	d := &fakeDevice{
-		info: driver.DeviceInfo{Name: "fake", Model: "Fake 1", Target: "fake1", Threads: 1, Compiler: "cc 1", Host: true},
+		info: driver.DeviceInfo{
+			Name: "fake", Model: "Fake 1", Target: "fake1", Threads: 1, Compiler: "cc 1", Host: true,
+		},
 		runs: map[string]int{}, prepared: map[string]int{},
 	}
 	d.add("naive", 900*ms, 900*ms).info.Naive = true
 	d.add("hopeful", 1*ms, 4*ms)
-	d.add("steady", 2*ms, 3*ms).tunings = map[driver.Params]time.Duration{"tile=2": 5 * ms, "tile=4": 2500 * time.Microsecond}
+	d.add("steady", 2*ms, 3*ms).tunings = map[driver.Params]time.Duration{
+		"tile=2": 5 * ms, "tile=4": 2500 * time.Microsecond,
+	}
 	d.add("static", 3*ms, 2*ms).info.Dynamic = false
 	return d
 }
@@ -159,7 +164,7 @@ type fakeSolver struct {
 	cost, takes time.Duration
 	tunings     map[driver.Params]time.Duration
 	tunableFrom int // the least batch that takes the tunings
-	flatteredTo int // the greatest batch at which it takes half its time
+	fasterUpTo  int // the greatest batch at which it takes half its time
 	workspace   int
 
 	applies func(conv.Problem) bool
@@ -220,7 +225,7 @@ type fakePlan struct {
 func (f fakePlan) Run(_ driver.Stream, args driver.Args) error {
 	p := f.problem
 	takes := scaled(cmp.Or(f.tunings[f.params], f.takes), p.FLOP()/layer.FLOP())
-	if p.N <= f.flatteredTo {
+	if p.N <= f.fasterUpTo {
 		takes /= 2
 	}
 	f.device.count(f.device.runs, f.info.Name, f.params, takes)
@@ -229,7 +234,10 @@ func (f fakePlan) Run(_ driver.Stream, args driver.Args) error {
 	}
 	if p.Type == conv.Float64 {
 		compute[float64](p, args)
-	} else if result := compute[float32](p, args); f.spoil != nil {
+		return f.call("Run")
+	}
+	result := compute[float32](p, args)
+	if f.spoil != nil {
 		f.spoil(result, args, f.params)
 	}
 	return f.call("Run")
@@ -237,7 +245,8 @@ func (f fakePlan) Run(_ driver.Stream, args driver.Args) error {
 
 func compute[T conv.Float](p conv.Problem, args driver.Args) []T {
 	data := conv.Tensors[T]{
-		X: driver.Elements[T](args.X), W: driver.Elements[T](args.W), Y: driver.Elements[T](args.Y), Bias: driver.Elements[T](args.Bias),
+		X: driver.Elements[T](args.X), W: driver.Elements[T](args.W), Y: driver.Elements[T](args.Y),
+		Bias: driver.Elements[T](args.Bias),
 	}
 	result := *data.Of(p.Pass.Result())
 	for i := range result {
@@ -310,7 +319,8 @@ func mustFind(t *testing.T, f *Finder, d *fakeDevice, r Request) Choice {
 		t.Fatal(err)
 	}
 	if plan := c.Plan.(fakePlan); plan.problem != r.Problem || plan.info.Name != c.Solver || plan.params != c.Params {
-		t.Errorf("the plan is %s %q for %v, want %s %q for %v", plan.info.Name, plan.params, plan.problem, c.Solver, c.Params, r.Problem)
+		t.Errorf("the plan is %s %q for %v, want %s %q for %v", plan.info.Name, plan.params, plan.problem, c.Solver,
+			c.Params, r.Problem)
 	}
 	if d.inUse != 0 || d.streams != 0 {
 		t.Errorf("%d bytes and %d streams are still borrowed", d.inUse, d.streams)
@@ -337,4 +347,12 @@ func captureLog(t *testing.T) *bytes.Buffer {
 	slog.SetDefault(slog.New(slog.NewTextHandler(&log, nil)))
 	t.Cleanup(func() { slog.SetDefault(before) })
 	return &log
+}
+
+// rounds returns how often to repeat a check: more under FINDCONV_TEST_SLOW.
+func rounds(usual, long int) int {
+	if testenv.Long() {
+		return long
+	}
+	return usual
 }

@@ -113,7 +113,7 @@ func (f *Finder) Find(ctx context.Context, dev driver.Device, r Request) (Choice
 	}
 	p, err := j.choose(ctx)
 	if err != nil {
-		return Choice{}, f.only.blame(errors.Wrapf(err, "finding a solver for %v on %s", r.Problem, j.info.Name))
+		return Choice{}, f.only.annotate(errors.Wrapf(err, "finding a solver for %v on %s", r.Problem, j.info.Name))
 	}
 	if log := config.Log(); log.Enabled(ctx, slog.LevelInfo) {
 		log.Info("findconv: chose "+p.Solver, append(p.attributes(), "command", r.Command(j.info.Name))...)
@@ -132,7 +132,8 @@ func (f *Finder) FindGEMM(ctx context.Context, dev driver.Device, r GEMMRequest)
 	if err != nil {
 		return GEMMChoice{}, errors.Wrapf(err, "finding a kernel for GEMM %v on %s", r.Geometry, j.info.Name)
 	}
-	config.Log().Info("findconv: chose "+p.Solver, append(p.attributes(), "geometry", r.Geometry, "device", j.info.Name)...)
+	config.Log().Info("findconv: chose "+p.Solver,
+		append(p.attributes(), "geometry", r.Geometry, "device", j.info.Name)...)
 	return GEMMChoice{p.plan.(driver.GEMMPlan), p.Outcome}, nil
 }
 

@@ -31,6 +31,7 @@ func TestFullDisk(t *testing.T) {
 
 	checkKeptInMemory(t, empty)
 	expect(t, "files left", len(files(t, empty)), 0)
-	expect(t, "choice", summary(mustFind(t, d.finder(stored), d, Request{Mode: findmode.Normal}).Outcome), "static search")
+	expect(t, "choice", summary(mustFind(t, d.finder(stored), d, Request{Mode: findmode.Normal}).Outcome),
+		"static search")
 	expect(t, "the earlier record", contents(t, stored), before)
 }

@@ -8,18 +8,18 @@ import (
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/find/db"
-	"github.com/findconv/findconv/internal/find/rig"
+	"github.com/findconv/findconv/internal/find/testbench"
 	"github.com/findconv/findconv/internal/gemm"
 )
 
-// quickKernels is how many of a GEMM's kernels stand for its dynamic solvers: those that the default mode tries.
+// quickKernels is how many of a GEMM's kernels the default mode tries. They are marked as dynamic to that end.
 const quickKernels = 3
 
 // gemmTask is a matrix product. Each of its kernels is a candidate with one setting.
 type gemmTask struct {
 	geometry gemm.Geometry
 	gemm     driver.GEMM
-	room     room
+	limits   partLimits
 }
 
 func (f *Finder) gemmJob(dev driver.Device, r GEMMRequest) (*job, error) {
@@ -29,7 +29,7 @@ func (f *Finder) gemmJob(dev driver.Device, r GEMMRequest) (*job, error) {
 	info, p := dev.Info(), newPolicy(f.cfg, r.Mode, r.Budget, r.Tune)
 	p.trustNearby = false
 	j := &job{
-		task: &gemmTask{r.Geometry, dev.GEMM(), roomOn(info).under(p)}, policy: p,
+		task: &gemmTask{r.Geometry, dev.GEMM(), limitsOn(info).forPolicy(p)}, policy: p,
 		store: f.store, device: dev, info: info, key: db.KeyOfGEMM(info, r.Geometry, r.Deterministic),
 	}
 	for _, kernel := range dev.GEMM().Kernels(r.Geometry) {
@@ -42,7 +42,8 @@ func (f *Finder) gemmJob(dev driver.Device, r GEMMRequest) (*job, error) {
 			askParams:    func() []driver.Params { return []driver.Params{kernel.Params} },
 			askWorkspace: func(driver.Params) int { return kernel.Workspace },
 		}
-		if c.accepts(kernel.Params) && !slices.Contains(r.Exclude, c.Name) && (kernel.Deterministic || !r.Deterministic) {
+		allowed := !slices.Contains(r.Exclude, c.Name) && (kernel.Deterministic || !r.Deterministic)
+		if c.accepts(kernel.Params) && allowed {
 			j.candidates = append(j.candidates, c)
 		}
 	}
@@ -53,18 +54,19 @@ func (t *gemmTask) prepare(_ *candidate, params driver.Params) (any, error) {
 	return t.gemm.Prepare(t.geometry, params)
 }
 
-// heat halves the product until it fits the room, as long as the first candidate is still listed.
-func (t *gemmTask) heat(candidates []*candidate, longer int) heat {
-	h := gemmHeat{t, t.geometry}
+// subproblem halves the product until it is within the limits, as long as the first candidate is still listed.
+func (t *gemmTask) subproblem(candidates []*candidate, length int) subproblem {
+	sub := gemmSubproblem{t, t.geometry}
 	for {
-		if h.layout().Bytes() <= t.room.bytes && h.part.FLOP() <= t.room.longer(longer).flop {
-			return h
+		if sub.spec().Bytes() <= t.limits.bytes && sub.part.FLOP() <= t.limits.lengthened(length).flop {
+			return sub
 		}
-		half := gemmHeat{t, halved(h.part)}
-		if _, listed := half.kernel(candidates[0].usual()); !listed || half.part == h.part {
-			return h
+		half := gemmSubproblem{t, halved(sub.part)}
+		_, listed := half.kernel(candidates[0].defaultParams())
+		if !listed || half.part == sub.part {
+			return sub
 		}
-		h = half
+		sub = half
 	}
 }
 
@@ -86,33 +88,33 @@ func halved(g gemm.Geometry) gemm.Geometry {
 	return g
 }
 
-type gemmHeat struct {
+type gemmSubproblem struct {
 	*gemmTask
 	part gemm.Geometry
 }
 
-func (h gemmHeat) whole() bool { return h.part == h.geometry }
+func (sub gemmSubproblem) whole() bool { return sub.part == sub.geometry }
 
-func (h gemmHeat) kernel(params driver.Params) (driver.GEMMKernel, bool) {
-	kernels := h.gemm.Kernels(h.part)
+func (sub gemmSubproblem) kernel(params driver.Params) (driver.GEMMKernel, bool) {
+	kernels := sub.gemm.Kernels(sub.part)
 	if i := slices.IndexFunc(kernels, func(k driver.GEMMKernel) bool { return k.Params == params }); i >= 0 {
 		return kernels[i], true
 	}
 	return driver.GEMMKernel{}, false
 }
 
-func (h gemmHeat) layout() rig.Layout { return rig.ForGEMM(h.part) }
+func (sub gemmSubproblem) spec() testbench.Spec { return testbench.ForGEMM(sub.part) }
 
-func (h gemmHeat) fit(_ *candidate, params driver.Params, _ bool) (fitting, error) {
-	kernel, listed := h.kernel(params)
+func (sub gemmSubproblem) setUp(_ *candidate, params driver.Params, _ bool) (setup, error) {
+	kernel, listed := sub.kernel(params)
 	if !listed {
-		return fitting{}, errUnfit
+		return setup{}, errSettingUnlisted
 	}
-	return fitting{
-		scale: h.geometry.FLOP() / h.part.FLOP(),
-		prepare: func() (any, rig.Subject, error) {
-			plan, err := h.gemm.Prepare(h.part, params)
-			return plan, rig.GEMM(plan, kernel.Workspace), err
+	return setup{
+		scale: sub.geometry.FLOP() / sub.part.FLOP(),
+		prepare: func() (any, testbench.Subject, error) {
+			plan, err := sub.gemm.Prepare(sub.part, params)
+			return plan, testbench.GEMM(plan, kernel.Workspace), err
 		},
 	}, nil
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/findconv/findconv/findmode"
 	"github.com/findconv/findconv/internal/driver"
-	"github.com/findconv/findconv/internal/find/rig"
+	"github.com/findconv/findconv/internal/find/testbench"
 	"github.com/findconv/findconv/internal/gemm"
 )
 
@@ -58,8 +58,11 @@ func TestGEMMSearch(t *testing.T) {
 func TestGEMMSearchKeepsToItsBudget(t *testing.T) {
 	for _, budget := range []time.Duration{5 * ms, 21 * ms, 80 * ms} {
 		d := withKernels(newFake(), slices.Repeat([]time.Duration{2}, 50)...)
-		_, err := d.finder(t.TempDir()).FindGEMM(t.Context(), d, GEMMRequest{Geometry: product, Mode: findmode.Hybrid, Budget: budget})
-		if lastRun, verification := 2*ms, 2*ms; err != nil || d.now < budget || d.now > budget+lastRun+verification {
+		_, err := d.finder(t.TempDir()).FindGEMM(t.Context(), d, GEMMRequest{
+			Geometry: product, Mode: findmode.Hybrid, Budget: budget,
+		})
+		const lastRun, verification = 2 * ms, 2 * ms
+		if err != nil || d.now < budget || d.now > budget+lastRun+verification {
 			t.Errorf("spent %v of a budget of %v, error %v", d.now, budget, err)
 		}
 	}
@@ -78,13 +81,16 @@ func TestHugeGEMMIsTimedOnAPart(t *testing.T) {
 	d := withKernels(newFake(), 1)
 	for trans := range 4 {
 		const n = 1 << 15
-		g := gemm.Geometry{M: n, N: n, K: n, LDA: n + 1, LDB: n, LDC: n, TransA: trans&1 != 0, TransB: trans&2 != 0, Batch: 3, StrideC: n * n}
+		g := gemm.Geometry{
+			M: n, N: n, K: n, LDA: n + 1, LDB: n, LDC: n, TransA: trans&1 != 0, TransB: trans&2 != 0, Batch: 3,
+			StrideC: n * n,
+		}
 		j, err := d.finder("").gemmJob(d, GEMMRequest{Geometry: g})
 		if err != nil {
 			t.Fatal(err)
 		}
-		part := j.heat(j.candidates, 1).(gemmHeat).part
-		if err := part.Check(); err != nil || rig.ForGEMM(part).Bytes() > 12<<20 {
+		part := j.subproblem(j.candidates, 1).(gemmSubproblem).part
+		if err := part.Check(); err != nil || testbench.ForGEMM(part).Bytes() > 12<<20 {
 			t.Errorf("the part is %v, error %v", part, err)
 		}
 	}

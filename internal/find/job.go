@@ -9,22 +9,23 @@ import (
 	"github.com/findconv/findconv/internal/config"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/find/db"
-	"github.com/findconv/findconv/internal/find/rig"
+	"github.com/findconv/findconv/internal/find/testbench"
 	"github.com/pkg/errors"
 )
 
-// turn is held for a search, so that those of one process do not time each other.
-var turn = make(chan struct{}, 1)
+// searchLock lets one search of a process run at a time, so that they do not disturb each other's timings.
+// It is a channel so that waiting for it can be cancelled.
+var searchLock = make(chan struct{}, 1)
 
 // task is what differs between a convolution and a matrix product.
 type task interface {
 	// prepare returns the plan for the whole problem.
 	prepare(c *candidate, params driver.Params) (plan any, err error)
-	// heat returns the part of the problem on which to time the candidates, in so many times the usual time.
-	heat(candidates []*candidate, longer int) heat
+	// subproblem returns what to time the candidates on. It may take length times the usual duration.
+	subproblem(candidates []*candidate, length int) subproblem
 }
 
-// job is one request on its way to a choice.
+// job holds the state of one request while its solver is chosen.
 type job struct {
 	task
 	policy
@@ -35,45 +36,46 @@ type job struct {
 
 	candidates []*candidate // the cheapest first, once ranked
 	byCost     bool         // the first that works wins, with its default parameters
-	dropped    error        // why the last candidate to go went
+	dropped    error        // why the latest candidate was dropped
 
-	following func() []*job // what the caller will ask for next; it may be nil
+	following func() []*job // returns the jobs that the caller will ask for next; it may be nil
 }
 
-// pick is a choice of either kind.
-type pick struct {
+// decision is a Choice or a GEMMChoice.
+type decision struct {
 	plan any
 	Outcome
 }
 
-func (j *job) choose(ctx context.Context) (pick, error) {
+// choose answers from a record if it can, and otherwise by a search or by estimate.
+func (j *job) choose(ctx context.Context) (decision, error) {
 	if j.clean {
 		j.store.report(j.store.dir.Delete(j.key))
 	}
 	// Most look-ups need no ranking, which takes longer than all the rest.
 	if !j.byCost {
-		if p, ok, err := j.recall(ctx, false); ok || err != nil {
+		if p, ok, err := j.lookUp(ctx, false); ok || err != nil {
 			return p, err
 		}
 	}
 	j.rank()
-	if p, ok, err := j.recall(ctx, false); ok || err != nil {
+	if p, ok, err := j.lookUp(ctx, false); ok || err != nil {
 		return p, err
 	}
 	if !j.search {
 		return j.estimate()
 	}
 	select {
-	case turn <- struct{}{}:
-		defer func() { <-turn }()
+	case searchLock <- struct{}{}:
+		defer func() { <-searchLock }()
 	case <-ctx.Done():
-		return pick{}, errors.WithStack(ctx.Err())
+		return decision{}, errors.WithStack(ctx.Err())
 	}
 	// The search that this one waited for may have been of the same problem.
-	if p, ok, err := j.recall(ctx, true); ok || err != nil {
+	if p, ok, err := j.lookUp(ctx, true); ok || err != nil {
 		return p, err
 	}
-	j.compileAhead(ctx)
+	j.precompile(ctx)
 	return j.runSearch(ctx)
 }
 
@@ -82,7 +84,7 @@ func (j *job) rank() {
 	slices.SortStableFunc(j.candidates, func(a, b *candidate) int { return cmp.Compare(a.cost(), b.cost()) })
 	for _, c := range slices.Clone(j.candidates) {
 		switch {
-		case c.accepts(c.usual()):
+		case c.accepts(c.defaultParams()):
 		case c.err != nil:
 			j.warn(c.Name, "failed", c.err)
 			j.drop(c, c.err)
@@ -93,7 +95,7 @@ func (j *job) rank() {
 }
 
 // estimate takes the cheapest candidate that can be prepared.
-func (j *job) estimate() (pick, error) {
+func (j *job) estimate() (decision, error) {
 	for len(j.candidates) > 0 {
 		c := j.candidates[0]
 		params, _ := j.storedParams(c)
@@ -105,22 +107,22 @@ func (j *job) estimate() (pick, error) {
 			return p, err
 		}
 	}
-	return pick{}, j.exhausted()
+	return decision{}, j.exhausted()
 }
 
 // take prepares a candidate and completes its outcome. If that fails, it drops the candidate.
-func (j *job) take(c *candidate, o Outcome) (p pick, ok bool, err error) {
-	err = rig.Protect(func() (err error) {
+func (j *job) take(c *candidate, o Outcome) (p decision, ok bool, err error) {
+	err = testbench.Protect(func() (err error) {
 		p.plan, err = j.prepare(c, o.Params)
 		return err
 	})
 	switch {
 	case errors.Is(err, driver.ErrDeviceLost):
-		return pick{}, false, err
+		return decision{}, false, err
 	case err != nil:
 		j.warn(c.Name, "failed", err)
 		j.drop(c, err)
-		return pick{}, false, nil
+		return decision{}, false, nil
 	}
 	p.Outcome = j.outcome(c, o)
 	return p, true, nil
@@ -141,11 +143,11 @@ func (j *job) storedParams(c *candidate) (params driver.Params, tuned bool) {
 			}
 		}
 	}
-	return c.usual(), false
+	return c.defaultParams(), false
 }
 
-// field returns the candidates that a search under the policy covers.
-func (j *job) field() []*candidate {
+// eligible returns the candidates that a search under the policy covers.
+func (j *job) eligible() []*candidate {
 	dynamic := slices.DeleteFunc(slices.Clone(j.candidates), func(c *candidate) bool { return !c.Dynamic })
 	if j.dynamicOnly && !j.byCost && len(dynamic) > 0 {
 		return dynamic
@@ -158,6 +160,7 @@ func (j *job) drop(c *candidate, why error) {
 	j.dropped = errors.Wrap(why, c.Name)
 }
 
+// exhausted returns the error for a job with no candidate left.
 func (j *job) exhausted() error {
 	if j.dropped == nil {
 		return errors.New("none of the allowed solvers applies")

@@ -6,56 +6,57 @@ import (
 
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/driver"
-	"github.com/findconv/findconv/internal/find/rig"
+	"github.com/findconv/findconv/internal/find/testbench"
 )
 
-const largeRoomBytes = 768 << 20
+const largePartBytes = 768 << 20
 
-// room is the most that a heat may take. A GPU's is large, so that it mostly times
-// and verifies the very kernel that it will run.
-type room struct {
-	bytes int
-	time  time.Duration // of one run
-	flop  float64       // of one run, where there is no estimate of its time
-	// threads divides a solver's Cost.
-	threads int
+// partLimits bounds the part of a problem that a benchmark runs. A GPU's limits are high, so that
+// it mostly times and verifies the very kernel that it will use.
+type partLimits struct {
+	bytes   int
+	time    time.Duration // of one run
+	flop    float64       // of one run, where there is no estimate of its time
+	threads int           // that share the work of a solver's Cost
 }
 
-func roomOn(device driver.DeviceInfo) room {
+func limitsOn(device driver.DeviceInfo) partLimits {
 	if !device.Host {
-		return room{bytes: largeRoomBytes, time: 20 * time.Millisecond, flop: 2e11, threads: 1}
+		return partLimits{bytes: largePartBytes, time: 20 * time.Millisecond, flop: 2e11, threads: 1}
 	}
 	threads := max(device.Threads, 1)
-	return room{bytes: min(threads, 6) * 12 << 20, time: 3 * time.Millisecond, flop: 4e8 * float64(threads), threads: threads}
-}
-
-// under widens the room for tuning, since settings are often cut to the problem's size.
-func (r room) under(p policy) room {
-	if p.tune {
-		r.bytes = largeRoomBytes
-		return r.longer(25)
+	return partLimits{
+		bytes: min(threads, 6) * 12 << 20, time: 3 * time.Millisecond, flop: 4e8 * float64(threads), threads: threads,
 	}
-	return r
 }
 
-func (r room) longer(times int) room {
-	r.time, r.flop = time.Duration(times)*r.time, float64(times)*r.flop
-	return r
+// forPolicy raises the limits for tuning, since many settings are listed only for the problem's own size.
+func (l partLimits) forPolicy(p policy) partLimits {
+	if p.tune {
+		l.bytes = largePartBytes
+		return l.lengthened(25)
+	}
+	return l
+}
+
+func (l partLimits) lengthened(times int) partLimits {
+	l.time, l.flop = time.Duration(times)*l.time, float64(times)*l.flop
+	return l
 }
 
 // Part returns as much of a problem as a search would time a solver on.
 func Part(device driver.DeviceInfo, s driver.Solver, p conv.Problem) conv.Problem {
-	return roomOn(device).part(p, []driver.Solver{s})
+	return limitsOn(device).part(p, []driver.Solver{s})
 }
 
-// part halves a problem until the first solver fits the room, as long as all of them apply.
-func (r room) part(p conv.Problem, solvers []driver.Solver) conv.Problem {
+// part halves a problem until the first solver is within the limits, as long as all the solvers apply.
+func (l partLimits) part(p conv.Problem, solvers []driver.Solver) conv.Problem {
 	allApply := func(p conv.Problem) bool {
 		return !slices.ContainsFunc(solvers, func(s driver.Solver) bool { return !ask(s.Applies, p) })
 	}
 	for {
-		tooBig := p.Bytes(conv.X)+p.Bytes(conv.Y) > r.bytes || p.Bytes(conv.W) > 2*r.bytes
-		if !tooBig && ask(solvers[0].Cost, p) <= r.time*time.Duration(r.threads) {
+		tooBig := p.Bytes(conv.X)+p.Bytes(conv.Y) > l.bytes || p.Bytes(conv.W) > 2*l.bytes
+		if !tooBig && ask(solvers[0].Cost, p) <= l.time*time.Duration(l.threads) {
 			return p
 		}
 		halves := smaller(p, tooBig)
@@ -67,17 +68,17 @@ func (r room) part(p conv.Problem, solvers []driver.Solver) conv.Problem {
 	}
 }
 
-// ask returns the zero value from a solver that panics, and so stops the halving.
+// ask calls a solver's method, and returns the zero value if that panics, which stops the halving.
 func ask[T any](method func(conv.Problem) T, p conv.Problem) (answer T) {
-	_ = rig.Protect(func() error {
+	_ = testbench.Protect(func() error {
 		answer = method(p)
 		return nil
 	})
 	return answer
 }
 
-// minCut is the shortest axis worth halving: edges and part-filled tiles would rule a shorter one.
-const minCut = 24
+// minHalvedAxis is the shortest axis worth halving: on a shorter one, edges and partial tiles dominate the time.
+const minHalvedAxis = 24
 
 // smaller lists the problems of about half the size, the most alike first.
 func smaller(p conv.Problem, cutChannels bool) (list []conv.Problem) {
@@ -91,7 +92,7 @@ func smaller(p conv.Problem, cutChannels bool) (list []conv.Problem) {
 		q, cut := p, p.Out[axis]/2
 		q.Out[axis] -= cut
 		q.In[axis] -= cut * p.Stride[axis]
-		if p.Out[axis] >= minCut && q.In[axis] > 0 {
+		if p.Out[axis] >= minHalvedAxis && q.In[axis] > 0 {
 			list = append(list, q)
 		}
 	}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/findconv/findconv/findmode"
 	"github.com/findconv/findconv/internal/conv"
-	"github.com/findconv/findconv/internal/find/rig"
+	"github.com/findconv/findconv/internal/find/testbench"
 	"github.com/findconv/findconv/internal/testkit/cases"
 )
 
@@ -21,26 +21,26 @@ func TestHugeProblemIsTimedOnAPart(t *testing.T) {
 	}
 }
 
-func TestAnUpsetMustHoldOnALargerPart(t *testing.T) {
+func TestASurprisingWinnerIsRemeasuredOnALargerPart(t *testing.T) {
 	d, p := newFake(), sized(64, 6, 6)
 	steady := d.solver("steady")
-	steady.takes, steady.flatteredTo = 5*ms, Part(d.info, d.solver("hopeful"), p).N
+	steady.takes, steady.fasterUpTo = 5*ms, Part(d.info, d.solver("hopeful"), p).N
 	for budget, want := range map[time.Duration]string{time.Second: "hopeful", 100 * ms: "steady"} {
 		expect(t, "solver", mustFind(t, d.finder(t.TempDir()), d, Request{Problem: p, Budget: budget}).Solver, want)
 	}
 }
 
-func TestAnUpsetStandsIfItsRematchRunsOutOfTime(t *testing.T) {
+func TestTheWinnerIsKeptIfRemeasuringRunsOutOfTime(t *testing.T) {
 	for budget := 100 * ms; budget <= 250*ms; budget += 10 * ms {
 		d, p := newFake(), sized(64, 6, 6)
 		hopeful, steady := d.solver("hopeful"), d.solver("steady")
-		hopeful.takes, hopeful.flatteredTo = 8*ms, Part(d.info, hopeful, p).N
-		steady.takes, steady.flatteredTo = 3*ms, hopeful.flatteredTo
+		hopeful.takes, hopeful.fasterUpTo = 8*ms, Part(d.info, hopeful, p).N
+		steady.takes, steady.fasterUpTo = 3*ms, hopeful.fasterUpTo
 		expect(t, "solver", mustFind(t, d.finder(t.TempDir()), d, Request{Problem: p, Budget: budget}).Solver, "steady")
 	}
 }
 
-func TestPartsFitTheRoom(t *testing.T) {
+func TestPartsKeepToTheLimits(t *testing.T) {
 	layers := []conv.Layer{
 		cases.Large()[0].Layer,
 		{X: []int{1, 1, 1 << 33}, W: []int{1, 1, 5}, Stride: []int{3}, Groups: 1},
@@ -54,7 +54,7 @@ func TestPartsFitTheRoom(t *testing.T) {
 		for _, pass := range conv.Passes {
 			p := problemOf(l, pass)
 			part := Part(d.info, instant, p)
-			if bytes := rig.ForConv(part).Bytes(); bytes > 40<<20 || bytes < 4<<20 {
+			if bytes := testbench.ForConv(part).Bytes(); bytes > 40<<20 || bytes < 4<<20 {
 				t.Errorf("the part of %v is %v, of %d bytes", p, part, bytes)
 			}
 			if part.Filter != p.Filter || part.Stride != p.Stride || part.C%part.Groups+part.K%part.Groups != 0 {
@@ -75,7 +75,8 @@ func TestSettingsCutToTheSizeAreTunedAndUsed(t *testing.T) {
 	d, dir, p := newFake(), t.TempDir(), sized(32, 6, 6)
 	d.solver("steady").tunableFrom = p.N
 	for _, r := range []Request{{Problem: p, Tune: true}, {Problem: p, Mode: findmode.Normal}} {
-		expect(t, "choice", summary(mustFind(t, d.finder(dir, onlyVar, "steady"), d, r).Outcome), "steady/tile=4 search")
+		expect(t, "choice", summary(mustFind(t, d.finder(dir, onlyVar, "steady"), d, r).Outcome),
+			"steady/tile=4 search")
 	}
 	expect(t, "on the part, ran", d.ran(), "steady")
 }

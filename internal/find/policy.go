@@ -18,28 +18,30 @@ const (
 
 const noBudget = time.Duration(math.MaxInt64)
 
-// policy is a mode and an enforce value, spelt out.
+// policy is what a find mode and an enforce value mean together.
 type policy struct {
 	mode   findmode.Mode
 	budget time.Duration
 
 	trustStored  bool // another process's record can answer
-	trustNearby  bool // and so can one for a near size
-	retimeSystem bool // but the system database's only if it still holds
-	search       bool // on a miss; otherwise estimate
+	trustNearby  bool // a record for a nearby size can answer
+	retimeSystem bool // a system record answers only if its solver is still as fast
+	search       bool // search on a miss; otherwise estimate
 	dynamicOnly  bool // a search need cover only the dynamic solvers
 
-	tune   bool // where no parameters are stored
-	retune bool // and where they are
+	tune   bool // tune where no parameters are stored
+	retune bool // tune even where they are
 	clean  bool // delete the user's records, and write none
 }
 
 var modes = map[findmode.Mode]policy{
-	findmode.Normal:          {search: true},
-	findmode.Fast:            {trustStored: true, dynamicOnly: true},
-	findmode.Hybrid:          {trustStored: true, search: true},
-	findmode.DynamicHybrid:   {trustStored: true, search: true, dynamicOnly: true, trustNearby: true},
-	findmode.TrustVerify:     {trustStored: true, search: true, dynamicOnly: true, trustNearby: true, retimeSystem: true},
+	findmode.Normal:        {search: true},
+	findmode.Fast:          {trustStored: true, dynamicOnly: true},
+	findmode.Hybrid:        {trustStored: true, search: true},
+	findmode.DynamicHybrid: {trustStored: true, search: true, dynamicOnly: true, trustNearby: true},
+	findmode.TrustVerify: {
+		trustStored: true, search: true, dynamicOnly: true, trustNearby: true, retimeSystem: true,
+	},
 	findmode.TrustVerifyFull: {trustStored: true, search: true, retimeSystem: true, budget: noBudget},
 }
 

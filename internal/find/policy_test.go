@@ -88,34 +88,62 @@ var policyTable = []struct {
 	{"DB_UPDATE unasked", nil, enforced("DB_UPDATE", false), result{"static search", allSolvers, 1}, 1},
 	{"DB_UPDATE asked", tuned, enforced("db_update", true), result{"static search", allSettings, 1}, 2},
 	{"SEARCH with none stored", nil, enforced("SEARCH", false), result{"static search", allSettings, 1}, 2},
-	{"SEARCH with some stored", tuned, enforced("3", true), result{"static search", "hopeful static steady/tile=4", 1}, 2},
+	{
+		"SEARCH with some stored", tuned, enforced("3", true),
+		result{"static search", "hopeful static steady/tile=4", 1}, 2,
+	},
 	{"SEARCH_DB_UPDATE", tuned, enforced("SEARCH_DB_UPDATE", false), result{"static search", allSettings, 1}, 2},
 	{"DB_CLEAN", tuned, enforced("DB_CLEAN", false), result{"static search", allSolvers, 1}, 0},
 
 	{"the default", nil, step{}, result{"steady search", dynamicSolvers, 5}, 1},
 	{"a wrong mode", nil, step{Env: []string{modeVar, "QUICK"}}, result{"steady search", dynamicSolvers, 5}, 1},
 	{"MIOpen's variable", nil, step{Env: []string{"MIOPEN_FIND_MODE", "fast"}}, result{"hopeful heuristic", "", 2}, 0},
-	{"ours over MIOpen's", nil, step{Env: []string{"MIOPEN_FIND_MODE", "2", modeVar, "3"}}, result{"static search", allSolvers, 3}, 1},
+	{
+		"ours over MIOpen's", nil, step{Env: []string{"MIOPEN_FIND_MODE", "2", modeVar, "3"}},
+		result{"static search", allSolvers, 3}, 1,
+	},
 	{"option over variable", nil, step{Env: []string{modeVar, "1"}, Option: 2}, result{"hopeful heuristic", "", 2}, 0},
-	{"enforce over option", nil, step{Env: []string{"MIOPEN_FIND_ENFORCE", "2"}, Option: 2}, result{"static search", allSolvers, 1}, 1},
-	{"enforce NONE under option", nil, step{Env: []string{enforceVar, "NONE"}, Option: 2}, result{"hopeful heuristic", "", 2}, 0},
+	{
+		"enforce over option", nil, step{Env: []string{"MIOPEN_FIND_ENFORCE", "2"}, Option: 2},
+		result{"static search", allSolvers, 1}, 1,
+	},
+	{
+		"enforce NONE under option", nil, step{Env: []string{enforceVar, "NONE"}, Option: 2},
+		result{"hopeful heuristic", "", 2}, 0,
+	},
 
 	{"only by name", searched, step{Env: []string{onlyVar, "Hopeful"}}, result{"hopeful search", "hopeful", 5}, 1},
-	{"only by numbers", nil, step{Env: []string{"MIOPEN_DEBUG_FIND_ONLY_SOLVER", "2; 3;101"}}, result{"steady search", dynamicSolvers, 5}, 1},
+	{
+		"only by numbers", nil, step{Env: []string{"MIOPEN_DEBUG_FIND_ONLY_SOLVER", "2; 3;101"}},
+		result{"steady search", dynamicSolvers, 5}, 1,
+	},
 	{"only a static solver", nil, step{Env: []string{onlyVar, "static"}}, result{"static search", "static", 5}, 1},
-	{"only under FAST", searched, step{Env: []string{onlyVar, "naive"}, Option: 2}, result{"naive heuristic", "", 2}, 1},
-	{"only does not outlast its process", []step{{Env: []string{onlyVar, "naive"}}}, step{}, result{"steady search", dynamicSolvers, 5}, 1},
-	{"only does not spoil a record", []step{{}, {Env: []string{onlyVar, "naive"}}}, step{}, result{"steady db", "", 5}, 1},
-	{"only with stored parameters", tuned, step{Env: []string{onlyVar, "steady"}, Option: 2}, result{"steady/tile=4 db", "", 2}, 2},
+	{
+		"only under FAST", searched, step{Env: []string{onlyVar, "naive"}, Option: 2}, result{"naive heuristic", "", 2},
+		1,
+	},
+	{
+		"only does not outlast its process", []step{{Env: []string{onlyVar, "naive"}}}, step{},
+		result{"steady search", dynamicSolvers, 5}, 1,
+	},
+	{
+		"only does not spoil a record", []step{{}, {Env: []string{onlyVar, "naive"}}}, step{},
+		result{"steady db", "", 5}, 1,
+	},
+	{
+		"only with stored parameters", tuned, step{Env: []string{onlyVar, "steady"}, Option: 2},
+		result{"steady/tile=4 db", "", 2}, 2,
+	},
 }
 
 func TestPolicy(t *testing.T) {
 	captureLog(t)
-	testPolicy(t, step.run)
+	testPolicy(t, 1, step.run)
 }
 
-func testPolicy(t *testing.T, run func(s step, t *testing.T, dir string) result) {
-	for _, row := range policyTable {
+func testPolicy(t *testing.T, stride int, run func(s step, t *testing.T, dir string) result) {
+	for i := 0; i < len(policyTable); i += stride {
+		row := policyTable[i]
 		t.Run(row.name, func(t *testing.T) {
 			dir := t.TempDir()
 			for _, s := range row.before {
@@ -141,18 +169,28 @@ func TestSystemDatabase(t *testing.T) {
 	}{
 		{"FAST", 2, 9 * ms, result{"static db", "", 2}, ""},
 		{"the default", 5, 9 * ms, result{"static db", "", 5}, ""},
-		{"NORMAL takes its parameters", 1, 9 * ms, result{"steady/tile=4 search", "hopeful static steady/tile=4", 1}, "hopeful static steady/tile=4"},
+		{
+			"NORMAL takes its parameters", 1, 9 * ms, result{"steady/tile=4 search", "hopeful static steady/tile=4", 1},
+			"hopeful static steady/tile=4",
+		},
 		{"14% slower", 6, 2280 * time.Microsecond, result{"static db", "static", 6}, ""},
-		{"16% slower", 6, 2320 * time.Microsecond, result{"steady/tile=4 search", "hopeful static steady/tile=4", 6}, ""},
+		{
+			"16% slower", 6, 2320 * time.Microsecond, result{"steady/tile=4 search", "hopeful static steady/tile=4", 6},
+			"",
+		},
 		{"14% slower, in full", 7, 2280 * time.Microsecond, result{"static db", "static", 7}, ""},
-		{"16% slower, in full", 7, 2320 * time.Microsecond, result{"static search", "hopeful static steady/tile=4", 7}, ""},
+		{
+			"16% slower, in full", 7, 2320 * time.Microsecond,
+			result{"static search", "hopeful static steady/tile=4", 7}, "",
+		},
 	} {
 		t.Run(row.name, func(t *testing.T) {
 			system, dir := exported(t, tuned[0]), t.TempDir()
 			before := contents(t, filepath.Dir(system))
 			d := newFake()
 			d.solver("static").takes = row.static
-			expect(t, "result", resultOf(d, mustFind(t, d.finder(dir, systemVar, system), d, Request{Mode: row.mode})), row.want)
+			expect(t, "result", resultOf(d, mustFind(t, d.finder(dir, systemVar, system), d, Request{Mode: row.mode})),
+				row.want)
 			mustFind(t, d.finder(dir, systemVar, system), d, Request{Mode: row.mode})
 			expect(t, "the next process ran", d.ran(), row.again)
 			expect(t, "the system database", contents(t, filepath.Dir(system)), before)

@@ -21,10 +21,10 @@ import (
 	"github.com/findconv/findconv/internal/testkit/testenv"
 )
 
-const errandVar = "FINDCONV_TEST_ERRAND"
+const childWorkVar = "FINDCONV_TEST_ERRAND"
 
-// errand is the work of a child process, on the fake device and under its real environment.
-type errand struct {
+// childWork is the work of a child process, on the fake device and under its real environment.
+type childWork struct {
 	Step     step
 	Problems []int // numbers for numbered
 	Forever  bool  // goes round them, each time as a new process would
@@ -37,19 +37,19 @@ func numbered(i int) conv.Problem {
 }
 
 func TestMain(m *testing.M) {
-	text := os.Getenv(errandVar)
+	text := os.Getenv(childWorkVar)
 	if text == "" {
 		testenv.Main(m)
 		return
 	}
-	if err := runErrand(text); err != nil {
+	if err := runChildWork(text); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
 }
 
-func runErrand(text string) error {
-	var e errand
+func runChildWork(text string) error {
+	var e childWork
 	if err := json.Unmarshal([]byte(text), &e); err != nil {
 		return err
 	}
@@ -57,7 +57,9 @@ func runErrand(text string) error {
 		d := newFake()
 		f := New(config.Get(), d.known())
 		for _, i := range e.Problems {
-			c, err := f.Find(context.Background(), d, Request{Problem: numbered(i), Mode: e.Step.Option, Tune: e.Step.Tune})
+			c, err := f.Find(context.Background(), d, Request{
+				Problem: numbered(i), Mode: e.Step.Option, Tune: e.Step.Tune,
+			})
 			if err = cmp.Or(err, f.StoreErr(), json.NewEncoder(os.Stdout).Encode(resultOf(d, c))); err != nil {
 				return err
 			}
@@ -66,20 +68,20 @@ func runErrand(text string) error {
 	return nil
 }
 
-func (e errand) command(t *testing.T, dir string) *exec.Cmd {
+func (e childWork) command(t *testing.T, dir string) *exec.Cmd {
 	text, err := json.Marshal(e)
 	if err != nil {
 		t.Error(err)
 	}
 	child := exec.CommandContext(t.Context(), os.Args[0])
-	child.Env = []string{errandVar + "=" + string(text), "FINDCONV_CACHE_DIR=" + dir, "GORACE=atexit_sleep_ms=0"}
+	child.Env = []string{childWorkVar + "=" + string(text), "FINDCONV_CACHE_DIR=" + dir, "GORACE=atexit_sleep_ms=0"}
 	for pair := range slices.Chunk(e.Step.Env, 2) {
 		child.Env = append(child.Env, pair[0]+"="+pair[1])
 	}
 	return child
 }
 
-func (e errand) run(t *testing.T, dir string) []result {
+func (e childWork) run(t *testing.T, dir string) []result {
 	var stderr strings.Builder
 	child := e.command(t, dir)
 	child.Stderr = &stderr
@@ -98,8 +100,9 @@ func (e errand) run(t *testing.T, dir string) []result {
 }
 
 func TestPolicyAcrossProcesses(t *testing.T) {
-	testPolicy(t, func(s step, t *testing.T, dir string) result {
-		return errand{Step: s, Problems: []int{0}}.run(t, dir)[0]
+	// TestPolicy has every row. A sample shows that real variables and processes act as the fake ones do.
+	testPolicy(t, rounds(3, 1), func(s step, t *testing.T, dir string) result {
+		return childWork{Step: s, Problems: []int{0}}.run(t, dir)[0]
 	})
 }
 
@@ -109,7 +112,7 @@ func TestEightProcessesOnOneCache(t *testing.T) {
 	var children sync.WaitGroup
 	for child := range 8 {
 		children.Go(func() {
-			e := errand{Step: step{Option: []findmode.Mode{findmode.Normal, findmode.Hybrid}[child%2], Tune: true}}
+			e := childWork{Step: step{Option: []findmode.Mode{findmode.Normal, findmode.Hybrid}[child%2], Tune: true}}
 			for i := range shared {
 				e.Problems = append(e.Problems, i, shared+child*own+i%own)
 			}
@@ -130,14 +133,15 @@ func expectStored(t *testing.T, dir string, problems int) {
 	d := newFake()
 	f := d.finder(dir)
 	for i := range problems {
-		expect(t, fmt.Sprint("problem ", i), resultOf(d, mustFind(t, f, d, Request{Problem: numbered(i)})), result{"static db", "", 5})
+		expect(t, fmt.Sprint("problem ", i), resultOf(d, mustFind(t, f, d, Request{Problem: numbered(i)})),
+			result{"static db", "", 5})
 	}
 }
 
 func TestKillWhileWriting(t *testing.T) {
 	dir := t.TempDir()
-	e := errand{Step: enforced("SEARCH_DB_UPDATE", true), Problems: []int{0, 1, 2}, Forever: true}
-	for round := range 30 {
+	e := childWork{Step: enforced("SEARCH_DB_UPDATE", true), Problems: []int{0, 1, 2}, Forever: true}
+	for round := range rounds(10, 30) {
 		child := e.command(t, dir)
 		output, err := child.StdoutPipe()
 		if err = cmp.Or(err, child.Start()); err != nil {

@@ -23,7 +23,10 @@ import (
 
 // deterministicLayers are of every kind that has solvers of its own, and large enough to be shared among threads.
 var deterministicLayers = []conv.Layer{
-	{X: []int{6, 32, 28, 28}, W: []int{48, 32, 3, 3}, Pad: []int{1, 1}, Epilogue: conv.Epilogue{Bias: true, Rectify: true}},
+	{
+		X: []int{6, 32, 28, 28}, W: []int{48, 32, 3, 3}, Pad: []int{1, 1},
+		Epilogue: conv.Epilogue{Bias: true, Rectify: true},
+	},
 	{X: []int{8, 96, 14, 14}, W: []int{64, 96, 1, 1}},
 	{X: []int{4, 3, 64, 64}, W: []int{16, 3, 7, 7}, Pad: []int{3, 3}, Stride: []int{2, 2}},
 	{X: []int{8, 48, 28, 28}, W: []int{48, 1, 3, 3}, Pad: []int{1, 1}, Groups: 48},
@@ -84,13 +87,14 @@ func printBits(t *testing.T, device string) {
 	}
 }
 
-// A check that is too strict would strike out right solvers in silence, and only cost speed.
-func TestRightSolversAreNotStruckOnTheCPU(t *testing.T) { testNoneStruck(t, cpu.Open()) }
+// A check that is too strict would rule out right solvers in silence, and only cost speed.
+func TestRightSolversAreNotRuledOutOnTheCPU(t *testing.T) { testNoneRuledOut(t, cpu.Open()) }
 
-func TestRightSolversAreNotStruckOnARealGPU(t *testing.T) { testNoneStruck(t, gputest.RealGPU(t)) }
+func TestRightSolversAreNotRuledOutOnARealGPU(t *testing.T) { testNoneRuledOut(t, gputest.RealGPU(t)) }
 
-func testNoneStruck(t *testing.T, device driver.Device) {
-	problems := slices.Concat(conformance.Problems(conv.Float32, conv.Exact), conformance.Problems(conv.Float64, conv.Exact))
+func testNoneRuledOut(t *testing.T, device driver.Device) {
+	problems := slices.Concat(conformance.Problems(conv.Float32, conv.Exact),
+		conformance.Problems(conv.Float64, conv.Exact))
 	step := 1
 	if testing.Short() || !device.Info().Host {
 		step = 23
@@ -98,13 +102,16 @@ func testNoneStruck(t *testing.T, device driver.Device) {
 	for _, s := range device.Solvers() {
 		t.Run(s.Info().Name, func(t *testing.T) {
 			t.Parallel()
-			cfg := config.Config{Enforce: config.EnforceDBClean, CacheDir: t.TempDir(), OnlySolvers: []string{s.Info().Name}}
+			cfg := config.Config{
+				Enforce: config.EnforceDBClean, CacheDir: t.TempDir(), OnlySolvers: []string{s.Info().Name},
+			}
 			finder := find.New(cfg, []driver.SolverInfo{s.Info()})
 			for i := 0; i < len(problems); i += step {
 				if !s.Applies(problems[i]) {
 					continue
 				}
-				if _, err := finder.Find(t.Context(), device, find.Request{Problem: problems[i], Budget: 1}); err != nil {
+				_, err := finder.Find(t.Context(), device, find.Request{Problem: problems[i], Budget: 1})
+				if err != nil {
 					t.Error(err)
 				}
 			}
@@ -135,7 +142,8 @@ func testFoundGEMM(t *testing.T, device driver.Device, step int) {
 				t.Errorf("%v: %s: %s", g, loser.Solver, loser.Reason)
 			}
 		}
-		if err := conformance.CheckGEMM(device, g, kernel, driver.GEMMArgs{Alpha: 2, Beta: 0.5, OffsetC: 1}); err != nil {
+		args := driver.GEMMArgs{Alpha: 2, Beta: 0.5, OffsetC: 1}
+		if err := conformance.CheckGEMM(device, g, kernel, args); err != nil {
 			t.Error(err)
 		}
 	}

@@ -11,98 +11,106 @@ import (
 	"github.com/pkg/errors"
 )
 
-// Without tuning, a search on a GPU also tries the next settings of the solvers that
-// are estimated near the best, as far as there are idle cores to compile them.
+// Without tuning, a search on a GPU uses idle cores to compile up to extraSettings more settings
+// of each solver that is estimated within extraCostFactor times the cheapest.
 const (
-	spareSettings = 3
-	spareCost     = 2
+	extraSettings   = 3
+	extraCostFactor = 2
 )
 
-// A small part fits the CPU's caches, which can flatter a solver. So a winner that was
-// estimated at over upset times the favourite must win again, on a part that takes longer.
+// On the CPU a small part of a problem fits in the caches, so a solver can be faster on it than on the
+// whole. If the winner was estimated at over surpriseFactor times the cheapest candidate, the benchmark
+// is therefore repeated on a part that takes remeasureLength times as long.
 const (
-	upset         = 1.25
-	rematchLength = 4
+	surpriseFactor  = 1.25
+	remeasureLength = 4
 )
 
-// runSearch races the field, and stores the result. If all of the field fails, the
-// solvers that the mode left out get their chance.
-func (j *job) runSearch(ctx context.Context) (pick, error) {
+// runSearch benchmarks the eligible candidates, and stores the result. If they all fail, it goes on
+// to the solvers that the mode had left out.
+func (j *job) runSearch(ctx context.Context) (decision, error) {
 	for len(j.candidates) > 0 {
-		if p, ok, err := j.searchAmong(ctx, j.field()); ok || err != nil {
+		if p, ok, err := j.searchAmong(ctx, j.eligible()); ok || err != nil {
 			return p, err
 		}
 	}
-	return pick{}, j.exhausted()
+	return decision{}, j.exhausted()
 }
 
-func (j *job) searchAmong(ctx context.Context, field []*candidate) (pick, bool, error) {
-	r, winner, err := j.runRace(ctx, field, 1, j.budget)
-	if err == nil && j.isUpset(r, winner) && j.heat(field, rematchLength) != r.heat {
-		// The winner goes first, so that it stands if the budget runs out.
-		rivals := slices.DeleteFunc(slices.Clone(field), func(c *candidate) bool { return c == winner.candidate })
-		r, winner, err = j.runRace(ctx, slices.Insert(rivals, 0, winner.candidate), rematchLength, r.left)
+func (j *job) searchAmong(ctx context.Context, eligible []*candidate) (decision, bool, error) {
+	b, winner, err := j.runBenchmark(ctx, eligible, 1, j.budget)
+	if err == nil && j.needsRemeasuring(b, winner) && j.subproblem(eligible, remeasureLength) != b.subproblem {
+		// The winner goes first, so that it still wins if the budget runs out.
+		others := slices.DeleteFunc(slices.Clone(eligible), func(c *candidate) bool { return c == winner.candidate })
+		order := slices.Insert(others, 0, winner.candidate)
+		b, winner, err = j.runBenchmark(ctx, order, remeasureLength, b.budgetLeft)
 	}
 	if err != nil {
-		return pick{}, false, err
+		return decision{}, false, err
 	}
-	j.keepRanking(r, field)
+	j.storeRanking(b, eligible)
 	if winner == nil {
-		return pick{}, false, nil
+		return decision{}, false, nil
 	}
 	record := j.store.user(db.Find, j.key)
-	return pick{winner.plan, j.outcome(winner.candidate, Outcome{
+	return decision{winner.plan, j.outcome(winner.candidate, Outcome{
 		Params: winner.params, Source: FromSearch, Time: winner.time, Losers: losers(record, winner.candidate, 1),
 	})}, true, nil
 }
 
-// runRace races the field in its order, on a part of so many times the usual length.
-func (j *job) runRace(ctx context.Context, field []*candidate, length int, budget time.Duration) (*race, *contender, error) {
-	r, err := j.newRace(j.heat(field, length))
+// runBenchmark times candidates in their order, on a part of length times the usual duration.
+func (j *job) runBenchmark(
+	ctx context.Context, eligible []*candidate, length int, budget time.Duration,
+) (*benchmark, *trial, error) {
+	b, err := j.newBenchmark(j.subproblem(eligible, length))
 	if err != nil {
 		return nil, nil, err
 	}
-	defer r.close()
-	r.left = budget
-	tuned := j.enterAll(r, field)
-	winner, err := r.run(ctx)
+	defer b.close()
+	b.budgetLeft = budget
+	tuned := j.addTrials(b, eligible)
+	winner, err := b.run(ctx)
 	if err == nil {
-		err = j.keepTuned(ctx, r, tuned)
+		err = j.storeTuned(ctx, b, tuned)
 	}
-	return r, winner, err
+	return b, winner, err
 }
 
-// isUpset reports whether a race is in doubt, and worth running again. A GPU would have to
-// compile for the new part, and a failure must not be forgotten.
-func (j *job) isUpset(r *race, winner *contender) bool {
-	spent := j.budget - r.left
-	return j.info.Host && !j.tune && !slices.ContainsFunc(r.contenders, func(c *contender) bool { return c.err != nil }) &&
-		winner != nil && winner.estimate > scaled(r.contenders[0].estimate, upset) && rematchLength*spent < r.left
+// needsRemeasuring reports whether the winner contradicts the estimates, and the budget allows a longer
+// benchmark. A GPU never gets one, since it would have to compile for the new size. Nor does a
+// benchmark in which a trial failed, since only the last one's results are stored.
+func (j *job) needsRemeasuring(b *benchmark, winner *trial) bool {
+	anyFailed := slices.ContainsFunc(b.trials, func(t *trial) bool { return t.err != nil })
+	if !j.info.Host || j.tune || anyFailed || winner == nil {
+		return false
+	}
+	spent := j.budget - b.budgetLeft
+	return winner.estimate > scaled(b.trials[0].estimate, surpriseFactor) && remeasureLength*spent < b.budgetLeft
 }
 
-// enterAll enters each candidate's first setting before any second one, so that a
-// short budget covers the solvers. It returns the candidates that it tunes.
-func (j *job) enterAll(r *race, field []*candidate) (tuned []*candidate) {
+// addTrials adds each candidate's first setting before any second one, so that a
+// short budget still covers the solvers. It returns the candidates that it tunes.
+func (j *job) addTrials(b *benchmark, eligible []*candidate) (tuned []*candidate) {
 	more := map[*candidate][]driver.Params{}
-	for _, c := range field {
+	for _, c := range eligible {
 		params, stored := j.storedParams(c)
-		r.enter(c, params)
+		b.addTrial(c, params)
 		switch {
 		case j.byCost:
 		case j.retune || j.tune && !stored:
 			more[c], tuned = c.others(params, math.MaxInt), append(tuned, c)
-		case !stored && !j.info.Host && c.cost() <= spareCost*field[0].cost():
-			more[c] = c.others(params, spareSettings)
+		case !stored && !j.info.Host && c.cost() <= extraCostFactor*eligible[0].cost():
+			more[c] = c.others(params, extraSettings)
 		}
 	}
-	idleCores := r.compilers - len(r.nextWave())
+	idleCores := b.compilers - len(b.nextGroup())
 	for len(more) > 0 {
-		for _, c := range field {
+		for _, c := range eligible {
 			if len(more[c]) == 0 || !j.tune && idleCores <= 0 {
 				delete(more, c)
 				continue
 			}
-			r.enter(c, more[c][0])
+			b.addTrial(c, more[c][0])
 			more[c] = more[c][1:]
 			idleCores--
 		}
@@ -110,14 +118,14 @@ func (j *job) enterAll(r *race, field []*candidate) (tuned []*candidate) {
 	return tuned
 }
 
-// keepTuned stores the best setting of each tuned solver, once it is verified. The
-// winner has been, so no verdict here changes the choice.
-func (j *job) keepTuned(ctx context.Context, r *race, tuned []*candidate) error {
+// storeTuned verifies and stores the best setting of each tuned solver. The winner is
+// verified already, so nothing found here changes the choice.
+func (j *job) storeTuned(ctx context.Context, b *benchmark, tuned []*candidate) error {
 	record := db.Record{Kind: db.Perf, Key: j.key}
 	for _, c := range tuned {
-		best := r.bestOf(c)
+		best := b.bestOf(c)
 		if best.status == db.Timed {
-			if err := r.verify(ctx, best); err != nil {
+			if err := b.verify(ctx, best); err != nil {
 				return err
 			}
 		}
@@ -125,15 +133,15 @@ func (j *job) keepTuned(ctx context.Context, r *race, tuned []*candidate) error 
 			record.Entries = append(record.Entries, j.entry(best))
 		}
 	}
-	j.keep(record)
+	j.save(record)
 	return nil
 }
 
-// keepRanking stores how each candidate did, and drops those that failed.
-func (j *job) keepRanking(r *race, field []*candidate) {
+// storeRanking stores how each candidate did, and drops those that failed.
+func (j *job) storeRanking(b *benchmark, eligible []*candidate) {
 	record := db.Record{Kind: db.Find, Key: j.key}
-	for _, c := range field {
-		best := r.bestOf(c)
+	for _, c := range eligible {
+		best := b.bestOf(c)
 		record.Entries = append(record.Entries, j.entry(best))
 		switch {
 		case best.err == nil:
@@ -147,27 +155,27 @@ func (j *job) keepRanking(r *race, field []*candidate) {
 		}
 		j.drop(c, best.err)
 	}
-	j.keep(record)
+	j.save(record)
 }
 
-func (j *job) entry(c *contender) db.Entry {
-	e := db.Entry{Solver: c.Name, Version: c.Version, Params: c.params, Status: c.status, Tuned: j.tune, Fresh: true}
+func (j *job) entry(t *trial) db.Entry {
+	e := db.Entry{Solver: t.Name, Version: t.Version, Params: t.params, Status: t.status, Tuned: j.tune, Fresh: true}
 	switch {
-	case c.err != nil:
-		e.Detail = db.Detail(c.err)
-		if c.Naive {
-			e.Status = db.Failed // the last resort is never struck out
+	case t.err != nil:
+		e.Detail = db.Detail(t.err)
+		if t.Naive {
+			e.Status = db.Failed // so that the next process tries the last resort again
 		}
 	case e.WasTimed():
-		e.Time = c.time
-	case c.status == db.OverBudget:
+		e.Time = t.time
+	case t.status == db.OverBudget:
 		e.Budget = j.budget
 	}
 	return e
 }
 
-// keep remembers a record, and writes it unless the policy is to clean.
-func (j *job) keep(r db.Record) {
+// save keeps a record in memory, and writes it unless the policy is to clean.
+func (j *job) save(r db.Record) {
 	if len(r.Entries) == 0 {
 		return
 	}

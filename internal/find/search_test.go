@@ -36,21 +36,25 @@ func failIn(method string, err error) func(string) error {
 	}
 }
 
-func TestWrongSolverIsStruckOut(t *testing.T) {
+func TestWrongSolverIsRuledOut(t *testing.T) {
 	for name, spoil := range map[string]spoiler{
-		"slightly off":  offBy(1.001),
-		"all zeros":     offBy(0),
-		"last element":  func(y []float32, _ driver.Args, _ driver.Params) { y[len(y)-1]++ },
-		"one NaN":       func(y []float32, _ driver.Args, _ driver.Params) { y[7] = float32(math.NaN()) },
-		"out of order":  func(y []float32, _ driver.Args, _ driver.Params) { slices.Reverse(y) },
-		"spoils inputs": func(y []float32, args driver.Args, _ driver.Params) { y[0]++; clear(driver.Elements[byte](args.X)) },
+		"slightly off": offBy(1.001),
+		"all zeros":    offBy(0),
+		"last element": func(y []float32, _ driver.Args, _ driver.Params) { y[len(y)-1]++ },
+		"one NaN":      func(y []float32, _ driver.Args, _ driver.Params) { y[7] = float32(math.NaN()) },
+		"out of order": func(y []float32, _ driver.Args, _ driver.Params) { slices.Reverse(y) },
+		"spoils inputs": func(y []float32, args driver.Args, _ driver.Params) {
+			y[0]++
+			clear(driver.Elements[byte](args.X))
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			log, d, dir := captureLog(t), newFake(), t.TempDir()
 			d.solver("hopeful").takes, d.solver("hopeful").spoil = ms, spoil
 			c := mustFind(t, d.finder(dir), d, Request{})
 			expect(t, "choice", summary(c.Outcome), "steady search")
-			if loser := c.Losers[len(c.Losers)-1]; loser.Solver != "hopeful" || !strings.HasPrefix(loser.Reason, "wrong: ") {
+			loser := c.Losers[len(c.Losers)-1]
+			if loser.Solver != "hopeful" || !strings.HasPrefix(loser.Reason, "wrong: ") {
 				t.Errorf("the last loser is %+v, want hopeful, as wrong", loser)
 			}
 			for _, mode := range []findmode.Mode{findmode.Fast, findmode.Normal} {
@@ -60,7 +64,8 @@ func TestWrongSolverIsStruckOut(t *testing.T) {
 			expect(t, "warnings", strings.Count(log.String(), "dropping hopeful, which gives wrong numbers"), 1)
 
 			d.solver("hopeful").spoil = nil
-			expect(t, "for another problem", mustFind(t, d.finder(dir), d, Request{Problem: layer.As(conv.BackwardData)}).Solver, "hopeful")
+			expect(t, "for another problem",
+				mustFind(t, d.finder(dir), d, Request{Problem: layer.As(conv.BackwardData)}).Solver, "hopeful")
 			d.solver("hopeful").info.Version++
 			expect(t, "once mended", summary(mustFind(t, d.finder(dir), d, Request{}).Outcome), "hopeful search")
 		})
@@ -97,7 +102,8 @@ func TestNaiveIsTheLastResort(t *testing.T) {
 
 	d.solver("naive").spoil = offBy(2)
 	dir := t.TempDir()
-	if _, err := d.finder(dir).Find(t.Context(), d, Request{Problem: layer}); err == nil || !strings.Contains(err.Error(), "relative error") {
+	_, err := d.finder(dir).Find(t.Context(), d, Request{Problem: layer})
+	if err == nil || !strings.Contains(err.Error(), "relative error") {
 		t.Errorf("with every solver wrong, the error is %v", err)
 	}
 	d.solver("naive").spoil = nil
@@ -126,7 +132,8 @@ func TestFailingSolverDropsOnlyItself(t *testing.T) {
 			expect(t, "warnings", strings.Count(log.String(), "\n"), 1)
 			clear(d.runs)
 			expect(t, "for a second layer", resultOf(d, mustFind(t, f, d, Request{})), result{"hopeful search", "", 5})
-			expect(t, "under FAST", summary(mustFind(t, d.finder(dir), d, Request{Mode: findmode.Fast}).Outcome), "hopeful db")
+			expect(t, "under FAST", summary(mustFind(t, d.finder(dir), d, Request{Mode: findmode.Fast}).Outcome),
+				"hopeful db")
 			d.solver("steady").hook = nil
 			expect(t, "once the cause has passed", mustFind(t, d.finder(dir), d, Request{}).Solver, "steady")
 		})
@@ -152,10 +159,11 @@ func TestWorkspace(t *testing.T) {
 	d.maxAlloc = 0
 	expect(t, "with memory again", find(new(1<<20)).Workspace, 1<<20)
 	expect(t, "under a limit", find(new(1<<20-1)).Solver, "naive")
-	expect(t, "with none allowed, in full", mustFind(t, d.finder(dir), d, Request{Mode: findmode.Hybrid, WorkspaceLimit: new(0)}).Solver, "static")
+	expect(t, "with none allowed, in full",
+		mustFind(t, d.finder(dir), d, Request{Mode: findmode.Hybrid, WorkspaceLimit: new(0)}).Solver, "static")
 }
 
-func TestSkippedSolverGetsItsTurn(t *testing.T) {
+func TestSkippedSolverIsTriedLater(t *testing.T) {
 	d, dir := newFake(), t.TempDir()
 	d.add("slow", 100*ms, 100*ms)
 	mustFind(t, d.finder(dir), d, Request{})
@@ -181,7 +189,7 @@ func TestErrors(t *testing.T) {
 		{name: "does not apply", only: "steady", want: ErrOnlySolver, text: "steady", spoil: func(d *fakeDevice) {
 			d.solver("steady").applies = func(conv.Problem) bool { return false }
 		}},
-		{name: "no room for tensors", want: driver.ErrOutOfMemory, spoil: func(d *fakeDevice) { d.maxAlloc = 200 }},
+		{name: "no memory for tensors", want: driver.ErrOutOfMemory, spoil: func(d *fakeDevice) { d.maxAlloc = 200 }},
 		{name: "lost device", want: driver.ErrDeviceLost, text: "steady", spoil: func(d *fakeDevice) {
 			d.solver("steady").hook = failIn("Run", driver.ErrDeviceLost)
 		}},
@@ -205,11 +213,13 @@ func TestErrors(t *testing.T) {
 	}
 }
 
-func TestHopelessSolverIsNotCompiled(t *testing.T) {
+func TestAFarSlowerSolverIsNotCompiled(t *testing.T) {
 	d := newFake()
 	c := mustFind(t, d.finder(t.TempDir()), d, Request{Mode: findmode.Normal})
 	expect(t, "times prepared", d.prepared["naive"], 0)
-	want := []Candidate{{"steady", "", 3 * ms, ""}, {"hopeful", "", 4 * ms, ""}, {"naive", "", 0, "estimated far slower"}}
+	want := []Candidate{
+		{"steady", "", 3 * ms, ""}, {"hopeful", "", 4 * ms, ""}, {"naive", "", 0, "estimated far slower"},
+	}
 	if c.Time != 2*ms || !slices.Equal(c.Losers, want) {
 		t.Errorf("time is %v and losers are %v, want 2ms and %v", c.Time, c.Losers, want)
 	}
@@ -226,11 +236,12 @@ func TestBudget(t *testing.T) {
 		d := newFake()
 		d.compiling = time.Minute // which must not count
 		for i := range 40 {
-			d.add(fmt.Sprint("rival", i), 3*ms, 3*ms)
+			d.add(fmt.Sprint("solver", i), 3*ms, 3*ms)
 		}
 		mustFind(t, d.finder(t.TempDir()), d, Request{Budget: budget})
 		spent := d.now % time.Minute
-		if verification, misjudged := 4*ms, 1*ms; spent > budget+verification+misjudged || spent < budget-3*ms {
+		const verification, misjudged = 4 * ms, 1 * ms
+		if spent > budget+verification+misjudged || spent < budget-3*ms {
 			t.Errorf("spent %v of a budget of %v", spent, budget)
 		}
 		if wasted := len(d.prepared) - len(d.runs); wasted >= runtime.GOMAXPROCS(0) {
@@ -274,7 +285,7 @@ func TestIdleCoresCompileMoreSettingsForAGPU(t *testing.T) {
 	}
 }
 
-func TestLayersShareASearchAndSearchesTakeTurns(t *testing.T) {
+func TestLayersShareASearchAndSearchesDoNotOverlap(t *testing.T) {
 	alone := newFake()
 	mustFind(t, alone.finder(t.TempDir()), alone, Request{Mode: findmode.Normal})
 
@@ -318,6 +329,7 @@ func TestDeterminism(t *testing.T) {
 
 	d, dir := newDevice(), t.TempDir()
 	d.solver("steady").spoil = offBy(2)
-	expect(t, "with the cheapest wrong", summary(mustFind(t, d.finder(dir), d, Request{Deterministic: true}).Outcome), "static search")
+	expect(t, "with the cheapest wrong", summary(mustFind(t, d.finder(dir), d, Request{Deterministic: true}).Outcome),
+		"static search")
 	expect(t, "and stored", summary(mustFind(t, d.finder(dir), d, Request{Deterministic: true}).Outcome), "static db")
 }

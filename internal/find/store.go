@@ -9,8 +9,8 @@ import (
 	"github.com/pkg/errors"
 )
 
-// store is the three places that hold records. Memory has this process's searches,
-// which lets layers share one, and stands in for a directory that cannot be written.
+// store is the three places that hold records. Memory holds this process's searches, so that layers
+// with the same problem share one, even when the directory cannot be written.
 type store struct {
 	memory db.Memory
 	dir    db.Dir

@@ -30,15 +30,17 @@ func (g Geometry) Check() error {
 	for _, m := range g.matrices() {
 		switch {
 		case m.ld < m.columns:
-			return errors.Errorf("GEMM %v: leading dimension %d of %s is less than its %d columns", g, m.ld, m.name, m.columns)
+			return errors.Errorf("GEMM %v: leading dimension %d of %s is less than its %d columns",
+				g, m.ld, m.name, m.columns)
 		case m.stride < 0:
 			return errors.Errorf("GEMM %v: batch stride %d of %s is negative", g, m.stride, m.name)
 		case m.rows > conv.MaxElements/m.ld || m.stride > conv.MaxElements/g.Batch:
 			return errors.Errorf("GEMM %v: %s is too large: the limit is %d elements", g, m.name, conv.MaxElements)
 		}
 	}
-	if one := (g.M-1)*g.LDC + g.N; g.Batch > 1 && g.StrideC < one {
-		return errors.Errorf("GEMM %v: matrices of C overlap: want a batch stride of at least %d", g, one)
+	spanC := (g.M-1)*g.LDC + g.N
+	if g.Batch > 1 && g.StrideC < spanC {
+		return errors.Errorf("GEMM %v: matrices of C overlap: want a batch stride of at least %d", g, spanC)
 	}
 	return nil
 }
@@ -94,7 +96,8 @@ func (g Geometry) FLOP() float64 {
 func (g Geometry) String() string {
 	letter := map[bool]string{false: "N", true: "T"}
 	return fmt.Sprintf("%v %v %s%s m%d n%d k%d ld%d,%d,%d batch%d stride%d,%d,%d", g.Type, g.Precision,
-		letter[g.TransA], letter[g.TransB], g.M, g.N, g.K, g.LDA, g.LDB, g.LDC, g.Batch, g.StrideA, g.StrideB, g.StrideC)
+		letter[g.TransA], letter[g.TransB], g.M, g.N, g.K, g.LDA, g.LDB, g.LDC,
+		g.Batch, g.StrideA, g.StrideB, g.StrideC)
 }
 
 // ReferenceAt computes element (i, j) of op(A)·op(B) in float64.

@@ -65,7 +65,8 @@ func (f *fusion) epilogue() (e conv.Epilogue, notes []string, err error) {
 	case f.activation == activationReLU:
 		e.Rectify = true
 	case f.activation != activationLeakyReLU:
-		notes = append(notes, fmt.Sprintf("activation %d is left off: only 3 and 8, the ReLUs, are fused", f.activation))
+		notes = append(notes, fmt.Sprintf("activation %d is left off: only 3 and 8, the ReLUs, are fused",
+			f.activation))
 	case isSlope(f.alpha):
 		e.Rectify, e.Slope = true, f.alpha
 	default:

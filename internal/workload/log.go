@@ -171,7 +171,9 @@ func (l *logReader) readUnnamed(line string) bool {
 	}
 	start := match[3]
 	// A line that was wrapped before the kind, or between -m and conv, belongs to the command above.
-	if m := l.current; m != nil && !m.ended && (m.kind == "" || m.awaitsValue()) && !strings.Contains(line[:start], "$") {
+	m := l.current
+	incomplete := m != nil && !m.ended && (m.kind == "" || m.awaitsValue())
+	if incomplete && !strings.Contains(line[:start], "$") {
 		return false
 	}
 	l.begin(line[:start], line[start:])

@@ -173,7 +173,8 @@ func TestPastedJSON(t *testing.T) {
 		"Try\n```\n[L}]\n```\nand L}":        runs + "\nnote line 4: left out: the text after",
 		`{"layers": [L}]}`:                   runs,
 		`[L, "name": ` + string(name) + `}]`: expand("CMD") + " [forward",
-		`[L, "padding": [1]}]`:               runs + "\n" + `note line 1: ignored the field "padding": did you mean "pad"?`,
+		`[L, "padding": [1]}]`: runs + "\n" +
+			`note line 1: ignored the field "padding": did you mean "pad"?`,
 		"[L, \"strides\": 2},\nL, \"strides\": 2}]": runs + "\n" + runs + "\n" +
 			`note line 1 (and 1 more): ignored the field "strides": did you mean "stride"?`,
 		`[L, "Pad": [1], "pad": [0]}]`: runs + "\n" + `note line 1: the field "pad" is given twice`,

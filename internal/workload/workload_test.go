@@ -50,7 +50,8 @@ note line 3 (and 1 more): left out: "bnorm" is not a convolution
 note line 5: layout "NHWC" runs as NCHW`,
 	"layers.json": `stem [forward backward-data backward-weights]
 n1-c4-9-k6-f3-s2-g2-trans-op1 [forward backward-data backward-weights]
-refused line 4: entry 3: filter [4 2 3 3] has 2 input channels: want 3 on its second axis, for input [1 3 8 8] with groups = 1
+refused line 4: entry 3: filter [4 2 3 3] has 2 input channels: ` +
+		`want 3 on its second axis, for input [1 3 8 8] with groups = 1
 note line 2: ignored the field "note"`,
 }
 
@@ -100,21 +101,28 @@ func TestCommandAmongOtherText(t *testing.T) {
 	}
 }
 
-func TestFlagsDoNotCarryOver(t *testing.T) {
-	got := describe(t, "MIOpenDriver conv -F 1 -u 2 --relu_slope 2 --pad_end_h 1\nMIOpenDriver conv -n 7 --relu_slope x\nMIOpenDriver conv -F 1")
-	if !strings.HasPrefix(got, "n100-c3-32x32-k32-f3x3-pe1x0-s2x1-relu2 [forward]\nn100-c3-32x32-k32-f3x3 [forward]\nrefused line 2") {
+func TestFlagsStartFromTheirDefaults(t *testing.T) {
+	got := describe(t, "MIOpenDriver conv -F 1 -u 2 --relu_slope 2 --pad_end_h 1\n"+
+		"MIOpenDriver conv -n 7 --relu_slope x\nMIOpenDriver conv -F 1")
+	const want = "n100-c3-32x32-k32-f3x3-pe1x0-s2x1-relu2 [forward]\nn100-c3-32x32-k32-f3x3 [forward]\nrefused line 2"
+	if !strings.HasPrefix(got, want) {
 		t.Error(got)
 	}
 }
 
 func TestFlags(t *testing.T) {
-	short := "-n 2 -c 6 -k 4 -g 2 -! 11 -H 12 -W 13 -@ 2 -y 3 -x 4 -$ 1 -p 2 -q 3 -# 2 -u 3 -v 4 -^ 3 -l 2 -j 1 -% 1 -Y 2 -X 3 -_ 3 -m trans -F 6 -b 1"
-	long := "--batchsize 2 --in_channels 6 --out_channels 4 --group_count 2 --in_d 11 --in_h 12 --in_w 13 --fil_d 2 --fil_h 3 --fil_w 4 " +
-		"--pad_d 1 --pad_h 2 --pad_w 3 --conv_stride_d 2 --conv_stride_h 3 --conv_stride_w 4 --dilation_d 3 --dilation_h 2 --dilation_w 1 " +
-		"--trans_output_pad_d 1 --trans_output_pad_h 2 --trans_output_pad_w 3 --spatial_dim 3 --mode trans --forw 6 --bias 1"
+	short := "-n 2 -c 6 -k 4 -g 2 -! 11 -H 12 -W 13 -@ 2 -y 3 -x 4 -$ 1 -p 2 -q 3 " +
+		"-# 2 -u 3 -v 4 -^ 3 -l 2 -j 1 -% 1 -Y 2 -X 3 -_ 3 -m trans -F 6 -b 1"
+	long := "--batchsize 2 --in_channels 6 --out_channels 4 --group_count 2 --in_d 11 --in_h 12 --in_w 13 " +
+		"--fil_d 2 --fil_h 3 --fil_w 4 --pad_d 1 --pad_h 2 --pad_w 3 " +
+		"--conv_stride_d 2 --conv_stride_h 3 --conv_stride_w 4 --dilation_d 3 --dilation_h 2 --dilation_w 1 " +
+		"--trans_output_pad_d 1 --trans_output_pad_h 2 --trans_output_pad_w 3 " +
+		"--spatial_dim 3 --mode trans --forw 6 --bias 1"
 	want := conv.Layer{
-		X: []int{2, 6, 11, 12, 13}, W: []int{6, 2, 2, 3, 4}, Groups: 2, Transposed: true, Pad: []int{1, 2, 3}, PadEnd: []int{1, 2, 3},
-		Stride: []int{2, 3, 4}, Dilation: []int{3, 2, 1}, OutputPad: []int{1, 2, 3}, Epilogue: conv.Epilogue{Bias: true},
+		X: []int{2, 6, 11, 12, 13}, W: []int{6, 2, 2, 3, 4}, Groups: 2, Transposed: true,
+		Pad: []int{1, 2, 3}, PadEnd: []int{1, 2, 3},
+		Stride: []int{2, 3, 4}, Dilation: []int{3, 2, 1}, OutputPad: []int{1, 2, 3},
+		Epilogue: conv.Epilogue{Bias: true},
 	}
 	for _, flags := range []string{short, long} {
 		f, err := Read(strings.NewReader("MIOpenDriver conv " + flags))
@@ -198,11 +206,12 @@ func TestLimits(t *testing.T) {
 	if err := huge.Truncate(MaxLogBytes + 1); err != nil {
 		t.Fatal(err)
 	}
+	letters, spaces := strings.Repeat("x", MaxLineBytes), strings.Repeat(" ", 4096)
 	for want, input := range map[string]io.Reader{
 		"is too large: the limit is 1024 MiB": huge,
-		"line 2 is too long":                  io.MultiReader(strings.NewReader("\n"), &endless{text: strings.Repeat("x", 4096)}),
-		"is too large: the limit is 64 MiB":   io.MultiReader(strings.NewReader("[{"), &endless{text: strings.Repeat(" ", 4096)}),
-		"the entry is too long":               strings.NewReader(`[{"name": "` + strings.Repeat("x", MaxLineBytes) + `"}]`),
+		"line 2 is too long":                  io.MultiReader(strings.NewReader("\n"), &endless{text: letters}),
+		"is too large: the limit is 64 MiB":   io.MultiReader(strings.NewReader("[{"), &endless{text: spaces}),
+		"the entry is too long":               strings.NewReader(`[{"name": "` + letters + `"}]`),
 		"too many problems":                   strings.NewReader("[{}" + strings.Repeat(",0", MaxItems) + "]"),
 	} {
 		if _, err := Read(input); err == nil || !strings.Contains(err.Error(), want) {
@@ -230,7 +239,8 @@ func checkItems(t *testing.T, text string) {
 	for _, item := range f.Items {
 		for _, pass := range item.Passes {
 			p, err := item.OnGPU().Layer.Problem(pass)
-			if err != nil || min(p.Len(conv.X), p.Len(conv.W), p.Len(conv.Y)) < 1 || max(p.Len(conv.X), p.Len(conv.Y)) > conv.MaxElements {
+			x, w, y := p.Len(conv.X), p.Len(conv.W), p.Len(conv.Y)
+			if err != nil || min(x, w, y) < 1 || max(x, y) > conv.MaxElements {
 				t.Errorf("%+v gives %v, error %v", item, p, err)
 			}
 		}

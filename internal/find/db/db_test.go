@@ -16,14 +16,18 @@ import (
 )
 
 var (
-	device  = driver.DeviceInfo{Model: "Example GPU", Target: "gfx90a:sramecc+:xnack-", Threads: 104, Compiler: "hiprtc 6.2"}
+	device = driver.DeviceInfo{
+		Model: "Example GPU", Target: "gfx90a:sramecc+:xnack-", Threads: 104, Compiler: "hiprtc 6.2",
+	}
 	problem = conv.Problem{
 		Pass: conv.BackwardData, Precision: conv.BF16, N: 8, C: 64, K: 32, Groups: 2,
 		In: conv.Axes{1, 56, 28}, Filter: conv.Axes{1, 3, 3}, Out: conv.Axes{1, 28, 26},
 		Pad: conv.Axes{0, 1, 1}, Stride: conv.Axes{1, 2, 1}, Dilation: conv.Axes{1, 1, 2},
 		Epilogue: conv.Epilogue{Bias: true, Rectify: true, Slope: 0.1},
 	}
-	product = gemm.Geometry{Type: conv.Float64, M: 5, N: 6, K: 7, TransA: true, LDA: 8, LDB: 9, LDC: 10, Batch: 2, StrideB: 70, StrideC: 50}
+	product = gemm.Geometry{
+		Type: conv.Float64, M: 5, N: 6, K: 7, TransA: true, LDA: 8, LDB: 9, LDC: 10, Batch: 2, StrideB: 70, StrideC: 50,
+	}
 )
 
 // version1 is what testdata/v1 holds. Those files must open in every release: never write them again.
@@ -36,8 +40,16 @@ var version1 = []Record{
 		{Solver: "fifth", Version: 1, Status: Failed, Detail: "out of device memory"},
 		{Solver: "sixth", Version: 1, Status: Wrong, Detail: "relative error is 1"},
 	}},
-	{Perf, KeyOfConv(device, problem, false), []Entry{{Solver: "first", Version: 2, Params: "tile=64x32", Status: Verified, Time: 41500, Tuned: true}}},
-	{Find, KeyOfGEMM(device, product, true), []Entry{{Solver: "gemm split=2", Params: "split=2", Status: Verified, Time: 7000}}},
+	{
+		Perf, KeyOfConv(device, problem, false), []Entry{
+			{Solver: "first", Version: 2, Params: "tile=64x32", Status: Verified, Time: 41500, Tuned: true},
+		},
+	},
+	{
+		Find, KeyOfGEMM(device, product, true), []Entry{
+			{Solver: "gemm split=2", Params: "split=2", Status: Verified, Time: 7000},
+		},
+	},
 }
 
 const exportV1 = "testdata/v1/export.json"
@@ -86,16 +98,18 @@ func TestExportKeepsEverything(t *testing.T) {
 	same(t, "none", must(ParseExport(Export(nil))), []Record{})
 }
 
-func TestPutKeepsOtherSolversAndStrikes(t *testing.T) {
+func TestPutKeepsOtherSolversAndWrongOnes(t *testing.T) {
 	key := version1[0].Key
 	dir := filled(t, version1[0], Record{Find, key, []Entry{
-		{Solver: "second", Version: 1, Status: Verified, Time: 9}, {Solver: "sixth", Version: 1, Status: Verified, Time: 1},
+		{Solver: "second", Version: 1, Status: Verified, Time: 9},
+		{Solver: "sixth", Version: 1, Status: Verified, Time: 1},
 	}})
 	var got []string
 	for _, e := range dir.Get(Find, key).Entries {
 		got = append(got, e.Solver+" "+string(e.Status))
 	}
-	same(t, "entries", strings.Join(got, ", "), "second verified, first verified, third over-budget, fourth skipped, fifth failed, sixth wrong")
+	same(t, "entries", strings.Join(got, ", "),
+		"second verified, first verified, third over-budget, fourth skipped, fifth failed, sixth wrong")
 }
 
 func TestBadExportIsRefused(t *testing.T) {
@@ -132,7 +146,8 @@ func TestRecordCannotNameAPath(t *testing.T) {
 
 func checkPath(t *testing.T, r Record) {
 	const dir = Dir("cache")
-	if name := must(filepath.Rel(dir.root(r.Kind), dir.path(r.Kind, r.Key))); !ourFile.MatchString(filepath.ToSlash(name)) {
+	name := must(filepath.Rel(dir.root(r.Kind), dir.path(r.Kind, r.Key)))
+	if !ourFile.MatchString(filepath.ToSlash(name)) {
 		t.Errorf("%+v goes to %s", r, name)
 	}
 }

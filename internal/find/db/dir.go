@@ -76,7 +76,8 @@ func decodeRecord(data []byte) (Record, error) {
 }
 
 func readFile(path string, limit int64) ([]byte, error) {
-	switch info, err := os.Stat(path); {
+	info, err := os.Stat(path)
+	switch {
 	case err != nil:
 		return nil, errors.WithStack(err)
 	case !info.Mode().IsRegular():
@@ -120,10 +121,11 @@ func (d Dir) Put(r Record) error {
 	if errors.Is(err, ErrNewer) || errors.Is(err, ErrNoDir) {
 		return err
 	}
-	return errors.WithStack(replaceFile(path, append(encode(recordFile{header{recordFormat, Version}, r.Over(older)}), '\n')))
+	data := encode(recordFile{header{recordFormat, Version}, r.Over(older)})
+	return errors.WithStack(replaceFile(path, append(data, '\n')))
 }
 
-// replaceFile does not sync: what a power cut tears is a miss.
+// replaceFile does not sync: a file that a power cut leaves torn only reads as a miss.
 func replaceFile(path string, data []byte) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return err
@@ -164,7 +166,8 @@ func (d Dir) Records() (records []Record, unread int, err error) {
 		return nil
 	})
 	slices.SortStableFunc(records, func(a, b Record) int {
-		return cmp.Or(cmp.Compare(a.Key.Device.Model, b.Key.Device.Model), cmp.Compare(a.Key.Problem(), b.Key.Problem()))
+		return cmp.Or(cmp.Compare(a.Key.Device.Model, b.Key.Device.Model),
+			cmp.Compare(a.Key.Problem(), b.Key.Problem()))
 	})
 	return records, unread, err
 }

@@ -119,7 +119,7 @@ func (k Key) Problem() string {
 	return text
 }
 
-// family is the key less all that changes with the batch and the image size.
+// family is the key without all that changes with the batch and the image size.
 func (k Key) family() Key {
 	k.Conv.N, k.Conv.In, k.Conv.Out, k.Conv.Pad = 0, conv.Axes{}, conv.Axes{}, conv.Axes{}
 	return k

@@ -8,7 +8,7 @@ import (
 // MemoryRecords is how many records a Memory keeps.
 const MemoryRecords = 1024
 
-// Memory holds the records that were put most lately. It is safe for concurrent
+// Memory holds the records that were put most recently. It is safe for concurrent
 // use, and the zero value is empty.
 type Memory struct {
 	mu    sync.Mutex

@@ -81,26 +81,31 @@ func (e Entry) WasTimed() bool { return e.Status == Verified || e.Status == Time
 
 // Entry returns what the record holds for this version of a solver.
 func (r Record) Entry(solver driver.SolverInfo) (Entry, bool) {
-	i := slices.IndexFunc(r.Entries, func(e Entry) bool { return e.Solver == solver.Name && e.Version == solver.Version })
+	i := slices.IndexFunc(r.Entries, func(e Entry) bool {
+		return e.Solver == solver.Name && e.Version == solver.Version
+	})
 	if i < 0 {
 		return Entry{}, false
 	}
 	return r.Entries[i], true
 }
 
-// Over returns the record completed from an older one, which may be empty. What
-// was wrong stays wrong until its version changes.
+// Over returns the record completed from an older one, which may be empty. An entry
+// that marks a solver as wrong is kept until that solver's version changes.
 func (r Record) Over(older Record) Record {
 	r.Entries = slices.Clone(r.Entries)
 	for _, old := range older.Entries {
-		switch i := slices.IndexFunc(r.Entries, func(e Entry) bool { return e.Solver == old.Solver }); {
+		i := slices.IndexFunc(r.Entries, func(e Entry) bool { return e.Solver == old.Solver })
+		switch {
 		case i < 0:
 			r.Entries = append(r.Entries, old)
 		case old.Status == Wrong && old.Version == r.Entries[i].Version:
 			r.Entries[i] = old
 		}
 	}
-	slices.SortStableFunc(r.Entries, func(a, b Entry) int { return cmp.Or(a.rank()-b.rank(), cmp.Compare(a.Time, b.Time)) })
+	slices.SortStableFunc(r.Entries, func(a, b Entry) int {
+		return cmp.Or(a.rank()-b.rank(), cmp.Compare(a.Time, b.Time))
+	})
 	r.Entries = r.Entries[:min(len(r.Entries), maxEntries)]
 	return r
 }

@@ -24,7 +24,7 @@ func (t *Table) Get(kind Kind, k Key) Record {
 // Nearby returns find records for the key's layer at near batch and image sizes, the nearest first.
 func (t *Table) Nearby(k Key) []Record { return nearby(k, t.families[familyID{Find, k.family()}]) }
 
-// add takes a record whose key the table lacks, or else is hidden by the one that it has.
+// add appends a record. If the table has one for that key already, Get goes on returning the earlier one.
 func (t *Table) add(r Record) {
 	if t.families == nil {
 		t.families = map[familyID][]Record{}

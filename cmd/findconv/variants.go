@@ -8,19 +8,19 @@ import (
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/find"
-	"github.com/findconv/findconv/internal/find/rig"
+	"github.com/findconv/findconv/internal/find/testbench"
 )
 
-// entrant is a prepared solver, or the reason why it is not.
-type entrant struct {
+// variant is a solver with one setting to be timed: its plan, or why it could not be prepared.
+type variant struct {
 	find.Choice
 	problem conv.Problem // or the part of it that is timed
 	err     error
 }
 
-// rivals prepares the allowed solvers that apply, but for the choice itself.
-func (b *bench) rivals(whole conv.Problem, chosen find.Choice) []entrant {
-	var list []entrant
+// otherVariants prepares the allowed solvers that apply, other than the chosen solver with its chosen setting.
+func (b *bench) otherVariants(whole conv.Problem, chosen find.Choice) []variant {
+	var list []variant
 	var solvers []driver.Solver
 	for _, s := range b.device.Solvers() {
 		info, p := s.Info(), whole
@@ -33,7 +33,7 @@ func (b *bench) rivals(whole conv.Problem, chosen find.Choice) []entrant {
 		for _, params := range b.settings(s, p, chosen) {
 			if info.Name != chosen.Solver || params != chosen.Params {
 				o := find.Outcome{Solver: info.Name, Params: params, Workspace: s.Workspace(p, params)}
-				list, solvers = append(list, entrant{Choice: find.Choice{Outcome: o}, problem: p}), append(solvers, s)
+				list, solvers = append(list, variant{Choice: find.Choice{Outcome: o}, problem: p}), append(solvers, s)
 			}
 		}
 	}
@@ -41,16 +41,16 @@ func (b *bench) rivals(whole conv.Problem, chosen find.Choice) []entrant {
 	return list
 }
 
-func prepareAll(list []entrant, solvers []driver.Solver) {
+func prepareAll(list []variant, solvers []driver.Solver) {
 	var compiling sync.WaitGroup
 	cores := make(chan struct{}, runtime.GOMAXPROCS(0))
 	for i, s := range solvers {
 		cores <- struct{}{}
 		compiling.Go(func() {
 			defer func() { <-cores }()
-			e := &list[i]
-			e.err = rig.Protect(func() (err error) {
-				e.Plan, err = s.Prepare(e.problem, e.Params)
+			v := &list[i]
+			v.err = testbench.Protect(func() (err error) {
+				v.Plan, err = s.Prepare(v.problem, v.Params)
 				return err
 			})
 		})

@@ -1,4 +1,4 @@
-package rig
+package testbench
 
 import (
 	"math"
@@ -31,7 +31,8 @@ func (r referencePlan) Run(_ driver.Stream, args driver.Args) error {
 func TestVerify(t *testing.T) {
 	// The output is longer than a chunk, and the input than a period.
 	p, err := conv.Layer{
-		X: []int{3, 1, 200, 231}, W: []int{2, 1, 1, 2}, Groups: 1, Epilogue: conv.Epilogue{Bias: true, Rectify: true, Slope: 0.25},
+		X: []int{3, 1, 200, 231}, W: []int{2, 1, 1, 2}, Groups: 1,
+		Epilogue: conv.Epilogue{Bias: true, Rectify: true, Slope: 0.25},
 	}.Problem(conv.Forward)
 	if err != nil {
 		t.Fatal(err)
@@ -41,7 +42,8 @@ func TestVerify(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer r.Close()
-	where := func(wrong func(i int) bool, value func(right, before float32) float32) func(int, float32, float32) float32 {
+	type change = func(i int, right, before float32) float32
+	where := func(wrong func(i int) bool, value func(right, before float32) float32) change {
 		return func(i int, right, before float32) float32 {
 			if wrong(i) {
 				return value(right, before)
@@ -57,7 +59,10 @@ func TestVerify(t *testing.T) {
 		wrong  bool
 	}{
 		{"within the tolerance", where(all, func(right, _ float32) float32 { return right * (1 + 4e-5) }), false},
-		{"one element unwritten after a right run", where(one, func(_, before float32) float32 { return before }), true},
+		{
+			"one element unwritten after a right run", where(one, func(_, before float32) float32 { return before }),
+			true,
+		},
 		{"one infinity", where(one, func(_, _ float32) float32 { return float32(math.Inf(1)) }), true},
 		{"past the tolerance", where(all, func(right, _ float32) float32 { return right * (1 + 5e-4) }), true},
 		{"adds to the result", where(all, func(right, before float32) float32 { return right + before }), true},

@@ -1,4 +1,4 @@
-package rig
+package testbench
 
 import (
 	"fmt"
@@ -25,37 +25,37 @@ func (m Mismatch) Error() string { return string(m) }
 
 // Verify runs a subject on fresh data, since an earlier one may have spoilt it, and
 // compares sampled outputs with the float64 reference.
-func (r *Rig) Verify(s Subject) error {
-	if err := r.reset(); err != nil {
+func (b *Bench) Verify(subject Subject) error {
+	if err := b.reset(); err != nil {
 		return err
 	}
-	err := r.withWorkspace(s, func(workspace driver.Buffer) error {
-		if err := r.poison(workspace); err != nil {
+	err := b.withWorkspace(subject, func(workspace driver.Buffer) error {
+		if err := b.poison(workspace); err != nil {
 			return err
 		}
-		return s.enqueue(r, workspace)
+		return subject.enqueue(b, workspace)
 	})
 	switch {
 	case err != nil:
 		return err
-	case r.layout.elementType == conv.Float32:
-		return compare[float32](r)
+	case b.spec.elementType == conv.Float32:
+		return compare[float32](b)
 	}
-	return compare[float64](r)
+	return compare[float64](b)
 }
 
 // compare checks the samples, and that every output was written and nothing else.
 //
 // The error is measured against the size that the sums are expected to have, since
 // the size that a few do have can be near zero by chance.
-func compare[T conv.Float](r *Rig) error {
+func compare[T conv.Float](b *Bench) error {
 	var squaredError, squaredSize float64
-	l, samples, written := r.layout, r.sampled(), 0
-	size := l.elementType.Size()
-	chunk := make([]T, min(l.result, chunkBytes/size))
-	for start := 0; start < l.result; start += len(chunk) {
-		chunk = chunk[:min(len(chunk), l.result-start)]
-		if err := r.stream.Download(driver.Bytes(chunk), r.output.Slice(start*size, len(chunk)*size)); err != nil {
+	spec, samples, written := b.spec, b.sampled(), 0
+	size := spec.elementType.Size()
+	chunk := make([]T, min(spec.result, chunkBytes/size))
+	for start := 0; start < spec.result; start += len(chunk) {
+		chunk = chunk[:min(len(chunk), spec.result-start)]
+		if err := b.stream.Download(driver.Bytes(chunk), b.output.Slice(start*size, len(chunk)*size)); err != nil {
 			return err
 		}
 		written += countFinite(chunk)
@@ -66,11 +66,11 @@ func compare[T conv.Float](r *Rig) error {
 			squaredSize += max(s.variance, s.want*s.want)
 		}
 	}
-	if written != l.outputs {
-		return Mismatch(fmt.Sprintf("wrote %d finite numbers, where there are %d outputs", written, l.outputs))
+	if written != spec.outputs {
+		return Mismatch(fmt.Sprintf("wrote %d finite numbers, where there are %d outputs", written, spec.outputs))
 	}
-	if relative := math.Sqrt(squaredError / squaredSize); !(relative <= sampleSlack*l.tolerance) {
-		return Mismatch(fmt.Sprintf("relative error is %.3g, where %g is allowed", relative, l.tolerance))
+	if relative := math.Sqrt(squaredError / squaredSize); !(relative <= sampleSlack*spec.tolerance) {
+		return Mismatch(fmt.Sprintf("relative error is %.3g, where %g is allowed", relative, spec.tolerance))
 	}
 	return nil
 }
@@ -85,18 +85,18 @@ func countFinite[T conv.Float](values []T) (count int) {
 }
 
 // sampled returns the first output, the last, and one from each of the equal stretches between, in order.
-func (r *Rig) sampled() []sample {
-	if r.samples != nil {
-		return r.samples
+func (b *Bench) sampled() []sample {
+	if b.samples != nil {
+		return b.samples
 	}
-	l := r.layout
-	count := min(max(sampledTerms/l.termsEach, minSamples), maxSamples, l.outputs)
-	rng := rand.New(rand.NewPCG(uint64(l.outputs), 0))
-	r.samples = append(r.samples, l.reference(0))
+	spec := b.spec
+	count := min(max(sampledTerms/spec.termsEach, minSamples), maxSamples, spec.outputs)
+	rng := rand.New(rand.NewPCG(uint64(spec.outputs), 0))
+	b.samples = append(b.samples, spec.reference(0))
 	for i := range count {
-		lo, hi := i*l.outputs/count, (i+1)*l.outputs/count
-		r.samples = append(r.samples, l.reference(lo+rng.IntN(hi-lo)))
+		lo, hi := i*spec.outputs/count, (i+1)*spec.outputs/count
+		b.samples = append(b.samples, spec.reference(lo+rng.IntN(hi-lo)))
 	}
-	r.samples = append(r.samples, l.reference(l.outputs-1))
-	return r.samples
+	b.samples = append(b.samples, spec.reference(spec.outputs-1))
+	return b.samples
 }

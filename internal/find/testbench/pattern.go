@@ -1,4 +1,4 @@
-package rig
+package testbench
 
 import (
 	"sync"
@@ -41,10 +41,11 @@ func dot(run conv.Run) (sum float64) {
 	j, stepB := run.B%len(b), run.StepB%len(b)
 	for range run.Count {
 		sum += a[i] * b[j]
-		if i += stepA; i >= len(a) {
+		i, j = i+stepA, j+stepB
+		if i >= len(a) {
 			i -= len(a)
 		}
-		if j += stepB; j >= len(b) {
+		if j >= len(b) {
 			j -= len(b)
 		}
 	}

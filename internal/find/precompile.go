@@ -22,10 +22,10 @@ func (f *Finder) otherPasses(j *job, r Request) (jobs []*job) {
 	return jobs
 }
 
-// compileAhead compiles, all at once, what this search and those that follow it will start
-// with. Each would otherwise wait for its own slowest kernel, with most cores idle.
-// It ends before anything is timed, and leaves a failure for the search to meet and report.
-func (j *job) compileAhead(ctx context.Context) {
+// precompile compiles in parallel the first kernels of this search and of the searches that follow it.
+// Otherwise each search would wait for its own slowest kernel, with most cores idle. It ends before
+// anything is timed. It ignores failures: the search concerned meets them again, and reports them.
+func (j *job) precompile(ctx context.Context) {
 	if j.following == nil || j.info.Host || j.compilers() == 1 || ctx.Err() != nil {
 		return
 	}
@@ -33,21 +33,21 @@ func (j *job) compileAhead(ctx context.Context) {
 	for _, other := range j.following() {
 		compiling.Go(func() {
 			other.rank()
-			if _, ok, err := other.recall(ctx, false); !ok && err == nil {
-				other.compileFirstWave()
+			if _, ok, err := other.lookUp(ctx, false); !ok && err == nil {
+				other.compileFirstGroup()
 			}
 		})
 	}
-	j.compileFirstWave()
+	j.compileFirstGroup()
 	compiling.Wait()
 }
 
-func (j *job) compileFirstWave() {
-	field := j.field()
-	if len(field) == 0 {
+func (j *job) compileFirstGroup() {
+	eligible := j.eligible()
+	if len(eligible) == 0 {
 		return
 	}
-	r := j.raceWithoutRig(j.heat(field, 1))
-	j.enterAll(r, field)
-	prepareAll(r.nextWave())
+	b := j.planBenchmark(j.subproblem(eligible, 1))
+	j.addTrials(b, eligible)
+	prepareAll(b.nextGroup())
 }

@@ -35,8 +35,8 @@ func (l allowList) allows(name string) bool {
 	return len(l.names) == 0 || slices.Contains(l.names, name)
 }
 
-// blame names the list in the error of a search that it narrowed.
-func (l allowList) blame(err error) error {
+// annotate adds the list to a search's error, since the list may be why no solver was left.
+func (l allowList) annotate(err error) error {
 	if len(l.names) == 0 || errors.Is(err, driver.ErrDeviceLost) ||
 		errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
 		return err

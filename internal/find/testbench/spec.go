@@ -1,4 +1,4 @@
-package rig
+package testbench
 
 import (
 	"github.com/findconv/findconv/internal/conv"
@@ -6,20 +6,20 @@ import (
 	"github.com/findconv/findconv/internal/gemm"
 )
 
-// Layout describes a problem's data.
-type Layout struct {
+// Spec describes a problem's operands and result, and gives the right value of each output.
+type Spec struct {
 	elementType conv.Type
 	tolerance   float64
 	operands    [3]int // elements of the two factors and the bias
 	result      int    // elements that the result spans
-	outputs     int    // of which so many are written
-	termsEach   int    // on average
+	outputs     int    // elements that are written: fewer, if there are gaps between rows
+	termsEach   int    // products in an output, on average
 	reference   func(output int) sample
 }
 
-// Bytes returns the memory that a rig takes.
-func (l Layout) Bytes() int {
-	return (l.operands[0] + l.operands[1] + l.operands[2] + l.result) * l.elementType.Size()
+// Bytes returns the memory that a Bench takes.
+func (spec Spec) Bytes() int {
+	return (spec.operands[0] + spec.operands[1] + spec.operands[2] + spec.result) * spec.elementType.Size()
 }
 
 // sample is the right value of one element of the result.
@@ -30,13 +30,13 @@ type sample struct {
 }
 
 // variance returns that of a sum of products of seeded values. An empty sum counts
-// as one product, since a fast algorithm lends it the rounding of its neighbours.
+// as one product, so that the variance, by which errors are divided, is never 0.
 func variance(terms int) float64 { return float64(max(terms, 1)) / 9 }
 
-// ForConv returns the layout of a convolution.
-func ForConv(p conv.Problem) Layout {
+// ForConv returns the spec of a convolution.
+func ForConv(p conv.Problem) Spec {
 	operands, outputs := p.Pass.Operands(), p.Len(p.Pass.Result())
-	return Layout{
+	return Spec{
 		elementType: p.Type, tolerance: p.Tolerance(),
 		operands: [3]int{p.Len(operands[0]), p.Len(operands[1]), p.BiasLen()},
 		result:   outputs, outputs: outputs, termsEach: int(p.FLOP()/2/float64(outputs)) + 1,
@@ -60,10 +60,10 @@ func convSample(p conv.Problem, output int) sample {
 	return sample{output, sum, variance(terms) * max(p.Slope*p.Slope, 1)}
 }
 
-// ForGEMM returns the layout of a matrix product.
-func ForGEMM(g gemm.Geometry) Layout {
+// ForGEMM returns the spec of a matrix product.
+func ForGEMM(g gemm.Geometry) Spec {
 	a, b, c := g.Lens()
-	return Layout{
+	return Spec{
 		elementType: g.Type, tolerance: conv.Tolerance(g.Type, g.Precision),
 		operands: [3]int{a, b}, result: c, outputs: g.Batch * g.M * g.N, termsEach: g.K,
 		reference: func(output int) sample {
@@ -75,27 +75,29 @@ func ForGEMM(g gemm.Geometry) Layout {
 	}
 }
 
-// Subject is a plan of either kind, with the bytes of workspace that it needs.
+// Subject is the plan under test, of a convolution or a matrix product, with the bytes of workspace that it needs.
 type Subject struct {
 	workspace int
-	enqueue   func(r *Rig, workspace driver.Buffer) error
+	enqueue   func(b *Bench, workspace driver.Buffer) error
 }
 
 // Conv returns the subject for a convolution's plan.
 func Conv(plan driver.Plan, pass conv.Pass, workspace int) Subject {
-	return Subject{workspace, func(r *Rig, workspace driver.Buffer) error {
-		args := driver.Args{Bias: r.inputs[2], Workspace: workspace}
+	return Subject{workspace, func(b *Bench, workspace driver.Buffer) error {
+		args := driver.Args{Bias: b.inputs[2], Workspace: workspace}
 		for i, role := range pass.Operands() {
-			*args.Of(role) = r.inputs[i]
+			*args.Of(role) = b.inputs[i]
 		}
-		*args.Of(pass.Result()) = r.output
-		return plan.Run(r.stream, args)
+		*args.Of(pass.Result()) = b.output
+		return plan.Run(b.stream, args)
 	}}
 }
 
 // GEMM returns the subject for a matrix product's plan.
 func GEMM(plan driver.GEMMPlan, workspace int) Subject {
-	return Subject{workspace, func(r *Rig, workspace driver.Buffer) error {
-		return plan.Run(r.stream, driver.GEMMArgs{Alpha: 1, A: r.inputs[0], B: r.inputs[1], C: r.output, Workspace: workspace})
+	return Subject{workspace, func(b *Bench, workspace driver.Buffer) error {
+		return plan.Run(b.stream, driver.GEMMArgs{
+			Alpha: 1, A: b.inputs[0], B: b.inputs[1], C: b.output, Workspace: workspace,
+		})
 	}}
 }

@@ -17,27 +17,27 @@ import (
 
 func TestKeyHoldsTheWholeRequest(t *testing.T) {
 	for name, change := range map[string]func(r *Request, d *fakeDevice){
-		"pass":        func(r *Request, _ *fakeDevice) { r.Problem.Pass = conv.BackwardWeights },
-		"type":        func(r *Request, _ *fakeDevice) { r.Problem.Type = conv.Float64 },
-		"precision":   func(r *Request, _ *fakeDevice) { r.Problem.Precision = conv.BF16 },
-		"channels":    func(r *Request, _ *fakeDevice) { r.Problem.C++ },
-		"filters":     func(r *Request, _ *fakeDevice) { r.Problem.K++ },
-		"groups":      func(r *Request, _ *fakeDevice) { r.Problem.Groups++ },
-		"filter":      func(r *Request, _ *fakeDevice) { r.Problem.Filter[2]++ },
-		"output":      func(r *Request, _ *fakeDevice) { r.Problem.Out[2]++ },
-		"pad":         func(r *Request, _ *fakeDevice) { r.Problem.Pad[1]++ },
-		"stride":      func(r *Request, _ *fakeDevice) { r.Problem.Stride[1]++ },
-		"dilation":    func(r *Request, _ *fakeDevice) { r.Problem.Dilation[1]++ },
-		"bias":        func(r *Request, _ *fakeDevice) { r.Problem.Bias = true },
-		"activation":  func(r *Request, _ *fakeDevice) { r.Problem.Rectify = true },
-		"determinism": func(r *Request, _ *fakeDevice) { r.Deterministic = true },
-		"model":       func(_ *Request, d *fakeDevice) { d.info.Model += "X" },
-		"target":      func(_ *Request, d *fakeDevice) { d.info.Target += "X" },
-		"threads":     func(_ *Request, d *fakeDevice) { d.info.Threads++ },
-		"compiler":    func(_ *Request, d *fakeDevice) { d.info.Compiler += ".1" },
-		"its version": func(_ *Request, d *fakeDevice) { d.solver("steady").info.Version++ },
-		"a rival's":   func(_ *Request, d *fakeDevice) { d.solver("hopeful").info.Version++ },
-		"a new rival": func(_ *Request, d *fakeDevice) { d.add("new", ms, ms) },
+		"pass":         func(r *Request, _ *fakeDevice) { r.Problem.Pass = conv.BackwardWeights },
+		"type":         func(r *Request, _ *fakeDevice) { r.Problem.Type = conv.Float64 },
+		"precision":    func(r *Request, _ *fakeDevice) { r.Problem.Precision = conv.BF16 },
+		"channels":     func(r *Request, _ *fakeDevice) { r.Problem.C++ },
+		"filters":      func(r *Request, _ *fakeDevice) { r.Problem.K++ },
+		"groups":       func(r *Request, _ *fakeDevice) { r.Problem.Groups++ },
+		"filter":       func(r *Request, _ *fakeDevice) { r.Problem.Filter[2]++ },
+		"output":       func(r *Request, _ *fakeDevice) { r.Problem.Out[2]++ },
+		"pad":          func(r *Request, _ *fakeDevice) { r.Problem.Pad[1]++ },
+		"stride":       func(r *Request, _ *fakeDevice) { r.Problem.Stride[1]++ },
+		"dilation":     func(r *Request, _ *fakeDevice) { r.Problem.Dilation[1]++ },
+		"bias":         func(r *Request, _ *fakeDevice) { r.Problem.Bias = true },
+		"activation":   func(r *Request, _ *fakeDevice) { r.Problem.Rectify = true },
+		"determinism":  func(r *Request, _ *fakeDevice) { r.Deterministic = true },
+		"model":        func(_ *Request, d *fakeDevice) { d.info.Model += "X" },
+		"target":       func(_ *Request, d *fakeDevice) { d.info.Target += "X" },
+		"threads":      func(_ *Request, d *fakeDevice) { d.info.Threads++ },
+		"compiler":     func(_ *Request, d *fakeDevice) { d.info.Compiler += ".1" },
+		"its version":  func(_ *Request, d *fakeDevice) { d.solver("steady").info.Version++ },
+		"another's":    func(_ *Request, d *fakeDevice) { d.solver("hopeful").info.Version++ },
+		"a new solver": func(_ *Request, d *fakeDevice) { d.add("new", ms, ms) },
 	} {
 		d, dir, r := newFake(), t.TempDir(), Request{Problem: layer}
 		d.info.Host = false
@@ -177,7 +177,8 @@ func TestSystemDatabaseCannotForceParameters(t *testing.T) {
 		for _, p := range []conv.Problem{layer, sized(1, 7, 7)} {
 			d := newFake()
 			log := captureLog(t) // the fake panics at parameters that it does not list, which would warn
-			c := mustFind(t, d.finder(t.TempDir(), systemVar, system, onlyVar, "steady"), d, Request{Problem: p, Mode: mode})
+			c := mustFind(t, d.finder(t.TempDir(), systemVar, system, onlyVar, "steady"), d,
+				Request{Problem: p, Mode: mode})
 			expect(t, "parameters", c.Params, driver.Params(""))
 			expect(t, "log", log.String(), "")
 		}

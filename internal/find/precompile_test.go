@@ -26,7 +26,8 @@ func TestATrainedLayersPassesCompileTogether(t *testing.T) {
 	meet := sync.OnceFunc(func() { close(all) })
 	d.preparing = func(p conv.Problem) error {
 		d.change(func() {
-			if begun[p.Pass] = true; len(begun) == len(conv.Passes) {
+			begun[p.Pass] = true
+			if len(begun) == len(conv.Passes) {
 				meet()
 			}
 		})
@@ -43,9 +44,10 @@ func TestATrainedLayersPassesCompileTogether(t *testing.T) {
 		}
 		return nil
 	}
-	expect(t, "choice", summary(mustFind(t, d.finder(t.TempDir()), d, Request{GradientsFollow: true}).Outcome), "steady/tile=4 search")
+	expect(t, "choice", summary(mustFind(t, d.finder(t.TempDir()), d, Request{GradientsFollow: true}).Outcome),
+		"steady/tile=4 search")
 	d.change(func() { expect(t, "other passes compiled", len(finished), 2) })
-	expect(t, "compiles of a hopeless solver", d.prepared["naive"], 0)
+	expect(t, "compiles of a far slower solver", d.prepared["naive"], 0)
 }
 
 func TestNothingCompilesAheadInVain(t *testing.T) {

@@ -12,66 +12,68 @@ import (
 // trustedSlowdown is how much slower than recorded a system record's solver may run under TRUST_VERIFY.
 const trustedSlowdown = 1.15
 
-// recall answers from a record, if the policy allows one. Only with the turn may it time anything.
-func (j *job) recall(ctx context.Context, hasTurn bool) (pick, bool, error) {
+// lookUp answers from a record, if the policy allows one. It times nothing unless the caller holds searchLock.
+func (j *job) lookUp(ctx context.Context, holdsLock bool) (decision, bool, error) {
 	user := j.store.user(db.Find, j.key)
 	system := j.store.system().Get(db.Find, j.key)
-	j.strike(user, system)
-	if p, ok, err := j.answer(user); ok || err != nil || !j.trustStored {
+	j.dropKnownWrong(user, system)
+	p, ok, err := j.useRecord(user)
+	if ok || err != nil || !j.trustStored {
 		return p, ok, err
 	}
-	if c, e := j.winner(system); c != nil {
+	c, e := j.winner(system)
+	if c != nil {
 		if !j.retimeSystem {
-			return j.answer(system)
+			return j.useRecord(system)
 		}
-		if !hasTurn {
-			return pick{}, false, nil
+		if !holdsLock {
+			return decision{}, false, nil
 		}
-		if holds, err := j.stillHolds(ctx, c, e); !holds {
-			return pick{}, false, err
+		if fast, err := j.isStillFast(ctx, c, e); !fast {
+			return decision{}, false, err
 		}
-		j.keep(system)
-		return j.answer(system)
+		j.save(system)
+		return j.useRecord(system)
 	}
 	if !j.trustNearby {
-		return pick{}, false, nil
+		return decision{}, false, nil
 	}
-	return j.recallNearby()
+	return j.lookUpNearby()
 }
 
-func (j *job) recallNearby() (pick, bool, error) {
+func (j *job) lookUpNearby() (decision, bool, error) {
 	places := []func(db.Key) []db.Record{j.store.memory.Nearby, j.store.dir.Nearby}
 	if !j.retimeSystem {
 		places = append(places, j.store.system().Nearby)
 	}
 	for _, nearby := range places {
 		for _, r := range nearby(j.key) {
-			if p, ok, err := j.answer(r); ok || err != nil {
+			if p, ok, err := j.useRecord(r); ok || err != nil {
 				return p, ok, err
 			}
 		}
 	}
-	return pick{}, false, nil
+	return decision{}, false, nil
 }
 
-// strike drops the candidates that are known to give wrong numbers, but never the last resort.
-func (j *job) strike(user, system db.Record) {
+// dropKnownWrong drops the candidates that are known to give wrong numbers, but never the last resort.
+func (j *job) dropKnownWrong(user, system db.Record) {
 	for _, c := range slices.Clone(j.candidates) {
 		e, ok := user.Entry(c.SolverInfo)
 		if !ok {
 			e, _ = system.Entry(c.SolverInfo)
 		}
 		if e.Status == db.Wrong && !c.Naive {
-			j.drop(c, errors.Errorf("struck out by an earlier search: %s", e.Detail))
+			j.drop(c, errors.Errorf("found wrong by an earlier search: %s", e.Detail))
 		}
 	}
 }
 
-// answer prepares a record's winner, if it has one for this request.
-func (j *job) answer(r db.Record) (pick, bool, error) {
+// useRecord prepares a record's winner, if it has one for this request.
+func (j *job) useRecord(r db.Record) (decision, bool, error) {
 	c, e := j.winner(r)
 	if c == nil {
-		return pick{}, false, nil
+		return decision{}, false, nil
 	}
 	exact := r.Key == j.key
 	scale := 1.0
@@ -86,29 +88,29 @@ func (j *job) answer(r db.Record) (pick, bool, error) {
 }
 
 // winner returns a record's solver for this request, with the parameters to run it.
-// It returns nil unless that solver was verified and the record holds all that a search
-// would find out now, so a record from a narrower search, or from before a solver was
-// added or changed, is a miss.
+// It returns nil unless that solver was verified and the record covers every eligible candidate. So a
+// record from a narrower search, or from before a solver was added or changed, is a miss.
 func (j *job) winner(r db.Record) (*candidate, db.Entry) {
 	exact := r.Key == j.key
-	field := j.field()
+	eligible := j.eligible()
 	if j.byCost {
-		field = firstWorking(r, field)
+		eligible = firstWorking(r, eligible)
 	}
-	// A solver from outside the field counts only as it stands, since no search now would verify it.
+	// A solver that is not eligible can win only if this very problem's record has it verified,
+	// since a search now would not verify it.
 	allowed := slices.DeleteFunc(slices.Clone(j.candidates), func(c *candidate) bool {
 		e, _ := r.Entry(c.SolverInfo)
-		return !slices.Contains(field, c) && (!exact || j.byCost || e.Status != db.Verified)
+		return !slices.Contains(eligible, c) && (!exact || j.byCost || e.Status != db.Verified)
 	})
 	best, e := fastestIn(r, allowed)
 	if e.Status != db.Verified || j.tune && !e.Tuned {
 		return nil, db.Entry{}
 	}
 	if !exact && (j.byCost || !best.accepts(e.Params)) {
-		e.Params = best.usual()
+		e.Params = best.defaultParams()
 	}
-	if !best.accepts(e.Params) || j.byCost && e.Params != best.usual() ||
-		slices.ContainsFunc(field, func(c *candidate) bool { return !j.settles(r, c, best) }) {
+	if !best.accepts(e.Params) || j.byCost && e.Params != best.defaultParams() ||
+		slices.ContainsFunc(eligible, func(c *candidate) bool { return !j.covers(r, c, best) }) {
 		return nil, db.Entry{}
 	}
 	return best, e
@@ -127,15 +129,16 @@ func firstWorking(r db.Record, candidates []*candidate) []*candidate {
 func fastestIn(r db.Record, candidates []*candidate) (best *candidate, entry db.Entry) {
 	for _, c := range candidates {
 		e, _ := r.Entry(c.SolverInfo)
-		if e.WasTimed() && (best == nil || e.Time < entry.Time || e.Time == entry.Time && entry.Status != db.Verified) {
+		faster := e.Time < entry.Time || e.Time == entry.Time && entry.Status != db.Verified
+		if e.WasTimed() && (best == nil || faster) {
 			best, entry = c, e
 		}
 	}
 	return best, entry
 }
 
-// settles reports whether a record leaves nothing to learn of a candidate, beside the best.
-func (j *job) settles(r db.Record, c, best *candidate) bool {
+// covers reports whether a record makes it needless to try a candidate against the best one.
+func (j *job) covers(r db.Record, c, best *candidate) bool {
 	e, ok := r.Entry(c.SolverInfo)
 	switch {
 	case !ok || !e.Fresh && !j.trustStored:
@@ -152,15 +155,15 @@ func (j *job) settles(r db.Record, c, best *candidate) bool {
 	return true
 }
 
-// stillHolds times and verifies a record's winner, and reports whether it is as fast as recorded.
-func (j *job) stillHolds(ctx context.Context, c *candidate, e db.Entry) (bool, error) {
-	r, err := j.newRace(j.heat([]*candidate{c}, 1))
+// isStillFast times and verifies a record's winner, and reports whether it is as fast as recorded.
+func (j *job) isStillFast(ctx context.Context, c *candidate, e db.Entry) (bool, error) {
+	b, err := j.newBenchmark(j.subproblem([]*candidate{c}, 1))
 	if err != nil {
 		return false, err
 	}
-	defer r.close()
-	r.enter(c, e.Params)
-	winner, err := r.run(ctx)
+	defer b.close()
+	b.addTrial(c, e.Params)
+	winner, err := b.run(ctx)
 	return winner != nil && winner.time <= scaled(e.Time, trustedSlowdown), err
 }
 

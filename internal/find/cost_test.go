@@ -11,7 +11,7 @@ import (
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/find"
 	"github.com/findconv/findconv/internal/find/db"
-	"github.com/findconv/findconv/internal/find/rig"
+	"github.com/findconv/findconv/internal/find/testbench"
 	"github.com/findconv/findconv/internal/testkit/cases"
 )
 
@@ -33,7 +33,8 @@ func resNet18(batch int) []conv.Layer {
 		if channels == 64 {
 			layers = append(layers, plain)
 		} else {
-			layers = append(layers, square(batch, channels/2, 2*size, channels, 3, 2), square(batch, channels/2, 2*size, channels, 1, 2))
+			layers = append(layers, square(batch, channels/2, 2*size, channels, 3, 2),
+				square(batch, channels/2, 2*size, channels, 1, 2))
 		}
 		layers = append(layers, plain, plain, plain)
 	}
@@ -100,9 +101,9 @@ func BenchmarkLargeCold(b *testing.B) {
 	}
 	var step time.Duration
 	for _, f := range all {
-		r, err := rig.New(device, rig.ForConv(f.problem))
+		r, err := testbench.New(device, testbench.ForConv(f.problem))
 		must(b, err)
-		elapsed, err := r.Time(rig.Conv(f.Plan, f.problem.Pass, f.Workspace), 1)
+		elapsed, err := r.Time(testbench.Conv(f.Plan, f.problem.Pass, f.Workspace), 1)
 		r.Close()
 		must(b, err)
 		step += elapsed

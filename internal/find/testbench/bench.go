@@ -1,0 +1,125 @@
+// Package testbench holds seeded operands for a problem on a device. On them it times plans,
+// and checks their results against the float64 reference.
+package testbench
+
+import (
+	"bytes"
+	"time"
+
+	"github.com/findconv/findconv/internal/driver"
+	"github.com/pkg/errors"
+)
+
+// chunkBytes is how much is copied to or from the device at a time.
+const chunkBytes = 1 << 20
+
+// Bench is a problem's operands and result on a device. One goroutine at a time may use it.
+type Bench struct {
+	spec    Spec
+	device  driver.Device
+	stream  driver.Stream
+	inputs  [3]driver.Buffer
+	output  driver.Buffer
+	samples []sample
+}
+
+// New allocates and seeds a spec's buffers.
+func New(device driver.Device, spec Spec) (*Bench, error) {
+	stream, err := device.Stream()
+	if err != nil {
+		return nil, err
+	}
+	b := &Bench{spec: spec, device: device, stream: stream}
+	if err := b.allocate(); err != nil {
+		b.Close()
+		return nil, err
+	}
+	return b, nil
+}
+
+func (b *Bench) allocate() (err error) {
+	size := b.spec.elementType.Size()
+	for i, elements := range b.spec.operands {
+		if b.inputs[i], err = b.device.Alloc(elements * size); err != nil {
+			return err
+		}
+	}
+	if b.output, err = b.device.Alloc(b.spec.result * size); err != nil {
+		return err
+	}
+	return b.reset()
+}
+
+// Close gives back the stream and the buffers.
+func (b *Bench) Close() {
+	b.stream.Close()
+	for _, buffer := range append(b.inputs[:], b.output) {
+		b.device.Free(buffer)
+	}
+}
+
+// Time returns how long the device takes over a number of runs, back to back.
+func (b *Bench) Time(subject Subject, runs int) (elapsed time.Duration, err error) {
+	err = b.withWorkspace(subject, func(workspace driver.Buffer) (err error) {
+		elapsed, err = b.stream.Time(func() error {
+			for range runs {
+				if err := Protect(func() error { return subject.enqueue(b, workspace) }); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		return err
+	})
+	return elapsed, err
+}
+
+// withWorkspace lends scratch memory until the work that use adds is done.
+func (b *Bench) withWorkspace(subject Subject, use func(driver.Buffer) error) error {
+	workspace, err := b.device.Alloc(subject.workspace)
+	if err != nil {
+		return err
+	}
+	defer b.device.Free(workspace)
+	err = Protect(func() error { return use(workspace) })
+	waitErr := b.stream.Wait()
+	if err == nil || errors.Is(waitErr, driver.ErrDeviceLost) {
+		err = waitErr
+	}
+	return err
+}
+
+// reset seeds the operands and poisons the result.
+func (b *Bench) reset() error {
+	for i, buffer := range b.inputs {
+		if err := b.fill(buffer, patterns()[i].bytes(b.spec.elementType, buffer.Size())); err != nil {
+			return err
+		}
+	}
+	return b.poison(b.output)
+}
+
+// poison fills a buffer with bytes that are a NaN of either type.
+func (b *Bench) poison(buffer driver.Buffer) error {
+	return b.fill(buffer, bytes.Repeat([]byte{0xFF}, min(buffer.Size(), chunkBytes)))
+}
+
+func (b *Bench) fill(buffer driver.Buffer, period []byte) error {
+	for offset := 0; offset < buffer.Size(); offset += len(period) {
+		size := min(len(period), buffer.Size()-offset)
+		if err := b.stream.Upload(buffer.Slice(offset, size), period[:size]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Protect turns a solver's panic into an error.
+func Protect(call func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = errors.Errorf("panic: %v", cause)
+		}
+	}()
+	return call()
+}
