@@ -118,7 +118,8 @@ func (a *assembler[T]) assemble(s section) []simd.Step {
 			}
 		}
 	}
-	for _, v := range a.results {
+	for i, v := range a.results {
+		a.compute(a.factors[i])
 		a.compute(v)
 	}
 	a.deliverRest()
@@ -128,15 +129,16 @@ func (a *assembler[T]) assemble(s section) []simd.Step {
 	return a.steps
 }
 
-// deliverRest serves the outputs that are copies of inputs, and those that had to wait until all inputs were read.
+// deliverRest serves the outputs that are copies of inputs, and those that had to wait for other values.
 func (a *assembler[T]) deliverRest() {
+	a.deliver(a.accumulator, false)
+	for _, v := range a.results {
+		a.deliver(v, false)
+	}
 	var copied []value
-	for i, v := range a.results {
-		if !a.finished[i] && a.nodes[v].kind != operatorNode {
-			a.deliver(v, false)
-			if a.unread[v] > 0 && !slices.Contains(copied, v) {
-				copied = append(copied, v)
-			}
+	for _, v := range a.results {
+		if a.unread[v] > 0 && a.nodes[v].kind != operatorNode && !slices.Contains(copied, v) {
+			copied = append(copied, v)
 		}
 	}
 	// The first of those is read before anything is stored. The others might be overwritten by then.
@@ -186,7 +188,7 @@ func formOf(op simd.Opcode, places string) int {
 }
 
 func (a *assembler[T]) emitForm(form int, places [4]int, count int) {
-	a.steps = append(a.steps, a.pass.kernels.Step(form, places, count))
+	a.steps = a.pass.kernels.Append(a.steps, form, places, count)
 }
 
 // emit appends a step that has only one form.
@@ -204,13 +206,13 @@ func (a *assembler[T]) isUniform(v value) bool {
 // compute emits the steps of a value, after those of its operands.
 func (a *assembler[T]) compute(v value) {
 	n := &a.nodes[v]
-	if a.done[v] || n.kind != operatorNode {
+	if v == 0 || a.done[v] || n.kind != operatorNode {
 		return
 	}
-	a.done[v] = true
 	for _, arg := range n.operands() {
 		a.compute(arg)
 	}
+	a.done[v] = true
 	form, args := a.chooseForm(n)
 	a.operate(form, args, n.index)
 	if n.op == simd.OpCall {
@@ -297,7 +299,7 @@ func (a *assembler[T]) operate(form int, args [4]value, count int) {
 
 // save stores a value that is only in the accumulator, if it will be read again.
 func (a *assembler[T]) save(v value) {
-	if a.unread[v] > 0 && a.homes[v] == nowhere {
+	if v != 0 && a.unread[v] > 0 && a.homes[v] == nowhere {
 		a.homes[v] = a.temporary()
 		a.emit(simd.OpStore, 0, a.homes[v])
 	}
@@ -331,35 +333,75 @@ func (a *assembler[T]) mayOverwriteInput() bool {
 	return false
 }
 
-// deliver gives the value in the accumulator to its outputs. Unless it may store, it serves only the reductions.
+// deliver gives a value to its outputs. Unless it may store, it serves only the reductions.
 func (a *assembler[T]) deliver(v value, mayStore bool) {
 	for i, out := range a.kernel.outputs {
-		if a.results[i] != v || a.finished[i] || out.reduction == expr.None && !mayStore {
+		other := a.factors[i]
+		if other == v {
+			other = a.results[i]
+		} else if a.results[i] != v {
 			continue
 		}
-		a.fetch(v)
-		a.finished[i] = true
-		a.unread[v]--
-		o, place, greatest := a.pass.output(i), len(a.kernel.inputs)+i, out.reduction == expr.Greatest
-		switch {
-		case o.access == folded:
-			if a.section != body {
-				a.save(v)
-				identity := a.constant(float64(o.identity))
-				a.emitForm(formOf(simd.OpBlend, "MAU"), [4]int{a.pass.maskPlace, 0, identity}, 0)
-				a.accumulator = 0
-			}
-			a.emit(map[bool]simd.Opcode{false: simd.OpSumAlong, true: simd.OpMaxAlong}[greatest], 0, o.total)
-		case o.access == totalled:
-			a.emit(map[bool]simd.Opcode{false: simd.OpSumAcross, true: simd.OpMaxAcross}[greatest], 0, place)
-		case o.access == inPlace && a.section != body:
-			whole := a.temporary()
-			a.emit(simd.OpStore, 0, whole)
-			a.emit(simd.OpCopyPart, place, whole)
-			a.free = append(a.free, whole)
-		default:
-			a.emit(simd.OpStore, 0, place)
+		if v == 0 || a.finished[i] || out.reduction == expr.None && !mayStore || !a.isComputed(other) {
+			continue
 		}
+		a.finished[i] = true
+		a.fetch(v)
+		a.unread[v]--
+		if out.reduction == expr.None {
+			a.store(i)
+		} else {
+			a.reduce(i, other)
+		}
+		a.unread[other]--
 		a.release(v)
+		a.release(other)
+	}
+}
+
+func (a *assembler[T]) isComputed(v value) bool {
+	return v == 0 || a.done[v] || a.nodes[v].kind != operatorNode
+}
+
+// store writes the accumulator to an output.
+func (a *assembler[T]) store(output int) {
+	place := len(a.kernel.inputs) + output
+	if a.section == body || a.pass.output(output).access == staged {
+		a.emit(simd.OpStore, 0, place)
+		return
+	}
+	whole := a.temporary()
+	a.emit(simd.OpStore, 0, whole)
+	a.emit(simd.OpCopyPart, place, whole)
+	a.free = append(a.free, whole)
+}
+
+// reduce gives the accumulator to an output, times a factor if there is one.
+func (a *assembler[T]) reduce(output int, factor value) {
+	o, totals := a.pass.output(output), len(a.kernel.inputs)+output
+	sum, dot, greatest := simd.OpSumAcross, simd.OpDotAcross, simd.OpMaxAcross
+	if o.access == folded {
+		totals, sum, dot, greatest = o.total, simd.OpSumAlong, simd.OpDotAlong, simd.OpMaxAlong
+	}
+	place := "M"
+	if factor == a.accumulator {
+		place = "A"
+	}
+	if o.access == folded && a.section != body {
+		// The lanes past the end of the row must not count.
+		a.save(a.accumulator)
+		if factor != 0 {
+			a.emitForm(formOf(simd.OpMul, "A"+place), [4]int{0, a.homes[factor]}, 0)
+		}
+		a.emitForm(formOf(simd.OpBlend, "MAU"), [4]int{a.pass.maskPlace, 0, a.constant(float64(o.identity))}, 0)
+		a.accumulator, factor = 0, 0
+	}
+	switch {
+	case factor != 0:
+		a.emitForm(formOf(dot, "AM"+place), [4]int{0, totals, a.homes[factor]}, 0)
+	case a.kernel.outputs[output].reduction == expr.Greatest:
+		a.emit(greatest, 0, totals)
+	default:
+		a.emit(sum, 0, totals)
 	}
 }

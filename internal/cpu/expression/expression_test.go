@@ -85,10 +85,15 @@ func drawCode(rng *rand.Rand) expr.Kernel {
 	for range 1 + rng.IntN(4) {
 		b.store(pick())
 	}
+	axis := rng.IntN(2)
+	for range rng.IntN(3) {
+		b.reduce([]expr.Reduction{expr.Sum, expr.Greatest}[rng.IntN(2)], b.op(expr.Mul, pick(), pick()), axis)
+	}
 	return b.Kernel
 }
 
-// Ordering, hoisting and fusing must change no bit, nor let an output overwrite an input that is still to be read.
+// Ordering, hoisting and fusing must change no bit outside sums,
+// nor let an output overwrite an input that is still to be read.
 func TestDrawnCodeIsExact(t *testing.T) {
 	for _, isa := range simd.Available() {
 		rng := rand.New(rand.NewPCG(3, 4))
@@ -99,9 +104,9 @@ func TestDrawnCodeIsExact(t *testing.T) {
 			for _, in := range args.Inputs {
 				inputs = append(inputs, slices.Clone(driver.Elements[float64](in)))
 			}
-			for i := range args.Outputs {
-				want = append(want, make([]float64, k.Points()))
-				if i < 3 && rng.IntN(2) == 0 {
+			for i, out := range k.Outputs {
+				want = append(want, make([]float64, out.Extent(k.Shape)))
+				if i < 3 && out.Reduction == expr.None && rng.IntN(2) == 0 {
 					args.Outputs[i] = args.Inputs[i]
 				}
 			}
@@ -110,7 +115,10 @@ func TestDrawnCodeIsExact(t *testing.T) {
 				t.Fatal(err)
 			}
 			for i, out := range args.Outputs {
-				equal := func(a, b float64) bool { return a == b || math.IsNaN(a) && math.IsNaN(b) }
+				equal := func(a, b float64) bool {
+					return a == b || math.IsNaN(a) && math.IsNaN(b) ||
+						k.Outputs[i].Reduction == expr.Sum && math.Abs(a-b) < 1e-9*max(math.Abs(b), 1)
+				}
 				if !slices.EqualFunc(driver.Elements[float64](out), want[i], equal) {
 					t.Fatalf("%s: output %d of %v is wrong", isa.Name, i, k)
 				}

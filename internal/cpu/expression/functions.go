@@ -24,7 +24,7 @@ func (g *graph[T]) function(op expr.Op, x, y value) value {
 		e := g.expm1(g.mul(g.op(simd.OpAtMost, g.abs(x), g.number(20)), g.number(2)))
 		return g.or(g.div(e, g.add(e, g.number(2))), g.sign(x))
 	case expr.Sigmoid:
-		return g.op(simd.OpLogistic, g.exp(g.or(x, g.signBit())), x)
+		return g.sigmoid(x)
 	case expr.Erf:
 		return g.erf(x)
 	case expr.Pow:
@@ -57,11 +57,20 @@ func (g *graph[T]) clamp(x value, lowest, highest float64) value {
 	return g.op(simd.OpAtMost, g.op(simd.OpAtLeast, x, g.number(lowest)), g.number(highest))
 }
 
-func (g *graph[T]) exp(x value) value {
+// exponential returns a step that takes the constants of OpExp, with some changed or added.
+func (g *graph[T]) exponential(op simd.Opcode, x value, highest, rounder float64, more ...float64) value {
 	p := g.precision()
-	constants := []float64{p.expLowest, p.expHighest, math.Log2E, simd.Rounder[T](), -p.ln2[0], -p.ln2[1]}
-	args := [4]value{x, g.numbers(slices.Concat(constants, p.exp)), g.node(node{kind: scratchNode})}
-	return g.node(node{op: simd.OpExp, args: args, index: len(p.exp)})
+	constants := slices.Concat([]float64{p.expLowest, highest, math.Log2E, rounder, -p.ln2[0], -p.ln2[1]}, p.exp, more)
+	return g.op(op, x, g.numbers(constants), g.node(node{kind: scratchNode}))
+}
+
+func (g *graph[T]) exp(x value) value {
+	return g.exponential(simd.OpExp, x, g.precision().expHighest, simd.Rounder[T]())
+}
+
+func (g *graph[T]) sigmoid(x value) value {
+	const k = 64
+	return g.exponential(simd.OpSigmoid, x, math.Copysign(0, -1), simd.Rounder[T]()+k-g.precision().bias, 1<<k)
 }
 
 // splitExp writes e^(x + extra) as 2ⁿ·(1 + q), and returns n in the form that OpScale takes. The extra may be absent.

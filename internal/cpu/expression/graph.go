@@ -42,6 +42,7 @@ func (n *node) operands() []value {
 type graph[T conv.Float] struct {
 	nodes     []node
 	results   []value // for each output
+	factors   []value // for each output that is a sum of products, what multiplies its result
 	constants []T
 	functions []func(a, b float64) float64 // for simd.OpCall
 
@@ -71,7 +72,8 @@ func newGraph[T conv.Float](k *kernel, vectors bool) *graph[T] {
 	for _, out := range k.outputs {
 		g.results = append(g.results, values[out.value])
 	}
-	g.fuse()
+	g.factors = make([]value, len(g.results))
+	g.fuse(k)
 	return g
 }
 
@@ -194,8 +196,9 @@ func (g *graph[T]) choose(condition, a, b value) value {
 // uses counts how often each value is read, by an output or by a node that an output needs.
 func (g *graph[T]) uses() []int {
 	uses := make([]int, len(g.nodes))
-	for _, v := range g.results {
+	for i, v := range g.results {
 		uses[v]++
+		uses[g.factors[i]]++
 	}
 	for v := len(g.nodes) - 1; v > 0; v-- {
 		if uses[v] > 0 {
@@ -216,8 +219,25 @@ func (g *graph[T]) isFixed(v value) bool {
 	return g.nodes[v].kind == constantNode || g.nodes[v].kind == scalarNode
 }
 
-// fuse merges operators that often come together into one step, which rounds as they did.
-func (g *graph[T]) fuse() {
+// fuse merges operators that often come together into one step. Only the rounding of sums changes.
+func (g *graph[T]) fuse(k *kernel) {
+	g.fuseRectifiers()
+	uses := g.uses()
+	isFull := func(v value) bool {
+		n := g.nodes[v]
+		return n.kind == operatorNode || n.kind == inputNode && k.inputs[n.index].varies() == k.all()
+	}
+	for i, out := range k.outputs {
+		v, sums := g.results[i], out.reduction == expr.Sum || out.reduction == expr.Mean
+		a, b := g.nodes[v].args[0], g.nodes[v].args[1]
+		if sums && g.is(v, simd.OpMul) && uses[v] == 1 && isFull(a) && isFull(b) {
+			g.results[i], g.factors[i] = max(a, b), min(a, b)
+		}
+	}
+	g.fuseChains()
+}
+
+func (g *graph[T]) fuseRectifiers() {
 	for v, n := range g.nodes {
 		if !g.is(value(v), simd.OpBlend) || !g.is(n.args[0], simd.OpLess) || !g.is(n.args[1], simd.OpMul) {
 			continue
@@ -229,6 +249,9 @@ func (g *graph[T]) fuse() {
 			}
 		}
 	}
+}
+
+func (g *graph[T]) fuseChains() {
 	uses := g.uses()
 	chain := func(v value, inner, outer, both simd.Opcode) {
 		for i, first := range g.nodes[v].args[:2] {
@@ -246,14 +269,14 @@ func (g *graph[T]) fuse() {
 
 // slowSteps has about how many plain steps each is worth.
 var slowSteps = [simd.Opcodes]int{
-	simd.OpSqrt: 8, simd.OpDiv: 5, simd.OpLogistic: 5, simd.OpPolynomial: 8, simd.OpExp: 12, simd.OpCall: 500,
+	simd.OpSqrt: 8, simd.OpDiv: 5, simd.OpPolynomial: 8, simd.OpExp: 11, simd.OpSigmoid: 11, simd.OpCall: 500,
 }
 
 // cycles estimates the time of the code on one strip.
 func (g *graph[T]) cycles() int {
-	steps := 2 + 2*len(g.results)
+	steps := 1 + len(g.results)
 	for v, uses := range g.uses() {
-		if n := g.nodes[v]; uses > 0 && n.kind == operatorNode {
+		if n := g.nodes[v]; v > 0 && uses > 0 && n.kind == operatorNode {
 			steps += min(uses, 2) + slowSteps[n.op]
 		}
 	}

@@ -288,7 +288,12 @@ func (s *layoutSearch) stagingCycles(l *layout, t tensor) float64 {
 	case t.random:
 		return elements * (scalarCycles + stageCycles/run)
 	case stride == 0:
-		return elements * (memoryCycles + 2/run)
+		// A call repeats the elements along one more axis.
+		call := run * float64(l.block[max(l.last-1, 0)])
+		if run == 2 {
+			run = 16
+		}
+		return elements * (memoryCycles + 2/run + 2*rowCycles/call)
 	case stride <= 2:
 		return elements * (2*memoryCycles + rowCycles/run)
 	}

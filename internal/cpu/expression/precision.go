@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 	"sync"
+
+	"github.com/findconv/findconv/internal/cpu/simd"
 )
 
 // precision has the constants of the elementary functions for one type. Polynomials have their highest term first.
@@ -13,7 +15,7 @@ type precision struct {
 	erfHighest            float64 // beyond which erf is 1
 	ln2, twoThirds        [2]float64
 
-	exp       []float64 // the series of eˣ
+	exp       []float64 // eˣ within ln 2 / 2 of 0; it ends in x + 1
 	atanh     []float64 // of (2·atanh(s) − 2s)/s³ in s², with two more terms than log needs
 	erfSeries []float64 // of erf(x)/x in x²
 	erfFit    []float64 // −exp(x²)·erfc(x) from 1 to erfHighest, in the distance from the middle of those
@@ -26,7 +28,8 @@ var single = sync.OnceValue(func() *precision {
 	return &precision{
 		bias: 127, expLowest: -105, expHighest: 89, erfHighest: 4,
 		ln2: [2]float64{ln2, math.Ln2 - ln2}, twoThirds: [2]float64{twoThirds, 2.0/3 - twoThirds},
-		exp: series(8, expTerm), atanh: series(6, atanhTerm), erfSeries: series(11, erfTerm),
+		exp:   append(interpolate(simd.ExpTerms[float32]()-2, -math.Ln2/2, math.Ln2/2, expRest), 1, 1),
+		atanh: series(6, atanhTerm), erfSeries: series(11, erfTerm),
 		erfFit: interpolate(11, 1, 4, scaledErfc),
 	}
 })
@@ -36,7 +39,7 @@ var double = sync.OnceValue(func() *precision {
 	return &precision{
 		bias: 1023, expLowest: -746, expHighest: 710, erfHighest: 6,
 		ln2: [2]float64{ln2, math.Ln2 - ln2}, twoThirds: [2]float64{twoThirds, 2.0/3 - twoThirds},
-		exp: series(14, expTerm), atanh: series(12, atanhTerm), erfSeries: series(18, erfTerm),
+		exp: series(simd.ExpTerms[float64](), expTerm), atanh: series(12, atanhTerm), erfSeries: series(18, erfTerm),
 		erfFit: interpolate(29, 1, 6, scaledErfc),
 	}
 })
@@ -52,6 +55,14 @@ func series(terms int, term func(n float64) float64) []float64 {
 func expTerm(n float64) float64   { return 1 / math.Gamma(n+1) }
 func atanhTerm(n float64) float64 { return 2 / (2*n + 3) }
 func erfTerm(n float64) float64   { return 2 / math.SqrtPi * math.Pow(-1, n) * expTerm(n) / (2*n + 1) }
+
+// expRest is (eˣ − 1 − x)/x² for a small x.
+func expRest(x float64) (sum float64) {
+	for n := 12.0; n >= 2; n-- {
+		sum = sum*x + expTerm(n)
+	}
+	return sum
+}
 
 func scaledErfc(x float64) float64 {
 	square := x * x

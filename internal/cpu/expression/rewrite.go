@@ -1,6 +1,7 @@
 package expression
 
 import (
+	"math"
 	"slices"
 
 	"github.com/findconv/findconv/internal/conv"
@@ -63,25 +64,39 @@ func (p *plan[T]) addVariance(k kernel) {
 	}
 	sample.count = product(sample.only(reduced))
 
+	means := map[int]int{} // for the values that have a variance, their means' places in last
 	for _, out := range k.outputs {
 		if out.reduction != expr.Variance {
-			sums.outputs = append(sums.outputs, out)
 			continue
 		}
 		pivot, first, second := p.temporary(kept), p.temporary(kept), p.temporary(kept)
 		sample.store(pivot, out.value, expr.Mean)
 
-		d := sums.apply(expr.Sub, out.value, sums.load(pivot))
+		d := sums.apply(expr.Sub, out.value, sums.finite(sums.load(pivot)))
 		sums.store(first, d, expr.Mean)
 		sums.store(second, sums.apply(expr.Mul, d, d), expr.Mean)
 
 		shift := last.load(first)
 		variance := last.apply(expr.Sub, last.load(second), last.apply(expr.Mul, shift, shift))
 		last.store(out.tensor, last.apply(expr.Max, variance, last.constant(0)), expr.None)
+		means[out.value] = last.apply(expr.Add, last.finite(last.load(pivot)), shift)
+	}
+	for _, out := range k.outputs {
+		if mean, ok := means[out.value]; ok && out.reduction == expr.Mean {
+			last.store(out.tensor, mean, expr.None)
+		} else if out.reduction != expr.Variance {
+			sums.outputs = append(sums.outputs, out)
+		}
 	}
 	p.add(sample)
 	p.add(sums)
 	p.add(last)
+}
+
+// finite returns a value, or 0 where it is infinite or a NaN.
+func (k *kernel) finite(value int) int {
+	isFinite := k.apply(expr.Less, k.apply(expr.Abs, value), k.constant(math.Inf(1)))
+	return k.apply(expr.Select, isFinite, value, k.constant(0))
 }
 
 // worthUnrolling reports whether the reductions combine so few points that they are best written out.

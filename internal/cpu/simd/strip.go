@@ -43,12 +43,14 @@ const (
 	OpMulThenAdd // a·b + c
 	OpSubThenMul // (a − b)·c
 	OpScaleBelow // c·d where a < b, or else c
-	OpLogistic   // a/(1 + a) where b < 0, or else 1/(1 + a)
 	OpPolynomial // in a, with the step's Count coefficients from b on, the highest first
 	OpScale      // a·2ⁿ, where b is n + Rounder
 	// OpExp is eᵃ. From b on are the bounds of a, log₂e, Rounder, the two parts of −ln 2,
-	// and the step's Count coefficients. It overwrites c.
+	// and ExpTerms coefficients. It overwrites c.
 	OpExp
+	// OpSigmoid has constants like those of OpExp, but with −0 for the upper bound, and a power of two, 2ᵏ, at the
+	// end. Its Rounder has k less the exponent's bias added.
+	OpSigmoid
 
 	// These steps keep the accumulator.
 
@@ -57,6 +59,8 @@ const (
 	OpMaxAcross // sets b to the greater of a and b
 	OpSumAlong  // adds all of a to the first vector of b
 	OpMaxAlong  // likewise
+	OpDotAcross // OpSumAcross of a·c
+	OpDotAlong  // OpSumAlong of a·c
 	OpFoldSum   // sets b to the sum of the first vector of a over c, and that vector to d
 	OpFoldMax   // likewise
 	OpCopyPart  // sets a to b, for only the elements that are left of the row
@@ -85,8 +89,17 @@ type Form struct {
 // Step is one instruction of a Program.
 type Step struct {
 	routine  uintptr   // its address, or for the twin its place in Forms
-	operands [4]uint16 // in bytes from the start of the table; the last may be a count instead
+	operands [4]uint16 // in bytes from the start of the table
+	count    uint16
+
+	// A jump to the next routine costs about as much as an operator, so assembly
+	// can do an OpStore and an OpNextStrip as part of the step before.
+	store uint16 // an operand, or noStore
+	loops uint16 // 1 or 0
+	op    Opcode
 }
+
+const noStore = 1
 
 // Program is the steps for one row. Its body starts at step 0 and ends with OpNextStrip.
 // The steps from Tail run once if less than a strip is left, and those from End run last.
@@ -128,6 +141,7 @@ type stripRoutines[T conv.Float] struct {
 	addresses [len(Forms)]uintptr // which list fills
 
 	repeat  func(dst, src *T, srcStride, rows, width int)
+	twice   func(dst, src *T, vectors int)
 	uniform func(dst *T, state *byte, vectors int)
 }
 
@@ -153,18 +167,38 @@ func Rounder[T conv.Float]() float64 {
 	return 0x1.8p52 + 2*1023
 }
 
-// Step returns a step of the form with a number in Forms. Its operands are places in the table.
-func (k *Kernels[T]) Step(form int, operands [4]int, count int) Step {
-	s := Step{routine: uintptr(form), operands: [4]uint16{3: uint16(count)}}
-	if k.asm != nil {
-		r := k.asm.strips
-		r.listed.Do(func() { r.list(&r.addresses[0]) })
-		s.routine = r.addresses[form]
-	}
+// ExpTerms returns how many coefficients OpExp takes.
+func ExpTerms[T conv.Float]() int { return choose(sizeOf[T]() == 4, 7, 14) }
+
+// Append adds a step of the form with a number in Forms. Its operands are places in the table.
+func (k *Kernels[T]) Append(steps []Step, form int, operands [4]int, count int) []Step {
+	s := Step{routine: uintptr(form), count: uint16(count), store: noStore, op: Forms[form].Op}
 	for i := range Forms[form].Places {
 		s.operands[i] = uint16(operands[i] * operandBytes)
 	}
-	return s
+	if k.asm == nil {
+		return append(steps, s)
+	}
+	if len(steps) > 0 && steps[len(steps)-1].takeOver(s) {
+		return steps
+	}
+	r := k.asm.strips
+	r.listed.Do(func() { r.list(&r.addresses[0]) })
+	s.routine = r.addresses[form]
+	return append(steps, s)
+}
+
+// takeOver makes a step do the work of the next one too, if it can.
+func (s *Step) takeOver(next Step) bool {
+	switch {
+	case next.op == OpStore && s.op < OpStore && s.store == noStore:
+		s.store = next.operands[1]
+	case next.op == OpNextStrip && (s.store != noStore || OpStore <= s.op && s.op <= OpDotAlong):
+		s.loops = 1
+	default:
+		return false
+	}
+	return true
 }
 
 // Interpret runs a program on rows of columns. From row to row, it advances the first
@@ -190,7 +224,7 @@ func (k *Kernels[T]) Interpret(f *Frame, p *Program, rows, columns, stepping int
 		if f.next == nil {
 			return
 		}
-		n, function := k.live(f), p.Functions[f.next.operands[3]]
+		n, function := k.live(f), p.Functions[f.next.count]
 		a, b, c := elementsOf[T](f, 0, n), elementsOf[T](f, 1, n), elementsOf[T](f, 2, n)
 		for i := range a {
 			a[i] = T(function(float64(b[i]), float64(c[i])))

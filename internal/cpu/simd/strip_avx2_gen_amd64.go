@@ -8,6 +8,7 @@ var avx2F32Strips = stripRoutines[float32]{
 	list:    avx2F32ListSteps,
 	resume:  avx2F32Resume,
 	repeat:  avx2F32Repeat,
+	twice:   avx2F32Twice,
 	uniform: avx2F32Uniform,
 }
 
@@ -239,13 +240,13 @@ func avx2F32StepScaleBelowMUAU()
 
 func avx2F32StepScaleBelowMUMU()
 
-func avx2F32StepLogisticAM()
-
 func avx2F32StepPolynomialAU()
 
 func avx2F32StepScaleAM()
 
 func avx2F32StepExpAUM()
+
+func avx2F32StepSigmoidMUM()
 
 func avx2F32StepStoreAM()
 
@@ -256,6 +257,14 @@ func avx2F32StepMaxAcrossAM()
 func avx2F32StepSumAlongAM()
 
 func avx2F32StepMaxAlongAM()
+
+func avx2F32StepDotAcrossAMM()
+
+func avx2F32StepDotAcrossAMA()
+
+func avx2F32StepDotAlongAMM()
+
+func avx2F32StepDotAlongAMA()
 
 func avx2F32StepFoldSumUUUU()
 
@@ -277,12 +286,15 @@ func avx2F32Resume(frame *byte)
 
 func avx2F32Repeat(dst *float32, src *float32, srcStride int, rows int, width int)
 
+func avx2F32Twice(dst *float32, src *float32, vectors int)
+
 func avx2F32Uniform(dst *float32, state *byte, vectors int)
 
 var avx2F64Strips = stripRoutines[float64]{
 	list:    avx2F64ListSteps,
 	resume:  avx2F64Resume,
 	repeat:  avx2F64Repeat,
+	twice:   avx2F64Twice,
 	uniform: avx2F64Uniform,
 }
 
@@ -514,13 +526,13 @@ func avx2F64StepScaleBelowMUAU()
 
 func avx2F64StepScaleBelowMUMU()
 
-func avx2F64StepLogisticAM()
-
 func avx2F64StepPolynomialAU()
 
 func avx2F64StepScaleAM()
 
 func avx2F64StepExpAUM()
+
+func avx2F64StepSigmoidMUM()
 
 func avx2F64StepStoreAM()
 
@@ -531,6 +543,14 @@ func avx2F64StepMaxAcrossAM()
 func avx2F64StepSumAlongAM()
 
 func avx2F64StepMaxAlongAM()
+
+func avx2F64StepDotAcrossAMM()
+
+func avx2F64StepDotAcrossAMA()
+
+func avx2F64StepDotAlongAMM()
+
+func avx2F64StepDotAlongAMA()
 
 func avx2F64StepFoldSumUUUU()
 
@@ -551,5 +571,7 @@ func avx2F64ListSteps(routines *uintptr)
 func avx2F64Resume(frame *byte)
 
 func avx2F64Repeat(dst *float64, src *float64, srcStride int, rows int, width int)
+
+func avx2F64Twice(dst *float64, src *float64, vectors int)
 
 func avx2F64Uniform(dst *float64, state *byte, vectors int)

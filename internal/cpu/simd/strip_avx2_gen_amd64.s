@@ -30,9 +30,45 @@ TEXT ·avx2F32StepMoveM(SB), NOSPLIT, $0
 	VMOVUPS 160(DI), Y5
 	VMOVUPS 192(DI), Y6
 	VMOVUPS 224(DI), Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -51,9 +87,45 @@ TEXT ·avx2F32StepMoveU(SB), NOSPLIT, $0
 	VMOVAPS      Y10, Y5
 	VMOVAPS      Y10, Y6
 	VMOVAPS      Y10, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -68,9 +140,45 @@ TEXT ·avx2F32StepSqrtA(SB), NOSPLIT, $0
 	VSQRTPS Y5, Y5
 	VSQRTPS Y6, Y6
 	VSQRTPS Y7, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -85,9 +193,45 @@ TEXT ·avx2F32StepFloorA(SB), NOSPLIT, $0
 	VROUNDPS $0x09, Y5, Y5
 	VROUNDPS $0x09, Y6, Y6
 	VROUNDPS $0x09, Y7, Y7
-	LEAQ     16(BX), BX
+	MOVWQZX  18(BX), R11
+	CMPQ     R11, $+1
+	JNE      store
+	LEAQ     24(BX), BX
 	MOVQ     (BX), R11
 	JMP      R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -102,9 +246,45 @@ TEXT ·avx2F32StepCeilA(SB), NOSPLIT, $0
 	VROUNDPS $0x0a, Y5, Y5
 	VROUNDPS $0x0a, Y6, Y6
 	VROUNDPS $0x0a, Y7, Y7
-	LEAQ     16(BX), BX
+	MOVWQZX  18(BX), R11
+	CMPQ     R11, $+1
+	JNE      store
+	LEAQ     24(BX), BX
 	MOVQ     (BX), R11
 	JMP      R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -124,9 +304,45 @@ TEXT ·avx2F32StepAddAM(SB), NOSPLIT, $0
 	VADDPS  160(R8), Y5, Y5
 	VADDPS  192(R8), Y6, Y6
 	VADDPS  224(R8), Y7, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -145,9 +361,45 @@ TEXT ·avx2F32StepAddAU(SB), NOSPLIT, $0
 	VADDPS       Y10, Y5, Y5
 	VADDPS       Y10, Y6, Y6
 	VADDPS       Y10, Y7, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -180,9 +432,45 @@ TEXT ·avx2F32StepAddMM(SB), NOSPLIT, $0
 	VADDPS  192(R8), Y15, Y6
 	VMOVUPS 224(DI), Y15
 	VADDPS  224(R8), Y15, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -214,9 +502,45 @@ TEXT ·avx2F32StepAddMU(SB), NOSPLIT, $0
 	VADDPS       Y10, Y15, Y6
 	VMOVUPS      224(DI), Y15
 	VADDPS       Y10, Y15, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -236,9 +560,45 @@ TEXT ·avx2F32StepSubAM(SB), NOSPLIT, $0
 	VSUBPS  160(R8), Y5, Y5
 	VSUBPS  192(R8), Y6, Y6
 	VSUBPS  224(R8), Y7, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -257,9 +617,45 @@ TEXT ·avx2F32StepSubAU(SB), NOSPLIT, $0
 	VSUBPS       Y10, Y5, Y5
 	VSUBPS       Y10, Y6, Y6
 	VSUBPS       Y10, Y7, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -292,9 +688,45 @@ TEXT ·avx2F32StepSubMM(SB), NOSPLIT, $0
 	VSUBPS  192(R8), Y15, Y6
 	VMOVUPS 224(DI), Y15
 	VSUBPS  224(R8), Y15, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -326,9 +758,45 @@ TEXT ·avx2F32StepSubMU(SB), NOSPLIT, $0
 	VSUBPS       Y10, Y15, Y6
 	VMOVUPS      224(DI), Y15
 	VSUBPS       Y10, Y15, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -356,9 +824,45 @@ TEXT ·avx2F32StepSubMA(SB), NOSPLIT, $0
 	VSUBPS  Y6, Y15, Y6
 	VMOVUPS 224(DI), Y15
 	VSUBPS  Y7, Y15, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -377,9 +881,45 @@ TEXT ·avx2F32StepSubUA(SB), NOSPLIT, $0
 	VSUBPS       Y5, Y10, Y5
 	VSUBPS       Y6, Y10, Y6
 	VSUBPS       Y7, Y10, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -403,9 +943,45 @@ TEXT ·avx2F32StepSubUM(SB), NOSPLIT, $0
 	VSUBPS       160(R8), Y10, Y5
 	VSUBPS       192(R8), Y10, Y6
 	VSUBPS       224(R8), Y10, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -425,9 +1001,45 @@ TEXT ·avx2F32StepMulAM(SB), NOSPLIT, $0
 	VMULPS  160(R8), Y5, Y5
 	VMULPS  192(R8), Y6, Y6
 	VMULPS  224(R8), Y7, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -446,9 +1058,45 @@ TEXT ·avx2F32StepMulAU(SB), NOSPLIT, $0
 	VMULPS       Y10, Y5, Y5
 	VMULPS       Y10, Y6, Y6
 	VMULPS       Y10, Y7, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -481,9 +1129,45 @@ TEXT ·avx2F32StepMulMM(SB), NOSPLIT, $0
 	VMULPS  192(R8), Y15, Y6
 	VMOVUPS 224(DI), Y15
 	VMULPS  224(R8), Y15, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -515,26 +1199,98 @@ TEXT ·avx2F32StepMulMU(SB), NOSPLIT, $0
 	VMULPS       Y10, Y15, Y6
 	VMOVUPS      224(DI), Y15
 	VMULPS       Y10, Y15, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
 // func avx2F32StepMulAA()
 // Requires: AVX
 TEXT ·avx2F32StepMulAA(SB), NOSPLIT, $0
-	VMULPS Y0, Y0, Y0
-	VMULPS Y1, Y1, Y1
-	VMULPS Y2, Y2, Y2
-	VMULPS Y3, Y3, Y3
-	VMULPS Y4, Y4, Y4
-	VMULPS Y5, Y5, Y5
-	VMULPS Y6, Y6, Y6
-	VMULPS Y7, Y7, Y7
-	LEAQ   16(BX), BX
-	MOVQ   (BX), R11
-	JMP    R11
+	VMULPS  Y0, Y0, Y0
+	VMULPS  Y1, Y1, Y1
+	VMULPS  Y2, Y2, Y2
+	VMULPS  Y3, Y3, Y3
+	VMULPS  Y4, Y4, Y4
+	VMULPS  Y5, Y5, Y5
+	VMULPS  Y6, Y6, Y6
+	VMULPS  Y7, Y7, Y7
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -554,9 +1310,45 @@ TEXT ·avx2F32StepDivAM(SB), NOSPLIT, $0
 	VDIVPS  160(R8), Y5, Y5
 	VDIVPS  192(R8), Y6, Y6
 	VDIVPS  224(R8), Y7, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -575,9 +1367,45 @@ TEXT ·avx2F32StepDivAU(SB), NOSPLIT, $0
 	VDIVPS       Y10, Y5, Y5
 	VDIVPS       Y10, Y6, Y6
 	VDIVPS       Y10, Y7, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -610,9 +1438,45 @@ TEXT ·avx2F32StepDivMM(SB), NOSPLIT, $0
 	VDIVPS  192(R8), Y15, Y6
 	VMOVUPS 224(DI), Y15
 	VDIVPS  224(R8), Y15, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -644,9 +1508,45 @@ TEXT ·avx2F32StepDivMU(SB), NOSPLIT, $0
 	VDIVPS       Y10, Y15, Y6
 	VMOVUPS      224(DI), Y15
 	VDIVPS       Y10, Y15, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -674,9 +1574,45 @@ TEXT ·avx2F32StepDivMA(SB), NOSPLIT, $0
 	VDIVPS  Y6, Y15, Y6
 	VMOVUPS 224(DI), Y15
 	VDIVPS  Y7, Y15, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -695,9 +1631,45 @@ TEXT ·avx2F32StepDivUA(SB), NOSPLIT, $0
 	VDIVPS       Y5, Y10, Y5
 	VDIVPS       Y6, Y10, Y6
 	VDIVPS       Y7, Y10, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -721,9 +1693,45 @@ TEXT ·avx2F32StepDivUM(SB), NOSPLIT, $0
 	VDIVPS       160(R8), Y10, Y5
 	VDIVPS       192(R8), Y10, Y6
 	VDIVPS       224(R8), Y10, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -767,9 +1775,45 @@ TEXT ·avx2F32StepMaxAM(SB), NOSPLIT, $0
 	VCMPPS  $0x03, Y15, Y15, Y14
 	VMAXPS  Y7, Y15, Y7
 	VORPS   Y14, Y7, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -804,9 +1848,45 @@ TEXT ·avx2F32StepMaxAU(SB), NOSPLIT, $0
 	VCMPPS       $0x03, Y10, Y10, Y14
 	VMAXPS       Y7, Y10, Y7
 	VORPS        Y14, Y7, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -842,9 +1922,45 @@ TEXT ·avx2F32StepMaxMA(SB), NOSPLIT, $0
 	VCMPPS  $0x03, Y7, Y7, Y14
 	VMAXPS  224(DI), Y7, Y7
 	VORPS   Y14, Y7, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -888,9 +2004,45 @@ TEXT ·avx2F32StepMinAM(SB), NOSPLIT, $0
 	VCMPPS  $0x03, Y15, Y15, Y14
 	VMINPS  Y7, Y15, Y7
 	VORPS   Y14, Y7, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -925,9 +2077,45 @@ TEXT ·avx2F32StepMinAU(SB), NOSPLIT, $0
 	VCMPPS       $0x03, Y10, Y10, Y14
 	VMINPS       Y7, Y10, Y7
 	VORPS        Y14, Y7, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -963,9 +2151,45 @@ TEXT ·avx2F32StepMinMA(SB), NOSPLIT, $0
 	VCMPPS  $0x03, Y7, Y7, Y14
 	VMINPS  224(DI), Y7, Y7
 	VORPS   Y14, Y7, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -984,9 +2208,45 @@ TEXT ·avx2F32StepAtLeastAU(SB), NOSPLIT, $0
 	VMAXPS       Y5, Y10, Y5
 	VMAXPS       Y6, Y10, Y6
 	VMAXPS       Y7, Y10, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1010,9 +2270,45 @@ TEXT ·avx2F32StepAtLeastMU(SB), NOSPLIT, $0
 	VMAXPS       160(DI), Y10, Y5
 	VMAXPS       192(DI), Y10, Y6
 	VMAXPS       224(DI), Y10, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1031,9 +2327,45 @@ TEXT ·avx2F32StepAtMostAU(SB), NOSPLIT, $0
 	VMINPS       Y5, Y10, Y5
 	VMINPS       Y6, Y10, Y6
 	VMINPS       Y7, Y10, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1053,9 +2385,45 @@ TEXT ·avx2F32StepLessAM(SB), NOSPLIT, $0
 	VCMPPS  $0x11, 160(R8), Y5, Y5
 	VCMPPS  $0x11, 192(R8), Y6, Y6
 	VCMPPS  $0x11, 224(R8), Y7, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1074,9 +2442,45 @@ TEXT ·avx2F32StepLessAU(SB), NOSPLIT, $0
 	VCMPPS       $0x11, Y10, Y5, Y5
 	VCMPPS       $0x11, Y10, Y6, Y6
 	VCMPPS       $0x11, Y10, Y7, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1109,9 +2513,45 @@ TEXT ·avx2F32StepLessMM(SB), NOSPLIT, $0
 	VCMPPS  $0x11, 192(R8), Y15, Y6
 	VMOVUPS 224(DI), Y15
 	VCMPPS  $0x11, 224(R8), Y15, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1143,9 +2583,45 @@ TEXT ·avx2F32StepLessMU(SB), NOSPLIT, $0
 	VCMPPS       $0x11, Y10, Y15, Y6
 	VMOVUPS      224(DI), Y15
 	VCMPPS       $0x11, Y10, Y15, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1173,9 +2649,45 @@ TEXT ·avx2F32StepLessMA(SB), NOSPLIT, $0
 	VCMPPS  $0x11, Y6, Y15, Y6
 	VMOVUPS 224(DI), Y15
 	VCMPPS  $0x11, Y7, Y15, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1194,9 +2706,45 @@ TEXT ·avx2F32StepLessUA(SB), NOSPLIT, $0
 	VCMPPS       $0x11, Y5, Y10, Y5
 	VCMPPS       $0x11, Y6, Y10, Y6
 	VCMPPS       $0x11, Y7, Y10, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1220,9 +2768,45 @@ TEXT ·avx2F32StepLessUM(SB), NOSPLIT, $0
 	VCMPPS       $0x11, 160(R8), Y10, Y5
 	VCMPPS       $0x11, 192(R8), Y10, Y6
 	VCMPPS       $0x11, 224(R8), Y10, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1242,9 +2826,45 @@ TEXT ·avx2F32StepLessEqualAM(SB), NOSPLIT, $0
 	VCMPPS  $0x12, 160(R8), Y5, Y5
 	VCMPPS  $0x12, 192(R8), Y6, Y6
 	VCMPPS  $0x12, 224(R8), Y7, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1263,9 +2883,45 @@ TEXT ·avx2F32StepLessEqualAU(SB), NOSPLIT, $0
 	VCMPPS       $0x12, Y10, Y5, Y5
 	VCMPPS       $0x12, Y10, Y6, Y6
 	VCMPPS       $0x12, Y10, Y7, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1293,9 +2949,45 @@ TEXT ·avx2F32StepLessEqualMA(SB), NOSPLIT, $0
 	VCMPPS  $0x12, Y6, Y15, Y6
 	VMOVUPS 224(DI), Y15
 	VCMPPS  $0x12, Y7, Y15, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1314,9 +3006,45 @@ TEXT ·avx2F32StepLessEqualUA(SB), NOSPLIT, $0
 	VCMPPS       $0x12, Y5, Y10, Y5
 	VCMPPS       $0x12, Y6, Y10, Y6
 	VCMPPS       $0x12, Y7, Y10, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1336,9 +3064,45 @@ TEXT ·avx2F32StepEqualAM(SB), NOSPLIT, $0
 	VCMPPS  $0x00, 160(R8), Y5, Y5
 	VCMPPS  $0x00, 192(R8), Y6, Y6
 	VCMPPS  $0x00, 224(R8), Y7, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1357,9 +3121,45 @@ TEXT ·avx2F32StepEqualAU(SB), NOSPLIT, $0
 	VCMPPS       $0x00, Y10, Y5, Y5
 	VCMPPS       $0x00, Y10, Y6, Y6
 	VCMPPS       $0x00, Y10, Y7, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1392,9 +3192,45 @@ TEXT ·avx2F32StepEqualMM(SB), NOSPLIT, $0
 	VCMPPS  $0x00, 192(R8), Y15, Y6
 	VMOVUPS 224(DI), Y15
 	VCMPPS  $0x00, 224(R8), Y15, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1426,9 +3262,45 @@ TEXT ·avx2F32StepEqualMU(SB), NOSPLIT, $0
 	VCMPPS       $0x00, Y10, Y15, Y6
 	VMOVUPS      224(DI), Y15
 	VCMPPS       $0x00, Y10, Y15, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1448,9 +3320,45 @@ TEXT ·avx2F32StepAndAM(SB), NOSPLIT, $0
 	VANDPS  160(R8), Y5, Y5
 	VANDPS  192(R8), Y6, Y6
 	VANDPS  224(R8), Y7, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1469,9 +3377,45 @@ TEXT ·avx2F32StepAndAU(SB), NOSPLIT, $0
 	VANDPS       Y10, Y5, Y5
 	VANDPS       Y10, Y6, Y6
 	VANDPS       Y10, Y7, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1503,9 +3447,45 @@ TEXT ·avx2F32StepAndMU(SB), NOSPLIT, $0
 	VANDPS       Y10, Y15, Y6
 	VMOVUPS      224(DI), Y15
 	VANDPS       Y10, Y15, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1525,9 +3505,45 @@ TEXT ·avx2F32StepOrAM(SB), NOSPLIT, $0
 	VORPS   160(R8), Y5, Y5
 	VORPS   192(R8), Y6, Y6
 	VORPS   224(R8), Y7, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1546,9 +3562,45 @@ TEXT ·avx2F32StepOrAU(SB), NOSPLIT, $0
 	VORPS        Y10, Y5, Y5
 	VORPS        Y10, Y6, Y6
 	VORPS        Y10, Y7, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1580,9 +3632,45 @@ TEXT ·avx2F32StepOrMU(SB), NOSPLIT, $0
 	VORPS        Y10, Y15, Y6
 	VMOVUPS      224(DI), Y15
 	VORPS        Y10, Y15, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1601,9 +3689,45 @@ TEXT ·avx2F32StepXorAU(SB), NOSPLIT, $0
 	VXORPS       Y10, Y5, Y5
 	VXORPS       Y10, Y6, Y6
 	VXORPS       Y10, Y7, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1635,9 +3759,45 @@ TEXT ·avx2F32StepXorMU(SB), NOSPLIT, $0
 	VXORPS       Y10, Y15, Y6
 	VMOVUPS      224(DI), Y15
 	VXORPS       Y10, Y15, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1656,26 +3816,98 @@ TEXT ·avx2F32StepAddBitsAU(SB), NOSPLIT, $0
 	VPADDD       Y10, Y5, Y5
 	VPADDD       Y10, Y6, Y6
 	VPADDD       Y10, Y7, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
 // func avx2F32StepExponentA()
 // Requires: AVX
 TEXT ·avx2F32StepExponentA(SB), NOSPLIT, $0
-	VPSRLD $0x17, Y0, Y0
-	VPSRLD $0x17, Y1, Y1
-	VPSRLD $0x17, Y2, Y2
-	VPSRLD $0x17, Y3, Y3
-	VPSRLD $0x17, Y4, Y4
-	VPSRLD $0x17, Y5, Y5
-	VPSRLD $0x17, Y6, Y6
-	VPSRLD $0x17, Y7, Y7
-	LEAQ   16(BX), BX
-	MOVQ   (BX), R11
-	JMP    R11
+	VPSRLD  $0x17, Y0, Y0
+	VPSRLD  $0x17, Y1, Y1
+	VPSRLD  $0x17, Y2, Y2
+	VPSRLD  $0x17, Y3, Y3
+	VPSRLD  $0x17, Y4, Y4
+	VPSRLD  $0x17, Y5, Y5
+	VPSRLD  $0x17, Y6, Y6
+	VPSRLD  $0x17, Y7, Y7
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1708,9 +3940,45 @@ TEXT ·avx2F32StepMulAddAMM(SB), NOSPLIT, $0
 	VFMADD132PS 192(R8), Y15, Y6
 	VMOVUPS     224(R9), Y15
 	VFMADD132PS 224(R8), Y15, Y7
-	LEAQ        16(BX), BX
+	MOVWQZX     18(BX), R11
+	CMPQ        R11, $+1
+	JNE         store
+	LEAQ        24(BX), BX
 	MOVQ        (BX), R11
 	JMP         R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1734,9 +4002,45 @@ TEXT ·avx2F32StepMulAddAMU(SB), NOSPLIT, $0
 	VFMADD132PS  160(R8), Y10, Y5
 	VFMADD132PS  192(R8), Y10, Y6
 	VFMADD132PS  224(R8), Y10, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1760,9 +4064,45 @@ TEXT ·avx2F32StepMulAddAUM(SB), NOSPLIT, $0
 	VFMADD213PS  160(R9), Y10, Y5
 	VFMADD213PS  192(R9), Y10, Y6
 	VFMADD213PS  224(R9), Y10, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1785,9 +4125,45 @@ TEXT ·avx2F32StepMulAddAUU(SB), NOSPLIT, $0
 	VFMADD213PS  Y11, Y10, Y5
 	VFMADD213PS  Y11, Y10, Y6
 	VFMADD213PS  Y11, Y10, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1820,9 +4196,45 @@ TEXT ·avx2F32StepMulAddMMA(SB), NOSPLIT, $0
 	VFMADD231PS 192(DI), Y15, Y6
 	VMOVUPS     224(R8), Y15
 	VFMADD231PS 224(DI), Y15, Y7
-	LEAQ        16(BX), BX
+	MOVWQZX     18(BX), R11
+	CMPQ        R11, $+1
+	JNE         store
+	LEAQ        24(BX), BX
 	MOVQ        (BX), R11
 	JMP         R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1846,9 +4258,45 @@ TEXT ·avx2F32StepMulAddMUA(SB), NOSPLIT, $0
 	VFMADD231PS  160(DI), Y10, Y5
 	VFMADD231PS  192(DI), Y10, Y6
 	VFMADD231PS  224(DI), Y10, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1894,9 +4342,45 @@ TEXT ·avx2F32StepMulAddMMM(SB), NOSPLIT, $0
 	VMOVUPS     224(R9), Y7
 	VMOVUPS     224(R8), Y15
 	VFMADD231PS 224(DI), Y15, Y7
-	LEAQ        16(BX), BX
+	MOVWQZX     18(BX), R11
+	CMPQ        R11, $+1
+	JNE         store
+	LEAQ        24(BX), BX
 	MOVQ        (BX), R11
 	JMP         R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1941,9 +4425,45 @@ TEXT ·avx2F32StepMulAddMMU(SB), NOSPLIT, $0
 	VMOVAPS      Y10, Y7
 	VMOVUPS      224(R8), Y15
 	VFMADD231PS  224(DI), Y15, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1980,9 +4500,45 @@ TEXT ·avx2F32StepMulAddMUM(SB), NOSPLIT, $0
 	VFMADD231PS  192(DI), Y10, Y6
 	VMOVUPS      224(R9), Y7
 	VFMADD231PS  224(DI), Y10, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2018,9 +4574,45 @@ TEXT ·avx2F32StepMulAddMUU(SB), NOSPLIT, $0
 	VFMADD231PS  192(DI), Y10, Y6
 	VMOVAPS      Y11, Y7
 	VFMADD231PS  224(DI), Y10, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2040,9 +4632,45 @@ TEXT ·avx2F32StepMulAddAAM(SB), NOSPLIT, $0
 	VFMADD213PS 160(R9), Y5, Y5
 	VFMADD213PS 192(R9), Y6, Y6
 	VFMADD213PS 224(R9), Y7, Y7
-	LEAQ        16(BX), BX
+	MOVWQZX     18(BX), R11
+	CMPQ        R11, $+1
+	JNE         store
+	LEAQ        24(BX), BX
 	MOVQ        (BX), R11
 	JMP         R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2061,9 +4689,45 @@ TEXT ·avx2F32StepMulAddAAU(SB), NOSPLIT, $0
 	VFMADD213PS  Y10, Y5, Y5
 	VFMADD213PS  Y10, Y6, Y6
 	VFMADD213PS  Y10, Y7, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2096,9 +4760,45 @@ TEXT ·avx2F32StepBlendAMM(SB), NOSPLIT, $0
 	VBLENDVPS Y6, 192(R8), Y14, Y6
 	VMOVUPS   224(R9), Y14
 	VBLENDVPS Y7, 224(R8), Y14, Y7
-	LEAQ      16(BX), BX
+	MOVWQZX   18(BX), R11
+	CMPQ      R11, $+1
+	JNE       store
+	LEAQ      24(BX), BX
 	MOVQ      (BX), R11
 	JMP       R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2122,9 +4822,45 @@ TEXT ·avx2F32StepBlendAMU(SB), NOSPLIT, $0
 	VBLENDVPS    Y5, 160(R8), Y10, Y5
 	VBLENDVPS    Y6, 192(R8), Y10, Y6
 	VBLENDVPS    Y7, 224(R8), Y10, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2156,9 +4892,45 @@ TEXT ·avx2F32StepBlendAUM(SB), NOSPLIT, $0
 	VBLENDVPS    Y6, Y10, Y14, Y6
 	VMOVUPS      224(R9), Y14
 	VBLENDVPS    Y7, Y10, Y14, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2181,9 +4953,45 @@ TEXT ·avx2F32StepBlendAUU(SB), NOSPLIT, $0
 	VBLENDVPS    Y5, Y10, Y11, Y5
 	VBLENDVPS    Y6, Y10, Y11, Y6
 	VBLENDVPS    Y7, Y10, Y11, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2224,9 +5032,45 @@ TEXT ·avx2F32StepBlendMAM(SB), NOSPLIT, $0
 	VMOVUPS   224(DI), Y15
 	VMOVUPS   224(R9), Y14
 	VBLENDVPS Y15, Y7, Y14, Y7
-	LEAQ      16(BX), BX
+	MOVWQZX   18(BX), R11
+	CMPQ      R11, $+1
+	JNE       store
+	LEAQ      24(BX), BX
 	MOVQ      (BX), R11
 	JMP       R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2258,9 +5102,45 @@ TEXT ·avx2F32StepBlendMAU(SB), NOSPLIT, $0
 	VBLENDVPS    Y15, Y6, Y10, Y6
 	VMOVUPS      224(DI), Y15
 	VBLENDVPS    Y15, Y7, Y10, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2293,9 +5173,45 @@ TEXT ·avx2F32StepBlendMMA(SB), NOSPLIT, $0
 	VBLENDVPS Y15, 192(R8), Y6, Y6
 	VMOVUPS   224(DI), Y15
 	VBLENDVPS Y15, 224(R8), Y7, Y7
-	LEAQ      16(BX), BX
+	MOVWQZX   18(BX), R11
+	CMPQ      R11, $+1
+	JNE       store
+	LEAQ      24(BX), BX
 	MOVQ      (BX), R11
 	JMP       R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2327,9 +5243,45 @@ TEXT ·avx2F32StepBlendMUA(SB), NOSPLIT, $0
 	VBLENDVPS    Y15, Y10, Y6, Y6
 	VMOVUPS      224(DI), Y15
 	VBLENDVPS    Y15, Y10, Y7, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2362,9 +5314,45 @@ TEXT ·avx2F32StepMulThenAddAMM(SB), NOSPLIT, $0
 	VADDPS  192(R9), Y8, Y6
 	VMULPS  224(R8), Y7, Y8
 	VADDPS  224(R9), Y8, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2396,9 +5384,45 @@ TEXT ·avx2F32StepMulThenAddAMU(SB), NOSPLIT, $0
 	VADDPS       Y10, Y8, Y6
 	VMULPS       224(R8), Y7, Y8
 	VADDPS       Y10, Y8, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2430,9 +5454,45 @@ TEXT ·avx2F32StepMulThenAddAUM(SB), NOSPLIT, $0
 	VADDPS       192(R9), Y8, Y6
 	VMULPS       Y10, Y7, Y8
 	VADDPS       224(R9), Y8, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2463,9 +5523,45 @@ TEXT ·avx2F32StepMulThenAddAUU(SB), NOSPLIT, $0
 	VADDPS       Y11, Y8, Y6
 	VMULPS       Y10, Y7, Y8
 	VADDPS       Y11, Y8, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2506,9 +5602,45 @@ TEXT ·avx2F32StepMulThenAddMMA(SB), NOSPLIT, $0
 	VMOVUPS 224(DI), Y15
 	VMULPS  224(R8), Y15, Y8
 	VADDPS  Y7, Y8, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2548,9 +5680,45 @@ TEXT ·avx2F32StepMulThenAddMUA(SB), NOSPLIT, $0
 	VMOVUPS      224(DI), Y15
 	VMULPS       Y10, Y15, Y8
 	VADDPS       Y7, Y8, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2596,9 +5764,45 @@ TEXT ·avx2F32StepMulThenAddMMM(SB), NOSPLIT, $0
 	VMOVUPS 224(DI), Y15
 	VMULPS  224(R8), Y15, Y8
 	VADDPS  224(R9), Y8, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2643,9 +5847,45 @@ TEXT ·avx2F32StepMulThenAddMMU(SB), NOSPLIT, $0
 	VMOVUPS      224(DI), Y15
 	VMULPS       224(R8), Y15, Y8
 	VADDPS       Y10, Y8, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2690,9 +5930,45 @@ TEXT ·avx2F32StepMulThenAddMUM(SB), NOSPLIT, $0
 	VMOVUPS      224(DI), Y15
 	VMULPS       Y10, Y15, Y8
 	VADDPS       224(R9), Y8, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2736,9 +6012,45 @@ TEXT ·avx2F32StepMulThenAddMUU(SB), NOSPLIT, $0
 	VMOVUPS      224(DI), Y15
 	VMULPS       Y10, Y15, Y8
 	VADDPS       Y11, Y8, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2766,9 +6078,45 @@ TEXT ·avx2F32StepMulThenAddAAM(SB), NOSPLIT, $0
 	VADDPS  192(R9), Y8, Y6
 	VMULPS  Y7, Y7, Y8
 	VADDPS  224(R9), Y8, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2795,9 +6143,45 @@ TEXT ·avx2F32StepMulThenAddAAU(SB), NOSPLIT, $0
 	VADDPS       Y10, Y8, Y6
 	VMULPS       Y7, Y7, Y8
 	VADDPS       Y10, Y8, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2830,9 +6214,45 @@ TEXT ·avx2F32StepSubThenMulAMM(SB), NOSPLIT, $0
 	VMULPS  192(R9), Y8, Y6
 	VSUBPS  224(R8), Y7, Y8
 	VMULPS  224(R9), Y8, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2864,9 +6284,45 @@ TEXT ·avx2F32StepSubThenMulAMU(SB), NOSPLIT, $0
 	VMULPS       Y10, Y8, Y6
 	VSUBPS       224(R8), Y7, Y8
 	VMULPS       Y10, Y8, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2898,9 +6354,45 @@ TEXT ·avx2F32StepSubThenMulAUM(SB), NOSPLIT, $0
 	VMULPS       192(R9), Y8, Y6
 	VSUBPS       Y10, Y7, Y8
 	VMULPS       224(R9), Y8, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2931,9 +6423,45 @@ TEXT ·avx2F32StepSubThenMulAUU(SB), NOSPLIT, $0
 	VMULPS       Y11, Y8, Y6
 	VSUBPS       Y10, Y7, Y8
 	VMULPS       Y11, Y8, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2974,9 +6502,45 @@ TEXT ·avx2F32StepSubThenMulMAM(SB), NOSPLIT, $0
 	VMOVUPS 224(DI), Y15
 	VSUBPS  Y7, Y15, Y8
 	VMULPS  224(R9), Y8, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -3016,9 +6580,45 @@ TEXT ·avx2F32StepSubThenMulMAU(SB), NOSPLIT, $0
 	VMOVUPS      224(DI), Y15
 	VSUBPS       Y7, Y15, Y8
 	VMULPS       Y10, Y8, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -3050,9 +6650,45 @@ TEXT ·avx2F32StepSubThenMulUAM(SB), NOSPLIT, $0
 	VMULPS       192(R9), Y8, Y6
 	VSUBPS       Y7, Y10, Y8
 	VMULPS       224(R9), Y8, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -3083,9 +6719,45 @@ TEXT ·avx2F32StepSubThenMulUAU(SB), NOSPLIT, $0
 	VMULPS       Y11, Y8, Y6
 	VSUBPS       Y7, Y10, Y8
 	VMULPS       Y11, Y8, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -3126,9 +6798,45 @@ TEXT ·avx2F32StepSubThenMulMMA(SB), NOSPLIT, $0
 	VMOVUPS 224(DI), Y15
 	VSUBPS  224(R8), Y15, Y8
 	VMULPS  Y7, Y8, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -3168,9 +6876,45 @@ TEXT ·avx2F32StepSubThenMulMUA(SB), NOSPLIT, $0
 	VMOVUPS      224(DI), Y15
 	VSUBPS       Y10, Y15, Y8
 	VMULPS       Y7, Y8, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -3202,9 +6946,45 @@ TEXT ·avx2F32StepSubThenMulUMA(SB), NOSPLIT, $0
 	VMULPS       Y6, Y8, Y6
 	VSUBPS       224(R8), Y10, Y8
 	VMULPS       Y7, Y8, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -3250,9 +7030,45 @@ TEXT ·avx2F32StepSubThenMulMMM(SB), NOSPLIT, $0
 	VMOVUPS 224(DI), Y15
 	VSUBPS  224(R8), Y15, Y8
 	VMULPS  224(R9), Y8, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -3297,9 +7113,45 @@ TEXT ·avx2F32StepSubThenMulMMU(SB), NOSPLIT, $0
 	VMOVUPS      224(DI), Y15
 	VSUBPS       224(R8), Y15, Y8
 	VMULPS       Y10, Y8, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -3344,9 +7196,45 @@ TEXT ·avx2F32StepSubThenMulMUM(SB), NOSPLIT, $0
 	VMOVUPS      224(DI), Y15
 	VSUBPS       Y10, Y15, Y8
 	VMULPS       224(R9), Y8, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -3390,9 +7278,45 @@ TEXT ·avx2F32StepSubThenMulMUU(SB), NOSPLIT, $0
 	VMOVUPS      224(DI), Y15
 	VSUBPS       Y10, Y15, Y8
 	VMULPS       Y11, Y8, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -3429,9 +7353,45 @@ TEXT ·avx2F32StepSubThenMulUMM(SB), NOSPLIT, $0
 	VMULPS       192(R9), Y8, Y6
 	VSUBPS       224(R8), Y10, Y8
 	VMULPS       224(R9), Y8, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -3470,9 +7430,45 @@ TEXT ·avx2F32StepScaleBelowAUAU(SB), NOSPLIT, $0
 	VMULPS       Y11, Y7, Y8
 	VCMPPS       $0x11, Y10, Y7, Y9
 	VBLENDVPS    Y9, Y8, Y7, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -3524,9 +7520,45 @@ TEXT ·avx2F32StepScaleBelowAUMU(SB), NOSPLIT, $0
 	VMULPS       Y11, Y12, Y8
 	VCMPPS       $0x11, Y10, Y7, Y9
 	VBLENDVPS    Y9, Y8, Y12, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -3578,9 +7610,45 @@ TEXT ·avx2F32StepScaleBelowMUAU(SB), NOSPLIT, $0
 	VMOVUPS      224(DI), Y15
 	VCMPPS       $0x11, Y10, Y15, Y9
 	VBLENDVPS    Y9, Y8, Y7, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -3645,67 +7713,45 @@ TEXT ·avx2F32StepScaleBelowMUMU(SB), NOSPLIT, $0
 	VMOVUPS      224(DI), Y15
 	VCMPPS       $0x11, Y10, Y15, Y9
 	VBLENDVPS    Y9, Y8, Y12, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
-	VZEROUPPER
-	RET
 
-// func avx2F32StepLogisticAM()
-// Requires: AVX
-TEXT ·avx2F32StepLogisticAM(SB), NOSPLIT, $0
-	VXORPS    Y10, Y10, Y10
-	VPCMPEQD  Y11, Y11, Y11
-	VPSLLD    $0x19, Y11, Y11
-	VPSRLD    $0x02, Y11, Y11
-	MOVWQZX   10(BX), R11
-	ADDQ      DX, R11
-	MOVQ      8(R11), R8
-	ANDQ      SI, R8
-	ADDQ      (R11), R8
-	VADDPS    Y11, Y0, Y8
-	VMOVUPS   (R8), Y15
-	VCMPPS    $0x11, Y10, Y15, Y9
-	VBLENDVPS Y9, Y0, Y11, Y0
-	VDIVPS    Y8, Y0, Y0
-	VADDPS    Y11, Y1, Y8
-	VMOVUPS   32(R8), Y15
-	VCMPPS    $0x11, Y10, Y15, Y9
-	VBLENDVPS Y9, Y1, Y11, Y1
-	VDIVPS    Y8, Y1, Y1
-	VADDPS    Y11, Y2, Y8
-	VMOVUPS   64(R8), Y15
-	VCMPPS    $0x11, Y10, Y15, Y9
-	VBLENDVPS Y9, Y2, Y11, Y2
-	VDIVPS    Y8, Y2, Y2
-	VADDPS    Y11, Y3, Y8
-	VMOVUPS   96(R8), Y15
-	VCMPPS    $0x11, Y10, Y15, Y9
-	VBLENDVPS Y9, Y3, Y11, Y3
-	VDIVPS    Y8, Y3, Y3
-	VADDPS    Y11, Y4, Y8
-	VMOVUPS   128(R8), Y15
-	VCMPPS    $0x11, Y10, Y15, Y9
-	VBLENDVPS Y9, Y4, Y11, Y4
-	VDIVPS    Y8, Y4, Y4
-	VADDPS    Y11, Y5, Y8
-	VMOVUPS   160(R8), Y15
-	VCMPPS    $0x11, Y10, Y15, Y9
-	VBLENDVPS Y9, Y5, Y11, Y5
-	VDIVPS    Y8, Y5, Y5
-	VADDPS    Y11, Y6, Y8
-	VMOVUPS   192(R8), Y15
-	VCMPPS    $0x11, Y10, Y15, Y9
-	VBLENDVPS Y9, Y6, Y11, Y6
-	VDIVPS    Y8, Y6, Y6
-	VADDPS    Y11, Y7, Y8
-	VMOVUPS   224(R8), Y15
-	VCMPPS    $0x11, Y10, Y15, Y9
-	VBLENDVPS Y9, Y7, Y11, Y7
-	VDIVPS    Y8, Y7, Y7
-	LEAQ      16(BX), BX
-	MOVQ      (BX), R11
-	JMP       R11
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -3715,16 +7761,15 @@ TEXT ·avx2F32StepPolynomialAU(SB), NOSPLIT, $0
 	MOVWQZX      10(BX), R11
 	ADDQ         DX, R11
 	MOVQ         (R11), R8
-	MOVWQZX      14(BX), R12
+	MOVWQZX      16(BX), R12
 	LEAQ         -1(R12), R12
 	LEAQ         (R8), R11
-	VBROADCASTSS (R11), Y12
-	VMOVAPS      Y12, Y8
-	VMOVAPS      Y12, Y9
-	VMOVAPS      Y12, Y10
-	VMOVAPS      Y12, Y11
+	VBROADCASTSS (R11), Y8
+	VBROADCASTSS (R11), Y9
+	VBROADCASTSS (R11), Y10
+	VBROADCASTSS (R11), Y11
 
-next_term_a:
+next_term_0:
 	LEAQ         4(R11), R11
 	VBROADCASTSS (R11), Y12
 	VFMADD213PS  Y12, Y0, Y8
@@ -3732,21 +7777,20 @@ next_term_a:
 	VFMADD213PS  Y12, Y2, Y10
 	VFMADD213PS  Y12, Y3, Y11
 	DECQ         R12
-	JNE          next_term_a
+	JNE          next_term_0
 	VMOVAPS      Y8, Y0
 	VMOVAPS      Y9, Y1
 	VMOVAPS      Y10, Y2
 	VMOVAPS      Y11, Y3
-	MOVWQZX      14(BX), R12
+	MOVWQZX      16(BX), R12
 	LEAQ         -1(R12), R12
 	LEAQ         (R8), R11
-	VBROADCASTSS (R11), Y12
-	VMOVAPS      Y12, Y8
-	VMOVAPS      Y12, Y9
-	VMOVAPS      Y12, Y10
-	VMOVAPS      Y12, Y11
+	VBROADCASTSS (R11), Y8
+	VBROADCASTSS (R11), Y9
+	VBROADCASTSS (R11), Y10
+	VBROADCASTSS (R11), Y11
 
-next_term_b:
+next_term_4:
 	LEAQ         4(R11), R11
 	VBROADCASTSS (R11), Y12
 	VFMADD213PS  Y12, Y4, Y8
@@ -3754,14 +7798,50 @@ next_term_b:
 	VFMADD213PS  Y12, Y6, Y10
 	VFMADD213PS  Y12, Y7, Y11
 	DECQ         R12
-	JNE          next_term_b
+	JNE          next_term_4
 	VMOVAPS      Y8, Y4
 	VMOVAPS      Y9, Y5
 	VMOVAPS      Y10, Y6
 	VMOVAPS      Y11, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -3773,65 +7853,101 @@ TEXT ·avx2F32StepScaleAM(SB), NOSPLIT, $0
 	MOVQ    8(R11), R8
 	ANDQ    SI, R8
 	ADDQ    (R11), R8
-	VMOVUPS (R8), Y9
-	VPSRLD  $0x01, Y9, Y8
-	VPSUBD  Y8, Y9, Y9
-	VPSLLD  $0x17, Y8, Y8
-	VMULPS  Y8, Y0, Y0
-	VPSLLD  $0x17, Y9, Y9
-	VMULPS  Y9, Y0, Y0
-	VMOVUPS 32(R8), Y9
-	VPSRLD  $0x01, Y9, Y8
-	VPSUBD  Y8, Y9, Y9
-	VPSLLD  $0x17, Y8, Y8
-	VMULPS  Y8, Y1, Y1
-	VPSLLD  $0x17, Y9, Y9
-	VMULPS  Y9, Y1, Y1
-	VMOVUPS 64(R8), Y9
-	VPSRLD  $0x01, Y9, Y8
-	VPSUBD  Y8, Y9, Y9
-	VPSLLD  $0x17, Y8, Y8
-	VMULPS  Y8, Y2, Y2
-	VPSLLD  $0x17, Y9, Y9
-	VMULPS  Y9, Y2, Y2
-	VMOVUPS 96(R8), Y9
-	VPSRLD  $0x01, Y9, Y8
-	VPSUBD  Y8, Y9, Y9
-	VPSLLD  $0x17, Y8, Y8
-	VMULPS  Y8, Y3, Y3
-	VPSLLD  $0x17, Y9, Y9
-	VMULPS  Y9, Y3, Y3
-	VMOVUPS 128(R8), Y9
-	VPSRLD  $0x01, Y9, Y8
-	VPSUBD  Y8, Y9, Y9
-	VPSLLD  $0x17, Y8, Y8
-	VMULPS  Y8, Y4, Y4
-	VPSLLD  $0x17, Y9, Y9
-	VMULPS  Y9, Y4, Y4
-	VMOVUPS 160(R8), Y9
-	VPSRLD  $0x01, Y9, Y8
-	VPSUBD  Y8, Y9, Y9
-	VPSLLD  $0x17, Y8, Y8
-	VMULPS  Y8, Y5, Y5
-	VPSLLD  $0x17, Y9, Y9
-	VMULPS  Y9, Y5, Y5
-	VMOVUPS 192(R8), Y9
-	VPSRLD  $0x01, Y9, Y8
-	VPSUBD  Y8, Y9, Y9
-	VPSLLD  $0x17, Y8, Y8
-	VMULPS  Y8, Y6, Y6
-	VPSLLD  $0x17, Y9, Y9
-	VMULPS  Y9, Y6, Y6
-	VMOVUPS 224(R8), Y9
-	VPSRLD  $0x01, Y9, Y8
-	VPSUBD  Y8, Y9, Y9
-	VPSLLD  $0x17, Y8, Y8
-	VMULPS  Y8, Y7, Y7
-	VPSLLD  $0x17, Y9, Y9
-	VMULPS  Y9, Y7, Y7
-	LEAQ    16(BX), BX
+	VMOVUPS (R8), Y13
+	VPSRLD  $0x01, Y13, Y12
+	VPSUBD  Y12, Y13, Y13
+	VPSLLD  $0x17, Y12, Y12
+	VMULPS  Y12, Y0, Y0
+	VPSLLD  $0x17, Y13, Y13
+	VMULPS  Y13, Y0, Y0
+	VMOVUPS 32(R8), Y13
+	VPSRLD  $0x01, Y13, Y12
+	VPSUBD  Y12, Y13, Y13
+	VPSLLD  $0x17, Y12, Y12
+	VMULPS  Y12, Y1, Y1
+	VPSLLD  $0x17, Y13, Y13
+	VMULPS  Y13, Y1, Y1
+	VMOVUPS 64(R8), Y13
+	VPSRLD  $0x01, Y13, Y12
+	VPSUBD  Y12, Y13, Y13
+	VPSLLD  $0x17, Y12, Y12
+	VMULPS  Y12, Y2, Y2
+	VPSLLD  $0x17, Y13, Y13
+	VMULPS  Y13, Y2, Y2
+	VMOVUPS 96(R8), Y13
+	VPSRLD  $0x01, Y13, Y12
+	VPSUBD  Y12, Y13, Y13
+	VPSLLD  $0x17, Y12, Y12
+	VMULPS  Y12, Y3, Y3
+	VPSLLD  $0x17, Y13, Y13
+	VMULPS  Y13, Y3, Y3
+	VMOVUPS 128(R8), Y13
+	VPSRLD  $0x01, Y13, Y12
+	VPSUBD  Y12, Y13, Y13
+	VPSLLD  $0x17, Y12, Y12
+	VMULPS  Y12, Y4, Y4
+	VPSLLD  $0x17, Y13, Y13
+	VMULPS  Y13, Y4, Y4
+	VMOVUPS 160(R8), Y13
+	VPSRLD  $0x01, Y13, Y12
+	VPSUBD  Y12, Y13, Y13
+	VPSLLD  $0x17, Y12, Y12
+	VMULPS  Y12, Y5, Y5
+	VPSLLD  $0x17, Y13, Y13
+	VMULPS  Y13, Y5, Y5
+	VMOVUPS 192(R8), Y13
+	VPSRLD  $0x01, Y13, Y12
+	VPSUBD  Y12, Y13, Y13
+	VPSLLD  $0x17, Y12, Y12
+	VMULPS  Y12, Y6, Y6
+	VPSLLD  $0x17, Y13, Y13
+	VMULPS  Y13, Y6, Y6
+	VMOVUPS 224(R8), Y13
+	VPSRLD  $0x01, Y13, Y12
+	VPSUBD  Y12, Y13, Y13
+	VPSLLD  $0x17, Y12, Y12
+	VMULPS  Y12, Y7, Y7
+	VPSLLD  $0x17, Y13, Y13
+	VMULPS  Y13, Y7, Y7
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -3847,17 +7963,11 @@ TEXT ·avx2F32StepExpAUM(SB), NOSPLIT, $0
 	ANDQ         SI, R9
 	ADDQ         (R11), R9
 	VBROADCASTSS (R8), Y8
-	LEAQ         4(R8), R8
-	VBROADCASTSS (R8), Y9
-	LEAQ         4(R8), R8
-	VBROADCASTSS (R8), Y10
-	LEAQ         4(R8), R8
-	VBROADCASTSS (R8), Y11
-	LEAQ         4(R8), R8
-	VBROADCASTSS (R8), Y12
-	LEAQ         4(R8), R8
-	VBROADCASTSS (R8), Y13
-	LEAQ         4(R8), R8
+	VBROADCASTSS 4(R8), Y9
+	VBROADCASTSS 8(R8), Y10
+	VBROADCASTSS 12(R8), Y11
+	VBROADCASTSS 16(R8), Y12
+	VBROADCASTSS 20(R8), Y13
 	VMAXPS       Y0, Y8, Y0
 	VMINPS       Y0, Y9, Y0
 	VMOVAPS      Y11, Y14
@@ -3922,109 +8032,415 @@ TEXT ·avx2F32StepExpAUM(SB), NOSPLIT, $0
 	VSUBPS       Y11, Y14, Y14
 	VFMADD231PS  Y12, Y14, Y7
 	VFMADD231PS  Y13, Y14, Y7
-	MOVWQZX      14(BX), R12
-	LEAQ         -1(R12), R12
-	LEAQ         (R8), R11
-	VBROADCASTSS (R11), Y12
-	VMOVAPS      Y12, Y8
-	VMOVAPS      Y12, Y9
-	VMOVAPS      Y12, Y10
-	VMOVAPS      Y12, Y11
-
-next_term_a:
-	LEAQ         4(R11), R11
-	VBROADCASTSS (R11), Y12
+	VBROADCASTSS 24(R8), Y8
+	VBROADCASTSS 24(R8), Y9
+	VBROADCASTSS 24(R8), Y10
+	VBROADCASTSS 24(R8), Y11
+	VBROADCASTSS 28(R8), Y12
 	VFMADD213PS  Y12, Y0, Y8
 	VFMADD213PS  Y12, Y1, Y9
 	VFMADD213PS  Y12, Y2, Y10
 	VFMADD213PS  Y12, Y3, Y11
-	DECQ         R12
-	JNE          next_term_a
-	VMOVAPS      Y8, Y0
-	VMOVAPS      Y9, Y1
-	VMOVAPS      Y10, Y2
-	VMOVAPS      Y11, Y3
-	MOVWQZX      14(BX), R12
-	LEAQ         -1(R12), R12
-	LEAQ         (R8), R11
-	VBROADCASTSS (R11), Y12
-	VMOVAPS      Y12, Y8
-	VMOVAPS      Y12, Y9
-	VMOVAPS      Y12, Y10
-	VMOVAPS      Y12, Y11
-
-next_term_b:
-	LEAQ         4(R11), R11
-	VBROADCASTSS (R11), Y12
+	VBROADCASTSS 32(R8), Y12
+	VFMADD213PS  Y12, Y0, Y8
+	VFMADD213PS  Y12, Y1, Y9
+	VFMADD213PS  Y12, Y2, Y10
+	VFMADD213PS  Y12, Y3, Y11
+	VBROADCASTSS 36(R8), Y12
+	VFMADD213PS  Y12, Y0, Y8
+	VFMADD213PS  Y12, Y1, Y9
+	VFMADD213PS  Y12, Y2, Y10
+	VFMADD213PS  Y12, Y3, Y11
+	VBROADCASTSS 40(R8), Y12
+	VFMADD213PS  Y12, Y0, Y8
+	VFMADD213PS  Y12, Y1, Y9
+	VFMADD213PS  Y12, Y2, Y10
+	VFMADD213PS  Y12, Y3, Y11
+	VBROADCASTSS 44(R8), Y12
+	VFMADD213PS  Y12, Y0, Y8
+	VFMADD213PS  Y12, Y1, Y9
+	VFMADD213PS  Y12, Y2, Y10
+	VFMADD213PS  Y12, Y3, Y11
+	VBROADCASTSS 48(R8), Y12
+	VFMADD213PS  Y12, Y0, Y8
+	VFMADD213PS  Y12, Y1, Y9
+	VFMADD213PS  Y12, Y2, Y10
+	VFMADD213PS  Y12, Y3, Y11
+	VMOVUPS      (R9), Y13
+	VPSRLD       $0x01, Y13, Y12
+	VPSUBD       Y12, Y13, Y13
+	VPSLLD       $0x17, Y12, Y12
+	VMULPS       Y12, Y8, Y0
+	VPSLLD       $0x17, Y13, Y13
+	VMULPS       Y13, Y0, Y0
+	VMOVUPS      32(R9), Y13
+	VPSRLD       $0x01, Y13, Y12
+	VPSUBD       Y12, Y13, Y13
+	VPSLLD       $0x17, Y12, Y12
+	VMULPS       Y12, Y9, Y1
+	VPSLLD       $0x17, Y13, Y13
+	VMULPS       Y13, Y1, Y1
+	VMOVUPS      64(R9), Y13
+	VPSRLD       $0x01, Y13, Y12
+	VPSUBD       Y12, Y13, Y13
+	VPSLLD       $0x17, Y12, Y12
+	VMULPS       Y12, Y10, Y2
+	VPSLLD       $0x17, Y13, Y13
+	VMULPS       Y13, Y2, Y2
+	VMOVUPS      96(R9), Y13
+	VPSRLD       $0x01, Y13, Y12
+	VPSUBD       Y12, Y13, Y13
+	VPSLLD       $0x17, Y12, Y12
+	VMULPS       Y12, Y11, Y3
+	VPSLLD       $0x17, Y13, Y13
+	VMULPS       Y13, Y3, Y3
+	VBROADCASTSS 24(R8), Y8
+	VBROADCASTSS 24(R8), Y9
+	VBROADCASTSS 24(R8), Y10
+	VBROADCASTSS 24(R8), Y11
+	VBROADCASTSS 28(R8), Y12
 	VFMADD213PS  Y12, Y4, Y8
 	VFMADD213PS  Y12, Y5, Y9
 	VFMADD213PS  Y12, Y6, Y10
 	VFMADD213PS  Y12, Y7, Y11
-	DECQ         R12
-	JNE          next_term_b
-	VMOVAPS      Y8, Y4
-	VMOVAPS      Y9, Y5
-	VMOVAPS      Y10, Y6
-	VMOVAPS      Y11, Y7
-	VMOVUPS      (R9), Y9
-	VPSRLD       $0x01, Y9, Y8
-	VPSUBD       Y8, Y9, Y9
-	VPSLLD       $0x17, Y8, Y8
-	VMULPS       Y8, Y0, Y0
-	VPSLLD       $0x17, Y9, Y9
-	VMULPS       Y9, Y0, Y0
-	VMOVUPS      32(R9), Y9
-	VPSRLD       $0x01, Y9, Y8
-	VPSUBD       Y8, Y9, Y9
-	VPSLLD       $0x17, Y8, Y8
-	VMULPS       Y8, Y1, Y1
-	VPSLLD       $0x17, Y9, Y9
-	VMULPS       Y9, Y1, Y1
-	VMOVUPS      64(R9), Y9
-	VPSRLD       $0x01, Y9, Y8
-	VPSUBD       Y8, Y9, Y9
-	VPSLLD       $0x17, Y8, Y8
-	VMULPS       Y8, Y2, Y2
-	VPSLLD       $0x17, Y9, Y9
-	VMULPS       Y9, Y2, Y2
-	VMOVUPS      96(R9), Y9
-	VPSRLD       $0x01, Y9, Y8
-	VPSUBD       Y8, Y9, Y9
-	VPSLLD       $0x17, Y8, Y8
-	VMULPS       Y8, Y3, Y3
-	VPSLLD       $0x17, Y9, Y9
-	VMULPS       Y9, Y3, Y3
-	VMOVUPS      128(R9), Y9
-	VPSRLD       $0x01, Y9, Y8
-	VPSUBD       Y8, Y9, Y9
-	VPSLLD       $0x17, Y8, Y8
-	VMULPS       Y8, Y4, Y4
-	VPSLLD       $0x17, Y9, Y9
-	VMULPS       Y9, Y4, Y4
-	VMOVUPS      160(R9), Y9
-	VPSRLD       $0x01, Y9, Y8
-	VPSUBD       Y8, Y9, Y9
-	VPSLLD       $0x17, Y8, Y8
-	VMULPS       Y8, Y5, Y5
-	VPSLLD       $0x17, Y9, Y9
-	VMULPS       Y9, Y5, Y5
-	VMOVUPS      192(R9), Y9
-	VPSRLD       $0x01, Y9, Y8
-	VPSUBD       Y8, Y9, Y9
-	VPSLLD       $0x17, Y8, Y8
-	VMULPS       Y8, Y6, Y6
-	VPSLLD       $0x17, Y9, Y9
-	VMULPS       Y9, Y6, Y6
-	VMOVUPS      224(R9), Y9
-	VPSRLD       $0x01, Y9, Y8
-	VPSUBD       Y8, Y9, Y9
-	VPSLLD       $0x17, Y8, Y8
-	VMULPS       Y8, Y7, Y7
-	VPSLLD       $0x17, Y9, Y9
-	VMULPS       Y9, Y7, Y7
-	LEAQ         16(BX), BX
+	VBROADCASTSS 32(R8), Y12
+	VFMADD213PS  Y12, Y4, Y8
+	VFMADD213PS  Y12, Y5, Y9
+	VFMADD213PS  Y12, Y6, Y10
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS 36(R8), Y12
+	VFMADD213PS  Y12, Y4, Y8
+	VFMADD213PS  Y12, Y5, Y9
+	VFMADD213PS  Y12, Y6, Y10
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS 40(R8), Y12
+	VFMADD213PS  Y12, Y4, Y8
+	VFMADD213PS  Y12, Y5, Y9
+	VFMADD213PS  Y12, Y6, Y10
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS 44(R8), Y12
+	VFMADD213PS  Y12, Y4, Y8
+	VFMADD213PS  Y12, Y5, Y9
+	VFMADD213PS  Y12, Y6, Y10
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS 48(R8), Y12
+	VFMADD213PS  Y12, Y4, Y8
+	VFMADD213PS  Y12, Y5, Y9
+	VFMADD213PS  Y12, Y6, Y10
+	VFMADD213PS  Y12, Y7, Y11
+	VMOVUPS      128(R9), Y13
+	VPSRLD       $0x01, Y13, Y12
+	VPSUBD       Y12, Y13, Y13
+	VPSLLD       $0x17, Y12, Y12
+	VMULPS       Y12, Y8, Y4
+	VPSLLD       $0x17, Y13, Y13
+	VMULPS       Y13, Y4, Y4
+	VMOVUPS      160(R9), Y13
+	VPSRLD       $0x01, Y13, Y12
+	VPSUBD       Y12, Y13, Y13
+	VPSLLD       $0x17, Y12, Y12
+	VMULPS       Y12, Y9, Y5
+	VPSLLD       $0x17, Y13, Y13
+	VMULPS       Y13, Y5, Y5
+	VMOVUPS      192(R9), Y13
+	VPSRLD       $0x01, Y13, Y12
+	VPSUBD       Y12, Y13, Y13
+	VPSLLD       $0x17, Y12, Y12
+	VMULPS       Y12, Y10, Y6
+	VPSLLD       $0x17, Y13, Y13
+	VMULPS       Y13, Y6, Y6
+	VMOVUPS      224(R9), Y13
+	VPSRLD       $0x01, Y13, Y12
+	VPSUBD       Y12, Y13, Y13
+	VPSLLD       $0x17, Y12, Y12
+	VMULPS       Y12, Y11, Y7
+	VPSLLD       $0x17, Y13, Y13
+	VMULPS       Y13, Y7, Y7
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+	VZEROUPPER
+	RET
+
+// func avx2F32StepSigmoidMUM()
+// Requires: AVX
+TEXT ·avx2F32StepSigmoidMUM(SB), NOSPLIT, $0
+	MOVWQZX      8(BX), R11
+	ADDQ         DX, R11
+	MOVQ         8(R11), DI
+	ANDQ         SI, DI
+	ADDQ         (R11), DI
+	MOVWQZX      10(BX), R11
+	ADDQ         DX, R11
+	MOVQ         (R11), R8
+	MOVWQZX      12(BX), R11
+	ADDQ         DX, R11
+	MOVQ         8(R11), R9
+	ANDQ         SI, R9
+	ADDQ         (R11), R9
+	VBROADCASTSS (R8), Y8
+	VBROADCASTSS 4(R8), Y9
+	VBROADCASTSS 8(R8), Y10
+	VBROADCASTSS 12(R8), Y11
+	VBROADCASTSS 16(R8), Y12
+	VBROADCASTSS 20(R8), Y13
+	VORPS        (DI), Y9, Y0
+	VMAXPS       Y0, Y8, Y0
+	VMOVAPS      Y11, Y14
+	VFMADD231PS  Y0, Y10, Y14
+	VPSLLD       $0x17, Y14, Y15
+	VMOVUPS      Y15, (R9)
+	VSUBPS       Y11, Y14, Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y0
+	VORPS        32(DI), Y9, Y1
+	VMAXPS       Y1, Y8, Y1
+	VMOVAPS      Y11, Y14
+	VFMADD231PS  Y1, Y10, Y14
+	VPSLLD       $0x17, Y14, Y15
+	VMOVUPS      Y15, 32(R9)
+	VSUBPS       Y11, Y14, Y14
+	VFMADD231PS  Y12, Y14, Y1
+	VFMADD231PS  Y13, Y14, Y1
+	VORPS        64(DI), Y9, Y2
+	VMAXPS       Y2, Y8, Y2
+	VMOVAPS      Y11, Y14
+	VFMADD231PS  Y2, Y10, Y14
+	VPSLLD       $0x17, Y14, Y15
+	VMOVUPS      Y15, 64(R9)
+	VSUBPS       Y11, Y14, Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y2
+	VORPS        96(DI), Y9, Y3
+	VMAXPS       Y3, Y8, Y3
+	VMOVAPS      Y11, Y14
+	VFMADD231PS  Y3, Y10, Y14
+	VPSLLD       $0x17, Y14, Y15
+	VMOVUPS      Y15, 96(R9)
+	VSUBPS       Y11, Y14, Y14
+	VFMADD231PS  Y12, Y14, Y3
+	VFMADD231PS  Y13, Y14, Y3
+	VORPS        128(DI), Y9, Y4
+	VMAXPS       Y4, Y8, Y4
+	VMOVAPS      Y11, Y14
+	VFMADD231PS  Y4, Y10, Y14
+	VPSLLD       $0x17, Y14, Y15
+	VMOVUPS      Y15, 128(R9)
+	VSUBPS       Y11, Y14, Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y4
+	VORPS        160(DI), Y9, Y5
+	VMAXPS       Y5, Y8, Y5
+	VMOVAPS      Y11, Y14
+	VFMADD231PS  Y5, Y10, Y14
+	VPSLLD       $0x17, Y14, Y15
+	VMOVUPS      Y15, 160(R9)
+	VSUBPS       Y11, Y14, Y14
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y13, Y14, Y5
+	VORPS        192(DI), Y9, Y6
+	VMAXPS       Y6, Y8, Y6
+	VMOVAPS      Y11, Y14
+	VFMADD231PS  Y6, Y10, Y14
+	VPSLLD       $0x17, Y14, Y15
+	VMOVUPS      Y15, 192(R9)
+	VSUBPS       Y11, Y14, Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y6
+	VORPS        224(DI), Y9, Y7
+	VMAXPS       Y7, Y8, Y7
+	VMOVAPS      Y11, Y14
+	VFMADD231PS  Y7, Y10, Y14
+	VPSLLD       $0x17, Y14, Y15
+	VMOVUPS      Y15, 224(R9)
+	VSUBPS       Y11, Y14, Y14
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS 24(R8), Y8
+	VBROADCASTSS 24(R8), Y9
+	VBROADCASTSS 24(R8), Y10
+	VBROADCASTSS 24(R8), Y11
+	VBROADCASTSS 28(R8), Y12
+	VFMADD213PS  Y12, Y0, Y8
+	VFMADD213PS  Y12, Y1, Y9
+	VFMADD213PS  Y12, Y2, Y10
+	VFMADD213PS  Y12, Y3, Y11
+	VBROADCASTSS 32(R8), Y12
+	VFMADD213PS  Y12, Y0, Y8
+	VFMADD213PS  Y12, Y1, Y9
+	VFMADD213PS  Y12, Y2, Y10
+	VFMADD213PS  Y12, Y3, Y11
+	VBROADCASTSS 36(R8), Y12
+	VFMADD213PS  Y12, Y0, Y8
+	VFMADD213PS  Y12, Y1, Y9
+	VFMADD213PS  Y12, Y2, Y10
+	VFMADD213PS  Y12, Y3, Y11
+	VBROADCASTSS 40(R8), Y12
+	VFMADD213PS  Y12, Y0, Y8
+	VFMADD213PS  Y12, Y1, Y9
+	VFMADD213PS  Y12, Y2, Y10
+	VFMADD213PS  Y12, Y3, Y11
+	VBROADCASTSS 44(R8), Y12
+	VFMADD213PS  Y12, Y0, Y8
+	VFMADD213PS  Y12, Y1, Y9
+	VFMADD213PS  Y12, Y2, Y10
+	VFMADD213PS  Y12, Y3, Y11
+	VBROADCASTSS 48(R8), Y12
+	VFMADD213PS  Y12, Y0, Y8
+	VFMADD213PS  Y12, Y1, Y9
+	VFMADD213PS  Y12, Y2, Y10
+	VFMADD213PS  Y12, Y3, Y11
+	VBROADCASTSS 52(R8), Y12
+	VMULPS       (R9), Y8, Y8
+	VMOVUPS      (DI), Y0
+	VBLENDVPS    Y0, Y8, Y12, Y0
+	VADDPS       Y12, Y8, Y8
+	VDIVPS       Y8, Y0, Y0
+	VMULPS       32(R9), Y9, Y9
+	VMOVUPS      32(DI), Y1
+	VBLENDVPS    Y1, Y9, Y12, Y1
+	VADDPS       Y12, Y9, Y9
+	VDIVPS       Y9, Y1, Y1
+	VMULPS       64(R9), Y10, Y10
+	VMOVUPS      64(DI), Y2
+	VBLENDVPS    Y2, Y10, Y12, Y2
+	VADDPS       Y12, Y10, Y10
+	VDIVPS       Y10, Y2, Y2
+	VMULPS       96(R9), Y11, Y11
+	VMOVUPS      96(DI), Y3
+	VBLENDVPS    Y3, Y11, Y12, Y3
+	VADDPS       Y12, Y11, Y11
+	VDIVPS       Y11, Y3, Y3
+	VBROADCASTSS 24(R8), Y8
+	VBROADCASTSS 24(R8), Y9
+	VBROADCASTSS 24(R8), Y10
+	VBROADCASTSS 24(R8), Y11
+	VBROADCASTSS 28(R8), Y12
+	VFMADD213PS  Y12, Y4, Y8
+	VFMADD213PS  Y12, Y5, Y9
+	VFMADD213PS  Y12, Y6, Y10
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS 32(R8), Y12
+	VFMADD213PS  Y12, Y4, Y8
+	VFMADD213PS  Y12, Y5, Y9
+	VFMADD213PS  Y12, Y6, Y10
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS 36(R8), Y12
+	VFMADD213PS  Y12, Y4, Y8
+	VFMADD213PS  Y12, Y5, Y9
+	VFMADD213PS  Y12, Y6, Y10
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS 40(R8), Y12
+	VFMADD213PS  Y12, Y4, Y8
+	VFMADD213PS  Y12, Y5, Y9
+	VFMADD213PS  Y12, Y6, Y10
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS 44(R8), Y12
+	VFMADD213PS  Y12, Y4, Y8
+	VFMADD213PS  Y12, Y5, Y9
+	VFMADD213PS  Y12, Y6, Y10
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS 48(R8), Y12
+	VFMADD213PS  Y12, Y4, Y8
+	VFMADD213PS  Y12, Y5, Y9
+	VFMADD213PS  Y12, Y6, Y10
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS 52(R8), Y12
+	VMULPS       128(R9), Y8, Y8
+	VMOVUPS      128(DI), Y4
+	VBLENDVPS    Y4, Y8, Y12, Y4
+	VADDPS       Y12, Y8, Y8
+	VDIVPS       Y8, Y4, Y4
+	VMULPS       160(R9), Y9, Y9
+	VMOVUPS      160(DI), Y5
+	VBLENDVPS    Y5, Y9, Y12, Y5
+	VADDPS       Y12, Y9, Y9
+	VDIVPS       Y9, Y5, Y5
+	VMULPS       192(R9), Y10, Y10
+	VMOVUPS      192(DI), Y6
+	VBLENDVPS    Y6, Y10, Y12, Y6
+	VADDPS       Y12, Y10, Y10
+	VDIVPS       Y10, Y6, Y6
+	VMULPS       224(R9), Y11, Y11
+	VMOVUPS      224(DI), Y7
+	VBLENDVPS    Y7, Y11, Y12, Y7
+	VADDPS       Y12, Y11, Y11
+	VDIVPS       Y11, Y7, Y7
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
+	MOVQ         (BX), R11
+	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -4044,9 +8460,25 @@ TEXT ·avx2F32StepStoreAM(SB), NOSPLIT, $0
 	VMOVUPS Y5, 160(R8)
 	VMOVUPS Y6, 192(R8)
 	VMOVUPS Y7, 224(R8)
-	LEAQ    16(BX), BX
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -4074,9 +8506,25 @@ TEXT ·avx2F32StepSumAcrossAM(SB), NOSPLIT, $0
 	VMOVUPS Y8, 192(R8)
 	VADDPS  224(R8), Y7, Y8
 	VMOVUPS Y8, 224(R8)
-	LEAQ    16(BX), BX
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -4128,9 +8576,25 @@ TEXT ·avx2F32StepMaxAcrossAM(SB), NOSPLIT, $0
 	VMAXPS  Y7, Y15, Y8
 	VORPS   Y14, Y8, Y8
 	VMOVUPS Y8, 224(R8)
-	LEAQ    16(BX), BX
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -4151,9 +8615,25 @@ TEXT ·avx2F32StepSumAlongAM(SB), NOSPLIT, $0
 	VADDPS  Y9, Y8, Y8
 	VADDPS  (R8), Y8, Y8
 	VMOVUPS Y8, (R8)
-	LEAQ    16(BX), BX
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -4191,9 +8671,225 @@ TEXT ·avx2F32StepMaxAlongAM(SB), NOSPLIT, $0
 	VMAXPS  Y8, Y15, Y8
 	VORPS   Y14, Y8, Y8
 	VMOVUPS Y8, (R8)
-	LEAQ    16(BX), BX
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+	VZEROUPPER
+	RET
+
+// func avx2F32StepDotAcrossAMM()
+// Requires: AVX
+TEXT ·avx2F32StepDotAcrossAMM(SB), NOSPLIT, $0
+	MOVWQZX     10(BX), R11
+	ADDQ        DX, R11
+	MOVQ        8(R11), R8
+	ANDQ        SI, R8
+	ADDQ        (R11), R8
+	MOVWQZX     12(BX), R11
+	ADDQ        DX, R11
+	MOVQ        8(R11), R9
+	ANDQ        SI, R9
+	ADDQ        (R11), R9
+	VMOVUPS     (R8), Y8
+	VFMADD231PS (R9), Y0, Y8
+	VMOVUPS     Y8, (R8)
+	VMOVUPS     32(R8), Y8
+	VFMADD231PS 32(R9), Y1, Y8
+	VMOVUPS     Y8, 32(R8)
+	VMOVUPS     64(R8), Y8
+	VFMADD231PS 64(R9), Y2, Y8
+	VMOVUPS     Y8, 64(R8)
+	VMOVUPS     96(R8), Y8
+	VFMADD231PS 96(R9), Y3, Y8
+	VMOVUPS     Y8, 96(R8)
+	VMOVUPS     128(R8), Y8
+	VFMADD231PS 128(R9), Y4, Y8
+	VMOVUPS     Y8, 128(R8)
+	VMOVUPS     160(R8), Y8
+	VFMADD231PS 160(R9), Y5, Y8
+	VMOVUPS     Y8, 160(R8)
+	VMOVUPS     192(R8), Y8
+	VFMADD231PS 192(R9), Y6, Y8
+	VMOVUPS     Y8, 192(R8)
+	VMOVUPS     224(R8), Y8
+	VFMADD231PS 224(R9), Y7, Y8
+	VMOVUPS     Y8, 224(R8)
+	MOVWQZX     20(BX), R11
+	CMPQ        R11, $+0
+	JNE         loop
+	LEAQ        24(BX), BX
+	MOVQ        (BX), R11
+	JMP         R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+	VZEROUPPER
+	RET
+
+// func avx2F32StepDotAcrossAMA()
+// Requires: AVX
+TEXT ·avx2F32StepDotAcrossAMA(SB), NOSPLIT, $0
+	MOVWQZX     10(BX), R11
+	ADDQ        DX, R11
+	MOVQ        8(R11), R8
+	ANDQ        SI, R8
+	ADDQ        (R11), R8
+	VMOVUPS     (R8), Y8
+	VFMADD231PS Y0, Y0, Y8
+	VMOVUPS     Y8, (R8)
+	VMOVUPS     32(R8), Y8
+	VFMADD231PS Y1, Y1, Y8
+	VMOVUPS     Y8, 32(R8)
+	VMOVUPS     64(R8), Y8
+	VFMADD231PS Y2, Y2, Y8
+	VMOVUPS     Y8, 64(R8)
+	VMOVUPS     96(R8), Y8
+	VFMADD231PS Y3, Y3, Y8
+	VMOVUPS     Y8, 96(R8)
+	VMOVUPS     128(R8), Y8
+	VFMADD231PS Y4, Y4, Y8
+	VMOVUPS     Y8, 128(R8)
+	VMOVUPS     160(R8), Y8
+	VFMADD231PS Y5, Y5, Y8
+	VMOVUPS     Y8, 160(R8)
+	VMOVUPS     192(R8), Y8
+	VFMADD231PS Y6, Y6, Y8
+	VMOVUPS     Y8, 192(R8)
+	VMOVUPS     224(R8), Y8
+	VFMADD231PS Y7, Y7, Y8
+	VMOVUPS     Y8, 224(R8)
+	MOVWQZX     20(BX), R11
+	CMPQ        R11, $+0
+	JNE         loop
+	LEAQ        24(BX), BX
+	MOVQ        (BX), R11
+	JMP         R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+	VZEROUPPER
+	RET
+
+// func avx2F32StepDotAlongAMM()
+// Requires: AVX
+TEXT ·avx2F32StepDotAlongAMM(SB), NOSPLIT, $0
+	MOVWQZX     10(BX), R11
+	ADDQ        DX, R11
+	MOVQ        8(R11), R8
+	ANDQ        SI, R8
+	ADDQ        (R11), R8
+	MOVWQZX     12(BX), R11
+	ADDQ        DX, R11
+	MOVQ        8(R11), R9
+	ANDQ        SI, R9
+	ADDQ        (R11), R9
+	VMULPS      (R9), Y0, Y8
+	VMULPS      32(R9), Y1, Y9
+	VFMADD231PS 64(R9), Y2, Y8
+	VFMADD231PS 96(R9), Y3, Y9
+	VFMADD231PS 128(R9), Y4, Y8
+	VFMADD231PS 160(R9), Y5, Y9
+	VFMADD231PS 192(R9), Y6, Y8
+	VFMADD231PS 224(R9), Y7, Y9
+	VADDPS      Y9, Y8, Y8
+	VADDPS      (R8), Y8, Y8
+	VMOVUPS     Y8, (R8)
+	MOVWQZX     20(BX), R11
+	CMPQ        R11, $+0
+	JNE         loop
+	LEAQ        24(BX), BX
+	MOVQ        (BX), R11
+	JMP         R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+	VZEROUPPER
+	RET
+
+// func avx2F32StepDotAlongAMA()
+// Requires: AVX
+TEXT ·avx2F32StepDotAlongAMA(SB), NOSPLIT, $0
+	MOVWQZX     10(BX), R11
+	ADDQ        DX, R11
+	MOVQ        8(R11), R8
+	ANDQ        SI, R8
+	ADDQ        (R11), R8
+	VMULPS      Y0, Y0, Y8
+	VMULPS      Y1, Y1, Y9
+	VFMADD231PS Y2, Y2, Y8
+	VFMADD231PS Y3, Y3, Y9
+	VFMADD231PS Y4, Y4, Y8
+	VFMADD231PS Y5, Y5, Y9
+	VFMADD231PS Y6, Y6, Y8
+	VFMADD231PS Y7, Y7, Y9
+	VADDPS      Y9, Y8, Y8
+	VADDPS      (R8), Y8, Y8
+	VMOVUPS     Y8, (R8)
+	MOVWQZX     20(BX), R11
+	CMPQ        R11, $+0
+	JNE         loop
+	LEAQ        24(BX), BX
+	MOVQ        (BX), R11
+	JMP         R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -4224,7 +8920,7 @@ TEXT ·avx2F32StepFoldSumUUUU(SB), NOSPLIT, $0
 	VMOVSS       X8, (R8)
 	VBROADCASTSS (R10), Y9
 	VMOVUPS      Y9, (DI)
-	LEAQ         16(BX), BX
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
 	VZEROUPPER
@@ -4263,7 +8959,7 @@ TEXT ·avx2F32StepFoldMaxUUUU(SB), NOSPLIT, $0
 	VMOVSS       X8, (R8)
 	VBROADCASTSS (R10), Y9
 	VMOVUPS      Y9, (DI)
-	LEAQ         16(BX), BX
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
 	VZEROUPPER
@@ -4300,7 +8996,7 @@ next_vector:
 	ADDQ    R11, R8
 	VMOVUPS (R8), Y8
 	VMOVUPS Y8, (DI)
-	LEAQ    16(BX), BX
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
 
@@ -4311,7 +9007,7 @@ short:
 	NEGQ       R11
 	VMASKMOVPS (R8), Y15, Y8
 	VMASKMOVPS Y8, Y15, (DI)
-	LEAQ       16(BX), BX
+	LEAQ       24(BX), BX
 	MOVQ       (BX), R11
 	JMP        R11
 	VZEROUPPER
@@ -4330,7 +9026,7 @@ TEXT ·avx2F32StepPrefetchM(SB), NOSPLIT, $0
 	PREFETCHT0 64(DI)
 	PREFETCHT0 128(DI)
 	PREFETCHT0 192(DI)
-	LEAQ       16(BX), BX
+	LEAQ       24(BX), BX
 	MOVQ       (BX), R11
 	JMP        R11
 	VZEROUPPER
@@ -4623,13 +9319,13 @@ TEXT ·avx2F32ListSteps(SB), NOSPLIT, $0-8
 	MOVQ BX, 896(AX)
 	LEAQ ·avx2F32StepScaleBelowMUMU+0(SB), BX
 	MOVQ BX, 904(AX)
-	LEAQ ·avx2F32StepLogisticAM+0(SB), BX
-	MOVQ BX, 912(AX)
 	LEAQ ·avx2F32StepPolynomialAU+0(SB), BX
-	MOVQ BX, 920(AX)
+	MOVQ BX, 912(AX)
 	LEAQ ·avx2F32StepScaleAM+0(SB), BX
-	MOVQ BX, 928(AX)
+	MOVQ BX, 920(AX)
 	LEAQ ·avx2F32StepExpAUM+0(SB), BX
+	MOVQ BX, 928(AX)
+	LEAQ ·avx2F32StepSigmoidMUM+0(SB), BX
 	MOVQ BX, 936(AX)
 	LEAQ ·avx2F32StepStoreAM+0(SB), BX
 	MOVQ BX, 944(AX)
@@ -4641,20 +9337,28 @@ TEXT ·avx2F32ListSteps(SB), NOSPLIT, $0-8
 	MOVQ BX, 968(AX)
 	LEAQ ·avx2F32StepMaxAlongAM+0(SB), BX
 	MOVQ BX, 976(AX)
-	LEAQ ·avx2F32StepFoldSumUUUU+0(SB), BX
+	LEAQ ·avx2F32StepDotAcrossAMM+0(SB), BX
 	MOVQ BX, 984(AX)
-	LEAQ ·avx2F32StepFoldMaxUUUU+0(SB), BX
+	LEAQ ·avx2F32StepDotAcrossAMA+0(SB), BX
 	MOVQ BX, 992(AX)
-	LEAQ ·avx2F32StepCopyPartMM+0(SB), BX
+	LEAQ ·avx2F32StepDotAlongAMM+0(SB), BX
 	MOVQ BX, 1000(AX)
-	LEAQ ·avx2F32StepPrefetchM+0(SB), BX
+	LEAQ ·avx2F32StepDotAlongAMA+0(SB), BX
 	MOVQ BX, 1008(AX)
-	LEAQ ·avx2F32StepNextStrip+0(SB), BX
+	LEAQ ·avx2F32StepFoldSumUUUU+0(SB), BX
 	MOVQ BX, 1016(AX)
-	LEAQ ·avx2F32StepNextRow+0(SB), BX
+	LEAQ ·avx2F32StepFoldMaxUUUU+0(SB), BX
 	MOVQ BX, 1024(AX)
-	LEAQ ·avx2F32StepCallMMM+0(SB), BX
+	LEAQ ·avx2F32StepCopyPartMM+0(SB), BX
 	MOVQ BX, 1032(AX)
+	LEAQ ·avx2F32StepPrefetchM+0(SB), BX
+	MOVQ BX, 1040(AX)
+	LEAQ ·avx2F32StepNextStrip+0(SB), BX
+	MOVQ BX, 1048(AX)
+	LEAQ ·avx2F32StepNextRow+0(SB), BX
+	MOVQ BX, 1056(AX)
+	LEAQ ·avx2F32StepCallMMM+0(SB), BX
+	MOVQ BX, 1064(AX)
 	VZEROUPPER
 	RET
 
@@ -4708,6 +9412,28 @@ next_vector:
 	JNE     long_row
 
 done:
+	VZEROUPPER
+	RET
+
+// func avx2F32Twice(dst *float32, src *float32, vectors int)
+// Requires: AVX
+TEXT ·avx2F32Twice(SB), NOSPLIT, $0-24
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), BX
+	MOVQ vectors+16(FP), DX
+
+next_vectors:
+	VMOVUPS    (BX), Y0
+	VUNPCKLPS  Y0, Y0, Y1
+	VUNPCKHPS  Y0, Y0, Y2
+	VPERM2F128 $0x20, Y2, Y1, Y3
+	VPERM2F128 $0x31, Y2, Y1, Y4
+	VMOVUPS    Y3, (AX)
+	VMOVUPS    Y4, 32(AX)
+	LEAQ       64(AX), AX
+	LEAQ       32(BX), BX
+	DECQ       DX
+	JNE        next_vectors
 	VZEROUPPER
 	RET
 
@@ -4769,9 +9495,45 @@ TEXT ·avx2F64StepMoveM(SB), NOSPLIT, $0
 	VMOVUPD 160(DI), Y5
 	VMOVUPD 192(DI), Y6
 	VMOVUPD 224(DI), Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -4790,9 +9552,45 @@ TEXT ·avx2F64StepMoveU(SB), NOSPLIT, $0
 	VMOVAPD      Y10, Y5
 	VMOVAPD      Y10, Y6
 	VMOVAPD      Y10, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -4807,9 +9605,45 @@ TEXT ·avx2F64StepSqrtA(SB), NOSPLIT, $0
 	VSQRTPD Y5, Y5
 	VSQRTPD Y6, Y6
 	VSQRTPD Y7, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -4824,9 +9658,45 @@ TEXT ·avx2F64StepFloorA(SB), NOSPLIT, $0
 	VROUNDPD $0x09, Y5, Y5
 	VROUNDPD $0x09, Y6, Y6
 	VROUNDPD $0x09, Y7, Y7
-	LEAQ     16(BX), BX
+	MOVWQZX  18(BX), R11
+	CMPQ     R11, $+1
+	JNE      store
+	LEAQ     24(BX), BX
 	MOVQ     (BX), R11
 	JMP      R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -4841,9 +9711,45 @@ TEXT ·avx2F64StepCeilA(SB), NOSPLIT, $0
 	VROUNDPD $0x0a, Y5, Y5
 	VROUNDPD $0x0a, Y6, Y6
 	VROUNDPD $0x0a, Y7, Y7
-	LEAQ     16(BX), BX
+	MOVWQZX  18(BX), R11
+	CMPQ     R11, $+1
+	JNE      store
+	LEAQ     24(BX), BX
 	MOVQ     (BX), R11
 	JMP      R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -4863,9 +9769,45 @@ TEXT ·avx2F64StepAddAM(SB), NOSPLIT, $0
 	VADDPD  160(R8), Y5, Y5
 	VADDPD  192(R8), Y6, Y6
 	VADDPD  224(R8), Y7, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -4884,9 +9826,45 @@ TEXT ·avx2F64StepAddAU(SB), NOSPLIT, $0
 	VADDPD       Y10, Y5, Y5
 	VADDPD       Y10, Y6, Y6
 	VADDPD       Y10, Y7, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -4919,9 +9897,45 @@ TEXT ·avx2F64StepAddMM(SB), NOSPLIT, $0
 	VADDPD  192(R8), Y15, Y6
 	VMOVUPD 224(DI), Y15
 	VADDPD  224(R8), Y15, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -4953,9 +9967,45 @@ TEXT ·avx2F64StepAddMU(SB), NOSPLIT, $0
 	VADDPD       Y10, Y15, Y6
 	VMOVUPD      224(DI), Y15
 	VADDPD       Y10, Y15, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -4975,9 +10025,45 @@ TEXT ·avx2F64StepSubAM(SB), NOSPLIT, $0
 	VSUBPD  160(R8), Y5, Y5
 	VSUBPD  192(R8), Y6, Y6
 	VSUBPD  224(R8), Y7, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -4996,9 +10082,45 @@ TEXT ·avx2F64StepSubAU(SB), NOSPLIT, $0
 	VSUBPD       Y10, Y5, Y5
 	VSUBPD       Y10, Y6, Y6
 	VSUBPD       Y10, Y7, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5031,9 +10153,45 @@ TEXT ·avx2F64StepSubMM(SB), NOSPLIT, $0
 	VSUBPD  192(R8), Y15, Y6
 	VMOVUPD 224(DI), Y15
 	VSUBPD  224(R8), Y15, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5065,9 +10223,45 @@ TEXT ·avx2F64StepSubMU(SB), NOSPLIT, $0
 	VSUBPD       Y10, Y15, Y6
 	VMOVUPD      224(DI), Y15
 	VSUBPD       Y10, Y15, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5095,9 +10289,45 @@ TEXT ·avx2F64StepSubMA(SB), NOSPLIT, $0
 	VSUBPD  Y6, Y15, Y6
 	VMOVUPD 224(DI), Y15
 	VSUBPD  Y7, Y15, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5116,9 +10346,45 @@ TEXT ·avx2F64StepSubUA(SB), NOSPLIT, $0
 	VSUBPD       Y5, Y10, Y5
 	VSUBPD       Y6, Y10, Y6
 	VSUBPD       Y7, Y10, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5142,9 +10408,45 @@ TEXT ·avx2F64StepSubUM(SB), NOSPLIT, $0
 	VSUBPD       160(R8), Y10, Y5
 	VSUBPD       192(R8), Y10, Y6
 	VSUBPD       224(R8), Y10, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5164,9 +10466,45 @@ TEXT ·avx2F64StepMulAM(SB), NOSPLIT, $0
 	VMULPD  160(R8), Y5, Y5
 	VMULPD  192(R8), Y6, Y6
 	VMULPD  224(R8), Y7, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5185,9 +10523,45 @@ TEXT ·avx2F64StepMulAU(SB), NOSPLIT, $0
 	VMULPD       Y10, Y5, Y5
 	VMULPD       Y10, Y6, Y6
 	VMULPD       Y10, Y7, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5220,9 +10594,45 @@ TEXT ·avx2F64StepMulMM(SB), NOSPLIT, $0
 	VMULPD  192(R8), Y15, Y6
 	VMOVUPD 224(DI), Y15
 	VMULPD  224(R8), Y15, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5254,26 +10664,98 @@ TEXT ·avx2F64StepMulMU(SB), NOSPLIT, $0
 	VMULPD       Y10, Y15, Y6
 	VMOVUPD      224(DI), Y15
 	VMULPD       Y10, Y15, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
 // func avx2F64StepMulAA()
 // Requires: AVX
 TEXT ·avx2F64StepMulAA(SB), NOSPLIT, $0
-	VMULPD Y0, Y0, Y0
-	VMULPD Y1, Y1, Y1
-	VMULPD Y2, Y2, Y2
-	VMULPD Y3, Y3, Y3
-	VMULPD Y4, Y4, Y4
-	VMULPD Y5, Y5, Y5
-	VMULPD Y6, Y6, Y6
-	VMULPD Y7, Y7, Y7
-	LEAQ   16(BX), BX
-	MOVQ   (BX), R11
-	JMP    R11
+	VMULPD  Y0, Y0, Y0
+	VMULPD  Y1, Y1, Y1
+	VMULPD  Y2, Y2, Y2
+	VMULPD  Y3, Y3, Y3
+	VMULPD  Y4, Y4, Y4
+	VMULPD  Y5, Y5, Y5
+	VMULPD  Y6, Y6, Y6
+	VMULPD  Y7, Y7, Y7
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5293,9 +10775,45 @@ TEXT ·avx2F64StepDivAM(SB), NOSPLIT, $0
 	VDIVPD  160(R8), Y5, Y5
 	VDIVPD  192(R8), Y6, Y6
 	VDIVPD  224(R8), Y7, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5314,9 +10832,45 @@ TEXT ·avx2F64StepDivAU(SB), NOSPLIT, $0
 	VDIVPD       Y10, Y5, Y5
 	VDIVPD       Y10, Y6, Y6
 	VDIVPD       Y10, Y7, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5349,9 +10903,45 @@ TEXT ·avx2F64StepDivMM(SB), NOSPLIT, $0
 	VDIVPD  192(R8), Y15, Y6
 	VMOVUPD 224(DI), Y15
 	VDIVPD  224(R8), Y15, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5383,9 +10973,45 @@ TEXT ·avx2F64StepDivMU(SB), NOSPLIT, $0
 	VDIVPD       Y10, Y15, Y6
 	VMOVUPD      224(DI), Y15
 	VDIVPD       Y10, Y15, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5413,9 +11039,45 @@ TEXT ·avx2F64StepDivMA(SB), NOSPLIT, $0
 	VDIVPD  Y6, Y15, Y6
 	VMOVUPD 224(DI), Y15
 	VDIVPD  Y7, Y15, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5434,9 +11096,45 @@ TEXT ·avx2F64StepDivUA(SB), NOSPLIT, $0
 	VDIVPD       Y5, Y10, Y5
 	VDIVPD       Y6, Y10, Y6
 	VDIVPD       Y7, Y10, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5460,9 +11158,45 @@ TEXT ·avx2F64StepDivUM(SB), NOSPLIT, $0
 	VDIVPD       160(R8), Y10, Y5
 	VDIVPD       192(R8), Y10, Y6
 	VDIVPD       224(R8), Y10, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5506,9 +11240,45 @@ TEXT ·avx2F64StepMaxAM(SB), NOSPLIT, $0
 	VCMPPD  $0x03, Y15, Y15, Y14
 	VMAXPD  Y7, Y15, Y7
 	VORPD   Y14, Y7, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5543,9 +11313,45 @@ TEXT ·avx2F64StepMaxAU(SB), NOSPLIT, $0
 	VCMPPD       $0x03, Y10, Y10, Y14
 	VMAXPD       Y7, Y10, Y7
 	VORPD        Y14, Y7, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5581,9 +11387,45 @@ TEXT ·avx2F64StepMaxMA(SB), NOSPLIT, $0
 	VCMPPD  $0x03, Y7, Y7, Y14
 	VMAXPD  224(DI), Y7, Y7
 	VORPD   Y14, Y7, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5627,9 +11469,45 @@ TEXT ·avx2F64StepMinAM(SB), NOSPLIT, $0
 	VCMPPD  $0x03, Y15, Y15, Y14
 	VMINPD  Y7, Y15, Y7
 	VORPD   Y14, Y7, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5664,9 +11542,45 @@ TEXT ·avx2F64StepMinAU(SB), NOSPLIT, $0
 	VCMPPD       $0x03, Y10, Y10, Y14
 	VMINPD       Y7, Y10, Y7
 	VORPD        Y14, Y7, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5702,9 +11616,45 @@ TEXT ·avx2F64StepMinMA(SB), NOSPLIT, $0
 	VCMPPD  $0x03, Y7, Y7, Y14
 	VMINPD  224(DI), Y7, Y7
 	VORPD   Y14, Y7, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5723,9 +11673,45 @@ TEXT ·avx2F64StepAtLeastAU(SB), NOSPLIT, $0
 	VMAXPD       Y5, Y10, Y5
 	VMAXPD       Y6, Y10, Y6
 	VMAXPD       Y7, Y10, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5749,9 +11735,45 @@ TEXT ·avx2F64StepAtLeastMU(SB), NOSPLIT, $0
 	VMAXPD       160(DI), Y10, Y5
 	VMAXPD       192(DI), Y10, Y6
 	VMAXPD       224(DI), Y10, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5770,9 +11792,45 @@ TEXT ·avx2F64StepAtMostAU(SB), NOSPLIT, $0
 	VMINPD       Y5, Y10, Y5
 	VMINPD       Y6, Y10, Y6
 	VMINPD       Y7, Y10, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5792,9 +11850,45 @@ TEXT ·avx2F64StepLessAM(SB), NOSPLIT, $0
 	VCMPPD  $0x11, 160(R8), Y5, Y5
 	VCMPPD  $0x11, 192(R8), Y6, Y6
 	VCMPPD  $0x11, 224(R8), Y7, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5813,9 +11907,45 @@ TEXT ·avx2F64StepLessAU(SB), NOSPLIT, $0
 	VCMPPD       $0x11, Y10, Y5, Y5
 	VCMPPD       $0x11, Y10, Y6, Y6
 	VCMPPD       $0x11, Y10, Y7, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5848,9 +11978,45 @@ TEXT ·avx2F64StepLessMM(SB), NOSPLIT, $0
 	VCMPPD  $0x11, 192(R8), Y15, Y6
 	VMOVUPD 224(DI), Y15
 	VCMPPD  $0x11, 224(R8), Y15, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5882,9 +12048,45 @@ TEXT ·avx2F64StepLessMU(SB), NOSPLIT, $0
 	VCMPPD       $0x11, Y10, Y15, Y6
 	VMOVUPD      224(DI), Y15
 	VCMPPD       $0x11, Y10, Y15, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5912,9 +12114,45 @@ TEXT ·avx2F64StepLessMA(SB), NOSPLIT, $0
 	VCMPPD  $0x11, Y6, Y15, Y6
 	VMOVUPD 224(DI), Y15
 	VCMPPD  $0x11, Y7, Y15, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5933,9 +12171,45 @@ TEXT ·avx2F64StepLessUA(SB), NOSPLIT, $0
 	VCMPPD       $0x11, Y5, Y10, Y5
 	VCMPPD       $0x11, Y6, Y10, Y6
 	VCMPPD       $0x11, Y7, Y10, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5959,9 +12233,45 @@ TEXT ·avx2F64StepLessUM(SB), NOSPLIT, $0
 	VCMPPD       $0x11, 160(R8), Y10, Y5
 	VCMPPD       $0x11, 192(R8), Y10, Y6
 	VCMPPD       $0x11, 224(R8), Y10, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5981,9 +12291,45 @@ TEXT ·avx2F64StepLessEqualAM(SB), NOSPLIT, $0
 	VCMPPD  $0x12, 160(R8), Y5, Y5
 	VCMPPD  $0x12, 192(R8), Y6, Y6
 	VCMPPD  $0x12, 224(R8), Y7, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6002,9 +12348,45 @@ TEXT ·avx2F64StepLessEqualAU(SB), NOSPLIT, $0
 	VCMPPD       $0x12, Y10, Y5, Y5
 	VCMPPD       $0x12, Y10, Y6, Y6
 	VCMPPD       $0x12, Y10, Y7, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6032,9 +12414,45 @@ TEXT ·avx2F64StepLessEqualMA(SB), NOSPLIT, $0
 	VCMPPD  $0x12, Y6, Y15, Y6
 	VMOVUPD 224(DI), Y15
 	VCMPPD  $0x12, Y7, Y15, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6053,9 +12471,45 @@ TEXT ·avx2F64StepLessEqualUA(SB), NOSPLIT, $0
 	VCMPPD       $0x12, Y5, Y10, Y5
 	VCMPPD       $0x12, Y6, Y10, Y6
 	VCMPPD       $0x12, Y7, Y10, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6075,9 +12529,45 @@ TEXT ·avx2F64StepEqualAM(SB), NOSPLIT, $0
 	VCMPPD  $0x00, 160(R8), Y5, Y5
 	VCMPPD  $0x00, 192(R8), Y6, Y6
 	VCMPPD  $0x00, 224(R8), Y7, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6096,9 +12586,45 @@ TEXT ·avx2F64StepEqualAU(SB), NOSPLIT, $0
 	VCMPPD       $0x00, Y10, Y5, Y5
 	VCMPPD       $0x00, Y10, Y6, Y6
 	VCMPPD       $0x00, Y10, Y7, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6131,9 +12657,45 @@ TEXT ·avx2F64StepEqualMM(SB), NOSPLIT, $0
 	VCMPPD  $0x00, 192(R8), Y15, Y6
 	VMOVUPD 224(DI), Y15
 	VCMPPD  $0x00, 224(R8), Y15, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6165,9 +12727,45 @@ TEXT ·avx2F64StepEqualMU(SB), NOSPLIT, $0
 	VCMPPD       $0x00, Y10, Y15, Y6
 	VMOVUPD      224(DI), Y15
 	VCMPPD       $0x00, Y10, Y15, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6187,9 +12785,45 @@ TEXT ·avx2F64StepAndAM(SB), NOSPLIT, $0
 	VANDPD  160(R8), Y5, Y5
 	VANDPD  192(R8), Y6, Y6
 	VANDPD  224(R8), Y7, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6208,9 +12842,45 @@ TEXT ·avx2F64StepAndAU(SB), NOSPLIT, $0
 	VANDPD       Y10, Y5, Y5
 	VANDPD       Y10, Y6, Y6
 	VANDPD       Y10, Y7, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6242,9 +12912,45 @@ TEXT ·avx2F64StepAndMU(SB), NOSPLIT, $0
 	VANDPD       Y10, Y15, Y6
 	VMOVUPD      224(DI), Y15
 	VANDPD       Y10, Y15, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6264,9 +12970,45 @@ TEXT ·avx2F64StepOrAM(SB), NOSPLIT, $0
 	VORPD   160(R8), Y5, Y5
 	VORPD   192(R8), Y6, Y6
 	VORPD   224(R8), Y7, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6285,9 +13027,45 @@ TEXT ·avx2F64StepOrAU(SB), NOSPLIT, $0
 	VORPD        Y10, Y5, Y5
 	VORPD        Y10, Y6, Y6
 	VORPD        Y10, Y7, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6319,9 +13097,45 @@ TEXT ·avx2F64StepOrMU(SB), NOSPLIT, $0
 	VORPD        Y10, Y15, Y6
 	VMOVUPD      224(DI), Y15
 	VORPD        Y10, Y15, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6340,9 +13154,45 @@ TEXT ·avx2F64StepXorAU(SB), NOSPLIT, $0
 	VXORPD       Y10, Y5, Y5
 	VXORPD       Y10, Y6, Y6
 	VXORPD       Y10, Y7, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6374,9 +13224,45 @@ TEXT ·avx2F64StepXorMU(SB), NOSPLIT, $0
 	VXORPD       Y10, Y15, Y6
 	VMOVUPD      224(DI), Y15
 	VXORPD       Y10, Y15, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6395,26 +13281,98 @@ TEXT ·avx2F64StepAddBitsAU(SB), NOSPLIT, $0
 	VPADDQ       Y10, Y5, Y5
 	VPADDQ       Y10, Y6, Y6
 	VPADDQ       Y10, Y7, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
 // func avx2F64StepExponentA()
 // Requires: AVX
 TEXT ·avx2F64StepExponentA(SB), NOSPLIT, $0
-	VPSRLQ $0x34, Y0, Y0
-	VPSRLQ $0x34, Y1, Y1
-	VPSRLQ $0x34, Y2, Y2
-	VPSRLQ $0x34, Y3, Y3
-	VPSRLQ $0x34, Y4, Y4
-	VPSRLQ $0x34, Y5, Y5
-	VPSRLQ $0x34, Y6, Y6
-	VPSRLQ $0x34, Y7, Y7
-	LEAQ   16(BX), BX
-	MOVQ   (BX), R11
-	JMP    R11
+	VPSRLQ  $0x34, Y0, Y0
+	VPSRLQ  $0x34, Y1, Y1
+	VPSRLQ  $0x34, Y2, Y2
+	VPSRLQ  $0x34, Y3, Y3
+	VPSRLQ  $0x34, Y4, Y4
+	VPSRLQ  $0x34, Y5, Y5
+	VPSRLQ  $0x34, Y6, Y6
+	VPSRLQ  $0x34, Y7, Y7
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6447,9 +13405,45 @@ TEXT ·avx2F64StepMulAddAMM(SB), NOSPLIT, $0
 	VFMADD132PD 192(R8), Y15, Y6
 	VMOVUPD     224(R9), Y15
 	VFMADD132PD 224(R8), Y15, Y7
-	LEAQ        16(BX), BX
+	MOVWQZX     18(BX), R11
+	CMPQ        R11, $+1
+	JNE         store
+	LEAQ        24(BX), BX
 	MOVQ        (BX), R11
 	JMP         R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6473,9 +13467,45 @@ TEXT ·avx2F64StepMulAddAMU(SB), NOSPLIT, $0
 	VFMADD132PD  160(R8), Y10, Y5
 	VFMADD132PD  192(R8), Y10, Y6
 	VFMADD132PD  224(R8), Y10, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6499,9 +13529,45 @@ TEXT ·avx2F64StepMulAddAUM(SB), NOSPLIT, $0
 	VFMADD213PD  160(R9), Y10, Y5
 	VFMADD213PD  192(R9), Y10, Y6
 	VFMADD213PD  224(R9), Y10, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6524,9 +13590,45 @@ TEXT ·avx2F64StepMulAddAUU(SB), NOSPLIT, $0
 	VFMADD213PD  Y11, Y10, Y5
 	VFMADD213PD  Y11, Y10, Y6
 	VFMADD213PD  Y11, Y10, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6559,9 +13661,45 @@ TEXT ·avx2F64StepMulAddMMA(SB), NOSPLIT, $0
 	VFMADD231PD 192(DI), Y15, Y6
 	VMOVUPD     224(R8), Y15
 	VFMADD231PD 224(DI), Y15, Y7
-	LEAQ        16(BX), BX
+	MOVWQZX     18(BX), R11
+	CMPQ        R11, $+1
+	JNE         store
+	LEAQ        24(BX), BX
 	MOVQ        (BX), R11
 	JMP         R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6585,9 +13723,45 @@ TEXT ·avx2F64StepMulAddMUA(SB), NOSPLIT, $0
 	VFMADD231PD  160(DI), Y10, Y5
 	VFMADD231PD  192(DI), Y10, Y6
 	VFMADD231PD  224(DI), Y10, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6633,9 +13807,45 @@ TEXT ·avx2F64StepMulAddMMM(SB), NOSPLIT, $0
 	VMOVUPD     224(R9), Y7
 	VMOVUPD     224(R8), Y15
 	VFMADD231PD 224(DI), Y15, Y7
-	LEAQ        16(BX), BX
+	MOVWQZX     18(BX), R11
+	CMPQ        R11, $+1
+	JNE         store
+	LEAQ        24(BX), BX
 	MOVQ        (BX), R11
 	JMP         R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6680,9 +13890,45 @@ TEXT ·avx2F64StepMulAddMMU(SB), NOSPLIT, $0
 	VMOVAPD      Y10, Y7
 	VMOVUPD      224(R8), Y15
 	VFMADD231PD  224(DI), Y15, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6719,9 +13965,45 @@ TEXT ·avx2F64StepMulAddMUM(SB), NOSPLIT, $0
 	VFMADD231PD  192(DI), Y10, Y6
 	VMOVUPD      224(R9), Y7
 	VFMADD231PD  224(DI), Y10, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6757,9 +14039,45 @@ TEXT ·avx2F64StepMulAddMUU(SB), NOSPLIT, $0
 	VFMADD231PD  192(DI), Y10, Y6
 	VMOVAPD      Y11, Y7
 	VFMADD231PD  224(DI), Y10, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6779,9 +14097,45 @@ TEXT ·avx2F64StepMulAddAAM(SB), NOSPLIT, $0
 	VFMADD213PD 160(R9), Y5, Y5
 	VFMADD213PD 192(R9), Y6, Y6
 	VFMADD213PD 224(R9), Y7, Y7
-	LEAQ        16(BX), BX
+	MOVWQZX     18(BX), R11
+	CMPQ        R11, $+1
+	JNE         store
+	LEAQ        24(BX), BX
 	MOVQ        (BX), R11
 	JMP         R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6800,9 +14154,45 @@ TEXT ·avx2F64StepMulAddAAU(SB), NOSPLIT, $0
 	VFMADD213PD  Y10, Y5, Y5
 	VFMADD213PD  Y10, Y6, Y6
 	VFMADD213PD  Y10, Y7, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6835,9 +14225,45 @@ TEXT ·avx2F64StepBlendAMM(SB), NOSPLIT, $0
 	VBLENDVPD Y6, 192(R8), Y14, Y6
 	VMOVUPD   224(R9), Y14
 	VBLENDVPD Y7, 224(R8), Y14, Y7
-	LEAQ      16(BX), BX
+	MOVWQZX   18(BX), R11
+	CMPQ      R11, $+1
+	JNE       store
+	LEAQ      24(BX), BX
 	MOVQ      (BX), R11
 	JMP       R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6861,9 +14287,45 @@ TEXT ·avx2F64StepBlendAMU(SB), NOSPLIT, $0
 	VBLENDVPD    Y5, 160(R8), Y10, Y5
 	VBLENDVPD    Y6, 192(R8), Y10, Y6
 	VBLENDVPD    Y7, 224(R8), Y10, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6895,9 +14357,45 @@ TEXT ·avx2F64StepBlendAUM(SB), NOSPLIT, $0
 	VBLENDVPD    Y6, Y10, Y14, Y6
 	VMOVUPD      224(R9), Y14
 	VBLENDVPD    Y7, Y10, Y14, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6920,9 +14418,45 @@ TEXT ·avx2F64StepBlendAUU(SB), NOSPLIT, $0
 	VBLENDVPD    Y5, Y10, Y11, Y5
 	VBLENDVPD    Y6, Y10, Y11, Y6
 	VBLENDVPD    Y7, Y10, Y11, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6963,9 +14497,45 @@ TEXT ·avx2F64StepBlendMAM(SB), NOSPLIT, $0
 	VMOVUPD   224(DI), Y15
 	VMOVUPD   224(R9), Y14
 	VBLENDVPD Y15, Y7, Y14, Y7
-	LEAQ      16(BX), BX
+	MOVWQZX   18(BX), R11
+	CMPQ      R11, $+1
+	JNE       store
+	LEAQ      24(BX), BX
 	MOVQ      (BX), R11
 	JMP       R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6997,9 +14567,45 @@ TEXT ·avx2F64StepBlendMAU(SB), NOSPLIT, $0
 	VBLENDVPD    Y15, Y6, Y10, Y6
 	VMOVUPD      224(DI), Y15
 	VBLENDVPD    Y15, Y7, Y10, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7032,9 +14638,45 @@ TEXT ·avx2F64StepBlendMMA(SB), NOSPLIT, $0
 	VBLENDVPD Y15, 192(R8), Y6, Y6
 	VMOVUPD   224(DI), Y15
 	VBLENDVPD Y15, 224(R8), Y7, Y7
-	LEAQ      16(BX), BX
+	MOVWQZX   18(BX), R11
+	CMPQ      R11, $+1
+	JNE       store
+	LEAQ      24(BX), BX
 	MOVQ      (BX), R11
 	JMP       R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7066,9 +14708,45 @@ TEXT ·avx2F64StepBlendMUA(SB), NOSPLIT, $0
 	VBLENDVPD    Y15, Y10, Y6, Y6
 	VMOVUPD      224(DI), Y15
 	VBLENDVPD    Y15, Y10, Y7, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7101,9 +14779,45 @@ TEXT ·avx2F64StepMulThenAddAMM(SB), NOSPLIT, $0
 	VADDPD  192(R9), Y8, Y6
 	VMULPD  224(R8), Y7, Y8
 	VADDPD  224(R9), Y8, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7135,9 +14849,45 @@ TEXT ·avx2F64StepMulThenAddAMU(SB), NOSPLIT, $0
 	VADDPD       Y10, Y8, Y6
 	VMULPD       224(R8), Y7, Y8
 	VADDPD       Y10, Y8, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7169,9 +14919,45 @@ TEXT ·avx2F64StepMulThenAddAUM(SB), NOSPLIT, $0
 	VADDPD       192(R9), Y8, Y6
 	VMULPD       Y10, Y7, Y8
 	VADDPD       224(R9), Y8, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7202,9 +14988,45 @@ TEXT ·avx2F64StepMulThenAddAUU(SB), NOSPLIT, $0
 	VADDPD       Y11, Y8, Y6
 	VMULPD       Y10, Y7, Y8
 	VADDPD       Y11, Y8, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7245,9 +15067,45 @@ TEXT ·avx2F64StepMulThenAddMMA(SB), NOSPLIT, $0
 	VMOVUPD 224(DI), Y15
 	VMULPD  224(R8), Y15, Y8
 	VADDPD  Y7, Y8, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7287,9 +15145,45 @@ TEXT ·avx2F64StepMulThenAddMUA(SB), NOSPLIT, $0
 	VMOVUPD      224(DI), Y15
 	VMULPD       Y10, Y15, Y8
 	VADDPD       Y7, Y8, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7335,9 +15229,45 @@ TEXT ·avx2F64StepMulThenAddMMM(SB), NOSPLIT, $0
 	VMOVUPD 224(DI), Y15
 	VMULPD  224(R8), Y15, Y8
 	VADDPD  224(R9), Y8, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7382,9 +15312,45 @@ TEXT ·avx2F64StepMulThenAddMMU(SB), NOSPLIT, $0
 	VMOVUPD      224(DI), Y15
 	VMULPD       224(R8), Y15, Y8
 	VADDPD       Y10, Y8, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7429,9 +15395,45 @@ TEXT ·avx2F64StepMulThenAddMUM(SB), NOSPLIT, $0
 	VMOVUPD      224(DI), Y15
 	VMULPD       Y10, Y15, Y8
 	VADDPD       224(R9), Y8, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7475,9 +15477,45 @@ TEXT ·avx2F64StepMulThenAddMUU(SB), NOSPLIT, $0
 	VMOVUPD      224(DI), Y15
 	VMULPD       Y10, Y15, Y8
 	VADDPD       Y11, Y8, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7505,9 +15543,45 @@ TEXT ·avx2F64StepMulThenAddAAM(SB), NOSPLIT, $0
 	VADDPD  192(R9), Y8, Y6
 	VMULPD  Y7, Y7, Y8
 	VADDPD  224(R9), Y8, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7534,9 +15608,45 @@ TEXT ·avx2F64StepMulThenAddAAU(SB), NOSPLIT, $0
 	VADDPD       Y10, Y8, Y6
 	VMULPD       Y7, Y7, Y8
 	VADDPD       Y10, Y8, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7569,9 +15679,45 @@ TEXT ·avx2F64StepSubThenMulAMM(SB), NOSPLIT, $0
 	VMULPD  192(R9), Y8, Y6
 	VSUBPD  224(R8), Y7, Y8
 	VMULPD  224(R9), Y8, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7603,9 +15749,45 @@ TEXT ·avx2F64StepSubThenMulAMU(SB), NOSPLIT, $0
 	VMULPD       Y10, Y8, Y6
 	VSUBPD       224(R8), Y7, Y8
 	VMULPD       Y10, Y8, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7637,9 +15819,45 @@ TEXT ·avx2F64StepSubThenMulAUM(SB), NOSPLIT, $0
 	VMULPD       192(R9), Y8, Y6
 	VSUBPD       Y10, Y7, Y8
 	VMULPD       224(R9), Y8, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7670,9 +15888,45 @@ TEXT ·avx2F64StepSubThenMulAUU(SB), NOSPLIT, $0
 	VMULPD       Y11, Y8, Y6
 	VSUBPD       Y10, Y7, Y8
 	VMULPD       Y11, Y8, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7713,9 +15967,45 @@ TEXT ·avx2F64StepSubThenMulMAM(SB), NOSPLIT, $0
 	VMOVUPD 224(DI), Y15
 	VSUBPD  Y7, Y15, Y8
 	VMULPD  224(R9), Y8, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7755,9 +16045,45 @@ TEXT ·avx2F64StepSubThenMulMAU(SB), NOSPLIT, $0
 	VMOVUPD      224(DI), Y15
 	VSUBPD       Y7, Y15, Y8
 	VMULPD       Y10, Y8, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7789,9 +16115,45 @@ TEXT ·avx2F64StepSubThenMulUAM(SB), NOSPLIT, $0
 	VMULPD       192(R9), Y8, Y6
 	VSUBPD       Y7, Y10, Y8
 	VMULPD       224(R9), Y8, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7822,9 +16184,45 @@ TEXT ·avx2F64StepSubThenMulUAU(SB), NOSPLIT, $0
 	VMULPD       Y11, Y8, Y6
 	VSUBPD       Y7, Y10, Y8
 	VMULPD       Y11, Y8, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7865,9 +16263,45 @@ TEXT ·avx2F64StepSubThenMulMMA(SB), NOSPLIT, $0
 	VMOVUPD 224(DI), Y15
 	VSUBPD  224(R8), Y15, Y8
 	VMULPD  Y7, Y8, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7907,9 +16341,45 @@ TEXT ·avx2F64StepSubThenMulMUA(SB), NOSPLIT, $0
 	VMOVUPD      224(DI), Y15
 	VSUBPD       Y10, Y15, Y8
 	VMULPD       Y7, Y8, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7941,9 +16411,45 @@ TEXT ·avx2F64StepSubThenMulUMA(SB), NOSPLIT, $0
 	VMULPD       Y6, Y8, Y6
 	VSUBPD       224(R8), Y10, Y8
 	VMULPD       Y7, Y8, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7989,9 +16495,45 @@ TEXT ·avx2F64StepSubThenMulMMM(SB), NOSPLIT, $0
 	VMOVUPD 224(DI), Y15
 	VSUBPD  224(R8), Y15, Y8
 	VMULPD  224(R9), Y8, Y7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -8036,9 +16578,45 @@ TEXT ·avx2F64StepSubThenMulMMU(SB), NOSPLIT, $0
 	VMOVUPD      224(DI), Y15
 	VSUBPD       224(R8), Y15, Y8
 	VMULPD       Y10, Y8, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -8083,9 +16661,45 @@ TEXT ·avx2F64StepSubThenMulMUM(SB), NOSPLIT, $0
 	VMOVUPD      224(DI), Y15
 	VSUBPD       Y10, Y15, Y8
 	VMULPD       224(R9), Y8, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -8129,9 +16743,45 @@ TEXT ·avx2F64StepSubThenMulMUU(SB), NOSPLIT, $0
 	VMOVUPD      224(DI), Y15
 	VSUBPD       Y10, Y15, Y8
 	VMULPD       Y11, Y8, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -8168,9 +16818,45 @@ TEXT ·avx2F64StepSubThenMulUMM(SB), NOSPLIT, $0
 	VMULPD       192(R9), Y8, Y6
 	VSUBPD       224(R8), Y10, Y8
 	VMULPD       224(R9), Y8, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -8209,9 +16895,45 @@ TEXT ·avx2F64StepScaleBelowAUAU(SB), NOSPLIT, $0
 	VMULPD       Y11, Y7, Y8
 	VCMPPD       $0x11, Y10, Y7, Y9
 	VBLENDVPD    Y9, Y8, Y7, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -8263,9 +16985,45 @@ TEXT ·avx2F64StepScaleBelowAUMU(SB), NOSPLIT, $0
 	VMULPD       Y11, Y12, Y8
 	VCMPPD       $0x11, Y10, Y7, Y9
 	VBLENDVPD    Y9, Y8, Y12, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -8317,9 +17075,45 @@ TEXT ·avx2F64StepScaleBelowMUAU(SB), NOSPLIT, $0
 	VMOVUPD      224(DI), Y15
 	VCMPPD       $0x11, Y10, Y15, Y9
 	VBLENDVPD    Y9, Y8, Y7, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -8384,67 +17178,45 @@ TEXT ·avx2F64StepScaleBelowMUMU(SB), NOSPLIT, $0
 	VMOVUPD      224(DI), Y15
 	VCMPPD       $0x11, Y10, Y15, Y9
 	VBLENDVPD    Y9, Y8, Y12, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
-	VZEROUPPER
-	RET
 
-// func avx2F64StepLogisticAM()
-// Requires: AVX
-TEXT ·avx2F64StepLogisticAM(SB), NOSPLIT, $0
-	VXORPD    Y10, Y10, Y10
-	VPCMPEQD  Y11, Y11, Y11
-	VPSLLQ    $0x36, Y11, Y11
-	VPSRLQ    $0x02, Y11, Y11
-	MOVWQZX   10(BX), R11
-	ADDQ      DX, R11
-	MOVQ      8(R11), R8
-	ANDQ      SI, R8
-	ADDQ      (R11), R8
-	VADDPD    Y11, Y0, Y8
-	VMOVUPD   (R8), Y15
-	VCMPPD    $0x11, Y10, Y15, Y9
-	VBLENDVPD Y9, Y0, Y11, Y0
-	VDIVPD    Y8, Y0, Y0
-	VADDPD    Y11, Y1, Y8
-	VMOVUPD   32(R8), Y15
-	VCMPPD    $0x11, Y10, Y15, Y9
-	VBLENDVPD Y9, Y1, Y11, Y1
-	VDIVPD    Y8, Y1, Y1
-	VADDPD    Y11, Y2, Y8
-	VMOVUPD   64(R8), Y15
-	VCMPPD    $0x11, Y10, Y15, Y9
-	VBLENDVPD Y9, Y2, Y11, Y2
-	VDIVPD    Y8, Y2, Y2
-	VADDPD    Y11, Y3, Y8
-	VMOVUPD   96(R8), Y15
-	VCMPPD    $0x11, Y10, Y15, Y9
-	VBLENDVPD Y9, Y3, Y11, Y3
-	VDIVPD    Y8, Y3, Y3
-	VADDPD    Y11, Y4, Y8
-	VMOVUPD   128(R8), Y15
-	VCMPPD    $0x11, Y10, Y15, Y9
-	VBLENDVPD Y9, Y4, Y11, Y4
-	VDIVPD    Y8, Y4, Y4
-	VADDPD    Y11, Y5, Y8
-	VMOVUPD   160(R8), Y15
-	VCMPPD    $0x11, Y10, Y15, Y9
-	VBLENDVPD Y9, Y5, Y11, Y5
-	VDIVPD    Y8, Y5, Y5
-	VADDPD    Y11, Y6, Y8
-	VMOVUPD   192(R8), Y15
-	VCMPPD    $0x11, Y10, Y15, Y9
-	VBLENDVPD Y9, Y6, Y11, Y6
-	VDIVPD    Y8, Y6, Y6
-	VADDPD    Y11, Y7, Y8
-	VMOVUPD   224(R8), Y15
-	VCMPPD    $0x11, Y10, Y15, Y9
-	VBLENDVPD Y9, Y7, Y11, Y7
-	VDIVPD    Y8, Y7, Y7
-	LEAQ      16(BX), BX
-	MOVQ      (BX), R11
-	JMP       R11
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -8454,16 +17226,15 @@ TEXT ·avx2F64StepPolynomialAU(SB), NOSPLIT, $0
 	MOVWQZX      10(BX), R11
 	ADDQ         DX, R11
 	MOVQ         (R11), R8
-	MOVWQZX      14(BX), R12
+	MOVWQZX      16(BX), R12
 	LEAQ         -1(R12), R12
 	LEAQ         (R8), R11
-	VBROADCASTSD (R11), Y12
-	VMOVAPD      Y12, Y8
-	VMOVAPD      Y12, Y9
-	VMOVAPD      Y12, Y10
-	VMOVAPD      Y12, Y11
+	VBROADCASTSD (R11), Y8
+	VBROADCASTSD (R11), Y9
+	VBROADCASTSD (R11), Y10
+	VBROADCASTSD (R11), Y11
 
-next_term_a:
+next_term_0:
 	LEAQ         8(R11), R11
 	VBROADCASTSD (R11), Y12
 	VFMADD213PD  Y12, Y0, Y8
@@ -8471,21 +17242,20 @@ next_term_a:
 	VFMADD213PD  Y12, Y2, Y10
 	VFMADD213PD  Y12, Y3, Y11
 	DECQ         R12
-	JNE          next_term_a
+	JNE          next_term_0
 	VMOVAPD      Y8, Y0
 	VMOVAPD      Y9, Y1
 	VMOVAPD      Y10, Y2
 	VMOVAPD      Y11, Y3
-	MOVWQZX      14(BX), R12
+	MOVWQZX      16(BX), R12
 	LEAQ         -1(R12), R12
 	LEAQ         (R8), R11
-	VBROADCASTSD (R11), Y12
-	VMOVAPD      Y12, Y8
-	VMOVAPD      Y12, Y9
-	VMOVAPD      Y12, Y10
-	VMOVAPD      Y12, Y11
+	VBROADCASTSD (R11), Y8
+	VBROADCASTSD (R11), Y9
+	VBROADCASTSD (R11), Y10
+	VBROADCASTSD (R11), Y11
 
-next_term_b:
+next_term_4:
 	LEAQ         8(R11), R11
 	VBROADCASTSD (R11), Y12
 	VFMADD213PD  Y12, Y4, Y8
@@ -8493,14 +17263,50 @@ next_term_b:
 	VFMADD213PD  Y12, Y6, Y10
 	VFMADD213PD  Y12, Y7, Y11
 	DECQ         R12
-	JNE          next_term_b
+	JNE          next_term_4
 	VMOVAPD      Y8, Y4
 	VMOVAPD      Y9, Y5
 	VMOVAPD      Y10, Y6
 	VMOVAPD      Y11, Y7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -8512,65 +17318,101 @@ TEXT ·avx2F64StepScaleAM(SB), NOSPLIT, $0
 	MOVQ    8(R11), R8
 	ANDQ    SI, R8
 	ADDQ    (R11), R8
-	VMOVUPD (R8), Y9
-	VPSRLQ  $0x01, Y9, Y8
-	VPSUBQ  Y8, Y9, Y9
-	VPSLLQ  $0x34, Y8, Y8
-	VMULPD  Y8, Y0, Y0
-	VPSLLQ  $0x34, Y9, Y9
-	VMULPD  Y9, Y0, Y0
-	VMOVUPD 32(R8), Y9
-	VPSRLQ  $0x01, Y9, Y8
-	VPSUBQ  Y8, Y9, Y9
-	VPSLLQ  $0x34, Y8, Y8
-	VMULPD  Y8, Y1, Y1
-	VPSLLQ  $0x34, Y9, Y9
-	VMULPD  Y9, Y1, Y1
-	VMOVUPD 64(R8), Y9
-	VPSRLQ  $0x01, Y9, Y8
-	VPSUBQ  Y8, Y9, Y9
-	VPSLLQ  $0x34, Y8, Y8
-	VMULPD  Y8, Y2, Y2
-	VPSLLQ  $0x34, Y9, Y9
-	VMULPD  Y9, Y2, Y2
-	VMOVUPD 96(R8), Y9
-	VPSRLQ  $0x01, Y9, Y8
-	VPSUBQ  Y8, Y9, Y9
-	VPSLLQ  $0x34, Y8, Y8
-	VMULPD  Y8, Y3, Y3
-	VPSLLQ  $0x34, Y9, Y9
-	VMULPD  Y9, Y3, Y3
-	VMOVUPD 128(R8), Y9
-	VPSRLQ  $0x01, Y9, Y8
-	VPSUBQ  Y8, Y9, Y9
-	VPSLLQ  $0x34, Y8, Y8
-	VMULPD  Y8, Y4, Y4
-	VPSLLQ  $0x34, Y9, Y9
-	VMULPD  Y9, Y4, Y4
-	VMOVUPD 160(R8), Y9
-	VPSRLQ  $0x01, Y9, Y8
-	VPSUBQ  Y8, Y9, Y9
-	VPSLLQ  $0x34, Y8, Y8
-	VMULPD  Y8, Y5, Y5
-	VPSLLQ  $0x34, Y9, Y9
-	VMULPD  Y9, Y5, Y5
-	VMOVUPD 192(R8), Y9
-	VPSRLQ  $0x01, Y9, Y8
-	VPSUBQ  Y8, Y9, Y9
-	VPSLLQ  $0x34, Y8, Y8
-	VMULPD  Y8, Y6, Y6
-	VPSLLQ  $0x34, Y9, Y9
-	VMULPD  Y9, Y6, Y6
-	VMOVUPD 224(R8), Y9
-	VPSRLQ  $0x01, Y9, Y8
-	VPSUBQ  Y8, Y9, Y9
-	VPSLLQ  $0x34, Y8, Y8
-	VMULPD  Y8, Y7, Y7
-	VPSLLQ  $0x34, Y9, Y9
-	VMULPD  Y9, Y7, Y7
-	LEAQ    16(BX), BX
+	VMOVUPD (R8), Y13
+	VPSRLQ  $0x01, Y13, Y12
+	VPSUBQ  Y12, Y13, Y13
+	VPSLLQ  $0x34, Y12, Y12
+	VMULPD  Y12, Y0, Y0
+	VPSLLQ  $0x34, Y13, Y13
+	VMULPD  Y13, Y0, Y0
+	VMOVUPD 32(R8), Y13
+	VPSRLQ  $0x01, Y13, Y12
+	VPSUBQ  Y12, Y13, Y13
+	VPSLLQ  $0x34, Y12, Y12
+	VMULPD  Y12, Y1, Y1
+	VPSLLQ  $0x34, Y13, Y13
+	VMULPD  Y13, Y1, Y1
+	VMOVUPD 64(R8), Y13
+	VPSRLQ  $0x01, Y13, Y12
+	VPSUBQ  Y12, Y13, Y13
+	VPSLLQ  $0x34, Y12, Y12
+	VMULPD  Y12, Y2, Y2
+	VPSLLQ  $0x34, Y13, Y13
+	VMULPD  Y13, Y2, Y2
+	VMOVUPD 96(R8), Y13
+	VPSRLQ  $0x01, Y13, Y12
+	VPSUBQ  Y12, Y13, Y13
+	VPSLLQ  $0x34, Y12, Y12
+	VMULPD  Y12, Y3, Y3
+	VPSLLQ  $0x34, Y13, Y13
+	VMULPD  Y13, Y3, Y3
+	VMOVUPD 128(R8), Y13
+	VPSRLQ  $0x01, Y13, Y12
+	VPSUBQ  Y12, Y13, Y13
+	VPSLLQ  $0x34, Y12, Y12
+	VMULPD  Y12, Y4, Y4
+	VPSLLQ  $0x34, Y13, Y13
+	VMULPD  Y13, Y4, Y4
+	VMOVUPD 160(R8), Y13
+	VPSRLQ  $0x01, Y13, Y12
+	VPSUBQ  Y12, Y13, Y13
+	VPSLLQ  $0x34, Y12, Y12
+	VMULPD  Y12, Y5, Y5
+	VPSLLQ  $0x34, Y13, Y13
+	VMULPD  Y13, Y5, Y5
+	VMOVUPD 192(R8), Y13
+	VPSRLQ  $0x01, Y13, Y12
+	VPSUBQ  Y12, Y13, Y13
+	VPSLLQ  $0x34, Y12, Y12
+	VMULPD  Y12, Y6, Y6
+	VPSLLQ  $0x34, Y13, Y13
+	VMULPD  Y13, Y6, Y6
+	VMOVUPD 224(R8), Y13
+	VPSRLQ  $0x01, Y13, Y12
+	VPSUBQ  Y12, Y13, Y13
+	VPSLLQ  $0x34, Y12, Y12
+	VMULPD  Y12, Y7, Y7
+	VPSLLQ  $0x34, Y13, Y13
+	VMULPD  Y13, Y7, Y7
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -8586,17 +17428,11 @@ TEXT ·avx2F64StepExpAUM(SB), NOSPLIT, $0
 	ANDQ         SI, R9
 	ADDQ         (R11), R9
 	VBROADCASTSD (R8), Y8
-	LEAQ         8(R8), R8
-	VBROADCASTSD (R8), Y9
-	LEAQ         8(R8), R8
-	VBROADCASTSD (R8), Y10
-	LEAQ         8(R8), R8
-	VBROADCASTSD (R8), Y11
-	LEAQ         8(R8), R8
-	VBROADCASTSD (R8), Y12
-	LEAQ         8(R8), R8
-	VBROADCASTSD (R8), Y13
-	LEAQ         8(R8), R8
+	VBROADCASTSD 8(R8), Y9
+	VBROADCASTSD 16(R8), Y10
+	VBROADCASTSD 24(R8), Y11
+	VBROADCASTSD 32(R8), Y12
+	VBROADCASTSD 40(R8), Y13
 	VMAXPD       Y0, Y8, Y0
 	VMINPD       Y0, Y9, Y0
 	VMOVAPD      Y11, Y14
@@ -8661,109 +17497,555 @@ TEXT ·avx2F64StepExpAUM(SB), NOSPLIT, $0
 	VSUBPD       Y11, Y14, Y14
 	VFMADD231PD  Y12, Y14, Y7
 	VFMADD231PD  Y13, Y14, Y7
-	MOVWQZX      14(BX), R12
-	LEAQ         -1(R12), R12
-	LEAQ         (R8), R11
-	VBROADCASTSD (R11), Y12
-	VMOVAPD      Y12, Y8
-	VMOVAPD      Y12, Y9
-	VMOVAPD      Y12, Y10
-	VMOVAPD      Y12, Y11
-
-next_term_a:
-	LEAQ         8(R11), R11
-	VBROADCASTSD (R11), Y12
+	VBROADCASTSD 48(R8), Y8
+	VBROADCASTSD 48(R8), Y9
+	VBROADCASTSD 48(R8), Y10
+	VBROADCASTSD 48(R8), Y11
+	VBROADCASTSD 56(R8), Y12
 	VFMADD213PD  Y12, Y0, Y8
 	VFMADD213PD  Y12, Y1, Y9
 	VFMADD213PD  Y12, Y2, Y10
 	VFMADD213PD  Y12, Y3, Y11
-	DECQ         R12
-	JNE          next_term_a
-	VMOVAPD      Y8, Y0
-	VMOVAPD      Y9, Y1
-	VMOVAPD      Y10, Y2
-	VMOVAPD      Y11, Y3
-	MOVWQZX      14(BX), R12
-	LEAQ         -1(R12), R12
-	LEAQ         (R8), R11
-	VBROADCASTSD (R11), Y12
-	VMOVAPD      Y12, Y8
-	VMOVAPD      Y12, Y9
-	VMOVAPD      Y12, Y10
-	VMOVAPD      Y12, Y11
-
-next_term_b:
-	LEAQ         8(R11), R11
-	VBROADCASTSD (R11), Y12
+	VBROADCASTSD 64(R8), Y12
+	VFMADD213PD  Y12, Y0, Y8
+	VFMADD213PD  Y12, Y1, Y9
+	VFMADD213PD  Y12, Y2, Y10
+	VFMADD213PD  Y12, Y3, Y11
+	VBROADCASTSD 72(R8), Y12
+	VFMADD213PD  Y12, Y0, Y8
+	VFMADD213PD  Y12, Y1, Y9
+	VFMADD213PD  Y12, Y2, Y10
+	VFMADD213PD  Y12, Y3, Y11
+	VBROADCASTSD 80(R8), Y12
+	VFMADD213PD  Y12, Y0, Y8
+	VFMADD213PD  Y12, Y1, Y9
+	VFMADD213PD  Y12, Y2, Y10
+	VFMADD213PD  Y12, Y3, Y11
+	VBROADCASTSD 88(R8), Y12
+	VFMADD213PD  Y12, Y0, Y8
+	VFMADD213PD  Y12, Y1, Y9
+	VFMADD213PD  Y12, Y2, Y10
+	VFMADD213PD  Y12, Y3, Y11
+	VBROADCASTSD 96(R8), Y12
+	VFMADD213PD  Y12, Y0, Y8
+	VFMADD213PD  Y12, Y1, Y9
+	VFMADD213PD  Y12, Y2, Y10
+	VFMADD213PD  Y12, Y3, Y11
+	VBROADCASTSD 104(R8), Y12
+	VFMADD213PD  Y12, Y0, Y8
+	VFMADD213PD  Y12, Y1, Y9
+	VFMADD213PD  Y12, Y2, Y10
+	VFMADD213PD  Y12, Y3, Y11
+	VBROADCASTSD 112(R8), Y12
+	VFMADD213PD  Y12, Y0, Y8
+	VFMADD213PD  Y12, Y1, Y9
+	VFMADD213PD  Y12, Y2, Y10
+	VFMADD213PD  Y12, Y3, Y11
+	VBROADCASTSD 120(R8), Y12
+	VFMADD213PD  Y12, Y0, Y8
+	VFMADD213PD  Y12, Y1, Y9
+	VFMADD213PD  Y12, Y2, Y10
+	VFMADD213PD  Y12, Y3, Y11
+	VBROADCASTSD 128(R8), Y12
+	VFMADD213PD  Y12, Y0, Y8
+	VFMADD213PD  Y12, Y1, Y9
+	VFMADD213PD  Y12, Y2, Y10
+	VFMADD213PD  Y12, Y3, Y11
+	VBROADCASTSD 136(R8), Y12
+	VFMADD213PD  Y12, Y0, Y8
+	VFMADD213PD  Y12, Y1, Y9
+	VFMADD213PD  Y12, Y2, Y10
+	VFMADD213PD  Y12, Y3, Y11
+	VBROADCASTSD 144(R8), Y12
+	VFMADD213PD  Y12, Y0, Y8
+	VFMADD213PD  Y12, Y1, Y9
+	VFMADD213PD  Y12, Y2, Y10
+	VFMADD213PD  Y12, Y3, Y11
+	VBROADCASTSD 152(R8), Y12
+	VFMADD213PD  Y12, Y0, Y8
+	VFMADD213PD  Y12, Y1, Y9
+	VFMADD213PD  Y12, Y2, Y10
+	VFMADD213PD  Y12, Y3, Y11
+	VMOVUPD      (R9), Y13
+	VPSRLQ       $0x01, Y13, Y12
+	VPSUBQ       Y12, Y13, Y13
+	VPSLLQ       $0x34, Y12, Y12
+	VMULPD       Y12, Y8, Y0
+	VPSLLQ       $0x34, Y13, Y13
+	VMULPD       Y13, Y0, Y0
+	VMOVUPD      32(R9), Y13
+	VPSRLQ       $0x01, Y13, Y12
+	VPSUBQ       Y12, Y13, Y13
+	VPSLLQ       $0x34, Y12, Y12
+	VMULPD       Y12, Y9, Y1
+	VPSLLQ       $0x34, Y13, Y13
+	VMULPD       Y13, Y1, Y1
+	VMOVUPD      64(R9), Y13
+	VPSRLQ       $0x01, Y13, Y12
+	VPSUBQ       Y12, Y13, Y13
+	VPSLLQ       $0x34, Y12, Y12
+	VMULPD       Y12, Y10, Y2
+	VPSLLQ       $0x34, Y13, Y13
+	VMULPD       Y13, Y2, Y2
+	VMOVUPD      96(R9), Y13
+	VPSRLQ       $0x01, Y13, Y12
+	VPSUBQ       Y12, Y13, Y13
+	VPSLLQ       $0x34, Y12, Y12
+	VMULPD       Y12, Y11, Y3
+	VPSLLQ       $0x34, Y13, Y13
+	VMULPD       Y13, Y3, Y3
+	VBROADCASTSD 48(R8), Y8
+	VBROADCASTSD 48(R8), Y9
+	VBROADCASTSD 48(R8), Y10
+	VBROADCASTSD 48(R8), Y11
+	VBROADCASTSD 56(R8), Y12
 	VFMADD213PD  Y12, Y4, Y8
 	VFMADD213PD  Y12, Y5, Y9
 	VFMADD213PD  Y12, Y6, Y10
 	VFMADD213PD  Y12, Y7, Y11
-	DECQ         R12
-	JNE          next_term_b
-	VMOVAPD      Y8, Y4
-	VMOVAPD      Y9, Y5
-	VMOVAPD      Y10, Y6
-	VMOVAPD      Y11, Y7
-	VMOVUPD      (R9), Y9
-	VPSRLQ       $0x01, Y9, Y8
-	VPSUBQ       Y8, Y9, Y9
-	VPSLLQ       $0x34, Y8, Y8
-	VMULPD       Y8, Y0, Y0
-	VPSLLQ       $0x34, Y9, Y9
-	VMULPD       Y9, Y0, Y0
-	VMOVUPD      32(R9), Y9
-	VPSRLQ       $0x01, Y9, Y8
-	VPSUBQ       Y8, Y9, Y9
-	VPSLLQ       $0x34, Y8, Y8
-	VMULPD       Y8, Y1, Y1
-	VPSLLQ       $0x34, Y9, Y9
-	VMULPD       Y9, Y1, Y1
-	VMOVUPD      64(R9), Y9
-	VPSRLQ       $0x01, Y9, Y8
-	VPSUBQ       Y8, Y9, Y9
-	VPSLLQ       $0x34, Y8, Y8
-	VMULPD       Y8, Y2, Y2
-	VPSLLQ       $0x34, Y9, Y9
-	VMULPD       Y9, Y2, Y2
-	VMOVUPD      96(R9), Y9
-	VPSRLQ       $0x01, Y9, Y8
-	VPSUBQ       Y8, Y9, Y9
-	VPSLLQ       $0x34, Y8, Y8
-	VMULPD       Y8, Y3, Y3
-	VPSLLQ       $0x34, Y9, Y9
-	VMULPD       Y9, Y3, Y3
-	VMOVUPD      128(R9), Y9
-	VPSRLQ       $0x01, Y9, Y8
-	VPSUBQ       Y8, Y9, Y9
-	VPSLLQ       $0x34, Y8, Y8
-	VMULPD       Y8, Y4, Y4
-	VPSLLQ       $0x34, Y9, Y9
-	VMULPD       Y9, Y4, Y4
-	VMOVUPD      160(R9), Y9
-	VPSRLQ       $0x01, Y9, Y8
-	VPSUBQ       Y8, Y9, Y9
-	VPSLLQ       $0x34, Y8, Y8
-	VMULPD       Y8, Y5, Y5
-	VPSLLQ       $0x34, Y9, Y9
-	VMULPD       Y9, Y5, Y5
-	VMOVUPD      192(R9), Y9
-	VPSRLQ       $0x01, Y9, Y8
-	VPSUBQ       Y8, Y9, Y9
-	VPSLLQ       $0x34, Y8, Y8
-	VMULPD       Y8, Y6, Y6
-	VPSLLQ       $0x34, Y9, Y9
-	VMULPD       Y9, Y6, Y6
-	VMOVUPD      224(R9), Y9
-	VPSRLQ       $0x01, Y9, Y8
-	VPSUBQ       Y8, Y9, Y9
-	VPSLLQ       $0x34, Y8, Y8
-	VMULPD       Y8, Y7, Y7
-	VPSLLQ       $0x34, Y9, Y9
-	VMULPD       Y9, Y7, Y7
-	LEAQ         16(BX), BX
+	VBROADCASTSD 64(R8), Y12
+	VFMADD213PD  Y12, Y4, Y8
+	VFMADD213PD  Y12, Y5, Y9
+	VFMADD213PD  Y12, Y6, Y10
+	VFMADD213PD  Y12, Y7, Y11
+	VBROADCASTSD 72(R8), Y12
+	VFMADD213PD  Y12, Y4, Y8
+	VFMADD213PD  Y12, Y5, Y9
+	VFMADD213PD  Y12, Y6, Y10
+	VFMADD213PD  Y12, Y7, Y11
+	VBROADCASTSD 80(R8), Y12
+	VFMADD213PD  Y12, Y4, Y8
+	VFMADD213PD  Y12, Y5, Y9
+	VFMADD213PD  Y12, Y6, Y10
+	VFMADD213PD  Y12, Y7, Y11
+	VBROADCASTSD 88(R8), Y12
+	VFMADD213PD  Y12, Y4, Y8
+	VFMADD213PD  Y12, Y5, Y9
+	VFMADD213PD  Y12, Y6, Y10
+	VFMADD213PD  Y12, Y7, Y11
+	VBROADCASTSD 96(R8), Y12
+	VFMADD213PD  Y12, Y4, Y8
+	VFMADD213PD  Y12, Y5, Y9
+	VFMADD213PD  Y12, Y6, Y10
+	VFMADD213PD  Y12, Y7, Y11
+	VBROADCASTSD 104(R8), Y12
+	VFMADD213PD  Y12, Y4, Y8
+	VFMADD213PD  Y12, Y5, Y9
+	VFMADD213PD  Y12, Y6, Y10
+	VFMADD213PD  Y12, Y7, Y11
+	VBROADCASTSD 112(R8), Y12
+	VFMADD213PD  Y12, Y4, Y8
+	VFMADD213PD  Y12, Y5, Y9
+	VFMADD213PD  Y12, Y6, Y10
+	VFMADD213PD  Y12, Y7, Y11
+	VBROADCASTSD 120(R8), Y12
+	VFMADD213PD  Y12, Y4, Y8
+	VFMADD213PD  Y12, Y5, Y9
+	VFMADD213PD  Y12, Y6, Y10
+	VFMADD213PD  Y12, Y7, Y11
+	VBROADCASTSD 128(R8), Y12
+	VFMADD213PD  Y12, Y4, Y8
+	VFMADD213PD  Y12, Y5, Y9
+	VFMADD213PD  Y12, Y6, Y10
+	VFMADD213PD  Y12, Y7, Y11
+	VBROADCASTSD 136(R8), Y12
+	VFMADD213PD  Y12, Y4, Y8
+	VFMADD213PD  Y12, Y5, Y9
+	VFMADD213PD  Y12, Y6, Y10
+	VFMADD213PD  Y12, Y7, Y11
+	VBROADCASTSD 144(R8), Y12
+	VFMADD213PD  Y12, Y4, Y8
+	VFMADD213PD  Y12, Y5, Y9
+	VFMADD213PD  Y12, Y6, Y10
+	VFMADD213PD  Y12, Y7, Y11
+	VBROADCASTSD 152(R8), Y12
+	VFMADD213PD  Y12, Y4, Y8
+	VFMADD213PD  Y12, Y5, Y9
+	VFMADD213PD  Y12, Y6, Y10
+	VFMADD213PD  Y12, Y7, Y11
+	VMOVUPD      128(R9), Y13
+	VPSRLQ       $0x01, Y13, Y12
+	VPSUBQ       Y12, Y13, Y13
+	VPSLLQ       $0x34, Y12, Y12
+	VMULPD       Y12, Y8, Y4
+	VPSLLQ       $0x34, Y13, Y13
+	VMULPD       Y13, Y4, Y4
+	VMOVUPD      160(R9), Y13
+	VPSRLQ       $0x01, Y13, Y12
+	VPSUBQ       Y12, Y13, Y13
+	VPSLLQ       $0x34, Y12, Y12
+	VMULPD       Y12, Y9, Y5
+	VPSLLQ       $0x34, Y13, Y13
+	VMULPD       Y13, Y5, Y5
+	VMOVUPD      192(R9), Y13
+	VPSRLQ       $0x01, Y13, Y12
+	VPSUBQ       Y12, Y13, Y13
+	VPSLLQ       $0x34, Y12, Y12
+	VMULPD       Y12, Y10, Y6
+	VPSLLQ       $0x34, Y13, Y13
+	VMULPD       Y13, Y6, Y6
+	VMOVUPD      224(R9), Y13
+	VPSRLQ       $0x01, Y13, Y12
+	VPSUBQ       Y12, Y13, Y13
+	VPSLLQ       $0x34, Y12, Y12
+	VMULPD       Y12, Y11, Y7
+	VPSLLQ       $0x34, Y13, Y13
+	VMULPD       Y13, Y7, Y7
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+	VZEROUPPER
+	RET
+
+// func avx2F64StepSigmoidMUM()
+// Requires: AVX
+TEXT ·avx2F64StepSigmoidMUM(SB), NOSPLIT, $0
+	MOVWQZX      8(BX), R11
+	ADDQ         DX, R11
+	MOVQ         8(R11), DI
+	ANDQ         SI, DI
+	ADDQ         (R11), DI
+	MOVWQZX      10(BX), R11
+	ADDQ         DX, R11
+	MOVQ         (R11), R8
+	MOVWQZX      12(BX), R11
+	ADDQ         DX, R11
+	MOVQ         8(R11), R9
+	ANDQ         SI, R9
+	ADDQ         (R11), R9
+	VBROADCASTSD (R8), Y8
+	VBROADCASTSD 8(R8), Y9
+	VBROADCASTSD 16(R8), Y10
+	VBROADCASTSD 24(R8), Y11
+	VBROADCASTSD 32(R8), Y12
+	VBROADCASTSD 40(R8), Y13
+	VORPD        (DI), Y9, Y0
+	VMAXPD       Y0, Y8, Y0
+	VMOVAPD      Y11, Y14
+	VFMADD231PD  Y0, Y10, Y14
+	VPSLLQ       $0x34, Y14, Y15
+	VMOVUPD      Y15, (R9)
+	VSUBPD       Y11, Y14, Y14
+	VFMADD231PD  Y12, Y14, Y0
+	VFMADD231PD  Y13, Y14, Y0
+	VORPD        32(DI), Y9, Y1
+	VMAXPD       Y1, Y8, Y1
+	VMOVAPD      Y11, Y14
+	VFMADD231PD  Y1, Y10, Y14
+	VPSLLQ       $0x34, Y14, Y15
+	VMOVUPD      Y15, 32(R9)
+	VSUBPD       Y11, Y14, Y14
+	VFMADD231PD  Y12, Y14, Y1
+	VFMADD231PD  Y13, Y14, Y1
+	VORPD        64(DI), Y9, Y2
+	VMAXPD       Y2, Y8, Y2
+	VMOVAPD      Y11, Y14
+	VFMADD231PD  Y2, Y10, Y14
+	VPSLLQ       $0x34, Y14, Y15
+	VMOVUPD      Y15, 64(R9)
+	VSUBPD       Y11, Y14, Y14
+	VFMADD231PD  Y12, Y14, Y2
+	VFMADD231PD  Y13, Y14, Y2
+	VORPD        96(DI), Y9, Y3
+	VMAXPD       Y3, Y8, Y3
+	VMOVAPD      Y11, Y14
+	VFMADD231PD  Y3, Y10, Y14
+	VPSLLQ       $0x34, Y14, Y15
+	VMOVUPD      Y15, 96(R9)
+	VSUBPD       Y11, Y14, Y14
+	VFMADD231PD  Y12, Y14, Y3
+	VFMADD231PD  Y13, Y14, Y3
+	VORPD        128(DI), Y9, Y4
+	VMAXPD       Y4, Y8, Y4
+	VMOVAPD      Y11, Y14
+	VFMADD231PD  Y4, Y10, Y14
+	VPSLLQ       $0x34, Y14, Y15
+	VMOVUPD      Y15, 128(R9)
+	VSUBPD       Y11, Y14, Y14
+	VFMADD231PD  Y12, Y14, Y4
+	VFMADD231PD  Y13, Y14, Y4
+	VORPD        160(DI), Y9, Y5
+	VMAXPD       Y5, Y8, Y5
+	VMOVAPD      Y11, Y14
+	VFMADD231PD  Y5, Y10, Y14
+	VPSLLQ       $0x34, Y14, Y15
+	VMOVUPD      Y15, 160(R9)
+	VSUBPD       Y11, Y14, Y14
+	VFMADD231PD  Y12, Y14, Y5
+	VFMADD231PD  Y13, Y14, Y5
+	VORPD        192(DI), Y9, Y6
+	VMAXPD       Y6, Y8, Y6
+	VMOVAPD      Y11, Y14
+	VFMADD231PD  Y6, Y10, Y14
+	VPSLLQ       $0x34, Y14, Y15
+	VMOVUPD      Y15, 192(R9)
+	VSUBPD       Y11, Y14, Y14
+	VFMADD231PD  Y12, Y14, Y6
+	VFMADD231PD  Y13, Y14, Y6
+	VORPD        224(DI), Y9, Y7
+	VMAXPD       Y7, Y8, Y7
+	VMOVAPD      Y11, Y14
+	VFMADD231PD  Y7, Y10, Y14
+	VPSLLQ       $0x34, Y14, Y15
+	VMOVUPD      Y15, 224(R9)
+	VSUBPD       Y11, Y14, Y14
+	VFMADD231PD  Y12, Y14, Y7
+	VFMADD231PD  Y13, Y14, Y7
+	VBROADCASTSD 48(R8), Y8
+	VBROADCASTSD 48(R8), Y9
+	VBROADCASTSD 48(R8), Y10
+	VBROADCASTSD 48(R8), Y11
+	VBROADCASTSD 56(R8), Y12
+	VFMADD213PD  Y12, Y0, Y8
+	VFMADD213PD  Y12, Y1, Y9
+	VFMADD213PD  Y12, Y2, Y10
+	VFMADD213PD  Y12, Y3, Y11
+	VBROADCASTSD 64(R8), Y12
+	VFMADD213PD  Y12, Y0, Y8
+	VFMADD213PD  Y12, Y1, Y9
+	VFMADD213PD  Y12, Y2, Y10
+	VFMADD213PD  Y12, Y3, Y11
+	VBROADCASTSD 72(R8), Y12
+	VFMADD213PD  Y12, Y0, Y8
+	VFMADD213PD  Y12, Y1, Y9
+	VFMADD213PD  Y12, Y2, Y10
+	VFMADD213PD  Y12, Y3, Y11
+	VBROADCASTSD 80(R8), Y12
+	VFMADD213PD  Y12, Y0, Y8
+	VFMADD213PD  Y12, Y1, Y9
+	VFMADD213PD  Y12, Y2, Y10
+	VFMADD213PD  Y12, Y3, Y11
+	VBROADCASTSD 88(R8), Y12
+	VFMADD213PD  Y12, Y0, Y8
+	VFMADD213PD  Y12, Y1, Y9
+	VFMADD213PD  Y12, Y2, Y10
+	VFMADD213PD  Y12, Y3, Y11
+	VBROADCASTSD 96(R8), Y12
+	VFMADD213PD  Y12, Y0, Y8
+	VFMADD213PD  Y12, Y1, Y9
+	VFMADD213PD  Y12, Y2, Y10
+	VFMADD213PD  Y12, Y3, Y11
+	VBROADCASTSD 104(R8), Y12
+	VFMADD213PD  Y12, Y0, Y8
+	VFMADD213PD  Y12, Y1, Y9
+	VFMADD213PD  Y12, Y2, Y10
+	VFMADD213PD  Y12, Y3, Y11
+	VBROADCASTSD 112(R8), Y12
+	VFMADD213PD  Y12, Y0, Y8
+	VFMADD213PD  Y12, Y1, Y9
+	VFMADD213PD  Y12, Y2, Y10
+	VFMADD213PD  Y12, Y3, Y11
+	VBROADCASTSD 120(R8), Y12
+	VFMADD213PD  Y12, Y0, Y8
+	VFMADD213PD  Y12, Y1, Y9
+	VFMADD213PD  Y12, Y2, Y10
+	VFMADD213PD  Y12, Y3, Y11
+	VBROADCASTSD 128(R8), Y12
+	VFMADD213PD  Y12, Y0, Y8
+	VFMADD213PD  Y12, Y1, Y9
+	VFMADD213PD  Y12, Y2, Y10
+	VFMADD213PD  Y12, Y3, Y11
+	VBROADCASTSD 136(R8), Y12
+	VFMADD213PD  Y12, Y0, Y8
+	VFMADD213PD  Y12, Y1, Y9
+	VFMADD213PD  Y12, Y2, Y10
+	VFMADD213PD  Y12, Y3, Y11
+	VBROADCASTSD 144(R8), Y12
+	VFMADD213PD  Y12, Y0, Y8
+	VFMADD213PD  Y12, Y1, Y9
+	VFMADD213PD  Y12, Y2, Y10
+	VFMADD213PD  Y12, Y3, Y11
+	VBROADCASTSD 152(R8), Y12
+	VFMADD213PD  Y12, Y0, Y8
+	VFMADD213PD  Y12, Y1, Y9
+	VFMADD213PD  Y12, Y2, Y10
+	VFMADD213PD  Y12, Y3, Y11
+	VBROADCASTSD 160(R8), Y12
+	VMULPD       (R9), Y8, Y8
+	VMOVUPD      (DI), Y0
+	VBLENDVPD    Y0, Y8, Y12, Y0
+	VADDPD       Y12, Y8, Y8
+	VDIVPD       Y8, Y0, Y0
+	VMULPD       32(R9), Y9, Y9
+	VMOVUPD      32(DI), Y1
+	VBLENDVPD    Y1, Y9, Y12, Y1
+	VADDPD       Y12, Y9, Y9
+	VDIVPD       Y9, Y1, Y1
+	VMULPD       64(R9), Y10, Y10
+	VMOVUPD      64(DI), Y2
+	VBLENDVPD    Y2, Y10, Y12, Y2
+	VADDPD       Y12, Y10, Y10
+	VDIVPD       Y10, Y2, Y2
+	VMULPD       96(R9), Y11, Y11
+	VMOVUPD      96(DI), Y3
+	VBLENDVPD    Y3, Y11, Y12, Y3
+	VADDPD       Y12, Y11, Y11
+	VDIVPD       Y11, Y3, Y3
+	VBROADCASTSD 48(R8), Y8
+	VBROADCASTSD 48(R8), Y9
+	VBROADCASTSD 48(R8), Y10
+	VBROADCASTSD 48(R8), Y11
+	VBROADCASTSD 56(R8), Y12
+	VFMADD213PD  Y12, Y4, Y8
+	VFMADD213PD  Y12, Y5, Y9
+	VFMADD213PD  Y12, Y6, Y10
+	VFMADD213PD  Y12, Y7, Y11
+	VBROADCASTSD 64(R8), Y12
+	VFMADD213PD  Y12, Y4, Y8
+	VFMADD213PD  Y12, Y5, Y9
+	VFMADD213PD  Y12, Y6, Y10
+	VFMADD213PD  Y12, Y7, Y11
+	VBROADCASTSD 72(R8), Y12
+	VFMADD213PD  Y12, Y4, Y8
+	VFMADD213PD  Y12, Y5, Y9
+	VFMADD213PD  Y12, Y6, Y10
+	VFMADD213PD  Y12, Y7, Y11
+	VBROADCASTSD 80(R8), Y12
+	VFMADD213PD  Y12, Y4, Y8
+	VFMADD213PD  Y12, Y5, Y9
+	VFMADD213PD  Y12, Y6, Y10
+	VFMADD213PD  Y12, Y7, Y11
+	VBROADCASTSD 88(R8), Y12
+	VFMADD213PD  Y12, Y4, Y8
+	VFMADD213PD  Y12, Y5, Y9
+	VFMADD213PD  Y12, Y6, Y10
+	VFMADD213PD  Y12, Y7, Y11
+	VBROADCASTSD 96(R8), Y12
+	VFMADD213PD  Y12, Y4, Y8
+	VFMADD213PD  Y12, Y5, Y9
+	VFMADD213PD  Y12, Y6, Y10
+	VFMADD213PD  Y12, Y7, Y11
+	VBROADCASTSD 104(R8), Y12
+	VFMADD213PD  Y12, Y4, Y8
+	VFMADD213PD  Y12, Y5, Y9
+	VFMADD213PD  Y12, Y6, Y10
+	VFMADD213PD  Y12, Y7, Y11
+	VBROADCASTSD 112(R8), Y12
+	VFMADD213PD  Y12, Y4, Y8
+	VFMADD213PD  Y12, Y5, Y9
+	VFMADD213PD  Y12, Y6, Y10
+	VFMADD213PD  Y12, Y7, Y11
+	VBROADCASTSD 120(R8), Y12
+	VFMADD213PD  Y12, Y4, Y8
+	VFMADD213PD  Y12, Y5, Y9
+	VFMADD213PD  Y12, Y6, Y10
+	VFMADD213PD  Y12, Y7, Y11
+	VBROADCASTSD 128(R8), Y12
+	VFMADD213PD  Y12, Y4, Y8
+	VFMADD213PD  Y12, Y5, Y9
+	VFMADD213PD  Y12, Y6, Y10
+	VFMADD213PD  Y12, Y7, Y11
+	VBROADCASTSD 136(R8), Y12
+	VFMADD213PD  Y12, Y4, Y8
+	VFMADD213PD  Y12, Y5, Y9
+	VFMADD213PD  Y12, Y6, Y10
+	VFMADD213PD  Y12, Y7, Y11
+	VBROADCASTSD 144(R8), Y12
+	VFMADD213PD  Y12, Y4, Y8
+	VFMADD213PD  Y12, Y5, Y9
+	VFMADD213PD  Y12, Y6, Y10
+	VFMADD213PD  Y12, Y7, Y11
+	VBROADCASTSD 152(R8), Y12
+	VFMADD213PD  Y12, Y4, Y8
+	VFMADD213PD  Y12, Y5, Y9
+	VFMADD213PD  Y12, Y6, Y10
+	VFMADD213PD  Y12, Y7, Y11
+	VBROADCASTSD 160(R8), Y12
+	VMULPD       128(R9), Y8, Y8
+	VMOVUPD      128(DI), Y4
+	VBLENDVPD    Y4, Y8, Y12, Y4
+	VADDPD       Y12, Y8, Y8
+	VDIVPD       Y8, Y4, Y4
+	VMULPD       160(R9), Y9, Y9
+	VMOVUPD      160(DI), Y5
+	VBLENDVPD    Y5, Y9, Y12, Y5
+	VADDPD       Y12, Y9, Y9
+	VDIVPD       Y9, Y5, Y5
+	VMULPD       192(R9), Y10, Y10
+	VMOVUPD      192(DI), Y6
+	VBLENDVPD    Y6, Y10, Y12, Y6
+	VADDPD       Y12, Y10, Y10
+	VDIVPD       Y10, Y6, Y6
+	VMULPD       224(R9), Y11, Y11
+	VMOVUPD      224(DI), Y7
+	VBLENDVPD    Y7, Y11, Y12, Y7
+	VADDPD       Y12, Y11, Y11
+	VDIVPD       Y11, Y7, Y7
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
+	MOVQ         (BX), R11
+	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	VMOVUPD Y4, 128(DI)
+	VMOVUPD Y5, 160(DI)
+	VMOVUPD Y6, 192(DI)
+	VMOVUPD Y7, 224(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -8783,9 +18065,25 @@ TEXT ·avx2F64StepStoreAM(SB), NOSPLIT, $0
 	VMOVUPD Y5, 160(R8)
 	VMOVUPD Y6, 192(R8)
 	VMOVUPD Y7, 224(R8)
-	LEAQ    16(BX), BX
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -8813,9 +18111,25 @@ TEXT ·avx2F64StepSumAcrossAM(SB), NOSPLIT, $0
 	VMOVUPD Y8, 192(R8)
 	VADDPD  224(R8), Y7, Y8
 	VMOVUPD Y8, 224(R8)
-	LEAQ    16(BX), BX
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -8867,9 +18181,25 @@ TEXT ·avx2F64StepMaxAcrossAM(SB), NOSPLIT, $0
 	VMAXPD  Y7, Y15, Y8
 	VORPD   Y14, Y8, Y8
 	VMOVUPD Y8, 224(R8)
-	LEAQ    16(BX), BX
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -8890,9 +18220,25 @@ TEXT ·avx2F64StepSumAlongAM(SB), NOSPLIT, $0
 	VADDPD  Y9, Y8, Y8
 	VADDPD  (R8), Y8, Y8
 	VMOVUPD Y8, (R8)
-	LEAQ    16(BX), BX
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -8930,9 +18276,225 @@ TEXT ·avx2F64StepMaxAlongAM(SB), NOSPLIT, $0
 	VMAXPD  Y8, Y15, Y8
 	VORPD   Y14, Y8, Y8
 	VMOVUPD Y8, (R8)
-	LEAQ    16(BX), BX
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+	VZEROUPPER
+	RET
+
+// func avx2F64StepDotAcrossAMM()
+// Requires: AVX
+TEXT ·avx2F64StepDotAcrossAMM(SB), NOSPLIT, $0
+	MOVWQZX     10(BX), R11
+	ADDQ        DX, R11
+	MOVQ        8(R11), R8
+	ANDQ        SI, R8
+	ADDQ        (R11), R8
+	MOVWQZX     12(BX), R11
+	ADDQ        DX, R11
+	MOVQ        8(R11), R9
+	ANDQ        SI, R9
+	ADDQ        (R11), R9
+	VMOVUPD     (R8), Y8
+	VFMADD231PD (R9), Y0, Y8
+	VMOVUPD     Y8, (R8)
+	VMOVUPD     32(R8), Y8
+	VFMADD231PD 32(R9), Y1, Y8
+	VMOVUPD     Y8, 32(R8)
+	VMOVUPD     64(R8), Y8
+	VFMADD231PD 64(R9), Y2, Y8
+	VMOVUPD     Y8, 64(R8)
+	VMOVUPD     96(R8), Y8
+	VFMADD231PD 96(R9), Y3, Y8
+	VMOVUPD     Y8, 96(R8)
+	VMOVUPD     128(R8), Y8
+	VFMADD231PD 128(R9), Y4, Y8
+	VMOVUPD     Y8, 128(R8)
+	VMOVUPD     160(R8), Y8
+	VFMADD231PD 160(R9), Y5, Y8
+	VMOVUPD     Y8, 160(R8)
+	VMOVUPD     192(R8), Y8
+	VFMADD231PD 192(R9), Y6, Y8
+	VMOVUPD     Y8, 192(R8)
+	VMOVUPD     224(R8), Y8
+	VFMADD231PD 224(R9), Y7, Y8
+	VMOVUPD     Y8, 224(R8)
+	MOVWQZX     20(BX), R11
+	CMPQ        R11, $+0
+	JNE         loop
+	LEAQ        24(BX), BX
+	MOVQ        (BX), R11
+	JMP         R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+	VZEROUPPER
+	RET
+
+// func avx2F64StepDotAcrossAMA()
+// Requires: AVX
+TEXT ·avx2F64StepDotAcrossAMA(SB), NOSPLIT, $0
+	MOVWQZX     10(BX), R11
+	ADDQ        DX, R11
+	MOVQ        8(R11), R8
+	ANDQ        SI, R8
+	ADDQ        (R11), R8
+	VMOVUPD     (R8), Y8
+	VFMADD231PD Y0, Y0, Y8
+	VMOVUPD     Y8, (R8)
+	VMOVUPD     32(R8), Y8
+	VFMADD231PD Y1, Y1, Y8
+	VMOVUPD     Y8, 32(R8)
+	VMOVUPD     64(R8), Y8
+	VFMADD231PD Y2, Y2, Y8
+	VMOVUPD     Y8, 64(R8)
+	VMOVUPD     96(R8), Y8
+	VFMADD231PD Y3, Y3, Y8
+	VMOVUPD     Y8, 96(R8)
+	VMOVUPD     128(R8), Y8
+	VFMADD231PD Y4, Y4, Y8
+	VMOVUPD     Y8, 128(R8)
+	VMOVUPD     160(R8), Y8
+	VFMADD231PD Y5, Y5, Y8
+	VMOVUPD     Y8, 160(R8)
+	VMOVUPD     192(R8), Y8
+	VFMADD231PD Y6, Y6, Y8
+	VMOVUPD     Y8, 192(R8)
+	VMOVUPD     224(R8), Y8
+	VFMADD231PD Y7, Y7, Y8
+	VMOVUPD     Y8, 224(R8)
+	MOVWQZX     20(BX), R11
+	CMPQ        R11, $+0
+	JNE         loop
+	LEAQ        24(BX), BX
+	MOVQ        (BX), R11
+	JMP         R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+	VZEROUPPER
+	RET
+
+// func avx2F64StepDotAlongAMM()
+// Requires: AVX
+TEXT ·avx2F64StepDotAlongAMM(SB), NOSPLIT, $0
+	MOVWQZX     10(BX), R11
+	ADDQ        DX, R11
+	MOVQ        8(R11), R8
+	ANDQ        SI, R8
+	ADDQ        (R11), R8
+	MOVWQZX     12(BX), R11
+	ADDQ        DX, R11
+	MOVQ        8(R11), R9
+	ANDQ        SI, R9
+	ADDQ        (R11), R9
+	VMULPD      (R9), Y0, Y8
+	VMULPD      32(R9), Y1, Y9
+	VFMADD231PD 64(R9), Y2, Y8
+	VFMADD231PD 96(R9), Y3, Y9
+	VFMADD231PD 128(R9), Y4, Y8
+	VFMADD231PD 160(R9), Y5, Y9
+	VFMADD231PD 192(R9), Y6, Y8
+	VFMADD231PD 224(R9), Y7, Y9
+	VADDPD      Y9, Y8, Y8
+	VADDPD      (R8), Y8, Y8
+	VMOVUPD     Y8, (R8)
+	MOVWQZX     20(BX), R11
+	CMPQ        R11, $+0
+	JNE         loop
+	LEAQ        24(BX), BX
+	MOVQ        (BX), R11
+	JMP         R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+	VZEROUPPER
+	RET
+
+// func avx2F64StepDotAlongAMA()
+// Requires: AVX
+TEXT ·avx2F64StepDotAlongAMA(SB), NOSPLIT, $0
+	MOVWQZX     10(BX), R11
+	ADDQ        DX, R11
+	MOVQ        8(R11), R8
+	ANDQ        SI, R8
+	ADDQ        (R11), R8
+	VMULPD      Y0, Y0, Y8
+	VMULPD      Y1, Y1, Y9
+	VFMADD231PD Y2, Y2, Y8
+	VFMADD231PD Y3, Y3, Y9
+	VFMADD231PD Y4, Y4, Y8
+	VFMADD231PD Y5, Y5, Y9
+	VFMADD231PD Y6, Y6, Y8
+	VFMADD231PD Y7, Y7, Y9
+	VADDPD      Y9, Y8, Y8
+	VADDPD      (R8), Y8, Y8
+	VMOVUPD     Y8, (R8)
+	MOVWQZX     20(BX), R11
+	CMPQ        R11, $+0
+	JNE         loop
+	LEAQ        24(BX), BX
+	MOVQ        (BX), R11
+	JMP         R11
+
+loop:
+	LEAQ 256(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -8961,7 +18523,7 @@ TEXT ·avx2F64StepFoldSumUUUU(SB), NOSPLIT, $0
 	VMOVSD       X8, (R8)
 	VBROADCASTSD (R10), Y9
 	VMOVUPD      Y9, (DI)
-	LEAQ         16(BX), BX
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
 	VZEROUPPER
@@ -8996,7 +18558,7 @@ TEXT ·avx2F64StepFoldMaxUUUU(SB), NOSPLIT, $0
 	VMOVSD       X8, (R8)
 	VBROADCASTSD (R10), Y9
 	VMOVUPD      Y9, (DI)
-	LEAQ         16(BX), BX
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
 	VZEROUPPER
@@ -9033,7 +18595,7 @@ next_vector:
 	ADDQ    R11, R8
 	VMOVUPD (R8), Y8
 	VMOVUPD Y8, (DI)
-	LEAQ    16(BX), BX
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
 
@@ -9044,7 +18606,7 @@ short:
 	NEGQ       R11
 	VMASKMOVPD (R8), Y15, Y8
 	VMASKMOVPD Y8, Y15, (DI)
-	LEAQ       16(BX), BX
+	LEAQ       24(BX), BX
 	MOVQ       (BX), R11
 	JMP        R11
 	VZEROUPPER
@@ -9063,7 +18625,7 @@ TEXT ·avx2F64StepPrefetchM(SB), NOSPLIT, $0
 	PREFETCHT0 64(DI)
 	PREFETCHT0 128(DI)
 	PREFETCHT0 192(DI)
-	LEAQ       16(BX), BX
+	LEAQ       24(BX), BX
 	MOVQ       (BX), R11
 	JMP        R11
 	VZEROUPPER
@@ -9356,13 +18918,13 @@ TEXT ·avx2F64ListSteps(SB), NOSPLIT, $0-8
 	MOVQ BX, 896(AX)
 	LEAQ ·avx2F64StepScaleBelowMUMU+0(SB), BX
 	MOVQ BX, 904(AX)
-	LEAQ ·avx2F64StepLogisticAM+0(SB), BX
-	MOVQ BX, 912(AX)
 	LEAQ ·avx2F64StepPolynomialAU+0(SB), BX
-	MOVQ BX, 920(AX)
+	MOVQ BX, 912(AX)
 	LEAQ ·avx2F64StepScaleAM+0(SB), BX
-	MOVQ BX, 928(AX)
+	MOVQ BX, 920(AX)
 	LEAQ ·avx2F64StepExpAUM+0(SB), BX
+	MOVQ BX, 928(AX)
+	LEAQ ·avx2F64StepSigmoidMUM+0(SB), BX
 	MOVQ BX, 936(AX)
 	LEAQ ·avx2F64StepStoreAM+0(SB), BX
 	MOVQ BX, 944(AX)
@@ -9374,20 +18936,28 @@ TEXT ·avx2F64ListSteps(SB), NOSPLIT, $0-8
 	MOVQ BX, 968(AX)
 	LEAQ ·avx2F64StepMaxAlongAM+0(SB), BX
 	MOVQ BX, 976(AX)
-	LEAQ ·avx2F64StepFoldSumUUUU+0(SB), BX
+	LEAQ ·avx2F64StepDotAcrossAMM+0(SB), BX
 	MOVQ BX, 984(AX)
-	LEAQ ·avx2F64StepFoldMaxUUUU+0(SB), BX
+	LEAQ ·avx2F64StepDotAcrossAMA+0(SB), BX
 	MOVQ BX, 992(AX)
-	LEAQ ·avx2F64StepCopyPartMM+0(SB), BX
+	LEAQ ·avx2F64StepDotAlongAMM+0(SB), BX
 	MOVQ BX, 1000(AX)
-	LEAQ ·avx2F64StepPrefetchM+0(SB), BX
+	LEAQ ·avx2F64StepDotAlongAMA+0(SB), BX
 	MOVQ BX, 1008(AX)
-	LEAQ ·avx2F64StepNextStrip+0(SB), BX
+	LEAQ ·avx2F64StepFoldSumUUUU+0(SB), BX
 	MOVQ BX, 1016(AX)
-	LEAQ ·avx2F64StepNextRow+0(SB), BX
+	LEAQ ·avx2F64StepFoldMaxUUUU+0(SB), BX
 	MOVQ BX, 1024(AX)
-	LEAQ ·avx2F64StepCallMMM+0(SB), BX
+	LEAQ ·avx2F64StepCopyPartMM+0(SB), BX
 	MOVQ BX, 1032(AX)
+	LEAQ ·avx2F64StepPrefetchM+0(SB), BX
+	MOVQ BX, 1040(AX)
+	LEAQ ·avx2F64StepNextStrip+0(SB), BX
+	MOVQ BX, 1048(AX)
+	LEAQ ·avx2F64StepNextRow+0(SB), BX
+	MOVQ BX, 1056(AX)
+	LEAQ ·avx2F64StepCallMMM+0(SB), BX
+	MOVQ BX, 1064(AX)
 	VZEROUPPER
 	RET
 
@@ -9441,6 +19011,28 @@ next_vector:
 	JNE     long_row
 
 done:
+	VZEROUPPER
+	RET
+
+// func avx2F64Twice(dst *float64, src *float64, vectors int)
+// Requires: AVX
+TEXT ·avx2F64Twice(SB), NOSPLIT, $0-24
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), BX
+	MOVQ vectors+16(FP), DX
+
+next_vectors:
+	VMOVUPD    (BX), Y0
+	VUNPCKLPD  Y0, Y0, Y1
+	VUNPCKHPD  Y0, Y0, Y2
+	VPERM2F128 $0x20, Y2, Y1, Y3
+	VPERM2F128 $0x31, Y2, Y1, Y4
+	VMOVUPD    Y3, (AX)
+	VMOVUPD    Y4, 32(AX)
+	LEAQ       64(AX), AX
+	LEAQ       32(BX), BX
+	DECQ       DX
+	JNE        next_vectors
 	VZEROUPPER
 	RET
 

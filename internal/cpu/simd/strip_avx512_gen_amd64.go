@@ -8,6 +8,7 @@ var avx512F32Strips = stripRoutines[float32]{
 	list:    avx512F32ListSteps,
 	resume:  avx512F32Resume,
 	repeat:  avx512F32Repeat,
+	twice:   avx512F32Twice,
 	uniform: avx512F32Uniform,
 }
 
@@ -239,13 +240,13 @@ func avx512F32StepScaleBelowMUAU()
 
 func avx512F32StepScaleBelowMUMU()
 
-func avx512F32StepLogisticAM()
-
 func avx512F32StepPolynomialAU()
 
 func avx512F32StepScaleAM()
 
 func avx512F32StepExpAUM()
+
+func avx512F32StepSigmoidMUM()
 
 func avx512F32StepStoreAM()
 
@@ -256,6 +257,14 @@ func avx512F32StepMaxAcrossAM()
 func avx512F32StepSumAlongAM()
 
 func avx512F32StepMaxAlongAM()
+
+func avx512F32StepDotAcrossAMM()
+
+func avx512F32StepDotAcrossAMA()
+
+func avx512F32StepDotAlongAMM()
+
+func avx512F32StepDotAlongAMA()
 
 func avx512F32StepFoldSumUUUU()
 
@@ -277,12 +286,15 @@ func avx512F32Resume(frame *byte)
 
 func avx512F32Repeat(dst *float32, src *float32, srcStride int, rows int, width int)
 
+func avx512F32Twice(dst *float32, src *float32, vectors int)
+
 func avx512F32Uniform(dst *float32, state *byte, vectors int)
 
 var avx512F64Strips = stripRoutines[float64]{
 	list:    avx512F64ListSteps,
 	resume:  avx512F64Resume,
 	repeat:  avx512F64Repeat,
+	twice:   avx512F64Twice,
 	uniform: avx512F64Uniform,
 }
 
@@ -514,13 +526,13 @@ func avx512F64StepScaleBelowMUAU()
 
 func avx512F64StepScaleBelowMUMU()
 
-func avx512F64StepLogisticAM()
-
 func avx512F64StepPolynomialAU()
 
 func avx512F64StepScaleAM()
 
 func avx512F64StepExpAUM()
+
+func avx512F64StepSigmoidMUM()
 
 func avx512F64StepStoreAM()
 
@@ -531,6 +543,14 @@ func avx512F64StepMaxAcrossAM()
 func avx512F64StepSumAlongAM()
 
 func avx512F64StepMaxAlongAM()
+
+func avx512F64StepDotAcrossAMM()
+
+func avx512F64StepDotAcrossAMA()
+
+func avx512F64StepDotAlongAMM()
+
+func avx512F64StepDotAlongAMA()
 
 func avx512F64StepFoldSumUUUU()
 
@@ -551,5 +571,7 @@ func avx512F64ListSteps(routines *uintptr)
 func avx512F64Resume(frame *byte)
 
 func avx512F64Repeat(dst *float64, src *float64, srcStride int, rows int, width int)
+
+func avx512F64Twice(dst *float64, src *float64, vectors int)
 
 func avx512F64Uniform(dst *float64, state *byte, vectors int)

@@ -20,9 +20,45 @@ TEXT ·avx512F32StepMoveM(SB), NOSPLIT, $0
 	VMOVUPS 320(DI), Z5
 	VMOVUPS 384(DI), Z6
 	VMOVUPS 448(DI), Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -41,9 +77,45 @@ TEXT ·avx512F32StepMoveU(SB), NOSPLIT, $0
 	VMOVAPS      Z10, Z5
 	VMOVAPS      Z10, Z6
 	VMOVAPS      Z10, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -58,9 +130,45 @@ TEXT ·avx512F32StepSqrtA(SB), NOSPLIT, $0
 	VSQRTPS Z5, Z5
 	VSQRTPS Z6, Z6
 	VSQRTPS Z7, Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -75,9 +183,45 @@ TEXT ·avx512F32StepFloorA(SB), NOSPLIT, $0
 	VRNDSCALEPS $0x09, Z5, Z5
 	VRNDSCALEPS $0x09, Z6, Z6
 	VRNDSCALEPS $0x09, Z7, Z7
-	LEAQ        16(BX), BX
+	MOVWQZX     18(BX), R11
+	CMPQ        R11, $+1
+	JNE         store
+	LEAQ        24(BX), BX
 	MOVQ        (BX), R11
 	JMP         R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -92,9 +236,45 @@ TEXT ·avx512F32StepCeilA(SB), NOSPLIT, $0
 	VRNDSCALEPS $0x0a, Z5, Z5
 	VRNDSCALEPS $0x0a, Z6, Z6
 	VRNDSCALEPS $0x0a, Z7, Z7
-	LEAQ        16(BX), BX
+	MOVWQZX     18(BX), R11
+	CMPQ        R11, $+1
+	JNE         store
+	LEAQ        24(BX), BX
 	MOVQ        (BX), R11
 	JMP         R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -114,9 +294,45 @@ TEXT ·avx512F32StepAddAM(SB), NOSPLIT, $0
 	VADDPS  320(R8), Z5, Z5
 	VADDPS  384(R8), Z6, Z6
 	VADDPS  448(R8), Z7, Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -135,9 +351,45 @@ TEXT ·avx512F32StepAddAU(SB), NOSPLIT, $0
 	VADDPS       Z10, Z5, Z5
 	VADDPS       Z10, Z6, Z6
 	VADDPS       Z10, Z7, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -170,9 +422,45 @@ TEXT ·avx512F32StepAddMM(SB), NOSPLIT, $0
 	VADDPS  384(R8), Z31, Z6
 	VMOVUPS 448(DI), Z31
 	VADDPS  448(R8), Z31, Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -204,9 +492,45 @@ TEXT ·avx512F32StepAddMU(SB), NOSPLIT, $0
 	VADDPS       Z10, Z31, Z6
 	VMOVUPS      448(DI), Z31
 	VADDPS       Z10, Z31, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -226,9 +550,45 @@ TEXT ·avx512F32StepSubAM(SB), NOSPLIT, $0
 	VSUBPS  320(R8), Z5, Z5
 	VSUBPS  384(R8), Z6, Z6
 	VSUBPS  448(R8), Z7, Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -247,9 +607,45 @@ TEXT ·avx512F32StepSubAU(SB), NOSPLIT, $0
 	VSUBPS       Z10, Z5, Z5
 	VSUBPS       Z10, Z6, Z6
 	VSUBPS       Z10, Z7, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -282,9 +678,45 @@ TEXT ·avx512F32StepSubMM(SB), NOSPLIT, $0
 	VSUBPS  384(R8), Z31, Z6
 	VMOVUPS 448(DI), Z31
 	VSUBPS  448(R8), Z31, Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -316,9 +748,45 @@ TEXT ·avx512F32StepSubMU(SB), NOSPLIT, $0
 	VSUBPS       Z10, Z31, Z6
 	VMOVUPS      448(DI), Z31
 	VSUBPS       Z10, Z31, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -346,9 +814,45 @@ TEXT ·avx512F32StepSubMA(SB), NOSPLIT, $0
 	VSUBPS  Z6, Z31, Z6
 	VMOVUPS 448(DI), Z31
 	VSUBPS  Z7, Z31, Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -367,9 +871,45 @@ TEXT ·avx512F32StepSubUA(SB), NOSPLIT, $0
 	VSUBPS       Z5, Z10, Z5
 	VSUBPS       Z6, Z10, Z6
 	VSUBPS       Z7, Z10, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -393,9 +933,45 @@ TEXT ·avx512F32StepSubUM(SB), NOSPLIT, $0
 	VSUBPS       320(R8), Z10, Z5
 	VSUBPS       384(R8), Z10, Z6
 	VSUBPS       448(R8), Z10, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -415,9 +991,45 @@ TEXT ·avx512F32StepMulAM(SB), NOSPLIT, $0
 	VMULPS  320(R8), Z5, Z5
 	VMULPS  384(R8), Z6, Z6
 	VMULPS  448(R8), Z7, Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -436,9 +1048,45 @@ TEXT ·avx512F32StepMulAU(SB), NOSPLIT, $0
 	VMULPS       Z10, Z5, Z5
 	VMULPS       Z10, Z6, Z6
 	VMULPS       Z10, Z7, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -471,9 +1119,45 @@ TEXT ·avx512F32StepMulMM(SB), NOSPLIT, $0
 	VMULPS  384(R8), Z31, Z6
 	VMOVUPS 448(DI), Z31
 	VMULPS  448(R8), Z31, Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -505,26 +1189,98 @@ TEXT ·avx512F32StepMulMU(SB), NOSPLIT, $0
 	VMULPS       Z10, Z31, Z6
 	VMOVUPS      448(DI), Z31
 	VMULPS       Z10, Z31, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
 // func avx512F32StepMulAA()
 // Requires: AVX
 TEXT ·avx512F32StepMulAA(SB), NOSPLIT, $0
-	VMULPS Z0, Z0, Z0
-	VMULPS Z1, Z1, Z1
-	VMULPS Z2, Z2, Z2
-	VMULPS Z3, Z3, Z3
-	VMULPS Z4, Z4, Z4
-	VMULPS Z5, Z5, Z5
-	VMULPS Z6, Z6, Z6
-	VMULPS Z7, Z7, Z7
-	LEAQ   16(BX), BX
-	MOVQ   (BX), R11
-	JMP    R11
+	VMULPS  Z0, Z0, Z0
+	VMULPS  Z1, Z1, Z1
+	VMULPS  Z2, Z2, Z2
+	VMULPS  Z3, Z3, Z3
+	VMULPS  Z4, Z4, Z4
+	VMULPS  Z5, Z5, Z5
+	VMULPS  Z6, Z6, Z6
+	VMULPS  Z7, Z7, Z7
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -544,9 +1300,45 @@ TEXT ·avx512F32StepDivAM(SB), NOSPLIT, $0
 	VDIVPS  320(R8), Z5, Z5
 	VDIVPS  384(R8), Z6, Z6
 	VDIVPS  448(R8), Z7, Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -565,9 +1357,45 @@ TEXT ·avx512F32StepDivAU(SB), NOSPLIT, $0
 	VDIVPS       Z10, Z5, Z5
 	VDIVPS       Z10, Z6, Z6
 	VDIVPS       Z10, Z7, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -600,9 +1428,45 @@ TEXT ·avx512F32StepDivMM(SB), NOSPLIT, $0
 	VDIVPS  384(R8), Z31, Z6
 	VMOVUPS 448(DI), Z31
 	VDIVPS  448(R8), Z31, Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -634,9 +1498,45 @@ TEXT ·avx512F32StepDivMU(SB), NOSPLIT, $0
 	VDIVPS       Z10, Z31, Z6
 	VMOVUPS      448(DI), Z31
 	VDIVPS       Z10, Z31, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -664,9 +1564,45 @@ TEXT ·avx512F32StepDivMA(SB), NOSPLIT, $0
 	VDIVPS  Z6, Z31, Z6
 	VMOVUPS 448(DI), Z31
 	VDIVPS  Z7, Z31, Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -685,9 +1621,45 @@ TEXT ·avx512F32StepDivUA(SB), NOSPLIT, $0
 	VDIVPS       Z5, Z10, Z5
 	VDIVPS       Z6, Z10, Z6
 	VDIVPS       Z7, Z10, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -711,9 +1683,45 @@ TEXT ·avx512F32StepDivUM(SB), NOSPLIT, $0
 	VDIVPS       320(R8), Z10, Z5
 	VDIVPS       384(R8), Z10, Z6
 	VDIVPS       448(R8), Z10, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -765,9 +1773,45 @@ TEXT ·avx512F32StepMaxAM(SB), NOSPLIT, $0
 	VPMOVM2D K2, Z30
 	VMAXPS   Z7, Z31, Z7
 	VORPS    Z30, Z7, Z7
-	LEAQ     16(BX), BX
+	MOVWQZX  18(BX), R11
+	CMPQ     R11, $+1
+	JNE      store
+	LEAQ     24(BX), BX
 	MOVQ     (BX), R11
 	JMP      R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -810,9 +1854,45 @@ TEXT ·avx512F32StepMaxAU(SB), NOSPLIT, $0
 	VPMOVM2D     K2, Z30
 	VMAXPS       Z7, Z10, Z7
 	VORPS        Z30, Z7, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -856,9 +1936,45 @@ TEXT ·avx512F32StepMaxMA(SB), NOSPLIT, $0
 	VPMOVM2D K2, Z30
 	VMAXPS   448(DI), Z7, Z7
 	VORPS    Z30, Z7, Z7
-	LEAQ     16(BX), BX
+	MOVWQZX  18(BX), R11
+	CMPQ     R11, $+1
+	JNE      store
+	LEAQ     24(BX), BX
 	MOVQ     (BX), R11
 	JMP      R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -910,9 +2026,45 @@ TEXT ·avx512F32StepMinAM(SB), NOSPLIT, $0
 	VPMOVM2D K2, Z30
 	VMINPS   Z7, Z31, Z7
 	VORPS    Z30, Z7, Z7
-	LEAQ     16(BX), BX
+	MOVWQZX  18(BX), R11
+	CMPQ     R11, $+1
+	JNE      store
+	LEAQ     24(BX), BX
 	MOVQ     (BX), R11
 	JMP      R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -955,9 +2107,45 @@ TEXT ·avx512F32StepMinAU(SB), NOSPLIT, $0
 	VPMOVM2D     K2, Z30
 	VMINPS       Z7, Z10, Z7
 	VORPS        Z30, Z7, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1001,9 +2189,45 @@ TEXT ·avx512F32StepMinMA(SB), NOSPLIT, $0
 	VPMOVM2D K2, Z30
 	VMINPS   448(DI), Z7, Z7
 	VORPS    Z30, Z7, Z7
-	LEAQ     16(BX), BX
+	MOVWQZX  18(BX), R11
+	CMPQ     R11, $+1
+	JNE      store
+	LEAQ     24(BX), BX
 	MOVQ     (BX), R11
 	JMP      R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1022,9 +2246,45 @@ TEXT ·avx512F32StepAtLeastAU(SB), NOSPLIT, $0
 	VMAXPS       Z5, Z10, Z5
 	VMAXPS       Z6, Z10, Z6
 	VMAXPS       Z7, Z10, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1048,9 +2308,45 @@ TEXT ·avx512F32StepAtLeastMU(SB), NOSPLIT, $0
 	VMAXPS       320(DI), Z10, Z5
 	VMAXPS       384(DI), Z10, Z6
 	VMAXPS       448(DI), Z10, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1069,9 +2365,45 @@ TEXT ·avx512F32StepAtMostAU(SB), NOSPLIT, $0
 	VMINPS       Z5, Z10, Z5
 	VMINPS       Z6, Z10, Z6
 	VMINPS       Z7, Z10, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1099,9 +2431,45 @@ TEXT ·avx512F32StepLessAM(SB), NOSPLIT, $0
 	VPMOVM2D K2, Z6
 	VCMPPS   $0x11, 448(R8), Z7, K2
 	VPMOVM2D K2, Z7
-	LEAQ     16(BX), BX
+	MOVWQZX  18(BX), R11
+	CMPQ     R11, $+1
+	JNE      store
+	LEAQ     24(BX), BX
 	MOVQ     (BX), R11
 	JMP      R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1128,9 +2496,45 @@ TEXT ·avx512F32StepLessAU(SB), NOSPLIT, $0
 	VPMOVM2D     K2, Z6
 	VCMPPS       $0x11, Z10, Z7, K2
 	VPMOVM2D     K2, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1171,9 +2575,45 @@ TEXT ·avx512F32StepLessMM(SB), NOSPLIT, $0
 	VMOVUPS  448(DI), Z31
 	VCMPPS   $0x11, 448(R8), Z31, K2
 	VPMOVM2D K2, Z7
-	LEAQ     16(BX), BX
+	MOVWQZX  18(BX), R11
+	CMPQ     R11, $+1
+	JNE      store
+	LEAQ     24(BX), BX
 	MOVQ     (BX), R11
 	JMP      R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1213,9 +2653,45 @@ TEXT ·avx512F32StepLessMU(SB), NOSPLIT, $0
 	VMOVUPS      448(DI), Z31
 	VCMPPS       $0x11, Z10, Z31, K2
 	VPMOVM2D     K2, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1251,9 +2727,45 @@ TEXT ·avx512F32StepLessMA(SB), NOSPLIT, $0
 	VMOVUPS  448(DI), Z31
 	VCMPPS   $0x11, Z7, Z31, K2
 	VPMOVM2D K2, Z7
-	LEAQ     16(BX), BX
+	MOVWQZX  18(BX), R11
+	CMPQ     R11, $+1
+	JNE      store
+	LEAQ     24(BX), BX
 	MOVQ     (BX), R11
 	JMP      R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1280,9 +2792,45 @@ TEXT ·avx512F32StepLessUA(SB), NOSPLIT, $0
 	VPMOVM2D     K2, Z6
 	VCMPPS       $0x11, Z7, Z10, K2
 	VPMOVM2D     K2, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1314,9 +2862,45 @@ TEXT ·avx512F32StepLessUM(SB), NOSPLIT, $0
 	VPMOVM2D     K2, Z6
 	VCMPPS       $0x11, 448(R8), Z10, K2
 	VPMOVM2D     K2, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1344,9 +2928,45 @@ TEXT ·avx512F32StepLessEqualAM(SB), NOSPLIT, $0
 	VPMOVM2D K2, Z6
 	VCMPPS   $0x12, 448(R8), Z7, K2
 	VPMOVM2D K2, Z7
-	LEAQ     16(BX), BX
+	MOVWQZX  18(BX), R11
+	CMPQ     R11, $+1
+	JNE      store
+	LEAQ     24(BX), BX
 	MOVQ     (BX), R11
 	JMP      R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1373,9 +2993,45 @@ TEXT ·avx512F32StepLessEqualAU(SB), NOSPLIT, $0
 	VPMOVM2D     K2, Z6
 	VCMPPS       $0x12, Z10, Z7, K2
 	VPMOVM2D     K2, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1411,9 +3067,45 @@ TEXT ·avx512F32StepLessEqualMA(SB), NOSPLIT, $0
 	VMOVUPS  448(DI), Z31
 	VCMPPS   $0x12, Z7, Z31, K2
 	VPMOVM2D K2, Z7
-	LEAQ     16(BX), BX
+	MOVWQZX  18(BX), R11
+	CMPQ     R11, $+1
+	JNE      store
+	LEAQ     24(BX), BX
 	MOVQ     (BX), R11
 	JMP      R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1440,9 +3132,45 @@ TEXT ·avx512F32StepLessEqualUA(SB), NOSPLIT, $0
 	VPMOVM2D     K2, Z6
 	VCMPPS       $0x12, Z7, Z10, K2
 	VPMOVM2D     K2, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1470,9 +3198,45 @@ TEXT ·avx512F32StepEqualAM(SB), NOSPLIT, $0
 	VPMOVM2D K2, Z6
 	VCMPPS   $0x00, 448(R8), Z7, K2
 	VPMOVM2D K2, Z7
-	LEAQ     16(BX), BX
+	MOVWQZX  18(BX), R11
+	CMPQ     R11, $+1
+	JNE      store
+	LEAQ     24(BX), BX
 	MOVQ     (BX), R11
 	JMP      R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1499,9 +3263,45 @@ TEXT ·avx512F32StepEqualAU(SB), NOSPLIT, $0
 	VPMOVM2D     K2, Z6
 	VCMPPS       $0x00, Z10, Z7, K2
 	VPMOVM2D     K2, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1542,9 +3342,45 @@ TEXT ·avx512F32StepEqualMM(SB), NOSPLIT, $0
 	VMOVUPS  448(DI), Z31
 	VCMPPS   $0x00, 448(R8), Z31, K2
 	VPMOVM2D K2, Z7
-	LEAQ     16(BX), BX
+	MOVWQZX  18(BX), R11
+	CMPQ     R11, $+1
+	JNE      store
+	LEAQ     24(BX), BX
 	MOVQ     (BX), R11
 	JMP      R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1584,9 +3420,45 @@ TEXT ·avx512F32StepEqualMU(SB), NOSPLIT, $0
 	VMOVUPS      448(DI), Z31
 	VCMPPS       $0x00, Z10, Z31, K2
 	VPMOVM2D     K2, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1606,9 +3478,45 @@ TEXT ·avx512F32StepAndAM(SB), NOSPLIT, $0
 	VANDPS  320(R8), Z5, Z5
 	VANDPS  384(R8), Z6, Z6
 	VANDPS  448(R8), Z7, Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1627,9 +3535,45 @@ TEXT ·avx512F32StepAndAU(SB), NOSPLIT, $0
 	VANDPS       Z10, Z5, Z5
 	VANDPS       Z10, Z6, Z6
 	VANDPS       Z10, Z7, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1661,9 +3605,45 @@ TEXT ·avx512F32StepAndMU(SB), NOSPLIT, $0
 	VANDPS       Z10, Z31, Z6
 	VMOVUPS      448(DI), Z31
 	VANDPS       Z10, Z31, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1683,9 +3663,45 @@ TEXT ·avx512F32StepOrAM(SB), NOSPLIT, $0
 	VORPS   320(R8), Z5, Z5
 	VORPS   384(R8), Z6, Z6
 	VORPS   448(R8), Z7, Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1704,9 +3720,45 @@ TEXT ·avx512F32StepOrAU(SB), NOSPLIT, $0
 	VORPS        Z10, Z5, Z5
 	VORPS        Z10, Z6, Z6
 	VORPS        Z10, Z7, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1738,9 +3790,45 @@ TEXT ·avx512F32StepOrMU(SB), NOSPLIT, $0
 	VORPS        Z10, Z31, Z6
 	VMOVUPS      448(DI), Z31
 	VORPS        Z10, Z31, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1759,9 +3847,45 @@ TEXT ·avx512F32StepXorAU(SB), NOSPLIT, $0
 	VXORPS       Z10, Z5, Z5
 	VXORPS       Z10, Z6, Z6
 	VXORPS       Z10, Z7, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1793,9 +3917,45 @@ TEXT ·avx512F32StepXorMU(SB), NOSPLIT, $0
 	VXORPS       Z10, Z31, Z6
 	VMOVUPS      448(DI), Z31
 	VXORPS       Z10, Z31, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1814,26 +3974,98 @@ TEXT ·avx512F32StepAddBitsAU(SB), NOSPLIT, $0
 	VPADDD       Z10, Z5, Z5
 	VPADDD       Z10, Z6, Z6
 	VPADDD       Z10, Z7, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
 // func avx512F32StepExponentA()
 // Requires: AVX
 TEXT ·avx512F32StepExponentA(SB), NOSPLIT, $0
-	VPSRLD $0x17, Z0, Z0
-	VPSRLD $0x17, Z1, Z1
-	VPSRLD $0x17, Z2, Z2
-	VPSRLD $0x17, Z3, Z3
-	VPSRLD $0x17, Z4, Z4
-	VPSRLD $0x17, Z5, Z5
-	VPSRLD $0x17, Z6, Z6
-	VPSRLD $0x17, Z7, Z7
-	LEAQ   16(BX), BX
-	MOVQ   (BX), R11
-	JMP    R11
+	VPSRLD  $0x17, Z0, Z0
+	VPSRLD  $0x17, Z1, Z1
+	VPSRLD  $0x17, Z2, Z2
+	VPSRLD  $0x17, Z3, Z3
+	VPSRLD  $0x17, Z4, Z4
+	VPSRLD  $0x17, Z5, Z5
+	VPSRLD  $0x17, Z6, Z6
+	VPSRLD  $0x17, Z7, Z7
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1866,9 +4098,45 @@ TEXT ·avx512F32StepMulAddAMM(SB), NOSPLIT, $0
 	VFMADD132PS 384(R8), Z31, Z6
 	VMOVUPS     448(R9), Z31
 	VFMADD132PS 448(R8), Z31, Z7
-	LEAQ        16(BX), BX
+	MOVWQZX     18(BX), R11
+	CMPQ        R11, $+1
+	JNE         store
+	LEAQ        24(BX), BX
 	MOVQ        (BX), R11
 	JMP         R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1892,9 +4160,45 @@ TEXT ·avx512F32StepMulAddAMU(SB), NOSPLIT, $0
 	VFMADD132PS  320(R8), Z10, Z5
 	VFMADD132PS  384(R8), Z10, Z6
 	VFMADD132PS  448(R8), Z10, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1918,9 +4222,45 @@ TEXT ·avx512F32StepMulAddAUM(SB), NOSPLIT, $0
 	VFMADD213PS  320(R9), Z10, Z5
 	VFMADD213PS  384(R9), Z10, Z6
 	VFMADD213PS  448(R9), Z10, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1943,9 +4283,45 @@ TEXT ·avx512F32StepMulAddAUU(SB), NOSPLIT, $0
 	VFMADD213PS  Z11, Z10, Z5
 	VFMADD213PS  Z11, Z10, Z6
 	VFMADD213PS  Z11, Z10, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -1978,9 +4354,45 @@ TEXT ·avx512F32StepMulAddMMA(SB), NOSPLIT, $0
 	VFMADD231PS 384(DI), Z31, Z6
 	VMOVUPS     448(R8), Z31
 	VFMADD231PS 448(DI), Z31, Z7
-	LEAQ        16(BX), BX
+	MOVWQZX     18(BX), R11
+	CMPQ        R11, $+1
+	JNE         store
+	LEAQ        24(BX), BX
 	MOVQ        (BX), R11
 	JMP         R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2004,9 +4416,45 @@ TEXT ·avx512F32StepMulAddMUA(SB), NOSPLIT, $0
 	VFMADD231PS  320(DI), Z10, Z5
 	VFMADD231PS  384(DI), Z10, Z6
 	VFMADD231PS  448(DI), Z10, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2052,9 +4500,45 @@ TEXT ·avx512F32StepMulAddMMM(SB), NOSPLIT, $0
 	VMOVUPS     448(R9), Z7
 	VMOVUPS     448(R8), Z31
 	VFMADD231PS 448(DI), Z31, Z7
-	LEAQ        16(BX), BX
+	MOVWQZX     18(BX), R11
+	CMPQ        R11, $+1
+	JNE         store
+	LEAQ        24(BX), BX
 	MOVQ        (BX), R11
 	JMP         R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2099,9 +4583,45 @@ TEXT ·avx512F32StepMulAddMMU(SB), NOSPLIT, $0
 	VMOVAPS      Z10, Z7
 	VMOVUPS      448(R8), Z31
 	VFMADD231PS  448(DI), Z31, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2138,9 +4658,45 @@ TEXT ·avx512F32StepMulAddMUM(SB), NOSPLIT, $0
 	VFMADD231PS  384(DI), Z10, Z6
 	VMOVUPS      448(R9), Z7
 	VFMADD231PS  448(DI), Z10, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2176,9 +4732,45 @@ TEXT ·avx512F32StepMulAddMUU(SB), NOSPLIT, $0
 	VFMADD231PS  384(DI), Z10, Z6
 	VMOVAPS      Z11, Z7
 	VFMADD231PS  448(DI), Z10, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2198,9 +4790,45 @@ TEXT ·avx512F32StepMulAddAAM(SB), NOSPLIT, $0
 	VFMADD213PS 320(R9), Z5, Z5
 	VFMADD213PS 384(R9), Z6, Z6
 	VFMADD213PS 448(R9), Z7, Z7
-	LEAQ        16(BX), BX
+	MOVWQZX     18(BX), R11
+	CMPQ        R11, $+1
+	JNE         store
+	LEAQ        24(BX), BX
 	MOVQ        (BX), R11
 	JMP         R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2219,9 +4847,45 @@ TEXT ·avx512F32StepMulAddAAU(SB), NOSPLIT, $0
 	VFMADD213PS  Z10, Z5, Z5
 	VFMADD213PS  Z10, Z6, Z6
 	VFMADD213PS  Z10, Z7, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2262,9 +4926,45 @@ TEXT ·avx512F32StepBlendAMM(SB), NOSPLIT, $0
 	VPMOVD2M  Z7, K2
 	VMOVUPS   448(R9), Z30
 	VBLENDMPS 448(R8), Z30, K2, Z7
-	LEAQ      16(BX), BX
+	MOVWQZX   18(BX), R11
+	CMPQ      R11, $+1
+	JNE       store
+	LEAQ      24(BX), BX
 	MOVQ      (BX), R11
 	JMP       R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2296,9 +4996,45 @@ TEXT ·avx512F32StepBlendAMU(SB), NOSPLIT, $0
 	VBLENDMPS    384(R8), Z10, K2, Z6
 	VPMOVD2M     Z7, K2
 	VBLENDMPS    448(R8), Z10, K2, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2338,9 +5074,45 @@ TEXT ·avx512F32StepBlendAUM(SB), NOSPLIT, $0
 	VPMOVD2M     Z7, K2
 	VMOVUPS      448(R9), Z30
 	VBLENDMPS    Z10, Z30, K2, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2371,9 +5143,45 @@ TEXT ·avx512F32StepBlendAUU(SB), NOSPLIT, $0
 	VBLENDMPS    Z10, Z11, K2, Z6
 	VPMOVD2M     Z7, K2
 	VBLENDMPS    Z10, Z11, K2, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2422,9 +5230,45 @@ TEXT ·avx512F32StepBlendMAM(SB), NOSPLIT, $0
 	VPMOVD2M  Z31, K2
 	VMOVUPS   448(R9), Z30
 	VBLENDMPS Z7, Z30, K2, Z7
-	LEAQ      16(BX), BX
+	MOVWQZX   18(BX), R11
+	CMPQ      R11, $+1
+	JNE       store
+	LEAQ      24(BX), BX
 	MOVQ      (BX), R11
 	JMP       R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2464,9 +5308,45 @@ TEXT ·avx512F32StepBlendMAU(SB), NOSPLIT, $0
 	VMOVUPS      448(DI), Z31
 	VPMOVD2M     Z31, K2
 	VBLENDMPS    Z7, Z10, K2, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2507,9 +5387,45 @@ TEXT ·avx512F32StepBlendMMA(SB), NOSPLIT, $0
 	VMOVUPS   448(DI), Z31
 	VPMOVD2M  Z31, K2
 	VBLENDMPS 448(R8), Z7, K2, Z7
-	LEAQ      16(BX), BX
+	MOVWQZX   18(BX), R11
+	CMPQ      R11, $+1
+	JNE       store
+	LEAQ      24(BX), BX
 	MOVQ      (BX), R11
 	JMP       R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2549,9 +5465,45 @@ TEXT ·avx512F32StepBlendMUA(SB), NOSPLIT, $0
 	VMOVUPS      448(DI), Z31
 	VPMOVD2M     Z31, K2
 	VBLENDMPS    Z10, Z7, K2, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2584,9 +5536,45 @@ TEXT ·avx512F32StepMulThenAddAMM(SB), NOSPLIT, $0
 	VADDPS  384(R9), Z8, Z6
 	VMULPS  448(R8), Z7, Z8
 	VADDPS  448(R9), Z8, Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2618,9 +5606,45 @@ TEXT ·avx512F32StepMulThenAddAMU(SB), NOSPLIT, $0
 	VADDPS       Z10, Z8, Z6
 	VMULPS       448(R8), Z7, Z8
 	VADDPS       Z10, Z8, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2652,9 +5676,45 @@ TEXT ·avx512F32StepMulThenAddAUM(SB), NOSPLIT, $0
 	VADDPS       384(R9), Z8, Z6
 	VMULPS       Z10, Z7, Z8
 	VADDPS       448(R9), Z8, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2685,9 +5745,45 @@ TEXT ·avx512F32StepMulThenAddAUU(SB), NOSPLIT, $0
 	VADDPS       Z11, Z8, Z6
 	VMULPS       Z10, Z7, Z8
 	VADDPS       Z11, Z8, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2728,9 +5824,45 @@ TEXT ·avx512F32StepMulThenAddMMA(SB), NOSPLIT, $0
 	VMOVUPS 448(DI), Z31
 	VMULPS  448(R8), Z31, Z8
 	VADDPS  Z7, Z8, Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2770,9 +5902,45 @@ TEXT ·avx512F32StepMulThenAddMUA(SB), NOSPLIT, $0
 	VMOVUPS      448(DI), Z31
 	VMULPS       Z10, Z31, Z8
 	VADDPS       Z7, Z8, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2818,9 +5986,45 @@ TEXT ·avx512F32StepMulThenAddMMM(SB), NOSPLIT, $0
 	VMOVUPS 448(DI), Z31
 	VMULPS  448(R8), Z31, Z8
 	VADDPS  448(R9), Z8, Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2865,9 +6069,45 @@ TEXT ·avx512F32StepMulThenAddMMU(SB), NOSPLIT, $0
 	VMOVUPS      448(DI), Z31
 	VMULPS       448(R8), Z31, Z8
 	VADDPS       Z10, Z8, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2912,9 +6152,45 @@ TEXT ·avx512F32StepMulThenAddMUM(SB), NOSPLIT, $0
 	VMOVUPS      448(DI), Z31
 	VMULPS       Z10, Z31, Z8
 	VADDPS       448(R9), Z8, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2958,9 +6234,45 @@ TEXT ·avx512F32StepMulThenAddMUU(SB), NOSPLIT, $0
 	VMOVUPS      448(DI), Z31
 	VMULPS       Z10, Z31, Z8
 	VADDPS       Z11, Z8, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -2988,9 +6300,45 @@ TEXT ·avx512F32StepMulThenAddAAM(SB), NOSPLIT, $0
 	VADDPS  384(R9), Z8, Z6
 	VMULPS  Z7, Z7, Z8
 	VADDPS  448(R9), Z8, Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -3017,9 +6365,45 @@ TEXT ·avx512F32StepMulThenAddAAU(SB), NOSPLIT, $0
 	VADDPS       Z10, Z8, Z6
 	VMULPS       Z7, Z7, Z8
 	VADDPS       Z10, Z8, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -3052,9 +6436,45 @@ TEXT ·avx512F32StepSubThenMulAMM(SB), NOSPLIT, $0
 	VMULPS  384(R9), Z8, Z6
 	VSUBPS  448(R8), Z7, Z8
 	VMULPS  448(R9), Z8, Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -3086,9 +6506,45 @@ TEXT ·avx512F32StepSubThenMulAMU(SB), NOSPLIT, $0
 	VMULPS       Z10, Z8, Z6
 	VSUBPS       448(R8), Z7, Z8
 	VMULPS       Z10, Z8, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -3120,9 +6576,45 @@ TEXT ·avx512F32StepSubThenMulAUM(SB), NOSPLIT, $0
 	VMULPS       384(R9), Z8, Z6
 	VSUBPS       Z10, Z7, Z8
 	VMULPS       448(R9), Z8, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -3153,9 +6645,45 @@ TEXT ·avx512F32StepSubThenMulAUU(SB), NOSPLIT, $0
 	VMULPS       Z11, Z8, Z6
 	VSUBPS       Z10, Z7, Z8
 	VMULPS       Z11, Z8, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -3196,9 +6724,45 @@ TEXT ·avx512F32StepSubThenMulMAM(SB), NOSPLIT, $0
 	VMOVUPS 448(DI), Z31
 	VSUBPS  Z7, Z31, Z8
 	VMULPS  448(R9), Z8, Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -3238,9 +6802,45 @@ TEXT ·avx512F32StepSubThenMulMAU(SB), NOSPLIT, $0
 	VMOVUPS      448(DI), Z31
 	VSUBPS       Z7, Z31, Z8
 	VMULPS       Z10, Z8, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -3272,9 +6872,45 @@ TEXT ·avx512F32StepSubThenMulUAM(SB), NOSPLIT, $0
 	VMULPS       384(R9), Z8, Z6
 	VSUBPS       Z7, Z10, Z8
 	VMULPS       448(R9), Z8, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -3305,9 +6941,45 @@ TEXT ·avx512F32StepSubThenMulUAU(SB), NOSPLIT, $0
 	VMULPS       Z11, Z8, Z6
 	VSUBPS       Z7, Z10, Z8
 	VMULPS       Z11, Z8, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -3348,9 +7020,45 @@ TEXT ·avx512F32StepSubThenMulMMA(SB), NOSPLIT, $0
 	VMOVUPS 448(DI), Z31
 	VSUBPS  448(R8), Z31, Z8
 	VMULPS  Z7, Z8, Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -3390,9 +7098,45 @@ TEXT ·avx512F32StepSubThenMulMUA(SB), NOSPLIT, $0
 	VMOVUPS      448(DI), Z31
 	VSUBPS       Z10, Z31, Z8
 	VMULPS       Z7, Z8, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -3424,9 +7168,45 @@ TEXT ·avx512F32StepSubThenMulUMA(SB), NOSPLIT, $0
 	VMULPS       Z6, Z8, Z6
 	VSUBPS       448(R8), Z10, Z8
 	VMULPS       Z7, Z8, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -3472,9 +7252,45 @@ TEXT ·avx512F32StepSubThenMulMMM(SB), NOSPLIT, $0
 	VMOVUPS 448(DI), Z31
 	VSUBPS  448(R8), Z31, Z8
 	VMULPS  448(R9), Z8, Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -3519,9 +7335,45 @@ TEXT ·avx512F32StepSubThenMulMMU(SB), NOSPLIT, $0
 	VMOVUPS      448(DI), Z31
 	VSUBPS       448(R8), Z31, Z8
 	VMULPS       Z10, Z8, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -3566,9 +7418,45 @@ TEXT ·avx512F32StepSubThenMulMUM(SB), NOSPLIT, $0
 	VMOVUPS      448(DI), Z31
 	VSUBPS       Z10, Z31, Z8
 	VMULPS       448(R9), Z8, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -3612,9 +7500,45 @@ TEXT ·avx512F32StepSubThenMulMUU(SB), NOSPLIT, $0
 	VMOVUPS      448(DI), Z31
 	VSUBPS       Z10, Z31, Z8
 	VMULPS       Z11, Z8, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -3651,9 +7575,45 @@ TEXT ·avx512F32StepSubThenMulUMM(SB), NOSPLIT, $0
 	VMULPS       384(R9), Z8, Z6
 	VSUBPS       448(R8), Z10, Z8
 	VMULPS       448(R9), Z8, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -3692,9 +7652,45 @@ TEXT ·avx512F32StepScaleBelowAUAU(SB), NOSPLIT, $0
 	VMULPS       Z11, Z7, Z8
 	VCMPPS       $0x11, Z10, Z7, K2
 	VBLENDMPS    Z8, Z7, K2, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -3746,9 +7742,45 @@ TEXT ·avx512F32StepScaleBelowAUMU(SB), NOSPLIT, $0
 	VMULPS       Z11, Z12, Z8
 	VCMPPS       $0x11, Z10, Z7, K2
 	VBLENDMPS    Z8, Z12, K2, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -3800,9 +7832,45 @@ TEXT ·avx512F32StepScaleBelowMUAU(SB), NOSPLIT, $0
 	VMOVUPS      448(DI), Z31
 	VCMPPS       $0x11, Z10, Z31, K2
 	VBLENDMPS    Z8, Z7, K2, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -3867,67 +7935,45 @@ TEXT ·avx512F32StepScaleBelowMUMU(SB), NOSPLIT, $0
 	VMOVUPS      448(DI), Z31
 	VCMPPS       $0x11, Z10, Z31, K2
 	VBLENDMPS    Z8, Z12, K2, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
-	VZEROUPPER
-	RET
 
-// func avx512F32StepLogisticAM()
-// Requires: AVX
-TEXT ·avx512F32StepLogisticAM(SB), NOSPLIT, $0
-	VXORPS     Z10, Z10, Z10
-	VPTERNLOGD $0xff, Z11, Z11, Z11
-	VPSLLD     $0x19, Z11, Z11
-	VPSRLD     $0x02, Z11, Z11
-	MOVWQZX    10(BX), R11
-	ADDQ       DX, R11
-	MOVQ       8(R11), R8
-	ANDQ       SI, R8
-	ADDQ       (R11), R8
-	VADDPS     Z11, Z0, Z8
-	VMOVUPS    (R8), Z31
-	VCMPPS     $0x11, Z10, Z31, K2
-	VBLENDMPS  Z0, Z11, K2, Z0
-	VDIVPS     Z8, Z0, Z0
-	VADDPS     Z11, Z1, Z8
-	VMOVUPS    64(R8), Z31
-	VCMPPS     $0x11, Z10, Z31, K2
-	VBLENDMPS  Z1, Z11, K2, Z1
-	VDIVPS     Z8, Z1, Z1
-	VADDPS     Z11, Z2, Z8
-	VMOVUPS    128(R8), Z31
-	VCMPPS     $0x11, Z10, Z31, K2
-	VBLENDMPS  Z2, Z11, K2, Z2
-	VDIVPS     Z8, Z2, Z2
-	VADDPS     Z11, Z3, Z8
-	VMOVUPS    192(R8), Z31
-	VCMPPS     $0x11, Z10, Z31, K2
-	VBLENDMPS  Z3, Z11, K2, Z3
-	VDIVPS     Z8, Z3, Z3
-	VADDPS     Z11, Z4, Z8
-	VMOVUPS    256(R8), Z31
-	VCMPPS     $0x11, Z10, Z31, K2
-	VBLENDMPS  Z4, Z11, K2, Z4
-	VDIVPS     Z8, Z4, Z4
-	VADDPS     Z11, Z5, Z8
-	VMOVUPS    320(R8), Z31
-	VCMPPS     $0x11, Z10, Z31, K2
-	VBLENDMPS  Z5, Z11, K2, Z5
-	VDIVPS     Z8, Z5, Z5
-	VADDPS     Z11, Z6, Z8
-	VMOVUPS    384(R8), Z31
-	VCMPPS     $0x11, Z10, Z31, K2
-	VBLENDMPS  Z6, Z11, K2, Z6
-	VDIVPS     Z8, Z6, Z6
-	VADDPS     Z11, Z7, Z8
-	VMOVUPS    448(R8), Z31
-	VCMPPS     $0x11, Z10, Z31, K2
-	VBLENDMPS  Z7, Z11, K2, Z7
-	VDIVPS     Z8, Z7, Z7
-	LEAQ       16(BX), BX
-	MOVQ       (BX), R11
-	JMP        R11
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -3937,20 +7983,19 @@ TEXT ·avx512F32StepPolynomialAU(SB), NOSPLIT, $0
 	MOVWQZX      10(BX), R11
 	ADDQ         DX, R11
 	MOVQ         (R11), R8
-	MOVWQZX      14(BX), R12
+	MOVWQZX      16(BX), R12
 	LEAQ         -1(R12), R12
 	LEAQ         (R8), R11
-	VBROADCASTSS (R11), Z16
-	VMOVAPS      Z16, Z8
-	VMOVAPS      Z16, Z9
-	VMOVAPS      Z16, Z10
-	VMOVAPS      Z16, Z11
-	VMOVAPS      Z16, Z12
-	VMOVAPS      Z16, Z13
-	VMOVAPS      Z16, Z14
-	VMOVAPS      Z16, Z15
+	VBROADCASTSS (R11), Z8
+	VBROADCASTSS (R11), Z9
+	VBROADCASTSS (R11), Z10
+	VBROADCASTSS (R11), Z11
+	VBROADCASTSS (R11), Z12
+	VBROADCASTSS (R11), Z13
+	VBROADCASTSS (R11), Z14
+	VBROADCASTSS (R11), Z15
 
-next_term_a:
+next_term_0:
 	LEAQ         4(R11), R11
 	VBROADCASTSS (R11), Z16
 	VFMADD213PS  Z16, Z0, Z8
@@ -3962,7 +8007,7 @@ next_term_a:
 	VFMADD213PS  Z16, Z6, Z14
 	VFMADD213PS  Z16, Z7, Z15
 	DECQ         R12
-	JNE          next_term_a
+	JNE          next_term_0
 	VMOVAPS      Z8, Z0
 	VMOVAPS      Z9, Z1
 	VMOVAPS      Z10, Z2
@@ -3971,9 +8016,45 @@ next_term_a:
 	VMOVAPS      Z13, Z5
 	VMOVAPS      Z14, Z6
 	VMOVAPS      Z15, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -3985,65 +8066,101 @@ TEXT ·avx512F32StepScaleAM(SB), NOSPLIT, $0
 	MOVQ    8(R11), R8
 	ANDQ    SI, R8
 	ADDQ    (R11), R8
-	VMOVUPS (R8), Z9
-	VPSRLD  $0x01, Z9, Z8
-	VPSUBD  Z8, Z9, Z9
-	VPSLLD  $0x17, Z8, Z8
-	VMULPS  Z8, Z0, Z0
-	VPSLLD  $0x17, Z9, Z9
-	VMULPS  Z9, Z0, Z0
-	VMOVUPS 64(R8), Z9
-	VPSRLD  $0x01, Z9, Z8
-	VPSUBD  Z8, Z9, Z9
-	VPSLLD  $0x17, Z8, Z8
-	VMULPS  Z8, Z1, Z1
-	VPSLLD  $0x17, Z9, Z9
-	VMULPS  Z9, Z1, Z1
-	VMOVUPS 128(R8), Z9
-	VPSRLD  $0x01, Z9, Z8
-	VPSUBD  Z8, Z9, Z9
-	VPSLLD  $0x17, Z8, Z8
-	VMULPS  Z8, Z2, Z2
-	VPSLLD  $0x17, Z9, Z9
-	VMULPS  Z9, Z2, Z2
-	VMOVUPS 192(R8), Z9
-	VPSRLD  $0x01, Z9, Z8
-	VPSUBD  Z8, Z9, Z9
-	VPSLLD  $0x17, Z8, Z8
-	VMULPS  Z8, Z3, Z3
-	VPSLLD  $0x17, Z9, Z9
-	VMULPS  Z9, Z3, Z3
-	VMOVUPS 256(R8), Z9
-	VPSRLD  $0x01, Z9, Z8
-	VPSUBD  Z8, Z9, Z9
-	VPSLLD  $0x17, Z8, Z8
-	VMULPS  Z8, Z4, Z4
-	VPSLLD  $0x17, Z9, Z9
-	VMULPS  Z9, Z4, Z4
-	VMOVUPS 320(R8), Z9
-	VPSRLD  $0x01, Z9, Z8
-	VPSUBD  Z8, Z9, Z9
-	VPSLLD  $0x17, Z8, Z8
-	VMULPS  Z8, Z5, Z5
-	VPSLLD  $0x17, Z9, Z9
-	VMULPS  Z9, Z5, Z5
-	VMOVUPS 384(R8), Z9
-	VPSRLD  $0x01, Z9, Z8
-	VPSUBD  Z8, Z9, Z9
-	VPSLLD  $0x17, Z8, Z8
-	VMULPS  Z8, Z6, Z6
-	VPSLLD  $0x17, Z9, Z9
-	VMULPS  Z9, Z6, Z6
-	VMOVUPS 448(R8), Z9
-	VPSRLD  $0x01, Z9, Z8
-	VPSUBD  Z8, Z9, Z9
-	VPSLLD  $0x17, Z8, Z8
-	VMULPS  Z8, Z7, Z7
-	VPSLLD  $0x17, Z9, Z9
-	VMULPS  Z9, Z7, Z7
-	LEAQ    16(BX), BX
+	VMOVUPS (R8), Z17
+	VPSRLD  $0x01, Z17, Z16
+	VPSUBD  Z16, Z17, Z17
+	VPSLLD  $0x17, Z16, Z16
+	VMULPS  Z16, Z0, Z0
+	VPSLLD  $0x17, Z17, Z17
+	VMULPS  Z17, Z0, Z0
+	VMOVUPS 64(R8), Z17
+	VPSRLD  $0x01, Z17, Z16
+	VPSUBD  Z16, Z17, Z17
+	VPSLLD  $0x17, Z16, Z16
+	VMULPS  Z16, Z1, Z1
+	VPSLLD  $0x17, Z17, Z17
+	VMULPS  Z17, Z1, Z1
+	VMOVUPS 128(R8), Z17
+	VPSRLD  $0x01, Z17, Z16
+	VPSUBD  Z16, Z17, Z17
+	VPSLLD  $0x17, Z16, Z16
+	VMULPS  Z16, Z2, Z2
+	VPSLLD  $0x17, Z17, Z17
+	VMULPS  Z17, Z2, Z2
+	VMOVUPS 192(R8), Z17
+	VPSRLD  $0x01, Z17, Z16
+	VPSUBD  Z16, Z17, Z17
+	VPSLLD  $0x17, Z16, Z16
+	VMULPS  Z16, Z3, Z3
+	VPSLLD  $0x17, Z17, Z17
+	VMULPS  Z17, Z3, Z3
+	VMOVUPS 256(R8), Z17
+	VPSRLD  $0x01, Z17, Z16
+	VPSUBD  Z16, Z17, Z17
+	VPSLLD  $0x17, Z16, Z16
+	VMULPS  Z16, Z4, Z4
+	VPSLLD  $0x17, Z17, Z17
+	VMULPS  Z17, Z4, Z4
+	VMOVUPS 320(R8), Z17
+	VPSRLD  $0x01, Z17, Z16
+	VPSUBD  Z16, Z17, Z17
+	VPSLLD  $0x17, Z16, Z16
+	VMULPS  Z16, Z5, Z5
+	VPSLLD  $0x17, Z17, Z17
+	VMULPS  Z17, Z5, Z5
+	VMOVUPS 384(R8), Z17
+	VPSRLD  $0x01, Z17, Z16
+	VPSUBD  Z16, Z17, Z17
+	VPSLLD  $0x17, Z16, Z16
+	VMULPS  Z16, Z6, Z6
+	VPSLLD  $0x17, Z17, Z17
+	VMULPS  Z17, Z6, Z6
+	VMOVUPS 448(R8), Z17
+	VPSRLD  $0x01, Z17, Z16
+	VPSUBD  Z16, Z17, Z17
+	VPSLLD  $0x17, Z16, Z16
+	VMULPS  Z16, Z7, Z7
+	VPSLLD  $0x17, Z17, Z17
+	VMULPS  Z17, Z7, Z7
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -4059,17 +8176,11 @@ TEXT ·avx512F32StepExpAUM(SB), NOSPLIT, $0
 	ANDQ         SI, R9
 	ADDQ         (R11), R9
 	VBROADCASTSS (R8), Z8
-	LEAQ         4(R8), R8
-	VBROADCASTSS (R8), Z9
-	LEAQ         4(R8), R8
-	VBROADCASTSS (R8), Z10
-	LEAQ         4(R8), R8
-	VBROADCASTSS (R8), Z11
-	LEAQ         4(R8), R8
-	VBROADCASTSS (R8), Z12
-	LEAQ         4(R8), R8
-	VBROADCASTSS (R8), Z13
-	LEAQ         4(R8), R8
+	VBROADCASTSS 4(R8), Z9
+	VBROADCASTSS 8(R8), Z10
+	VBROADCASTSS 12(R8), Z11
+	VBROADCASTSS 16(R8), Z12
+	VBROADCASTSS 20(R8), Z13
 	VMAXPS       Z0, Z8, Z0
 	VMINPS       Z0, Z9, Z0
 	VMOVAPS      Z11, Z14
@@ -4134,22 +8245,15 @@ TEXT ·avx512F32StepExpAUM(SB), NOSPLIT, $0
 	VSUBPS       Z11, Z14, Z14
 	VFMADD231PS  Z12, Z14, Z7
 	VFMADD231PS  Z13, Z14, Z7
-	MOVWQZX      14(BX), R12
-	LEAQ         -1(R12), R12
-	LEAQ         (R8), R11
-	VBROADCASTSS (R11), Z16
-	VMOVAPS      Z16, Z8
-	VMOVAPS      Z16, Z9
-	VMOVAPS      Z16, Z10
-	VMOVAPS      Z16, Z11
-	VMOVAPS      Z16, Z12
-	VMOVAPS      Z16, Z13
-	VMOVAPS      Z16, Z14
-	VMOVAPS      Z16, Z15
-
-next_term_a:
-	LEAQ         4(R11), R11
-	VBROADCASTSS (R11), Z16
+	VBROADCASTSS 24(R8), Z8
+	VBROADCASTSS 24(R8), Z9
+	VBROADCASTSS 24(R8), Z10
+	VBROADCASTSS 24(R8), Z11
+	VBROADCASTSS 24(R8), Z12
+	VBROADCASTSS 24(R8), Z13
+	VBROADCASTSS 24(R8), Z14
+	VBROADCASTSS 24(R8), Z15
+	VBROADCASTSS 28(R8), Z16
 	VFMADD213PS  Z16, Z0, Z8
 	VFMADD213PS  Z16, Z1, Z9
 	VFMADD213PS  Z16, Z2, Z10
@@ -4158,75 +8262,393 @@ next_term_a:
 	VFMADD213PS  Z16, Z5, Z13
 	VFMADD213PS  Z16, Z6, Z14
 	VFMADD213PS  Z16, Z7, Z15
-	DECQ         R12
-	JNE          next_term_a
-	VMOVAPS      Z8, Z0
-	VMOVAPS      Z9, Z1
-	VMOVAPS      Z10, Z2
-	VMOVAPS      Z11, Z3
-	VMOVAPS      Z12, Z4
-	VMOVAPS      Z13, Z5
-	VMOVAPS      Z14, Z6
-	VMOVAPS      Z15, Z7
-	VMOVUPS      (R9), Z9
-	VPSRLD       $0x01, Z9, Z8
-	VPSUBD       Z8, Z9, Z9
-	VPSLLD       $0x17, Z8, Z8
-	VMULPS       Z8, Z0, Z0
-	VPSLLD       $0x17, Z9, Z9
-	VMULPS       Z9, Z0, Z0
-	VMOVUPS      64(R9), Z9
-	VPSRLD       $0x01, Z9, Z8
-	VPSUBD       Z8, Z9, Z9
-	VPSLLD       $0x17, Z8, Z8
-	VMULPS       Z8, Z1, Z1
-	VPSLLD       $0x17, Z9, Z9
-	VMULPS       Z9, Z1, Z1
-	VMOVUPS      128(R9), Z9
-	VPSRLD       $0x01, Z9, Z8
-	VPSUBD       Z8, Z9, Z9
-	VPSLLD       $0x17, Z8, Z8
-	VMULPS       Z8, Z2, Z2
-	VPSLLD       $0x17, Z9, Z9
-	VMULPS       Z9, Z2, Z2
-	VMOVUPS      192(R9), Z9
-	VPSRLD       $0x01, Z9, Z8
-	VPSUBD       Z8, Z9, Z9
-	VPSLLD       $0x17, Z8, Z8
-	VMULPS       Z8, Z3, Z3
-	VPSLLD       $0x17, Z9, Z9
-	VMULPS       Z9, Z3, Z3
-	VMOVUPS      256(R9), Z9
-	VPSRLD       $0x01, Z9, Z8
-	VPSUBD       Z8, Z9, Z9
-	VPSLLD       $0x17, Z8, Z8
-	VMULPS       Z8, Z4, Z4
-	VPSLLD       $0x17, Z9, Z9
-	VMULPS       Z9, Z4, Z4
-	VMOVUPS      320(R9), Z9
-	VPSRLD       $0x01, Z9, Z8
-	VPSUBD       Z8, Z9, Z9
-	VPSLLD       $0x17, Z8, Z8
-	VMULPS       Z8, Z5, Z5
-	VPSLLD       $0x17, Z9, Z9
-	VMULPS       Z9, Z5, Z5
-	VMOVUPS      384(R9), Z9
-	VPSRLD       $0x01, Z9, Z8
-	VPSUBD       Z8, Z9, Z9
-	VPSLLD       $0x17, Z8, Z8
-	VMULPS       Z8, Z6, Z6
-	VPSLLD       $0x17, Z9, Z9
-	VMULPS       Z9, Z6, Z6
-	VMOVUPS      448(R9), Z9
-	VPSRLD       $0x01, Z9, Z8
-	VPSUBD       Z8, Z9, Z9
-	VPSLLD       $0x17, Z8, Z8
-	VMULPS       Z8, Z7, Z7
-	VPSLLD       $0x17, Z9, Z9
-	VMULPS       Z9, Z7, Z7
-	LEAQ         16(BX), BX
+	VBROADCASTSS 32(R8), Z16
+	VFMADD213PS  Z16, Z0, Z8
+	VFMADD213PS  Z16, Z1, Z9
+	VFMADD213PS  Z16, Z2, Z10
+	VFMADD213PS  Z16, Z3, Z11
+	VFMADD213PS  Z16, Z4, Z12
+	VFMADD213PS  Z16, Z5, Z13
+	VFMADD213PS  Z16, Z6, Z14
+	VFMADD213PS  Z16, Z7, Z15
+	VBROADCASTSS 36(R8), Z16
+	VFMADD213PS  Z16, Z0, Z8
+	VFMADD213PS  Z16, Z1, Z9
+	VFMADD213PS  Z16, Z2, Z10
+	VFMADD213PS  Z16, Z3, Z11
+	VFMADD213PS  Z16, Z4, Z12
+	VFMADD213PS  Z16, Z5, Z13
+	VFMADD213PS  Z16, Z6, Z14
+	VFMADD213PS  Z16, Z7, Z15
+	VBROADCASTSS 40(R8), Z16
+	VFMADD213PS  Z16, Z0, Z8
+	VFMADD213PS  Z16, Z1, Z9
+	VFMADD213PS  Z16, Z2, Z10
+	VFMADD213PS  Z16, Z3, Z11
+	VFMADD213PS  Z16, Z4, Z12
+	VFMADD213PS  Z16, Z5, Z13
+	VFMADD213PS  Z16, Z6, Z14
+	VFMADD213PS  Z16, Z7, Z15
+	VBROADCASTSS 44(R8), Z16
+	VFMADD213PS  Z16, Z0, Z8
+	VFMADD213PS  Z16, Z1, Z9
+	VFMADD213PS  Z16, Z2, Z10
+	VFMADD213PS  Z16, Z3, Z11
+	VFMADD213PS  Z16, Z4, Z12
+	VFMADD213PS  Z16, Z5, Z13
+	VFMADD213PS  Z16, Z6, Z14
+	VFMADD213PS  Z16, Z7, Z15
+	VBROADCASTSS 48(R8), Z16
+	VFMADD213PS  Z16, Z0, Z8
+	VFMADD213PS  Z16, Z1, Z9
+	VFMADD213PS  Z16, Z2, Z10
+	VFMADD213PS  Z16, Z3, Z11
+	VFMADD213PS  Z16, Z4, Z12
+	VFMADD213PS  Z16, Z5, Z13
+	VFMADD213PS  Z16, Z6, Z14
+	VFMADD213PS  Z16, Z7, Z15
+	VMOVUPS      (R9), Z17
+	VPSRLD       $0x01, Z17, Z16
+	VPSUBD       Z16, Z17, Z17
+	VPSLLD       $0x17, Z16, Z16
+	VMULPS       Z16, Z8, Z0
+	VPSLLD       $0x17, Z17, Z17
+	VMULPS       Z17, Z0, Z0
+	VMOVUPS      64(R9), Z17
+	VPSRLD       $0x01, Z17, Z16
+	VPSUBD       Z16, Z17, Z17
+	VPSLLD       $0x17, Z16, Z16
+	VMULPS       Z16, Z9, Z1
+	VPSLLD       $0x17, Z17, Z17
+	VMULPS       Z17, Z1, Z1
+	VMOVUPS      128(R9), Z17
+	VPSRLD       $0x01, Z17, Z16
+	VPSUBD       Z16, Z17, Z17
+	VPSLLD       $0x17, Z16, Z16
+	VMULPS       Z16, Z10, Z2
+	VPSLLD       $0x17, Z17, Z17
+	VMULPS       Z17, Z2, Z2
+	VMOVUPS      192(R9), Z17
+	VPSRLD       $0x01, Z17, Z16
+	VPSUBD       Z16, Z17, Z17
+	VPSLLD       $0x17, Z16, Z16
+	VMULPS       Z16, Z11, Z3
+	VPSLLD       $0x17, Z17, Z17
+	VMULPS       Z17, Z3, Z3
+	VMOVUPS      256(R9), Z17
+	VPSRLD       $0x01, Z17, Z16
+	VPSUBD       Z16, Z17, Z17
+	VPSLLD       $0x17, Z16, Z16
+	VMULPS       Z16, Z12, Z4
+	VPSLLD       $0x17, Z17, Z17
+	VMULPS       Z17, Z4, Z4
+	VMOVUPS      320(R9), Z17
+	VPSRLD       $0x01, Z17, Z16
+	VPSUBD       Z16, Z17, Z17
+	VPSLLD       $0x17, Z16, Z16
+	VMULPS       Z16, Z13, Z5
+	VPSLLD       $0x17, Z17, Z17
+	VMULPS       Z17, Z5, Z5
+	VMOVUPS      384(R9), Z17
+	VPSRLD       $0x01, Z17, Z16
+	VPSUBD       Z16, Z17, Z17
+	VPSLLD       $0x17, Z16, Z16
+	VMULPS       Z16, Z14, Z6
+	VPSLLD       $0x17, Z17, Z17
+	VMULPS       Z17, Z6, Z6
+	VMOVUPS      448(R9), Z17
+	VPSRLD       $0x01, Z17, Z16
+	VPSUBD       Z16, Z17, Z17
+	VPSLLD       $0x17, Z16, Z16
+	VMULPS       Z16, Z15, Z7
+	VPSLLD       $0x17, Z17, Z17
+	VMULPS       Z17, Z7, Z7
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+	VZEROUPPER
+	RET
+
+// func avx512F32StepSigmoidMUM()
+// Requires: AVX
+TEXT ·avx512F32StepSigmoidMUM(SB), NOSPLIT, $0
+	MOVWQZX      8(BX), R11
+	ADDQ         DX, R11
+	MOVQ         8(R11), DI
+	ANDQ         SI, DI
+	ADDQ         (R11), DI
+	MOVWQZX      10(BX), R11
+	ADDQ         DX, R11
+	MOVQ         (R11), R8
+	MOVWQZX      12(BX), R11
+	ADDQ         DX, R11
+	MOVQ         8(R11), R9
+	ANDQ         SI, R9
+	ADDQ         (R11), R9
+	VBROADCASTSS (R8), Z8
+	VBROADCASTSS 4(R8), Z9
+	VBROADCASTSS 8(R8), Z10
+	VBROADCASTSS 12(R8), Z11
+	VBROADCASTSS 16(R8), Z12
+	VBROADCASTSS 20(R8), Z13
+	VORPS        (DI), Z9, Z0
+	VMAXPS       Z0, Z8, Z0
+	VMOVAPS      Z11, Z14
+	VFMADD231PS  Z0, Z10, Z14
+	VPSLLD       $0x17, Z14, Z15
+	VMOVUPS      Z15, (R9)
+	VSUBPS       Z11, Z14, Z14
+	VFMADD231PS  Z12, Z14, Z0
+	VFMADD231PS  Z13, Z14, Z0
+	VORPS        64(DI), Z9, Z1
+	VMAXPS       Z1, Z8, Z1
+	VMOVAPS      Z11, Z14
+	VFMADD231PS  Z1, Z10, Z14
+	VPSLLD       $0x17, Z14, Z15
+	VMOVUPS      Z15, 64(R9)
+	VSUBPS       Z11, Z14, Z14
+	VFMADD231PS  Z12, Z14, Z1
+	VFMADD231PS  Z13, Z14, Z1
+	VORPS        128(DI), Z9, Z2
+	VMAXPS       Z2, Z8, Z2
+	VMOVAPS      Z11, Z14
+	VFMADD231PS  Z2, Z10, Z14
+	VPSLLD       $0x17, Z14, Z15
+	VMOVUPS      Z15, 128(R9)
+	VSUBPS       Z11, Z14, Z14
+	VFMADD231PS  Z12, Z14, Z2
+	VFMADD231PS  Z13, Z14, Z2
+	VORPS        192(DI), Z9, Z3
+	VMAXPS       Z3, Z8, Z3
+	VMOVAPS      Z11, Z14
+	VFMADD231PS  Z3, Z10, Z14
+	VPSLLD       $0x17, Z14, Z15
+	VMOVUPS      Z15, 192(R9)
+	VSUBPS       Z11, Z14, Z14
+	VFMADD231PS  Z12, Z14, Z3
+	VFMADD231PS  Z13, Z14, Z3
+	VORPS        256(DI), Z9, Z4
+	VMAXPS       Z4, Z8, Z4
+	VMOVAPS      Z11, Z14
+	VFMADD231PS  Z4, Z10, Z14
+	VPSLLD       $0x17, Z14, Z15
+	VMOVUPS      Z15, 256(R9)
+	VSUBPS       Z11, Z14, Z14
+	VFMADD231PS  Z12, Z14, Z4
+	VFMADD231PS  Z13, Z14, Z4
+	VORPS        320(DI), Z9, Z5
+	VMAXPS       Z5, Z8, Z5
+	VMOVAPS      Z11, Z14
+	VFMADD231PS  Z5, Z10, Z14
+	VPSLLD       $0x17, Z14, Z15
+	VMOVUPS      Z15, 320(R9)
+	VSUBPS       Z11, Z14, Z14
+	VFMADD231PS  Z12, Z14, Z5
+	VFMADD231PS  Z13, Z14, Z5
+	VORPS        384(DI), Z9, Z6
+	VMAXPS       Z6, Z8, Z6
+	VMOVAPS      Z11, Z14
+	VFMADD231PS  Z6, Z10, Z14
+	VPSLLD       $0x17, Z14, Z15
+	VMOVUPS      Z15, 384(R9)
+	VSUBPS       Z11, Z14, Z14
+	VFMADD231PS  Z12, Z14, Z6
+	VFMADD231PS  Z13, Z14, Z6
+	VORPS        448(DI), Z9, Z7
+	VMAXPS       Z7, Z8, Z7
+	VMOVAPS      Z11, Z14
+	VFMADD231PS  Z7, Z10, Z14
+	VPSLLD       $0x17, Z14, Z15
+	VMOVUPS      Z15, 448(R9)
+	VSUBPS       Z11, Z14, Z14
+	VFMADD231PS  Z12, Z14, Z7
+	VFMADD231PS  Z13, Z14, Z7
+	VBROADCASTSS 24(R8), Z8
+	VBROADCASTSS 24(R8), Z9
+	VBROADCASTSS 24(R8), Z10
+	VBROADCASTSS 24(R8), Z11
+	VBROADCASTSS 24(R8), Z12
+	VBROADCASTSS 24(R8), Z13
+	VBROADCASTSS 24(R8), Z14
+	VBROADCASTSS 24(R8), Z15
+	VBROADCASTSS 28(R8), Z16
+	VFMADD213PS  Z16, Z0, Z8
+	VFMADD213PS  Z16, Z1, Z9
+	VFMADD213PS  Z16, Z2, Z10
+	VFMADD213PS  Z16, Z3, Z11
+	VFMADD213PS  Z16, Z4, Z12
+	VFMADD213PS  Z16, Z5, Z13
+	VFMADD213PS  Z16, Z6, Z14
+	VFMADD213PS  Z16, Z7, Z15
+	VBROADCASTSS 32(R8), Z16
+	VFMADD213PS  Z16, Z0, Z8
+	VFMADD213PS  Z16, Z1, Z9
+	VFMADD213PS  Z16, Z2, Z10
+	VFMADD213PS  Z16, Z3, Z11
+	VFMADD213PS  Z16, Z4, Z12
+	VFMADD213PS  Z16, Z5, Z13
+	VFMADD213PS  Z16, Z6, Z14
+	VFMADD213PS  Z16, Z7, Z15
+	VBROADCASTSS 36(R8), Z16
+	VFMADD213PS  Z16, Z0, Z8
+	VFMADD213PS  Z16, Z1, Z9
+	VFMADD213PS  Z16, Z2, Z10
+	VFMADD213PS  Z16, Z3, Z11
+	VFMADD213PS  Z16, Z4, Z12
+	VFMADD213PS  Z16, Z5, Z13
+	VFMADD213PS  Z16, Z6, Z14
+	VFMADD213PS  Z16, Z7, Z15
+	VBROADCASTSS 40(R8), Z16
+	VFMADD213PS  Z16, Z0, Z8
+	VFMADD213PS  Z16, Z1, Z9
+	VFMADD213PS  Z16, Z2, Z10
+	VFMADD213PS  Z16, Z3, Z11
+	VFMADD213PS  Z16, Z4, Z12
+	VFMADD213PS  Z16, Z5, Z13
+	VFMADD213PS  Z16, Z6, Z14
+	VFMADD213PS  Z16, Z7, Z15
+	VBROADCASTSS 44(R8), Z16
+	VFMADD213PS  Z16, Z0, Z8
+	VFMADD213PS  Z16, Z1, Z9
+	VFMADD213PS  Z16, Z2, Z10
+	VFMADD213PS  Z16, Z3, Z11
+	VFMADD213PS  Z16, Z4, Z12
+	VFMADD213PS  Z16, Z5, Z13
+	VFMADD213PS  Z16, Z6, Z14
+	VFMADD213PS  Z16, Z7, Z15
+	VBROADCASTSS 48(R8), Z16
+	VFMADD213PS  Z16, Z0, Z8
+	VFMADD213PS  Z16, Z1, Z9
+	VFMADD213PS  Z16, Z2, Z10
+	VFMADD213PS  Z16, Z3, Z11
+	VFMADD213PS  Z16, Z4, Z12
+	VFMADD213PS  Z16, Z5, Z13
+	VFMADD213PS  Z16, Z6, Z14
+	VFMADD213PS  Z16, Z7, Z15
+	VBROADCASTSS 52(R8), Z16
+	VMULPS       (R9), Z8, Z8
+	VMOVUPS      (DI), Z0
+	VPMOVD2M     Z0, K2
+	VBLENDMPS    Z8, Z16, K2, Z0
+	VADDPS       Z16, Z8, Z8
+	VDIVPS       Z8, Z0, Z0
+	VMULPS       64(R9), Z9, Z9
+	VMOVUPS      64(DI), Z1
+	VPMOVD2M     Z1, K2
+	VBLENDMPS    Z9, Z16, K2, Z1
+	VADDPS       Z16, Z9, Z9
+	VDIVPS       Z9, Z1, Z1
+	VMULPS       128(R9), Z10, Z10
+	VMOVUPS      128(DI), Z2
+	VPMOVD2M     Z2, K2
+	VBLENDMPS    Z10, Z16, K2, Z2
+	VADDPS       Z16, Z10, Z10
+	VDIVPS       Z10, Z2, Z2
+	VMULPS       192(R9), Z11, Z11
+	VMOVUPS      192(DI), Z3
+	VPMOVD2M     Z3, K2
+	VBLENDMPS    Z11, Z16, K2, Z3
+	VADDPS       Z16, Z11, Z11
+	VDIVPS       Z11, Z3, Z3
+	VMULPS       256(R9), Z12, Z12
+	VMOVUPS      256(DI), Z4
+	VPMOVD2M     Z4, K2
+	VBLENDMPS    Z12, Z16, K2, Z4
+	VADDPS       Z16, Z12, Z12
+	VDIVPS       Z12, Z4, Z4
+	VMULPS       320(R9), Z13, Z13
+	VMOVUPS      320(DI), Z5
+	VPMOVD2M     Z5, K2
+	VBLENDMPS    Z13, Z16, K2, Z5
+	VADDPS       Z16, Z13, Z13
+	VDIVPS       Z13, Z5, Z5
+	VMULPS       384(R9), Z14, Z14
+	VMOVUPS      384(DI), Z6
+	VPMOVD2M     Z6, K2
+	VBLENDMPS    Z14, Z16, K2, Z6
+	VADDPS       Z16, Z14, Z14
+	VDIVPS       Z14, Z6, Z6
+	VMULPS       448(R9), Z15, Z15
+	VMOVUPS      448(DI), Z7
+	VPMOVD2M     Z7, K2
+	VBLENDMPS    Z15, Z16, K2, Z7
+	VADDPS       Z16, Z15, Z15
+	VDIVPS       Z15, Z7, Z7
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
+	MOVQ         (BX), R11
+	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -4246,9 +8668,25 @@ TEXT ·avx512F32StepStoreAM(SB), NOSPLIT, $0
 	VMOVUPS Z5, 320(R8)
 	VMOVUPS Z6, 384(R8)
 	VMOVUPS Z7, 448(R8)
-	LEAQ    16(BX), BX
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -4276,9 +8714,25 @@ TEXT ·avx512F32StepSumAcrossAM(SB), NOSPLIT, $0
 	VMOVUPS Z8, 384(R8)
 	VADDPS  448(R8), Z7, Z8
 	VMOVUPS Z8, 448(R8)
-	LEAQ    16(BX), BX
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -4338,9 +8792,25 @@ TEXT ·avx512F32StepMaxAcrossAM(SB), NOSPLIT, $0
 	VMAXPS   Z7, Z31, Z8
 	VORPS    Z30, Z8, Z8
 	VMOVUPS  Z8, 448(R8)
-	LEAQ     16(BX), BX
+	MOVWQZX  20(BX), R11
+	CMPQ     R11, $+0
+	JNE      loop
+	LEAQ     24(BX), BX
 	MOVQ     (BX), R11
 	JMP      R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -4361,9 +8831,25 @@ TEXT ·avx512F32StepSumAlongAM(SB), NOSPLIT, $0
 	VADDPS  Z9, Z8, Z8
 	VADDPS  (R8), Z8, Z8
 	VMOVUPS Z8, (R8)
-	LEAQ    16(BX), BX
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -4409,9 +8895,225 @@ TEXT ·avx512F32StepMaxAlongAM(SB), NOSPLIT, $0
 	VMAXPS   Z8, Z31, Z8
 	VORPS    Z30, Z8, Z8
 	VMOVUPS  Z8, (R8)
-	LEAQ     16(BX), BX
+	MOVWQZX  20(BX), R11
+	CMPQ     R11, $+0
+	JNE      loop
+	LEAQ     24(BX), BX
 	MOVQ     (BX), R11
 	JMP      R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+	VZEROUPPER
+	RET
+
+// func avx512F32StepDotAcrossAMM()
+// Requires: AVX
+TEXT ·avx512F32StepDotAcrossAMM(SB), NOSPLIT, $0
+	MOVWQZX     10(BX), R11
+	ADDQ        DX, R11
+	MOVQ        8(R11), R8
+	ANDQ        SI, R8
+	ADDQ        (R11), R8
+	MOVWQZX     12(BX), R11
+	ADDQ        DX, R11
+	MOVQ        8(R11), R9
+	ANDQ        SI, R9
+	ADDQ        (R11), R9
+	VMOVUPS     (R8), Z8
+	VFMADD231PS (R9), Z0, Z8
+	VMOVUPS     Z8, (R8)
+	VMOVUPS     64(R8), Z8
+	VFMADD231PS 64(R9), Z1, Z8
+	VMOVUPS     Z8, 64(R8)
+	VMOVUPS     128(R8), Z8
+	VFMADD231PS 128(R9), Z2, Z8
+	VMOVUPS     Z8, 128(R8)
+	VMOVUPS     192(R8), Z8
+	VFMADD231PS 192(R9), Z3, Z8
+	VMOVUPS     Z8, 192(R8)
+	VMOVUPS     256(R8), Z8
+	VFMADD231PS 256(R9), Z4, Z8
+	VMOVUPS     Z8, 256(R8)
+	VMOVUPS     320(R8), Z8
+	VFMADD231PS 320(R9), Z5, Z8
+	VMOVUPS     Z8, 320(R8)
+	VMOVUPS     384(R8), Z8
+	VFMADD231PS 384(R9), Z6, Z8
+	VMOVUPS     Z8, 384(R8)
+	VMOVUPS     448(R8), Z8
+	VFMADD231PS 448(R9), Z7, Z8
+	VMOVUPS     Z8, 448(R8)
+	MOVWQZX     20(BX), R11
+	CMPQ        R11, $+0
+	JNE         loop
+	LEAQ        24(BX), BX
+	MOVQ        (BX), R11
+	JMP         R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+	VZEROUPPER
+	RET
+
+// func avx512F32StepDotAcrossAMA()
+// Requires: AVX
+TEXT ·avx512F32StepDotAcrossAMA(SB), NOSPLIT, $0
+	MOVWQZX     10(BX), R11
+	ADDQ        DX, R11
+	MOVQ        8(R11), R8
+	ANDQ        SI, R8
+	ADDQ        (R11), R8
+	VMOVUPS     (R8), Z8
+	VFMADD231PS Z0, Z0, Z8
+	VMOVUPS     Z8, (R8)
+	VMOVUPS     64(R8), Z8
+	VFMADD231PS Z1, Z1, Z8
+	VMOVUPS     Z8, 64(R8)
+	VMOVUPS     128(R8), Z8
+	VFMADD231PS Z2, Z2, Z8
+	VMOVUPS     Z8, 128(R8)
+	VMOVUPS     192(R8), Z8
+	VFMADD231PS Z3, Z3, Z8
+	VMOVUPS     Z8, 192(R8)
+	VMOVUPS     256(R8), Z8
+	VFMADD231PS Z4, Z4, Z8
+	VMOVUPS     Z8, 256(R8)
+	VMOVUPS     320(R8), Z8
+	VFMADD231PS Z5, Z5, Z8
+	VMOVUPS     Z8, 320(R8)
+	VMOVUPS     384(R8), Z8
+	VFMADD231PS Z6, Z6, Z8
+	VMOVUPS     Z8, 384(R8)
+	VMOVUPS     448(R8), Z8
+	VFMADD231PS Z7, Z7, Z8
+	VMOVUPS     Z8, 448(R8)
+	MOVWQZX     20(BX), R11
+	CMPQ        R11, $+0
+	JNE         loop
+	LEAQ        24(BX), BX
+	MOVQ        (BX), R11
+	JMP         R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+	VZEROUPPER
+	RET
+
+// func avx512F32StepDotAlongAMM()
+// Requires: AVX
+TEXT ·avx512F32StepDotAlongAMM(SB), NOSPLIT, $0
+	MOVWQZX     10(BX), R11
+	ADDQ        DX, R11
+	MOVQ        8(R11), R8
+	ANDQ        SI, R8
+	ADDQ        (R11), R8
+	MOVWQZX     12(BX), R11
+	ADDQ        DX, R11
+	MOVQ        8(R11), R9
+	ANDQ        SI, R9
+	ADDQ        (R11), R9
+	VMULPS      (R9), Z0, Z8
+	VMULPS      64(R9), Z1, Z9
+	VFMADD231PS 128(R9), Z2, Z8
+	VFMADD231PS 192(R9), Z3, Z9
+	VFMADD231PS 256(R9), Z4, Z8
+	VFMADD231PS 320(R9), Z5, Z9
+	VFMADD231PS 384(R9), Z6, Z8
+	VFMADD231PS 448(R9), Z7, Z9
+	VADDPS      Z9, Z8, Z8
+	VADDPS      (R8), Z8, Z8
+	VMOVUPS     Z8, (R8)
+	MOVWQZX     20(BX), R11
+	CMPQ        R11, $+0
+	JNE         loop
+	LEAQ        24(BX), BX
+	MOVQ        (BX), R11
+	JMP         R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+	VZEROUPPER
+	RET
+
+// func avx512F32StepDotAlongAMA()
+// Requires: AVX
+TEXT ·avx512F32StepDotAlongAMA(SB), NOSPLIT, $0
+	MOVWQZX     10(BX), R11
+	ADDQ        DX, R11
+	MOVQ        8(R11), R8
+	ANDQ        SI, R8
+	ADDQ        (R11), R8
+	VMULPS      Z0, Z0, Z8
+	VMULPS      Z1, Z1, Z9
+	VFMADD231PS Z2, Z2, Z8
+	VFMADD231PS Z3, Z3, Z9
+	VFMADD231PS Z4, Z4, Z8
+	VFMADD231PS Z5, Z5, Z9
+	VFMADD231PS Z6, Z6, Z8
+	VFMADD231PS Z7, Z7, Z9
+	VADDPS      Z9, Z8, Z8
+	VADDPS      (R8), Z8, Z8
+	VMOVUPS     Z8, (R8)
+	MOVWQZX     20(BX), R11
+	CMPQ        R11, $+0
+	JNE         loop
+	LEAQ        24(BX), BX
+	MOVQ        (BX), R11
+	JMP         R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -4444,7 +9146,7 @@ TEXT ·avx512F32StepFoldSumUUUU(SB), NOSPLIT, $0
 	VMOVSS       X8, (R8)
 	VBROADCASTSS (R10), Z9
 	VMOVUPS      Z9, (DI)
-	LEAQ         16(BX), BX
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
 	VZEROUPPER
@@ -4491,7 +9193,7 @@ TEXT ·avx512F32StepFoldMaxUUUU(SB), NOSPLIT, $0
 	VMOVSS       X8, (R8)
 	VBROADCASTSS (R10), Z9
 	VMOVUPS      Z9, (DI)
-	LEAQ         16(BX), BX
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
 	VZEROUPPER
@@ -4528,7 +9230,7 @@ next_vector:
 	ADDQ    R11, R8
 	VMOVUPS (R8), Z8
 	VMOVUPS Z8, (DI)
-	LEAQ    16(BX), BX
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
 
@@ -4538,7 +9240,7 @@ short:
 	KMOVW     R12, K1
 	VMOVUPS.Z (R8), K1, Z8
 	VMOVUPS   Z8, K1, (DI)
-	LEAQ      16(BX), BX
+	LEAQ      24(BX), BX
 	MOVQ      (BX), R11
 	JMP       R11
 	VZEROUPPER
@@ -4561,7 +9263,7 @@ TEXT ·avx512F32StepPrefetchM(SB), NOSPLIT, $0
 	PREFETCHT0 320(DI)
 	PREFETCHT0 384(DI)
 	PREFETCHT0 448(DI)
-	LEAQ       16(BX), BX
+	LEAQ       24(BX), BX
 	MOVQ       (BX), R11
 	JMP        R11
 	VZEROUPPER
@@ -4854,13 +9556,13 @@ TEXT ·avx512F32ListSteps(SB), NOSPLIT, $0-8
 	MOVQ BX, 896(AX)
 	LEAQ ·avx512F32StepScaleBelowMUMU+0(SB), BX
 	MOVQ BX, 904(AX)
-	LEAQ ·avx512F32StepLogisticAM+0(SB), BX
-	MOVQ BX, 912(AX)
 	LEAQ ·avx512F32StepPolynomialAU+0(SB), BX
-	MOVQ BX, 920(AX)
+	MOVQ BX, 912(AX)
 	LEAQ ·avx512F32StepScaleAM+0(SB), BX
-	MOVQ BX, 928(AX)
+	MOVQ BX, 920(AX)
 	LEAQ ·avx512F32StepExpAUM+0(SB), BX
+	MOVQ BX, 928(AX)
+	LEAQ ·avx512F32StepSigmoidMUM+0(SB), BX
 	MOVQ BX, 936(AX)
 	LEAQ ·avx512F32StepStoreAM+0(SB), BX
 	MOVQ BX, 944(AX)
@@ -4872,20 +9574,28 @@ TEXT ·avx512F32ListSteps(SB), NOSPLIT, $0-8
 	MOVQ BX, 968(AX)
 	LEAQ ·avx512F32StepMaxAlongAM+0(SB), BX
 	MOVQ BX, 976(AX)
-	LEAQ ·avx512F32StepFoldSumUUUU+0(SB), BX
+	LEAQ ·avx512F32StepDotAcrossAMM+0(SB), BX
 	MOVQ BX, 984(AX)
-	LEAQ ·avx512F32StepFoldMaxUUUU+0(SB), BX
+	LEAQ ·avx512F32StepDotAcrossAMA+0(SB), BX
 	MOVQ BX, 992(AX)
-	LEAQ ·avx512F32StepCopyPartMM+0(SB), BX
+	LEAQ ·avx512F32StepDotAlongAMM+0(SB), BX
 	MOVQ BX, 1000(AX)
-	LEAQ ·avx512F32StepPrefetchM+0(SB), BX
+	LEAQ ·avx512F32StepDotAlongAMA+0(SB), BX
 	MOVQ BX, 1008(AX)
-	LEAQ ·avx512F32StepNextStrip+0(SB), BX
+	LEAQ ·avx512F32StepFoldSumUUUU+0(SB), BX
 	MOVQ BX, 1016(AX)
-	LEAQ ·avx512F32StepNextRow+0(SB), BX
+	LEAQ ·avx512F32StepFoldMaxUUUU+0(SB), BX
 	MOVQ BX, 1024(AX)
-	LEAQ ·avx512F32StepCallMMM+0(SB), BX
+	LEAQ ·avx512F32StepCopyPartMM+0(SB), BX
 	MOVQ BX, 1032(AX)
+	LEAQ ·avx512F32StepPrefetchM+0(SB), BX
+	MOVQ BX, 1040(AX)
+	LEAQ ·avx512F32StepNextStrip+0(SB), BX
+	MOVQ BX, 1048(AX)
+	LEAQ ·avx512F32StepNextRow+0(SB), BX
+	MOVQ BX, 1056(AX)
+	LEAQ ·avx512F32StepCallMMM+0(SB), BX
+	MOVQ BX, 1064(AX)
 	VZEROUPPER
 	RET
 
@@ -4939,6 +9649,30 @@ next_vector:
 	JNE     long_row
 
 done:
+	VZEROUPPER
+	RET
+
+// func avx512F32Twice(dst *float32, src *float32, vectors int)
+// Requires: AVX
+TEXT ·avx512F32Twice(SB), NOSPLIT, $0-24
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), BX
+	MOVQ vectors+16(FP), DX
+
+next_vectors:
+	VMOVUPS    (BX), Z0
+	VUNPCKLPS  Z0, Z0, Z1
+	VUNPCKHPS  Z0, Z0, Z2
+	VSHUFF64X2 $0x88, Z2, Z1, Z3
+	VSHUFF64X2 $0xdd, Z2, Z1, Z4
+	VSHUFF64X2 $0x88, Z4, Z3, Z5
+	VSHUFF64X2 $0xdd, Z4, Z3, Z6
+	VMOVUPS    Z5, (AX)
+	VMOVUPS    Z6, 64(AX)
+	LEAQ       128(AX), AX
+	LEAQ       64(BX), BX
+	DECQ       DX
+	JNE        next_vectors
 	VZEROUPPER
 	RET
 
@@ -5000,9 +9734,45 @@ TEXT ·avx512F64StepMoveM(SB), NOSPLIT, $0
 	VMOVUPD 320(DI), Z5
 	VMOVUPD 384(DI), Z6
 	VMOVUPD 448(DI), Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5021,9 +9791,45 @@ TEXT ·avx512F64StepMoveU(SB), NOSPLIT, $0
 	VMOVAPD      Z10, Z5
 	VMOVAPD      Z10, Z6
 	VMOVAPD      Z10, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5038,9 +9844,45 @@ TEXT ·avx512F64StepSqrtA(SB), NOSPLIT, $0
 	VSQRTPD Z5, Z5
 	VSQRTPD Z6, Z6
 	VSQRTPD Z7, Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5055,9 +9897,45 @@ TEXT ·avx512F64StepFloorA(SB), NOSPLIT, $0
 	VRNDSCALEPD $0x09, Z5, Z5
 	VRNDSCALEPD $0x09, Z6, Z6
 	VRNDSCALEPD $0x09, Z7, Z7
-	LEAQ        16(BX), BX
+	MOVWQZX     18(BX), R11
+	CMPQ        R11, $+1
+	JNE         store
+	LEAQ        24(BX), BX
 	MOVQ        (BX), R11
 	JMP         R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5072,9 +9950,45 @@ TEXT ·avx512F64StepCeilA(SB), NOSPLIT, $0
 	VRNDSCALEPD $0x0a, Z5, Z5
 	VRNDSCALEPD $0x0a, Z6, Z6
 	VRNDSCALEPD $0x0a, Z7, Z7
-	LEAQ        16(BX), BX
+	MOVWQZX     18(BX), R11
+	CMPQ        R11, $+1
+	JNE         store
+	LEAQ        24(BX), BX
 	MOVQ        (BX), R11
 	JMP         R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5094,9 +10008,45 @@ TEXT ·avx512F64StepAddAM(SB), NOSPLIT, $0
 	VADDPD  320(R8), Z5, Z5
 	VADDPD  384(R8), Z6, Z6
 	VADDPD  448(R8), Z7, Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5115,9 +10065,45 @@ TEXT ·avx512F64StepAddAU(SB), NOSPLIT, $0
 	VADDPD       Z10, Z5, Z5
 	VADDPD       Z10, Z6, Z6
 	VADDPD       Z10, Z7, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5150,9 +10136,45 @@ TEXT ·avx512F64StepAddMM(SB), NOSPLIT, $0
 	VADDPD  384(R8), Z31, Z6
 	VMOVUPD 448(DI), Z31
 	VADDPD  448(R8), Z31, Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5184,9 +10206,45 @@ TEXT ·avx512F64StepAddMU(SB), NOSPLIT, $0
 	VADDPD       Z10, Z31, Z6
 	VMOVUPD      448(DI), Z31
 	VADDPD       Z10, Z31, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5206,9 +10264,45 @@ TEXT ·avx512F64StepSubAM(SB), NOSPLIT, $0
 	VSUBPD  320(R8), Z5, Z5
 	VSUBPD  384(R8), Z6, Z6
 	VSUBPD  448(R8), Z7, Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5227,9 +10321,45 @@ TEXT ·avx512F64StepSubAU(SB), NOSPLIT, $0
 	VSUBPD       Z10, Z5, Z5
 	VSUBPD       Z10, Z6, Z6
 	VSUBPD       Z10, Z7, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5262,9 +10392,45 @@ TEXT ·avx512F64StepSubMM(SB), NOSPLIT, $0
 	VSUBPD  384(R8), Z31, Z6
 	VMOVUPD 448(DI), Z31
 	VSUBPD  448(R8), Z31, Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5296,9 +10462,45 @@ TEXT ·avx512F64StepSubMU(SB), NOSPLIT, $0
 	VSUBPD       Z10, Z31, Z6
 	VMOVUPD      448(DI), Z31
 	VSUBPD       Z10, Z31, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5326,9 +10528,45 @@ TEXT ·avx512F64StepSubMA(SB), NOSPLIT, $0
 	VSUBPD  Z6, Z31, Z6
 	VMOVUPD 448(DI), Z31
 	VSUBPD  Z7, Z31, Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5347,9 +10585,45 @@ TEXT ·avx512F64StepSubUA(SB), NOSPLIT, $0
 	VSUBPD       Z5, Z10, Z5
 	VSUBPD       Z6, Z10, Z6
 	VSUBPD       Z7, Z10, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5373,9 +10647,45 @@ TEXT ·avx512F64StepSubUM(SB), NOSPLIT, $0
 	VSUBPD       320(R8), Z10, Z5
 	VSUBPD       384(R8), Z10, Z6
 	VSUBPD       448(R8), Z10, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5395,9 +10705,45 @@ TEXT ·avx512F64StepMulAM(SB), NOSPLIT, $0
 	VMULPD  320(R8), Z5, Z5
 	VMULPD  384(R8), Z6, Z6
 	VMULPD  448(R8), Z7, Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5416,9 +10762,45 @@ TEXT ·avx512F64StepMulAU(SB), NOSPLIT, $0
 	VMULPD       Z10, Z5, Z5
 	VMULPD       Z10, Z6, Z6
 	VMULPD       Z10, Z7, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5451,9 +10833,45 @@ TEXT ·avx512F64StepMulMM(SB), NOSPLIT, $0
 	VMULPD  384(R8), Z31, Z6
 	VMOVUPD 448(DI), Z31
 	VMULPD  448(R8), Z31, Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5485,26 +10903,98 @@ TEXT ·avx512F64StepMulMU(SB), NOSPLIT, $0
 	VMULPD       Z10, Z31, Z6
 	VMOVUPD      448(DI), Z31
 	VMULPD       Z10, Z31, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
 // func avx512F64StepMulAA()
 // Requires: AVX
 TEXT ·avx512F64StepMulAA(SB), NOSPLIT, $0
-	VMULPD Z0, Z0, Z0
-	VMULPD Z1, Z1, Z1
-	VMULPD Z2, Z2, Z2
-	VMULPD Z3, Z3, Z3
-	VMULPD Z4, Z4, Z4
-	VMULPD Z5, Z5, Z5
-	VMULPD Z6, Z6, Z6
-	VMULPD Z7, Z7, Z7
-	LEAQ   16(BX), BX
-	MOVQ   (BX), R11
-	JMP    R11
+	VMULPD  Z0, Z0, Z0
+	VMULPD  Z1, Z1, Z1
+	VMULPD  Z2, Z2, Z2
+	VMULPD  Z3, Z3, Z3
+	VMULPD  Z4, Z4, Z4
+	VMULPD  Z5, Z5, Z5
+	VMULPD  Z6, Z6, Z6
+	VMULPD  Z7, Z7, Z7
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5524,9 +11014,45 @@ TEXT ·avx512F64StepDivAM(SB), NOSPLIT, $0
 	VDIVPD  320(R8), Z5, Z5
 	VDIVPD  384(R8), Z6, Z6
 	VDIVPD  448(R8), Z7, Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5545,9 +11071,45 @@ TEXT ·avx512F64StepDivAU(SB), NOSPLIT, $0
 	VDIVPD       Z10, Z5, Z5
 	VDIVPD       Z10, Z6, Z6
 	VDIVPD       Z10, Z7, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5580,9 +11142,45 @@ TEXT ·avx512F64StepDivMM(SB), NOSPLIT, $0
 	VDIVPD  384(R8), Z31, Z6
 	VMOVUPD 448(DI), Z31
 	VDIVPD  448(R8), Z31, Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5614,9 +11212,45 @@ TEXT ·avx512F64StepDivMU(SB), NOSPLIT, $0
 	VDIVPD       Z10, Z31, Z6
 	VMOVUPD      448(DI), Z31
 	VDIVPD       Z10, Z31, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5644,9 +11278,45 @@ TEXT ·avx512F64StepDivMA(SB), NOSPLIT, $0
 	VDIVPD  Z6, Z31, Z6
 	VMOVUPD 448(DI), Z31
 	VDIVPD  Z7, Z31, Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5665,9 +11335,45 @@ TEXT ·avx512F64StepDivUA(SB), NOSPLIT, $0
 	VDIVPD       Z5, Z10, Z5
 	VDIVPD       Z6, Z10, Z6
 	VDIVPD       Z7, Z10, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5691,9 +11397,45 @@ TEXT ·avx512F64StepDivUM(SB), NOSPLIT, $0
 	VDIVPD       320(R8), Z10, Z5
 	VDIVPD       384(R8), Z10, Z6
 	VDIVPD       448(R8), Z10, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5745,9 +11487,45 @@ TEXT ·avx512F64StepMaxAM(SB), NOSPLIT, $0
 	VPMOVM2Q K2, Z30
 	VMAXPD   Z7, Z31, Z7
 	VORPD    Z30, Z7, Z7
-	LEAQ     16(BX), BX
+	MOVWQZX  18(BX), R11
+	CMPQ     R11, $+1
+	JNE      store
+	LEAQ     24(BX), BX
 	MOVQ     (BX), R11
 	JMP      R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5790,9 +11568,45 @@ TEXT ·avx512F64StepMaxAU(SB), NOSPLIT, $0
 	VPMOVM2Q     K2, Z30
 	VMAXPD       Z7, Z10, Z7
 	VORPD        Z30, Z7, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5836,9 +11650,45 @@ TEXT ·avx512F64StepMaxMA(SB), NOSPLIT, $0
 	VPMOVM2Q K2, Z30
 	VMAXPD   448(DI), Z7, Z7
 	VORPD    Z30, Z7, Z7
-	LEAQ     16(BX), BX
+	MOVWQZX  18(BX), R11
+	CMPQ     R11, $+1
+	JNE      store
+	LEAQ     24(BX), BX
 	MOVQ     (BX), R11
 	JMP      R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5890,9 +11740,45 @@ TEXT ·avx512F64StepMinAM(SB), NOSPLIT, $0
 	VPMOVM2Q K2, Z30
 	VMINPD   Z7, Z31, Z7
 	VORPD    Z30, Z7, Z7
-	LEAQ     16(BX), BX
+	MOVWQZX  18(BX), R11
+	CMPQ     R11, $+1
+	JNE      store
+	LEAQ     24(BX), BX
 	MOVQ     (BX), R11
 	JMP      R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5935,9 +11821,45 @@ TEXT ·avx512F64StepMinAU(SB), NOSPLIT, $0
 	VPMOVM2Q     K2, Z30
 	VMINPD       Z7, Z10, Z7
 	VORPD        Z30, Z7, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -5981,9 +11903,45 @@ TEXT ·avx512F64StepMinMA(SB), NOSPLIT, $0
 	VPMOVM2Q K2, Z30
 	VMINPD   448(DI), Z7, Z7
 	VORPD    Z30, Z7, Z7
-	LEAQ     16(BX), BX
+	MOVWQZX  18(BX), R11
+	CMPQ     R11, $+1
+	JNE      store
+	LEAQ     24(BX), BX
 	MOVQ     (BX), R11
 	JMP      R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6002,9 +11960,45 @@ TEXT ·avx512F64StepAtLeastAU(SB), NOSPLIT, $0
 	VMAXPD       Z5, Z10, Z5
 	VMAXPD       Z6, Z10, Z6
 	VMAXPD       Z7, Z10, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6028,9 +12022,45 @@ TEXT ·avx512F64StepAtLeastMU(SB), NOSPLIT, $0
 	VMAXPD       320(DI), Z10, Z5
 	VMAXPD       384(DI), Z10, Z6
 	VMAXPD       448(DI), Z10, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6049,9 +12079,45 @@ TEXT ·avx512F64StepAtMostAU(SB), NOSPLIT, $0
 	VMINPD       Z5, Z10, Z5
 	VMINPD       Z6, Z10, Z6
 	VMINPD       Z7, Z10, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6079,9 +12145,45 @@ TEXT ·avx512F64StepLessAM(SB), NOSPLIT, $0
 	VPMOVM2Q K2, Z6
 	VCMPPD   $0x11, 448(R8), Z7, K2
 	VPMOVM2Q K2, Z7
-	LEAQ     16(BX), BX
+	MOVWQZX  18(BX), R11
+	CMPQ     R11, $+1
+	JNE      store
+	LEAQ     24(BX), BX
 	MOVQ     (BX), R11
 	JMP      R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6108,9 +12210,45 @@ TEXT ·avx512F64StepLessAU(SB), NOSPLIT, $0
 	VPMOVM2Q     K2, Z6
 	VCMPPD       $0x11, Z10, Z7, K2
 	VPMOVM2Q     K2, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6151,9 +12289,45 @@ TEXT ·avx512F64StepLessMM(SB), NOSPLIT, $0
 	VMOVUPD  448(DI), Z31
 	VCMPPD   $0x11, 448(R8), Z31, K2
 	VPMOVM2Q K2, Z7
-	LEAQ     16(BX), BX
+	MOVWQZX  18(BX), R11
+	CMPQ     R11, $+1
+	JNE      store
+	LEAQ     24(BX), BX
 	MOVQ     (BX), R11
 	JMP      R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6193,9 +12367,45 @@ TEXT ·avx512F64StepLessMU(SB), NOSPLIT, $0
 	VMOVUPD      448(DI), Z31
 	VCMPPD       $0x11, Z10, Z31, K2
 	VPMOVM2Q     K2, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6231,9 +12441,45 @@ TEXT ·avx512F64StepLessMA(SB), NOSPLIT, $0
 	VMOVUPD  448(DI), Z31
 	VCMPPD   $0x11, Z7, Z31, K2
 	VPMOVM2Q K2, Z7
-	LEAQ     16(BX), BX
+	MOVWQZX  18(BX), R11
+	CMPQ     R11, $+1
+	JNE      store
+	LEAQ     24(BX), BX
 	MOVQ     (BX), R11
 	JMP      R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6260,9 +12506,45 @@ TEXT ·avx512F64StepLessUA(SB), NOSPLIT, $0
 	VPMOVM2Q     K2, Z6
 	VCMPPD       $0x11, Z7, Z10, K2
 	VPMOVM2Q     K2, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6294,9 +12576,45 @@ TEXT ·avx512F64StepLessUM(SB), NOSPLIT, $0
 	VPMOVM2Q     K2, Z6
 	VCMPPD       $0x11, 448(R8), Z10, K2
 	VPMOVM2Q     K2, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6324,9 +12642,45 @@ TEXT ·avx512F64StepLessEqualAM(SB), NOSPLIT, $0
 	VPMOVM2Q K2, Z6
 	VCMPPD   $0x12, 448(R8), Z7, K2
 	VPMOVM2Q K2, Z7
-	LEAQ     16(BX), BX
+	MOVWQZX  18(BX), R11
+	CMPQ     R11, $+1
+	JNE      store
+	LEAQ     24(BX), BX
 	MOVQ     (BX), R11
 	JMP      R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6353,9 +12707,45 @@ TEXT ·avx512F64StepLessEqualAU(SB), NOSPLIT, $0
 	VPMOVM2Q     K2, Z6
 	VCMPPD       $0x12, Z10, Z7, K2
 	VPMOVM2Q     K2, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6391,9 +12781,45 @@ TEXT ·avx512F64StepLessEqualMA(SB), NOSPLIT, $0
 	VMOVUPD  448(DI), Z31
 	VCMPPD   $0x12, Z7, Z31, K2
 	VPMOVM2Q K2, Z7
-	LEAQ     16(BX), BX
+	MOVWQZX  18(BX), R11
+	CMPQ     R11, $+1
+	JNE      store
+	LEAQ     24(BX), BX
 	MOVQ     (BX), R11
 	JMP      R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6420,9 +12846,45 @@ TEXT ·avx512F64StepLessEqualUA(SB), NOSPLIT, $0
 	VPMOVM2Q     K2, Z6
 	VCMPPD       $0x12, Z7, Z10, K2
 	VPMOVM2Q     K2, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6450,9 +12912,45 @@ TEXT ·avx512F64StepEqualAM(SB), NOSPLIT, $0
 	VPMOVM2Q K2, Z6
 	VCMPPD   $0x00, 448(R8), Z7, K2
 	VPMOVM2Q K2, Z7
-	LEAQ     16(BX), BX
+	MOVWQZX  18(BX), R11
+	CMPQ     R11, $+1
+	JNE      store
+	LEAQ     24(BX), BX
 	MOVQ     (BX), R11
 	JMP      R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6479,9 +12977,45 @@ TEXT ·avx512F64StepEqualAU(SB), NOSPLIT, $0
 	VPMOVM2Q     K2, Z6
 	VCMPPD       $0x00, Z10, Z7, K2
 	VPMOVM2Q     K2, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6522,9 +13056,45 @@ TEXT ·avx512F64StepEqualMM(SB), NOSPLIT, $0
 	VMOVUPD  448(DI), Z31
 	VCMPPD   $0x00, 448(R8), Z31, K2
 	VPMOVM2Q K2, Z7
-	LEAQ     16(BX), BX
+	MOVWQZX  18(BX), R11
+	CMPQ     R11, $+1
+	JNE      store
+	LEAQ     24(BX), BX
 	MOVQ     (BX), R11
 	JMP      R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6564,9 +13134,45 @@ TEXT ·avx512F64StepEqualMU(SB), NOSPLIT, $0
 	VMOVUPD      448(DI), Z31
 	VCMPPD       $0x00, Z10, Z31, K2
 	VPMOVM2Q     K2, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6586,9 +13192,45 @@ TEXT ·avx512F64StepAndAM(SB), NOSPLIT, $0
 	VANDPD  320(R8), Z5, Z5
 	VANDPD  384(R8), Z6, Z6
 	VANDPD  448(R8), Z7, Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6607,9 +13249,45 @@ TEXT ·avx512F64StepAndAU(SB), NOSPLIT, $0
 	VANDPD       Z10, Z5, Z5
 	VANDPD       Z10, Z6, Z6
 	VANDPD       Z10, Z7, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6641,9 +13319,45 @@ TEXT ·avx512F64StepAndMU(SB), NOSPLIT, $0
 	VANDPD       Z10, Z31, Z6
 	VMOVUPD      448(DI), Z31
 	VANDPD       Z10, Z31, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6663,9 +13377,45 @@ TEXT ·avx512F64StepOrAM(SB), NOSPLIT, $0
 	VORPD   320(R8), Z5, Z5
 	VORPD   384(R8), Z6, Z6
 	VORPD   448(R8), Z7, Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6684,9 +13434,45 @@ TEXT ·avx512F64StepOrAU(SB), NOSPLIT, $0
 	VORPD        Z10, Z5, Z5
 	VORPD        Z10, Z6, Z6
 	VORPD        Z10, Z7, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6718,9 +13504,45 @@ TEXT ·avx512F64StepOrMU(SB), NOSPLIT, $0
 	VORPD        Z10, Z31, Z6
 	VMOVUPD      448(DI), Z31
 	VORPD        Z10, Z31, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6739,9 +13561,45 @@ TEXT ·avx512F64StepXorAU(SB), NOSPLIT, $0
 	VXORPD       Z10, Z5, Z5
 	VXORPD       Z10, Z6, Z6
 	VXORPD       Z10, Z7, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6773,9 +13631,45 @@ TEXT ·avx512F64StepXorMU(SB), NOSPLIT, $0
 	VXORPD       Z10, Z31, Z6
 	VMOVUPD      448(DI), Z31
 	VXORPD       Z10, Z31, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6794,26 +13688,98 @@ TEXT ·avx512F64StepAddBitsAU(SB), NOSPLIT, $0
 	VPADDQ       Z10, Z5, Z5
 	VPADDQ       Z10, Z6, Z6
 	VPADDQ       Z10, Z7, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
 // func avx512F64StepExponentA()
 // Requires: AVX
 TEXT ·avx512F64StepExponentA(SB), NOSPLIT, $0
-	VPSRLQ $0x34, Z0, Z0
-	VPSRLQ $0x34, Z1, Z1
-	VPSRLQ $0x34, Z2, Z2
-	VPSRLQ $0x34, Z3, Z3
-	VPSRLQ $0x34, Z4, Z4
-	VPSRLQ $0x34, Z5, Z5
-	VPSRLQ $0x34, Z6, Z6
-	VPSRLQ $0x34, Z7, Z7
-	LEAQ   16(BX), BX
-	MOVQ   (BX), R11
-	JMP    R11
+	VPSRLQ  $0x34, Z0, Z0
+	VPSRLQ  $0x34, Z1, Z1
+	VPSRLQ  $0x34, Z2, Z2
+	VPSRLQ  $0x34, Z3, Z3
+	VPSRLQ  $0x34, Z4, Z4
+	VPSRLQ  $0x34, Z5, Z5
+	VPSRLQ  $0x34, Z6, Z6
+	VPSRLQ  $0x34, Z7, Z7
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6846,9 +13812,45 @@ TEXT ·avx512F64StepMulAddAMM(SB), NOSPLIT, $0
 	VFMADD132PD 384(R8), Z31, Z6
 	VMOVUPD     448(R9), Z31
 	VFMADD132PD 448(R8), Z31, Z7
-	LEAQ        16(BX), BX
+	MOVWQZX     18(BX), R11
+	CMPQ        R11, $+1
+	JNE         store
+	LEAQ        24(BX), BX
 	MOVQ        (BX), R11
 	JMP         R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6872,9 +13874,45 @@ TEXT ·avx512F64StepMulAddAMU(SB), NOSPLIT, $0
 	VFMADD132PD  320(R8), Z10, Z5
 	VFMADD132PD  384(R8), Z10, Z6
 	VFMADD132PD  448(R8), Z10, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6898,9 +13936,45 @@ TEXT ·avx512F64StepMulAddAUM(SB), NOSPLIT, $0
 	VFMADD213PD  320(R9), Z10, Z5
 	VFMADD213PD  384(R9), Z10, Z6
 	VFMADD213PD  448(R9), Z10, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6923,9 +13997,45 @@ TEXT ·avx512F64StepMulAddAUU(SB), NOSPLIT, $0
 	VFMADD213PD  Z11, Z10, Z5
 	VFMADD213PD  Z11, Z10, Z6
 	VFMADD213PD  Z11, Z10, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6958,9 +14068,45 @@ TEXT ·avx512F64StepMulAddMMA(SB), NOSPLIT, $0
 	VFMADD231PD 384(DI), Z31, Z6
 	VMOVUPD     448(R8), Z31
 	VFMADD231PD 448(DI), Z31, Z7
-	LEAQ        16(BX), BX
+	MOVWQZX     18(BX), R11
+	CMPQ        R11, $+1
+	JNE         store
+	LEAQ        24(BX), BX
 	MOVQ        (BX), R11
 	JMP         R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -6984,9 +14130,45 @@ TEXT ·avx512F64StepMulAddMUA(SB), NOSPLIT, $0
 	VFMADD231PD  320(DI), Z10, Z5
 	VFMADD231PD  384(DI), Z10, Z6
 	VFMADD231PD  448(DI), Z10, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7032,9 +14214,45 @@ TEXT ·avx512F64StepMulAddMMM(SB), NOSPLIT, $0
 	VMOVUPD     448(R9), Z7
 	VMOVUPD     448(R8), Z31
 	VFMADD231PD 448(DI), Z31, Z7
-	LEAQ        16(BX), BX
+	MOVWQZX     18(BX), R11
+	CMPQ        R11, $+1
+	JNE         store
+	LEAQ        24(BX), BX
 	MOVQ        (BX), R11
 	JMP         R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7079,9 +14297,45 @@ TEXT ·avx512F64StepMulAddMMU(SB), NOSPLIT, $0
 	VMOVAPD      Z10, Z7
 	VMOVUPD      448(R8), Z31
 	VFMADD231PD  448(DI), Z31, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7118,9 +14372,45 @@ TEXT ·avx512F64StepMulAddMUM(SB), NOSPLIT, $0
 	VFMADD231PD  384(DI), Z10, Z6
 	VMOVUPD      448(R9), Z7
 	VFMADD231PD  448(DI), Z10, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7156,9 +14446,45 @@ TEXT ·avx512F64StepMulAddMUU(SB), NOSPLIT, $0
 	VFMADD231PD  384(DI), Z10, Z6
 	VMOVAPD      Z11, Z7
 	VFMADD231PD  448(DI), Z10, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7178,9 +14504,45 @@ TEXT ·avx512F64StepMulAddAAM(SB), NOSPLIT, $0
 	VFMADD213PD 320(R9), Z5, Z5
 	VFMADD213PD 384(R9), Z6, Z6
 	VFMADD213PD 448(R9), Z7, Z7
-	LEAQ        16(BX), BX
+	MOVWQZX     18(BX), R11
+	CMPQ        R11, $+1
+	JNE         store
+	LEAQ        24(BX), BX
 	MOVQ        (BX), R11
 	JMP         R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7199,9 +14561,45 @@ TEXT ·avx512F64StepMulAddAAU(SB), NOSPLIT, $0
 	VFMADD213PD  Z10, Z5, Z5
 	VFMADD213PD  Z10, Z6, Z6
 	VFMADD213PD  Z10, Z7, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7242,9 +14640,45 @@ TEXT ·avx512F64StepBlendAMM(SB), NOSPLIT, $0
 	VPMOVQ2M  Z7, K2
 	VMOVUPD   448(R9), Z30
 	VBLENDMPD 448(R8), Z30, K2, Z7
-	LEAQ      16(BX), BX
+	MOVWQZX   18(BX), R11
+	CMPQ      R11, $+1
+	JNE       store
+	LEAQ      24(BX), BX
 	MOVQ      (BX), R11
 	JMP       R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7276,9 +14710,45 @@ TEXT ·avx512F64StepBlendAMU(SB), NOSPLIT, $0
 	VBLENDMPD    384(R8), Z10, K2, Z6
 	VPMOVQ2M     Z7, K2
 	VBLENDMPD    448(R8), Z10, K2, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7318,9 +14788,45 @@ TEXT ·avx512F64StepBlendAUM(SB), NOSPLIT, $0
 	VPMOVQ2M     Z7, K2
 	VMOVUPD      448(R9), Z30
 	VBLENDMPD    Z10, Z30, K2, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7351,9 +14857,45 @@ TEXT ·avx512F64StepBlendAUU(SB), NOSPLIT, $0
 	VBLENDMPD    Z10, Z11, K2, Z6
 	VPMOVQ2M     Z7, K2
 	VBLENDMPD    Z10, Z11, K2, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7402,9 +14944,45 @@ TEXT ·avx512F64StepBlendMAM(SB), NOSPLIT, $0
 	VPMOVQ2M  Z31, K2
 	VMOVUPD   448(R9), Z30
 	VBLENDMPD Z7, Z30, K2, Z7
-	LEAQ      16(BX), BX
+	MOVWQZX   18(BX), R11
+	CMPQ      R11, $+1
+	JNE       store
+	LEAQ      24(BX), BX
 	MOVQ      (BX), R11
 	JMP       R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7444,9 +15022,45 @@ TEXT ·avx512F64StepBlendMAU(SB), NOSPLIT, $0
 	VMOVUPD      448(DI), Z31
 	VPMOVQ2M     Z31, K2
 	VBLENDMPD    Z7, Z10, K2, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7487,9 +15101,45 @@ TEXT ·avx512F64StepBlendMMA(SB), NOSPLIT, $0
 	VMOVUPD   448(DI), Z31
 	VPMOVQ2M  Z31, K2
 	VBLENDMPD 448(R8), Z7, K2, Z7
-	LEAQ      16(BX), BX
+	MOVWQZX   18(BX), R11
+	CMPQ      R11, $+1
+	JNE       store
+	LEAQ      24(BX), BX
 	MOVQ      (BX), R11
 	JMP       R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7529,9 +15179,45 @@ TEXT ·avx512F64StepBlendMUA(SB), NOSPLIT, $0
 	VMOVUPD      448(DI), Z31
 	VPMOVQ2M     Z31, K2
 	VBLENDMPD    Z10, Z7, K2, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7564,9 +15250,45 @@ TEXT ·avx512F64StepMulThenAddAMM(SB), NOSPLIT, $0
 	VADDPD  384(R9), Z8, Z6
 	VMULPD  448(R8), Z7, Z8
 	VADDPD  448(R9), Z8, Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7598,9 +15320,45 @@ TEXT ·avx512F64StepMulThenAddAMU(SB), NOSPLIT, $0
 	VADDPD       Z10, Z8, Z6
 	VMULPD       448(R8), Z7, Z8
 	VADDPD       Z10, Z8, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7632,9 +15390,45 @@ TEXT ·avx512F64StepMulThenAddAUM(SB), NOSPLIT, $0
 	VADDPD       384(R9), Z8, Z6
 	VMULPD       Z10, Z7, Z8
 	VADDPD       448(R9), Z8, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7665,9 +15459,45 @@ TEXT ·avx512F64StepMulThenAddAUU(SB), NOSPLIT, $0
 	VADDPD       Z11, Z8, Z6
 	VMULPD       Z10, Z7, Z8
 	VADDPD       Z11, Z8, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7708,9 +15538,45 @@ TEXT ·avx512F64StepMulThenAddMMA(SB), NOSPLIT, $0
 	VMOVUPD 448(DI), Z31
 	VMULPD  448(R8), Z31, Z8
 	VADDPD  Z7, Z8, Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7750,9 +15616,45 @@ TEXT ·avx512F64StepMulThenAddMUA(SB), NOSPLIT, $0
 	VMOVUPD      448(DI), Z31
 	VMULPD       Z10, Z31, Z8
 	VADDPD       Z7, Z8, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7798,9 +15700,45 @@ TEXT ·avx512F64StepMulThenAddMMM(SB), NOSPLIT, $0
 	VMOVUPD 448(DI), Z31
 	VMULPD  448(R8), Z31, Z8
 	VADDPD  448(R9), Z8, Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7845,9 +15783,45 @@ TEXT ·avx512F64StepMulThenAddMMU(SB), NOSPLIT, $0
 	VMOVUPD      448(DI), Z31
 	VMULPD       448(R8), Z31, Z8
 	VADDPD       Z10, Z8, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7892,9 +15866,45 @@ TEXT ·avx512F64StepMulThenAddMUM(SB), NOSPLIT, $0
 	VMOVUPD      448(DI), Z31
 	VMULPD       Z10, Z31, Z8
 	VADDPD       448(R9), Z8, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7938,9 +15948,45 @@ TEXT ·avx512F64StepMulThenAddMUU(SB), NOSPLIT, $0
 	VMOVUPD      448(DI), Z31
 	VMULPD       Z10, Z31, Z8
 	VADDPD       Z11, Z8, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7968,9 +16014,45 @@ TEXT ·avx512F64StepMulThenAddAAM(SB), NOSPLIT, $0
 	VADDPD  384(R9), Z8, Z6
 	VMULPD  Z7, Z7, Z8
 	VADDPD  448(R9), Z8, Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -7997,9 +16079,45 @@ TEXT ·avx512F64StepMulThenAddAAU(SB), NOSPLIT, $0
 	VADDPD       Z10, Z8, Z6
 	VMULPD       Z7, Z7, Z8
 	VADDPD       Z10, Z8, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -8032,9 +16150,45 @@ TEXT ·avx512F64StepSubThenMulAMM(SB), NOSPLIT, $0
 	VMULPD  384(R9), Z8, Z6
 	VSUBPD  448(R8), Z7, Z8
 	VMULPD  448(R9), Z8, Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -8066,9 +16220,45 @@ TEXT ·avx512F64StepSubThenMulAMU(SB), NOSPLIT, $0
 	VMULPD       Z10, Z8, Z6
 	VSUBPD       448(R8), Z7, Z8
 	VMULPD       Z10, Z8, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -8100,9 +16290,45 @@ TEXT ·avx512F64StepSubThenMulAUM(SB), NOSPLIT, $0
 	VMULPD       384(R9), Z8, Z6
 	VSUBPD       Z10, Z7, Z8
 	VMULPD       448(R9), Z8, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -8133,9 +16359,45 @@ TEXT ·avx512F64StepSubThenMulAUU(SB), NOSPLIT, $0
 	VMULPD       Z11, Z8, Z6
 	VSUBPD       Z10, Z7, Z8
 	VMULPD       Z11, Z8, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -8176,9 +16438,45 @@ TEXT ·avx512F64StepSubThenMulMAM(SB), NOSPLIT, $0
 	VMOVUPD 448(DI), Z31
 	VSUBPD  Z7, Z31, Z8
 	VMULPD  448(R9), Z8, Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -8218,9 +16516,45 @@ TEXT ·avx512F64StepSubThenMulMAU(SB), NOSPLIT, $0
 	VMOVUPD      448(DI), Z31
 	VSUBPD       Z7, Z31, Z8
 	VMULPD       Z10, Z8, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -8252,9 +16586,45 @@ TEXT ·avx512F64StepSubThenMulUAM(SB), NOSPLIT, $0
 	VMULPD       384(R9), Z8, Z6
 	VSUBPD       Z7, Z10, Z8
 	VMULPD       448(R9), Z8, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -8285,9 +16655,45 @@ TEXT ·avx512F64StepSubThenMulUAU(SB), NOSPLIT, $0
 	VMULPD       Z11, Z8, Z6
 	VSUBPD       Z7, Z10, Z8
 	VMULPD       Z11, Z8, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -8328,9 +16734,45 @@ TEXT ·avx512F64StepSubThenMulMMA(SB), NOSPLIT, $0
 	VMOVUPD 448(DI), Z31
 	VSUBPD  448(R8), Z31, Z8
 	VMULPD  Z7, Z8, Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -8370,9 +16812,45 @@ TEXT ·avx512F64StepSubThenMulMUA(SB), NOSPLIT, $0
 	VMOVUPD      448(DI), Z31
 	VSUBPD       Z10, Z31, Z8
 	VMULPD       Z7, Z8, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -8404,9 +16882,45 @@ TEXT ·avx512F64StepSubThenMulUMA(SB), NOSPLIT, $0
 	VMULPD       Z6, Z8, Z6
 	VSUBPD       448(R8), Z10, Z8
 	VMULPD       Z7, Z8, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -8452,9 +16966,45 @@ TEXT ·avx512F64StepSubThenMulMMM(SB), NOSPLIT, $0
 	VMOVUPD 448(DI), Z31
 	VSUBPD  448(R8), Z31, Z8
 	VMULPD  448(R9), Z8, Z7
-	LEAQ    16(BX), BX
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -8499,9 +17049,45 @@ TEXT ·avx512F64StepSubThenMulMMU(SB), NOSPLIT, $0
 	VMOVUPD      448(DI), Z31
 	VSUBPD       448(R8), Z31, Z8
 	VMULPD       Z10, Z8, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -8546,9 +17132,45 @@ TEXT ·avx512F64StepSubThenMulMUM(SB), NOSPLIT, $0
 	VMOVUPD      448(DI), Z31
 	VSUBPD       Z10, Z31, Z8
 	VMULPD       448(R9), Z8, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -8592,9 +17214,45 @@ TEXT ·avx512F64StepSubThenMulMUU(SB), NOSPLIT, $0
 	VMOVUPD      448(DI), Z31
 	VSUBPD       Z10, Z31, Z8
 	VMULPD       Z11, Z8, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -8631,9 +17289,45 @@ TEXT ·avx512F64StepSubThenMulUMM(SB), NOSPLIT, $0
 	VMULPD       384(R9), Z8, Z6
 	VSUBPD       448(R8), Z10, Z8
 	VMULPD       448(R9), Z8, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -8672,9 +17366,45 @@ TEXT ·avx512F64StepScaleBelowAUAU(SB), NOSPLIT, $0
 	VMULPD       Z11, Z7, Z8
 	VCMPPD       $0x11, Z10, Z7, K2
 	VBLENDMPD    Z8, Z7, K2, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -8726,9 +17456,45 @@ TEXT ·avx512F64StepScaleBelowAUMU(SB), NOSPLIT, $0
 	VMULPD       Z11, Z12, Z8
 	VCMPPD       $0x11, Z10, Z7, K2
 	VBLENDMPD    Z8, Z12, K2, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -8780,9 +17546,45 @@ TEXT ·avx512F64StepScaleBelowMUAU(SB), NOSPLIT, $0
 	VMOVUPD      448(DI), Z31
 	VCMPPD       $0x11, Z10, Z31, K2
 	VBLENDMPD    Z8, Z7, K2, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -8847,67 +17649,45 @@ TEXT ·avx512F64StepScaleBelowMUMU(SB), NOSPLIT, $0
 	VMOVUPD      448(DI), Z31
 	VCMPPD       $0x11, Z10, Z31, K2
 	VBLENDMPD    Z8, Z12, K2, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
-	VZEROUPPER
-	RET
 
-// func avx512F64StepLogisticAM()
-// Requires: AVX
-TEXT ·avx512F64StepLogisticAM(SB), NOSPLIT, $0
-	VXORPD     Z10, Z10, Z10
-	VPTERNLOGD $0xff, Z11, Z11, Z11
-	VPSLLQ     $0x36, Z11, Z11
-	VPSRLQ     $0x02, Z11, Z11
-	MOVWQZX    10(BX), R11
-	ADDQ       DX, R11
-	MOVQ       8(R11), R8
-	ANDQ       SI, R8
-	ADDQ       (R11), R8
-	VADDPD     Z11, Z0, Z8
-	VMOVUPD    (R8), Z31
-	VCMPPD     $0x11, Z10, Z31, K2
-	VBLENDMPD  Z0, Z11, K2, Z0
-	VDIVPD     Z8, Z0, Z0
-	VADDPD     Z11, Z1, Z8
-	VMOVUPD    64(R8), Z31
-	VCMPPD     $0x11, Z10, Z31, K2
-	VBLENDMPD  Z1, Z11, K2, Z1
-	VDIVPD     Z8, Z1, Z1
-	VADDPD     Z11, Z2, Z8
-	VMOVUPD    128(R8), Z31
-	VCMPPD     $0x11, Z10, Z31, K2
-	VBLENDMPD  Z2, Z11, K2, Z2
-	VDIVPD     Z8, Z2, Z2
-	VADDPD     Z11, Z3, Z8
-	VMOVUPD    192(R8), Z31
-	VCMPPD     $0x11, Z10, Z31, K2
-	VBLENDMPD  Z3, Z11, K2, Z3
-	VDIVPD     Z8, Z3, Z3
-	VADDPD     Z11, Z4, Z8
-	VMOVUPD    256(R8), Z31
-	VCMPPD     $0x11, Z10, Z31, K2
-	VBLENDMPD  Z4, Z11, K2, Z4
-	VDIVPD     Z8, Z4, Z4
-	VADDPD     Z11, Z5, Z8
-	VMOVUPD    320(R8), Z31
-	VCMPPD     $0x11, Z10, Z31, K2
-	VBLENDMPD  Z5, Z11, K2, Z5
-	VDIVPD     Z8, Z5, Z5
-	VADDPD     Z11, Z6, Z8
-	VMOVUPD    384(R8), Z31
-	VCMPPD     $0x11, Z10, Z31, K2
-	VBLENDMPD  Z6, Z11, K2, Z6
-	VDIVPD     Z8, Z6, Z6
-	VADDPD     Z11, Z7, Z8
-	VMOVUPD    448(R8), Z31
-	VCMPPD     $0x11, Z10, Z31, K2
-	VBLENDMPD  Z7, Z11, K2, Z7
-	VDIVPD     Z8, Z7, Z7
-	LEAQ       16(BX), BX
-	MOVQ       (BX), R11
-	JMP        R11
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -8917,20 +17697,19 @@ TEXT ·avx512F64StepPolynomialAU(SB), NOSPLIT, $0
 	MOVWQZX      10(BX), R11
 	ADDQ         DX, R11
 	MOVQ         (R11), R8
-	MOVWQZX      14(BX), R12
+	MOVWQZX      16(BX), R12
 	LEAQ         -1(R12), R12
 	LEAQ         (R8), R11
-	VBROADCASTSD (R11), Z16
-	VMOVAPD      Z16, Z8
-	VMOVAPD      Z16, Z9
-	VMOVAPD      Z16, Z10
-	VMOVAPD      Z16, Z11
-	VMOVAPD      Z16, Z12
-	VMOVAPD      Z16, Z13
-	VMOVAPD      Z16, Z14
-	VMOVAPD      Z16, Z15
+	VBROADCASTSD (R11), Z8
+	VBROADCASTSD (R11), Z9
+	VBROADCASTSD (R11), Z10
+	VBROADCASTSD (R11), Z11
+	VBROADCASTSD (R11), Z12
+	VBROADCASTSD (R11), Z13
+	VBROADCASTSD (R11), Z14
+	VBROADCASTSD (R11), Z15
 
-next_term_a:
+next_term_0:
 	LEAQ         8(R11), R11
 	VBROADCASTSD (R11), Z16
 	VFMADD213PD  Z16, Z0, Z8
@@ -8942,7 +17721,7 @@ next_term_a:
 	VFMADD213PD  Z16, Z6, Z14
 	VFMADD213PD  Z16, Z7, Z15
 	DECQ         R12
-	JNE          next_term_a
+	JNE          next_term_0
 	VMOVAPD      Z8, Z0
 	VMOVAPD      Z9, Z1
 	VMOVAPD      Z10, Z2
@@ -8951,9 +17730,45 @@ next_term_a:
 	VMOVAPD      Z13, Z5
 	VMOVAPD      Z14, Z6
 	VMOVAPD      Z15, Z7
-	LEAQ         16(BX), BX
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -8965,65 +17780,101 @@ TEXT ·avx512F64StepScaleAM(SB), NOSPLIT, $0
 	MOVQ    8(R11), R8
 	ANDQ    SI, R8
 	ADDQ    (R11), R8
-	VMOVUPD (R8), Z9
-	VPSRLQ  $0x01, Z9, Z8
-	VPSUBQ  Z8, Z9, Z9
-	VPSLLQ  $0x34, Z8, Z8
-	VMULPD  Z8, Z0, Z0
-	VPSLLQ  $0x34, Z9, Z9
-	VMULPD  Z9, Z0, Z0
-	VMOVUPD 64(R8), Z9
-	VPSRLQ  $0x01, Z9, Z8
-	VPSUBQ  Z8, Z9, Z9
-	VPSLLQ  $0x34, Z8, Z8
-	VMULPD  Z8, Z1, Z1
-	VPSLLQ  $0x34, Z9, Z9
-	VMULPD  Z9, Z1, Z1
-	VMOVUPD 128(R8), Z9
-	VPSRLQ  $0x01, Z9, Z8
-	VPSUBQ  Z8, Z9, Z9
-	VPSLLQ  $0x34, Z8, Z8
-	VMULPD  Z8, Z2, Z2
-	VPSLLQ  $0x34, Z9, Z9
-	VMULPD  Z9, Z2, Z2
-	VMOVUPD 192(R8), Z9
-	VPSRLQ  $0x01, Z9, Z8
-	VPSUBQ  Z8, Z9, Z9
-	VPSLLQ  $0x34, Z8, Z8
-	VMULPD  Z8, Z3, Z3
-	VPSLLQ  $0x34, Z9, Z9
-	VMULPD  Z9, Z3, Z3
-	VMOVUPD 256(R8), Z9
-	VPSRLQ  $0x01, Z9, Z8
-	VPSUBQ  Z8, Z9, Z9
-	VPSLLQ  $0x34, Z8, Z8
-	VMULPD  Z8, Z4, Z4
-	VPSLLQ  $0x34, Z9, Z9
-	VMULPD  Z9, Z4, Z4
-	VMOVUPD 320(R8), Z9
-	VPSRLQ  $0x01, Z9, Z8
-	VPSUBQ  Z8, Z9, Z9
-	VPSLLQ  $0x34, Z8, Z8
-	VMULPD  Z8, Z5, Z5
-	VPSLLQ  $0x34, Z9, Z9
-	VMULPD  Z9, Z5, Z5
-	VMOVUPD 384(R8), Z9
-	VPSRLQ  $0x01, Z9, Z8
-	VPSUBQ  Z8, Z9, Z9
-	VPSLLQ  $0x34, Z8, Z8
-	VMULPD  Z8, Z6, Z6
-	VPSLLQ  $0x34, Z9, Z9
-	VMULPD  Z9, Z6, Z6
-	VMOVUPD 448(R8), Z9
-	VPSRLQ  $0x01, Z9, Z8
-	VPSUBQ  Z8, Z9, Z9
-	VPSLLQ  $0x34, Z8, Z8
-	VMULPD  Z8, Z7, Z7
-	VPSLLQ  $0x34, Z9, Z9
-	VMULPD  Z9, Z7, Z7
-	LEAQ    16(BX), BX
+	VMOVUPD (R8), Z17
+	VPSRLQ  $0x01, Z17, Z16
+	VPSUBQ  Z16, Z17, Z17
+	VPSLLQ  $0x34, Z16, Z16
+	VMULPD  Z16, Z0, Z0
+	VPSLLQ  $0x34, Z17, Z17
+	VMULPD  Z17, Z0, Z0
+	VMOVUPD 64(R8), Z17
+	VPSRLQ  $0x01, Z17, Z16
+	VPSUBQ  Z16, Z17, Z17
+	VPSLLQ  $0x34, Z16, Z16
+	VMULPD  Z16, Z1, Z1
+	VPSLLQ  $0x34, Z17, Z17
+	VMULPD  Z17, Z1, Z1
+	VMOVUPD 128(R8), Z17
+	VPSRLQ  $0x01, Z17, Z16
+	VPSUBQ  Z16, Z17, Z17
+	VPSLLQ  $0x34, Z16, Z16
+	VMULPD  Z16, Z2, Z2
+	VPSLLQ  $0x34, Z17, Z17
+	VMULPD  Z17, Z2, Z2
+	VMOVUPD 192(R8), Z17
+	VPSRLQ  $0x01, Z17, Z16
+	VPSUBQ  Z16, Z17, Z17
+	VPSLLQ  $0x34, Z16, Z16
+	VMULPD  Z16, Z3, Z3
+	VPSLLQ  $0x34, Z17, Z17
+	VMULPD  Z17, Z3, Z3
+	VMOVUPD 256(R8), Z17
+	VPSRLQ  $0x01, Z17, Z16
+	VPSUBQ  Z16, Z17, Z17
+	VPSLLQ  $0x34, Z16, Z16
+	VMULPD  Z16, Z4, Z4
+	VPSLLQ  $0x34, Z17, Z17
+	VMULPD  Z17, Z4, Z4
+	VMOVUPD 320(R8), Z17
+	VPSRLQ  $0x01, Z17, Z16
+	VPSUBQ  Z16, Z17, Z17
+	VPSLLQ  $0x34, Z16, Z16
+	VMULPD  Z16, Z5, Z5
+	VPSLLQ  $0x34, Z17, Z17
+	VMULPD  Z17, Z5, Z5
+	VMOVUPD 384(R8), Z17
+	VPSRLQ  $0x01, Z17, Z16
+	VPSUBQ  Z16, Z17, Z17
+	VPSLLQ  $0x34, Z16, Z16
+	VMULPD  Z16, Z6, Z6
+	VPSLLQ  $0x34, Z17, Z17
+	VMULPD  Z17, Z6, Z6
+	VMOVUPD 448(R8), Z17
+	VPSRLQ  $0x01, Z17, Z16
+	VPSUBQ  Z16, Z17, Z17
+	VPSLLQ  $0x34, Z16, Z16
+	VMULPD  Z16, Z7, Z7
+	VPSLLQ  $0x34, Z17, Z17
+	VMULPD  Z17, Z7, Z7
+	MOVWQZX 18(BX), R11
+	CMPQ    R11, $+1
+	JNE     store
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -9039,17 +17890,11 @@ TEXT ·avx512F64StepExpAUM(SB), NOSPLIT, $0
 	ANDQ         SI, R9
 	ADDQ         (R11), R9
 	VBROADCASTSD (R8), Z8
-	LEAQ         8(R8), R8
-	VBROADCASTSD (R8), Z9
-	LEAQ         8(R8), R8
-	VBROADCASTSD (R8), Z10
-	LEAQ         8(R8), R8
-	VBROADCASTSD (R8), Z11
-	LEAQ         8(R8), R8
-	VBROADCASTSD (R8), Z12
-	LEAQ         8(R8), R8
-	VBROADCASTSD (R8), Z13
-	LEAQ         8(R8), R8
+	VBROADCASTSD 8(R8), Z9
+	VBROADCASTSD 16(R8), Z10
+	VBROADCASTSD 24(R8), Z11
+	VBROADCASTSD 32(R8), Z12
+	VBROADCASTSD 40(R8), Z13
 	VMAXPD       Z0, Z8, Z0
 	VMINPD       Z0, Z9, Z0
 	VMOVAPD      Z11, Z14
@@ -9114,22 +17959,15 @@ TEXT ·avx512F64StepExpAUM(SB), NOSPLIT, $0
 	VSUBPD       Z11, Z14, Z14
 	VFMADD231PD  Z12, Z14, Z7
 	VFMADD231PD  Z13, Z14, Z7
-	MOVWQZX      14(BX), R12
-	LEAQ         -1(R12), R12
-	LEAQ         (R8), R11
-	VBROADCASTSD (R11), Z16
-	VMOVAPD      Z16, Z8
-	VMOVAPD      Z16, Z9
-	VMOVAPD      Z16, Z10
-	VMOVAPD      Z16, Z11
-	VMOVAPD      Z16, Z12
-	VMOVAPD      Z16, Z13
-	VMOVAPD      Z16, Z14
-	VMOVAPD      Z16, Z15
-
-next_term_a:
-	LEAQ         8(R11), R11
-	VBROADCASTSD (R11), Z16
+	VBROADCASTSD 48(R8), Z8
+	VBROADCASTSD 48(R8), Z9
+	VBROADCASTSD 48(R8), Z10
+	VBROADCASTSD 48(R8), Z11
+	VBROADCASTSD 48(R8), Z12
+	VBROADCASTSD 48(R8), Z13
+	VBROADCASTSD 48(R8), Z14
+	VBROADCASTSD 48(R8), Z15
+	VBROADCASTSD 56(R8), Z16
 	VFMADD213PD  Z16, Z0, Z8
 	VFMADD213PD  Z16, Z1, Z9
 	VFMADD213PD  Z16, Z2, Z10
@@ -9138,75 +17976,519 @@ next_term_a:
 	VFMADD213PD  Z16, Z5, Z13
 	VFMADD213PD  Z16, Z6, Z14
 	VFMADD213PD  Z16, Z7, Z15
-	DECQ         R12
-	JNE          next_term_a
-	VMOVAPD      Z8, Z0
-	VMOVAPD      Z9, Z1
-	VMOVAPD      Z10, Z2
-	VMOVAPD      Z11, Z3
-	VMOVAPD      Z12, Z4
-	VMOVAPD      Z13, Z5
-	VMOVAPD      Z14, Z6
-	VMOVAPD      Z15, Z7
-	VMOVUPD      (R9), Z9
-	VPSRLQ       $0x01, Z9, Z8
-	VPSUBQ       Z8, Z9, Z9
-	VPSLLQ       $0x34, Z8, Z8
-	VMULPD       Z8, Z0, Z0
-	VPSLLQ       $0x34, Z9, Z9
-	VMULPD       Z9, Z0, Z0
-	VMOVUPD      64(R9), Z9
-	VPSRLQ       $0x01, Z9, Z8
-	VPSUBQ       Z8, Z9, Z9
-	VPSLLQ       $0x34, Z8, Z8
-	VMULPD       Z8, Z1, Z1
-	VPSLLQ       $0x34, Z9, Z9
-	VMULPD       Z9, Z1, Z1
-	VMOVUPD      128(R9), Z9
-	VPSRLQ       $0x01, Z9, Z8
-	VPSUBQ       Z8, Z9, Z9
-	VPSLLQ       $0x34, Z8, Z8
-	VMULPD       Z8, Z2, Z2
-	VPSLLQ       $0x34, Z9, Z9
-	VMULPD       Z9, Z2, Z2
-	VMOVUPD      192(R9), Z9
-	VPSRLQ       $0x01, Z9, Z8
-	VPSUBQ       Z8, Z9, Z9
-	VPSLLQ       $0x34, Z8, Z8
-	VMULPD       Z8, Z3, Z3
-	VPSLLQ       $0x34, Z9, Z9
-	VMULPD       Z9, Z3, Z3
-	VMOVUPD      256(R9), Z9
-	VPSRLQ       $0x01, Z9, Z8
-	VPSUBQ       Z8, Z9, Z9
-	VPSLLQ       $0x34, Z8, Z8
-	VMULPD       Z8, Z4, Z4
-	VPSLLQ       $0x34, Z9, Z9
-	VMULPD       Z9, Z4, Z4
-	VMOVUPD      320(R9), Z9
-	VPSRLQ       $0x01, Z9, Z8
-	VPSUBQ       Z8, Z9, Z9
-	VPSLLQ       $0x34, Z8, Z8
-	VMULPD       Z8, Z5, Z5
-	VPSLLQ       $0x34, Z9, Z9
-	VMULPD       Z9, Z5, Z5
-	VMOVUPD      384(R9), Z9
-	VPSRLQ       $0x01, Z9, Z8
-	VPSUBQ       Z8, Z9, Z9
-	VPSLLQ       $0x34, Z8, Z8
-	VMULPD       Z8, Z6, Z6
-	VPSLLQ       $0x34, Z9, Z9
-	VMULPD       Z9, Z6, Z6
-	VMOVUPD      448(R9), Z9
-	VPSRLQ       $0x01, Z9, Z8
-	VPSUBQ       Z8, Z9, Z9
-	VPSLLQ       $0x34, Z8, Z8
-	VMULPD       Z8, Z7, Z7
-	VPSLLQ       $0x34, Z9, Z9
-	VMULPD       Z9, Z7, Z7
-	LEAQ         16(BX), BX
+	VBROADCASTSD 64(R8), Z16
+	VFMADD213PD  Z16, Z0, Z8
+	VFMADD213PD  Z16, Z1, Z9
+	VFMADD213PD  Z16, Z2, Z10
+	VFMADD213PD  Z16, Z3, Z11
+	VFMADD213PD  Z16, Z4, Z12
+	VFMADD213PD  Z16, Z5, Z13
+	VFMADD213PD  Z16, Z6, Z14
+	VFMADD213PD  Z16, Z7, Z15
+	VBROADCASTSD 72(R8), Z16
+	VFMADD213PD  Z16, Z0, Z8
+	VFMADD213PD  Z16, Z1, Z9
+	VFMADD213PD  Z16, Z2, Z10
+	VFMADD213PD  Z16, Z3, Z11
+	VFMADD213PD  Z16, Z4, Z12
+	VFMADD213PD  Z16, Z5, Z13
+	VFMADD213PD  Z16, Z6, Z14
+	VFMADD213PD  Z16, Z7, Z15
+	VBROADCASTSD 80(R8), Z16
+	VFMADD213PD  Z16, Z0, Z8
+	VFMADD213PD  Z16, Z1, Z9
+	VFMADD213PD  Z16, Z2, Z10
+	VFMADD213PD  Z16, Z3, Z11
+	VFMADD213PD  Z16, Z4, Z12
+	VFMADD213PD  Z16, Z5, Z13
+	VFMADD213PD  Z16, Z6, Z14
+	VFMADD213PD  Z16, Z7, Z15
+	VBROADCASTSD 88(R8), Z16
+	VFMADD213PD  Z16, Z0, Z8
+	VFMADD213PD  Z16, Z1, Z9
+	VFMADD213PD  Z16, Z2, Z10
+	VFMADD213PD  Z16, Z3, Z11
+	VFMADD213PD  Z16, Z4, Z12
+	VFMADD213PD  Z16, Z5, Z13
+	VFMADD213PD  Z16, Z6, Z14
+	VFMADD213PD  Z16, Z7, Z15
+	VBROADCASTSD 96(R8), Z16
+	VFMADD213PD  Z16, Z0, Z8
+	VFMADD213PD  Z16, Z1, Z9
+	VFMADD213PD  Z16, Z2, Z10
+	VFMADD213PD  Z16, Z3, Z11
+	VFMADD213PD  Z16, Z4, Z12
+	VFMADD213PD  Z16, Z5, Z13
+	VFMADD213PD  Z16, Z6, Z14
+	VFMADD213PD  Z16, Z7, Z15
+	VBROADCASTSD 104(R8), Z16
+	VFMADD213PD  Z16, Z0, Z8
+	VFMADD213PD  Z16, Z1, Z9
+	VFMADD213PD  Z16, Z2, Z10
+	VFMADD213PD  Z16, Z3, Z11
+	VFMADD213PD  Z16, Z4, Z12
+	VFMADD213PD  Z16, Z5, Z13
+	VFMADD213PD  Z16, Z6, Z14
+	VFMADD213PD  Z16, Z7, Z15
+	VBROADCASTSD 112(R8), Z16
+	VFMADD213PD  Z16, Z0, Z8
+	VFMADD213PD  Z16, Z1, Z9
+	VFMADD213PD  Z16, Z2, Z10
+	VFMADD213PD  Z16, Z3, Z11
+	VFMADD213PD  Z16, Z4, Z12
+	VFMADD213PD  Z16, Z5, Z13
+	VFMADD213PD  Z16, Z6, Z14
+	VFMADD213PD  Z16, Z7, Z15
+	VBROADCASTSD 120(R8), Z16
+	VFMADD213PD  Z16, Z0, Z8
+	VFMADD213PD  Z16, Z1, Z9
+	VFMADD213PD  Z16, Z2, Z10
+	VFMADD213PD  Z16, Z3, Z11
+	VFMADD213PD  Z16, Z4, Z12
+	VFMADD213PD  Z16, Z5, Z13
+	VFMADD213PD  Z16, Z6, Z14
+	VFMADD213PD  Z16, Z7, Z15
+	VBROADCASTSD 128(R8), Z16
+	VFMADD213PD  Z16, Z0, Z8
+	VFMADD213PD  Z16, Z1, Z9
+	VFMADD213PD  Z16, Z2, Z10
+	VFMADD213PD  Z16, Z3, Z11
+	VFMADD213PD  Z16, Z4, Z12
+	VFMADD213PD  Z16, Z5, Z13
+	VFMADD213PD  Z16, Z6, Z14
+	VFMADD213PD  Z16, Z7, Z15
+	VBROADCASTSD 136(R8), Z16
+	VFMADD213PD  Z16, Z0, Z8
+	VFMADD213PD  Z16, Z1, Z9
+	VFMADD213PD  Z16, Z2, Z10
+	VFMADD213PD  Z16, Z3, Z11
+	VFMADD213PD  Z16, Z4, Z12
+	VFMADD213PD  Z16, Z5, Z13
+	VFMADD213PD  Z16, Z6, Z14
+	VFMADD213PD  Z16, Z7, Z15
+	VBROADCASTSD 144(R8), Z16
+	VFMADD213PD  Z16, Z0, Z8
+	VFMADD213PD  Z16, Z1, Z9
+	VFMADD213PD  Z16, Z2, Z10
+	VFMADD213PD  Z16, Z3, Z11
+	VFMADD213PD  Z16, Z4, Z12
+	VFMADD213PD  Z16, Z5, Z13
+	VFMADD213PD  Z16, Z6, Z14
+	VFMADD213PD  Z16, Z7, Z15
+	VBROADCASTSD 152(R8), Z16
+	VFMADD213PD  Z16, Z0, Z8
+	VFMADD213PD  Z16, Z1, Z9
+	VFMADD213PD  Z16, Z2, Z10
+	VFMADD213PD  Z16, Z3, Z11
+	VFMADD213PD  Z16, Z4, Z12
+	VFMADD213PD  Z16, Z5, Z13
+	VFMADD213PD  Z16, Z6, Z14
+	VFMADD213PD  Z16, Z7, Z15
+	VMOVUPD      (R9), Z17
+	VPSRLQ       $0x01, Z17, Z16
+	VPSUBQ       Z16, Z17, Z17
+	VPSLLQ       $0x34, Z16, Z16
+	VMULPD       Z16, Z8, Z0
+	VPSLLQ       $0x34, Z17, Z17
+	VMULPD       Z17, Z0, Z0
+	VMOVUPD      64(R9), Z17
+	VPSRLQ       $0x01, Z17, Z16
+	VPSUBQ       Z16, Z17, Z17
+	VPSLLQ       $0x34, Z16, Z16
+	VMULPD       Z16, Z9, Z1
+	VPSLLQ       $0x34, Z17, Z17
+	VMULPD       Z17, Z1, Z1
+	VMOVUPD      128(R9), Z17
+	VPSRLQ       $0x01, Z17, Z16
+	VPSUBQ       Z16, Z17, Z17
+	VPSLLQ       $0x34, Z16, Z16
+	VMULPD       Z16, Z10, Z2
+	VPSLLQ       $0x34, Z17, Z17
+	VMULPD       Z17, Z2, Z2
+	VMOVUPD      192(R9), Z17
+	VPSRLQ       $0x01, Z17, Z16
+	VPSUBQ       Z16, Z17, Z17
+	VPSLLQ       $0x34, Z16, Z16
+	VMULPD       Z16, Z11, Z3
+	VPSLLQ       $0x34, Z17, Z17
+	VMULPD       Z17, Z3, Z3
+	VMOVUPD      256(R9), Z17
+	VPSRLQ       $0x01, Z17, Z16
+	VPSUBQ       Z16, Z17, Z17
+	VPSLLQ       $0x34, Z16, Z16
+	VMULPD       Z16, Z12, Z4
+	VPSLLQ       $0x34, Z17, Z17
+	VMULPD       Z17, Z4, Z4
+	VMOVUPD      320(R9), Z17
+	VPSRLQ       $0x01, Z17, Z16
+	VPSUBQ       Z16, Z17, Z17
+	VPSLLQ       $0x34, Z16, Z16
+	VMULPD       Z16, Z13, Z5
+	VPSLLQ       $0x34, Z17, Z17
+	VMULPD       Z17, Z5, Z5
+	VMOVUPD      384(R9), Z17
+	VPSRLQ       $0x01, Z17, Z16
+	VPSUBQ       Z16, Z17, Z17
+	VPSLLQ       $0x34, Z16, Z16
+	VMULPD       Z16, Z14, Z6
+	VPSLLQ       $0x34, Z17, Z17
+	VMULPD       Z17, Z6, Z6
+	VMOVUPD      448(R9), Z17
+	VPSRLQ       $0x01, Z17, Z16
+	VPSUBQ       Z16, Z17, Z17
+	VPSLLQ       $0x34, Z16, Z16
+	VMULPD       Z16, Z15, Z7
+	VPSLLQ       $0x34, Z17, Z17
+	VMULPD       Z17, Z7, Z7
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+	VZEROUPPER
+	RET
+
+// func avx512F64StepSigmoidMUM()
+// Requires: AVX
+TEXT ·avx512F64StepSigmoidMUM(SB), NOSPLIT, $0
+	MOVWQZX      8(BX), R11
+	ADDQ         DX, R11
+	MOVQ         8(R11), DI
+	ANDQ         SI, DI
+	ADDQ         (R11), DI
+	MOVWQZX      10(BX), R11
+	ADDQ         DX, R11
+	MOVQ         (R11), R8
+	MOVWQZX      12(BX), R11
+	ADDQ         DX, R11
+	MOVQ         8(R11), R9
+	ANDQ         SI, R9
+	ADDQ         (R11), R9
+	VBROADCASTSD (R8), Z8
+	VBROADCASTSD 8(R8), Z9
+	VBROADCASTSD 16(R8), Z10
+	VBROADCASTSD 24(R8), Z11
+	VBROADCASTSD 32(R8), Z12
+	VBROADCASTSD 40(R8), Z13
+	VORPD        (DI), Z9, Z0
+	VMAXPD       Z0, Z8, Z0
+	VMOVAPD      Z11, Z14
+	VFMADD231PD  Z0, Z10, Z14
+	VPSLLQ       $0x34, Z14, Z15
+	VMOVUPD      Z15, (R9)
+	VSUBPD       Z11, Z14, Z14
+	VFMADD231PD  Z12, Z14, Z0
+	VFMADD231PD  Z13, Z14, Z0
+	VORPD        64(DI), Z9, Z1
+	VMAXPD       Z1, Z8, Z1
+	VMOVAPD      Z11, Z14
+	VFMADD231PD  Z1, Z10, Z14
+	VPSLLQ       $0x34, Z14, Z15
+	VMOVUPD      Z15, 64(R9)
+	VSUBPD       Z11, Z14, Z14
+	VFMADD231PD  Z12, Z14, Z1
+	VFMADD231PD  Z13, Z14, Z1
+	VORPD        128(DI), Z9, Z2
+	VMAXPD       Z2, Z8, Z2
+	VMOVAPD      Z11, Z14
+	VFMADD231PD  Z2, Z10, Z14
+	VPSLLQ       $0x34, Z14, Z15
+	VMOVUPD      Z15, 128(R9)
+	VSUBPD       Z11, Z14, Z14
+	VFMADD231PD  Z12, Z14, Z2
+	VFMADD231PD  Z13, Z14, Z2
+	VORPD        192(DI), Z9, Z3
+	VMAXPD       Z3, Z8, Z3
+	VMOVAPD      Z11, Z14
+	VFMADD231PD  Z3, Z10, Z14
+	VPSLLQ       $0x34, Z14, Z15
+	VMOVUPD      Z15, 192(R9)
+	VSUBPD       Z11, Z14, Z14
+	VFMADD231PD  Z12, Z14, Z3
+	VFMADD231PD  Z13, Z14, Z3
+	VORPD        256(DI), Z9, Z4
+	VMAXPD       Z4, Z8, Z4
+	VMOVAPD      Z11, Z14
+	VFMADD231PD  Z4, Z10, Z14
+	VPSLLQ       $0x34, Z14, Z15
+	VMOVUPD      Z15, 256(R9)
+	VSUBPD       Z11, Z14, Z14
+	VFMADD231PD  Z12, Z14, Z4
+	VFMADD231PD  Z13, Z14, Z4
+	VORPD        320(DI), Z9, Z5
+	VMAXPD       Z5, Z8, Z5
+	VMOVAPD      Z11, Z14
+	VFMADD231PD  Z5, Z10, Z14
+	VPSLLQ       $0x34, Z14, Z15
+	VMOVUPD      Z15, 320(R9)
+	VSUBPD       Z11, Z14, Z14
+	VFMADD231PD  Z12, Z14, Z5
+	VFMADD231PD  Z13, Z14, Z5
+	VORPD        384(DI), Z9, Z6
+	VMAXPD       Z6, Z8, Z6
+	VMOVAPD      Z11, Z14
+	VFMADD231PD  Z6, Z10, Z14
+	VPSLLQ       $0x34, Z14, Z15
+	VMOVUPD      Z15, 384(R9)
+	VSUBPD       Z11, Z14, Z14
+	VFMADD231PD  Z12, Z14, Z6
+	VFMADD231PD  Z13, Z14, Z6
+	VORPD        448(DI), Z9, Z7
+	VMAXPD       Z7, Z8, Z7
+	VMOVAPD      Z11, Z14
+	VFMADD231PD  Z7, Z10, Z14
+	VPSLLQ       $0x34, Z14, Z15
+	VMOVUPD      Z15, 448(R9)
+	VSUBPD       Z11, Z14, Z14
+	VFMADD231PD  Z12, Z14, Z7
+	VFMADD231PD  Z13, Z14, Z7
+	VBROADCASTSD 48(R8), Z8
+	VBROADCASTSD 48(R8), Z9
+	VBROADCASTSD 48(R8), Z10
+	VBROADCASTSD 48(R8), Z11
+	VBROADCASTSD 48(R8), Z12
+	VBROADCASTSD 48(R8), Z13
+	VBROADCASTSD 48(R8), Z14
+	VBROADCASTSD 48(R8), Z15
+	VBROADCASTSD 56(R8), Z16
+	VFMADD213PD  Z16, Z0, Z8
+	VFMADD213PD  Z16, Z1, Z9
+	VFMADD213PD  Z16, Z2, Z10
+	VFMADD213PD  Z16, Z3, Z11
+	VFMADD213PD  Z16, Z4, Z12
+	VFMADD213PD  Z16, Z5, Z13
+	VFMADD213PD  Z16, Z6, Z14
+	VFMADD213PD  Z16, Z7, Z15
+	VBROADCASTSD 64(R8), Z16
+	VFMADD213PD  Z16, Z0, Z8
+	VFMADD213PD  Z16, Z1, Z9
+	VFMADD213PD  Z16, Z2, Z10
+	VFMADD213PD  Z16, Z3, Z11
+	VFMADD213PD  Z16, Z4, Z12
+	VFMADD213PD  Z16, Z5, Z13
+	VFMADD213PD  Z16, Z6, Z14
+	VFMADD213PD  Z16, Z7, Z15
+	VBROADCASTSD 72(R8), Z16
+	VFMADD213PD  Z16, Z0, Z8
+	VFMADD213PD  Z16, Z1, Z9
+	VFMADD213PD  Z16, Z2, Z10
+	VFMADD213PD  Z16, Z3, Z11
+	VFMADD213PD  Z16, Z4, Z12
+	VFMADD213PD  Z16, Z5, Z13
+	VFMADD213PD  Z16, Z6, Z14
+	VFMADD213PD  Z16, Z7, Z15
+	VBROADCASTSD 80(R8), Z16
+	VFMADD213PD  Z16, Z0, Z8
+	VFMADD213PD  Z16, Z1, Z9
+	VFMADD213PD  Z16, Z2, Z10
+	VFMADD213PD  Z16, Z3, Z11
+	VFMADD213PD  Z16, Z4, Z12
+	VFMADD213PD  Z16, Z5, Z13
+	VFMADD213PD  Z16, Z6, Z14
+	VFMADD213PD  Z16, Z7, Z15
+	VBROADCASTSD 88(R8), Z16
+	VFMADD213PD  Z16, Z0, Z8
+	VFMADD213PD  Z16, Z1, Z9
+	VFMADD213PD  Z16, Z2, Z10
+	VFMADD213PD  Z16, Z3, Z11
+	VFMADD213PD  Z16, Z4, Z12
+	VFMADD213PD  Z16, Z5, Z13
+	VFMADD213PD  Z16, Z6, Z14
+	VFMADD213PD  Z16, Z7, Z15
+	VBROADCASTSD 96(R8), Z16
+	VFMADD213PD  Z16, Z0, Z8
+	VFMADD213PD  Z16, Z1, Z9
+	VFMADD213PD  Z16, Z2, Z10
+	VFMADD213PD  Z16, Z3, Z11
+	VFMADD213PD  Z16, Z4, Z12
+	VFMADD213PD  Z16, Z5, Z13
+	VFMADD213PD  Z16, Z6, Z14
+	VFMADD213PD  Z16, Z7, Z15
+	VBROADCASTSD 104(R8), Z16
+	VFMADD213PD  Z16, Z0, Z8
+	VFMADD213PD  Z16, Z1, Z9
+	VFMADD213PD  Z16, Z2, Z10
+	VFMADD213PD  Z16, Z3, Z11
+	VFMADD213PD  Z16, Z4, Z12
+	VFMADD213PD  Z16, Z5, Z13
+	VFMADD213PD  Z16, Z6, Z14
+	VFMADD213PD  Z16, Z7, Z15
+	VBROADCASTSD 112(R8), Z16
+	VFMADD213PD  Z16, Z0, Z8
+	VFMADD213PD  Z16, Z1, Z9
+	VFMADD213PD  Z16, Z2, Z10
+	VFMADD213PD  Z16, Z3, Z11
+	VFMADD213PD  Z16, Z4, Z12
+	VFMADD213PD  Z16, Z5, Z13
+	VFMADD213PD  Z16, Z6, Z14
+	VFMADD213PD  Z16, Z7, Z15
+	VBROADCASTSD 120(R8), Z16
+	VFMADD213PD  Z16, Z0, Z8
+	VFMADD213PD  Z16, Z1, Z9
+	VFMADD213PD  Z16, Z2, Z10
+	VFMADD213PD  Z16, Z3, Z11
+	VFMADD213PD  Z16, Z4, Z12
+	VFMADD213PD  Z16, Z5, Z13
+	VFMADD213PD  Z16, Z6, Z14
+	VFMADD213PD  Z16, Z7, Z15
+	VBROADCASTSD 128(R8), Z16
+	VFMADD213PD  Z16, Z0, Z8
+	VFMADD213PD  Z16, Z1, Z9
+	VFMADD213PD  Z16, Z2, Z10
+	VFMADD213PD  Z16, Z3, Z11
+	VFMADD213PD  Z16, Z4, Z12
+	VFMADD213PD  Z16, Z5, Z13
+	VFMADD213PD  Z16, Z6, Z14
+	VFMADD213PD  Z16, Z7, Z15
+	VBROADCASTSD 136(R8), Z16
+	VFMADD213PD  Z16, Z0, Z8
+	VFMADD213PD  Z16, Z1, Z9
+	VFMADD213PD  Z16, Z2, Z10
+	VFMADD213PD  Z16, Z3, Z11
+	VFMADD213PD  Z16, Z4, Z12
+	VFMADD213PD  Z16, Z5, Z13
+	VFMADD213PD  Z16, Z6, Z14
+	VFMADD213PD  Z16, Z7, Z15
+	VBROADCASTSD 144(R8), Z16
+	VFMADD213PD  Z16, Z0, Z8
+	VFMADD213PD  Z16, Z1, Z9
+	VFMADD213PD  Z16, Z2, Z10
+	VFMADD213PD  Z16, Z3, Z11
+	VFMADD213PD  Z16, Z4, Z12
+	VFMADD213PD  Z16, Z5, Z13
+	VFMADD213PD  Z16, Z6, Z14
+	VFMADD213PD  Z16, Z7, Z15
+	VBROADCASTSD 152(R8), Z16
+	VFMADD213PD  Z16, Z0, Z8
+	VFMADD213PD  Z16, Z1, Z9
+	VFMADD213PD  Z16, Z2, Z10
+	VFMADD213PD  Z16, Z3, Z11
+	VFMADD213PD  Z16, Z4, Z12
+	VFMADD213PD  Z16, Z5, Z13
+	VFMADD213PD  Z16, Z6, Z14
+	VFMADD213PD  Z16, Z7, Z15
+	VBROADCASTSD 160(R8), Z16
+	VMULPD       (R9), Z8, Z8
+	VMOVUPD      (DI), Z0
+	VPMOVQ2M     Z0, K2
+	VBLENDMPD    Z8, Z16, K2, Z0
+	VADDPD       Z16, Z8, Z8
+	VDIVPD       Z8, Z0, Z0
+	VMULPD       64(R9), Z9, Z9
+	VMOVUPD      64(DI), Z1
+	VPMOVQ2M     Z1, K2
+	VBLENDMPD    Z9, Z16, K2, Z1
+	VADDPD       Z16, Z9, Z9
+	VDIVPD       Z9, Z1, Z1
+	VMULPD       128(R9), Z10, Z10
+	VMOVUPD      128(DI), Z2
+	VPMOVQ2M     Z2, K2
+	VBLENDMPD    Z10, Z16, K2, Z2
+	VADDPD       Z16, Z10, Z10
+	VDIVPD       Z10, Z2, Z2
+	VMULPD       192(R9), Z11, Z11
+	VMOVUPD      192(DI), Z3
+	VPMOVQ2M     Z3, K2
+	VBLENDMPD    Z11, Z16, K2, Z3
+	VADDPD       Z16, Z11, Z11
+	VDIVPD       Z11, Z3, Z3
+	VMULPD       256(R9), Z12, Z12
+	VMOVUPD      256(DI), Z4
+	VPMOVQ2M     Z4, K2
+	VBLENDMPD    Z12, Z16, K2, Z4
+	VADDPD       Z16, Z12, Z12
+	VDIVPD       Z12, Z4, Z4
+	VMULPD       320(R9), Z13, Z13
+	VMOVUPD      320(DI), Z5
+	VPMOVQ2M     Z5, K2
+	VBLENDMPD    Z13, Z16, K2, Z5
+	VADDPD       Z16, Z13, Z13
+	VDIVPD       Z13, Z5, Z5
+	VMULPD       384(R9), Z14, Z14
+	VMOVUPD      384(DI), Z6
+	VPMOVQ2M     Z6, K2
+	VBLENDMPD    Z14, Z16, K2, Z6
+	VADDPD       Z16, Z14, Z14
+	VDIVPD       Z14, Z6, Z6
+	VMULPD       448(R9), Z15, Z15
+	VMOVUPD      448(DI), Z7
+	VPMOVQ2M     Z7, K2
+	VBLENDMPD    Z15, Z16, K2, Z7
+	VADDPD       Z16, Z15, Z15
+	VDIVPD       Z15, Z7, Z7
+	MOVWQZX      18(BX), R11
+	CMPQ         R11, $+1
+	JNE          store
+	LEAQ         24(BX), BX
+	MOVQ         (BX), R11
+	JMP          R11
+
+store:
+	ADDQ    DX, R11
+	MOVQ    8(R11), DI
+	ANDQ    SI, DI
+	ADDQ    (R11), DI
+	VMOVUPD Z0, (DI)
+	VMOVUPD Z1, 64(DI)
+	VMOVUPD Z2, 128(DI)
+	VMOVUPD Z3, 192(DI)
+	VMOVUPD Z4, 256(DI)
+	VMOVUPD Z5, 320(DI)
+	VMOVUPD Z6, 384(DI)
+	VMOVUPD Z7, 448(DI)
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
+	MOVQ    (BX), R11
+	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -9226,9 +18508,25 @@ TEXT ·avx512F64StepStoreAM(SB), NOSPLIT, $0
 	VMOVUPD Z5, 320(R8)
 	VMOVUPD Z6, 384(R8)
 	VMOVUPD Z7, 448(R8)
-	LEAQ    16(BX), BX
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -9256,9 +18554,25 @@ TEXT ·avx512F64StepSumAcrossAM(SB), NOSPLIT, $0
 	VMOVUPD Z8, 384(R8)
 	VADDPD  448(R8), Z7, Z8
 	VMOVUPD Z8, 448(R8)
-	LEAQ    16(BX), BX
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -9318,9 +18632,25 @@ TEXT ·avx512F64StepMaxAcrossAM(SB), NOSPLIT, $0
 	VMAXPD   Z7, Z31, Z8
 	VORPD    Z30, Z8, Z8
 	VMOVUPD  Z8, 448(R8)
-	LEAQ     16(BX), BX
+	MOVWQZX  20(BX), R11
+	CMPQ     R11, $+0
+	JNE      loop
+	LEAQ     24(BX), BX
 	MOVQ     (BX), R11
 	JMP      R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -9341,9 +18671,25 @@ TEXT ·avx512F64StepSumAlongAM(SB), NOSPLIT, $0
 	VADDPD  Z9, Z8, Z8
 	VADDPD  (R8), Z8, Z8
 	VMOVUPD Z8, (R8)
-	LEAQ    16(BX), BX
+	MOVWQZX 20(BX), R11
+	CMPQ    R11, $+0
+	JNE     loop
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -9389,9 +18735,225 @@ TEXT ·avx512F64StepMaxAlongAM(SB), NOSPLIT, $0
 	VMAXPD   Z8, Z31, Z8
 	VORPD    Z30, Z8, Z8
 	VMOVUPD  Z8, (R8)
-	LEAQ     16(BX), BX
+	MOVWQZX  20(BX), R11
+	CMPQ     R11, $+0
+	JNE      loop
+	LEAQ     24(BX), BX
 	MOVQ     (BX), R11
 	JMP      R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+	VZEROUPPER
+	RET
+
+// func avx512F64StepDotAcrossAMM()
+// Requires: AVX
+TEXT ·avx512F64StepDotAcrossAMM(SB), NOSPLIT, $0
+	MOVWQZX     10(BX), R11
+	ADDQ        DX, R11
+	MOVQ        8(R11), R8
+	ANDQ        SI, R8
+	ADDQ        (R11), R8
+	MOVWQZX     12(BX), R11
+	ADDQ        DX, R11
+	MOVQ        8(R11), R9
+	ANDQ        SI, R9
+	ADDQ        (R11), R9
+	VMOVUPD     (R8), Z8
+	VFMADD231PD (R9), Z0, Z8
+	VMOVUPD     Z8, (R8)
+	VMOVUPD     64(R8), Z8
+	VFMADD231PD 64(R9), Z1, Z8
+	VMOVUPD     Z8, 64(R8)
+	VMOVUPD     128(R8), Z8
+	VFMADD231PD 128(R9), Z2, Z8
+	VMOVUPD     Z8, 128(R8)
+	VMOVUPD     192(R8), Z8
+	VFMADD231PD 192(R9), Z3, Z8
+	VMOVUPD     Z8, 192(R8)
+	VMOVUPD     256(R8), Z8
+	VFMADD231PD 256(R9), Z4, Z8
+	VMOVUPD     Z8, 256(R8)
+	VMOVUPD     320(R8), Z8
+	VFMADD231PD 320(R9), Z5, Z8
+	VMOVUPD     Z8, 320(R8)
+	VMOVUPD     384(R8), Z8
+	VFMADD231PD 384(R9), Z6, Z8
+	VMOVUPD     Z8, 384(R8)
+	VMOVUPD     448(R8), Z8
+	VFMADD231PD 448(R9), Z7, Z8
+	VMOVUPD     Z8, 448(R8)
+	MOVWQZX     20(BX), R11
+	CMPQ        R11, $+0
+	JNE         loop
+	LEAQ        24(BX), BX
+	MOVQ        (BX), R11
+	JMP         R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+	VZEROUPPER
+	RET
+
+// func avx512F64StepDotAcrossAMA()
+// Requires: AVX
+TEXT ·avx512F64StepDotAcrossAMA(SB), NOSPLIT, $0
+	MOVWQZX     10(BX), R11
+	ADDQ        DX, R11
+	MOVQ        8(R11), R8
+	ANDQ        SI, R8
+	ADDQ        (R11), R8
+	VMOVUPD     (R8), Z8
+	VFMADD231PD Z0, Z0, Z8
+	VMOVUPD     Z8, (R8)
+	VMOVUPD     64(R8), Z8
+	VFMADD231PD Z1, Z1, Z8
+	VMOVUPD     Z8, 64(R8)
+	VMOVUPD     128(R8), Z8
+	VFMADD231PD Z2, Z2, Z8
+	VMOVUPD     Z8, 128(R8)
+	VMOVUPD     192(R8), Z8
+	VFMADD231PD Z3, Z3, Z8
+	VMOVUPD     Z8, 192(R8)
+	VMOVUPD     256(R8), Z8
+	VFMADD231PD Z4, Z4, Z8
+	VMOVUPD     Z8, 256(R8)
+	VMOVUPD     320(R8), Z8
+	VFMADD231PD Z5, Z5, Z8
+	VMOVUPD     Z8, 320(R8)
+	VMOVUPD     384(R8), Z8
+	VFMADD231PD Z6, Z6, Z8
+	VMOVUPD     Z8, 384(R8)
+	VMOVUPD     448(R8), Z8
+	VFMADD231PD Z7, Z7, Z8
+	VMOVUPD     Z8, 448(R8)
+	MOVWQZX     20(BX), R11
+	CMPQ        R11, $+0
+	JNE         loop
+	LEAQ        24(BX), BX
+	MOVQ        (BX), R11
+	JMP         R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+	VZEROUPPER
+	RET
+
+// func avx512F64StepDotAlongAMM()
+// Requires: AVX
+TEXT ·avx512F64StepDotAlongAMM(SB), NOSPLIT, $0
+	MOVWQZX     10(BX), R11
+	ADDQ        DX, R11
+	MOVQ        8(R11), R8
+	ANDQ        SI, R8
+	ADDQ        (R11), R8
+	MOVWQZX     12(BX), R11
+	ADDQ        DX, R11
+	MOVQ        8(R11), R9
+	ANDQ        SI, R9
+	ADDQ        (R11), R9
+	VMULPD      (R9), Z0, Z8
+	VMULPD      64(R9), Z1, Z9
+	VFMADD231PD 128(R9), Z2, Z8
+	VFMADD231PD 192(R9), Z3, Z9
+	VFMADD231PD 256(R9), Z4, Z8
+	VFMADD231PD 320(R9), Z5, Z9
+	VFMADD231PD 384(R9), Z6, Z8
+	VFMADD231PD 448(R9), Z7, Z9
+	VADDPD      Z9, Z8, Z8
+	VADDPD      (R8), Z8, Z8
+	VMOVUPD     Z8, (R8)
+	MOVWQZX     20(BX), R11
+	CMPQ        R11, $+0
+	JNE         loop
+	LEAQ        24(BX), BX
+	MOVQ        (BX), R11
+	JMP         R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+	VZEROUPPER
+	RET
+
+// func avx512F64StepDotAlongAMA()
+// Requires: AVX
+TEXT ·avx512F64StepDotAlongAMA(SB), NOSPLIT, $0
+	MOVWQZX     10(BX), R11
+	ADDQ        DX, R11
+	MOVQ        8(R11), R8
+	ANDQ        SI, R8
+	ADDQ        (R11), R8
+	VMULPD      Z0, Z0, Z8
+	VMULPD      Z1, Z1, Z9
+	VFMADD231PD Z2, Z2, Z8
+	VFMADD231PD Z3, Z3, Z9
+	VFMADD231PD Z4, Z4, Z8
+	VFMADD231PD Z5, Z5, Z9
+	VFMADD231PD Z6, Z6, Z8
+	VFMADD231PD Z7, Z7, Z9
+	VADDPD      Z9, Z8, Z8
+	VADDPD      (R8), Z8, Z8
+	VMOVUPD     Z8, (R8)
+	MOVWQZX     20(BX), R11
+	CMPQ        R11, $+0
+	JNE         loop
+	LEAQ        24(BX), BX
+	MOVQ        (BX), R11
+	JMP         R11
+
+loop:
+	LEAQ 512(SI), SI
+	CMPQ SI, 40(AX)
+	JCS  again
+	MOVQ 32(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
+
+again:
+	MOVQ 24(AX), BX
+	MOVQ (BX), R11
+	JMP  R11
 	VZEROUPPER
 	RET
 
@@ -9422,7 +18984,7 @@ TEXT ·avx512F64StepFoldSumUUUU(SB), NOSPLIT, $0
 	VMOVSD       X8, (R8)
 	VBROADCASTSD (R10), Z9
 	VMOVUPD      Z9, (DI)
-	LEAQ         16(BX), BX
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
 	VZEROUPPER
@@ -9464,7 +19026,7 @@ TEXT ·avx512F64StepFoldMaxUUUU(SB), NOSPLIT, $0
 	VMOVSD       X8, (R8)
 	VBROADCASTSD (R10), Z9
 	VMOVUPD      Z9, (DI)
-	LEAQ         16(BX), BX
+	LEAQ         24(BX), BX
 	MOVQ         (BX), R11
 	JMP          R11
 	VZEROUPPER
@@ -9501,7 +19063,7 @@ next_vector:
 	ADDQ    R11, R8
 	VMOVUPD (R8), Z8
 	VMOVUPD Z8, (DI)
-	LEAQ    16(BX), BX
+	LEAQ    24(BX), BX
 	MOVQ    (BX), R11
 	JMP     R11
 
@@ -9511,7 +19073,7 @@ short:
 	KMOVW     R12, K1
 	VMOVUPD.Z (R8), K1, Z8
 	VMOVUPD   Z8, K1, (DI)
-	LEAQ      16(BX), BX
+	LEAQ      24(BX), BX
 	MOVQ      (BX), R11
 	JMP       R11
 	VZEROUPPER
@@ -9534,7 +19096,7 @@ TEXT ·avx512F64StepPrefetchM(SB), NOSPLIT, $0
 	PREFETCHT0 320(DI)
 	PREFETCHT0 384(DI)
 	PREFETCHT0 448(DI)
-	LEAQ       16(BX), BX
+	LEAQ       24(BX), BX
 	MOVQ       (BX), R11
 	JMP        R11
 	VZEROUPPER
@@ -9827,13 +19389,13 @@ TEXT ·avx512F64ListSteps(SB), NOSPLIT, $0-8
 	MOVQ BX, 896(AX)
 	LEAQ ·avx512F64StepScaleBelowMUMU+0(SB), BX
 	MOVQ BX, 904(AX)
-	LEAQ ·avx512F64StepLogisticAM+0(SB), BX
-	MOVQ BX, 912(AX)
 	LEAQ ·avx512F64StepPolynomialAU+0(SB), BX
-	MOVQ BX, 920(AX)
+	MOVQ BX, 912(AX)
 	LEAQ ·avx512F64StepScaleAM+0(SB), BX
-	MOVQ BX, 928(AX)
+	MOVQ BX, 920(AX)
 	LEAQ ·avx512F64StepExpAUM+0(SB), BX
+	MOVQ BX, 928(AX)
+	LEAQ ·avx512F64StepSigmoidMUM+0(SB), BX
 	MOVQ BX, 936(AX)
 	LEAQ ·avx512F64StepStoreAM+0(SB), BX
 	MOVQ BX, 944(AX)
@@ -9845,20 +19407,28 @@ TEXT ·avx512F64ListSteps(SB), NOSPLIT, $0-8
 	MOVQ BX, 968(AX)
 	LEAQ ·avx512F64StepMaxAlongAM+0(SB), BX
 	MOVQ BX, 976(AX)
-	LEAQ ·avx512F64StepFoldSumUUUU+0(SB), BX
+	LEAQ ·avx512F64StepDotAcrossAMM+0(SB), BX
 	MOVQ BX, 984(AX)
-	LEAQ ·avx512F64StepFoldMaxUUUU+0(SB), BX
+	LEAQ ·avx512F64StepDotAcrossAMA+0(SB), BX
 	MOVQ BX, 992(AX)
-	LEAQ ·avx512F64StepCopyPartMM+0(SB), BX
+	LEAQ ·avx512F64StepDotAlongAMM+0(SB), BX
 	MOVQ BX, 1000(AX)
-	LEAQ ·avx512F64StepPrefetchM+0(SB), BX
+	LEAQ ·avx512F64StepDotAlongAMA+0(SB), BX
 	MOVQ BX, 1008(AX)
-	LEAQ ·avx512F64StepNextStrip+0(SB), BX
+	LEAQ ·avx512F64StepFoldSumUUUU+0(SB), BX
 	MOVQ BX, 1016(AX)
-	LEAQ ·avx512F64StepNextRow+0(SB), BX
+	LEAQ ·avx512F64StepFoldMaxUUUU+0(SB), BX
 	MOVQ BX, 1024(AX)
-	LEAQ ·avx512F64StepCallMMM+0(SB), BX
+	LEAQ ·avx512F64StepCopyPartMM+0(SB), BX
 	MOVQ BX, 1032(AX)
+	LEAQ ·avx512F64StepPrefetchM+0(SB), BX
+	MOVQ BX, 1040(AX)
+	LEAQ ·avx512F64StepNextStrip+0(SB), BX
+	MOVQ BX, 1048(AX)
+	LEAQ ·avx512F64StepNextRow+0(SB), BX
+	MOVQ BX, 1056(AX)
+	LEAQ ·avx512F64StepCallMMM+0(SB), BX
+	MOVQ BX, 1064(AX)
 	VZEROUPPER
 	RET
 
@@ -9912,6 +19482,30 @@ next_vector:
 	JNE     long_row
 
 done:
+	VZEROUPPER
+	RET
+
+// func avx512F64Twice(dst *float64, src *float64, vectors int)
+// Requires: AVX
+TEXT ·avx512F64Twice(SB), NOSPLIT, $0-24
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), BX
+	MOVQ vectors+16(FP), DX
+
+next_vectors:
+	VMOVUPD    (BX), Z0
+	VUNPCKLPD  Z0, Z0, Z1
+	VUNPCKHPD  Z0, Z0, Z2
+	VSHUFF64X2 $0x88, Z2, Z1, Z3
+	VSHUFF64X2 $0xdd, Z2, Z1, Z4
+	VSHUFF64X2 $0x88, Z4, Z3, Z5
+	VSHUFF64X2 $0xdd, Z4, Z3, Z6
+	VMOVUPD    Z5, (AX)
+	VMOVUPD    Z6, 64(AX)
+	LEAQ       128(AX), AX
+	LEAQ       64(BX), BX
+	DECQ       DX
+	JNE        next_vectors
 	VZEROUPPER
 	RET
 

@@ -2,6 +2,7 @@ package simd
 
 import (
 	"math"
+	"math/bits"
 	"unsafe"
 
 	"github.com/findconv/findconv/internal/conv"
@@ -11,6 +12,14 @@ import (
 // Repeat fills each packed row of dst with one element of src. It may overwrite a vector after the last.
 func (k *Kernels[T]) Repeat(dst, src []T, srcStride, rows, width int) {
 	_, _ = dst[rows*width+k.Lanes-1], src[(rows-1)*srcStride]
+	if whole := rows &^ (k.Lanes - 1); k.asm != nil && width == 2 && srcStride == 1 && whole > 0 {
+		vectors := whole >> bits.TrailingZeros(uint(k.Lanes))
+		k.asm.strips.twice(&dst[0], &src[0], vectors)
+		if whole == rows {
+			return
+		}
+		dst, src, rows = dst[2*whole:], src[whole:], rows-whole
+	}
 	if k.asm != nil {
 		k.asm.strips.repeat(&dst[0], &src[0], srcStride, rows, width)
 		return

@@ -8,6 +8,7 @@ var neonF32Strips = stripRoutines[float32]{
 	list:    neonF32ListSteps,
 	resume:  neonF32Resume,
 	repeat:  neonF32Repeat,
+	twice:   neonF32Twice,
 	uniform: neonF32Uniform,
 }
 
@@ -239,13 +240,13 @@ func neonF32StepScaleBelowMUAU()
 
 func neonF32StepScaleBelowMUMU()
 
-func neonF32StepLogisticAM()
-
 func neonF32StepPolynomialAU()
 
 func neonF32StepScaleAM()
 
 func neonF32StepExpAUM()
+
+func neonF32StepSigmoidMUM()
 
 func neonF32StepStoreAM()
 
@@ -256,6 +257,14 @@ func neonF32StepMaxAcrossAM()
 func neonF32StepSumAlongAM()
 
 func neonF32StepMaxAlongAM()
+
+func neonF32StepDotAcrossAMM()
+
+func neonF32StepDotAcrossAMA()
+
+func neonF32StepDotAlongAMM()
+
+func neonF32StepDotAlongAMA()
 
 func neonF32StepFoldSumUUUU()
 
@@ -277,12 +286,15 @@ func neonF32Resume(frame *byte)
 
 func neonF32Repeat(dst *float32, src *float32, srcStride int, rows int, width int)
 
+func neonF32Twice(dst *float32, src *float32, vectors int)
+
 func neonF32Uniform(dst *float32, state *byte, vectors int)
 
 var neonF64Strips = stripRoutines[float64]{
 	list:    neonF64ListSteps,
 	resume:  neonF64Resume,
 	repeat:  neonF64Repeat,
+	twice:   neonF64Twice,
 	uniform: neonF64Uniform,
 }
 
@@ -514,13 +526,13 @@ func neonF64StepScaleBelowMUAU()
 
 func neonF64StepScaleBelowMUMU()
 
-func neonF64StepLogisticAM()
-
 func neonF64StepPolynomialAU()
 
 func neonF64StepScaleAM()
 
 func neonF64StepExpAUM()
+
+func neonF64StepSigmoidMUM()
 
 func neonF64StepStoreAM()
 
@@ -531,6 +543,14 @@ func neonF64StepMaxAcrossAM()
 func neonF64StepSumAlongAM()
 
 func neonF64StepMaxAlongAM()
+
+func neonF64StepDotAcrossAMM()
+
+func neonF64StepDotAcrossAMA()
+
+func neonF64StepDotAlongAMM()
+
+func neonF64StepDotAlongAMA()
 
 func neonF64StepFoldSumUUUU()
 
@@ -551,5 +571,7 @@ func neonF64ListSteps(routines *uintptr)
 func neonF64Resume(frame *byte)
 
 func neonF64Repeat(dst *float64, src *float64, srcStride int, rows int, width int)
+
+func neonF64Twice(dst *float64, src *float64, vectors int)
 
 func neonF64Uniform(dst *float64, state *byte, vectors int)

@@ -29,7 +29,7 @@ func (k *Kernels[T]) resumeTwin(f *Frame) {
 			}
 			continue
 		case form.Op >= OpStore:
-			effectTwin(f, form.Op, accumulator[:n], k.Lanes)
+			effectTwin(f, form, accumulator[:n], k.Lanes)
 		default:
 			var operands [4][]T
 			for i, place := range []byte(form.Places) {
@@ -69,7 +69,19 @@ func fill[T conv.Float](dst []T, value T) {
 	}
 }
 
-func effectTwin[T conv.Float](f *Frame, op Opcode, a []T, lanes int) {
+func effectTwin[T conv.Float](f *Frame, form Form, a []T, lanes int) {
+	op := form.Op
+	if op == OpDotAcross || op == OpDotAlong {
+		var products [MaxStrip]T
+		factors := a
+		if form.Places[2] == InMemory {
+			factors = elementsOf[T](f, 2, len(a))
+		}
+		for i, factor := range factors {
+			products[i] = a[i] * factor
+		}
+		op, a = choose(op == OpDotAcross, OpSumAcross, OpSumAlong), products[:len(a)]
+	}
 	switch op {
 	case OpStore:
 		copy(elementsOf[T](f, 1, len(a)), a)
@@ -139,11 +151,15 @@ func operatorTwin[T conv.Float](f *Frame, op Opcode, dst, a, b, c, d []T) {
 		}
 	case OpPolynomial:
 		for i := range dst {
-			dst[i] = horner(a[i], elementsOf[T](f, 1, int(f.next.operands[3])))
+			dst[i] = horner(a[i], elementsOf[T](f, 1, int(f.next.count)))
 		}
 	case OpExp:
 		for i := range dst {
-			dst[i] = expTwin(a[i], elementsOf[T](f, 1, expConstants+int(f.next.operands[3])))
+			dst[i] = expTwin(a[i], elementsOf[T](f, 1, expConstants+ExpTerms[T]()))
+		}
+	case OpSigmoid:
+		for i := range dst {
+			dst[i] = sigmoidTwin(a[i], elementsOf[T](f, 1, expConstants+ExpTerms[T]()+1))
 		}
 	default:
 		if b == nil {
@@ -185,8 +201,6 @@ func laneTwin[T conv.Float](op Opcode, a, b T) T {
 		return FromBits[T](Bits(a) + Bits(b))
 	case OpExponent:
 		return FromBits[T](Bits(a) >> MantissaBits[T]())
-	case OpLogistic:
-		return choose(b < 0, a, 1) / (1 + a)
 	}
 	return scaleTwin(a, b)
 }
@@ -194,12 +208,23 @@ func laneTwin[T conv.Float](op Opcode, a, b T) T {
 // expConstants come before the coefficients of OpExp.
 const expConstants = 6
 
-func expTwin[T conv.Float](x T, c []T) T {
-	x = min(max(x, c[0]), c[1])
-	rounded := x*c[2] + c[3]
+// splitTwin returns n + Rounder and eʳ, where x is n·ln 2 + r.
+func splitTwin[T conv.Float](x T, c []T) (rounded, power T) {
+	rounded = x*c[2] + c[3]
 	n := float64(rounded - c[3])
 	rest := T(math.FMA(n, float64(c[5]), math.FMA(n, float64(c[4]), float64(x))))
-	return scaleTwin(horner(rest, c[expConstants:]), rounded)
+	return rounded, horner(rest, c[expConstants:][:ExpTerms[T]()])
+}
+
+func expTwin[T conv.Float](x T, c []T) T {
+	rounded, power := splitTwin(min(max(x, c[0]), c[1]), c)
+	return scaleTwin(power, rounded)
+}
+
+func sigmoidTwin[T conv.Float](x T, c []T) T {
+	rounded, power := splitTwin(max(min(x, -x), c[0]), c)
+	small, one := power*FromBits[T](Bits(rounded)<<MantissaBits[T]()), c[len(c)-1]
+	return choose(x < 0, small, one) / (small + one)
 }
 
 func horner[T conv.Float](x T, coefficients []T) T {

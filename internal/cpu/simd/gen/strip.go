@@ -63,8 +63,8 @@ type stripMachine interface {
 	// exchange brings to the first bytes of dst the bytes of src that follow those.
 	exchange(dst, src vector, bytes int)
 	storeElement(dst address, src vector)
-	// setOne sets all lanes to 1.
-	setOne(dst vector)
+	// blendNegative sets x to a where its sign bit is set, and to b elsewhere.
+	blendNegative(x, a, b vector)
 
 	loadUint16(dst gpr, src address)
 	andRegister(dst, src gpr)
@@ -136,8 +136,14 @@ const (
 	operandBytes
 )
 
-// A simd.Step is the address of a routine, and then four uint16s.
-const stepBytes = 2 * wordBytes
+// The fields of a simd.Step, after the address of its routine.
+const (
+	stepOperands = wordBytes
+	stepCount    = stepOperands + 4*2
+	stepStore    = stepCount + 2
+	stepLoops    = stepStore + 2
+	stepBytes    = 3 * wordBytes
+)
 
 // opcode is a simd.Opcode, with the places that its operands can have.
 type opcode struct {
@@ -179,6 +185,7 @@ func (l *library) emitStrips() {
 	l.routine("repeat", "Repeat",
 		slices.Concat(parameters("*T", "dst", "src"), parameters("int", "srcStride", "rows", "width")),
 		func() { emitRepeat(m) })
+	l.routine("twice", "Twice", []parameter{{"dst", "*T"}, {"src", "*T"}, {"vectors", "int"}}, func() { emitTwice(m) })
 	l.routine("uniform", "Uniform", []parameter{{"dst", "*T"}, {"state", "*byte"}, {"vectors", "int"}},
 		func() { emitUniform(m) })
 }
@@ -214,24 +221,51 @@ func (s step) next() {
 	s.dispatch()
 }
 
-// entry returns a field of an operand's entry in the table. The address holds until the next call.
-func (s step) entry(operand int) address {
-	s.loadUint16(freeRegister, at(stepRegister, wordBytes+2*operand))
-	s.addRegister(freeRegister, tableRegister)
-	return at(freeRegister, 0)
+// nextOrLoop is next, unless the step has taken over the NextStrip that followed it.
+func (s step) nextOrLoop() {
+	s.loadUint16(freeRegister, at(stepRegister, stepLoops))
+	s.jumpIf(freeRegister, unequal, 0, "loop")
+	s.next()
+	s.label("loop")
+	s.nextStrip()
 }
 
-// pointer returns a register with the address of an operand.
+// finish ends a step that sets the accumulator, and may have taken over the Store that followed it.
+func (s step) finish() {
+	s.loadUint16(freeRegister, at(stepRegister, stepStore))
+	s.jumpIf(freeRegister, unequal, noStore, "store")
+	s.next()
+	s.label("store")
+	s.addRegister(freeRegister, tableRegister)
+	s.storeAccumulator(s.strip(operandRegisters))
+	s.nextOrLoop()
+}
+
+// noStore is no multiple of operandBytes.
+const noStore = 1
+
+func (s step) storeAccumulator(dst gpr) {
+	s.eachVector(func(v vector, bytes int) { s.storeVector(at(dst, bytes), v) })
+}
+
+// strip sets a register to the current strip of the table's entry that freeRegister points to.
+func (s step) strip(r gpr) gpr {
+	s.load(r, at(freeRegister, operandMoves))
+	s.andRegister(r, offsetRegister)
+	s.addFrom(r, at(freeRegister, operandBase))
+	return r
+}
+
+// pointer returns a register with the address of an operand, and leaves that of its entry in freeRegister.
 func (s step) pointer(operand int) gpr {
-	r, entry := operandRegisters+gpr(operand), s.entry(operand)
+	r := operandRegisters + gpr(operand)
+	s.loadUint16(freeRegister, at(stepRegister, stepOperands+2*operand))
+	s.addRegister(freeRegister, tableRegister)
 	if s.places[operand] == 'U' {
-		s.load(r, entry.plus(operandBase))
+		s.load(r, at(freeRegister, operandBase))
 		return r
 	}
-	s.load(r, entry.plus(operandMoves))
-	s.andRegister(r, offsetRegister)
-	s.addFrom(r, entry.plus(operandBase))
-	return r
+	return s.strip(r)
 }
 
 // spare returns a vector register outside the accumulator.
@@ -269,5 +303,5 @@ func (s step) lanewise(compute func(dst vector, x []source)) {
 		}
 		compute(v, operands)
 	})
-	s.next()
+	s.finish()
 }

@@ -97,3 +97,31 @@ func emitUniform(m stripMachine) {
 		m.binary(plusWords, counters, in(counters), in(step))
 	})
 }
+
+// emitTwice copies whole vectors, each element twice.
+func emitTwice(m stripMachine) {
+	const (
+		dst gpr = iota
+		src
+		left
+	)
+	t := m.target()
+	m.load(dst, argument("dst"))
+	m.load(src, argument("src"))
+	repeat(m, left, "vectors", func() {
+		low, high := vector(1), vector(2)
+		m.loadVector(0, at(src, 0))
+		m.zip(low, 0, 0, t.size, false)
+		m.zip(high, 0, 0, t.size, true)
+		// The pieces of low and high must alternate.
+		for bytes := pieceBytes; bytes < t.vectorBytes; bytes *= 2 {
+			m.unzipPieces(low+2, low, high, false)
+			m.unzipPieces(high+2, low, high, true)
+			low, high = low+2, high+2
+		}
+		m.storeVector(at(dst, 0), low)
+		m.storeVector(at(dst, t.vectorBytes), high)
+		advance(m, dst, 2*t.vectorBytes)
+		advance(m, src, t.vectorBytes)
+	})
+}

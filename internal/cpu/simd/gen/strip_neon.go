@@ -81,14 +81,14 @@ func (n *neon) exchange(dst, src vector, bytes int) {
 
 func (n *neon) storeElement(dst address, src vector) { scalarNEON{n}.storeVector(dst, src) }
 
-func (n *neon) setOne(dst vector) {
-	opcode := map[int]uint32{4: 0x4f03f600, 8: 0x6f03f600}[n.t.size]
-	n.emit("WORD $%#08x // VFMOV $1.0, %s", opcode|uint32(dst), n.v(dst))
+func (n *neon) blendNegative(x, a, b vector) {
+	n.shiftLanes(x, x, n.t.size, 1-8*n.t.size)
+	n.three("VCMTST", n.t.size, x, x, x)
+	n.blend(x, in(x), in(a), in(b))
 }
 
 func (n *neon) loadUint16(dst gpr, src address)     { n.emit("MOVHU %s, R%d", n.mem(src), dst) }
 func (n *neon) andRegister(dst, src gpr)            { n.emit("AND R%d, R%d", src, dst) }
-func (n *neon) addRegister(dst, src gpr)            { n.emit("ADD R%d, R%d", src, dst) }
 func (n *neon) prefetchNear(src address)            { n.emit("PRFM (R%d), PLDL1KEEP", n.pointer(src)) }
 func (n *neon) jumpTo(r gpr)                        { n.emit("B (R%d)", r) }
 func (n *neon) routineAddress(dst gpr, name string) { n.emit("MOVD $·%s(SB), R%d", name, dst) }

@@ -35,16 +35,18 @@ var opcodes = []opcode{
 	{"MulThenAdd", products, chainedStep(times, plus)},
 	{"SubThenMul", "AMM AMU AUM AUU MAM MAU UAM UAU MMA MUA UMA MMM MMU MUM MUU UMM", chainedStep(minus, times)},
 	{"ScaleBelow", "AUAU AUMU MUAU MUMU", step.scaleBelow},
-	{"Logistic", "AM", step.logistic},
-	{"Polynomial", "AU", func(s step) { s.polynomial(s.pointer(1)); s.next() }},
-	{"Scale", "AM", func(s step) { s.scale(s.pointer(1)); s.next() }},
+	{"Polynomial", "AU", step.polynomial},
+	{"Scale", "AM", step.scale},
 	{"Exp", "AUM", step.exp},
+	{"Sigmoid", "MUM", step.sigmoid},
 
 	{"Store", "AM", step.storeStrip},
 	{"SumAcross", "AM", acrossStep(plus)},
 	{"MaxAcross", "AM", acrossStep(greatest)},
 	{"SumAlong", "AM", alongStep(plus)},
 	{"MaxAlong", "AM", alongStep(greatest)},
+	{"DotAcross", "AMM AMA", step.dotAcross},
+	{"DotAlong", "AMM AMA", step.dotAlong},
 	{"FoldSum", "UUUU", foldStep(plus)},
 	{"FoldMax", "UUUU", foldStep(greatest)},
 	{"CopyPart", "MM", step.copyPart},
@@ -89,87 +91,9 @@ func (s step) scaleBelow() {
 	})
 }
 
-func (s step) logistic() {
-	sum, zero, one := s.spare(0), s.spare(2), s.spare(3)
-	s.zero(zero)
-	s.setOne(one)
-	s.lanewise(func(dst vector, x []source) {
-		s.add(sum, dst, one)
-		s.blendBelow(dst, x[1], in(zero), in(dst), in(one), s.spare(1))
-		s.binary(over, dst, in(dst), in(sum))
-	})
-}
-
-// polynomial works on as many vectors at once as there are registers for their sums. It takes two or more coefficients.
-func (s step) polynomial(coefficients gpr) {
-	const cursor, left = freeRegister, freeRegister + 1
-	t := s.target()
-	group := t.vectors / 4
-	coefficient := s.spare(group)
-	for first := 0; first < t.stripVectors(); first += group {
-		label := "next_term_" + string(rune('a'+first/group))
-		s.loadUint16(left, at(stepRegister, stepBytes-2))
-		advance(s, left, -1)
-		s.lea(cursor, at(coefficients, 0))
-		s.broadcast(coefficient, at(cursor, 0))
-		for i := range group {
-			s.move(s.spare(i), coefficient)
-		}
-		s.label(label)
-		advance(s, cursor, t.size)
-		s.broadcast(coefficient, at(cursor, 0))
-		for i := range group {
-			s.fused(s.spare(i), in(s.spare(i)), in(vector(first+i)), in(coefficient))
-		}
-		s.countDown(left, label)
-		for i := range group {
-			s.move(vector(first+i), s.spare(i))
-		}
-	}
-}
-
-// scale takes two factors, since 2ⁿ may be out of range where the product is not.
-func (s step) scale(rounded gpr) {
-	t, half, rest := s.target(), s.spare(0), s.spare(1)
-	s.eachVector(func(v vector, bytes int) {
-		s.loadVector(rest, at(rounded, bytes))
-		s.shiftLanes(half, rest, t.size, -1)
-		s.binary(minusBits, rest, in(rest), in(half))
-		for _, factor := range []vector{half, rest} {
-			s.shiftLanes(factor, factor, t.size, t.mantissaBits())
-			s.multiply(v, v, factor)
-		}
-	})
-}
-
-// exp writes x as n·ln 2 + r, and gives 2ⁿ times a polynomial in r. It takes the whole strip
-// through each of these stages in turn, so that their long chains overlap.
-func (s step) exp() {
-	constants, saved := s.pointer(1), s.pointer(2)
-	lowest, highest, log2e, rounder, ln2High, ln2Low, n := s.spare(0), s.spare(1), s.spare(2), s.spare(3),
-		s.spare(4), s.spare(5), s.spare(6)
-	for v := lowest; v < n; v++ {
-		s.broadcast(v, at(constants, 0))
-		advance(s, constants, s.target().size)
-	}
-	s.eachVector(func(x vector, bytes int) {
-		s.binary(atLeastNumber, x, in(x), in(lowest))
-		s.binary(atMostNumber, x, in(x), in(highest))
-		s.fused(n, in(x), in(log2e), in(rounder))
-		s.storeVector(at(saved, bytes), n)
-		s.subtract(n, n, rounder)
-		s.multiplyAdd(x, n, ln2High)
-		s.multiplyAdd(x, n, ln2Low)
-	})
-	s.polynomial(constants)
-	s.scale(saved)
-	s.next()
-}
-
 func (s step) storeStrip() {
-	dst := s.pointer(1)
-	s.eachVector(func(v vector, bytes int) { s.storeVector(at(dst, bytes), v) })
-	s.next()
+	s.storeAccumulator(s.pointer(1))
+	s.nextOrLoop()
 }
 
 func acrossStep(op operation) func(step) {
@@ -179,7 +103,7 @@ func acrossStep(op operation) func(step) {
 			s.binary(op, s.spare(0), in(v), from(at(totals, bytes)))
 			s.storeVector(at(totals, bytes), s.spare(0))
 		})
-		s.next()
+		s.nextOrLoop()
 	}
 }
 
@@ -198,8 +122,41 @@ func alongStep(op operation) func(step) {
 		v := tree(s.spare(0), 0, vector(s.target().stripVectors()))
 		s.binary(op, v, in(v), from(total))
 		s.storeVector(total, v)
-		s.next()
+		s.nextOrLoop()
 	}
+}
+
+// secondFactor returns the vectors of a dot product's last operand.
+func (s step) secondFactor() func(v vector, bytes int) source {
+	if s.places[2] == 'A' {
+		return func(v vector, _ int) source { return in(v) }
+	}
+	factors := s.pointer(2)
+	return func(_ vector, bytes int) source { return from(at(factors, bytes)) }
+}
+
+func (s step) dotAcross() {
+	totals, factor := s.pointer(1), s.secondFactor()
+	s.eachVector(func(v vector, bytes int) {
+		s.fused(s.spare(0), factor(v, bytes), in(v), from(at(totals, bytes)))
+		s.storeVector(at(totals, bytes), s.spare(0))
+	})
+	s.nextOrLoop()
+}
+
+func (s step) dotAlong() {
+	total, factor := at(s.pointer(1), 0), s.secondFactor()
+	s.eachVector(func(v vector, bytes int) {
+		if sum := s.spare(int(v) % 2); v < 2 {
+			s.binary(times, sum, in(v), factor(v, bytes))
+		} else {
+			s.fused(sum, factor(v, bytes), in(v), in(sum))
+		}
+	})
+	s.add(s.spare(0), s.spare(0), s.spare(1))
+	s.binary(plus, s.spare(0), in(s.spare(0)), from(total))
+	s.storeVector(total, s.spare(0))
+	s.nextOrLoop()
 }
 
 func foldStep(op operation) func(step) {

@@ -122,20 +122,10 @@ func (x *x86) storeElement(dst address, src vector) {
 	x.typed("VMOVS", part(src, pieceBytes), x.mem(dst))
 }
 
-// setOne keeps, of a lane of ones, the bits of the exponent but for its highest.
-func (x *x86) setOne(dst vector) {
-	if x.wide() {
-		x.emit("VPTERNLOGD", operand.U8(0xFF), x.v(dst), x.v(dst), x.v(dst))
-	} else {
-		x.emit("VPCMPEQD", x.v(dst), x.v(dst), x.v(dst))
-	}
-	x.shiftLanes(dst, dst, x.t.size, x.t.mantissaBits()+2)
-	x.shiftLanes(dst, dst, x.t.size, -2)
-}
+func (x *x86) blendNegative(v, a, b vector) { x.blend(v, in(v), in(a), in(b)) }
 
 func (x *x86) loadUint16(dst gpr, src address) { x.asm.MOVWQZX(x.mem(src), x86GPRs[dst]) }
 func (x *x86) andRegister(dst, src gpr)        { x.asm.ANDQ(x86GPRs[src], x86GPRs[dst]) }
-func (x *x86) addRegister(dst, src gpr)        { x.asm.ADDQ(x86GPRs[src], x86GPRs[dst]) }
 func (x *x86) prefetchNear(src address)        { x.asm.PREFETCHT0(x.mem(src)) }
 func (x *x86) jumpTo(r gpr)                    { x.emit("JMP", x86GPRs[r]) }
 
