@@ -17,7 +17,8 @@ import (
 
 // repairMargin is the share of the direct solver's estimated time within which Winograd and its
 // repairs must end, to be worth running. It allows for the estimates' error.
-const repairMargin = 0.85
+// A test raises it, so that every output at risk is repaired.
+var repairMargin = 0.85
 
 // fallbacks are the schedules that sum windows directly, for data that Winograd would get wrong.
 type fallbacks[T conv.Float] struct {
