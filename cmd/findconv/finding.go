@@ -25,6 +25,7 @@ type finding struct {
 func newFinding(cmd *cobra.Command) *finding {
 	f := &finding{deviceName: deviceFlag(cmd), precision: precisionFlag(cmd)}
 	cmd.Flags().BoolVar(&f.request.Deterministic, "deterministic", false, "choose as op.WithDeterminism does")
+	cmd.Flags().BoolVar(&f.request.DirectSums, "direct-sums", false, "choose as op.WithDirectSums does")
 	return f
 }
 

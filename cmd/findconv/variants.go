@@ -24,7 +24,8 @@ func (b *bench) otherVariants(whole conv.Problem, chosen find.Choice) []variant 
 	var solvers []driver.Solver
 	for _, s := range b.device.Solvers() {
 		info, p := s.Info(), whole
-		if !b.finder.Allows(info.Name) || b.request.Deterministic && !info.Deterministic || !s.Applies(p) {
+		ruledOut := b.request.Deterministic && !info.Deterministic || b.request.DirectSums && info.Transforms
+		if ruledOut || !b.finder.Allows(info.Name) || !s.Applies(p) {
 			continue
 		}
 		if info.Naive {

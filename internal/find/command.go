@@ -50,6 +50,7 @@ func (r Request) Command(device string) string {
 	add(p.Type == conv.Float64, " --precision fp64")
 	add(p.Type == conv.Float32 && p.Precision != conv.Exact, " --precision %v", p.Precision)
 	add(r.Deterministic, " --deterministic")
+	add(r.DirectSums, " --direct-sums")
 	add(true, " --device %s", device)
 	return line.String()
 }
