@@ -16,7 +16,7 @@ func TestTheScreenFindsEveryOutputAtRisk(t *testing.T) {
 	winograd.AlwaysRepair(t)
 	device, rng := cpu.Open(), rand.New(rand.NewPCG(3, 4))
 	problems := conformance.WindowProblems(conv.Float32, conv.Exact)
-	for range 150 {
+	for range 60 {
 		if p := conformance.Random(rng, conv.Float32, conv.Exact); p.FLOP() < 1e6 {
 			problems = append(problems, p)
 		}

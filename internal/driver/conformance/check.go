@@ -101,7 +101,7 @@ func checkAs[T conv.Float](s subject, fully bool) error {
 }
 
 func execute[T conv.Float](s subject, data conv.Tensors[T]) ([]T, error) {
-	r, err := newRig(s.device)
+	r, err := newHarness(s.device)
 	if err != nil {
 		return nil, err
 	}

@@ -155,7 +155,7 @@ func (c ExpressionCase) initialOutput(output int, inputs [][]float64) []byte {
 }
 
 func (c ExpressionCase) execute(device driver.Device, p driver.ExpressionPlan, inputs [][]float64) ([][]byte, error) {
-	r, err := newRig(device)
+	r, err := newHarness(device)
 	if err != nil {
 		return nil, err
 	}

@@ -96,7 +96,7 @@ func checkGEMM[T conv.Float](
 		fill(c[args.OffsetC:], 3, g.M, g.N, g.IndexC)
 	}
 
-	r, err := newRig(device)
+	r, err := newHarness(device)
 	if err != nil {
 		return err
 	}

@@ -14,9 +14,9 @@ const (
 	guardBytes = 4 * driver.Alignment
 )
 
-// rig holds the guarded buffers of one check. After a failure its methods do
+// harness holds the guarded buffers of one check. After a failure its methods do
 // nothing, and err keeps the first.
-type rig struct {
+type harness struct {
 	device  driver.Device
 	stream  driver.Stream
 	buffers []*guarded
@@ -33,66 +33,66 @@ type guarded struct {
 	writable bool
 }
 
-func newRig(device driver.Device) (*rig, error) {
+func newHarness(device driver.Device) (*harness, error) {
 	stream, err := device.Stream()
-	return &rig{device: device, stream: stream}, err
+	return &harness{device: device, stream: stream}, err
 }
 
-func (r *rig) close() {
-	r.stream.Close()
-	for _, g := range r.buffers {
-		r.device.Free(g.block)
+func (h *harness) close() {
+	h.stream.Close()
+	for _, g := range h.buffers {
+		h.device.Free(g.block)
 	}
 }
 
 // operand returns a buffer that holds data, and must still hold it after the run.
-func (r *rig) operand(name string, data []byte, t conv.Type) *guarded {
-	return r.add(&guarded{name: name, start: r.tensorStart(t)}, data)
+func (h *harness) operand(name string, data []byte, t conv.Type) *guarded {
+	return h.add(&guarded{name: name, start: h.tensorStart(t)}, data)
 }
 
 // result returns a writable buffer that holds data.
-func (r *rig) result(data []byte, t conv.Type) *guarded {
-	return r.add(&guarded{name: "the result", start: r.tensorStart(t), writable: true}, data)
+func (h *harness) result(data []byte, t conv.Type) *guarded {
+	return h.add(&guarded{name: "the result", start: h.tensorStart(t), writable: true}, data)
 }
 
-func (r *rig) workspace(size int) *guarded {
-	return r.add(&guarded{name: "the workspace", start: guardBytes, writable: true}, poisoned(size))
+func (h *harness) workspace(size int) *guarded {
+	return h.add(&guarded{name: "the workspace", start: guardBytes, writable: true}, poisoned(size))
 }
 
 // tensorStart gives a tensor no more alignment than the contract promises.
-func (r *rig) tensorStart(t conv.Type) int {
-	if r.device.Info().Host {
+func (h *harness) tensorStart(t conv.Type) int {
+	if h.device.Info().Host {
 		return guardBytes + t.Size()
 	}
 	return guardBytes
 }
 
-func (r *rig) add(g *guarded, data []byte) *guarded {
-	if r.err != nil {
+func (h *harness) add(g *guarded, data []byte) *guarded {
+	if h.err != nil {
 		return g
 	}
 	g.image = poisoned(g.start + len(data) + guardBytes)
 	copy(g.image[g.start:], data)
-	g.block, r.err = r.device.Alloc(len(g.image))
-	if r.err == nil {
+	g.block, h.err = h.device.Alloc(len(g.image))
+	if h.err == nil {
 		g.Buffer = g.block.Slice(g.start, len(data))
-		r.buffers = append(r.buffers, g)
-		r.err = r.stream.Upload(g.block, g.image)
+		h.buffers = append(h.buffers, g)
+		h.err = h.stream.Upload(g.block, g.image)
 	}
 	return g
 }
 
 // run enqueues the work, fills into from the result, and checks that nothing else was written.
-func (r *rig) run(enqueue func() error, result *guarded, into []byte) error {
-	if r.err != nil {
-		return r.err
+func (h *harness) run(enqueue func() error, result *guarded, into []byte) error {
+	if h.err != nil {
+		return h.err
 	}
 	if err := enqueue(); err != nil {
 		return err
 	}
-	for _, g := range r.buffers {
+	for _, g := range h.buffers {
 		after := make([]byte, len(g.image))
-		if err := r.stream.Download(after, g.block); err != nil {
+		if err := h.stream.Download(after, g.block); err != nil {
 			return err
 		}
 		end := g.start + g.Size()

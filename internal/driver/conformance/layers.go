@@ -72,7 +72,7 @@ func executeLayer(device driver.Device, p layer.Problem, inputs [][]float64, inP
 	if err != nil {
 		return nil, err
 	}
-	r, err := newRig(device)
+	r, err := newHarness(device)
 	if err != nil {
 		return nil, err
 	}

@@ -58,12 +58,13 @@ var blockKernels = []blockKernel{
 		m.multiply(blockValue, blockValue, termD)
 		memory.storeVector(at(blockDst, 0), blockValue)
 	}},
-	{name: "correlate", tensors: []gpr{blockU, blockV}, terms: 4, sums: true, compute: func(m machine, memory layerMover) {
-		loadCentred(m, memory)
-		memory.trim(blockValue)
-		m.add(termC, termC, blockValue)
-		m.multiplyAdd(termD, blockValue, blockOther)
-	}},
+	{name: "correlate", tensors: []gpr{blockU, blockV}, terms: 4, sums: true,
+		compute: func(m machine, memory layerMover) {
+			loadCentred(m, memory)
+			memory.trim(blockValue)
+			m.add(termC, termC, blockValue)
+			m.multiplyAdd(termD, blockValue, blockOther)
+		}},
 }
 
 func loadCentred(m machine, memory mover) {

@@ -34,12 +34,16 @@ func main() {
 }
 
 func (c collection) generateAll() {
-	for _, t := range []target{{isa: "avx512", vectorBytes: 64, vectors: 32}, {isa: "avx2", vectorBytes: 32, vectors: 16}} {
+	for _, t := range []target{
+		{isa: "avx512", vectorBytes: 64, vectors: 32},
+		{isa: "avx2", vectorBytes: 32, vectors: 16},
+	} {
 		file := newX86File(t.isa)
 		c.generate(t, "amd64", file, func(t target) machine { return &x86{x86File: file, t: t} })
 	}
 	file := newNEONFile()
-	c.generate(target{isa: "neon", vectorBytes: 16, vectors: 32}, "arm64", file, func(t target) machine { return &neon{neonFile: file, t: t} })
+	arm := target{isa: "neon", vectorBytes: 16, vectors: 32}
+	c.generate(arm, "arm64", file, func(t target) machine { return &neon{neonFile: file, t: t} })
 }
 
 func (c collection) generate(t target, arch string, file assembly, newMachine func(target) machine) {
@@ -114,7 +118,8 @@ func (l *library) tiles(m mode) {
 
 func matrices() string {
 	var s strings.Builder
-	s.WriteString("package simd\n\n// matrices holds each transform's weights, a row for each output.\nvar matrices = map[TransformID][]float64{\n")
+	s.WriteString("package simd\n\n// matrices holds each transform's weights, a row for each output.\n")
+	s.WriteString("var matrices = map[TransformID][]float64{\n")
 	for _, t := range transforms() {
 		fmt.Fprintf(&s, "%s: {\n", t.id())
 		for _, row := range t.matrix {
