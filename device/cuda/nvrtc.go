@@ -84,7 +84,8 @@ func (c *nvrtc) Target(id string) (kernel.Target, error) {
 }
 
 func (c *nvrtc) Options(targetID string) []string {
-	return []string{"--gpu-architecture=" + targetID, "-std=c++17"}
+	// Without -default-device, NVRTC 13.0 takes a generic lambda for host code.
+	return []string{"--gpu-architecture=" + targetID, "-std=c++17", "-default-device"}
 }
 
 func (c *nvrtc) Compile(program, targetID string) ([]byte, error) {
