@@ -185,6 +185,10 @@ func (c context) Enter() (int, error) {
 
 func (c context) Leave(int) { C.call_PopContext(c.PopContext.Address) }
 
+func (c context) Selector() native.Selector {
+	return native.Selector{PushContext: c.PushContext, PopContext: c.PopContext, GPU: uintptr(c.handle)}
+}
+
 type runtime struct {
 	*native.Runtime
 	setAttribute native.Function

@@ -196,6 +196,10 @@ func (d device) Enter() (int, error) {
 	return int(previous), d.Check(d.SetDevice, int(C.call_SetDevice(d.SetDevice.Address, C.int(d.index))))
 }
 
+func (d device) Selector() native.Selector {
+	return native.Selector{GetDevice: d.GetDevice, SetDevice: d.SetDevice, GPU: uintptr(d.index)}
+}
+
 func (d device) Leave(previous int) {
 	if previous != d.index {
 		C.call_SetDevice(d.SetDevice.Address, C.int(previous))

@@ -66,13 +66,6 @@ func (q *queue) Destroy() {
 	_ = q.call(q.functions.DestroyStream, func(f unsafe.Pointer) C.int { return C.call_DestroyStream(f, q.stream) })
 }
 
-func (q *queue) Launch(function gpu.Function, grid [3]int, threads, sharedBytes int, args []byte) error {
-	return q.call(q.functions.Launch, func(f unsafe.Pointer) C.int {
-		return C.call_Launch(f, C.handle(function), C.uint(grid[0]), C.uint(grid[1]), C.uint(grid[2]),
-			C.uint(threads), C.uint(sharedBytes), q.stream, unsafe.Pointer(unsafe.SliceData(args)))
-	})
-}
-
 func (q *queue) Wait() error {
 	err := q.call(q.functions.WaitStream, func(f unsafe.Pointer) C.int { return C.call_WaitStream(f, q.stream) })
 	if err == nil {

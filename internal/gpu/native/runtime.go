@@ -30,6 +30,7 @@ type Vendor interface {
 	// and puts back the one that other code in the process may rely on.
 	Enter() (previous int, err error)
 	Leave(previous int)
+	Selector() Selector
 	// Check turns a function's status into an error.
 	Check(f Function, status int) error
 }
@@ -38,6 +39,7 @@ type Vendor interface {
 type Runtime struct {
 	functions *RuntimeFunctions
 	vendor    Vendor
+	selector  Selector
 
 	loading sync.Mutex
 	modules map[[sha256.Size]byte]C.handle // by the digest of their code
@@ -45,7 +47,9 @@ type Runtime struct {
 
 // NewRuntime takes functions that are bound.
 func NewRuntime(functions *RuntimeFunctions, vendor Vendor) *Runtime {
-	return &Runtime{functions: functions, vendor: vendor, modules: map[[sha256.Size]byte]C.handle{}}
+	return &Runtime{
+		functions: functions, vendor: vendor, selector: vendor.Selector(), modules: map[[sha256.Size]byte]C.handle{},
+	}
 }
 
 // Call makes one call with the GPU current. That is a setting of the thread, which a
