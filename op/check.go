@@ -3,13 +3,12 @@ package op
 import (
 	"slices"
 
+	"github.com/findconv/findconv/internal/bridge"
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/pkg/errors"
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 )
-
-var elementTypes = map[tensor.Dtype]conv.Type{tensor.Float32: conv.Float32, tensor.Float64: conv.Float64}
 
 // checkPresent refuses what neither we nor Gorgonia could use: nil nodes, statements
 // and nodes of two graphs. It returns their graph, or nil if all are constants.
@@ -40,14 +39,15 @@ func checkNodes(nodes gorgonia.Nodes, names ...string) (*gorgonia.ExprGraph, con
 		return nil, 0, errors.New("every node is a constant: want at least one in a graph")
 	}
 	for i, n := range nodes {
-		if _, ok := elementTypes[n.Dtype()]; !ok {
+		if _, ok := bridge.TypeOf(n.Dtype()); !ok {
 			return nil, 0, errors.Errorf("the %s is %v: want float32 or float64", names[i], n.Dtype())
 		}
 		if n.Dtype() != nodes[0].Dtype() {
 			return nil, 0, errors.Errorf("the %s is %v: want %v, as the %s is", names[i], n.Dtype(), nodes[0].Dtype(), names[0])
 		}
 	}
-	return g, elementTypes[nodes[0].Dtype()], nil
+	t, _ := bridge.TypeOf(nodes[0].Dtype())
+	return g, t, nil
 }
 
 // checkTensors is checkNodes for a layer that is not a convolution, whose sizes nothing else checks.
@@ -63,7 +63,7 @@ func checkTensors(nodes gorgonia.Nodes, names ...string) (*gorgonia.ExprGraph, c
 func areFloats(nodes ...*gorgonia.Node) bool {
 	inGraph := func(n *gorgonia.Node) bool { return n.Graph() != nil }
 	return slices.ContainsFunc(nodes, inGraph) && !slices.ContainsFunc(nodes, func(n *gorgonia.Node) bool {
-		_, isFloat := elementTypes[n.Dtype()]
+		_, isFloat := bridge.TypeOf(n.Dtype())
 		return !isFloat || n.Dtype() != nodes[0].Dtype()
 	})
 }
@@ -73,18 +73,21 @@ func areFloatTensors(nodes ...*gorgonia.Node) bool {
 	return areFloats(nodes...) && !slices.ContainsFunc(nodes, func(n *gorgonia.Node) bool { return n.Shape().IsScalar() })
 }
 
-// explain names the function in an error. Deferred, it also turns a panic into one:
-// on a machine's goroutine, a panic would end the process.
-func explain(function string, err *error) {
-	if cause := recover(); cause != nil {
-		*err = errors.Errorf("panic: %v", cause)
-	}
-	*err = errors.WithMessage(*err, "op."+function)
-}
-
 func checkRank(shape tensor.Shape, rank int) error {
 	if len(shape) != rank+2 {
 		return errors.Errorf("input %v has %d axes: want %d, which are batch, channels and %d spatial", []int(shape), len(shape), rank+2, rank)
 	}
 	return nil
+}
+
+func perChannel(channels, rank int) []int {
+	return append([]int{1, channels}, slices.Repeat([]int{1}, rank)...)
+}
+
+// isPerChannel reports whether a shape is [channels] or [1, channels, 1...].
+func isPerChannel(shape tensor.Shape, channels, rank int) bool {
+	if len(shape) == 1 {
+		return shape[0] == channels
+	}
+	return len(shape) >= 2 && len(shape) <= rank+2 && slices.Equal(shape, perChannel(channels, len(shape)-2))
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/findconv/findconv/findmode"
+	"github.com/findconv/findconv/internal/bridge"
 	"github.com/findconv/findconv/internal/config"
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/engine"
@@ -55,37 +56,27 @@ func Choices(g *gorgonia.ExprGraph) []Choice {
 	if g == nil {
 		return nil
 	}
-	token := findToken(g)
-	if token == nil {
-		return nil
-	}
-	state, err := stateOf(token.Value())
-	if err != nil {
-		return nil
-	}
-	state.mu.Lock()
-	defer state.mu.Unlock()
-
 	var choices []Choice
-	for _, n := range g.AllNodes() {
-		o, ok := n.Op().(*nodeOp)
-		if !ok || !o.isOutput {
-			continue
+	bridge.Solvers(g, func(n *gorgonia.Node, passes []engine.Found) {
+		byPass := func(a, b engine.Found) int { return cmp.Compare(userPass(a), userPass(b)) }
+		for _, found := range slices.SortedStableFunc(slices.Values(passes), byPass) {
+			choices = append(choices, describe(n, found))
 		}
-		passes := state.layer(o.layer).Convolutions()
-		slices.SortStableFunc(passes, func(a, b *engine.Convolution) int {
-			return cmp.Compare(o.layer.userPass(a.Problem.Pass), o.layer.userPass(b.Problem.Pass))
-		})
-		for _, found := range passes {
-			choices = append(choices, describe(n, o.layer.userPass(found.Problem.Pass), found))
-		}
-	}
+	})
 	return choices
 }
 
-func describe(n *gorgonia.Node, pass conv.Pass, found *engine.Convolution) Choice {
+// userPass names a pass as the layer's user sees it.
+func userPass(found engine.Found) conv.Pass {
+	if found.Options.Request.Transposed {
+		return found.Problem.Pass.Transposed()
+	}
+	return found.Problem.Pass
+}
+
+func describe(n *gorgonia.Node, found engine.Found) Choice {
 	c := Choice{
-		Node: n, Pass: pass.String(), Device: found.Device.Info().Name,
+		Node: n, Pass: userPass(found).String(), Device: found.Device.Info().Name,
 		Solver: found.Solver, Source: found.Source, Mode: found.Mode, Time: found.Time,
 	}
 	for _, loser := range found.Losers {
@@ -133,9 +124,9 @@ func FindModeOf(n *gorgonia.Node) (findmode.Mode, error) {
 	if n == nil {
 		return 0, errors.New("op.FindModeOf: the node is nil: want one from a convolution of this package")
 	}
-	o, ok := n.Op().(*nodeOp)
-	if !ok || o.layer.request == nil {
+	o, ok := n.Op().(*bridge.Op)
+	if !ok || o.Layer.Options == nil {
 		return 0, errors.Errorf("op.FindModeOf: node %q is not a convolution of this package", n.Name())
 	}
-	return config.Get().ModeInForce(o.layer.request.Mode), nil
+	return config.Get().ModeInForce(o.Layer.Options.Request.Mode), nil
 }

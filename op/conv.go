@@ -1,8 +1,13 @@
 package op
 
 import (
+	"fmt"
 	"slices"
 
+	"github.com/findconv/findconv/internal/bridge"
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/engine"
+	"github.com/findconv/findconv/internal/nn"
 	"github.com/pkg/errors"
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
@@ -59,7 +64,7 @@ type family struct {
 }
 
 func (f family) build(x, w *gorgonia.Node, kernel tensor.Shape, pad, stride, dilation []int, opts []Option) (y *gorgonia.Node, err error) {
-	defer explain(f.name, &err)
+	defer bridge.Explain("op."+f.name, &err)
 
 	s, err := newSettings(opts)
 	if err != nil {
@@ -79,12 +84,47 @@ func (f family) build(x, w *gorgonia.Node, kernel tensor.Shape, pad, stride, dil
 	s.X, s.W, s.Type, s.Transposed = x.Shape(), w.Shape(), elementType, f.transposed
 	s.Pad, s.Stride, s.Dilation = pad, stride, dilation
 
-	c, err := newConvolution(f, s)
+	c, err := f.layer(s)
 	if err != nil {
 		return nil, err
 	}
 	if len(kernel) > 0 && !slices.Equal(kernel, s.W[2:]) {
 		return nil, errors.Errorf("kernel shape %v does not match filter %v: want %v, or nil", []int(kernel), s.W, s.W[2:])
 	}
-	return c.addTo(g, c.output(), inputs...)
+	return c.AddTo(g, inputs...)
+}
+
+func (f family) layer(s *settings) (*bridge.Layer, error) {
+	problem, err := s.Problem(conv.Forward)
+	if err != nil {
+		return nil, err
+	}
+	if s.Type == conv.Float64 && s.Precision != conv.Exact {
+		return nil, errors.Errorf("precision %v applies only to float32, and the input is float64", s.Precision)
+	}
+	var bias []int
+	if s.bias != nil {
+		bias = s.bias.Shape()
+		if channels := problem.BiasLen(); !isPerChannel(bias, channels, f.rank) {
+			return nil, errors.Errorf("bias %v does not fit %d output channels: want [%d] or %v",
+				bias, channels, channels, perChannel(channels, f.rank))
+		}
+	}
+
+	options := &engine.Options{Request: s.request, OwnPrecision: s.ownPrecision}
+	options.Request.Transposed = f.transposed
+	l, err := bridge.NewLayer(nn.Convolution(f.name, problem, f.rank, bias, options), s.device)
+	if err != nil {
+		return nil, err
+	}
+	if s.device != "" && !l.Auto {
+		options.Device = l.Device
+	}
+
+	request, limit := s.request, -1
+	if request.WorkspaceLimit != nil {
+		limit, request.WorkspaceLimit = *request.WorkspaceLimit, nil
+	}
+	l.Identity = fmt.Sprint(problem, bias, l.Device.Info().Name, l.Auto, request, limit)
+	return l, nil
 }

@@ -19,6 +19,8 @@ type settings struct {
 	bias    *gorgonia.Node
 	device  string
 	request find.Request
+
+	ownPrecision bool
 }
 
 func newSettings(opts []Option) (*settings, error) {
@@ -198,7 +200,7 @@ func WithPrecision(p Precision) Option {
 		if p < Exact || p > BF16 {
 			return errors.Errorf("unknown precision %d: want op.Exact, op.TF32, op.FP16 or op.BF16", p)
 		}
-		s.Precision = conv.Precision(p)
+		s.Precision, s.ownPrecision = conv.Precision(p), true
 		return nil
 	}
 }

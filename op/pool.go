@@ -4,9 +4,10 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/findconv/findconv/internal/bridge"
 	"github.com/findconv/findconv/internal/conv"
-	"github.com/findconv/findconv/internal/engine"
 	"github.com/findconv/findconv/internal/layer"
+	"github.com/findconv/findconv/internal/nn"
 	"github.com/pkg/errors"
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
@@ -20,7 +21,7 @@ import (
 // Pad may hold four numbers, two for the height and then two for the width. As in
 // Gorgonia, the second of each pair pads the start of the axis, and the first its end.
 func MaxPool2D(x *gorgonia.Node, kernel tensor.Shape, pad, stride []int) (y *gorgonia.Node, err error) {
-	defer explain("MaxPool2D", &err)
+	defer bridge.Explain("op.MaxPool2D", &err)
 	start, end := pad, pad
 	switch len(pad) {
 	case 0, 2:
@@ -39,7 +40,7 @@ func MaxPool2D(x *gorgonia.Node, kernel tensor.Shape, pad, stride []int) (y *gor
 // MaxPool3D is [MaxPool2D] over three spatial axes: x is [N, C, D, H, W]. Pad holds
 // one number for each, which must be less than the kernel's.
 func MaxPool3D(x *gorgonia.Node, kernel tensor.Shape, pad, stride []int) (y *gorgonia.Node, err error) {
-	defer explain("MaxPool3D", &err)
+	defer bridge.Explain("op.MaxPool3D", &err)
 	p, err := poolProblem(x, 3, kernel, pad, pad, stride)
 	if err == nil {
 		err = checkWindows(p)
@@ -85,37 +86,16 @@ func checkWindows(p layer.Problem) error {
 }
 
 func maxPool(name string, x *gorgonia.Node, p layer.Problem) (*gorgonia.Node, error) {
-	whole := x.Shape()
-	pooled := append(tensor.Shape{p.N, p.C}, p.Out[5-len(whole):]...)
-	return addLayer(name, fmt.Sprint(p.Window, p.Stride, p.Pad, p.Out), gorgonia.Nodes{x}, func(l *layerSpec) *step {
-		p.Type = l.typ
-		forward, backward := poolRuns(p)
-		gradient := &step{name: "gradient", inputs: shapes{pooled}, result: whole, run: backward}
-		return &step{inputs: shapes{whole}, result: pooled, run: forward,
-			gradients: func(apply applier, _ []term, grad term) []term { return []term{apply(gradient, grad)} },
-		}
+	return addLayer(fmt.Sprint(p.Window, p.Stride, p.Pad, p.Out), gorgonia.Nodes{x}, func(t conv.Type) *nn.Layer {
+		p.Type = t
+		return nn.MaxPool(name, p, x.Shape())
 	})
-}
-
-func poolRuns(p layer.Problem) (forward, backward runFunc) {
-	if checkWindows(p) != nil {
-		return hostPoolRuns(p)
-	}
-	pool, gradient := p, p
-	pool.Kind, gradient.Kind = layer.MaxPool, layer.MaxPoolGradient
-	forward = func(c *engine.Call, state *layerState, inputs arrays, result *engine.Array) {
-		c.Layer(pool, inputs, result, &state.saved)
-	}
-	backward = func(c *engine.Call, state *layerState, inputs arrays, result *engine.Array) {
-		c.Layer(gradient, arrays{inputs[0], &state.saved}, result)
-	}
-	return forward, backward
 }
 
 // GlobalAveragePool2D is gorgonia.GlobalAveragePool2D: the mean of each channel of x,
 // which is [N, C, H, W], as [N, C, 1, 1]. Unlike there, it has a gradient.
 func GlobalAveragePool2D(x *gorgonia.Node) (y *gorgonia.Node, err error) {
-	defer explain("GlobalAveragePool2D", &err)
+	defer bridge.Explain("op.GlobalAveragePool2D", &err)
 	if _, err := checkPresent(gorgonia.Nodes{x}, "input"); err != nil {
 		return nil, err
 	}
@@ -123,9 +103,7 @@ func GlobalAveragePool2D(x *gorgonia.Node) (y *gorgonia.Node, err error) {
 	if err := checkRank(shape, 2); err != nil {
 		return nil, err
 	}
-	return addLayer("GlobalAveragePool2D", "mean", gorgonia.Nodes{x}, func(l *layerSpec) *step {
-		p := byChannel(layer.Sum, l.typ, tensor.Shape{1, shape[0] * shape[1], shape[2] * shape[3]})
-		p.Factor = 1 / float64(p.In.Volume())
-		return sumStep("", p, shape, tensor.Shape{shape[0], shape[1], 1, 1})
+	return addLayer("mean", gorgonia.Nodes{x}, func(t conv.Type) *nn.Layer {
+		return nn.GlobalAveragePool("GlobalAveragePool2D", t, shape)
 	})
 }

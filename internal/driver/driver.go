@@ -41,6 +41,7 @@ type Device interface {
 	Solvers() []Solver
 	GEMM() GEMM
 	Layers() Layers
+	Expressions() Expressions
 
 	// Alloc returns uninitialised memory that starts at a multiple of Alignment.
 	// It is pooled, and cheap enough to call at every step.

@@ -54,12 +54,22 @@ type Plan interface {
 	Run(s Stream, args Args) error
 }
 
+// Packer is a Plan that can rearrange or transform a filter once for many runs. The
+// caller keeps the result, and frees it.
+type Packer interface {
+	// PackedBytes returns the size of a packed filter, or 0 if this plan packs none.
+	PackedBytes() int
+	// Pack enqueues the packing of the filter w.
+	Pack(s Stream, w, packed Buffer) error
+}
+
 // Args holds a plan's buffers, which do not overlap. Each starts at a multiple of
 // Alignment, except that a host device's tensors are aligned only to their elements.
 type Args struct {
 	X, W, Y   Buffer
 	Bias      Buffer
 	Workspace Buffer // uninitialised
+	Packed    Buffer // what Pack made of W, or empty. It changes no bit of the result.
 }
 
 // Of returns the field for one of the three tensors.

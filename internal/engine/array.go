@@ -1,6 +1,3 @@
-// Package engine runs the steps of package op on devices. It finds and keeps their
-// plans, moves their tensors between host and GPU, and falls back when a GPU fails.
-// Its types are not safe for concurrent use.
 package engine
 
 import (
@@ -15,7 +12,7 @@ import (
 
 // Array is one tensor's memory, which it reuses from run to run. Its contents are on
 // the host, on one GPU, or on both, and move when they are read elsewhere. The GPU's
-// memory is freed when the array is collected. The zero value holds nothing yet.
+// memory is freed by Release, or when the array is collected. The zero value holds nothing yet.
 type Array struct {
 	size          int
 	onHost, onGPU bool
@@ -42,10 +39,15 @@ func (a *Array) Overwrite(size int) driver.Buffer {
 // HostMemory returns where the contents are, or will be, on the host.
 func (a *Array) HostMemory() driver.Buffer {
 	if a.host.Size() != a.size {
-		words := make([]uint64, conv.CeilDiv(a.size, 8))
-		a.host = driver.HostBuffer(unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(words))), a.size))
+		a.host = hostMemory(a.size)
 	}
 	return a.host
+}
+
+// hostMemory returns zeros that are aligned for any element.
+func hostMemory(bytes int) driver.Buffer {
+	words := make([]uint64, conv.CeilDiv(bytes, 8))
+	return driver.HostBuffer(unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(words))), bytes))
 }
 
 // Occupies reports whether the array's memory on the host overlaps a buffer.
@@ -86,28 +88,74 @@ func (a *Array) download() error {
 	return cmp.Or(q.stream.Download(driver.Elements[byte](a.HostMemory()), a.remote), q.Drain())
 }
 
+func (a *Array) read(c *call) (driver.Buffer, error) {
+	if c.onHost {
+		return a.Host()
+	}
+	if !a.onGPU || a.gpu != c.device {
+		if err := a.upload(c); err != nil {
+			return driver.Buffer{}, err
+		}
+	}
+	c.Queue.reads(a)
+	return a.remote, nil
+}
+
+func (a *Array) upload(c *call) error {
+	host, err := a.Host()
+	if err != nil {
+		return err
+	}
+	if err := a.reserve(c.device); err != nil {
+		return err
+	}
+	c.Queue.busy = true
+	err = c.Queue.stream.Upload(a.remote, driver.Elements[byte](host))
+	a.onGPU = err == nil
+	return err
+}
+
+func (a *Array) write(c *call, size int) (driver.Buffer, error) {
+	remote, err := a.claim(c, size)
+	if err == nil && !c.onHost {
+		c.Queue.writes(a)
+	}
+	return remote, err
+}
+
+// claim makes the call's device the only place that has the contents.
+func (a *Array) claim(c *call, size int) (driver.Buffer, error) {
+	if c.onHost {
+		a.Release()
+		return a.Overwrite(size), nil
+	}
+	a.size = size
+	if err := a.reserve(c.device); err != nil {
+		return driver.Buffer{}, err
+	}
+	a.onHost, a.onGPU = false, true
+	return a.remote, nil
+}
+
+func (a *Array) spoil(cause error) { a.onHost, a.onGPU, a.lost = false, false, cause }
+
 // reserve gives the array memory on a GPU. Contents that another GPU holds are dropped.
 func (a *Array) reserve(gpu driver.Device) error {
 	if a.gpu == gpu && a.remote.Size() == a.size {
 		return nil
 	}
-	a.release()
+	a.Release()
 	remote, err := allocate(gpu, a.size)
 	if err != nil {
 		return err
 	}
 	a.gpu, a.remote = gpu, remote
-	gpuBytes.Add(int64(remote.Size()))
 	a.cleanup = runtime.AddCleanup(a, func(remote driver.Buffer) { free(gpu, remote) }, remote)
 	return nil
 }
 
-func free(gpu driver.Device, remote driver.Buffer) {
-	gpu.Free(remote)
-	gpuBytes.Add(-int64(remote.Size()))
-}
-
-func (a *Array) release() {
+// Release frees the array's memory on a GPU, with any contents that only the GPU had.
+func (a *Array) Release() {
 	if a.queue != nil {
 		_ = a.queue.Drain() // a failure shows when its results are read
 	}
@@ -121,9 +169,22 @@ func (a *Array) release() {
 // allocate collects dropped graphs when a device is full, since the collector does not feel that pressure.
 func allocate(device driver.Device, bytes int) (driver.Buffer, error) {
 	buffer, err := device.Alloc(bytes)
-	if !errors.Is(err, driver.ErrOutOfMemory) {
-		return buffer, err
+	if errors.Is(err, driver.ErrOutOfMemory) {
+		collect()
+		buffer, err = device.Alloc(bytes)
 	}
-	collect()
-	return device.Alloc(bytes)
+	if !device.Info().Host {
+		gpuBytes.Add(int64(buffer.Size()))
+	}
+	return buffer, err
+}
+
+func free(device driver.Device, buffer driver.Buffer) {
+	if buffer.Size() == 0 {
+		return
+	}
+	device.Free(buffer)
+	if !device.Info().Host {
+		gpuBytes.Add(-int64(buffer.Size()))
+	}
 }

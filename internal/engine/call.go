@@ -1,150 +1,192 @@
 package engine
 
 import (
-	"math/rand/v2"
+	"context"
+	"time"
 
-	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/driver"
-	"github.com/findconv/findconv/internal/gemm"
-	"github.com/findconv/findconv/internal/layer"
 	"github.com/pkg/errors"
 )
 
-// Call is one attempt at a step on one device. After a failure its methods do
-// nothing, and the Runner decides whether to try again.
-type Call struct {
+// call is one attempt at a program on one device.
+type call struct {
 	*Runner
-	device  driver.Device
+	*programState
+	Args
+	ctx     context.Context
+	program *Program
 	onHost  bool
-	written []*Array
 
-	err     error
-	suspect *exclusions // of the solver that err may be due to
+	temporary, kept driver.Buffer
+
+	// After a failure, suspect is the solver that may be to blame. If final is set, no device is.
+	suspect *exclusions
+	final   bool
 }
 
-// Convolve runs a pass on its two operands, and its bias if it has one.
-func (c *Call) Convolve(p conv.Problem, inputs []*Array, result *Array) {
-	var found *Convolution
-	c.try(func() (err error) { found, err = c.findConvolution(p); return err })
-	var args driver.Args
-	for i, role := range p.Pass.Operands() {
-		*args.Of(role) = c.input(inputs[i])
-	}
-	if p.Bias {
-		args.Bias = c.input(inputs[2])
-	}
-	*args.Of(p.Pass.Result()) = c.output(result, p.Bytes(p.Pass.Result()))
-	if c.err == nil {
-		c.launch(&found.exclusions, found.Solver, found.Workspace, &args.Workspace, func(s driver.Stream) error { return found.Plan.Run(s, args) })
-	}
+func (r *Runner) newCall(ctx context.Context, device driver.Device, p *Program, args Args) *call {
+	state := r.stateOf(p, device)
+	state.inputs = resize(state.inputs, len(args.Inputs))
+	state.outputs = resize(state.outputs, len(args.Outputs))
+	state.setUp = state.setUp && !args.FrozenChanged
+	return &call{Runner: r, programState: state, Args: args, ctx: ctx, program: p, onHost: device.Info().Host}
 }
 
-// Multiply sets the result to a matrix product.
-func (c *Call) Multiply(g gemm.Geometry, a, b, result *Array) {
-	var found *product
-	c.try(func() (err error) { found, err = c.findProduct(g); return err })
-	args := driver.GEMMArgs{Alpha: 1, A: c.input(a), B: c.input(b), C: c.output(result, g.M*g.N*g.Type.Size())}
-	if c.err == nil {
-		c.launch(&found.exclusions, found.Solver, found.Workspace, &args.Workspace, func(s driver.Stream) error { return found.Plan.Run(s, args) })
-	}
+// resize returns empty buffers, in the memory of the old ones if it can.
+func resize(buffers []driver.Buffer, count int) []driver.Buffer {
+	return append(buffers[:0], make([]driver.Buffer, count)...)
 }
 
-// Layer runs one of the kernels of package layer.
-func (c *Call) Layer(p layer.Problem, inputs []*Array, outputs ...*Array) {
-	var plan driver.LayerPlan
-	c.try(func() (err error) { plan, err = c.prepareLayer(p); return err })
-	args := driver.LayerArgs{Seed: rand.Uint64()}
-	for _, a := range inputs {
-		args.Inputs = append(args.Inputs, c.input(a))
-	}
-	_, sizes := p.Sizes()
-	for i, a := range outputs {
-		args.Outputs = append(args.Outputs, c.output(a, sizes[i]))
-	}
-	if c.err == nil {
-		c.launch(nil, p.Kind.String(), c.device.Layers().Workspace(p), &args.Workspace, func(s driver.Stream) error { return plan.Run(s, args) })
-	}
-}
-
-// Download brings an array to the host, and returns its contents, or nothing after a failure.
-func (c *Call) Download(a *Array) (host driver.Buffer) {
-	c.try(func() (err error) { host, err = a.Host(); return err })
-	return host
-}
-
-// try does something that no choice of solver is to blame for, unless the call has failed.
-func (c *Call) try(do func() error) {
-	if c.err == nil {
-		c.err = do()
-	}
-}
-
-// open returns the stream. A download in the middle of a step has given it back.
-func (c *Call) open() driver.Stream {
-	c.try(func() error { return c.Queue.open(c.device) })
-	return c.Queue.stream
-}
-
-func (c *Call) input(a *Array) driver.Buffer {
-	if c.onHost {
-		return c.Download(a)
-	}
-	if !a.onGPU || a.gpu != c.device {
-		host := c.Download(a)
-		c.try(func() error { return a.reserve(c.device) })
-		stream := c.open()
-		c.try(func() error {
-			err := stream.Upload(a.remote, driver.Elements[byte](host))
-			a.onGPU = err == nil
-			return err
-		})
-	}
-	if c.open(); c.err == nil {
-		a.queue, c.Queue.read = c.Queue, append(c.Queue.read, a)
-	}
-	return a.remote
-}
-
-func (c *Call) output(a *Array, size int) driver.Buffer {
-	if c.err != nil {
-		return driver.Buffer{}
-	}
-	c.written = append(c.written, a)
-	if c.onHost {
-		a.release()
-		return a.Overwrite(size)
-	}
-	a.size = size
-	c.try(func() error { return a.reserve(c.device) })
-	if c.open(); c.err == nil {
-		a.onHost, a.onGPU = false, true
-		a.queue, c.Queue.written = c.Queue, append(c.Queue.written, a)
-	}
-	return a.remote
-}
-
-func (c *Call) launch(solver *exclusions, name string, bytes int, workspace *driver.Buffer, run func(driver.Stream) error) {
-	stream := c.open()
-	if c.err != nil {
-		return
-	}
-	if *workspace, c.err = c.Queue.scratch(bytes); c.err == nil {
-		c.err = run(stream)
-	}
-	if c.err != nil {
-		c.suspect, c.err = solver, errors.WithMessagef(c.err, "running %s", name)
-	}
-}
-
-// finish leaves the work in the queue, unless the step has failed or ran on the host.
-func (c *Call) finish() {
-	if c.err == nil && !c.onHost {
-		return
-	}
-	_ = c.Queue.Drain() // a failure of earlier work shows when its results are read
-	if c.err != nil {
-		for _, a := range c.written {
-			a.onHost, a.onGPU = false, false
+// run leaves the work in the queue, unless it has failed, ran on the host, or is waited for.
+func (c *call) run() error {
+	q := c.Queue
+	q.running = true
+	err := c.runSteps()
+	c.trackArrays()
+	for _, a := range c.Download {
+		if err == nil {
+			_, err = a.Host()
 		}
 	}
+	if err == nil && (c.Wait || c.InPlace) {
+		err = q.wait()
+	}
+	q.running = false
+	if err != nil || c.onHost || q.isIdle() {
+		_ = q.Drain() // a failure of earlier work shows when its results are read
+	}
+	if err != nil {
+		c.setUp = false
+		for i, output := range c.Outputs {
+			if c.outputs[i].Size() > 0 {
+				output.spoil(err)
+			}
+		}
+	}
+	// The caller's memory must not be held past the run.
+	clear(c.inputs)
+	clear(c.outputs)
+	clear(c.operands[:cap(c.operands)])
+	return err
+}
+
+// trackArrays tells the queue of the arrays that the run has used, again, since a wait
+// in the middle of it has made the queue forget them.
+func (c *call) trackArrays() {
+	if c.onHost || c.Queue.isIdle() {
+		return
+	}
+	for i, t := range c.Inputs {
+		if a, ok := t.(*Array); ok && c.inputs[i].Size() > 0 {
+			c.Queue.reads(a)
+		}
+	}
+	for i, t := range c.Outputs {
+		if a, ok := t.(*Array); ok && c.outputs[i].Size() > 0 {
+			c.Queue.writes(a)
+		}
+	}
+	for _, a := range c.owned {
+		c.Queue.reads(a)
+	}
+}
+
+func (c *call) runSteps() (err error) {
+	if err := c.Queue.open(c.device); err != nil {
+		return err
+	}
+	if err := c.prepare(); err != nil {
+		return err
+	}
+	if c.temporary, err = c.Queue.borrow(&c.Queue.temporary, c.program.TemporaryBytes); err != nil {
+		return err
+	}
+	if c.program.KeptBytes > 0 {
+		if c.kept, err = c.own(&c.keptArray, c.program.KeptBytes); err != nil {
+			return err
+		}
+	}
+	first := 0
+	if c.setUp {
+		first = c.program.Setup
+	}
+	for i := first; i < len(c.program.Steps); i++ {
+		if err := c.runStep(i); err != nil {
+			return &StepError{i, err}
+		}
+	}
+	c.setUp = true
+	return nil
+}
+
+func (c *call) runStep(i int) error {
+	if err := c.ctx.Err(); err != nil {
+		return err
+	}
+	step, state := &c.program.Steps[i], &c.steps[i]
+	c.operands = c.operands[:0]
+	for _, locations := range [...][]Location{step.Inputs, step.Outputs} {
+		for _, l := range locations {
+			buffer, err := c.locate(l)
+			if err != nil {
+				return err
+			}
+			c.operands = append(c.operands, buffer)
+		}
+	}
+	inputs, outputs := c.operands[:len(step.Inputs)], c.operands[len(step.Inputs):]
+	c.Queue.busy = true
+	if c.Times == nil {
+		return step.Work.run(c, state, inputs, outputs)
+	}
+	if _, isHost := step.Work.(*Host); isHost || c.onHost {
+		start := time.Now()
+		defer func() { c.Times[i] = time.Since(start) }()
+		return step.Work.run(c, state, inputs, outputs)
+	}
+	return c.timeOnGPU(i, inputs, outputs)
+}
+
+func (c *call) timeOnGPU(i int, inputs, outputs []driver.Buffer) (err error) {
+	c.Times[i], err = c.Queue.stream.Time(func() error {
+		return c.program.Steps[i].Work.run(c, &c.steps[i], inputs, outputs)
+	})
+	return err
+}
+
+// locate returns a location's memory. An input goes up only when a step needs it, so
+// that the host copies it while the GPU does the steps before.
+func (c *call) locate(l Location) (buffer driver.Buffer, err error) {
+	switch l.Space {
+	case Temporary:
+		buffer = c.temporary
+	case Kept:
+		buffer = c.kept
+	case Input:
+		if c.inputs[l.Index].Size() == 0 && l.Size > 0 {
+			c.inputs[l.Index], err = c.Inputs[l.Index].read(c)
+		}
+		buffer = c.inputs[l.Index]
+	case Output:
+		if c.outputs[l.Index].Size() == 0 && l.Size > 0 {
+			c.outputs[l.Index], err = c.Outputs[l.Index].write(c, c.program.OutputBytes[l.Index])
+		}
+		buffer = c.outputs[l.Index]
+	}
+	if err == nil && buffer.Size() < l.Offset+l.Size {
+		err = errors.Errorf("a tensor has %d bytes: want at least %d", buffer.Size(), l.Offset+l.Size)
+	}
+	if err != nil {
+		return driver.Buffer{}, err
+	}
+	return buffer.Slice(l.Offset, l.Size), nil
+}
+
+// own returns memory that the program keeps on its device from run to run, making the array at first.
+func (c *call) own(a **Array, size int) (driver.Buffer, error) {
+	if *a == nil {
+		*a = new(Array)
+		c.owned = append(c.owned, *a)
+	}
+	return (*a).write(c, size)
 }

@@ -2,8 +2,8 @@ package engine
 
 import (
 	"math"
+	"slices"
 
-	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/cpu"
 	"github.com/findconv/findconv/internal/driver"
 )
@@ -15,40 +15,66 @@ const (
 	unitFLOPs, unitBytes = 150e9, 15e9 // and for a GPU's compute unit
 	memoryBoundThreads   = 8           // that use up a CPU's bandwidth
 	busBytes             = 20e9
-	launchTime, copyTime = 30e-6, 15e-6 // seconds
+	runTime, launchTime  = 25e-6, 5e-6 // seconds on a GPU, for a program and for each step
+	copyTime             = 15e-6
 )
 
-// Work is what a step does.
-type Work struct {
-	Bytes       int           // read and written
-	FLOP        float64       // of a matrix product
-	Convolution *conv.Problem // if it runs one
+// Seconds estimates a program on a device that already has its inputs. It is infinite
+// where FINDCONV_ONLY_SOLVER leaves no solver.
+func (p *Program) Seconds(device driver.Device) (seconds float64) {
+	for _, s := range p.Steps[p.Setup:] {
+		bytes := 0
+		for _, l := range slices.Concat(s.Inputs, s.Outputs) {
+			bytes += l.Size
+		}
+		if _, isHost := s.Work.(*Host); isHost && !device.Info().Host {
+			seconds += CopySeconds(bytes) + memorySeconds(cpu.Open(), bytes)
+		} else {
+			seconds += max(arithmeticSeconds(device, s.Work), memorySeconds(device, bytes))
+		}
+		if !device.Info().Host {
+			seconds += launchTime
+		}
+	}
+	if !device.Info().Host {
+		seconds += runTime
+	}
+	return seconds
 }
 
-// Seconds estimates the work on a device that already has the operands. It is
-// infinite where FINDCONV_ONLY_SOLVER leaves no solver.
-func (w Work) Seconds(device driver.Device) float64 {
+func memorySeconds(device driver.Device, bytes int) float64 {
+	info := device.Info()
+	if info.Host {
+		return float64(bytes) / coreBytes / float64(min(info.Threads, memoryBoundThreads))
+	}
+	return float64(bytes) / unitBytes / float64(info.Threads)
+}
+
+func arithmeticSeconds(device driver.Device, work Work) float64 {
 	info := device.Info()
 	units := float64(info.Threads)
-	arithmetic, memory, overhead := w.FLOP/unitFLOPs/units, float64(w.Bytes)/unitBytes/units, launchTime
-	if info.Host {
-		arithmetic, memory, overhead = w.FLOP/coreFLOPs/units, float64(w.Bytes)/coreBytes/min(units, memoryBoundThreads), 0
-	}
-	if w.Convolution != nil {
-		arithmetic = math.Inf(1)
+	switch w := work.(type) {
+	case Product:
+		if info.Host {
+			return w.Geometry.FLOP() / coreFLOPs / units
+		}
+		return w.Geometry.FLOP() / unitFLOPs / units
+	case Convolution:
+		best := math.Inf(1)
 		for _, solver := range device.Solvers() {
-			if finder().Allows(solver.Info().Name) && solver.Applies(*w.Convolution) {
-				arithmetic = min(arithmetic, solver.Cost(*w.Convolution).Seconds())
+			if finder().Allows(solver.Info().Name) && solver.Applies(w.Problem) {
+				best = min(best, solver.Cost(w.Problem).Seconds())
 			}
 		}
 		if info.Host {
-			arithmetic /= units
+			return best / units
 		}
+		return best
 	}
-	return overhead + max(arithmetic, memory)
+	return 0
 }
 
 // CopySeconds estimates one copy to or from a GPU, which the CPU makes too, through pinned memory.
 func CopySeconds(bytes int) float64 {
-	return copyTime + float64(bytes)/busBytes + Work{Bytes: bytes}.Seconds(cpu.Open())
+	return copyTime + float64(bytes)/busBytes + memorySeconds(cpu.Open(), bytes)
 }

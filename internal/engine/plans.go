@@ -1,45 +1,69 @@
 package engine
 
 import (
-	"context"
-	"slices"
 	"sync"
 
 	"github.com/findconv/findconv/internal/config"
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/devices"
 	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/expr"
 	"github.com/findconv/findconv/internal/find"
-	"github.com/findconv/findconv/internal/gemm"
-	"github.com/findconv/findconv/internal/layer"
+	"github.com/pkg/errors"
 )
 
 var finder = sync.OnceValue(func() *find.Finder { return find.New(config.Get(), devices.Solvers()) })
 
-// plans holds what a Runner has found. Each is found at its first run, and again
-// only if it fails or the layer moves to another device.
+// plans holds what a Runner has found and prepared. A solver is found at its step's
+// first run, and again only if it fails or the program moves to another device.
 type plans struct {
-	convolutions []*Convolution
-	products     []*product
-	kernels      map[kernelKey]driver.LayerPlan
+	programs     map[*Program]*programState
+	convolutions map[Convolution]*Found
+	inOrder      []*Found
+	searches     int
+	products     map[Product]*foundProduct
 }
 
-// Convolution is the solver that a pass is using.
-type Convolution struct {
+// programState is what a program keeps on one device.
+type programState struct {
+	device driver.Device
+	name   string
+	steps  []stepState // nil until the expressions are prepared
+
+	setUp     bool // whether the kept memory and the packed filters are current
+	keptArray *Array
+	owned     []*Array
+
+	// Reused, so that a run allocates nothing.
+	inputs, outputs, operands []driver.Buffer
+}
+
+// stepState has the fields of every kind of work.
+type stepState struct {
+	convolution     *Found
+	gradientsFollow bool
+	packed          *Array
+	packedBy        string // the solver
+	elsewhere       *elsewhere
+
+	product    *foundProduct
+	window     driver.LayerPlan
+	expression driver.ExpressionPlan
+	keys       []uint64
+	copies     []driver.Buffer // on the host, of the inputs and outputs
+}
+
+// Found is the solver that a pass of a convolution is using.
+type Found struct {
 	Problem conv.Problem
+	Options *Options
 	find.Choice
 	exclusions
 }
 
-type product struct {
-	geometry gemm.Geometry
+type foundProduct struct {
 	find.GEMMChoice
 	exclusions
-}
-
-type kernelKey struct {
-	device  driver.Device
-	problem layer.Problem
 }
 
 // exclusions tracks the solvers that a problem has tried on a device.
@@ -59,52 +83,153 @@ func (e *exclusions) needsFinding(device driver.Device) bool {
 	return e.current == ""
 }
 
-// Convolutions lists the passes that have a solver.
-func (p *plans) Convolutions() []*Convolution {
-	return slices.DeleteFunc(slices.Clone(p.convolutions), func(c *Convolution) bool { return c.current == "" })
+func (p *plans) stateOf(program *Program, device driver.Device) *programState {
+	if p.programs == nil {
+		p.programs = map[*Program]*programState{}
+		p.convolutions, p.products = map[Convolution]*Found{}, map[Product]*foundProduct{}
+	}
+	if state := p.programs[program]; state == nil || state.device != device {
+		p.Release(program)
+		p.programs[program] = &programState{device: device, name: device.Info().Name}
+	}
+	return p.programs[program]
 }
 
-func (c *Call) findConvolution(p conv.Problem) (found *Convolution, err error) {
-	i := slices.IndexFunc(c.convolutions, func(known *Convolution) bool { return known.Problem == p })
-	if i < 0 {
-		i, c.convolutions = len(c.convolutions), append(c.convolutions, &Convolution{Problem: p})
+// Release frees what is kept for a program. It may be run again.
+func (p *plans) Release(program *Program) {
+	state := p.programs[program]
+	if state == nil {
+		return
 	}
-	if found = c.convolutions[i]; found.needsFinding(c.device) {
-		_ = c.Queue.Drain() // or the search would time it too
-		request := c.Request
-		request.Problem, request.Exclude = p, found.failed
-		found.Choice, err = finder().Find(context.Background(), c.device, request)
-		found.current = found.Solver
+	for _, a := range state.owned {
+		a.Release()
 	}
-	return found, err
+	for _, s := range state.steps {
+		if s.elsewhere != nil {
+			for i := range s.elsewhere.arrays {
+				s.elsewhere.arrays[i].Release()
+			}
+		}
+	}
+	delete(p.programs, program)
 }
 
-func (c *Call) findProduct(g gemm.Geometry) (found *product, err error) {
-	i := slices.IndexFunc(c.products, func(known *product) bool { return known.geometry == g })
-	if i < 0 {
-		i, c.products = len(c.products), append(c.products, &product{geometry: g})
+// Convolutions lists the passes that have a solver, in the order of their first runs.
+func (p *plans) Convolutions() (passes []Found) {
+	for _, found := range p.inOrder {
+		if found.current != "" {
+			passes = append(passes, *found)
+		}
 	}
-	if found = c.products[i]; found.needsFinding(c.device) {
-		_ = c.Queue.Drain()
-		request := find.GEMMRequest{Geometry: g, Exclude: found.failed, Deterministic: true}
-		found.GEMMChoice, err = finder().FindGEMM(context.Background(), c.device, request)
-		found.current = found.Solver
-	}
-	return found, err
+	return passes
 }
 
-func (c *Call) prepareLayer(p layer.Problem) (driver.LayerPlan, error) {
-	key := kernelKey{c.device, p}
-	if plan, ok := c.kernels[key]; ok {
-		return plan, nil
+// Searches counts the times that a convolution's solver was chosen, so that a caller can tell when Convolutions has changed.
+func (p *plans) Searches() int { return p.searches }
+
+// Describe tells where one of a program's steps last ran, and with which solver if it has a choice of them.
+func (p *plans) Describe(program *Program, step int) (device, solver string) {
+	state := p.programs[program]
+	if state == nil || state.steps == nil {
+		return "", ""
 	}
-	plan, err := c.device.Layers().Prepare(p)
-	if err != nil {
+	_, isHost := program.Steps[step].Work.(*Host)
+	switch s := state.steps[step]; {
+	case isHost:
+		return "cpu", ""
+	case s.convolution != nil:
+		return s.convolution.Device.Info().Name, s.convolution.current
+	case s.product != nil:
+		return state.name, s.product.current
+	}
+	return state.name, ""
+}
+
+// prepare gets the plans of all the program's expressions at once, since a GPU compiles them together.
+func (c *call) prepare() error {
+	if c.steps != nil {
+		return nil
+	}
+	steps := make([]stepState, len(c.program.Steps))
+	var kernels []expr.Kernel
+	firstPass := map[*Options]int{}
+	for i, step := range c.program.Steps {
+		switch w := step.Work.(type) {
+		case *Expression:
+			kernels = append(kernels, w.Kernel)
+		case Convolution:
+			if first, seen := firstPass[w.Options]; seen {
+				steps[first].gradientsFollow = true
+			} else {
+				firstPass[w.Options] = i
+			}
+		}
+	}
+	if len(kernels) > 0 {
+		plans, err := c.device.Expressions().Prepare(kernels...)
+		if err != nil {
+			return errors.WithMessage(err, "preparing expressions")
+		}
+		for i, step := range c.program.Steps {
+			if _, ok := step.Work.(*Expression); ok {
+				steps[i].expression, plans = plans[0], plans[1:]
+			}
+		}
+	}
+	c.steps = steps
+	return nil
+}
+
+func (c *call) findConvolution(w Convolution, s *stepState) (found *Found, err error) {
+	if s.convolution == nil {
+		if c.convolutions[w] == nil {
+			c.convolutions[w] = &Found{Problem: w.Problem, Options: w.Options}
+			c.inOrder = append(c.inOrder, c.convolutions[w])
+		}
+		s.convolution = c.convolutions[w]
+	}
+	found = s.convolution
+	if !found.needsFinding(c.device) {
+		return found, nil
+	}
+	if err := c.pause(); err != nil {
 		return nil, err
 	}
-	if c.kernels == nil {
-		c.kernels = map[kernelKey]driver.LayerPlan{}
+	request := w.Options.Request
+	request.Problem, request.Exclude = w.Problem, found.failed
+	request.GradientsFollow = c.GradientsFollow || s.gradientsFollow
+	found.Choice, err = finder().Find(c.ctx, c.device, request)
+	found.current, s.packedBy = found.Solver, ""
+	c.searches++
+	return found, err
+}
+
+func (c *call) findProduct(w Product, s *stepState) (found *foundProduct, err error) {
+	if s.product == nil {
+		if c.products[w] == nil {
+			c.products[w] = new(foundProduct)
+		}
+		s.product = c.products[w]
 	}
-	c.kernels[key] = plan
-	return plan, nil
+	found = s.product
+	if !found.needsFinding(c.device) {
+		return found, nil
+	}
+	if err := c.pause(); err != nil {
+		return nil, err
+	}
+	request := find.GEMMRequest{Geometry: w.Geometry, Exclude: found.failed, Deterministic: true}
+	if w.Options != nil {
+		request.Mode = w.Options.Request.Mode
+	}
+	found.GEMMChoice, err = finder().FindGEMM(c.ctx, c.device, request)
+	found.current = found.Solver
+	return found, err
+}
+
+// pause waits for the queued work, which a search would otherwise time too.
+func (c *call) pause() error {
+	err := c.Queue.wait()
+	c.Queue.busy = true // with the step that follows
+	return err
 }

@@ -2,27 +2,38 @@ package engine
 
 import "github.com/findconv/findconv/internal/driver"
 
-// Queue is a graph's work that a device has not been seen to finish. A step whose
-// result stays on the GPU leaves its work here, so that the host can go on to the
-// next step's uploads and launches. The zero value is empty.
+// Queue is work that a device has not been seen to finish, and the scratch memory that
+// it uses. A program whose results remain on the GPU leaves its work here, so that the
+// host can go on to the next one's uploads and launches. The zero value is empty.
 type Queue struct {
-	device driver.Device
-	stream driver.Stream // nil when empty
+	// Keep has the queue hold its stream and scratch memory until Close, and not only while it has work.
+	Keep bool
 
-	workspace     driver.Buffer // shared, since a stream works in order
-	workspaceSize int           // the most that a step has needed on a GPU, so that none waits for more
-	read, written []*Array      // held, so that no cleanup frees them under a kernel
+	device  driver.Device
+	stream  driver.Stream // nil when closed
+	busy    bool          // whether anything has been enqueued since the last wait
+	running bool          // whether a program is under way, and so needs the scratch memory
+
+	// Programs share these, since a stream works in order.
+	workspace, temporary scratch
+	read, written        []*Array // held, so that no cleanup frees them under a kernel
 }
 
-// Drain waits for the work, and gives back the stream and the workspace. If the work
-// failed, all that it wrote is lost.
-func (q *Queue) Drain() error {
-	if q.stream == nil {
-		return nil
+type scratch struct {
+	buffer driver.Buffer
+	most   int // that has been needed on a GPU, so that no later program waits for more
+}
+
+func (q *Queue) isIdle() bool { return !q.busy }
+
+func (q *Queue) reads(a *Array)  { a.queue, q.read = q, append(q.read, a) }
+func (q *Queue) writes(a *Array) { a.queue, q.written = q, append(q.written, a) }
+
+// wait returns once the work is done. If it failed, all that it wrote is lost.
+func (q *Queue) wait() (err error) {
+	if q.stream != nil {
+		err = q.stream.Wait()
 	}
-	err := q.stream.Wait()
-	q.stream.Close()
-	q.device.Free(q.workspace)
 	for _, a := range q.read {
 		a.queue = nil
 		if err != nil && a.onHost {
@@ -30,50 +41,79 @@ func (q *Queue) Drain() error {
 		}
 	}
 	for _, a := range q.written {
-		if a.queue = nil; err != nil && !a.onHost {
-			a.onGPU, a.lost = false, err
+		a.queue = nil
+		if err != nil && !a.onHost {
+			a.spoil(err)
 		}
 	}
 	clear(q.read)
 	clear(q.written)
-	*q = Queue{workspaceSize: q.workspaceSize, read: q.read[:0], written: q.written[:0]}
+	q.read, q.written, q.busy = q.read[:0], q.written[:0], false
 	return err
+}
+
+// Drain waits for the work, and gives back the stream and the scratch memory unless they are still wanted.
+func (q *Queue) Drain() error {
+	err := q.wait()
+	if !q.running && (!q.Keep || err != nil) {
+		q.giveBack()
+	}
+	return err
+}
+
+// Close waits for the work, and gives back the stream and the scratch memory. The queue may be used again.
+func (q *Queue) Close() error {
+	defer q.giveBack()
+	return q.wait()
+}
+
+func (q *Queue) giveBack() {
+	if q.stream == nil {
+		return
+	}
+	q.stream.Close()
+	q.stream = nil
+	for _, s := range [...]*scratch{&q.workspace, &q.temporary} {
+		free(q.device, s.buffer)
+		s.buffer = driver.Buffer{}
+	}
 }
 
 // open readies the queue for a device. A failure of another device's work shows when its results are read.
-func (q *Queue) open(device driver.Device) (err error) {
+func (q *Queue) open(device driver.Device) error {
 	if q.device != device {
-		_ = q.Drain()
+		_ = q.Close()
 	}
-	if q.stream == nil {
-		var stream driver.Stream
-		if stream, err = device.Stream(); err == nil {
-			q.device, q.stream = device, stream
-		}
+	if q.stream != nil {
+		return nil
+	}
+	stream, err := device.Stream()
+	if err == nil {
+		q.device, q.stream = device, stream
 	}
 	return err
 }
 
-// scratch returns a workspace.
-func (q *Queue) scratch(bytes int) (driver.Buffer, error) {
-	if bytes <= q.workspace.Size() {
-		return q.workspace.Slice(0, bytes), nil
+// borrow returns uninitialised memory, which the next call for the same scratch may take away.
+func (q *Queue) borrow(s *scratch, bytes int) (driver.Buffer, error) {
+	if bytes <= s.buffer.Size() {
+		return s.buffer.Slice(0, bytes), nil
 	}
-	if q.workspace.Size() > 0 {
+	if s.buffer.Size() > 0 {
 		if err := q.stream.Wait(); err != nil {
 			return driver.Buffer{}, err
 		}
-		q.device.Free(q.workspace)
+		free(q.device, s.buffer)
 	}
 	size := bytes
 	if !q.device.Info().Host {
-		size = max(bytes, q.workspaceSize)
-		q.workspaceSize = size
+		s.most = max(s.most, bytes)
+		size = s.most
 	}
 	var err error
-	if q.workspace, err = allocate(q.device, size); err != nil {
-		q.workspaceSize = 0
+	if s.buffer, err = allocate(q.device, size); err != nil {
+		s.most = 0
 		return driver.Buffer{}, err
 	}
-	return q.workspace.Slice(0, bytes), nil
+	return s.buffer.Slice(0, bytes), nil
 }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"time"
 
 	"github.com/findconv/findconv/internal/config"
 	"github.com/findconv/findconv/internal/cpu"
@@ -10,47 +11,98 @@ import (
 	"github.com/pkg/errors"
 )
 
-// Runner runs the steps of one layer of one graph, and keeps their plans.
+// Runner runs programs, and keeps their plans.
 type Runner struct {
-	// Request holds the layer's options for finding.
-	Request find.Request
-	// CanFallBack lets a failure on a GPU lead to its next solver, and then to the CPU.
+	// CanFallBack lets a failure on a GPU lead to the next solver, and then to the CPU.
 	CanFallBack bool
-
-	// Queue is shared by the layers of the graph.
+	// Fallback is the device for that, or nil for the CPU with all its cores.
+	Fallback driver.Device
+	// Queue may be shared by runners that take turns.
 	Queue *Queue
 
 	fellBack bool
 	plans
 }
 
-// Run does a step on a device, or on the CPU once the layer has fallen back. It may
-// call the step more than once. Work that the step did not download may still be queued.
-func (r *Runner) Run(device driver.Device, step func(*Call)) error {
+// Tensor is an *Array or a *Variable.
+type Tensor interface {
+	// read returns the contents on the call's device.
+	read(c *call) (driver.Buffer, error)
+	// write returns memory for new contents there.
+	write(c *call, size int) (driver.Buffer, error)
+	// spoil notes that a failure has left the contents half written.
+	spoil(cause error)
+}
+
+// Args is what one run reads and writes.
+type Args struct {
+	Inputs, Outputs []Tensor
+	Scalars         []float64
+	Keys            []uint64
+
+	// Download lists the outputs that must be on the host when Run returns.
+	Download []*Array
+	// Wait has Run return only once the device has finished.
+	Wait bool
+	// InPlace says that some outputs are also inputs, so that a run cannot be tried twice. It implies Wait.
+	InPlace bool
+	// FrozenChanged has the setup steps run again.
+	FrozenChanged bool
+	// GradientsFollow says that the other passes of the program's convolutions will be needed next.
+	GradientsFollow bool
+
+	// Times, if it is not nil, gets the time of each step that runs. On a GPU, that takes a wait after each.
+	Times []time.Duration
+	// SkipHost leaves out the Host steps, for a run that is only timed.
+	SkipHost bool
+}
+
+// StepError is the failure of one of a program's steps.
+type StepError struct {
+	Step int
+	Err  error
+}
+
+func (e *StepError) Error() string { return e.Err.Error() }
+func (e *StepError) Unwrap() error { return e.Err }
+
+// Device returns where a program runs that is meant for a device: there, unless the runner has fallen back.
+func (r *Runner) Device(meant driver.Device) driver.Device {
+	switch {
+	case !r.fellBack:
+		return meant
+	case r.Fallback != nil:
+		return r.Fallback
+	}
+	return cpu.Open()
+}
+
+// Run does a program on a device. It may start over if the device fails. Work whose
+// results are not downloaded may still be queued when it returns.
+func (r *Runner) Run(ctx context.Context, device driver.Device, p *Program, args Args) error {
 	for {
-		if r.fellBack {
-			device = cpu.Open()
-		}
-		info := device.Info()
-		c := &Call{Runner: r, device: device, onHost: info.Host}
-		step(c)
-		c.finish()
+		c := r.newCall(ctx, r.Device(device), p, args)
+		err := c.run()
+		name := c.device.Info().Name
 		switch {
-		case c.err == nil || info.Host || errors.Is(c.err, find.ErrOnlySolver):
-			return c.err
+		case err == nil || c.onHost || c.final || errors.Is(err, find.ErrOnlySolver) || ctx.Err() != nil:
+			return err
 		case !r.CanFallBack:
-			return errors.Wrapf(c.err, `on %s (run "findconv devices" and "findconv check" to examine it, `+
-				`or use the device "auto" to fall back to the CPU)`, info.Name)
-		case c.suspect != nil && !errors.Is(c.err, driver.ErrDeviceLost):
+			return errors.Wrapf(err, `on %s (run "findconv devices" and "findconv check" to examine it, `+
+				`or use the device "auto" to fall back to the CPU)`, name)
+		case args.InPlace:
+			return errors.Wrapf(err, "on %s", name)
+		case c.suspect != nil && !errors.Is(err, driver.ErrDeviceLost):
 			c.suspect.excludeCurrent()
-			warn(info.Name, "its next solver, or else the CPU", c.err)
+			warn(name, "its next solver, or else the CPU", err)
 		default:
 			r.fellBack = true
-			warn(info.Name, "the CPU", c.err)
+			warn(name, "the CPU", err)
 		}
 	}
 }
 
 func warn(device, next string, cause error) {
-	config.Log().Log(context.Background(), config.TroubleLevel(device), "findconv: "+device+" failed; using "+next, "error", cause.Error())
+	message := "findconv: " + device + " failed; using " + next
+	config.Log().Log(context.Background(), config.TroubleLevel(device), message, "error", cause.Error())
 }

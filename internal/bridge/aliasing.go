@@ -1,4 +1,4 @@
-package op
+package bridge
 
 import (
 	"fmt"
@@ -45,28 +45,29 @@ var knownEffects = map[string]effects{
 	"*gorgonia.batchnormDiffOp": {},
 }
 
-// opType goes by the type and not by what the op prints, since a user's op may have any name.
-func opType(n *gorgonia.Node) string { return fmt.Sprintf("%T", n.Op()) }
+// OpType names the type of a node's op. Ops are known by that, and not by what the op prints, since a user's op may have any name.
+func OpType(n *gorgonia.Node) string { return fmt.Sprintf("%T", n.Op()) }
 
 func (w *wiring) effectsOf(n *gorgonia.Node) (e effects, known bool) {
-	if _, ours := n.Op().(*nodeOp); ours || n.Op() == nil {
+	if _, ours := n.Op().(*Op); ours || n.Op() == nil {
 		return effects{}, true
 	}
-	if opType(n) == "gorgonia.concatOp" {
+	if OpType(n) == "gorgonia.concatOp" {
 		return effects{aliases: len(w.inputs[n]) == 1}, true
 	}
-	if e, known = knownEffects[opType(n)]; !known {
+	if e, known = knownEffects[OpType(n)]; !known {
 		e = effects{aliases: true, writes: true}
 	}
 	return e, known
 }
 
-// overwritten returns the IDs of the nodes whose memory may be written before their last reader has run.
-func (w *wiring) overwritten() map[int64]bool {
+// overwritten returns the IDs of the nodes whose memory may be written before their last
+// reader has run, and the IDs of our ops whose result's memory may be written at all.
+func (w *wiring) overwritten() (overwritten map[int64]bool, written map[uint64]bool) {
 	owners := map[*gorgonia.Node]map[*gorgonia.Node]bool{} // the nodes that may have allocated each one's memory
 	targets := map[*gorgonia.Node]gorgonia.Nodes{}         // by owner, the nodes that an op may write in place
-	overwritten := map[int64]bool{}
-	isSet := func(n *gorgonia.Node) bool { return opType(n) == "gorgonia.letOp" }
+	overwritten, written = map[int64]bool{}, map[uint64]bool{}
+	isSet := func(n *gorgonia.Node) bool { return OpType(n) == "gorgonia.letOp" }
 	for _, n := range w.nodes {
 		e, known := w.effectsOf(n)
 		owners[n] = map[*gorgonia.Node]bool{n: true}
@@ -89,11 +90,14 @@ func (w *wiring) overwritten() map[int64]bool {
 		}
 	}
 	for _, n := range w.nodes {
+		if o, ours := n.Op().(*Op); ours && len(targets[n]) > 0 {
+			written[o.id] = true
+		}
 		for owner := range owners[n] {
 			if slices.ContainsFunc(targets[owner], func(target *gorgonia.Node) bool { return target != n }) {
 				overwritten[n.ID()] = true
 			}
 		}
 	}
-	return overwritten
+	return overwritten, written
 }

@@ -1,16 +1,41 @@
-package op
+package bridge
 
 import (
-	"reflect"
 	"slices"
 	"unsafe"
 
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/ir"
 	"github.com/pkg/errors"
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 )
+
+// View is the memory of one of Gorgonia's values.
+type View interface {
+	// RowMajor returns the elements in row-major order, copied to scratch if need be or if asked.
+	RowMajor(scratch *driver.Buffer, mustCopy bool) driver.Buffer
+	// Add adds row-major elements to the view's own.
+	Add(ordered driver.Buffer)
+	// Set replaces the view's elements with row-major ones.
+	Set(ordered driver.Buffer)
+}
+
+// ViewOf checks that a value has a type and a shape. Gorgonia's own ops add and drop axes
+// of length 1 as they run, so only what a user binds should be held to it exactly.
+func ViewOf(t conv.Type, value gorgonia.Value, shape tensor.Shape, exactly bool) (View, error) {
+	if lazy, ok := value.(*Lazy); ok {
+		var err error
+		if value, err = lazy.Download(); err != nil {
+			return nil, err
+		}
+	}
+	if t == conv.Float32 {
+		return viewOf[float32](value, shape, exactly)
+	}
+	return viewOf[float64](value, shape, exactly)
+}
 
 // view is a Gorgonia value's memory, in whatever order: lazily transposed, sliced
 // and column-major tensors differ from plain ones only in their strides.
@@ -20,8 +45,6 @@ type view[T conv.Float] struct {
 	strides []int
 }
 
-// viewOf checks that a value has a shape. Gorgonia's own ops add and drop axes of length
-// 1 as they run, so only what a user binds is held to it exactly.
 func viewOf[T conv.Float](value gorgonia.Value, shape tensor.Shape, exactly bool) (view[T], error) {
 	var data any
 	var strides []int
@@ -50,7 +73,7 @@ func viewOf[T conv.Float](value gorgonia.Value, shape tensor.Shape, exactly bool
 	}
 
 	v := view[T]{elements, value.Shape(), strides}
-	if !v.shape.Eq(shape) && (exactly && shape.TotalSize() > 1 || !sameExtents(v.shape, shape)) {
+	if !v.shape.Eq(shape) && (exactly && shape.TotalSize() > 1 || !SameExtents(v.shape, shape)) {
 		return view[T]{}, errors.Errorf("the value has shape %v: want %v", v.shape, shape)
 	}
 	if len(strides) != len(v.shape) { // a vector or a single element may come with one stride or none
@@ -61,15 +84,15 @@ func viewOf[T conv.Float](value gorgonia.Value, shape tensor.Shape, exactly bool
 		last += (size - 1) * v.strides[axis]
 	}
 	if last >= len(elements) {
-		return view[T]{}, errors.Errorf("the value has %d elements: want %d for its shape %v and strides %v", len(elements), last+1, v.shape, strides)
+		return view[T]{}, errors.Errorf("the value has %d elements: want %d for its shape %v and strides %v",
+			len(elements), last+1, v.shape, strides)
 	}
 	return v, nil
 }
 
-// sameExtents reports whether two shapes are equal but for axes of length 1.
-func sameExtents(a, b tensor.Shape) bool {
-	isOne := func(size int) bool { return size == 1 }
-	return slices.Equal(slices.DeleteFunc(slices.Clone(a), isOne), slices.DeleteFunc(slices.Clone(b), isOne))
+// SameExtents reports whether two shapes are equal but for axes of length 1.
+func SameExtents(a, b tensor.Shape) bool {
+	return slices.Equal(ir.Squeeze(a), ir.Squeeze(b))
 }
 
 func (v view[T]) isRowMajor() bool {
@@ -83,8 +106,7 @@ func (v view[T]) isRowMajor() bool {
 	return true
 }
 
-// rowMajor returns the elements in row-major order, copied to scratch if need be or if asked.
-func (v view[T]) rowMajor(scratch *driver.Buffer, mustCopy bool) driver.Buffer {
+func (v view[T]) RowMajor(scratch *driver.Buffer, mustCopy bool) driver.Buffer {
 	size := v.size()
 	if v.isRowMajor() && !mustCopy {
 		return driver.HostBuffer(v.data[:size])
@@ -106,11 +128,18 @@ func (v view[T]) rowMajor(scratch *driver.Buffer, mustCopy bool) driver.Buffer {
 
 func (v view[T]) size() int { return max(v.shape.TotalSize(), 1) }
 
-// add adds row-major elements to the view's own.
-func (v view[T]) add(ordered driver.Buffer) {
+func (v view[T]) Add(ordered driver.Buffer) {
 	v.eachRow(driver.Elements[T](ordered), func(row, strided []T, stride int) {
 		for i, addend := range row {
 			strided[i*stride] += addend
+		}
+	})
+}
+
+func (v view[T]) Set(ordered driver.Buffer) {
+	v.eachRow(driver.Elements[T](ordered), func(row, strided []T, stride int) {
+		for i, element := range row {
+			strided[i*stride] = element
 		}
 	})
 }
@@ -136,49 +165,3 @@ func (v view[T]) rowOffset(row int) (offset int) {
 	}
 	return offset
 }
-
-// anyView is a view of either type.
-type anyView interface {
-	rowMajor(scratch *driver.Buffer, mustCopy bool) driver.Buffer
-	add(ordered driver.Buffer)
-}
-
-// elementwise is the work on values that depends on their element type.
-type elementwise interface {
-	dtype() tensor.Dtype
-	view(value gorgonia.Value, shape tensor.Shape, exactly bool) (anyView, error)
-	// dense returns a new header, since Gorgonia reshapes and recycles those that it is given.
-	dense(memory driver.Buffer, shape tensor.Shape, opts ...tensor.ConsOpt) *tensor.Dense
-	scalar(memory driver.Buffer) gorgonia.Value
-	at(memory driver.Buffer, i int) float64
-	set(memory driver.Buffer, i int, v float64)
-}
-
-func valuesOf(t conv.Type) elementwise {
-	return [...]elementwise{conv.Float32: values[float32]{}, conv.Float64: values[float64]{}}[t]
-}
-
-type values[T conv.Float] struct{}
-
-func (values[T]) dtype() tensor.Dtype { return tensor.Dtype{Type: reflect.TypeFor[T]()} }
-
-func (values[T]) view(value gorgonia.Value, shape tensor.Shape, exactly bool) (anyView, error) {
-	return viewOf[T](value, shape, exactly)
-}
-
-func (values[T]) dense(memory driver.Buffer, shape tensor.Shape, opts ...tensor.ConsOpt) *tensor.Dense {
-	return tensor.New(append(opts, tensor.WithShape(shape...), tensor.WithBacking(driver.Elements[T](memory)))...)
-}
-
-func (v values[T]) scalar(memory driver.Buffer) gorgonia.Value {
-	if v.dtype() == tensor.Float32 {
-		return gorgonia.NewF32(float32(v.at(memory, 0)))
-	}
-	return gorgonia.NewF64(v.at(memory, 0))
-}
-
-func (values[T]) at(memory driver.Buffer, i int) float64 {
-	return float64(driver.Elements[T](memory)[i])
-}
-
-func (values[T]) set(memory driver.Buffer, i int, v float64) { driver.Elements[T](memory)[i] = T(v) }

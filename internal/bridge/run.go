@@ -1,0 +1,108 @@
+package bridge
+
+import (
+	"context"
+	"math/rand/v2"
+
+	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/engine"
+	"github.com/findconv/findconv/internal/nn"
+)
+
+// layerState is what one layer keeps in one graph.
+type layerState struct {
+	*Layer
+	runner   engine.Runner
+	operands map[int64]*operand
+	tracker  *nn.Tracker
+
+	// The output's last run sets these, and its gradients follow them.
+	device   driver.Device
+	training bool
+	key      [1]uint64     // of the random numbers
+	saved    *engine.Array // ownSaved, running, or the output's own array
+	// savedAtRisk is set if saved is the output's own array, and Gorgonia may have written to it.
+	savedAtRisk bool
+
+	ownSaved, running engine.Array
+}
+
+// fate is what will become of a result.
+type fate uint8
+
+const (
+	download      fate = 1 << iota // the host needs it
+	overwriteable                  // Gorgonia may write to its memory
+)
+
+// run computes one of the layer's functions.
+func (l *layerState) run(f *nn.Function, inputs []*engine.Array, result *engine.Array, fate fate) error {
+	args := engine.Args{Outputs: []engine.Tensor{result}, Keys: l.key[:]}
+	if fate&download != 0 {
+		args.Download = []*engine.Array{result}
+	}
+	state := l.saved
+	if f == l.Output {
+		if err := l.startOutput(&args, result, fate); err != nil {
+			return err
+		}
+		state = &l.running
+	} else if state == nil {
+		state = &l.ownSaved // which says that it has not been computed, if it is read
+	}
+	args.Inputs = append(make([]engine.Tensor, 0, 1+len(inputs)), state)
+	for _, a := range inputs {
+		args.Inputs = append(args.Inputs, a)
+	}
+	program, err := f.Program(l.training, len(args.Outputs) > 1)
+	if err != nil {
+		return err
+	}
+	if err := l.runner.Run(context.Background(), l.device, program, args); err != nil {
+		return err
+	}
+	if f == l.Output && l.tracks() {
+		return l.track()
+	}
+	return nil
+}
+
+// startOutput fixes the mode and the random numbers, and decides where the saved value goes.
+func (l *layerState) startOutput(args *engine.Args, result *engine.Array, fate fate) error {
+	l.training, l.key[0] = l.Training(), rand.Uint64()
+	args.GradientsFollow = l.differentiated.Load()
+	body := l.Output.Body(l.training)
+	if body.State != nil {
+		if _, err := l.Running.CopyTo(&l.running); err != nil {
+			return err
+		}
+	}
+	atRisk := fate&overwriteable != 0
+	l.savedAtRisk = false
+	switch {
+	case body.Saved == nil:
+	case body.Saved == body.State:
+		l.saved = &l.running
+	case body.Saved == body.Result && !(atRisk && args.GradientsFollow):
+		l.saved, l.savedAtRisk = result, atRisk
+	default:
+		l.saved = &l.ownSaved
+		args.Outputs = append(args.Outputs, l.saved)
+	}
+	if l.tracks() {
+		args.Download = append(args.Download, l.saved)
+	}
+	return nil
+}
+
+func (l *layerState) tracks() bool { return l.Running != nil && l.training }
+
+// track updates the running statistics on the host, where users may read them at any time.
+func (l *layerState) track() (err error) {
+	if l.tracker == nil {
+		if l.tracker, err = nn.NewTracker([]*nn.Running{l.Running}, []*engine.Array{&l.ownSaved}); err != nil {
+			return err
+		}
+	}
+	return l.tracker.Update(nil)
+}

@@ -1,0 +1,125 @@
+// Package engine runs programs on devices. It finds and keeps their plans, owns their
+// memory, moves tensors between host and GPU, and falls back when a GPU fails.
+//
+// Only a Variable is safe for concurrent use. A Program never changes, so it may be shared.
+package engine
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/expr"
+	"github.com/findconv/findconv/internal/find"
+	"github.com/findconv/findconv/internal/gemm"
+	"github.com/findconv/findconv/internal/layer"
+)
+
+// Program is steps that run in order, on any one device.
+type Program struct {
+	Steps []Step
+	// Setup is how many of the first steps read only frozen inputs. They run again only when those change.
+	Setup int
+
+	OutputBytes               []int
+	TemporaryBytes, KeptBytes int
+}
+
+// Step is work on ranges of memory.
+type Step struct {
+	Work            Work
+	Inputs, Outputs []Location
+	// Origins are the program's author's own numbers for what the step computes.
+	Origins []int
+}
+
+// Space is a kind of memory.
+type Space uint8
+
+// The spaces.
+const (
+	Nowhere   Space = iota // of a kernel's random input
+	Input                  // the caller's tensors
+	Output                 // likewise
+	Temporary              // lasts for a run
+	Kept                   // holds what the setup steps leave for every run
+)
+
+// Location is a range of bytes.
+type Location struct {
+	Space        Space
+	Index        int // of an input or output
+	Offset, Size int
+}
+
+func (l Location) String() string {
+	name := [...]string{"random", "in", "out", "temporary", "kept"}[l.Space]
+	if l.Space == Input || l.Space == Output {
+		name += fmt.Sprint(l.Index)
+	}
+	return fmt.Sprintf("%s[%d:%d]", name, l.Offset, l.Offset+l.Size)
+}
+
+func (p *Program) String() string {
+	var text strings.Builder
+	for i, s := range p.Steps {
+		if i < p.Setup {
+			text.WriteString("once: ")
+		}
+		fmt.Fprintf(&text, "%v = %v of %v\n", s.Outputs, s.Work, s.Inputs)
+	}
+	fmt.Fprintf(&text, "%d temporary bytes, %d kept\n", p.TemporaryBytes, p.KeptBytes)
+	return text.String()
+}
+
+// Work is a Convolution, a Product, a Window, an *Expression or a *Host. It is comparable.
+type Work interface {
+	fmt.Stringer
+	// run enqueues the work on buffers of the call's device.
+	run(c *call, s *stepState, inputs, outputs []driver.Buffer) error
+}
+
+// Convolution reads a pass's two operands, and then its bias if it has one.
+type Convolution struct {
+	Problem conv.Problem
+	Options *Options
+	// FrozenFilter lets a plan pack the filter once.
+	FrozenFilter bool
+}
+
+// Options are a convolution layer's own, and shared by its passes.
+type Options struct {
+	Request find.Request // without its problem
+	// Device, if the user named one, is where the layer runs, wherever the rest of its program does.
+	Device driver.Device
+	// OwnPrecision says that the user set the problem's precision, even if to the default.
+	OwnPrecision bool
+}
+
+// Product multiplies two matrices, or batches of them.
+type Product struct {
+	Geometry gemm.Geometry
+	Options  *Options // of which the find mode applies, or nil
+}
+
+// Window is a pooling or its gradient.
+type Window struct{ Problem layer.Problem }
+
+// Expression is a kernel, whose scalars are the run's.
+type Expression struct {
+	expr.Kernel
+	// Keys has a number for each input: for a random one, that of the run's key.
+	Keys []int
+}
+
+// Host is work in Go, on copies of its operands if the program runs on a GPU. Do must not change its inputs.
+type Host struct {
+	Name string
+	Do   func(inputs, outputs []driver.Buffer) error
+}
+
+func (c Convolution) String() string { return c.Problem.String() }
+func (p Product) String() string     { return "product " + p.Geometry.String() }
+func (w Window) String() string      { return w.Problem.String() }
+func (h *Host) String() string       { return h.Name }

@@ -1,0 +1,98 @@
+package engine
+
+import (
+	"github.com/findconv/findconv/internal/driver"
+	"github.com/pkg/errors"
+)
+
+func (w Convolution) run(c *call, s *stepState, inputs, outputs []driver.Buffer) error {
+	if pinned := w.Options.Device; pinned != nil && pinned.Info().Name != c.name {
+		return c.onHostMemory(s, inputs, outputs, func(inputs, outputs []driver.Buffer) error {
+			return s.runElsewhere(c, w, inputs, outputs[0])
+		})
+	}
+	found, err := c.findConvolution(w, s)
+	if err != nil {
+		return err
+	}
+	p := w.Problem
+	var args driver.Args
+	for i, role := range p.Pass.Operands() {
+		*args.Of(role) = inputs[i]
+	}
+	if p.Bias {
+		args.Bias = inputs[2]
+	}
+	*args.Of(p.Pass.Result()) = outputs[0]
+
+	args.Workspace, err = c.workspace(found.Workspace)
+	if packer, ok := found.Plan.(driver.Packer); ok && w.FrozenFilter && err == nil {
+		args.Packed, err = c.packedFilter(s, found, packer, args)
+	}
+	if err == nil {
+		err = found.Plan.Run(c.Queue.stream, args)
+	}
+	return c.blame(&found.exclusions, err)
+}
+
+// packedFilter returns a frozen filter as its plan wants it, and packs it only if either has changed.
+func (c *call) packedFilter(s *stepState, found *Found, packer driver.Packer, args driver.Args) (driver.Buffer, error) {
+	packed, err := c.own(&s.packed, packer.PackedBytes())
+	if err != nil || c.setUp && s.packedBy == found.current || packed.Size() == 0 {
+		return packed, err
+	}
+	s.packedBy = found.current
+	return packed, packer.Pack(c.Queue.stream, args.W, packed)
+}
+
+func (w Product) run(c *call, s *stepState, inputs, outputs []driver.Buffer) error {
+	found, err := c.findProduct(w, s)
+	if err != nil {
+		return err
+	}
+	args := driver.GEMMArgs{Alpha: 1, A: inputs[0], B: inputs[1], C: outputs[0]}
+	if args.Workspace, err = c.workspace(found.Workspace); err == nil {
+		err = found.Plan.Run(c.Queue.stream, args)
+	}
+	return c.blame(&found.exclusions, err)
+}
+
+// blame notes that a solver may be the cause of an error, if there is one.
+func (c *call) blame(solver *exclusions, err error) error {
+	if err == nil {
+		return nil
+	}
+	c.suspect = solver
+	return errors.WithMessagef(err, "running %s", solver.current)
+}
+
+func (w Window) run(c *call, s *stepState, inputs, outputs []driver.Buffer) (err error) {
+	if s.window == nil {
+		if s.window, err = c.device.Layers().Prepare(w.Problem); err != nil {
+			return err
+		}
+	}
+	args := driver.LayerArgs{Inputs: inputs, Outputs: outputs}
+	if args.Workspace, err = c.workspace(c.device.Layers().Workspace(w.Problem)); err == nil {
+		err = s.window.Run(c.Queue.stream, args)
+	}
+	return errors.WithMessage(err, "pooling")
+}
+
+func (w *Expression) run(c *call, s *stepState, inputs, outputs []driver.Buffer) (err error) {
+	args := driver.ExpressionArgs{Inputs: inputs, Outputs: outputs, Scalars: c.Scalars}
+	for i, in := range w.Inputs {
+		if in.Random {
+			s.keys = append(s.keys, make([]uint64, len(inputs)-len(s.keys))...)
+			s.keys[i], args.Keys = c.Keys[w.Keys[i]], s.keys
+		}
+	}
+	if args.Workspace, err = c.workspace(s.expression.Workspace()); err == nil {
+		err = s.expression.Run(c.Queue.stream, args)
+	}
+	return errors.WithMessage(err, "running an expression")
+}
+
+func (c *call) workspace(bytes int) (driver.Buffer, error) {
+	return c.Queue.borrow(&c.Queue.workspace, bytes)
+}

@@ -1,0 +1,152 @@
+package ir
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/findconv/findconv/internal/expr"
+)
+
+// Base returns the value behind a Reshape, and any other value itself.
+func (v *Value) Base() *Value {
+	if v.Kind == Reshape {
+		return v.Inputs[0]
+	}
+	return v
+}
+
+// Expands reports whether the value is a view with more elements than its input.
+func (v *Value) Expands() bool { return v.Kind == View && v.Size() > v.Inputs[0].Size() }
+
+// Reshape returns the same elements in another shape.
+func (v *Value) Reshape(shape ...int) *Value {
+	require(Size(shape) == v.Size(), "cannot reshape %v to %v", v, shape)
+	base := v.Base()
+	switch {
+	case slices.Equal(shape, base.Shape):
+		return base
+	case v.isUniform():
+		return v.uniform(shape)
+	}
+	return v.graph.add(Value{Kind: Reshape, Type: v.Type, Shape: shape, Inputs: []*Value{base}})
+}
+
+func (v *Value) isUniform() bool { return v.Kind == Constant || v.Kind == Scalar }
+
+func (v *Value) uniform(shape []int) *Value {
+	other := *v
+	other.Shape = shape
+	return v.graph.add(other)
+}
+
+// View returns a tensor of a shape whose points pick the value's elements. Two
+// points may pick the same element only through a stride of 0.
+func (v *Value) View(shape []int, view expr.View) *Value {
+	require(len(view.Strides) == len(shape) && view.Extent(shape) <= v.Size(), "the view %v%v leaves %v", shape, view, v)
+	base := v.Base()
+	switch {
+	case v.isUniform():
+		return v.uniform(shape)
+	case Size(shape) == v.Size() && IsContiguous(shape, view):
+		return v.Reshape(shape...)
+	case base.Kind == View:
+		if finer, composed, ok := composeFully(shape, view, base); ok {
+			return base.Inputs[0].View(finer, composed).Reshape(shape...)
+		}
+	}
+	views := []expr.View{tidy(shape, view)}
+	return v.graph.add(Value{Kind: View, Type: v.Type, Shape: shape, Inputs: []*Value{base}, Views: views})
+}
+
+// Broadcast repeats the value along its axes of size 1, and along new ones in front.
+func (v *Value) Broadcast(shape []int) *Value {
+	if slices.Equal(shape, v.Shape) {
+		return v
+	}
+	require(slices.Equal(commonShape(shape, v.Shape), shape), "cannot broadcast %v to %v", v, shape)
+	strides, added := make([]int, len(shape)), len(shape)-len(v.Shape)
+	for axis, stride := range tidy(v.Shape, RowMajor(v.Shape)).Strides {
+		require(v.Shape[axis] == 1 || v.Shape[axis] == shape[added+axis], "cannot broadcast %v to %v", v, shape)
+		strides[added+axis] = stride
+	}
+	return v.View(shape, expr.View{Strides: strides})
+}
+
+// Repeat gives each element along an axis a number of times in a row.
+func (v *Value) Repeat(axis, times int) *Value {
+	repeated := slices.Clone(v.Shape)
+	repeated[axis] *= times
+	one, many := slices.Insert(slices.Clone(v.Shape), axis+1, 1), slices.Insert(slices.Clone(v.Shape), axis+1, times)
+	return v.Reshape(one...).Broadcast(many).Reshape(repeated...)
+}
+
+// Transpose returns the tensor whose axis i is the value's axis order[i].
+func (v *Value) Transpose(order ...int) *Value {
+	return v.View(permute(v.Shape, order), expr.View{Strides: permute(RowMajor(v.Shape).Strides, order)})
+}
+
+func permute(numbers, order []int) []int {
+	permuted := make([]int, len(order))
+	for i, axis := range order {
+		permuted[i] = numbers[axis]
+	}
+	return permuted
+}
+
+// Slice returns count elements along an axis, from start and step apart.
+func (v *Value) Slice(axis, start, count, step int) *Value {
+	require(start >= 0 && count > 0 && step > 0 && start+(count-1)*step < v.Shape[axis], "the slice leaves %v", v)
+	shape, view := slices.Clone(v.Shape), RowMajor(v.Shape)
+	view.Offset = start * view.Strides[axis]
+	shape[axis], view.Strides[axis] = count, step*view.Strides[axis]
+	if v.Kind == Join {
+		for i, part := range v.Inputs {
+			if slices.Equal(part.Shape, shape) && SameView(v.Views[i], tidy(shape, view)) {
+				return part
+			}
+		}
+	}
+	return v.View(shape, view)
+}
+
+// Concat joins values along an axis.
+func Concat(axis int, parts ...*Value) *Value {
+	shape := slices.Clone(parts[0].Shape)
+	for _, part := range parts[1:] {
+		shape[axis] += part.Shape[axis]
+	}
+	whole := RowMajor(shape)
+	var views []expr.View
+	for _, part := range parts {
+		fits := slices.Equal(part.Shape[:axis], shape[:axis]) && slices.Equal(part.Shape[axis+1:], shape[axis+1:])
+		require(fits && part.Type == parts[0].Type, "cannot join %v to %v along axis %d", part, parts[0], axis)
+		views = append(views, tidy(part.Shape, whole))
+		whole.Offset += part.Shape[axis] * whole.Strides[axis]
+	}
+	return join(shape, parts, views)
+}
+
+func join(shape []int, parts []*Value, views []expr.View) *Value {
+	first := parts[0]
+	if first.Size() == Size(shape) && IsContiguous(first.Shape, views[0]) {
+		return first.Reshape(shape...)
+	}
+	return first.graph.add(Value{Kind: Join, Type: first.Type, Shape: shape, Inputs: slices.Clone(parts), Views: views})
+}
+
+// Scatter is the transpose of View: it adds each of the value's elements to the one
+// that its point picks in a tensor of zeros.
+func (v *Value) Scatter(shape []int, view expr.View) *Value {
+	var repeated, order []int
+	for axis, stride := range view.Strides {
+		if stride == 0 {
+			repeated = append(repeated, axis)
+		}
+		order = append(order, axis)
+	}
+	// In the order of the strides, a transpose's gradient is a plain reshape.
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(view.Strides[b], view.Strides[a]) })
+	part := v.Reduce(expr.Sum, repeated...).Transpose(order...)
+	placed := expr.View{Offset: view.Offset, Strides: permute(view.Strides, order)}
+	return join(shape, []*Value{part}, []expr.View{tidy(part.Shape, placed)})
+}

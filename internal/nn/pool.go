@@ -1,0 +1,39 @@
+package nn
+
+import (
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/expr"
+	"github.com/findconv/findconv/internal/ir"
+	"github.com/findconv/findconv/internal/layer"
+)
+
+// GlobalAveragePool returns a layer that takes the mean of each plane of a tensor of shape [N, C, ...].
+func GlobalAveragePool(name string, t conv.Type, shape []int) *Layer {
+	return NewLayer(name, t, [][]int{shape}, func(in ...*ir.Value) *ir.Value {
+		var spatial []int
+		for axis := 2; axis < len(shape); axis++ {
+			spatial = append(spatial, axis)
+		}
+		return in[0].Reduce(expr.Mean, spatial...)
+	})
+}
+
+// MaxPool returns a layer that takes the greatest element of each window of a tensor of a shape.
+// A 2D problem may have windows that the devices' kernels refuse: see hostPool.
+func MaxPool(name string, p layer.Problem, shape []int) *Layer {
+	l := &Layer{Name: name, Type: p.Type}
+	p.Kind = layer.MaxPool
+	if p.Check() != nil {
+		l.Output = hostMaxPool(l, p, shape)
+		return l
+	}
+	l.Output = l.function("", [][]int{shape}, func(c *tracer, in []*ir.Value) (pooled *ir.Value) {
+		pooled, c.Saved = in[0].MaxPool(p)
+		return pooled
+	})
+	gradient := l.function("gradient", [][]int{l.Output.Result}, func(c *tracer, in []*ir.Value) *ir.Value {
+		return in[0].Unpool(p, c.saved())
+	})
+	l.Output.withGradients(func(apply Applier, _ []Term, grad Term) []Term { return []Term{apply(gradient, grad)} })
+	return l
+}

@@ -1,0 +1,82 @@
+package nn
+
+import (
+	"math"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/engine"
+	"github.com/findconv/findconv/internal/ir"
+	"github.com/findconv/findconv/internal/layer"
+)
+
+// hostPool does the 2D max pooling that the devices' kernels do not: windows of nothing
+// but padding, and those of over layer.MaxWindow elements.
+type hostPool[T conv.Float] struct {
+	layer.Problem
+	empty T // the result of a window of padding: as in Gorgonia, the least finite number
+}
+
+func hostMaxPool(l *Layer, p layer.Problem, shape []int) *Function {
+	single, double := hostPool[float32]{p, -math.MaxFloat32}, hostPool[float64]{p, -math.MaxFloat64}
+	forward := &engine.Host{Name: "max-pool", Do: single.forward}
+	backward := &engine.Host{Name: "max-pool-gradient", Do: single.backward}
+	if p.Type == conv.Float64 {
+		forward.Do, backward.Do = double.forward, double.backward
+	}
+	pooled := []int{p.N, p.C, p.Out[1], p.Out[2]}
+	output := l.function("", [][]int{shape}, func(c *tracer, in []*ir.Value) *ir.Value {
+		return c.graph.Step(forward, p.Type, pooled, in...)
+	})
+	gradient := l.function("gradient", [][]int{shape, pooled}, func(c *tracer, in []*ir.Value) *ir.Value {
+		return c.graph.Step(backward, p.Type, shape, in...)
+	})
+	return output.withGradients(func(apply Applier, inputs []Term, grad Term) []Term {
+		return []Term{apply(gradient, inputs[0], grad)}
+	})
+}
+
+func (p hostPool[T]) forward(inputs, outputs []driver.Buffer) error {
+	x, y := driver.Elements[T](inputs[0]), driver.Elements[T](outputs[0])
+	for o := range y {
+		y[o] = p.empty
+		if source := p.greatest(x, o); source >= 0 {
+			y[o] = x[source]
+		}
+	}
+	return nil
+}
+
+func (p hostPool[T]) backward(inputs, outputs []driver.Buffer) error {
+	x, dy, dx := driver.Elements[T](inputs[0]), driver.Elements[T](inputs[1]), driver.Elements[T](outputs[0])
+	clear(dx)
+	for o := range dy {
+		if source := p.greatest(x, o); source >= 0 {
+			dx[source] += dy[o]
+		}
+	}
+	return nil
+}
+
+// greatest finds the first NaN in an output's window, or else the first of the greatest, or else returns −1.
+func (p hostPool[T]) greatest(x []T, output int) (source int) {
+	plane := output / p.Out.Volume()
+	top, bottom := p.clip(1, output/p.Out[2]%p.Out[1])
+	left, right := p.clip(2, output%p.Out[2])
+	source = -1
+	for h := top; h < bottom; h++ {
+		row := (plane*p.In[1] + h) * p.In[2]
+		for i := row + left; i < row+right; i++ {
+			if source < 0 || !(x[i] <= x[source]) && !math.IsNaN(float64(x[source])) {
+				source = i
+			}
+		}
+	}
+	return source
+}
+
+// clip returns the part of a window that is inside the input.
+func (p hostPool[T]) clip(axis, output int) (start, end int) {
+	start = output*p.Stride[axis] - p.Pad[axis]
+	return max(start, 0), min(start+p.Window[axis], p.In[axis])
+}

@@ -1,0 +1,120 @@
+package nn
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/cpu"
+	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/engine"
+	"github.com/findconv/findconv/internal/ir"
+	"github.com/findconv/findconv/internal/schedule"
+)
+
+// Running is a batch norm's running statistics: a row of means, then one of variances.
+// It is safe for concurrent use, since clones of a graph share it.
+type Running struct {
+	typ             conv.Type
+	channels, count int // count is the elements of a channel in a batch
+	momentum        float64
+
+	id       uint64 // the order in which to lock several
+	mu       sync.Mutex
+	variable *engine.Variable
+}
+
+var lastRunningID atomic.Uint64
+
+func newRunning(t conv.Type, channels, count int, momentum float64) *Running {
+	r := &Running{typ: t, channels: channels, count: count, momentum: momentum, id: lastRunningID.Add(1)}
+	r.variable = engine.Zeros(2 * channels * t.Size())
+	r.Reset()
+	return r
+}
+
+// Shape returns the shape of the statistics.
+func (r *Running) Shape() []int { return []int{2, r.channels} }
+
+// Sync brings the statistics to the host, and returns their memory there, which is always the same.
+func (r *Running) Sync() (driver.Buffer, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.variable.Sync()
+}
+
+// Set copies in new statistics.
+func (r *Running) Set(mean, variance driver.Buffer) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	both := driver.Elements[byte](r.variable.Overwrite())
+	copy(both[copy(both, driver.Elements[byte](mean)):], driver.Elements[byte](variance))
+}
+
+// Reset sets the means to 0 and the variances to 1.
+func (r *Running) Reset() {
+	zeros := driver.HostBuffer(make([]byte, r.channels*r.typ.Size()))
+	if r.typ == conv.Float32 {
+		r.Set(zeros, driver.HostBuffer(slices.Repeat([]float32{1}, r.channels)))
+	} else {
+		r.Set(zeros, driver.HostBuffer(slices.Repeat([]float64{1}, r.channels)))
+	}
+}
+
+// CopyTo gives an array the statistics, and reports whether it had others. They are
+// compared because users may change them in place.
+func (r *Running) CopyTo(a *engine.Array) (changed bool, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	current, err := r.variable.Host()
+	if err != nil || bytes.Equal(driver.Elements[byte](current), driver.Elements[byte](a.HostMemory())) {
+		return false, err
+	}
+	copy(driver.Elements[byte](a.Overwrite(current.Size())), driver.Elements[byte](current))
+	return true, nil
+}
+
+// Tracker moves the running statistics of some layers towards those of a batch.
+type Tracker struct {
+	runner  engine.Runner
+	program *engine.Program
+	args    engine.Args
+	locks   []*Running
+}
+
+// NewTracker returns a tracker that takes each layer's batch statistics from an array, as its output saved them.
+func NewTracker(layers []*Running, batches []*engine.Array) (t *Tracker, err error) {
+	t = &Tracker{runner: engine.Runner{Queue: new(engine.Queue)}, args: engine.Args{InPlace: true}}
+	g := new(ir.Graph)
+	var outputs []*ir.Value
+	for i, r := range layers {
+		outputs = append(outputs, r.next(g.Input(2*i, r.typ, r.Shape()), g.Input(2*i+1, r.typ, r.Shape())))
+		t.args.Inputs, t.args.Outputs = append(t.args.Inputs, r.variable, batches[i]), append(t.args.Outputs, r.variable)
+	}
+	t.locks = slices.Compact(slices.SortedFunc(slices.Values(layers), func(a, b *Running) int { return cmp.Compare(a.id, b.id) }))
+	t.program, err = schedule.Compile(outputs, schedule.Options{})
+	return t, err
+}
+
+// next makes the batch's variance unbiased, as PyTorch does.
+func (r *Running) next(running, batch *ir.Value) *ir.Value {
+	shape := []int{r.channels}
+	unbiased := float64(r.count) / float64(max(r.count-1, 1))
+	towards := func(i int, correction float64) *ir.Value {
+		return row(running, i, shape).Times(1 - r.momentum).Add(row(batch, i, shape).Times(r.momentum * correction))
+	}
+	return pair(towards(0, 1), towards(1, unbiased))
+}
+
+// Update runs on a device, which keeps the statistics until they are wanted elsewhere. Nil stands for the CPU.
+func (t *Tracker) Update(device driver.Device) error {
+	for _, r := range t.locks {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+	}
+	return t.runner.Run(context.Background(), cmp.Or(device, cpu.Open()), t.program, t.args)
+}

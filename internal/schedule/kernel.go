@@ -1,0 +1,207 @@
+package schedule
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/findconv/findconv/internal/engine"
+	"github.com/findconv/findconv/internal/expr"
+	"github.com/findconv/findconv/internal/ir"
+	"github.com/pkg/errors"
+)
+
+// A kernel for one value stops short of the limits of package expr, so that others can be merged into it.
+const (
+	maxInputs = expr.MaxOperands / 2
+	maxCode   = expr.MaxCode / 2
+)
+
+var errNoFit = errors.New("the values do not fit one kernel")
+
+// kernelBuilder is one attempt at a kernel. Its points are the row-major elements of
+// every value that it stores, or reduces, so reshapes cost nothing. The shape starts
+// as one axis, which is split wherever a view needs it.
+type kernelBuilder struct {
+	*compiler
+	*task
+	kernel engine.Expression
+	dense  expr.View
+
+	// mayCut lets the builder end a long or awkward chain by having a value stored.
+	mayCut bool
+	// Instructions that are begun and not yet added, and their operands that are not yet begun.
+	open, pending int
+
+	emitted map[placed]int
+	split   ir.Split
+	failed  bool
+}
+
+// placed is a value, or a constant's bits, as the kernel's points see it.
+type placed struct {
+	value *ir.Value
+	view  string
+	bits  uint64
+}
+
+// domain returns the value whose elements are the points of a store's kernel.
+func (s store) domain() *ir.Value {
+	if s.home && s.value.Kind == ir.Reduce {
+		return s.value.Inputs[0]
+	}
+	return s.value
+}
+
+// buildKernel returns a task that does stores whose domains have the same size.
+func (c *compiler) buildKernel(stores []store, mayCut bool) (*task, error) {
+	first := stores[0].domain()
+	shape := []int{first.Size()}
+	for {
+		b := &kernelBuilder{
+			compiler: c, task: &task{stores: stores, frozen: stores[0].frozen},
+			dense: ir.RowMajor(shape), mayCut: mayCut, emitted: map[placed]int{},
+		}
+		b.kernel.Type, b.kernel.Shape = first.Type, shape
+		b.build()
+		if b.split != (ir.Split{}) {
+			shape = b.split.Shape(shape)
+			continue
+		}
+		if b.failed {
+			return nil, errors.Wrapf(errNoFit, "%v, with at most %d axes", first, expr.MaxRank)
+		}
+		slices.Sort(b.origins)
+		b.origins, b.work = slices.Compact(b.origins), &b.kernel
+		return b.task, b.kernel.Check()
+	}
+}
+
+func (b *kernelBuilder) build() {
+	for _, s := range b.stores {
+		output, view := expr.Output{}, s.view
+		if s.domain() != s.value {
+			output.Reduction, view = s.value.Reduction, reducedView(s.value)
+		}
+		var ok bool
+		output.View, ok = b.compose(b.dense, s.domain().Shape, view)
+		b.failed = b.failed || !ok
+		b.kernel.Outputs, b.writes = append(b.kernel.Outputs, output), append(b.writes, s.to)
+		b.origins = append(b.origins, s.origin)
+	}
+	for i, s := range b.stores {
+		b.pending++
+		b.kernel.Outputs[i].Value = b.emit(s.domain(), b.dense)
+	}
+}
+
+// reducedView places the points of a reduction's input in its result.
+func reducedView(v *ir.Value) expr.View {
+	view := ir.RowMajor(v.Shape)
+	for axis, size := range v.Shape {
+		if size == 1 {
+			view.Strides[axis] = 0
+		}
+	}
+	return view
+}
+
+// compose is ir.Compose on the kernel's shape. If a split would help, it ends the attempt.
+func (b *kernelBuilder) compose(at expr.View, shape []int, view expr.View) (expr.View, bool) {
+	composed, split, ok := ir.Compose(b.kernel.Shape, at, shape, view)
+	if split != (ir.Split{}) && !b.failed && len(b.kernel.Shape) < expr.MaxRank {
+		b.split, b.failed = split, true
+	}
+	return composed, ok
+}
+
+// emit returns the instruction that gives a value's element at each of the kernel's points.
+func (b *kernelBuilder) emit(v *ir.Value, at expr.View) int {
+	b.pending--
+	if b.failed {
+		return 0
+	}
+	v = v.Base()
+	key := placed{bits: math.Float64bits(v.Number)}
+	if v.Kind != ir.Constant {
+		key = placed{value: v, view: fmt.Sprint(at.Offset, at.Strides)}
+	}
+	place, known := b.emitted[key]
+	if !known {
+		place = b.compute(v, at)
+		b.emitted[key] = place
+	}
+	return place
+}
+
+func (b *kernelBuilder) compute(v *ir.Value, at expr.View) int {
+	switch {
+	case v.Kind == ir.Constant:
+		return b.add(expr.Instruction{Op: expr.Const, Value: v.Number})
+	case v.Kind == ir.Scalar:
+		return b.add(expr.Instruction{Op: expr.Scalar, Index: v.Index})
+	case v.Kind == ir.Random:
+		return b.addInput(expr.Input{View: at, Random: true}, nil, v.Index)
+	case v.Kind != ir.Elementwise && v.Kind != ir.View, b.stored[v] && !b.computes(v, at):
+		return b.load(v, at)
+	case b.mayCut && b.isFull():
+		return b.cut(v, at)
+	}
+	b.open++
+	defer func() { b.open-- }()
+	b.origins = append(b.origins, v.Origin)
+	if v.Kind == ir.View {
+		composed, ok := b.compose(at, v.Shape, v.Views[0])
+		if !ok {
+			return b.cut(v, at)
+		}
+		b.pending++
+		return b.emit(v.Inputs[0], composed)
+	}
+	instruction := expr.Instruction{Op: v.Op}
+	b.pending += len(v.Inputs)
+	for i, in := range v.Inputs {
+		instruction.Args[i] = b.emit(in, at)
+	}
+	return b.add(instruction)
+}
+
+// computes reports whether this very kernel stores the value, at the point that wants it.
+func (b *kernelBuilder) computes(v *ir.Value, at expr.View) bool {
+	return at.Offset == 0 && ir.IsContiguous(b.kernel.Shape, at) &&
+		slices.ContainsFunc(b.stores, func(s store) bool { return s.home && s.value == v })
+}
+
+// isFull reports whether one more operator, with its operands, might take the kernel past its limits.
+func (b *kernelBuilder) isFull() bool {
+	const operands = 3
+	return len(b.reads)+b.pending+operands > maxInputs || len(b.kernel.Code)+b.open+b.pending+operands > maxCode
+}
+
+// cut reads a value from memory although it was to be computed here.
+func (b *kernelBuilder) cut(v *ir.Value, at expr.View) int {
+	if b.failed || !b.mayCut || b.computes(v, at) {
+		b.failed = true
+		return 0
+	}
+	b.stored[v] = true
+	return b.load(v, at)
+}
+
+func (b *kernelBuilder) load(v *ir.Value, at expr.View) int {
+	home := b.home(v)
+	// A merged kernel cannot read what it writes, since other points may not have run yet.
+	b.failed = b.failed || !b.mayCut && slices.ContainsFunc(b.writes, home.overlaps)
+	return b.addInput(expr.Input{View: at}, home, 0)
+}
+
+func (b *kernelBuilder) addInput(in expr.Input, from *buffer, key int) int {
+	b.kernel.Inputs, b.kernel.Keys = append(b.kernel.Inputs, in), append(b.kernel.Keys, key)
+	b.reads = append(b.reads, from)
+	return b.add(expr.Instruction{Op: expr.Load, Index: len(b.reads) - 1})
+}
+
+func (b *kernelBuilder) add(instruction expr.Instruction) int {
+	b.kernel.Code = append(b.kernel.Code, instruction)
+	return len(b.kernel.Code) - 1
+}
