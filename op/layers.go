@@ -48,6 +48,12 @@ func rectify(name string, x *gorgonia.Node, slope float64, theirs func(*gorgonia
 	return elementwise(name, fmt.Sprint(slope), x, func(x *ir.Value) *ir.Value { return x.Rectify(slope) })
 }
 
+// SiLU is x times its sigmoid, which is also called swish.
+func SiLU(x *gorgonia.Node) (y *gorgonia.Node, err error) {
+	defer bridge.Explain("op.SiLU", &err)
+	return elementwise("SiLU", "silu", x, nn.SiLU)
+}
+
 // Dropout is gorgonia.Dropout: in training it zeroes each element with the probability
 // dropProb and divides the rest by 1 − dropProb, and in gorgonia.EvalMode it passes x on.
 // Unlike there, its gradient is scaled as its output is, and each call draws its own mask.

@@ -28,3 +28,6 @@ func Dropout(t conv.Type, shape []int, probability float64) *Layer {
 	})
 	return l
 }
+
+// SiLU is x times its sigmoid.
+func SiLU(x *ir.Value) *ir.Value { return x.Mul(x.Map(expr.Sigmoid)) }
