@@ -100,7 +100,8 @@ func (l *layerState) tracks() bool { return l.Running != nil && l.training }
 // track updates the running statistics on the host, where users may read them at any time.
 func (l *layerState) track() (err error) {
 	if l.tracker == nil {
-		if l.tracker, err = nn.NewTracker([]*nn.Running{l.Running}, []*engine.Array{&l.ownSaved}); err != nil {
+		l.tracker, err = nn.NewTracker(nn.Tracking{Of: l.Running, Into: l.Running, Batch: &l.ownSaved})
+		if err != nil {
 			return err
 		}
 	}

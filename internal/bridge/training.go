@@ -9,19 +9,24 @@ import (
 )
 
 // SetTraining sets the mode of every layer of a graph, and keeps their running statistics.
-func SetTraining(g *gorgonia.ExprGraph, training bool) (err error) {
+func SetTraining(g *gorgonia.ExprGraph, training bool) error {
 	for _, n := range g.AllNodes() {
-		switch o := n.Op().(type) {
-		case *Op:
-			o.Layer.SetTraining(training)
-		case gorgoniaBatchNorm:
-			err = setModeKeepingStats(o, training)
-		case gorgonia.TrainModeOp:
-			err = o.SetTraining(training)
-		}
-		if err != nil {
+		if err := SetMode(n.Op(), training); err != nil {
 			return errors.WithMessagef(err, "node %q", n.Name())
 		}
+	}
+	return nil
+}
+
+// SetMode is SetTraining for one op, which need not have a mode.
+func SetMode(o gorgonia.Op, training bool) error {
+	switch o := o.(type) {
+	case *Op:
+		o.Layer.SetTraining(training)
+	case gorgoniaBatchNorm:
+		return setModeKeepingStats(o, training)
+	case gorgonia.TrainModeOp:
+		return o.SetTraining(training)
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/expr"
 	"github.com/findconv/findconv/internal/ir"
 	"github.com/pkg/errors"
 	"gorgonia.org/gorgonia"
@@ -35,6 +36,17 @@ func ViewOf(t conv.Type, value gorgonia.Value, shape tensor.Shape, exactly bool)
 		return viewOf[float32](value, shape, exactly)
 	}
 	return viewOf[float64](value, shape, exactly)
+}
+
+// Plain returns the memory of a value that is a row-major tensor of just this type and
+// shape. It is for the usual case, and unlike ViewOf allocates nothing.
+func Plain(t conv.Type, value gorgonia.Value, shape []int) (memory driver.Buffer, ok bool) {
+	d, _ := value.(*tensor.Dense)
+	if d == nil || d.Dtype() != Dtype(t) || !slices.Equal(d.Shape(), shape) || len(d.Strides()) != len(shape) ||
+		!d.IsNativelyAccessible() || len(d.Raw) != ir.Size(shape)*t.Size() {
+		return driver.Buffer{}, false
+	}
+	return driver.HostBuffer(d.Raw), ir.IsContiguous(shape, expr.View{Strides: d.Strides()})
 }
 
 // view is a Gorgonia value's memory, in whatever order: lazily transposed, sliced

@@ -6,16 +6,12 @@ import (
 	"gorgonia.org/gorgonia"
 )
 
-// Inputs returns a node's inputs in order. For one of our ops, these are its function's
-// inputs alone. It may write to the graph, so two goroutines must not call it on one.
-func Inputs(g *gorgonia.ExprGraph, n *gorgonia.Node) (inputs gorgonia.Nodes) {
-	for children := g.From(n.ID()); children.Next(); {
-		inputs = append(inputs, children.Node().(*gorgonia.Node))
-	}
+// Inputs returns a node's inputs in order. For one of our ops, these are its function's inputs alone.
+func Inputs(n *gorgonia.Node) gorgonia.Nodes {
 	if o, ok := n.Op().(*Op); ok {
-		return inputs[:len(o.sources)]
+		return Children(n)[:len(o.sources)]
 	}
-	return inputs
+	return Children(n)
 }
 
 // wiring is a graph's edges, without those of gradients that nobody reads.
@@ -37,7 +33,7 @@ func newWiring(g *gorgonia.ExprGraph) *wiring {
 		if isOp && o.Unread() {
 			continue
 		}
-		inputs := Inputs(g, n)
+		inputs := Inputs(n)
 		w.inputs[n] = inputs
 		w.ours[n] = isOp ||
 			isSum(n) && w.ours[inputs[0]] && w.ours[inputs[1]] && slices.Equal(inputs[0].Shape(), inputs[1].Shape())

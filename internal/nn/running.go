@@ -2,18 +2,13 @@ package nn
 
 import (
 	"bytes"
-	"cmp"
-	"context"
 	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/findconv/findconv/internal/conv"
-	"github.com/findconv/findconv/internal/cpu"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/engine"
-	"github.com/findconv/findconv/internal/ir"
-	"github.com/findconv/findconv/internal/schedule"
 )
 
 // Running is a batch norm's running statistics: a row of means, then one of variances.
@@ -76,45 +71,4 @@ func (r *Running) CopyTo(a *engine.Array) (changed bool, err error) {
 	}
 	copy(driver.Elements[byte](a.Overwrite(current.Size())), driver.Elements[byte](current))
 	return true, nil
-}
-
-// Tracker moves the running statistics of some layers towards those of a batch.
-type Tracker struct {
-	runner  engine.Runner
-	program *engine.Program
-	args    engine.Args
-	locks   []*Running
-}
-
-// NewTracker returns a tracker that takes each layer's batch statistics from an array, as its output saved them.
-func NewTracker(layers []*Running, batches []*engine.Array) (t *Tracker, err error) {
-	t = &Tracker{runner: engine.Runner{Queue: new(engine.Queue)}, args: engine.Args{InPlace: true}}
-	g := new(ir.Graph)
-	var outputs []*ir.Value
-	for i, r := range layers {
-		outputs = append(outputs, r.next(g.Input(2*i, r.typ, r.Shape()), g.Input(2*i+1, r.typ, r.Shape())))
-		t.args.Inputs, t.args.Outputs = append(t.args.Inputs, r.variable, batches[i]), append(t.args.Outputs, r.variable)
-	}
-	t.locks = slices.Compact(slices.SortedFunc(slices.Values(layers), func(a, b *Running) int { return cmp.Compare(a.id, b.id) }))
-	t.program, err = schedule.Compile(outputs, schedule.Options{})
-	return t, err
-}
-
-// next makes the batch's variance unbiased, as PyTorch does.
-func (r *Running) next(running, batch *ir.Value) *ir.Value {
-	shape := []int{r.channels}
-	unbiased := float64(r.count) / float64(max(r.count-1, 1))
-	towards := func(i int, correction float64) *ir.Value {
-		return row(running, i, shape).Times(1 - r.momentum).Add(row(batch, i, shape).Times(r.momentum * correction))
-	}
-	return pair(towards(0, 1), towards(1, unbiased))
-}
-
-// Update runs on a device, which keeps the statistics until they are wanted elsewhere. Nil stands for the CPU.
-func (t *Tracker) Update(device driver.Device) error {
-	for _, r := range t.locks {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-	}
-	return t.runner.Run(context.Background(), cmp.Or(device, cpu.Open()), t.program, t.args)
 }
