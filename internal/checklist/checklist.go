@@ -44,6 +44,7 @@ type Case struct {
 	Solver  driver.SolverInfo // for the GEMM and the layers, only a name
 	Params  driver.Params
 	Default bool   // whether those are its own choice
+	Windows bool   // whether it is from Windows
 	Pass    string // or a layer's kind; empty for the GEMM
 	Subject fmt.Stringer
 	FLOP    float64
@@ -62,6 +63,25 @@ func Suite(offer Offer, f Format) []Case {
 	for _, g := range conformance.Geometries(f.Type, f.Precision) {
 		for i, k := range offer.GEMM().Kernels(g) {
 			cases = append(cases, gemmCase(g, k, i == 0))
+		}
+	}
+	return cases
+}
+
+// Windows lists the checks that an output depends on its own window alone, for each solver's default parameters.
+func Windows(offer Offer, f Format) []Case {
+	var cases []Case
+	for index, solver := range offer.Solvers() {
+		for _, p := range conformance.WindowProblems(f.Type, f.Precision) {
+			if !solver.Applies(p) {
+				continue
+			}
+			c := solverCase(index, solver.Info(), p, solver.Params(p)[0], true)
+			c.Windows = true
+			c.Check = func(device driver.Device, _ bool) error {
+				return conformance.CheckWindows(device, device.Solvers()[index], p, c.Params)
+			}
+			cases = append(cases, c)
 		}
 	}
 	return cases
@@ -154,7 +174,7 @@ func ByUrgency(cases []Case) []Case {
 	var turns []turn
 	taken := map[string]int{}
 	for _, c := range cases {
-		queue := fmt.Sprint(c.Solver.Name, c.Format, c.Default)
+		queue := fmt.Sprint(c.Solver.Name, c.Format, c.Default, c.Windows)
 		if c.Format == Formats[0] {
 			queue += c.Pass
 		}

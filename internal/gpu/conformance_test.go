@@ -97,3 +97,27 @@ func TestShufflesFailAtTheWrongWaveSize(t *testing.T) {
 	device := gputest.NewDouble(t, gputest.Options{Targets: []string{gputest.Wave32}}).Device(0)
 	wantError(t, runSum(device, spec), "the sum is")
 }
+
+func TestWindowsOnTheDouble(t *testing.T) {
+	device := gputest.NewDouble(t, gputest.Options{}).Device(0)
+	t.Parallel()
+	survey := gputest.NewSurvey(t, device.Target())
+	if !gputest.Whole() {
+		gputest.Conform(t, device, survey.WindowSample(), true)
+		return
+	}
+	for _, format := range checklist.Formats {
+		t.Run(format.String(), func(t *testing.T) { gputest.Conform(t, device, checklist.Windows(survey, format), true) })
+	}
+}
+
+func TestWindowsOnARealGPU(t *testing.T) {
+	device := gputest.RealGPU(t)
+	t.Parallel()
+	for _, format := range checklist.Formats {
+		t.Run(format.String(), func(t *testing.T) {
+			t.Parallel()
+			gputest.Conform(t, device, checklist.Windows(device, format), true)
+		})
+	}
+}

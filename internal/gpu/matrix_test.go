@@ -83,6 +83,13 @@ func rowsOf(survey *gputest.Survey, cases []checklist.Case, kind gputest.Kind) [
 
 // bySetting has one kernel stand for a setting of the parameters, dynamic or compiled for a shape.
 func bySetting(c checklist.Case, s kernel.Spec) string {
+	// Winograd's parameters say little of the kernels around its product.
+	switch {
+	case s.Name == "product_product":
+		return fmt.Sprint(c.Solver.Dynamic, s.Defines)
+	case c.Solver.Transforms && s.Name != "product":
+		return gputest.Exactly(c, s)
+	}
 	return fmt.Sprint(c.Type, c.Solver.Dynamic, c.Params, s.Name, s.Template)
 }
 

@@ -25,6 +25,14 @@ type Spec struct {
 // Entry returns the symbol that Program exports.
 func (s Spec) Entry() string { return "findconv_" + s.Name }
 
+// Call returns the function's name with its template arguments.
+func (s Spec) Call() string {
+	if len(s.Template) == 0 {
+		return s.Name
+	}
+	return s.Name + "<" + strings.Join(s.Template, ", ") + ">"
+}
+
 // Program returns the kernel as one translation unit, which needs no header or option.
 func (s Spec) Program(t Target) string { return Module(t, s) }
 
@@ -50,15 +58,11 @@ func Module(t Target, specs ...Spec) string {
 }
 
 func (s Spec) writeEntry(text *strings.Builder, t Target) {
-	call := s.Name
-	if len(s.Template) > 0 {
-		call += "<" + strings.Join(s.Template, ", ") + ">"
-	}
 	fmt.Fprintf(text, "\nstatic_assert(sizeof(%s) == %d, \"the Go mirror has another size\");\n", s.ArgsType, s.ArgsSize)
 	bounds := fmt.Sprint(s.Threads)
 	if t.Vendor == NVIDIA && s.Residents > 0 {
 		bounds += fmt.Sprint(", ", s.Residents)
 	}
 	fmt.Fprintf(text, "extern \"C\" __global__ void __launch_bounds__(%s) %s(%s args) { %s(args); }\n",
-		bounds, s.Entry(), s.ArgsType, call)
+		bounds, s.Entry(), s.ArgsType, s.Call())
 }

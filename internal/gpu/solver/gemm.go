@@ -41,7 +41,7 @@ func (d deviceGEMM) Prepare(g gemm.Geometry, params driver.Params) (driver.GEMMP
 	if err != nil {
 		return nil, err
 	}
-	return gemmPlan{aligned, program{ways[i].unaligned.launches, aligned.kernels}, g.Type}, nil
+	return gemmPlan{aligned, program{ways[i].unaligned.grids(), aligned.kernels}, g.Type}, nil
 }
 
 // ways lists the cheapest first. The naive kernel takes what 32-bit indices cannot.

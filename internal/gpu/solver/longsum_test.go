@@ -69,7 +69,7 @@ func TestLongSumsOnTheDouble(t *testing.T) {
 	if testing.Short() {
 		t.Skip("the sums are long")
 	}
-	device := gputest.NewDouble(t, gputest.Options{Targets: []string{gputest.Wave32}}).Device(0)
+	device := wave32(t)
 	checkLongSums(t, device, oneComputeUnit{device}, conv.Exact)
 }
 

@@ -23,9 +23,10 @@ const maxRegisters = 255
 // machine is a target, with what the cost model and the choice of parameters need to know of it.
 type machine struct {
 	kernel.Target
-	lanes     int // float32 multiply-adds a cycle in a compute unit
-	registers int // 32-bit, in a compute unit
-	sliceLen  int // the most elements of x or y that one launch is given, if the batch can be cut
+	lanes       int // float32 multiply-adds a cycle in a compute unit
+	registers   int // 32-bit, in a compute unit
+	sliceLen    int // the most elements of x or y that one launch is given, if the batch can be cut
+	leastListed int // the least capacity of the DirectOutputs, whatever the cost model says
 }
 
 func machineOf(t kernel.Target) machine {

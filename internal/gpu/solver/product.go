@@ -9,9 +9,6 @@ import (
 	"github.com/findconv/findconv/internal/gpu/kernel"
 )
 
-// helperThreads is the block of the kernels that only move data.
-const helperThreads = 256
-
 // tiling mirrors Tiling in product.hip.
 type tiling struct {
 	rows, columns, batches                 int32
@@ -33,6 +30,7 @@ type product struct {
 	bytes                float64 // of device memory that it cannot avoid moving
 	gathers              bool    // whether the right operand is loaded a value at a time
 	scatters             bool    // whether the result is stored so
+	listed               bool    // whether the columns are the DirectOutputs, and so not known until the kernel runs
 
 	operation operation // of the main kernel
 	helpers   operation // one that finds the result and is more general, so that fewer kernels are compiled
@@ -48,27 +46,34 @@ func (s *schedule) multiply(p product, b blocking, o operands) int {
 	if s.tooLarge {
 		return 1
 	}
-	splits := s.splits(p, b)
+	splits := 1
+	if !p.listed {
+		splits = s.splits(p, b)
+	}
 	s.tooLarge = s.tooLarge || b.atomic && splits > b.longestSum
 	t := p.tiling(splits)
-	t.tilesDown, t.tilesAcross = divisorOf(conv.CeilDiv(p.rows, b.rows)), divisorOf(conv.CeilDiv(p.columns, b.columns))
+	t.tilesDown = divisorOf(conv.CeilDiv(p.rows, b.rows))
+	t.tilesAcross = divisorOf(conv.CeilDiv(p.columns, b.columns))
 	if b.atomic {
 		scale := s.helper("applyBeta", p, t, o)
-		scale.blocks, scale.scales = conv.CeilDiv(p.elements(), helperThreads), true
+		scale.blocks, scale.scales = conv.CeilDiv(p.elements(), s.helperThreads), true
 		s.add(scale)
 	} else if splits > 1 {
 		o.partials = s.reserve(splits, p.elements())
 	}
+	sizes := fmt.Sprintf("%d, %d, %d, %d, %t, %d", b.rows, b.columns, b.depth, b.wavesDown, b.atomic, b.longestRun)
 	s.add(launch{
 		Spec: kernel.Spec{
-			Name: "product", Sources: sources(slices.Concat(s.unitFiles(b.unit), p.files)...), ArgsType: p.shapeType,
-			Template: []string{p.operation.name, b.unit.name, fmt.Sprintf("%d, %d, %d, %d, %t, %d", b.rows, b.columns, b.depth, b.wavesDown, b.atomic, b.longestRun)},
+			Name: "product", ArgsType: p.shapeType,
+			Sources:  sources(slices.Concat(s.unitFiles(b.unit), p.files)...),
+			Template: []string{p.operation.name, b.unit.name, sizes},
 			Defines:  append(slices.Clip(p.operation.defines), define("UNIT_"+b.unit.name, 1)),
 			Threads:  b.threads(), SharedBytes: b.sharedBytes(s.element), Residents: min(s.productResidents(b), 4),
 		},
-		operands: o, shape: p.shape(t), blocks: p.tiles(b) * splits, seconds: s.productSeconds(p, b, splits), specialise: true,
+		operands: o, shape: p.shape(t), blocks: p.tiles(b) * splits,
+		seconds: s.productSeconds(p, b, splits), specialise: !p.listed,
 	})
-	if !b.atomic {
+	if !b.atomic && !p.listed {
 		s.sumSplits(p, t, o)
 	}
 	return splits
@@ -93,7 +98,7 @@ func (s *schedule) helper(name string, p product, t tiling, o operands) launch {
 	return launch{
 		Spec: kernel.Spec{
 			Name: name, Sources: sources(append([]string{"unit"}, p.files...)...), ArgsType: p.shapeType,
-			Template: []string{p.helpers.name}, Defines: p.helpers.defines, Threads: helperThreads,
+			Template: []string{p.helpers.name}, Defines: p.helpers.defines, Threads: s.helperThreads,
 		},
 		operands: o, shape: p.shape(t), seconds: s.sumSeconds(p, int(t.splits.value)),
 	}
@@ -108,9 +113,9 @@ func (s *schedule) sumSplits(p product, t tiling, o operands) {
 	}
 	t.readers = divisorOf(readers)
 	sum := s.helper("sumSplits", p, t, o)
-	sum.SharedBytes = helperThreads * s.element.Size()
+	sum.SharedBytes = s.helperThreads * s.element.Size()
 	if t.splits.value > 1 {
-		sum.blocks = conv.CeilDiv(p.elements(), helperThreads/readers)
+		sum.blocks = conv.CeilDiv(p.elements(), s.helperThreads/readers)
 	}
 	s.add(sum)
 }

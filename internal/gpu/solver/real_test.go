@@ -121,18 +121,19 @@ func TestABatchPast32BitsOnARealGPU(t *testing.T) {
 
 // bench holds a problem's tensors on a device.
 type bench struct {
-	t       *testing.T
+	t       testing.TB
 	device  driver.Device
 	stream  driver.Stream
 	problem conv.Problem
 	args    driver.Args
 }
 
-func newBench(t *testing.T, device driver.Device, p conv.Problem) *bench {
+func newBench(t testing.TB, device driver.Device, p conv.Problem) *bench {
 	stream, err := device.Stream()
 	must(t, err)
 	b := &bench{t: t, device: device, stream: stream, problem: p}
 	b.args = driver.Args{X: b.alloc(p.Bytes(conv.X)), W: b.alloc(p.Bytes(conv.W)), Y: b.alloc(p.Bytes(conv.Y))}
+	b.args.Workspace = b.alloc(1)
 	return b
 }
 
@@ -149,26 +150,43 @@ func (b *bench) eachSolver(naiveToo bool, check func(name string)) {
 		if !s.Applies(b.problem) || s.Info().Naive && !naiveToo {
 			continue
 		}
-		params := s.Params(b.problem)[0]
-		plan, err := s.Prepare(b.problem, params)
-		must(b.t, err)
-		b.args.Workspace = b.alloc(max(s.Workspace(b.problem, params), 1))
-		must(b.t, plan.Run(b.stream, b.args))
+		must(b.t, b.prepare(s).Run(b.stream, b.args))
 		check(s.Info().Name)
-		b.device.Free(b.args.Workspace)
 		ran = append(ran, s.Info().Name)
 	}
 	if len(ran) < 2 {
 		b.t.Errorf("only %v apply to %v", ran, b.problem)
 	}
 	b.t.Log(b.problem.Pass, ran)
+	b.close()
+}
+
+// prepare returns a solver's default plan, and gives the arguments its workspace in place of the last one's.
+func (b *bench) prepare(s driver.Solver) driver.Plan {
+	params := s.Params(b.problem)[0]
+	plan, err := s.Prepare(b.problem, params)
+	must(b.t, err)
+	must(b.t, b.stream.Wait())
+	b.device.Free(b.args.Workspace)
+	b.args.Workspace = b.alloc(max(s.Workspace(b.problem, params), 1))
+	return plan
+}
+
+func (b *bench) upload(data conv.Tensors[float32]) {
+	for _, r := range b.problem.Pass.Operands() {
+		must(b.t, b.stream.Upload(*b.args.Of(r), driver.Bytes(*data.Of(r))))
+	}
+}
+
+func (b *bench) close() {
 	b.stream.Close()
+	b.device.Free(b.args.Workspace)
 	for r := range conv.Role(3) {
 		b.device.Free(*b.args.Of(r))
 	}
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

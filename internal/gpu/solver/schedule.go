@@ -37,14 +37,38 @@ type place struct {
 	offset int
 }
 
+// condition mirrors Condition in common.hip.
+type condition int64
+
+const (
+	always condition = iota
+	ifListed
+	ifOverflowed
+	unlessOverflowed
+)
+
 // operands says what a kernel, or a whole algorithm, works on: c is computed from a and b.
 type operands struct {
 	a, b, c, bias, partials place
 	slope                   float64
+
+	direct    place // the DirectOutputs of common.hip, or nowhere
+	condition condition
+}
+
+// when returns the operands of kernels that run only under a condition.
+func (o operands) when(c condition) operands {
+	o.condition = c
+	return o
+}
+
+// between returns other tensors under the same condition, with no epilogue.
+func (o operands) between(a, b, c place) operands {
+	return operands{a: a, b: b, c: c, slope: 1, direct: o.direct, condition: o.condition}
 }
 
 func operandsOf(e conv.Epilogue) operands {
-	o := between(place{slot: first}, place{slot: second}, place{slot: result})
+	o := operands{a: place{slot: first}, b: place{slot: second}, c: place{slot: result}, slope: 1}
 	if e.Bias {
 		o.bias = place{slot: bias}
 	}
@@ -54,12 +78,11 @@ func operandsOf(e conv.Epilogue) operands {
 	return o
 }
 
-// between returns operands with no epilogue.
-func between(a, b, c place) operands { return operands{a: a, b: b, c: c, slope: 1} }
-
 // header mirrors Args in common.hip, up to its shape.
 type header struct {
 	a, b, c, bias, partials uint64
+	direct                  uint64
+	condition               condition
 	alpha, beta, slope      float64
 }
 
@@ -72,22 +95,25 @@ type launch struct {
 	seconds    float64 // estimated
 	specialise bool    // whether a fixed schedule compiles the shape in
 	scales     bool    // whether it only applies beta
+	merged     bool    // whether it shares the grid of the launch before it
 }
 
 // schedule is the launches of one run, in order.
 type schedule struct {
 	machine
-	element conv.Type
-	fixed   bool
+	element       conv.Type
+	fixed         bool
+	helperThreads int // in a block of the kernels that only move data
 
 	launches  []launch
-	workspace int
+	reserved  int // bytes of workspace in use after the last launch
+	workspace int // the most that were ever reserved
 	seconds   float64
 	tooLarge  bool // for the kernels' indices, or for a grid
 }
 
 func newSchedule(m machine, element conv.Type, fixed bool) *schedule {
-	return &schedule{machine: m, element: element, fixed: fixed}
+	return &schedule{machine: m, element: element, fixed: fixed, helperThreads: 256}
 }
 
 // index notes that the kernels count up to the product of the factors.
@@ -107,16 +133,28 @@ func productOf(factors ...int) float64 {
 // reserve returns workspace for as many elements as the product of the factors.
 func (s *schedule) reserve(factors ...int) place {
 	s.index(factors...)
-	start := place{workspace, s.workspace}
-	s.workspace += conv.RoundUp(int(min(productOf(factors...), maxIndex))*s.element.Size(), driver.Alignment)
+	start := place{workspace, s.reserved}
+	s.reserved += conv.RoundUp(int(min(productOf(factors...), maxIndex))*s.element.Size(), driver.Alignment)
+	s.workspace = max(s.workspace, s.reserved)
 	return start
+}
+
+// release lets later launches reuse the workspace that was reserved since s.reserved was `kept`.
+func (s *schedule) release(kept int) { s.reserved = kept }
+
+// estimate returns the seconds of some launches, without adding them to the schedule.
+func (s *schedule) estimate(write func(*schedule)) float64 {
+	trial := newSchedule(s.machine, s.element, s.fixed)
+	write(trial)
+	if trial.tooLarge {
+		return math.Inf(1)
+	}
+	return trial.seconds
 }
 
 func (s *schedule) add(l launch) {
 	if l.blocks > 0 {
 		s.seconds += launchSeconds + l.seconds
-	} else if s.fixed {
-		return
 	}
 	s.index(l.blocks, l.Threads)
 	s.launches = append(s.launches, l)
@@ -140,30 +178,53 @@ func (s *schedule) spec(l launch) kernel.Spec {
 
 func define(name string, value any) string { return fmt.Sprintf("%s=%v", name, value) }
 
+// grids returns the kernels to load. A dynamic schedule keeps those that only other sizes need.
+func (s *schedule) grids() []grid {
+	return slices.DeleteFunc(grids(s.launches), func(g grid) bool { return s.fixed && g.blocks() == 0 })
+}
+
 func (s *schedule) load(loader kernel.Loader) (program, error) {
+	p := program{grids: s.grids()}
 	var specs []kernel.Spec
-	for _, l := range s.launches {
-		specs = append(specs, s.spec(l))
+	for _, g := range p.grids {
+		var parts []kernel.Spec
+		for _, l := range g {
+			parts = append(parts, s.spec(l))
+		}
+		if len(parts) > 1 {
+			parts[0] = mergedSpec(parts)
+		}
+		specs = append(specs, parts[0])
 	}
-	kernels, err := loader.Load(specs...)
-	return program{s.launches, kernels}, err
+	var err error
+	p.kernels, err = loader.Load(specs...)
+	return p, err
 }
 
 // program is a schedule with its kernels loaded.
 type program struct {
-	launches []launch
-	kernels  []kernel.Kernel
+	grids   []grid
+	kernels []kernel.Kernel
 }
 
 func (p program) run(s driver.Stream, alpha, beta float64, buffers addresses) error {
 	address := func(p place) uint64 { return uint64(buffers[p.slot]) + uint64(p.offset) }
-	for i, l := range p.launches {
-		if l.blocks == 0 || l.scales && beta == 1 {
+	for i, g := range p.grids {
+		if g.blocks() == 0 || g[0].scales && beta == 1 {
 			continue
 		}
-		h := header{address(l.a), address(l.b), address(l.c), address(l.bias), address(l.partials), alpha, beta, l.slope}
-		args := slices.Concat(kernel.Args(&h), l.shape, make([]byte, len(l.shape)%8))
-		if err := p.kernels[i].Launch(s, [3]int{l.blocks, 1, 1}, args); err != nil {
+		var args []byte
+		for _, l := range g {
+			h := header{
+				a: address(l.a), b: address(l.b), c: address(l.c), bias: address(l.bias), partials: address(l.partials),
+				direct: address(l.direct), condition: l.condition, alpha: alpha, beta: beta, slope: l.slope,
+			}
+			args = slices.Concat(args, kernel.Args(&h), l.shape, make([]byte, len(l.shape)%8))
+			if len(g) > 1 {
+				args = binary.NativeEndian.AppendUint64(args, uint64(l.blocks))
+			}
+		}
+		if err := p.kernels[i].Launch(s, [3]int{g.blocks(), 1, 1}, args); err != nil {
 			return err
 		}
 	}

@@ -21,17 +21,16 @@ func (s *schedule) inSlices(p conv.Problem, c setting, o operands) {
 		whole.partials = s.reserve(count, p.Len(conv.W))
 		o.c, steps[conv.W] = whole.partials, p.Bytes(conv.W)
 	}
-	kept, most := s.workspace, s.workspace
+	kept := s.reserved
 	for done := 0; done < p.N && !s.tooLarge; done += each {
 		slice := p
-		slice.N, s.workspace = min(each, p.N-done), kept
+		slice.N = min(each, p.N-done)
 		c.write(s, slice, o)
-		most = max(most, s.workspace)
+		s.release(kept)
 		o.a.offset += steps[p.Pass.Operands()[0]]
 		o.b.offset += steps[p.Pass.Operands()[1]]
 		o.c.offset += steps[p.Pass.Result()]
 	}
-	s.workspace = most
 	if p.Pass == conv.BackwardWeights {
 		s.sumArrays(count, p.Len(conv.W), whole)
 	}

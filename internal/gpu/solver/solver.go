@@ -43,19 +43,19 @@ var solvers = []solver{
 		Summary: "gpu-pointwise, compiled for the shape",
 	}},
 	{algorithm: winograd, info: driver.SolverInfo{
-		Name: "gpu-winograd", Number: 107, Version: 1, Dynamic: true, Deterministic: true,
+		Name: "gpu-winograd", Number: 107, Version: 2, Dynamic: true, Deterministic: true, Transforms: true,
 		Summary: "Winograd's transform for 3×3 and 5×5 filters of any depth",
 	}},
 	{algorithm: winograd, info: driver.SolverInfo{
-		Name: "gpu-winograd-fixed", Number: 108, Version: 1, Deterministic: true,
+		Name: "gpu-winograd-fixed", Number: 108, Version: 2, Deterministic: true, Transforms: true,
 		Summary: "gpu-winograd, compiled for the shape",
 	}},
 	{algorithm: direct, info: driver.SolverInfo{
-		Name: "gpu-direct", Number: 109, Version: 1, Dynamic: true, Deterministic: true,
+		Name: "gpu-direct", Number: 109, Version: 2, Dynamic: true, Deterministic: true,
 		Summary: "register-tiled direct sums for depthwise, grouped and few-channel layers",
 	}},
 	{algorithm: direct, info: driver.SolverInfo{
-		Name: "gpu-direct-fixed", Number: 110, Version: 1, Deterministic: true,
+		Name: "gpu-direct-fixed", Number: 110, Version: 2, Deterministic: true,
 		Summary: "gpu-direct, compiled for the shape",
 	}},
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/driver/conformance"
 	"github.com/findconv/findconv/internal/gemm"
+	"github.com/findconv/findconv/internal/gpu"
 	"github.com/findconv/findconv/internal/gpu/kernel"
 	"github.com/findconv/findconv/internal/gpu/solver"
 	"github.com/findconv/findconv/internal/testkit/cases"
@@ -49,11 +50,16 @@ func defaultSpecs(t *testing.T, target kernel.Target, name string, p conv.Proble
 	return r.specs
 }
 
+// wave32 returns a test double of a Radeon card.
+func wave32(t *testing.T) *gpu.Device {
+	return gputest.NewDouble(t, gputest.Options{Targets: []string{gputest.Wave32}}).Device(0)
+}
+
 func named(solvers []driver.Solver, name string) driver.Solver {
 	return solvers[slices.IndexFunc(solvers, func(s driver.Solver) bool { return s.Info().Name == name })]
 }
 
-func problem(t *testing.T, layer conv.Layer, pass conv.Pass) conv.Problem {
+func problem(t testing.TB, layer conv.Layer, pass conv.Pass) conv.Problem {
 	t.Helper()
 	layer.Groups = max(layer.Groups, 1)
 	p, err := layer.Problem(pass)
@@ -102,7 +108,7 @@ func TestALargeFilterGradientNeedsLittleWorkspace(t *testing.T) {
 
 func identities(specs []kernel.Spec) (list []string) {
 	for _, s := range specs {
-		list = append(list, fmt.Sprint(s.Name, s.Template, s.Defines, s.Residents))
+		list = append(list, fmt.Sprint(s.Name, s.Template, s.Defines, s.Residents, s.Sources))
 	}
 	return list
 }
@@ -192,7 +198,7 @@ func TestExtremeProblemsAreScheduledOrRefused(t *testing.T) {
 }
 
 func TestSlicesOfABatchAddUp(t *testing.T) {
-	device := gputest.NewDouble(t, gputest.Options{Targets: []string{gputest.Wave32}}).Device(0)
+	device := wave32(t)
 	for name, layer := range map[string]conv.Layer{
 		"gpu-pointwise": {X: ints{5, 3, 5, 3}, W: ints{5, 3, 1, 1}},
 		"gpu-igemm":     {X: ints{5, 3, 6, 6}, W: ints{5, 3, 3, 3}},

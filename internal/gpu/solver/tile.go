@@ -66,6 +66,17 @@ func (b blocking) accurate(terms int) blocking {
 	return b
 }
 
+// unsplit is accurate for a product that cannot split its sums.
+func (b blocking) unsplit(terms int) blocking {
+	if b.unit.rounds && terms > b.longestSum {
+		b.longestRun = b.longestSum
+	}
+	return b.accurate(terms)
+}
+
+// departs reports whether the blocking overrides the cost model's number of splits.
+func (b blocking) departs() bool { return b.splitting.factor != 1 }
+
 // blockings returns the blockings that fit the machine and do not dwarf a product of so many rows.
 func (m machine) blockings(t conv.Type, precision conv.Precision, rows int) []blocking {
 	var list []blocking
@@ -87,7 +98,7 @@ func productSettings(m machine, p conv.Problem, write func(*schedule, conv.Probl
 	var settings []setting
 	for _, b := range m.blockings(p.Type, p.Precision, resultRows(p)) {
 		settings = append(settings, setting{
-			params: b.String(), family: b.rows * b.columns, departs: b.splitting.factor != 1,
+			params: b.String(), family: b.rows * b.columns, departs: b.departs(),
 			write: func(s *schedule, p conv.Problem, o operands) { write(s, p, b, o) },
 		})
 	}

@@ -36,6 +36,14 @@ func resultRows(p conv.Problem) int {
 	return p.K / p.Groups
 }
 
+// sourceChannels returns how many channels of the source one output reads.
+func sourceChannels(p conv.Problem) int {
+	if p.Pass == conv.BackwardData {
+		return p.K / p.Groups
+	}
+	return p.C / p.Groups
+}
+
 func windowOf(p conv.Problem) window {
 	taps := int32(p.Filter.Volume())
 	channels, filters := int32(p.C/p.Groups), int32(p.K/p.Groups)

@@ -2,6 +2,7 @@ package solver
 
 import (
 	"fmt"
+	"math"
 
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/gpu/kernel"
@@ -15,18 +16,18 @@ const (
 	longestWinogradSum = 1 << 10
 )
 
-// transformAxis mirrors TransformAxis in winograd.hip.
+// transformAxis mirrors TransformAxis in patch.hip.
 type transformAxis struct {
 	size, origin, step int32
 	patches, dilation  divisor
 }
 
-// transformShape mirrors TransformShape in winograd.hip.
+// transformShape mirrors TransformShape in patch.hip.
 type transformShape struct {
-	down, across     transformAxis
-	examples, planes int32
-	patches, depth   divisor
-	wide             int32
+	down, across             transformAxis
+	examples, planes         int32
+	patches, depth, channels divisor
+	wide                     int32
 }
 
 // winograd transforms height and width. What is left is a convolution along the depth
@@ -37,48 +38,88 @@ func winograd(m machine, p conv.Problem) []setting {
 	if !square || !hasSmallSteps(p) || min(p.C, p.K)/p.Groups < minWinogradChannels {
 		return nil
 	}
+	if p.Causal(1) || p.Causal(2) {
+		return nil // later input would change the rounding of earlier outputs
+	}
 	var settings []setting
+	var direct blocking // the same for every setting, and chosen when the first is written
 	for _, outputs := range map[int][]int{3: {4, 6, 2}, 5: {4}}[p.Filter[1]] {
 		f := cookToom{outputs, p.Filter[1]}
 		if p.Type == conv.Float64 && f.points() > 6 {
 			continue // a patch would not fit the registers
 		}
 		for _, b := range m.blockings(p.Type, conv.Exact, resultRows(p)) {
-			if b.splitting.factor != 1 {
+			if b.departs() {
 				continue
 			}
 			b.longestSum = longestWinogradSum
 			settings = append(settings, setting{
 				params: fmt.Sprintf("patch=%d,%v", outputs, b), family: outputs,
-				write: func(s *schedule, p conv.Problem, o operands) { s.winograd(p, f, b, o) },
+				write: func(s *schedule, sized conv.Problem, o operands) {
+					if direct.rows == 0 {
+						direct = s.directBlocking(p)
+					}
+					s.winograd(sized, f, b, direct, o)
+				},
 			})
 		}
 	}
 	return settings
 }
 
-func (s *schedule) winograd(p conv.Problem, f cookToom, b blocking, o operands) {
-	if s.indexWindows(p, f.points()); s.tooLarge {
-		return
-	}
-	// Backward-data is the forward pass from y to x, with the filter flipped.
-	wide, narrow := conv.X, conv.Y
+// winogradPass is how a pass cuts and transforms its three tensors.
+type winogradPass struct {
+	outputs, points int       // along a side of a patch of the narrow tensor, and of the wide one
+	wide, narrow    conv.Role // x and y: the patches of the wide one overlap
+	shapes          [3]transformShape
+	matrices        [3]transform
+}
+
+func winogradPassOf(p conv.Problem, f cookToom) winogradPass {
+	w := winogradPass{outputs: f.outputs, points: f.points(), wide: conv.X, narrow: conv.Y}
+	w.matrices = [...]transform{conv.X: f.input(), conv.W: f.filter(), conv.Y: f.output()}
 	origin := conv.Axes{0, -p.Pad[1], -p.Pad[2]}
-	matrices := [...]transform{conv.X: f.input(), conv.W: f.filter(), conv.Y: f.output()}
 	if p.Pass == conv.BackwardData {
-		wide, narrow = narrow, wide
-		matrices = [...]transform{conv.X: f.output(), conv.W: f.filter().flipped(), conv.Y: f.input()}
+		// This is the forward pass from y to x, with the filter flipped.
+		w.wide, w.narrow = w.narrow, w.wide
+		w.matrices = [...]transform{conv.X: w.matrices[conv.Y], conv.W: f.filter().flipped(), conv.Y: w.matrices[conv.X]}
 		for i := range origin {
 			origin[i] = p.Pad[i] - (f.taps-1)*p.Dilation[i]
 		}
 	}
-	var shapes [3]transformShape
-	shapes[wide], shapes[narrow] = patchesOf(p, f, wide, narrow, origin), patchesOf(p, f, narrow, narrow, conv.Axes{})
-	shapes[conv.W] = filterPatches(p)
+	w.shapes[w.wide], w.shapes[w.narrow] = w.patchesOf(p, w.wide, origin), w.patchesOf(p, w.narrow, conv.Axes{})
+	w.shapes[conv.W] = filterPatches(p)
+	return w
+}
 
-	patches, groups := int(shapes[conv.X].patches.value), f.points()*f.points()
+// winograd adds the whole of a pass: screening, the transformed product, and the direct sums that may replace it.
+func (s *schedule) winograd(p conv.Problem, f cookToom, b, direct blocking, o operands) {
+	s.indexWindows(p, f.points())
+	if s.tooLarge {
+		return
+	}
+	w := winogradPassOf(p, f)
+	seconds := s.estimate(func(s *schedule) { s.transformedProduct(p, w, b, place{}, o) })
+	if math.IsInf(seconds, 1) {
+		s.tooLarge = true
+		return
+	}
+	fallback := s.fallbackFor(p, direct, seconds)
+	var zeros place
+	o.direct, zeros = s.screen(p, w, fallback.capacity, o)
+	packed := s.beforeWinograd(p, fallback, o)
+	kept, first := s.reserved, len(s.launches)
+	s.transformedProduct(p, w, b, zeros, o.when(unlessOverflowed))
+	s.merge(first-1, 3) // with the transforms of the two operands
+	s.release(kept)
+	s.afterWinograd(p, fallback, packed, o)
+}
+
+// transformedProduct transforms the operands, multiplies them, and transforms the products back.
+func (s *schedule) transformedProduct(p conv.Problem, w winogradPass, b blocking, zeros place, o operands) {
+	patches, groups := int(w.shapes[conv.X].patches.value), w.points*w.points
 	var transformed [3]place
-	for r, shape := range shapes {
+	for r, shape := range w.shapes {
 		transformed[r] = s.reserve(groups, int(shape.planes), int(shape.patches.value))
 	}
 	if s.tooLarge {
@@ -87,7 +128,7 @@ func (s *schedule) winograd(p conv.Problem, f cookToom, b blocking, o operands) 
 	from, to := p.Pass.Operands(), p.Pass.Result()
 	for i, tensor := range [...]place{o.a, o.b} {
 		r := from[i]
-		s.transform("expand", matrices[r], shapes[r], between(tensor, place{}, transformed[r]))
+		s.transform("expand", w.matrices[r], w.shapes[r], o.between(tensor, place{}, transformed[r]))
 	}
 	middle := conv.Problem{
 		Pass: p.Pass, Type: p.Type, N: 1, C: groups * p.C, K: groups * p.K, Groups: groups * p.Groups,
@@ -98,26 +139,29 @@ func (s *schedule) winograd(p conv.Problem, f cookToom, b blocking, o operands) 
 	if isPointwise(middle, 1) {
 		multiply = s.pointwise
 	}
-	multiply(middle, b, between(transformed[from[0]], transformed[from[1]], transformed[to]))
-	o.a = transformed[to]
-	s.transform("contract", matrices[to].transposed(), shapes[to], o)
+	multiply(middle, b, o.between(transformed[from[0]], transformed[from[1]], transformed[to]))
+	o.a, o.b = transformed[to], zeros
+	s.transform("contract", w.matrices[to].transposed(), w.shapes[to], o)
 }
 
-// patchesOf cuts x or y into as many patches as it takes to cover the tensor `covered`.
-func patchesOf(p conv.Problem, f cookToom, r, covered conv.Role, origin conv.Axes) transformShape {
-	shape, extent := p.Shape(r, 3), p.Shape(covered, 3)[2:]
+// patchesOf cuts x or y into as many patches as it takes to cover the narrow one of the two.
+func (w winogradPass) patchesOf(p conv.Problem, r conv.Role, origin conv.Axes) transformShape {
+	shape, extent := p.Shape(r, 3), p.Shape(w.narrow, 3)[2:]
 	size := shape[2:]
 	var axes [3]transformAxis
 	patches := p.N
 	for i := 1; i < 3; i++ {
-		step := f.outputs * p.Dilation[i]
+		step := w.outputs * p.Dilation[i]
 		count := conv.CeilDiv(extent[i], step) * p.Dilation[i]
-		axes[i] = transformAxis{int32(size[i]), int32(origin[i]), int32(step), divisorOf(count), divisorOf(p.Dilation[i])}
+		axes[i] = transformAxis{
+			size: int32(size[i]), origin: int32(origin[i]), step: int32(step),
+			patches: divisorOf(count), dilation: divisorOf(p.Dilation[i]),
+		}
 		patches *= count
 	}
 	return transformShape{
 		down: axes[1], across: axes[2], examples: int32(p.N), planes: int32(shape[1] * size[0]),
-		patches: divisorOf(conv.RoundUp(patches, 4)), depth: divisorOf(size[0]),
+		patches: divisorOf(conv.RoundUp(patches, 4)), depth: divisorOf(size[0]), channels: divisorOf(shape[1] / p.Groups),
 		wide: flag(size[2]%4 == 0 && p.Dilation[2] == 1),
 	}
 }
@@ -139,7 +183,7 @@ func (s *schedule) transform(name string, t transform, shape transformShape, o o
 	}
 	s.add(launch{
 		Spec: kernel.Spec{
-			Name: name, Sources: sources("winograd"), ArgsType: "TransformShape", Threads: transformThreads,
+			Name: name, Sources: sources("patch", "winograd"), ArgsType: "TransformShape", Threads: transformThreads,
 			Defines: []string{define("IN", in), define("OUT", out), define("MATRIX", t)},
 		},
 		operands: o, shape: kernel.Args(&shape), blocks: conv.CeilDiv(patches, transformThreads),

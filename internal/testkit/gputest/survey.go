@@ -3,11 +3,14 @@ package gputest
 import (
 	"cmp"
 	"fmt"
+	"hash/maphash"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/findconv/findconv/internal/checklist"
+	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/gpu/kernel"
 	"github.com/findconv/findconv/internal/gpu/layers"
@@ -86,6 +89,20 @@ func (s *Survey) SmallDefaults(maxFLOP float64, format checklist.Format) []check
 	return small
 }
 
+// WindowSample returns float32 checks of windows: the smallest for each pass of each dynamic solver, and the
+// smallest in which a stride cuts backward-data into phases.
+func (s *Survey) WindowSample() []checklist.Case {
+	cases := checklist.Windows(s, checklist.Formats[0])
+	cases = slices.DeleteFunc(cases, func(c checklist.Case) bool {
+		p := c.Subject.(*conv.Problem)
+		return !c.Solver.Dynamic || p.In[1] == 1 || p.Filter.Volume() == 1 && c.Solver.Name != "gpu-pointwise"
+	})
+	slices.SortStableFunc(cases, func(a, b checklist.Case) int { return cmp.Compare(a.FLOP, b.FLOP) })
+	return s.Cover(cases, func(c checklist.Case, spec kernel.Spec) string {
+		return fmt.Sprint(BySolver(c, spec), slices.Contains(spec.Defines, "PHASED=1"))
+	})
+}
+
 // Kind names what a kernel stands for in a sample.
 type Kind func(checklist.Case, kernel.Spec) string
 
@@ -97,9 +114,11 @@ func BySolver(c checklist.Case, s kernel.Spec) string {
 	return c.Solver.Name + c.Pass + ByFunction(c, s)
 }
 
+var seed = maphash.MakeSeed()
+
 // Exactly has a kernel stand only for itself.
 func Exactly(_ checklist.Case, s kernel.Spec) string {
-	return fmt.Sprint(s.Name, s.Template, s.Defines, s.Threads)
+	return fmt.Sprint(s.Name, s.Template, s.Defines, s.Threads, maphash.String(seed, strings.Join(s.Sources, "")))
 }
 
 // Cover returns the cases that have a kernel of a kind that none before them had.

@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/findconv/findconv/internal/checklist"
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/driver/conformance"
 	"github.com/findconv/findconv/internal/gpu"
 	"github.com/findconv/findconv/internal/testkit/gputest"
@@ -85,4 +87,39 @@ func TestLayers(t *testing.T) {
 
 func TestBrokenKernelsFail(t *testing.T) {
 	gputest.CatchBrokenKernels(t, simulated(t, targets[0]))
+}
+
+// A check of windows is some twenty runs, so the sample has only the solvers with code of their own for it.
+func TestWindows(t *testing.T) {
+	for turn, target := range targets {
+		t.Run(target, func(t *testing.T) {
+			t.Parallel()
+			device := simulated(t, target)
+			var cases []checklist.Case
+			for i, c := range gputest.NewSurvey(t, device.Target()).WindowSample() {
+				if gputest.Whole() || i%len(targets) == turn && (c.Solver.Transforms || c.Solver.Name == "gpu-direct") {
+					cases = append(cases, c)
+				}
+			}
+			gputest.Conform(t, device, cases, false)
+		})
+	}
+}
+
+// Of layers this small, only one that is causal in depth has its outputs listed for direct sums.
+func TestListedOutputs(t *testing.T) {
+	t.Parallel()
+	layer := conv.Layer{
+		X: []int{1, 8, 2, 4, 8}, W: []int{8, 8, 2, 3, 3}, Pad: []int{1, 1, 1}, PadEnd: []int{0, 1, 1}, Groups: 1,
+	}
+	p, err := layer.Problem(conv.Forward)
+	if err != nil {
+		t.Fatal(err)
+	}
+	device := simulated(t, targets[0])
+	solvers := device.Solvers()
+	winograd := solvers[slices.IndexFunc(solvers, func(s driver.Solver) bool { return s.Info().Transforms })]
+	if err := conformance.CheckWindows(device, winograd, p, winograd.Params(p)[0]); err != nil {
+		t.Error(err)
+	}
 }

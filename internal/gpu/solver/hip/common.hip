@@ -3,6 +3,7 @@
 #define UNROLL _Pragma("unroll")
 
 __host__ DEVICE constexpr int least(int a, int b) { return a < b ? a : b; }
+__host__ DEVICE constexpr int greatest(int a, int b) { return a < b ? b : a; }
 __host__ DEVICE constexpr int ceilDiv(int a, int b) { return (a + b - 1) / b; }
 
 // below reports whether i is in [0, size).
@@ -47,6 +48,19 @@ struct Divisor {
 
 DEVICE Real rectify(Real sum, Real slope) { return sum < Real(0) ? sum * slope : sum; }
 
+// DirectOutputs holds the outputs that Winograd's algorithm leaves to direct sums, in a list for each group
+// and phase. In memory it is followed by the length of each list, and then by the lists.
+struct DirectOutputs {
+  int any;         // whether an output needs a direct sum
+  int overflowed;  // whether more do than a list holds
+
+  DEVICE int* counts() { return reinterpret_cast<int*>(this + 1); }
+  DEVICE int* points(int list, int lists, int capacity) { return counts() + (lists + list * capacity); }
+};
+
+// Condition says in which states of the DirectOutputs a kernel runs.
+enum Condition : int64 { always, ifListed, ifOverflowed, unlessOverflowed };
+
 // Args is the parameter of every kernel: c is computed from a and b.
 template <typename Shape>
 struct Args {
@@ -54,6 +68,8 @@ struct Args {
   Real* c;
   const Real* bias;  // or null
   Real* partials;    // where the parts of a split sum wait
+  DirectOutputs* direct;
+  Condition condition;
   double alpha, beta;
   double slope;  // of the activation; 1 for none
   Shape given;
@@ -64,6 +80,11 @@ struct Args {
 #else
   DEVICE const Shape& shape() const { return given; }
 #endif
+
+  DEVICE bool skipped() const {
+    if (condition == always) return false;
+    return condition == ifListed ? !direct->any : bool(direct->overflowed) != (condition == ifOverflowed);
+  }
 
   DEVICE Real biasOf(int64 channel) const { return bias ? bias[channel] : Real(0); }
   DEVICE Real activate(Real sum) const { return rectify(sum, Real(slope)); }

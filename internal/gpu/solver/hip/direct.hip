@@ -19,12 +19,17 @@ DEVICE void stageFilter(const Real* filter, const Window& window, const Phases& 
   }
 }
 
-DEVICE void addSlice(Real (&sums)[STRIP][ROWS], const Strip& strip, const Real* channel, int depth, const Real* slice) {
+// addSlice adds the products of one slice of the filter. A phase may lack the last tap along an axis. That tap's
+// weights are zeros, but it must not meet the source, or an infinity outside the window would make the sum NaN.
+template <int tapsDown>
+DEVICE void addSlice(Real (&sums)[STRIP][ROWS], const Strip& strip, const Phases& phases, const Real* channel,
+                     int depth, const Real* slice) {
   _Pragma("unroll unrolledColumns") for (int across = 0; across < TAPS_ACROSS; across++) {
-    Real values[sourceRows];
-    strip.loadColumn(values, channel, depth, across);
+    Real values[sourceRows(STRIP, tapsDown)];
+    bool exists = !PHASED || across < TAPS_ACROSS - 1 || phases.axis[2].taps.value == TAPS_ACROSS;
+    strip.loadColumn(values, channel, depth, across, exists);
     int column = across * TAPS_DOWN * ROWS;
-    UNROLL for (int down = 0; down < TAPS_DOWN; down++) {
+    UNROLL for (int down = 0; down < tapsDown; down++) {
       if (down > 0 && down % tapsAtOnce == 0) column = inItsTurn(column);
       Pack<Real, ROWS> weights = loadPack<ROWS>(slice + column + down * ROWS);
       UNROLL for (int i = 0; i < STRIP; i++) {
@@ -83,7 +88,13 @@ DEVICE void direct(const Args<DirectShape>& args) {
     _Pragma("unroll 1") for (int i = 0; i < count; i++) {
       int channel = first + i, depth = strip.depthAt(phases.axis[0].taps.peel(channel));
       const Real* slice = reinterpret_cast<const Real*>(sharedMemory) + i * tapsPerSlice * ROWS;
-      if (FIRST_AXIS || below(depth, window.axis[0].size)) addSlice(sums, strip, source + channel * window.sourcePlane, depth, slice);
+      if (!FIRST_AXIS && !below(depth, window.axis[0].size)) continue;
+      const Real* values = source + channel * window.sourcePlane;
+      if (PHASED && TAPS_DOWN > 1 && phases.axis[1].taps.value < TAPS_DOWN) {
+        addSlice<greatest(TAPS_DOWN - 1, 1)>(sums, strip, phases, values, depth, slice);
+      } else {
+        addSlice<TAPS_DOWN>(sums, strip, phases, values, depth, slice);
+      }
     }
     if (carries) moveSums(totals, sums);
   }

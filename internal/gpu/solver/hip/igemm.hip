@@ -32,6 +32,7 @@ struct Unfolded {
   DEVICE Unfolded(const Args<IgemmShape>& args, const IgemmShape& shape, int group, int phase)
       : args(args), shape(shape), window(shape.window), group(group), phase(phase), phases(window, phase) {}
 
+  DEVICE bool lacks(int) const { return false; }
   DEVICE int length() const { return shape.paddedChannels.value * phases.taps(); }
 
   // Points past the end repeat the last.
@@ -93,7 +94,7 @@ struct PointLoader {
   static DEVICE int line() { return threadIdx.x % Slab::lines; }
   static DEVICE int firstRun() { return Slab::lines == THREADS ? 0 : threadIdx.x / Slab::lines * runs; }
 
-  DEVICE PointLoader(const Unfolded& source, int first) : source(source), point(source.point(first + line())) {}
+  DEVICE PointLoader(const Unfolded& source, int number) : source(source), point(source.point(number)) {}
 
   DEVICE void fetch(int k) {
     UNROLL for (int i = 0; i < runs; i++) held[i] = source.load(point, source.run(unsigned(k) / RUN + firstRun() + i), true);
@@ -149,7 +150,7 @@ struct Correlate : Unfolded {
 
   template <typename Slab, int width>
   DEVICE PointLoader<Slab> right(int column) const {
-    return {*this, column};
+    return {*this, column + PointLoader<Slab>::line()};
   }
 
   DEVICE Result result() const {
@@ -168,9 +169,40 @@ struct Correlate : Unfolded {
   }
 };
 
+// CorrelateListed is Correlate for only the points in the DirectOutputs. The tiling has a column for
+// each point that a list could hold.
+struct CorrelateListed : Correlate {
+  const int* points;
+  int count;
+
+  DEVICE CorrelateListed(const Args<IgemmShape>& args, const IgemmShape& shape, int group, int phase)
+      : Correlate(args, shape, group, phase) {
+    // Winograd's algorithm allows a stride only along the depth.
+    int list = group * shape.tiling.phases.value + phases.axis[0].first;
+    points = args.direct->points(list, window.groups * shape.tiling.phases.value, shape.tiling.columns);
+    count = args.direct->counts()[list];
+  }
+
+  DEVICE bool lacks(int column) const { return column >= count; }
+
+  template <typename Slab, int width>
+  DEVICE PointLoader<Slab> right(int column) const {
+    return {*this, points[least(column + PointLoader<Slab>::line(), count - 1)]};
+  }
+
+  DEVICE Result result() const {
+    Result scattered = Correlate::result();
+    scattered.wide = false;
+    return scattered;
+  }
+
+  DEVICE int offset(int column) const { return lacks(column) ? -1 : Correlate::offset(points[column]); }
+};
+
 // packFilter lays out the filter for Correlate, with zeros to the end of a phase's last
 // segment. A thread takes the taps of one channel of one row.
 DEVICE void packFilter(const Args<IgemmShape>& args) {
+  if (args.skipped()) return;
   const IgemmShape& s = args.given;
   int group = blockIdx.x * THREADS + threadIdx.x;
   int channel = s.paddedChannels.peel(group), row = s.tiling.eachRow.peel(group), phase = s.tiling.phases.peel(group);

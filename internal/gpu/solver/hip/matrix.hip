@@ -125,6 +125,7 @@ struct Gemm : GemmResult {
   DEVICE Gemm(const Args<GemmShape>& args, const GemmShape& shape, int batch, int phase)
       : GemmResult(args, shape, batch, phase) {}
 
+  DEVICE bool lacks(int) const { return false; }
   DEVICE int depth() const { return shape.depth; }
   DEVICE bool wide() const { return shape.a.wide & shape.b.wide; }
 

@@ -2,6 +2,7 @@
 // the matrices are:
 //
 //   Operation(args, shape, batch, phase)
+//   lacks(column)               whether there are no columns from this one on, though the tiling has some
 //   depth()                     the length of the sum
 //   wide()                      whether the loaders' width may be 4, rather than 1
 //   left<Slab, width>(row)      a loader of the left operand's lines from row on
@@ -196,8 +197,10 @@ struct Tile {
 };
 
 // product keeps at most longestRun terms in the tile before it adds them to memory, or all if that is 0.
-template <typename Operation, typename Unit, int rows, int columns, int depth, int wavesDown, bool atomic, int longestRun, typename Shape>
+template <typename Operation, typename Unit, int rows, int columns, int depth, int wavesDown, bool atomic,
+          int longestRun, typename Shape>
 DEVICE void product(const Args<Shape>& args) {
+  if (args.skipped()) return;
   typedef Tile<Unit, rows, columns, depth, wavesDown> BlockTile;
   const Shape& shape = args.shape();
   const Tiling& t = shape.tiling;
@@ -207,6 +210,7 @@ DEVICE void product(const Args<Shape>& args) {
   int column = t.tilesAcross.peel(batch) * columns, split = t.splits.peel(batch);
 
   Operation operation(args, shape, batch, phase);
+  if (operation.lacks(column)) return;
   int share = t.splits.divide(ceilDiv(operation.depth(), depth) + t.splits.value - 1) * depth;
   int start = split * share, end = least(operation.depth(), start + share);
   typedef typename BlockTile::Left Left;
@@ -247,6 +251,7 @@ DEVICE void storeElement(const Args<Shape>& args, int element, Real sum) {
 // sumSplits adds the partials in a fixed order, and finishes the result.
 template <typename Operation, typename Shape>
 DEVICE void sumSplits(const Args<Shape>& args) {
+  if (args.skipped()) return;
   const Tiling& t = args.given.tiling;
   int width = t.readers.divide(THREADS), reader = threadIdx.x * t.readers.value / THREADS;
   int element = (blockIdx.x - reader) * width + threadIdx.x;

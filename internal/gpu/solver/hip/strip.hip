@@ -16,7 +16,8 @@ struct DirectShape {
   int jobs, stripsPerBlock;
 };
 
-constexpr int sourceRows = (STRIP - 1) * ADVANCE + TAPS_DOWN;
+// sourceRows returns how many rows of the source some points of a strip meet under some taps.
+__host__ DEVICE constexpr int sourceRows(int points, int taps) { return (points - 1) * ADVANCE + taps; }
 
 struct Strip {
   const Window& window;
@@ -34,14 +35,22 @@ struct Strip {
 
   DEVICE int depthAt(int tap) const { return source[0] + tap * window.axis[0].spacing; }
 
-  // loadColumn reads all that the strip meets under one column of the filter.
-  DEVICE void loadColumn(Real (&values)[sourceRows], const Real* channel, int depth, int tap) const {
+  // moveDown makes the second point the first.
+  DEVICE void moveDown() {
+    point[1] += GAP;
+    source[1] += GAP * window.axis[1].stride;
+  }
+
+  // loadColumn reads what the strip meets under one column of the filter, or zeros if there is no such column.
+  template <int rows>
+  DEVICE void loadColumn(Real (&values)[rows], const Real* channel, int depth, int tap, bool exists) const {
     const Axis& down = window.axis[1];
     int across = inItsTurn(tap * SPACING_ACROSS);
-    Guard inside = guard(below(source[2] + across, window.axis[2].size));
+    Guard inside = guard(exists && below(source[2] + across, window.axis[2].size));
     int64 top = window.inSource({depth, source[1], source[2]}), pitch = down.spacing * window.axis[2].size;
-    UNROLL for (int i = 0; i < sourceRows; i++) {
-      values[i] = loadIf(inside & guard(below(source[1] + i * down.spacing, down.size)), channel, top + i * pitch + across);
+    UNROLL for (int i = 0; i < rows; i++) {
+      Guard wanted = inside & guard(below(source[1] + i * down.spacing, down.size));
+      values[i] = loadIf(wanted, channel, top + i * pitch + across);
     }
   }
 };

@@ -7,9 +7,11 @@ typedef REAL Real;
 
 extern __shared__ __attribute__((aligned(16))) char sharedMemory[];
 
-// A Guard says whether to load, and two combine with &. loadIf returns values[offset], or
-// 0 after reading values[0] at most. inItsTurn returns its argument, and keeps what
-// follows from being worked out early and held in registers.
+// Each vendor defines these in the way that suits its compiler:
+//
+//   Guard, guard(valid)            a condition; two combine with &
+//   loadIf(guard, values, offset)  values[offset], or 0 if the guard is false, when it may read values[0]
+//   inItsTurn(value)               the value; what depends on it is not computed early and held in registers
 #ifdef FINDCONV_AMD
 
 // The compiler moves the loads of an unrolled loop to its top, even if they then spill.
@@ -27,10 +29,20 @@ DEVICE Guard guard(bool valid) {
   return mask;
 }
 
-DEVICE float masked(float value, Guard mask) { return __builtin_bit_cast(float, __builtin_bit_cast(int, value) & mask); }
-DEVICE double masked(double value, Guard mask) { return __builtin_bit_cast(double, __builtin_bit_cast(int64, value) & mask); }
+DEVICE int masked(int value, Guard mask) { return value & mask; }
 
-DEVICE Real loadIf(Guard mask, const Real* values, int64 offset) { return masked(values[unsigned(offset) & mask], mask); }
+DEVICE float masked(float value, Guard mask) {
+  return __builtin_bit_cast(float, __builtin_bit_cast(int, value) & mask);
+}
+
+DEVICE double masked(double value, Guard mask) {
+  return __builtin_bit_cast(double, __builtin_bit_cast(int64, value) & mask);
+}
+
+template <typename T>
+DEVICE T loadIf(Guard mask, const T* values, int64 offset) {
+  return masked(values[unsigned(offset) & mask], mask);
+}
 
 DEVICE int inItsTurn(int value) {
 #if __has_builtin(__builtin_amdgcn_sched_barrier)
@@ -47,7 +59,12 @@ constexpr bool hoistsLoads = false, loadsPassBarriers = true;
 typedef bool Guard;
 
 DEVICE Guard guard(bool valid) { return valid; }
-DEVICE Real loadIf(Guard valid, const Real* values, int64 offset) { return valid ? values[offset] : Real(0); }
+
+template <typename T>
+DEVICE T loadIf(Guard valid, const T* values, int64 offset) {
+  return valid ? values[offset] : T(0);
+}
+
 DEVICE int inItsTurn(int value) { return value; }
 
 #endif

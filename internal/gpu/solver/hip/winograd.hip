@@ -2,38 +2,6 @@
 // on both sides by MATRIX, of OUT rows and IN columns. On the transformed side each value
 // of a patch has a tensor of its own, laid out as [plane][patch].
 
-struct TransformAxis {
-  int size, origin;
-  int step;  // from a patch to the next that is on the same grid
-  Divisor patches, dilation;
-
-  // With a dilation of d the plane is d interleaved grids, and a patch keeps to one.
-  DEVICE int peelStart(int& number) const {
-    int patch = patches.peel(number), grid = dilation.peel(patch);
-    return origin + grid + patch * step;
-  }
-};
-
-struct TransformShape {
-  TransformAxis down, across;
-  int examples, planes;  // the planes of one example
-  Divisor patches;       // over all examples, with padding
-  Divisor depth;         // the planes of one channel
-  int wide;              // whether a row of a patch is an aligned Pack of four
-};
-
-struct Patch {
-  int number, plane, example, top, left, offset;
-
-  DEVICE explicit Patch(const TransformShape& s) {
-    plane = number = blockIdx.x * THREADS + threadIdx.x;
-    example = s.patches.peel(plane);
-    left = s.across.peelStart(example);
-    top = s.down.peelStart(example);
-    offset = (least(example, s.examples - 1) * s.planes + least(plane, s.planes - 1)) * s.down.size * s.across.size;
-  }
-};
-
 // transformRows multiplies each row by the matrix, and transposes.
 template <int rows>
 DEVICE void transformRows(Real (&out)[OUT][rows], const Real (&in)[rows][IN]) {
@@ -55,7 +23,9 @@ DEVICE void transform(Real (&out)[OUT][OUT], const Real (&in)[IN][IN]) {
   transformRows(out, half);
 }
 
+// expand transforms an operand.
 DEVICE void expand(const Args<TransformShape>& args) {
+  if (args.skipped()) return;
   const TransformShape& s = args.given;
   Patch patch(s);
   if (patch.plane >= s.planes) return;
@@ -70,13 +40,27 @@ DEVICE void expand(const Args<TransformShape>& args) {
     }
   }
   transform(out, in);
-  UNROLL for (int i = 0; i < OUT * OUT; i++) args.c[i * s.planes * s.patches.value + patch.number] = out[i / OUT][i % OUT];
+  UNROLL for (int i = 0; i < OUT * OUT; i++) {
+    args.c[i * s.planes * s.patches.value + patch.number] = out[i / OUT][i % OUT];
+  }
 }
 
+// zeroWindows returns the outputs of a patch whose windows are all zeros. Screening left them in b, unless it is null.
+DEVICE PatchMask zeroWindows(const Args<TransformShape>& args, const Patch& patch) {
+  if (!args.b) return 0;
+  const TransformShape& s = args.given;
+  int channel = patch.plane, z = s.depth.peel(channel);
+  int plane = s.channels.divide(channel) * s.depth.value + z;
+  return reinterpret_cast<const PatchMask*>(args.b)[patch.number + (plane - patch.plane) * s.patches.value];
+}
+
+// contract transforms the products back into the result.
 DEVICE void contract(const Args<TransformShape>& args) {
+  if (args.skipped()) return;
   const TransformShape& s = args.given;
   Patch patch(s);
   if (patch.plane >= s.planes || patch.example >= s.examples) return;
+  PatchMask zeros = zeroWindows(args, patch);
   Real in[IN][IN], out[OUT][OUT];
   UNROLL for (int i = 0; i < IN * IN; i++) in[i / IN][i % IN] = args.a[i * s.planes * s.patches.value + patch.number];
   transform(out, in);
@@ -85,7 +69,10 @@ DEVICE void contract(const Args<TransformShape>& args) {
     int y = patch.top + i * s.down.dilation.value;
     if (y >= s.down.size) return;
     Real* row = args.c + (patch.offset + y * s.across.size + patch.left);
-    UNROLL for (int j = 0; j < OUT; j++) out[i][j] = args.activate(out[i][j] + bias);
+    UNROLL for (int j = 0; j < OUT; j++) {
+      bool zero = zeros >> (i * OUT + j) & 1;
+      out[i][j] = args.activate((zero ? Real(0) : out[i][j]) + bias);
+    }
     if constexpr (OUT == 4) {
       if (s.wide) {
         storePack(row, Pack<Real, 4>{{out[i][0], out[i][1], out[i][2], out[i][3]}});

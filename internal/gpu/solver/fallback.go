@@ -1,0 +1,94 @@
+package solver
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/findconv/findconv/internal/conv"
+)
+
+// listedSlowdown is a cautious guess at what listed outputs lose by their scattered loads and stores.
+const listedSlowdown = 2
+
+// fallback is how the implicit GEMM computes what screening takes from Winograd's algorithm; see screen.go.
+type fallback struct {
+	whole, listed blocking
+	capacity      int // the most outputs of a group and phase that are listed
+}
+
+// directBlocking returns the default blocking of gpu-igemm or gpu-igemm-fixed, whichever s is like.
+func (s *schedule) directBlocking(p conv.Problem) blocking {
+	blockings := slices.DeleteFunc(s.blockings(p.Type, p.Precision, resultRows(p)), blocking.departs)
+	if !s.fixed {
+		p = atTypicalSize(p)
+	}
+	seconds := map[tile]float64{}
+	for _, b := range blockings {
+		write := func(s *schedule, p conv.Problem, o operands) { s.igemm(p, b, o) }
+		seconds[b.tile] = s.estimate(func(s *schedule) { s.inSlices(p, setting{write: write}, operands{}) })
+	}
+	return slices.MinFunc(blockings, func(a, b blocking) int { return cmp.Compare(seconds[a.tile], seconds[b.tile]) })
+}
+
+// fallbackFor lists outputs for as long as that is faster than summing the whole pass directly.
+func (s *schedule) fallbackFor(p conv.Problem, whole blocking, winogradSeconds float64) fallback {
+	f := fallback{whole: whole, listed: whole}
+	if p.Pass == conv.BackwardWeights {
+		return f
+	}
+	points := windowOf(p).points()
+	if p.Causal(0) {
+		// Later planes must not decide how earlier ones are summed, so the list never overflows.
+		f.capacity = points
+		return f
+	}
+	// A few outputs make few blocks. A low tile spreads them over more compute units.
+	f.listed.rows = min(whole.rows, max(2, whole.wavesDown)*unitSize)
+	spare := s.estimate(func(s *schedule) { s.igemm(p, whole, operands{}) }) - winogradSeconds
+	job := igemmProduct(p, whole)
+	f.capacity = points / 2
+	for f.capacity > 0 && listedSlowdown*s.productSeconds(job.ofListed(f.capacity), f.listed, 1) > spare {
+		f.capacity /= 2
+	}
+	f.capacity = max(f.capacity, s.leastListed)
+	return f
+}
+
+// beforeWinograd adds the launches of the fallback that can precede Winograd's. The last is fit to be merged
+// with the transforms. It returns the packed filter, if the pass needs one.
+func (s *schedule) beforeWinograd(p conv.Problem, f fallback, o operands) (packed place) {
+	defer s.rarely()()
+	usual := s.helperThreads
+	s.helperThreads = transformThreads
+	if p.Pass == conv.BackwardWeights {
+		kept := s.reserved
+		s.igemm(p, f.whole, o.when(ifOverflowed))
+		s.release(kept)
+	} else {
+		packed = s.packFilter(p, f.whole, o.when(ifListed))
+	}
+	s.helperThreads = usual
+	return packed
+}
+
+// afterWinograd adds the launches that sum the listed outputs directly, or all outputs if a list overflowed.
+func (s *schedule) afterWinograd(p conv.Problem, f fallback, packed place, o operands) {
+	if p.Pass == conv.BackwardWeights {
+		return
+	}
+	defer s.rarely()()
+	o.a, o.b = packed, o.a
+	job, first := igemmProduct(p, f.whole), len(s.launches)
+	s.multiply(job.ofListed(f.capacity), f.listed.unsplit(job.depth), o.when(unlessOverflowed))
+	if !p.Causal(0) {
+		s.multiply(job, f.whole.accurate(job.depth), o.when(ifOverflowed))
+		s.merge(first, 2)
+	}
+}
+
+// rarely makes the launches that are added until its result is called cost only their launching,
+// since on ordinary data they return at once.
+func (s *schedule) rarely() (done func()) {
+	seconds, first := s.seconds, len(s.launches)
+	return func() { s.seconds = seconds + float64(running(grids(s.launches[first:])))*launchSeconds }
+}
