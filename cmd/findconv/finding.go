@@ -73,14 +73,15 @@ func (f *finding) find(ctx context.Context, j job) (find.Choice, error) {
 
 // stage finds a job's solver, and puts all of its data on the device.
 func (f *finding) stage(ctx context.Context, j job) (*testbench.Bench, find.Choice, error) {
-	if err := checkMemory(f.device, j.problem); err != nil {
+	spec := testbench.ForConv(j.problem)
+	if err := checkMemory(f.device, spec.Bytes()); err != nil {
 		return nil, find.Choice{}, err
 	}
 	chosen, err := f.find(ctx, j)
 	if err != nil {
 		return nil, chosen, err
 	}
-	operands, err := testbench.New(f.device, testbench.ForConv(j.problem))
+	operands, err := testbench.New(f.device, spec)
 	return operands, chosen, err
 }
 

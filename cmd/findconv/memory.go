@@ -7,9 +7,7 @@ import (
 	"sync"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
-	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/driver"
-	"github.com/findconv/findconv/internal/find/testbench"
 	"github.com/pbnjay/memory"
 	"github.com/pkg/errors"
 )
@@ -44,11 +42,11 @@ func tightest(limits []memoryLimit) memoryLimit {
 }
 
 // checkMemory refuses tensors that the host cannot hold: Go ends a process whose allocation fails.
-func checkMemory(device driver.Device, p conv.Problem) error {
+func checkMemory(device driver.Device, bytes int) error {
 	if !device.Info().Host {
 		return nil
 	}
-	need, limit := uint64(testbench.ForConv(p).Bytes()), hostMemory()
+	need, limit := uint64(bytes), hostMemory()
 	if need > limit.bytes/4*3 {
 		return errors.Errorf("its tensors take %d MiB: the limit is three quarters of the %d MiB that %s allows",
 			need>>20, limit.bytes>>20, limit.source)

@@ -43,6 +43,9 @@ func tune(cmd *cobra.Command, f *finding, path string) error {
 	}
 	var results []result
 	err = each(cmd, jobs, refused, func(j job) error {
+		if err := checkMemory(f.device, find.TuningBytes(j.problem)); err != nil {
+			return err
+		}
 		chosen, err := f.find(cmd.Context(), j)
 		if err != nil {
 			return err

@@ -49,6 +49,11 @@ func Part(device driver.DeviceInfo, s driver.Solver, p conv.Problem) conv.Proble
 	return limitsOn(device).part(p, []driver.Solver{s})
 }
 
+// TuningBytes returns the most that the tensors take while a problem is tuned.
+func TuningBytes(p conv.Problem) int {
+	return min(p.Bytes(conv.X)+p.Bytes(conv.Y), largePartBytes) + min(p.Bytes(conv.W), 2*largePartBytes)
+}
+
 // part halves a problem until the first solver is within the limits, as long as all the solvers apply.
 func (l partLimits) part(p conv.Problem, solvers []driver.Solver) conv.Problem {
 	allApply := func(p conv.Problem) bool {

@@ -209,6 +209,9 @@ func (l *logReader) finish() {
 		m.args = m.args[:last]
 		m.notes = append(m.notes, "the command may be cut short: it ends in a hyphen")
 	}
+	for _, note := range m.notes {
+		l.note(m.line, note)
+	}
 	asksForHelp := slices.Contains(m.args, "--help") || slices.Contains(m.args, "-h")
 	if asksForHelp || len(m.args) == 0 && m.refusal == "" {
 		if m.line != l.lastUsedLine {
@@ -230,7 +233,7 @@ func (l *logReader) finish() {
 	if r.refusal != "" {
 		l.refuse(m.line, key, r.refusal)
 	}
-	for _, note := range slices.Concat(m.notes, r.notes) {
+	for _, note := range r.notes {
 		l.note(m.line, note)
 	}
 }

@@ -29,7 +29,9 @@ const maxSkipped = 3
 
 var (
 	convolutionKind = regexp.MustCompile(`^(conv|CBAInfer)(\w*\d)?$`)
-	namedValue      = regexp.MustCompile(`^(conv|trans|default|same|valid|NCD?HW|ND?HWC)$`)
+	// wellFormedFlag is stricter than isFlag, which takes in -rw-r--r-- and -Bob.
+	wellFormedFlag = regexp.MustCompile(`^(-[a-zA-Z` + flagSymbols + `](-?\d+|=.*)?|--[a-zA-Z]\w*(=.*)?)$`)
+	namedValue     = regexp.MustCompile(`^(conv|trans|default|same|valid|NCD?HW|ND?HWC)$`)
 )
 
 func isValue(word string) bool { return isNumber(word) || namedValue.MatchString(word) }
@@ -123,10 +125,10 @@ func (m *mention) extend(line string, isKnownFlag func(string) bool) bool {
 		text = strings.TrimPrefix(text, first)
 	case m.kind == "" && (len(words) == 1 || convolutionKind.MatchString(first)):
 	case m.awaitsValue() && isValue(first):
-	case m.kind == "" || !isFlag(first) || slices.Contains(m.args, first):
+	case m.kind == "" || !wellFormedFlag.MatchString(first) || slices.Contains(m.args, first):
 		return false
 	case len(words) > 1 && !isValue(words[1]) && !isFlag(words[1]) && !isKnownFlag(first):
-		return false // a bullet, such as "-try this"
+		return false // a bullet, such as "-I tried this"
 	}
 	m.add(text)
 	return true
