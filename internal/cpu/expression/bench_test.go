@@ -52,7 +52,7 @@ func (b *builder) siluGradient(z, g int) int {
 func BenchmarkChannels(b *testing.B) {
 	for _, shape := range [][]int{
 		{32, 64, 1024}, {2, 16, 65536}, {32, 64, 196}, {32, 128, 64}, {32, 512, 49}, {32, 512, 16}, {64, 512, 4},
-		{256, 1024, 1}, {64, 256, 1024},
+		{256, 1024, 1},
 	} {
 		benchmark(b, "sum", shape, func(k *builder) { k.reduce(expr.Sum, k.load(), 0, 2) })
 		benchmark(b, "moments", shape, func(k *builder) {

@@ -14,6 +14,7 @@ import (
 	"slices"
 
 	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/cpu/parallel"
 	"github.com/findconv/findconv/internal/cpu/simd"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/expr"
@@ -26,16 +27,21 @@ func New(isa simd.ISA) driver.Expressions { return backEnd{isa} }
 type backEnd struct{ isa simd.ISA }
 
 func (b backEnd) Prepare(kernels ...expr.Kernel) ([]driver.ExpressionPlan, error) {
-	plans := make([]driver.ExpressionPlan, len(kernels))
-	for i, k := range kernels {
+	for _, k := range kernels {
 		if err := k.Check(); err != nil {
 			return nil, err
 		}
-		if k.Type == conv.Float32 {
-			plans[i] = newPlan(b.isa.Float32, k)
+	}
+	plans := make([]driver.ExpressionPlan, len(kernels))
+	err := parallel.For(len(kernels), func(i int) {
+		if kernels[i].Type == conv.Float32 {
+			plans[i] = newPlan(b.isa.Float32, kernels[i])
 		} else {
-			plans[i] = newPlan(b.isa.Float64, k)
+			plans[i] = newPlan(b.isa.Float64, kernels[i])
 		}
+	})
+	if err != nil {
+		return nil, err
 	}
 	return plans, nil
 }

@@ -39,6 +39,8 @@ const (
 	// The longest sums keep the rounding of one running total far below the tolerance.
 	mostColumns, mostRowsSummed = 8192, 256
 	mostCycles                  = 60_000 // about 20 µs
+	// A kernel has this many blocks for threads to share, unless they would be shorter than a task.
+	leastBlocks = 32
 	// These keep scratch memory in the first-level cache, and in the second.
 	mostRowScratch, mostBlockScratch = 4096, 16384
 )
@@ -50,7 +52,7 @@ const (
 	foldCycles   = 12  // to end a row's reduction
 	tailCycles   = 15  // more for a row that ends in part of a strip
 	streamCycles = 60  // to start reading or writing at a new place in memory
-	blockCycles  = 100 // to start a block
+	blockCycles  = 200 // to start a block
 	stageCycles  = 100 // to start a copy to or from scratch memory
 	passCycles   = 400 // to start a pass
 	// For each element:
@@ -186,7 +188,8 @@ func (s *layoutSearch) try(l layout) {
 			scratchBlocks++
 		}
 	}
-	points := int(mostCycles / (s.stripCycles/float64(s.strip) + memoryCycles*float64(len(s.direct))))
+	pointCycles := s.stripCycles/float64(s.strip) + memoryCycles*float64(len(s.direct))
+	points := min(int(mostCycles/pointCycles), max(product(s.shape)/leastBlocks, int(2*taskCycles/pointCycles)))
 	if scratchBlocks > 0 {
 		points = min(points, mostBlockScratch/scratchBlocks)
 	}
@@ -238,7 +241,7 @@ func evenPiece(total, limit, unit int) int {
 }
 
 func (s *layoutSearch) estimate(l *layout) float64 {
-	rows, columns := float64(l.rows()), l.columns()
+	columns := l.columns()
 	row := rowCycles + float64(conv.CeilDiv(columns, s.strip))*s.stripCycles
 	if columns%s.strip != 0 {
 		row += tailCycles * float64(len(s.direct))
@@ -270,7 +273,8 @@ func (s *layoutSearch) estimate(l *layout) float64 {
 		partials *= float64(size)
 		unfinished = unfinished || size > 1 && s.reduced().has(axis)
 	}
-	cycles := blocks * (block + rows*row)
+	// The last block on an axis may be smaller.
+	cycles := blocks*block + row*float64(product(s.shape))/float64(columns)
 	if unfinished {
 		cycles += passCycles + partials*2*transposeCycles
 	}

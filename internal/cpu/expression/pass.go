@@ -49,8 +49,12 @@ type place struct {
 	scratch int // where anything but a constant is
 }
 
-// taskCycles is the least work that is worth handing to another thread.
-const taskCycles = 15_000
+const (
+	// A pass of under sharedCycles wakes no thread. Longer ones are cut into tasks of about taskCycles.
+	sharedCycles, taskCycles = 30_000, 8_000
+	// Inputs are prefetched if they are too large for the second-level cache.
+	leastPrefetched, prefetchDistance = 1 << 18, 768
+)
 
 func newPass[T conv.Float](kernels *simd.Kernels[T], k *kernel, g *graph[T], l layout) *pass[T] {
 	p := &pass[T]{kernels: kernels, layout: l, shape: k.shape, inputs: len(k.inputs)}
@@ -58,11 +62,20 @@ func newPass[T conv.Float](kernels *simd.Kernels[T], k *kernel, g *graph[T], l l
 		p.pieces = append(p.pieces, conv.CeilDiv(size, l.block[axis]))
 	}
 	p.blocks = product(p.pieces)
-	p.blocksPerTask = conv.CeilDiv(p.blocks, max(int(l.cycles/taskCycles), 1))
+	p.blocksPerTask = p.blocks
+	if l.cycles >= sharedCycles {
+		p.blocksPerTask = max(p.blocks/int(l.cycles/taskCycles), 1)
+	}
 
 	p.operands = make([]operand[T], len(k.inputs)+len(k.outputs))
 	for i, in := range k.inputs {
 		p.operands[i] = p.newOperand(in, l.inputAccess(in, k.shape))
+		if o := &p.operands[i]; o.access == inPlace && product(k.only(in.varies())) >= leastPrefetched {
+			o.ahead = prefetchDistance
+			if l.columns() < min(o.rowStride, 4*prefetchDistance) {
+				o.ahead = o.rowStride
+			}
+		}
 	}
 	for i, out := range k.outputs {
 		*p.output(i) = p.newOperand(out.tensor, l.outputAccess(out, k.shape))

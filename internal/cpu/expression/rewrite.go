@@ -26,8 +26,10 @@ func (p *plan[T]) add(k kernel) {
 
 // addPass appends one pass, and then a kernel over its partial results if it cannot finish the reductions.
 func (p *plan[T]) addPass(k kernel) {
-	g := newGraph[T](&k, p.kernels.Assembled())
-	l := chooseLayout(&k, p.kernels.Strip(), g.cycles())
+	g, l := p.arrange(&k)
+	if p.addSplit(&k, l.cycles) {
+		return
+	}
 	rest := kernel{shape: l.partialShape(&k), count: k.count}
 	if product(rest.only(k.reduced())) > 1 {
 		for i, out := range k.outputs {
@@ -44,6 +46,50 @@ func (p *plan[T]) addPass(k kernel) {
 	if len(rest.outputs) > 0 {
 		p.add(rest)
 	}
+}
+
+func (p *plan[T]) arrange(k *kernel) (*graph[T], layout) {
+	g := newGraph[T](k, p.kernels.Assembled())
+	return g, chooseLayout(k, p.kernels.Strip(), g.cycles())
+}
+
+// addSplit stores the values that are reduced along short rows, and reduces them in a second
+// kernel, if that takes under some cycles. Only that kernel then needs to transpose.
+func (p *plan[T]) addSplit(k *kernel, cycles float64) bool {
+	last, workspace := len(k.shape)-1, len(p.needs)-1
+	computes := func(out output) bool { return out.reduction == expr.None || k.code[out.value].Op != expr.Load }
+	if !k.reduced().has(last) || k.shape[last] >= p.kernels.Strip() || !slices.ContainsFunc(k.outputs, computes) {
+		return false
+	}
+	used, values, reductions := p.needs[workspace], k.fork(k.shape), kernel{shape: k.shape, count: k.count}
+	for _, out := range k.outputs {
+		if out.reduction == expr.None {
+			values.outputs = append(values.outputs, out)
+		}
+	}
+	for _, out := range k.outputs {
+		if out.reduction == expr.None {
+			continue
+		}
+		stored := slices.IndexFunc(values.outputs, func(other output) bool { return other.value == out.value })
+		if stored < 0 {
+			stored = len(values.outputs)
+			values.store(p.temporary(k.shape), out.value, expr.None)
+		}
+		reductions.store(out.tensor, reductions.load(values.outputs[stored].tensor), out.reduction)
+	}
+	for _, part := range []kernel{values.pruned(), reductions.pruned()} {
+		part.orderAxes()
+		_, l := p.arrange(&part)
+		cycles -= passCycles + l.cycles
+	}
+	if cycles <= 0 {
+		p.needs[workspace] = used
+		return false
+	}
+	p.add(values)
+	p.add(reductions)
+	return true
 }
 
 // pivotShare is the inverse of the least share of the points that a variance's pivot is the mean of.
