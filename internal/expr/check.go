@@ -61,7 +61,8 @@ func (k Kernel) checkOutputs() error {
 		for axis, size := range k.Shape {
 			combines := size > 1 && out.Strides[axis] == 0
 			if combines != (out.Reduction != None && reduced[axis]) {
-				return errors.Errorf("output %d has the strides %v, but the reduced axes are %v", i, out.Strides, reduced)
+				return errors.Errorf("output %d has the strides %v, but the reduced axes are %v",
+					i, out.Strides, reduced)
 			}
 		}
 	}

@@ -112,11 +112,7 @@ func (a *assembler[T]) assemble(s section) []simd.Step {
 		}
 	}
 	if s == body {
-		for i, o := range a.pass.operands {
-			if o.ahead > 0 {
-				a.emit(simd.OpPrefetch, i)
-			}
-		}
+		a.prefetch()
 	}
 	for i, v := range a.results {
 		a.compute(a.factors[i])
@@ -127,6 +123,20 @@ func (a *assembler[T]) assemble(s section) []simd.Step {
 		a.emit(simd.OpNextStrip)
 	}
 	return a.steps
+}
+
+func (a *assembler[T]) prefetch() {
+	var large []int
+	for i, o := range a.pass.operands {
+		if o.ahead > 0 {
+			large = append(large, i)
+		}
+	}
+	for some := range slices.Chunk(large, 4) {
+		var places [4]int
+		count := copy(places[:], some)
+		a.emitForm(formOf(simd.OpPrefetch, "MMMM"[:count]), places, 0)
+	}
 }
 
 // deliverRest serves the outputs that are copies of inputs, and those that had to wait for other values.
@@ -219,7 +229,7 @@ func (a *assembler[T]) compute(v value) {
 		a.emitForm(formOf(simd.OpMove, "M"), [4]int{a.homes[args[0]]}, 0)
 	}
 	a.accumulator = v
-	a.deliver(v, !a.mayOverwriteInput())
+	a.deliver(v, slices.Contains(a.results, v) && !a.mayOverwriteInput())
 }
 
 // chooseForm returns the form that needs the fewest loads and stores first, and the operands in its order.

@@ -23,6 +23,7 @@ func benchmark(b *testing.B, name string, shape []int, build func(k *builder)) {
 		for _, buffer := range slices.Concat(args.Inputs, args.Outputs) {
 			bytes += buffer.Size()
 		}
+		b.ReportAllocs()
 		b.SetBytes(int64(bytes))
 		for b.Loop() {
 			if err := plan.Run(nil, args); err != nil {

@@ -64,7 +64,8 @@ func TestSameBitsAtAnyThreadCount(t *testing.T) {
 func drawCode(rng *rand.Rand) expr.Kernel {
 	ops := []expr.Op{
 		expr.Add, expr.Sub, expr.Mul, expr.Add, expr.Sub, expr.Mul, expr.Div, expr.Less, expr.LessEqual, expr.Equal,
-		expr.NotEqual, expr.Select, expr.Select, expr.Max, expr.Min, expr.Neg, expr.Abs, expr.Floor, expr.Sqrt, expr.Sin,
+		expr.NotEqual, expr.Select, expr.Select, expr.Max, expr.Min, expr.Neg, expr.Abs, expr.Floor,
+		expr.Sqrt, expr.Sin,
 	}
 	b := newBuilder(conv.Float64, 1+rng.IntN(8), 1+rng.IntN(1+rng.IntN(300)))
 	values := []int{b.load(), b.load(), b.load(), b.load(0), b.load(1), b.constant(0), b.constant(1.5), b.scalar(1)}
@@ -141,7 +142,9 @@ func checkFunctions[T conv.Float](t *testing.T, isa simd.ISA, typ conv.Type) {
 	if testing.Short() {
 		points = 3000
 	}
-	for _, op := range []expr.Op{expr.Exp, expr.Expm1, expr.Log, expr.Log1p, expr.Tanh, expr.Sigmoid, expr.Erf, expr.Pow} {
+	for _, op := range []expr.Op{
+		expr.Exp, expr.Expm1, expr.Log, expr.Log1p, expr.Tanh, expr.Sigmoid, expr.Erf, expr.Pow,
+	} {
 		b := newBuilder(typ, points)
 		b.store(b.op(op, b.load(), b.load()))
 		plan, args := prepare[T](t, isa, b.Kernel, func(_, _ int) float64 {
@@ -152,7 +155,8 @@ func checkFunctions[T conv.Float](t *testing.T, isa simd.ISA, typ conv.Type) {
 		}
 		x, y := driver.Elements[T](args.Inputs[0]), driver.Elements[T](args.Inputs[1])
 		for i, got := range driver.Elements[T](args.Outputs[0]) {
-			if operands := [3]float64{float64(x[i]), float64(y[i])}; !conformance.OperatorAccepts(typ, op, operands, float64(got)) {
+			operands := [3]float64{float64(x[i]), float64(y[i])}
+			if !conformance.OperatorAccepts(typ, op, operands, float64(got)) {
 				t.Errorf("%s: %v%v is %v in %v", isa.Name, op, operands[:op.Arity()], got, typ)
 				break
 			}

@@ -163,7 +163,8 @@ func (g *graph[T]) lower(op expr.Op, a, b, c value, vectors bool) value {
 		}
 	}
 	g.functions = append(g.functions, func(a, b float64) float64 { return op.Apply(a, b, 0) })
-	return g.node(node{op: simd.OpCall, args: [4]value{g.node(node{kind: scratchNode}), a, cmp.Or(b, a)}, index: len(g.functions) - 1})
+	args := [4]value{g.node(node{kind: scratchNode}), a, cmp.Or(b, a)}
+	return g.node(node{op: simd.OpCall, args: args, index: len(g.functions) - 1})
 }
 
 // extreme uses the quicker operator where an operand is known to be no NaN.

@@ -197,7 +197,11 @@ func (s *layoutSearch) try(l layout) {
 	if scratchRows > 0 {
 		widest = min(widest, mostRowScratch/scratchRows)
 	}
-	for columns := max(widest, s.strip); columns >= s.strip; columns = l.columns() / 2 {
+	widest = max(widest, s.strip)
+	if product(s.shape[l.first+1:l.last+1]) > widest {
+		return
+	}
+	for columns := widest; columns >= s.strip; columns = l.columns() / 2 {
 		s.cut(&l, columns, points)
 		if l.cycles = s.estimate(&l); l.cycles < s.best.cycles {
 			s.best = l

@@ -64,7 +64,7 @@ const (
 	OpFoldSum   // sets b to the sum of the first vector of a over c, and that vector to d
 	OpFoldMax   // likewise
 	OpCopyPart  // sets a to b, for only the elements that are left of the row
-	OpPrefetch  // asks for the memory of a later strip of a
+	OpPrefetch  // asks for the memory of a later strip of each operand
 	OpNextStrip // ends the body
 	OpNextRow   // ends the program
 	OpCall      // sets a to the program's function number Count of b and c. It spoils the accumulator.

@@ -274,6 +274,12 @@ func avx2F32StepCopyPartMM()
 
 func avx2F32StepPrefetchM()
 
+func avx2F32StepPrefetchMM()
+
+func avx2F32StepPrefetchMMM()
+
+func avx2F32StepPrefetchMMMM()
+
 func avx2F32StepNextStrip()
 
 func avx2F32StepNextRow()
@@ -559,6 +565,12 @@ func avx2F64StepFoldMaxUUUU()
 func avx2F64StepCopyPartMM()
 
 func avx2F64StepPrefetchM()
+
+func avx2F64StepPrefetchMM()
+
+func avx2F64StepPrefetchMMM()
+
+func avx2F64StepPrefetchMMMM()
 
 func avx2F64StepNextStrip()
 

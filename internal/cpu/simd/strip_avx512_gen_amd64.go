@@ -274,6 +274,12 @@ func avx512F32StepCopyPartMM()
 
 func avx512F32StepPrefetchM()
 
+func avx512F32StepPrefetchMM()
+
+func avx512F32StepPrefetchMMM()
+
+func avx512F32StepPrefetchMMMM()
+
 func avx512F32StepNextStrip()
 
 func avx512F32StepNextRow()
@@ -559,6 +565,12 @@ func avx512F64StepFoldMaxUUUU()
 func avx512F64StepCopyPartMM()
 
 func avx512F64StepPrefetchM()
+
+func avx512F64StepPrefetchMM()
+
+func avx512F64StepPrefetchMMM()
+
+func avx512F64StepPrefetchMMMM()
 
 func avx512F64StepNextStrip()
 

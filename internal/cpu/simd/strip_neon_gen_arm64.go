@@ -274,6 +274,12 @@ func neonF32StepCopyPartMM()
 
 func neonF32StepPrefetchM()
 
+func neonF32StepPrefetchMM()
+
+func neonF32StepPrefetchMMM()
+
+func neonF32StepPrefetchMMMM()
+
 func neonF32StepNextStrip()
 
 func neonF32StepNextRow()
@@ -559,6 +565,12 @@ func neonF64StepFoldMaxUUUU()
 func neonF64StepCopyPartMM()
 
 func neonF64StepPrefetchM()
+
+func neonF64StepPrefetchMM()
+
+func neonF64StepPrefetchMMM()
+
+func neonF64StepPrefetchMMMM()
 
 func neonF64StepNextStrip()
 

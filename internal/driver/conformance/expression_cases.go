@@ -129,7 +129,8 @@ var planeShapes = [][]int{
 
 func broadcastCases(t conv.Type) (cases []ExpressionCase) {
 	for _, s := range planeShapes {
-		cases = append(cases, broadcastCase("channels", t, s, rowMajor(s), rowMajor(s, 0, 2), rowMajor(s, 2), rowMajor(s)))
+		whole := rowMajor(s)
+		cases = append(cases, broadcastCase("channels", t, s, whole, rowMajor(s, 0, 2), rowMajor(s, 2), whole))
 	}
 	s := []int{33, 45}
 	inPlace := broadcastCase("in place", t, s, strided(3, 50, 1), rowMajor(s, 0), rowMajor(s, 1), strided(3, 50, 1))

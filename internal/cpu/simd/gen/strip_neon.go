@@ -10,7 +10,8 @@ type neonEncoding struct {
 
 // neonEncodings has the operations that Go's assembler lacks.
 var neonEncodings = map[operation]neonEncoding{
-	plus: {"VFADD", 0x4e20d400}, minus: {"VFSUB", 0x4ea0d400}, times: {"VFMUL", 0x6e20dc00}, over: {"VFDIV", 0x6e20fc00},
+	plus: {"VFADD", 0x4e20d400}, minus: {"VFSUB", 0x4ea0d400},
+	times: {"VFMUL", 0x6e20dc00}, over: {"VFDIV", 0x6e20fc00},
 	greatest: {"VFMAX", 0x4e20f400}, atLeastNumber: {"VFMAX", 0x4e20f400},
 	least: {"VFMIN", 0x4ea0f400}, atMostNumber: {"VFMIN", 0x4ea0f400},
 	below: {"VFCMGT", 0x6ea0e400}, notAbove: {"VFCMGE", 0x6e20e400}, same: {"VFCMEQ", 0x4e20e400},

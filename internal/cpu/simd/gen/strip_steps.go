@@ -50,7 +50,7 @@ var opcodes = []opcode{
 	{"FoldSum", "UUUU", foldStep(plus)},
 	{"FoldMax", "UUUU", foldStep(greatest)},
 	{"CopyPart", "MM", step.copyPart},
-	{"Prefetch", "M", step.prefetchStrip},
+	{"Prefetch", "M MM MMM MMMM", step.prefetchStrip},
 	{"NextStrip", "", step.nextStrip},
 	{"NextRow", "", step.nextRow},
 	{"Call", "MMM", step.suspend},
@@ -211,10 +211,12 @@ func (s step) copyPart() {
 
 func (s step) prefetchStrip() {
 	const lineBytes = 64
-	later := s.pointer(0)
-	s.addFrom(later, at(freeRegister, operandAhead))
-	for bytes := 0; bytes < s.target().stripVectors()*s.target().vectorBytes; bytes += lineBytes {
-		s.prefetchNear(at(later, bytes))
+	for operand := range s.places {
+		later := s.pointer(operand)
+		s.addFrom(later, at(freeRegister, operandAhead))
+		for bytes := 0; bytes < s.target().stripVectors()*s.target().vectorBytes; bytes += lineBytes {
+			s.prefetchNear(at(later, bytes))
+		}
 	}
 	s.next()
 }
