@@ -35,7 +35,8 @@ func runAudit(ctx context.Context, device driver.Device, formats []checklist.For
 	for _, format := range formats {
 		// A CPU rounds nothing, so the other precisions would repeat float32.
 		if !device.Info().Host || format.Precision == conv.Exact || len(formats) == 1 {
-			cases = slices.Concat(cases, checklist.Suite(device, format), checklist.Layers(format))
+			cases = slices.Concat(cases, checklist.Suite(device, format),
+				checklist.Layers(format), checklist.Expressions(format))
 			cases = append(cases, checklist.Windows(device, format)...)
 		}
 	}

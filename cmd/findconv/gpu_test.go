@@ -60,7 +60,8 @@ func TestDevicesListsAndExplains(t *testing.T) {
 func TestCheckReportsPassesAndFailures(t *testing.T) {
 	s, d := onDouble(t, gputest.Options{})
 	stdout, _ := s.run(exitOK, "check", "--time", "1s", "--precision", "fp64", "--device", "cpu")
-	wantMatches(t, stdout, `^findconv .*go1`, `^ROCM_PATH=`, `^cpu +cpu-naive +[1-9]\d* +0 +\d+ +float64$`)
+	wantMatches(t, stdout, `^findconv .*go1`, `^ROCM_PATH=`, `^cpu +cpu-naive +[1-9]\d* +0 +\d+ +float64$`,
+		`^cpu +expressions +[1-9]\d* +0 +\d+ +float64$`)
 
 	d.Inject(gputest.Fault{Site: gputest.LostDevice})
 	stdout, stderr := s.run(exitFailure, "check", "--device", "rocm", "--precision", "fp32")

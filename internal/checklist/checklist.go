@@ -10,6 +10,7 @@ import (
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/driver/conformance"
 	"github.com/findconv/findconv/internal/gemm"
+	"github.com/pkg/errors"
 )
 
 // Format is a type, and the precision of its products.
@@ -117,6 +118,31 @@ func Layers(f Format) (cases []Case) {
 				return err
 			},
 			Check: func(device driver.Device, _ bool) error { return conformance.CheckLayer(device, p) },
+		})
+	}
+	return cases
+}
+
+// Expressions lists the cases of the expression kernels, which know no precision but the exact one.
+func Expressions(f Format) (cases []Case) {
+	if f.Precision != conv.Exact {
+		return nil
+	}
+	for _, c := range conformance.ExpressionCases(conformance.Options{Type: f.Type}) {
+		cases = append(cases, Case{
+			Format: f, Solver: driver.SolverInfo{Name: "expressions", Dynamic: true}, Default: true,
+			Subject: c, FLOP: float64(c.Kernel.Points()),
+			Prepare: func(offer Offer) error {
+				device, ok := offer.(interface{ Expressions() driver.Expressions })
+				if !ok {
+					return errors.Errorf("%T offers no expression kernels", offer)
+				}
+				_, err := device.Expressions().Prepare(c.Kernel)
+				return err
+			},
+			Check: func(device driver.Device, _ bool) error {
+				return conformance.CheckExpression(device, device.Expressions(), c)
+			},
 		})
 	}
 	return cases
