@@ -11,7 +11,7 @@ import (
 // here alone. A user may build with another version of it, so every read may fail.
 
 // Field returns a pointer to a field of a struct, or of the struct that a pointer points to, if it has
-// the type T. A path of several names leads through nested structs, pointers and interfaces.
+// the type T or one defined as T. A path of several names leads through nested structs, pointers and interfaces.
 // Where a struct is held by value, the pointer is to a copy.
 func Field[T any](of any, path ...string) (*T, bool) {
 	v := reflect.ValueOf(of)
@@ -33,8 +33,11 @@ func Field[T any](of any, path ...string) (*T, bool) {
 		}
 		v = reflect.NewAt(v.Type(), unsafe.Pointer(v.UnsafeAddr())).Elem() // which lifts the ban on unexported fields
 	}
-	field, ok := v.Addr().Interface().(*T)
-	return field, ok
+	want := reflect.TypeFor[*T]()
+	if !v.CanAddr() || !v.Addr().CanConvert(want) {
+		return nil, false
+	}
+	return v.Addr().Convert(want).Interface().(*T), true
 }
 
 // nodeField returns a quick reader of a field of nodes, which gives nil if they have no such field.

@@ -1,36 +1,95 @@
 package lower
 
 import (
+	"fmt"
+
 	"github.com/findconv/findconv/internal/bridge"
+	"github.com/findconv/findconv/internal/config"
+	"github.com/findconv/findconv/internal/expr"
 	"github.com/findconv/findconv/internal/ir"
 	"gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
 )
 
-// rule returns the elements of a node of one of Gorgonia's ops, given its children's, each in its
-// node's declared shape. It returns nil for anything that it does not expect, which is then left to Do.
+// rule returns the elements of a node of one of Gorgonia's ops, given its children's, each in its node's
+// declared shape. A rule that meets anything unexpected returns nil, or panics as setting and package ir
+// do. The node is then left to Do.
 type rule func(g *Graph, n *gorgonia.Node, inputs []*ir.Value) *ir.Value
 
 // rules is keyed by bridge.OpType.
-var rules = map[string]rule{}
+var rules = map[string]rule{
+	binaryOp:              binary,
+	unaryOp:               unary,
+	"gorgonia.minBetween": between(expr.Min),
+	"gorgonia.maxBetween": between(expr.Max),
 
-func (g *Graph) applyRule(n *gorgonia.Node) *ir.Value {
-	rule := rules[bridge.OpType(n)]
-	if rule == nil {
+	"gorgonia.Iop":         same,
+	reshapeOp:              same,
+	"*gorgonia.repeatOp":   repeat,
+	"gorgonia.transposeOp": transpose,
+	"gorgonia.concatOp":    concat,
+	"*gorgonia.sliceOp":    slice,
+	"gorgonia.sliceIncrOp": sliceGradient,
+
+	"gorgonia.sumOp":          reduce(expr.Sum),
+	"*gorgonia.maxOp":         reduce(expr.Greatest),
+	"*gorgonia.softmaxOp":     softmax,
+	"*gorgonia.softmaxDiffOp": softmaxGradient,
+}
+
+// The ops that rules look for among a node's children.
+const (
+	binaryOp  = "gorgonia.elemBinOp"
+	unaryOp   = "gorgonia.elemUnaryOp"
+	reshapeOp = "gorgonia.reshapeOp"
+)
+
+// applyRule returns a node's elements, or nil if it must be left to Do.
+func (g *Graph) applyRule(n *gorgonia.Node) (v *ir.Value) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			config.Log().Debug("findconv: leaving a node to its own op", "node", n.Name(), "cause", cause)
+			v = nil
+		}
+	}()
+	name := bridge.OpType(n)
+	if name == "gorgonia.sizeOp" { // which needs no elements
+		return g.size(n)
+	}
+	rule, inputs := rules[name], g.operands(n)
+	if rule == nil || inputs == nil {
 		return nil
 	}
-	var inputs []*ir.Value
-	for _, child := range bridge.Children(n) {
-		if g.Dense(child) == nil {
-			return nil
-		}
-		inputs = append(inputs, g.Dense(child))
-	}
-	v := rule(g, n, inputs)
-	if v == nil || v.Size() != ir.Size(n.Shape()) {
+	if v = rule(g, n, inputs); v == nil {
 		return nil
 	}
 	return v.Reshape(n.Shape()...)
 }
+
+// operands returns the elements of a node's children, or nil unless all are floats of one type that a kernel can read.
+func (g *Graph) operands(n *gorgonia.Node) (inputs []*ir.Value) {
+	for _, child := range bridge.Children(n) {
+		v := g.Dense(child)
+		if v == nil || child.Dtype() != n.Dtype() && n.Dtype() != tensor.Bool || child.Dtype() == tensor.Bool ||
+			len(ir.Squeeze(v.Shape)) > expr.MaxRank {
+			return nil
+		}
+		inputs = append(inputs, v)
+	}
+	return inputs
+}
+
+// field returns a pointer to a field of a node's op, and panics if there is none.
+func field[T any](n *gorgonia.Node, name string) *T {
+	pointer, ok := bridge.Field[T](n.Op(), name)
+	if !ok {
+		panic(fmt.Sprintf("%T has no field %s of the type %T", n.Op(), name, *new(T)))
+	}
+	return pointer
+}
+
+// setting is field for what never changes.
+func setting[T any](n *gorgonia.Node, name string) T { return *field[T](n, name) }
 
 // warnIfWrong warns once of an op that is left to its Do and is known to give wrong results.
 func warnIfWrong(*gorgonia.Node) {}
