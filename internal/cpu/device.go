@@ -20,6 +20,7 @@ import (
 	"github.com/findconv/findconv/internal/cpu/implicit"
 	"github.com/findconv/findconv/internal/cpu/layers"
 	"github.com/findconv/findconv/internal/cpu/naive"
+	"github.com/findconv/findconv/internal/cpu/parallel"
 	"github.com/findconv/findconv/internal/cpu/product"
 	"github.com/findconv/findconv/internal/cpu/schedule"
 	"github.com/findconv/findconv/internal/cpu/simd"
@@ -35,10 +36,26 @@ func Open() driver.Device { return host() }
 
 var host = sync.OnceValue(func() *device { return newDevice(widest(config.Get().CPUISA)) })
 
+// Limited returns the CPU with a cap on the threads that each plan on its streams may use. It is the same
+// device for the same number, and shares Open's memory. A number under 1 sets no cap.
+func Limited(threads int) driver.Device {
+	if threads < 1 {
+		return Open()
+	}
+	d := *host()
+	d.limit = parallel.Limit(threads)
+	known, _ := limited.LoadOrStore(threads, &d)
+	return known.(*device)
+}
+
+// limited holds Limited's devices, by their threads.
+var limited sync.Map
+
 type device struct {
 	*driver.Pool
 	isa     simd.ISA
 	solvers []driver.Solver
+	limit   parallel.Limit
 }
 
 func newDevice(isa simd.ISA) *device {
@@ -71,7 +88,7 @@ func widest(ceiling string) simd.ISA {
 func (d *device) Info() driver.DeviceInfo {
 	return driver.DeviceInfo{
 		Name: "cpu", Model: cmp.Or(cpuid.CPU.BrandName, runtime.GOARCH), Target: d.isa.Name,
-		Threads: runtime.GOMAXPROCS(0), Host: true,
+		Threads: d.limit.Threads(), Host: true,
 	}
 }
 
@@ -93,10 +110,13 @@ func (d *device) Estimator(s driver.Solver, p conv.Problem, params driver.Params
 	return scheduled.Estimator(p, params)
 }
 
-func (d *device) Stream() (driver.Stream, error) { return stream{}, nil }
+func (d *device) Stream() (driver.Stream, error) { return stream{d.limit}, nil }
 
 // stream has no queue: a plan is done when its Run returns.
-type stream struct{}
+type stream struct{ limit parallel.Limit }
+
+// Limit is for parallel.LimitOf.
+func (s stream) Limit() parallel.Limit { return s.limit }
 
 func (stream) Upload(dst driver.Buffer, src []byte) error {
 	if len(src) > dst.Size() {

@@ -39,7 +39,7 @@ func TestLongSumsOfEqualTermsAreAccurate(t *testing.T) {
 				continue
 			}
 			for first := range s.(*schedule.Solver).Schedules(p) {
-				got := execute(t, p, data, first.Workspace(), first.Prepare())
+				got := execute(t, p, data, first.Workspace(), runnerOf(first))
 				want := p.FLOP() / 2 / float64(len(got)) * float64(term) * float64(term)
 				e := conv.RelativeError(got, slices.Repeat([]float64{want}, len(got)))
 				t.Logf("%.1e: %s on %v", e, s.Info().Name, p)

@@ -30,6 +30,11 @@ func execute[T conv.Float](t testing.TB, p conv.Problem, data conv.Tensors[T], w
 	return result
 }
 
+func runnerOf(s schedule.Schedule) runner {
+	run := s.Prepare()
+	return func(args driver.Args) error { return run(nil, args) }
+}
+
 // alongRows draws layers whose steps take several taps of a row at once: depthwise ones,
 // and those of a few channels.
 func alongRows(t *testing.T, rng *rand.Rand, layers int) (problems []conv.Problem) {
@@ -85,7 +90,7 @@ func TestUnlistedSchedulesAreRight(t *testing.T) {
 				all := slices.Collect(s.(*schedule.Solver).Schedules(p))
 				all = slices.DeleteFunc(all, func(c schedule.Schedule) bool { return !c.Estimate().Feasible() })
 				for _, j := range rng.Perm(len(all))[:min(len(all), samples)] {
-					got := execute(t, p, data, all[j].Workspace(), all[j].Prepare())
+					got := execute(t, p, data, all[j].Workspace(), runnerOf(all[j]))
 					if e := conv.RelativeError(got, want); e > p.Tolerance() {
 						t.Errorf("%s %q with %s on %v: relative error %.3g",
 							s.Info().Name, all[j].Params(), isa.Name, p, e)

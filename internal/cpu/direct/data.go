@@ -65,7 +65,7 @@ type dataPlan[T conv.Float] struct {
 	steps                  [][]simd.Pair // for each phase
 }
 
-func (c *data[T]) Prepare() func(driver.Args) error {
+func (c *data[T]) Prepare() func(driver.Stream, driver.Args) error {
 	p := &dataPlan[T]{data: c, inPlace: c.inPlace(), columns: grid.Strided(c.vectors(), c.k.Lanes, c.k.Lanes)}
 	p.rows = grid.Strided(c.resultBlocks.Size, c.ResultStride, c.Phases.Volume()*c.runLen())
 	if p.inPlace {
@@ -81,9 +81,9 @@ func (c *data[T]) Prepare() func(driver.Args) error {
 	}
 	e := c.Estimate()
 	j := work.Job{Units: e.Units, Cycles: e.Cycles, Tiles: c.tiles()}
-	return func(args driver.Args) error {
-		t := stencil.TensorsOf[T](&c.Problem, args)
-		return work.Run(j, func(tiles [][]T, units iter.Seq[int]) {
+	return func(stream driver.Stream, args driver.Args) error {
+		t := stencil.TensorsOf[T](&c.Problem, stream, args)
+		return work.Run(t.Limit, j, func(tiles [][]T, units iter.Seq[int]) {
 			w := dataWorker[T]{dataPlan: p, t: t, packer: c.packer(tiles[0]), sums: tiles[1]}
 			for unit := range units {
 				w.do(unit)

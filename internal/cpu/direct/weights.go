@@ -65,7 +65,7 @@ type weightsPlan[T conv.Float] struct {
 	rows, columns, steps []simd.Pair
 }
 
-func (c *weights[T]) Prepare() func(driver.Args) error {
+func (c *weights[T]) Prepare() func(driver.Stream, driver.Args) error {
 	p := &weightsPlan[T]{weights: c, inPlace: c.inPlace(), steps: grid.Strided(c.vectors(), c.k.Lanes, c.k.Lanes)}
 	p.columns = grid.Strided(c.resultBlocks.Size, c.runLen(), c.filterLen())
 	if p.inPlace {
@@ -78,10 +78,10 @@ func (c *weights[T]) Prepare() func(driver.Args) error {
 		})
 	e := c.Estimate()
 	j := work.Job{Units: e.Units, Cycles: e.Cycles, Tiles: c.tiles()}
-	return func(args driver.Args) error {
-		t := stencil.TensorsOf[T](&c.Problem, args)
+	return func(stream driver.Stream, args driver.Args) error {
+		t := stencil.TensorsOf[T](&c.Problem, stream, args)
 		gradient := work.PartialSums[T]{Result: t.Filter, Others: t.Workspace, Parts: c.parts}
-		err := work.Run(j, func(tiles [][]T, units iter.Seq[int]) {
+		err := work.Run(t.Limit, j, func(tiles [][]T, units iter.Seq[int]) {
 			w := weightsWorker[T]{
 				weightsPlan: p, t: t, packer: c.packer(tiles[0]), ys: tiles[1], sums: tiles[2], tapRun: tiles[3],
 			}
@@ -96,7 +96,7 @@ func (c *weights[T]) Prepare() func(driver.Args) error {
 		if err != nil {
 			return err
 		}
-		return gradient.Add(c.k)
+		return gradient.Add(t.Limit, c.k)
 	}
 }
 

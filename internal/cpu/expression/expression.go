@@ -33,7 +33,7 @@ func (b backEnd) Prepare(kernels ...expr.Kernel) ([]driver.ExpressionPlan, error
 		}
 	}
 	plans := make([]driver.ExpressionPlan, len(kernels))
-	err := parallel.For(len(kernels), func(i int) {
+	err := parallel.For(parallel.NoLimit, len(kernels), func(i int) {
 		if kernels[i].Type == conv.Float32 {
 			plans[i] = newPlan(b.isa.Float32, kernels[i])
 		} else {
@@ -97,14 +97,14 @@ func (p *plan[T]) temporary(shape []int) tensor {
 
 func (p *plan[T]) Workspace() int { return p.needs[len(p.needs)-1] * p.source.Type.Size() }
 
-func (p *plan[T]) Run(_ driver.Stream, args driver.ExpressionArgs) error {
+func (p *plan[T]) Run(s driver.Stream, args driver.ExpressionArgs) error {
 	w := takeWorker[T]()
 	defer w.release()
 	if !p.accept(&w.call, &args) {
 		return cmp.Or(args.Check(p.source, p.Workspace()), errors.New("a kernel's arguments do not fit it"))
 	}
 	for _, pass := range p.passes {
-		if err := w.run(pass); err != nil {
+		if err := w.run(parallel.LimitOf(s), pass); err != nil {
 			return err
 		}
 	}

@@ -1,7 +1,6 @@
 package expression
 
 import (
-	"iter"
 	"math"
 	"slices"
 	"sync"
@@ -24,7 +23,7 @@ type call[T conv.Float] struct {
 // worker is one thread's memory. That of the thread that calls Run also holds the call.
 type worker[T conv.Float] struct {
 	call  call[T]
-	share func(tasks iter.Seq[int]) // does some tasks of that call on any thread
+	share func(tasks parallel.Tasks) // does some tasks of that call on any thread
 
 	frame     simd.Frame
 	scratch   []T
@@ -61,21 +60,21 @@ func (w *worker[T]) release() {
 	poolOf[T]().Put(w)
 }
 
-func (w *worker[T]) run(p *pass[T]) error {
+func (w *worker[T]) run(limit parallel.Limit, p *pass[T]) error {
 	w.call.pass = p
 	if p.blocks > p.blocksPerTask {
-		return parallel.Workers(conv.CeilDiv(p.blocks, p.blocksPerTask), w.share)
+		return parallel.Workers(limit, conv.CeilDiv(p.blocks, p.blocksPerTask), w.share)
 	}
 	w.begin(&w.call)
 	w.doTask(&w.call, 0)
 	return nil
 }
 
-func (c *call[T]) share(tasks iter.Seq[int]) {
+func (c *call[T]) share(tasks parallel.Tasks) {
 	w := takeWorker[T]()
 	defer w.release()
 	w.begin(c)
-	for task := range tasks {
+	for task := range tasks.All {
 		w.doTask(c, task)
 	}
 }

@@ -80,10 +80,10 @@ type DataPlan[T conv.Float] struct {
 	steps         [][]simd.Pair // for each phase
 }
 
-func (c *Data[T]) Prepare() func(driver.Args) error {
+func (c *Data[T]) Prepare() func(driver.Stream, driver.Args) error {
 	p := c.Plan()
-	return func(args driver.Args) error {
-		return p.runUnits(stencil.TensorsOf[T](&c.Problem, args), p.job, func(i int) int { return i })
+	return func(stream driver.Stream, args driver.Args) error {
+		return p.runUnits(stencil.TensorsOf[T](&c.Problem, stream, args), p.job, func(i int) int { return i })
 	}
 }
 
@@ -123,7 +123,7 @@ func (p *DataPlan[T]) runUnits(t *stencil.Tensors[T], j work.Job, unit func(i in
 	if err := p.packFilter(t); err != nil {
 		return err
 	}
-	return work.Run(j, func(tiles [][]T, units iter.Seq[int]) {
+	return work.Run(t.Limit, j, func(tiles [][]T, units iter.Seq[int]) {
 		w := dataWorker[T]{DataPlan: p, t: t, windows: tiles[0], sums: tiles[1]}
 		for i := range units {
 			w.do(unit(i))
@@ -138,7 +138,7 @@ func (p *DataPlan[T]) packed(t *stencil.Tensors[T], set, panel, block int) []T {
 
 func (p *DataPlan[T]) packFilter(t *stencil.Tensors[T]) error {
 	size := conv.Axes{p.sourceLanes.Sets(), p.panelsOf(p.Results), p.sourceBlocks.Count}
-	return work.Each(size.Volume(), p.Packing().Cycles(), func(unit int) {
+	return work.Each(t.Limit, size.Volume(), p.Packing().Cycles(), func(unit int) {
 		at := grid.PointAt(unit, size)
 		set, panel, block := at[0], at[1], at[2]
 		first, sources := p.sourceBlocks.At(block)

@@ -53,15 +53,15 @@ type weightsPlan[T conv.Float] struct {
 	rows, columns []simd.Pair
 }
 
-func (c *weights[T]) Prepare() func(driver.Args) error {
+func (c *weights[T]) Prepare() func(driver.Stream, driver.Args) error {
 	p := &weightsPlan[T]{weights: c, tables: c.tables(), columns: grid.Strided(c.panel, c.resultLen(), c.stripLen())}
 	p.rows = c.tapTable(p.phaseTaps[0])
 	e := c.Estimate()
 	j := work.Job{Units: e.Units, Cycles: e.Cycles, Tiles: c.tiles()}
-	return func(args driver.Args) error {
-		t := stencil.TensorsOf[T](&c.Problem, args)
+	return func(stream driver.Stream, args driver.Args) error {
+		t := stencil.TensorsOf[T](&c.Problem, stream, args)
 		gradient := work.PartialSums[T]{Result: t.Filter, Others: t.Workspace, Parts: c.parts}
-		err := work.Run(j, func(tiles [][]T, units iter.Seq[int]) {
+		err := work.Run(t.Limit, j, func(tiles [][]T, units iter.Seq[int]) {
 			w := weightsWorker[T]{weightsPlan: p, t: t, xs: tiles[0], ys: tiles[1], sums: tiles[2]}
 			for unit := range units {
 				w.do(unit/c.parts, unit%c.parts, gradient.Part(unit%c.parts))
@@ -70,7 +70,7 @@ func (c *weights[T]) Prepare() func(driver.Args) error {
 		if err != nil {
 			return err
 		}
-		return gradient.Add(c.k)
+		return gradient.Add(t.Limit, c.k)
 	}
 }
 

@@ -29,8 +29,9 @@ func channelWorkspace(p layer.Problem) int {
 }
 
 // eachTile shares the tiles among the threads.
-func (c *channels[T]) eachTile(do func(tile, *scratch[T])) error {
-	return withScratch(c.Type, c.tiling.parts()*c.tiling.channels.pieces(), func(i int, s *scratch[T]) { do(c.tiling.tile(i), s) })
+func (c *channels[T]) eachTile(a call, do func(tile, *scratch[T])) error {
+	tiles := c.tiling.parts() * c.tiling.channels.pieces()
+	return withScratch(a.limit, c.Type, tiles, func(i int, s *scratch[T]) { do(c.tiling.tile(i), s) })
 }
 
 func (*channels[T]) tensor(b driver.Buffer, t tile) []T { return driver.Elements[T](b)[t.start:] }
@@ -45,8 +46,8 @@ func (c *channels[T]) deviationScale(variance T) float64 {
 	return 1 / math.Sqrt(float64(variance)+c.Epsilon)
 }
 
-func (c *channels[T]) spread(a driver.LayerArgs) error {
-	return c.eachTile(func(t tile, s *scratch[T]) {
+func (c *channels[T]) spread(a call) error {
+	return c.eachTile(a, func(t tile, s *scratch[T]) {
 		values := s.terms[0][:]
 		for i, v := range c.row(a.Inputs[0], 0, t) {
 			values[i] = v * T(c.Factor)
@@ -55,9 +56,9 @@ func (c *channels[T]) spread(a driver.LayerArgs) error {
 	})
 }
 
-func (c *channels[T]) normalize(a driver.LayerArgs) error {
+func (c *channels[T]) normalize(a call) error {
 	x, stats, scale, bias := a.Inputs[0], a.Inputs[1], a.Inputs[2], a.Inputs[3]
-	return c.eachTile(func(t tile, s *scratch[T]) {
+	return c.eachTile(a, func(t tile, s *scratch[T]) {
 		gains := s.terms[0][:]
 		variances := c.row(stats, 1, t)
 		for i, factor := range c.row(scale, 0, t) {
@@ -67,9 +68,9 @@ func (c *channels[T]) normalize(a driver.LayerArgs) error {
 	})
 }
 
-func (c *channels[T]) normalizeGradient(a driver.LayerArgs) error {
+func (c *channels[T]) normalizeGradient(a call) error {
 	x, stats, dy, scale, sums := a.Inputs[0], a.Inputs[1], a.Inputs[2], a.Inputs[3], a.Inputs[4]
-	return c.eachTile(func(t tile, s *scratch[T]) {
+	return c.eachTile(a, func(t tile, s *scratch[T]) {
 		offsets, slopes, gains := s.terms[0][:], s.terms[1][:], s.terms[2][:]
 		variances, plain, weighted := c.row(stats, 1, t), c.row(sums, 0, t), c.row(sums, 1, t)
 		for i, factor := range c.row(scale, 0, t) {
@@ -84,14 +85,16 @@ func (c *channels[T]) normalizeGradient(a driver.LayerArgs) error {
 }
 
 // reduce has each tile measure its channels into the workspace, then finishes each channel from its parts.
-func (c *channels[T]) reduce(workspace driver.Buffer, measure func(tile, *scratch[T], partials), finish func(channel int, parts []partial)) error {
+func (c *channels[T]) reduce(
+	a call, measure func(tile, *scratch[T], partials), finish func(channel int, parts []partial),
+) error {
 	parts := c.tiling.parts()
-	all := unsafe.Slice((*partial)(unsafe.Pointer(&driver.Elements[float64](workspace)[0])), c.C*parts)
-	err := c.eachTile(func(t tile, s *scratch[T]) { measure(t, s, partials{all[t.channels.lo*parts+t.part:], parts}) })
+	all := unsafe.Slice((*partial)(unsafe.Pointer(&driver.Elements[float64](a.Workspace)[0])), c.C*parts)
+	err := c.eachTile(a, func(t tile, s *scratch[T]) { measure(t, s, partials{all[t.channels.lo*parts+t.part:], parts}) })
 	if err != nil {
 		return err
 	}
-	return newCut(c.C, tileRun/parts).each(func(s span) {
+	return newCut(c.C, tileRun/parts).each(a.limit, func(s span) {
 		for channel := s.lo; channel < s.hi; channel++ {
 			finish(channel, all[channel*parts:][:parts])
 		}
@@ -121,19 +124,19 @@ func total(parts []partial) (all partial) {
 	return all
 }
 
-func (c *channels[T]) sum(a driver.LayerArgs) error {
+func (c *channels[T]) sum(a call) error {
 	sums := driver.Elements[T](a.Outputs[0])
-	return c.reduce(a.Workspace, func(t tile, s *scratch[T], into partials) {
+	return c.reduce(a, func(t tile, s *scratch[T], into partials) {
 		c.correlate(t, s, into, a.Inputs[0], a.Inputs[0], s.zeros[:], s.zeros[:])
 	}, func(channel int, parts []partial) {
 		sums[channel] = T(total(parts).sum * c.Factor)
 	})
 }
 
-func (c *channels[T]) normalizeSums(a driver.LayerArgs) error {
+func (c *channels[T]) normalizeSums(a call) error {
 	x, stats, dy := a.Inputs[0], a.Inputs[1], a.Inputs[2]
 	variances, sums := driver.Elements[T](stats)[c.C:], driver.Elements[T](a.Outputs[0])
-	return c.reduce(a.Workspace, func(t tile, s *scratch[T], into partials) {
+	return c.reduce(a, func(t tile, s *scratch[T], into partials) {
 		c.correlate(t, s, into, dy, x, s.zeros[:], c.row(stats, 0, t))
 	}, func(channel int, parts []partial) {
 		all := total(parts)
@@ -143,10 +146,10 @@ func (c *channels[T]) normalizeSums(a driver.LayerArgs) error {
 
 // moments measures from each channel's first element, so that the rounding of a large
 // mean does not swamp a small deviation. A part's products are the squares about its own mean.
-func (c *channels[T]) moments(a driver.LayerArgs) error {
+func (c *channels[T]) moments(a call) error {
 	x, stats := driver.Elements[T](a.Inputs[0]), driver.Elements[T](a.Outputs[0])
 	origin := func(channel int) T { return x[channel*c.tiling.plane.total] }
-	return c.reduce(a.Workspace, func(t tile, s *scratch[T], into partials) {
+	return c.reduce(a, func(t tile, s *scratch[T], into partials) {
 		centres := s.terms[0][:t.Channels]
 		for i := range centres {
 			centres[i] = origin(t.channels.lo + i)

@@ -15,7 +15,9 @@ type elements[T conv.Float] struct {
 	layer.Problem
 }
 
-func (e *elements[T]) each(do func(span)) error { return newCut(e.Len(), taskElements).each(do) }
+func (e *elements[T]) each(a call, do func(span)) error {
+	return newCut(e.Len(), taskElements).each(a.limit, do)
+}
 
 func (*elements[T]) values(b driver.Buffer, s span) []T { return driver.Elements[T](b)[s.lo:s.hi] }
 
@@ -23,31 +25,31 @@ func words(mask driver.Buffer, s span) []uint64 {
 	return driver.Elements[uint64](mask)[s.lo/simd.MaskBits : conv.CeilDiv(s.hi, simd.MaskBits)]
 }
 
-func (e *elements[T]) add(a driver.LayerArgs) error {
-	return e.each(func(s span) {
+func (e *elements[T]) add(a call) error {
+	return e.each(a, func(s span) {
 		e.kernels.Add(e.values(a.Outputs[0], s), e.values(a.Inputs[0], s), e.values(a.Inputs[1], s))
 	})
 }
 
-func (e *elements[T]) rectify(a driver.LayerArgs) error {
-	return e.each(func(s span) {
+func (e *elements[T]) rectify(a call) error {
+	return e.each(a, func(s span) {
 		e.kernels.Rectify(e.values(a.Outputs[0], s), e.values(a.Inputs[0], s), words(a.Outputs[1], s), T(e.Factor))
 	})
 }
 
-func (e *elements[T]) signs(a driver.LayerArgs) error {
-	return e.each(func(s span) { e.kernels.Signs(e.values(a.Inputs[0], s), words(a.Outputs[0], s)) })
+func (e *elements[T]) signs(a call) error {
+	return e.each(a, func(s span) { e.kernels.Signs(e.values(a.Inputs[0], s), words(a.Outputs[0], s)) })
 }
 
-func (e *elements[T]) choose(a driver.LayerArgs) error {
-	return e.each(func(s span) {
+func (e *elements[T]) choose(a call) error {
+	return e.each(a, func(s span) {
 		e.kernels.Select(e.values(a.Outputs[0], s), e.values(a.Inputs[0], s), words(a.Inputs[1], s), T(e.Factor), T(e.Otherwise))
 	})
 }
 
-func (e *elements[T]) draw(a driver.LayerArgs) error {
+func (e *elements[T]) draw(a call) error {
 	key, odds := layer.Noise(a.Seed, 0), e.Odds()
-	return e.each(func(s span) {
+	return e.each(a, func(s span) {
 		mask := words(a.Outputs[0], s)
 		for i := range mask {
 			mask[i] = drawWord(key, uint64(s.lo/simd.MaskBits+i), odds)

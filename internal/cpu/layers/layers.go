@@ -34,9 +34,9 @@ func (l layers) Prepare(p layer.Problem) (driver.LayerPlan, error) {
 	return prepared, nil
 }
 
-func prepare[T conv.Float](k *simd.Kernels[T], p layer.Problem) func(driver.LayerArgs) error {
+func prepare[T conv.Float](k *simd.Kernels[T], p layer.Problem) func(call) error {
 	e, c, w := &elements[T]{k, p}, &channels[T]{k, p, newTiling(p)}, &windows[T]{k, p}
-	return [layer.Kinds]func(driver.LayerArgs) error{
+	return [layer.Kinds]func(call) error{
 		layer.Add: e.add, layer.Rectify: e.rectify, layer.Signs: e.signs, layer.Draw: e.draw, layer.Select: e.choose,
 		layer.Sum: c.sum, layer.Spread: c.spread, layer.Moments: c.moments,
 		layer.Normalize: c.normalize, layer.NormalizeSums: c.normalizeSums, layer.NormalizeGradient: c.normalizeGradient,
@@ -44,17 +44,23 @@ func prepare[T conv.Float](k *simd.Kernels[T], p layer.Problem) func(driver.Laye
 	}[p.Kind]
 }
 
+// call is the arguments of a run.
+type call struct {
+	driver.LayerArgs
+	limit parallel.Limit
+}
+
 type plan struct {
 	problem layer.Problem
 	needs   driver.LayerNeeds
-	run     func(driver.LayerArgs) error
+	run     func(call) error
 }
 
-func (p *plan) Run(_ driver.Stream, args driver.LayerArgs) error {
+func (p *plan) Run(s driver.Stream, args driver.LayerArgs) error {
 	if err := p.needs.Check(args); err != nil {
 		return errors.Wrap(err, p.problem.String())
 	}
-	return p.run(args)
+	return p.run(call{args, parallel.LimitOf(s)})
 }
 
 // span is the numbers from lo up to hi.
@@ -71,6 +77,6 @@ func (c cut) pieces() int      { return conv.CeilDiv(c.total, c.size) }
 func (c cut) piece(i int) span { return span{i * c.size, min((i+1)*c.size, c.total)} }
 
 // each shares the pieces among the threads.
-func (c cut) each(do func(span)) error {
-	return parallel.For(c.pieces(), func(i int) { do(c.piece(i)) })
+func (c cut) each(limit parallel.Limit, do func(span)) error {
+	return parallel.For(limit, c.pieces(), func(i int) { do(c.piece(i)) })
 }

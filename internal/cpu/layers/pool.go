@@ -22,14 +22,14 @@ func indexOf(d, h, w int, size conv.Axes) int { return (d*size[1]+h)*size[2] + w
 
 // eachBand shares out planes of a size: several to a task, or else bands along the first
 // axis that has room. Either way, a task's inputs are contiguous, and so are its outputs.
-func (p *windows[T]) eachBand(size conv.Axes, do func(planes span, band box, s *scratch[T])) error {
+func (p *windows[T]) eachBand(a call, size conv.Axes, do func(planes span, band box, s *scratch[T])) error {
 	axis := 0
 	for axis < len(size)-1 && p.In[axis] == 1 && p.Out[axis] == 1 {
 		axis++
 	}
 	planes := newCut(p.N*p.C, taskElements/p.In.Volume())
 	bands := newCut(size[axis], taskElements*size[axis]/p.In.Volume())
-	return withScratch(p.Type, planes.pieces()*bands.pieces(), func(task int, s *scratch[T]) {
+	return withScratch(a.limit, p.Type, planes.pieces()*bands.pieces(), func(task int, s *scratch[T]) {
 		band := whole(size)
 		band[axis] = bands.piece(task % bands.pieces())
 		do(planes.piece(task/bands.pieces()), band, s)
@@ -77,9 +77,9 @@ func (p *windows[T]) listTaps(list []simd.Tap, taps box) []simd.Tap {
 	return list
 }
 
-func (p *windows[T]) maxPool(a driver.LayerArgs) error {
+func (p *windows[T]) maxPool(a call) error {
 	x, y, places := driver.Elements[T](a.Inputs[0]), driver.Elements[T](a.Outputs[0]), driver.Elements[uint16](a.Outputs[1])
-	return p.eachBand(p.Out, func(planes span, band box, s *scratch[T]) {
+	return p.eachBand(a, p.Out, func(planes span, band box, s *scratch[T]) {
 		p.eachAlike(0, box{}, band, func(taps, outputs box) {
 			s.taps = p.listTaps(s.taps[:0], taps)
 			first := planes.lo*p.In.Volume() + indexOf(taps[0].lo, taps[1].lo, taps[2].lo, p.In)
@@ -110,10 +110,10 @@ func (p *windows[T]) covering(inputs box) (outputs box) {
 }
 
 // maxPoolGradient gives each task a piece of dx, to which it adds what lands there.
-func (p *windows[T]) maxPoolGradient(a driver.LayerArgs) error {
+func (p *windows[T]) maxPoolGradient(a call) error {
 	dy, places, dx := driver.Elements[T](a.Inputs[0]), driver.Elements[uint16](a.Inputs[1]), driver.Elements[T](a.Outputs[0])
 	taps, inVolume, outVolume := p.listTaps(nil, whole(p.Window)), p.In.Volume(), p.Out.Volume()
-	return p.eachBand(p.In, func(planes span, band box, _ *scratch[T]) {
+	return p.eachBand(a, p.In, func(planes span, band box, _ *scratch[T]) {
 		outputs := p.covering(band)
 		start, size := indexOf(band[0].lo, band[1].lo, band[2].lo, p.In), band[0].len()*band[1].len()*band[2].len()
 		rows := slab[T]{taps: taps, width: outputs[2].len(), step: p.Stride[2], rowStep: p.Stride[1] * p.In[2]}

@@ -1,7 +1,6 @@
 package layers
 
 import (
-	"iter"
 	"sync"
 
 	"github.com/findconv/findconv/internal/conv"
@@ -24,11 +23,11 @@ var scratches = [...]sync.Pool{
 }
 
 // withScratch is parallel.For, with scratch memory for each thread.
-func withScratch[T conv.Float](t conv.Type, tasks int, do func(task int, s *scratch[T])) error {
-	return parallel.Workers(tasks, func(mine iter.Seq[int]) {
+func withScratch[T conv.Float](limit parallel.Limit, t conv.Type, tasks int, do func(task int, s *scratch[T])) error {
+	return parallel.Workers(limit, tasks, func(mine parallel.Tasks) {
 		s := scratches[t].Get().(*scratch[T])
 		defer scratches[t].Put(s)
-		for task := range mine {
+		for task := range mine.All {
 			do(task, s)
 		}
 	})

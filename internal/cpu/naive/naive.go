@@ -40,7 +40,7 @@ func (Solver) Prepare(p conv.Problem, params driver.Params) (driver.Plan, error)
 // conv.Reference, so that each is a check on the other.
 type plan[T conv.Float] struct{ conv.Problem }
 
-func (p *plan[T]) Run(_ driver.Stream, args driver.Args) error {
+func (p *plan[T]) Run(s driver.Stream, args driver.Args) error {
 	const flopPerTask = 1e5
 	x, w, y := driver.Elements[T](args.X), driver.Elements[T](args.W), driver.Elements[T](args.Y)
 	bias := driver.Elements[T](args.Bias)
@@ -56,7 +56,7 @@ func (p *plan[T]) Run(_ driver.Stream, args driver.Args) error {
 		sum = func(k, c int, at conv.Axes) float64 { return p.backwardWeights(x, y, k, c, at) }
 	}
 	chunk := 1 + int(flopPerTask/p.FLOP()*float64(elements))
-	return parallel.For(conv.CeilDiv(elements, chunk), func(task int) {
+	return parallel.For(parallel.LimitOf(s), conv.CeilDiv(elements, chunk), func(task int) {
 		for i := task * chunk; i < min((task+1)*chunk, elements); i++ {
 			plane := i / size.Volume()
 			v := sum(plane/channels, plane%channels, grid.PointAt(i%size.Volume(), size))

@@ -16,7 +16,7 @@ func TestEveryTaskRunsOnceWhileJobsCompete(t *testing.T) {
 		callers.Go(func() {
 			for tasks := range 100 {
 				runs := make([]int, tasks)
-				if err := For(tasks, func(task int) { runs[task]++ }); err != nil {
+				if err := For(NoLimit, tasks, func(task int) { runs[task]++ }); err != nil {
 					t.Error(err)
 				}
 				for task, n := range runs {
@@ -35,7 +35,7 @@ func TestAJobGetsEveryThread(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(threads))
 	var arrived sync.WaitGroup
 	arrived.Add(threads)
-	if err := For(threads, func(int) { arrived.Done(); arrived.Wait() }); err != nil {
+	if err := For(NoLimit, threads, func(int) { arrived.Done(); arrived.Wait() }); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -45,11 +45,11 @@ func TestTwoJobsShareTheThreads(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(threads))
 	started, release := make(chan struct{}), make(chan struct{})
 	var other sync.WaitGroup
-	other.Go(func() { _ = For(1, func(int) { close(started); <-release }) })
+	other.Go(func() { _ = For(NoLimit, 1, func(int) { close(started); <-release }) })
 	<-started
 
 	var active atomic.Int32
-	err := For(50, func(int) {
+	err := For(NoLimit, 50, func(int) {
 		if n := active.Add(1); n > threads/2 {
 			t.Errorf("one of two jobs has %d of %d threads", n, threads)
 		}
@@ -64,7 +64,7 @@ func TestTwoJobsShareTheThreads(t *testing.T) {
 }
 
 func TestPanicBecomesAnError(t *testing.T) {
-	err := For(64, func(task int) {
+	err := For(NoLimit, 64, func(task int) {
 		if task%7 == 6 {
 			panic("broken tile")
 		}
@@ -77,13 +77,32 @@ func TestPanicBecomesAnError(t *testing.T) {
 func TestNoGoroutineIsLeft(t *testing.T) {
 	before := runtime.NumGoroutine()
 	for range 1000 {
-		if err := For(8, func(int) {}); err != nil {
+		if err := For(NoLimit, 8, func(int) {}); err != nil {
 			t.Fatal(err)
 		}
 	}
 	for deadline := time.Now().Add(time.Minute); runtime.NumGoroutine() > before; time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("%d goroutines, want %d", runtime.NumGoroutine(), before)
+		}
+	}
+}
+
+// Helpers that an unlimited job has left behind are eager to join the next.
+func TestALimitHolds(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(6))
+	for round := range 60 {
+		limit := Limit(round % 4)
+		var active atomic.Int32
+		err := For(limit, 12, func(int) {
+			if n := active.Add(1); int(n) > limit.Threads() {
+				t.Errorf("a job with a limit of %d has %d threads", limit, n)
+			}
+			time.Sleep(20 * time.Microsecond)
+			active.Add(-1)
+		})
+		if err != nil {
+			t.Fatal(err)
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/cpu/cost"
+	"github.com/findconv/findconv/internal/cpu/parallel"
 	"github.com/findconv/findconv/internal/cpu/schedule"
 	"github.com/findconv/findconv/internal/cpu/simd"
 	"github.com/findconv/findconv/internal/driver"
@@ -67,7 +68,7 @@ type gemmPlan[T conv.Float] struct {
 	workspace int
 }
 
-func (p gemmPlan[T]) Run(_ driver.Stream, args driver.GEMMArgs) error {
+func (p gemmPlan[T]) Run(s driver.Stream, args driver.GEMMArgs) error {
 	if min(args.OffsetA, args.OffsetB, args.OffsetC) < 0 {
 		return errors.Errorf("GEMM %v: offsets %d, %d and %d, want none negative",
 			p.Geometry, args.OffsetA, args.OffsetB, args.OffsetC)
@@ -82,7 +83,7 @@ func (p gemmPlan[T]) Run(_ driver.Stream, args driver.GEMMArgs) error {
 	if err != nil {
 		return errors.Wrapf(err, "GEMM %v", p.Geometry)
 	}
-	return p.run(&arrays[T]{
+	return p.run(parallel.LimitOf(s), &arrays[T]{
 		a: driver.Elements[T](args.A)[args.OffsetA:], b: driver.Elements[T](args.B)[args.OffsetB:],
 		c:         driver.Elements[T](args.C)[args.OffsetC:],
 		workspace: driver.Elements[T](args.Workspace), alpha: T(args.Alpha), beta: T(args.Beta),

@@ -6,6 +6,7 @@ import (
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/cpu/cost"
 	"github.com/findconv/findconv/internal/cpu/grid"
+	"github.com/findconv/findconv/internal/cpu/parallel"
 	"github.com/findconv/findconv/internal/cpu/simd"
 	"github.com/findconv/findconv/internal/cpu/stencil"
 	"github.com/findconv/findconv/internal/cpu/work"
@@ -47,8 +48,8 @@ func (c *blocking[T]) plan() *plan[T] {
 	return p
 }
 
-func (p *plan[T]) run(args *arrays[T]) error {
-	err := work.Run(p.Job, func(tiles [][]T, units iter.Seq[int]) {
+func (p *plan[T]) run(limit parallel.Limit, args *arrays[T]) error {
+	err := work.Run(limit, p.Job, func(tiles [][]T, units iter.Seq[int]) {
 		w := worker[T]{plan: p, arrays: args, packedA: tiles[0], packedB: tiles[1], sums: tiles[2]}
 		if p.N%p.k.Lanes != 0 {
 			clear(w.packedB) // lanes past the last column must not hold slow denormals
@@ -60,7 +61,7 @@ func (p *plan[T]) run(args *arrays[T]) error {
 	if err != nil || p.parts == 1 {
 		return err
 	}
-	return work.Each(p.matrices()*p.M,
+	return work.Each(limit, p.matrices()*p.M,
 		work.PartsBytes[T](p.parts, p.resultLen())*cost.CyclesPerUnexpectedByte, func(row int) {
 			_, _, c := p.offsets(row / p.M)
 			sums := args.c[c+row%p.M*p.LDC:][:p.N]

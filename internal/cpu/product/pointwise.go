@@ -67,14 +67,14 @@ type pointwiseSchedule[T conv.Float] struct {
 	problem *conv.Problem
 }
 
-func (s pointwiseSchedule[T]) Prepare() func(driver.Args) error {
+func (s pointwiseSchedule[T]) Prepare() func(driver.Stream, driver.Args) error {
 	p := s.plan()
-	return func(args driver.Args) error {
-		t := stencil.TensorsOf[T](s.problem, args)
+	return func(stream driver.Stream, args driver.Args) error {
+		t := stencil.TensorsOf[T](s.problem, stream, args)
 		a := &arrays[T]{a: t.Filter, b: t.Source, c: t.Result, workspace: t.Workspace, alpha: 1, Epilogue: t.Epilogue}
 		if s.problem.Pass == conv.BackwardWeights {
 			a.a, a.c = t.Result, t.Filter
 		}
-		return p.run(a)
+		return p.run(t.Limit, a)
 	}
 }

@@ -30,7 +30,7 @@ type setting interface {
 type Schedule interface {
 	setting
 	// Prepare builds the tables, which may be large, and returns what runs the pass.
-	Prepare() func(args driver.Args) error
+	Prepare() func(stream driver.Stream, args driver.Args) error
 }
 
 // Ranked is a schedule on the shortlist.

@@ -112,10 +112,10 @@ func (s *Solver) named(p conv.Problem, params driver.Params) (Schedule, error) {
 type plan struct {
 	problem   conv.Problem
 	workspace int
-	run       func(driver.Args) error
+	run       func(driver.Stream, driver.Args) error
 }
 
-func (p *plan) Run(_ driver.Stream, args driver.Args) error {
+func (p *plan) Run(stream driver.Stream, args driver.Args) error {
 	err := cmp.Or(
 		Holds("x", args.X, p.problem.Bytes(conv.X)),
 		Holds("w", args.W, p.problem.Bytes(conv.W)),
@@ -126,7 +126,7 @@ func (p *plan) Run(_ driver.Stream, args driver.Args) error {
 	if err != nil {
 		return errors.Wrapf(err, "%v", p.problem)
 	}
-	return p.run(args)
+	return p.run(stream, args)
 }
 
 // Holds returns an error unless a buffer has at least so many bytes.

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/cpu/parallel"
 	"github.com/findconv/findconv/internal/cpu/simd"
 	"github.com/findconv/findconv/internal/driver"
 )
@@ -12,14 +13,15 @@ import (
 type Tensors[T conv.Float] struct {
 	Source, Filter, Result, Workspace []T
 	Epilogue[T]
+	Limit parallel.Limit
 }
 
 // TensorsOf returns the arrays of a run's buffers.
-func TensorsOf[T conv.Float](p *conv.Problem, args driver.Args) *Tensors[T] {
+func TensorsOf[T conv.Float](p *conv.Problem, s driver.Stream, args driver.Args) *Tensors[T] {
 	elements := func(r conv.Role) []T { return driver.Elements[T](*args.Of(r))[:p.Len(r)] }
 	t := &Tensors[T]{
 		elements(conv.X), elements(conv.W), elements(conv.Y), driver.Elements[T](args.Workspace),
-		Epilogue[T]{p.Epilogue, driver.Elements[T](args.Bias)},
+		Epilogue[T]{p.Epilogue, driver.Elements[T](args.Bias)}, parallel.LimitOf(s),
 	}
 	if p.Pass == conv.BackwardData {
 		t.Source, t.Result = t.Result, t.Source

@@ -74,19 +74,19 @@ func (c *blocking[T]) Workspace() int {
 
 // Prepare returns a run that screens its data first. Where few outputs are at risk, it sums those
 // again directly after Winograd has run. Where many are, it sums everything directly.
-func (c *blocking[T]) Prepare() func(driver.Args) error {
+func (c *blocking[T]) Prepare() func(driver.Stream, driver.Args) error {
 	f, screen, transformed := c.fallbacks(), c.screen().prepare(), c.prepareTransforms()
 	whole := sync.OnceValue(f.whole.Prepare)
 	if c.Pass == conv.BackwardWeights {
-		return func(args driver.Args) error {
-			safe, err := screen.tapsAreSafe(stencil.TensorsOf[T](&c.Problem, args))
+		return func(stream driver.Stream, args driver.Args) error {
+			safe, err := screen.tapsAreSafe(stencil.TensorsOf[T](&c.Problem, stream, args))
 			switch {
 			case err != nil:
 				return err
 			case safe:
-				return transformed(args)
+				return transformed(stream, args)
 			}
-			return whole()(args)
+			return whole()(stream, args)
 		}
 	}
 
@@ -94,19 +94,19 @@ func (c *blocking[T]) Prepare() func(driver.Args) error {
 	packing := f.repair.Packing().Cycles()
 	spare := repairMargin*f.whole.Estimate().Cycles - c.Estimate().Cycles - packing
 	mostRepairs := int(max(spare, 0) / (f.repair.Estimate().Cycles - packing) * grid.Times(c.Groups, slabs.Count()))
-	return func(args driver.Args) error {
-		t := stencil.TensorsOf[T](&c.Problem, args)
+	return func(stream driver.Stream, args driver.Args) error {
+		t := stencil.TensorsOf[T](&c.Problem, stream, args)
 		if hasUnusedTap(t.Filter, c.Filter.Volume()) {
-			return whole()(args)
+			return whole()(stream, args)
 		}
 		atRisk := newSlabSet(slabs, c.Groups, mostRepairs)
 		if err := screen.markOutputs(t, atRisk); err != nil {
 			return err
 		}
 		if atRisk.overflowed() {
-			return whole()(args)
+			return whole()(stream, args)
 		}
-		if err := transformed(args); err != nil || atRisk.count.Load() == 0 {
+		if err := transformed(stream, args); err != nil || atRisk.count.Load() == 0 {
 			return err
 		}
 		return repair().RunSlabs(t, atRisk.has)

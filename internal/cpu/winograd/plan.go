@@ -25,7 +25,7 @@ func (c *blocking[T]) transformsWorkspace() int {
 }
 
 // prepareTransforms returns what runs Winograd's algorithm, whatever the data.
-func (c *blocking[T]) prepareTransforms() func(driver.Args) error {
+func (c *blocking[T]) prepareTransforms() func(driver.Stream, driver.Args) error {
 	lanes, taps := c.k.Lanes, c.Filter.Volume()
 	sourceLanes, resultLanes := c.SourceLanes(lanes), c.ResultLanes(lanes)
 	p := &plan[T]{blocking: c}
@@ -54,8 +54,8 @@ func (c *blocking[T]) prepareTransforms() func(driver.Args) error {
 	return p.run
 }
 
-func (p *plan[T]) run(args driver.Args) error {
-	t := stencil.TensorsOf[T](&p.Problem, args)
+func (p *plan[T]) run(stream driver.Stream, args driver.Args) error {
+	t := stencil.TensorsOf[T](&p.Problem, stream, args)
 	var shared [sides][]T
 	for side := range sides {
 		shared[side], t.Workspace = t.Workspace[:p.sharedLen(side)], t.Workspace[p.sharedLen(side):]
@@ -64,7 +64,7 @@ func (p *plan[T]) run(args driver.Args) error {
 	tiles := p.tiles()
 	onThreads := func(j work.Job, do func(w *worker[T], unit int)) error {
 		j.Tiles = tiles[:]
-		return work.Run(j, func(tiles [][]T, units iter.Seq[int]) {
+		return work.Run(t.Limit, j, func(tiles [][]T, units iter.Seq[int]) {
 			w := &worker[T]{plan: p, t: t, gradient: gradient, workspace: shared, spare: tiles[2*sides]}
 			for side := range sides {
 				w.scratch[side] = scratch[T]{window: tiles[side], block: tiles[sides+side], holds: -1}
@@ -92,7 +92,7 @@ func (p *plan[T]) run(args driver.Args) error {
 	if err := onThreads(work.Job{Units: e.Units, Cycles: e.Cycles}, (*worker[T]).do); err != nil {
 		return err
 	}
-	return gradient.Add(p.k)
+	return gradient.Add(t.Limit, p.k)
 }
 
 // blockAt is a place along the products' three axes.

@@ -91,10 +91,10 @@ func screeningCycles[T conv.Float](s *stencil.Stencil) float64 {
 }
 
 // fillMaps makes the magnitude maps of a tensor that has so many channels to a group.
-func (s *screen[T]) fillMaps(maps, tensor []T, channels int, size conv.Axes) error {
+func (s *screen[T]) fillMaps(t *stencil.Tensors[T], maps, tensor []T, channels int, size conv.Axes) error {
 	pixels := size.Volume()
 	pieces := grid.Cut(pixels, pixelsPerUnit/2, s.k.Lanes)
-	return work.Each(s.N*s.Groups*pieces.Count,
+	return work.Each(t.Limit, s.N*s.Groups*pieces.Count,
 		float64(cost.BytesOf[T](len(tensor)))*cost.CyclesPerExpectedByte, func(unit int) {
 			index := unit / pieces.Count
 			first, width := pieces.At(unit % pieces.Count)
@@ -110,13 +110,13 @@ type screenWorker[T conv.Float] struct {
 }
 
 // eachSlab calls visit with each slab of the source's maps in the worker's window.
-func (s *screen[T]) eachSlab(maps []T, visit func(w *screenWorker[T], unit, group int, b grid.Slab)) error {
+func (s *screen[T]) eachSlab(t *stencil.Tensors[T], maps []T, visit func(w *screenWorker[T], unit, group int, b grid.Slab)) error {
 	length := s.sourceFrame.Points() + s.k.Lanes // the last vector of a sum may overhang
 	j := work.Job{
 		Units: s.units(), Cycles: 2 * cost.CyclesPerScalar * float64(s.mapLen(s.Result)),
 		Tiles: []int{length, length, len(s.taps) * s.k.Lanes, length, length},
 	}
-	return work.Run(j, func(tiles [][]T, units iter.Seq[int]) {
+	return work.Run(t.Limit, j, func(tiles [][]T, units iter.Seq[int]) {
 		w := &screenWorker[T]{s, tiles[0], tiles[1], tiles[2], [2][]T(tiles[3:])}
 		for unit := range units {
 			group, b := unit/s.slabs.Count(), s.slabs.At(unit%s.slabs.Count())
@@ -172,10 +172,10 @@ func (s *screen[T]) tileOrigins(extent conv.Axes) iter.Seq[conv.Axes] {
 
 // markOutputs adds to a set the outputs of forward or backward-data whose tiles are unsafe.
 func (s *screen[T]) markOutputs(t *stencil.Tensors[T], atRisk *slabSet) error {
-	if err := s.fillMaps(t.Workspace, t.Source, s.Sources, s.Source); err != nil {
+	if err := s.fillMaps(t, t.Workspace, t.Source, s.Sources, s.Source); err != nil {
 		return err
 	}
-	return s.eachSlab(t.Workspace, func(w *screenWorker[T], _, group int, b grid.Slab) {
+	return s.eachSlab(t, t.Workspace, func(w *screenWorker[T], _, group int, b grid.Slab) {
 		windows := w.boxMaxima(w.source, s.Filter)
 		origin, extent := s.outputs(b)
 		for image := range b.Images {
@@ -231,15 +231,15 @@ func (s *screen[T]) even(windows []T, extent, step conv.Axes) bool {
 func (s *screen[T]) tapsAreSafe(t *stencil.Tensors[T]) (bool, error) {
 	xs, rest := t.Workspace[:s.mapLen(s.Source)], t.Workspace[s.mapLen(s.Source):]
 	ys, sums := rest[:s.mapLen(s.Result)], rest[s.mapLen(s.Result):]
-	if err := s.fillMaps(xs, t.Source, s.Sources, s.Source); err != nil {
+	if err := s.fillMaps(t, xs, t.Source, s.Sources, s.Source); err != nil {
 		return false, err
 	}
-	if err := s.fillMaps(ys, t.Result, s.Results, s.Result); err != nil {
+	if err := s.fillMaps(t, ys, t.Result, s.Results, s.Result); err != nil {
 		return false, err
 	}
 	// Each unit has a sum for each tap, and then one for its tiles.
 	taps := len(s.taps)
-	err := s.eachSlab(xs, func(w *screenWorker[T], unit, group int, b grid.Slab) {
+	err := s.eachSlab(t, xs, func(w *screenWorker[T], unit, group int, b grid.Slab) {
 		v := s.resultWindow.Over(b)
 		_, v.Valid.Hi = s.outputs(b)
 		clear(w.result)

@@ -4,6 +4,7 @@ import (
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/cpu/cost"
 	"github.com/findconv/findconv/internal/cpu/grid"
+	"github.com/findconv/findconv/internal/cpu/parallel"
 	"github.com/findconv/findconv/internal/cpu/simd"
 )
 
@@ -23,13 +24,13 @@ func (s PartialSums[T]) Part(i int) []T {
 }
 
 // Add adds the other parts to the result, in order.
-func (s PartialSums[T]) Add(k *simd.Kernels[T]) error {
+func (s PartialSums[T]) Add(limit parallel.Limit, k *simd.Kernels[T]) error {
 	const chunk = 2048
 	if s.Parts == 1 {
 		return nil
 	}
 	n := len(s.Result)
-	return Each(conv.CeilDiv(n, chunk), PartsBytes[T](s.Parts, n)*cost.CyclesPerUnexpectedByte, func(unit int) {
+	return Each(limit, conv.CeilDiv(n, chunk), PartsBytes[T](s.Parts, n)*cost.CyclesPerUnexpectedByte, func(unit int) {
 		first := unit * chunk
 		k.Blend(simd.Rows[T]{
 			Dst: s.Result[first:], Src: s.Others[first:], SrcStride: n, Count: s.Parts - 1, Width: min(chunk, n-first),

@@ -11,7 +11,7 @@ import (
 // scratch holds the threads' scratch memory between jobs.
 var scratch = newScratchPool()
 
-// scratchPool keeps a block for each of parallel.Seated's seats, so that a thread gets back the one
+// scratchPool keeps a block for each of a job's seats, so that a thread gets back the one
 // that is in its cache. It takes no lock: all threads come at once, and one that slept would wake late.
 type scratchPool struct {
 	slots  [256]atomic.Pointer[driver.Buffer]

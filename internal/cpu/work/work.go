@@ -19,18 +19,18 @@ type Job struct {
 }
 
 // Run calls work on each thread, with uninitialised arrays and that thread's units.
-func Run[T conv.Float](j Job, work func(tiles [][]T, units iter.Seq[int])) error {
+func Run[T conv.Float](limit parallel.Limit, j Job, work func(tiles [][]T, units iter.Seq[int])) error {
 	perTask := conv.CeilDiv(j.Units, int(min(1+j.Cycles/cost.CyclesPerTask, float64(j.Units))))
 	defer scratch.touch()
-	return parallel.Seated(conv.CeilDiv(j.Units, perTask), func(seat int, tasks iter.Seq[int]) {
-		block := scratch.take(seat, TileBytes[T](j.Tiles...))
-		defer scratch.put(seat, block)
+	return parallel.Workers(limit, conv.CeilDiv(j.Units, perTask), func(tasks parallel.Tasks) {
+		block := scratch.take(tasks.Seat, TileBytes[T](j.Tiles...))
+		defer scratch.put(tasks.Seat, block)
 		tiles, rest := make([][]T, len(j.Tiles)), driver.Elements[T](*block)
 		for i, n := range j.Tiles {
 			tiles[i], rest = rest[:n:n], rest[InLines[T](n):]
 		}
 		work(tiles, func(yield func(int) bool) {
-			for task := range tasks {
+			for task := range tasks.All {
 				for unit := task * perTask; unit < min((task+1)*perTask, j.Units); unit++ {
 					if !yield(unit) {
 						return
@@ -42,8 +42,8 @@ func Run[T conv.Float](j Job, work func(tiles [][]T, units iter.Seq[int])) error
 }
 
 // Each runs a job that needs no scratch memory.
-func Each(units int, cycles float64, do func(unit int)) error {
-	return Run(Job{Units: units, Cycles: cycles}, func(_ [][]float32, units iter.Seq[int]) {
+func Each(limit parallel.Limit, units int, cycles float64, do func(unit int)) error {
+	return Run(limit, Job{Units: units, Cycles: cycles}, func(_ [][]float32, units iter.Seq[int]) {
 		for unit := range units {
 			do(unit)
 		}

@@ -120,7 +120,7 @@ func (q *queue) fetch(into stage, src uintptr, bytes int) error {
 
 func copyInParallel(dst, src []byte) int {
 	n := min(len(dst), len(src))
-	_ = parallel.For(conv.CeilDiv(n, copyShare), func(task int) { // fails only on a panic
+	_ = parallel.For(parallel.NoLimit, conv.CeilDiv(n, copyShare), func(task int) { // fails only on a panic
 		copy(dst[task*copyShare:min((task+1)*copyShare, n)], src[task*copyShare:])
 	})
 	return n

@@ -1,0 +1,138 @@
+package cpu
+
+import (
+	"fmt"
+	"runtime"
+	"runtime/metrics"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/expr"
+	"github.com/findconv/findconv/internal/gemm"
+	"github.com/findconv/findconv/internal/layer"
+)
+
+// workload is a plan with its arguments.
+type workload struct {
+	name string
+	run  func(driver.Stream) error
+}
+
+func (w workload) repeat(t *testing.T, s driver.Stream, times int) {
+	for range times {
+		if err := w.run(s); err != nil {
+			t.Fatalf("%s: %v", w.name, err)
+		}
+	}
+}
+
+func must[V any](v V, err error) V {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func zeros(bytes ...int) (buffers []driver.Buffer) {
+	for _, n := range bytes {
+		buffers = append(buffers, driver.HostBuffer(make([]float64, n/8+1)))
+	}
+	return buffers
+}
+
+// workloads returns plans of every kind, each large enough for several threads.
+func workloads(d driver.Device) []workload {
+	return slices.Concat(convolutions(d), products(d), poolings(d), []workload{sum(d)})
+}
+
+func convolutions(d driver.Device) (list []workload) {
+	for _, l := range []conv.Layer{
+		{X: ints{8, 16, 20, 20}, W: ints{16, 8, 3, 3}, Pad: ints{1, 1}, Groups: 2},
+		{X: ints{8, 32, 20, 20}, W: ints{32, 32, 1, 1}, Groups: 1},
+		{X: ints{8, 8, 3, 12, 12}, W: ints{8, 4, 3, 3, 3}, Pad: ints{1, 1, 1}, Groups: 2},
+	} {
+		for _, pass := range conv.Passes {
+			p := must(l.Problem(pass))
+			for _, s := range d.Solvers() {
+				if !s.Applies(p) || s.Info().Naive && p.Filter[2] > 1 {
+					continue
+				}
+				params := s.Params(p)[0]
+				plan := must(s.Prepare(p, params))
+				args := argsFor(p, conv.SeededTensors[float32](p), s.Workspace(p, params))
+				list = append(list, workload{
+					fmt.Sprint(s.Info().Name, " on ", p), func(s driver.Stream) error { return plan.Run(s, args) },
+				})
+			}
+		}
+	}
+	return list
+}
+
+func products(d driver.Device) (list []workload) {
+	g := gemm.Geometry{M: 70, N: 90, K: 1100, LDA: 1100, LDB: 90, LDC: 90, Batch: 1}
+	for _, k := range d.GEMM().Kernels(g) {
+		plan, b := must(d.GEMM().Prepare(g, k.Params)), zeros(4*g.M*g.K, 4*g.K*g.N, 4*g.M*g.N, k.Workspace)
+		args := driver.GEMMArgs{Alpha: 1, A: b[0], B: b[1], C: b[2], Workspace: b[3]}
+		list = append(list, workload{"GEMM " + string(k.Params), func(s driver.Stream) error { return plan.Run(s, args) }})
+	}
+	return list
+}
+
+func poolings(d driver.Device) (list []workload) {
+	for _, kind := range []layer.Kind{layer.MaxPool, layer.MaxPoolGradient} {
+		p := layer.Problem{
+			Kind: kind, N: 8, C: 16, In: conv.Axes{1, 32, 32},
+			Window: conv.Axes{1, 3, 3}, Stride: conv.Axes{1, 2, 2}, Out: conv.Axes{1, 16, 16},
+		}
+		inputs, outputs := p.Sizes()
+		plan, args := must(d.Layers().Prepare(p)), driver.LayerArgs{Inputs: zeros(inputs...), Outputs: zeros(outputs...)}
+		list = append(list, workload{p.String(), func(s driver.Stream) error { return plan.Run(s, args) }})
+	}
+	return list
+}
+
+func sum(d driver.Device) workload {
+	const n = 1 << 18
+	plain := expr.View{Strides: ints{1}}
+	plan := must(d.Expressions().Prepare(expr.Kernel{
+		Shape: ints{n}, Inputs: []expr.Input{{View: plain}},
+		Code:    []expr.Instruction{{Op: expr.Load}, {Op: expr.Add}},
+		Outputs: []expr.Output{{View: plain, Value: 1}},
+	}))[0]
+	args := driver.ExpressionArgs{Inputs: zeros(4 * n), Outputs: zeros(4 * n)}
+	return workload{"an expression", func(s driver.Stream) error { return plan.Run(s, args) }}
+}
+
+// Package parallel tests that a job keeps to its limit. This tests that every plan hands the limit on.
+func TestALimitedDeviceStartsNoMoreThreads(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(4))
+	if Limited(2) != Limited(2) || Limited(2).Info().Threads != 2 || Limited(9).Info().Threads != 4 {
+		t.Errorf("got %+v for 2 threads of 4, and %+v for 9", Limited(2).Info(), Limited(9).Info())
+	}
+	runtime.GC() // which starts the collector's goroutines
+	before := runtime.NumGoroutine()
+	started := func(w workload, d driver.Device) uint64 {
+		for runtime.NumGoroutine() > before {
+			time.Sleep(100 * time.Microsecond)
+		}
+		samples := []metrics.Sample{{Name: "/sched/goroutines-created:goroutines"}}
+		metrics.Read(samples)
+		first := samples[0].Value.Uint64()
+		w.repeat(t, must(d.Stream()), 1)
+		metrics.Read(samples)
+		return samples[0].Value.Uint64() - first
+	}
+	for _, w := range workloads(Limited(1)) {
+		// A timer may start a goroutine too, but not twice in a row.
+		if n := min(started(w, Limited(1)), started(w, Limited(1))); n > 0 {
+			t.Errorf("%s starts %d goroutines on one thread", w.name, n)
+		}
+		if started(w, Open()) == 0 {
+			t.Errorf("%s is too small for a second thread", w.name)
+		}
+	}
+}
