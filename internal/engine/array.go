@@ -66,15 +66,26 @@ func (a *Array) Host() (driver.Buffer, error) {
 	if a.onHost {
 		return a.host, nil
 	}
+	if a.gpu == nil && a.lost != nil {
+		return driver.Buffer{}, lostError{errors.WithMessage(a.lost, "a tensor is lost, since the step that wrote it failed")}
+	}
 	if a.gpu == nil {
 		return driver.Buffer{}, errors.New("a tensor that it needs has not been computed: run the layers before it first")
 	}
 	if err := a.download(); err != nil {
-		return driver.Buffer{}, errors.Wrapf(err, "a tensor that was held on %s is lost", a.gpu.Info().Name)
+		return driver.Buffer{}, lostError{errors.Wrapf(err, "a tensor that was held on %s is lost", a.gpu.Info().Name)}
 	}
 	a.onHost = true
 	return a.host, nil
 }
+
+// ErrLost matches the error for contents that only a failed GPU had.
+var ErrLost = errors.New("a tensor is lost")
+
+type lostError struct{ error }
+
+func (e lostError) Is(target error) bool { return target == ErrLost }
+func (e lostError) Unwrap() error        { return e.error }
 
 // download follows the work that computes the array, and leaves its queue empty.
 func (a *Array) download() error {

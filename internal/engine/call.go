@@ -15,7 +15,6 @@ type call struct {
 	Args
 	ctx     context.Context
 	program *Program
-	onHost  bool
 
 	temporary, kept driver.Buffer
 
@@ -29,7 +28,8 @@ func (r *Runner) newCall(ctx context.Context, device driver.Device, p *Program, 
 	state.inputs = resize(state.inputs, len(args.Inputs))
 	state.outputs = resize(state.outputs, len(args.Outputs))
 	state.setUp = state.setUp && !args.FrozenChanged
-	return &call{Runner: r, programState: state, Args: args, ctx: ctx, program: p, onHost: device.Info().Host}
+	state.call = call{Runner: r, programState: state, Args: args, ctx: ctx, program: p}
+	return &state.call
 }
 
 // resize returns empty buffers, in the memory of the old ones if it can.
@@ -67,6 +67,7 @@ func (c *call) run() error {
 	clear(c.inputs)
 	clear(c.outputs)
 	clear(c.operands[:cap(c.operands)])
+	c.Args = Args{}
 	return err
 }
 
@@ -136,15 +137,16 @@ func (c *call) runStep(i int) error {
 	}
 	inputs, outputs := c.operands[:len(step.Inputs)], c.operands[len(step.Inputs):]
 	c.Queue.busy = true
-	if c.Times == nil {
-		return step.Work.run(c, state, inputs, outputs)
-	}
-	if _, isHost := step.Work.(*Host); isHost || c.onHost {
+	switch _, isHost := step.Work.(*Host); {
+	case c.TimeGPU && isHost:
+		return nil
+	case c.TimeGPU:
+		return c.timeOnGPU(i, inputs, outputs)
+	case c.Times != nil && (isHost || c.onHost):
 		start := time.Now()
 		defer func() { c.Times[i] = time.Since(start) }()
-		return step.Work.run(c, state, inputs, outputs)
 	}
-	return c.timeOnGPU(i, inputs, outputs)
+	return step.Work.run(c, state, inputs, outputs)
 }
 
 func (c *call) timeOnGPU(i int, inputs, outputs []driver.Buffer) (err error) {

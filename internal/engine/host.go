@@ -8,9 +8,6 @@ import (
 )
 
 func (w *Host) run(c *call, s *stepState, inputs, outputs []driver.Buffer) error {
-	if c.SkipHost {
-		return nil
-	}
 	return c.onHostMemory(s, inputs, outputs, w.Do)
 }
 

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/findconv/findconv/internal/config"
@@ -9,6 +10,7 @@ import (
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/expr"
 	"github.com/findconv/findconv/internal/find"
+	"github.com/findconv/findconv/internal/gemm"
 	"github.com/pkg/errors"
 )
 
@@ -28,6 +30,7 @@ type plans struct {
 type programState struct {
 	device driver.Device
 	name   string
+	onHost bool
 	steps  []stepState // nil until the expressions are prepared
 
 	setUp     bool // whether the kept memory and the packed filters are current
@@ -35,6 +38,7 @@ type programState struct {
 	owned     []*Array
 
 	// Reused, so that a run allocates nothing.
+	call                      call
 	inputs, outputs, operands []driver.Buffer
 }
 
@@ -90,7 +94,8 @@ func (p *plans) stateOf(program *Program, device driver.Device) *programState {
 	}
 	if state := p.programs[program]; state == nil || state.device != device {
 		p.Release(program)
-		p.programs[program] = &programState{device: device, name: device.Info().Name}
+		info := device.Info()
+		p.programs[program] = &programState{device: device, name: info.Name, onHost: info.Host}
 	}
 	return p.programs[program]
 }
@@ -218,6 +223,9 @@ func (c *call) findProduct(w Product, s *stepState) (found *foundProduct, err er
 	if err := c.pause(); err != nil {
 		return nil, err
 	}
+	if w.Options != nil && w.Options.Request.Deterministic {
+		return found, found.takeFirst(w.Geometry)
+	}
 	request := find.GEMMRequest{Geometry: w.Geometry, Exclude: found.failed, Deterministic: true}
 	if w.Options != nil {
 		request.Mode = w.Options.Request.Mode
@@ -225,6 +233,20 @@ func (c *call) findProduct(w Product, s *stepState) (found *foundProduct, err er
 	found.GEMMChoice, err = finder().FindGEMM(c.ctx, c.device, request)
 	found.current = found.Solver
 	return found, err
+}
+
+// takeFirst takes the most promising deterministic kernel, which no timing has a say in.
+func (f *foundProduct) takeFirst(g gemm.Geometry) (err error) {
+	products := f.Device.GEMM()
+	for _, k := range products.Kernels(g) {
+		if name := "gemm " + string(k.Params); k.Deterministic && !slices.Contains(f.failed, name) {
+			if f.Plan, err = products.Prepare(g, k.Params); err == nil {
+				f.Workspace, f.current = k.Workspace, name
+			}
+			return err
+		}
+	}
+	return errors.Errorf("no deterministic kernel is left for the product %v", g)
 }
 
 // pause waits for the queued work, which a search would otherwise time too.

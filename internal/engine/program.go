@@ -100,7 +100,7 @@ type Options struct {
 // Product multiplies two matrices, or batches of them.
 type Product struct {
 	Geometry gemm.Geometry
-	Options  *Options // of which the find mode applies, or nil
+	Options  *Options // of which the find mode and determinism apply, or nil
 }
 
 // Window is a pooling or its gradient.

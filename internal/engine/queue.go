@@ -106,7 +106,7 @@ func (q *Queue) borrow(s *scratch, bytes int) (driver.Buffer, error) {
 		free(q.device, s.buffer)
 	}
 	size := bytes
-	if !q.device.Info().Host {
+	if !q.Keep && !q.device.Info().Host {
 		s.most = max(s.most, bytes)
 		size = s.most
 	}

@@ -51,10 +51,10 @@ type Args struct {
 	// GradientsFollow says that the other passes of the program's convolutions will be needed next.
 	GradientsFollow bool
 
-	// Times, if it is not nil, gets the time of each step that runs. On a GPU, that takes a wait after each.
+	// Times, if it is not nil, gets the time of each step that runs on the host.
 	Times []time.Duration
-	// SkipHost leaves out the Host steps, for a run that is only timed.
-	SkipHost bool
+	// TimeGPU makes a run that is good only for its Times: it waits after each step on a GPU, and skips Host steps.
+	TimeGPU bool
 }
 
 // StepError is the failure of one of a program's steps.
@@ -83,7 +83,7 @@ func (r *Runner) Run(ctx context.Context, device driver.Device, p *Program, args
 	for {
 		c := r.newCall(ctx, r.Device(device), p, args)
 		err := c.run()
-		name := c.device.Info().Name
+		name := c.name
 		switch {
 		case err == nil || c.onHost || c.final || errors.Is(err, find.ErrOnlySolver) || ctx.Err() != nil:
 			return err

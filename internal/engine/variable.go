@@ -42,22 +42,29 @@ func (v *Variable) Sync() (driver.Buffer, error) {
 	return host, err
 }
 
+// Lend is Sync without the freeing, so that a run elsewhere may go on reading the GPU's copy.
+func (v *Variable) Lend() error {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	host, err := v.array.Host()
+	if err == nil {
+		v.array.Adopt(host)
+	}
+	return err
+}
+
+// Err returns why the contents are lost, if they are. It downloads them to find out.
+func (v *Variable) Err() error {
+	_, err := v.Host()
+	return err
+}
+
 // Overwrite drops the contents, lost or not, and returns the host's memory, which the caller must fill.
 func (v *Variable) Overwrite() driver.Buffer {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.array.Release()
 	return v.array.Overwrite(v.array.size)
-}
-
-// GPU returns the GPU that has the current contents, or nil.
-func (v *Variable) GPU() driver.Device {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if v.array.onGPU {
-		return v.array.gpu
-	}
-	return nil
 }
 
 func (v *Variable) read(c *call) (driver.Buffer, error) {

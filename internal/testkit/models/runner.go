@@ -1,6 +1,8 @@
 package models
 
 import (
+	"github.com/findconv/findconv/machine"
+	"github.com/findconv/findconv/optim"
 	"github.com/pkg/errors"
 	"gorgonia.org/gorgonia"
 )
@@ -20,7 +22,19 @@ type Runner struct {
 }
 
 // Runners are all tested against PyTorch. The first is the one that bench/models times by default.
-var Runners = []Runner{Tape}
+var Runners = []Runner{Machine, Tape}
+
+// Machine is package machine with package optim.
+var Machine = Runner{
+	Name:  "machine",
+	NewVM: func(g *gorgonia.ExprGraph, _ gorgonia.Nodes) (gorgonia.VM, error) { return machine.New(g) },
+	NewSolver: func(u Update) (gorgonia.Solver, error) {
+		if u.Adam {
+			return optim.NewAdam(u.Rate)
+		}
+		return optim.NewSGD(u.Rate, optim.WithMomentum(u.Momentum))
+	},
+}
 
 // Tape is Gorgonia's TapeMachine with Gorgonia's solvers.
 var Tape = Runner{
