@@ -141,7 +141,7 @@ func printResources(w io.Writer, loader *gpu.Offline) error {
 	for _, object := range loader.Objects() {
 		spec, name := object.Spec, fileName(loader.Target(), object)
 		template := strings.Join(spec.Template, ", ")
-		if k, err := hsaco.Read(object.Code); err == nil {
+		if k, err := hsaco.Find(object.Code, object.Spec.Entry()); err == nil {
 			t.row(name, spec.Threads, k.LDSBytes+spec.SharedBytes, k.VGPRs, k.SGPRs, k.VGPRSpills, k.SGPRSpills,
 				k.ScratchBytes, cmp.Or(template, "-"))
 		} else {

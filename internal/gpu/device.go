@@ -22,6 +22,7 @@ type Device struct {
 	queues  chan Queue
 	loaded  memo[loadKey, Function]
 	checked memo[layerKernel, struct{}]
+	passed  [2]atomic.Bool // by conv.Type, whether the trial expression has given right numbers
 	solvers []driver.Solver
 	gemm    driver.GEMM
 	lost    atomic.Pointer[error]

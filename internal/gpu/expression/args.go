@@ -13,12 +13,12 @@ import (
 const (
 	workspaceAt = 0
 	alignedAt   = 8
-	operandsAt  = 16
+	tensorsAt   = 16
 )
 
 func isNumber(in expr.Instruction) bool { return in.Op == expr.Const || in.Op == expr.Scalar }
 
-// randomSlots returns the length of Args.randomOffsets, which goes up to the last random input.
+// randomSlots returns the length of Args.sequences, which goes up to the last random input.
 func (a *arrangement) randomSlots() int {
 	slots := 1
 	for i, in := range a.Inputs {
@@ -40,7 +40,10 @@ func (a *arrangement) numberSlots() int {
 	return conv.RoundUp(max(count, 1), 2)
 }
 
-func (a *arrangement) numbersAt() int { return operandsAt + 8*(len(a.operands)+a.randomSlots()) }
+// sequenceAt returns at which byte an input's key and offset go.
+func (a *arrangement) sequenceAt(input int) int { return tensorsAt + 8*len(a.operands) + 16*input }
+
+func (a *arrangement) numbersAt() int { return a.sequenceAt(a.randomSlots()) }
 
 func putReal(to []byte, t conv.Type, value float64) {
 	if t == conv.Float32 {
@@ -52,11 +55,12 @@ func putReal(to []byte, t conv.Type, value float64) {
 
 // args returns the bytes of Args for a launch, but for what a run fills in.
 func (a *arrangement) args(t tiling, firstBlock int) []byte {
-	w := argsWriter{make([]byte, operandsAt+8*len(a.operands)), a.wideIndices}
-	for _, o := range a.operands[:a.randomSlots()] {
-		w.bytes = binary.LittleEndian.AppendUint64(w.bytes, uint64(o.Offset))
+	w := argsWriter{make([]byte, a.numbersAt()+a.numberSlots()*a.Type.Size()), a.wideIndices}
+	for i, in := range a.Inputs {
+		if in.Random {
+			binary.LittleEndian.PutUint64(w.bytes[a.sequenceAt(i)+8:], uint64(in.Offset))
+		}
 	}
-	w.bytes = append(w.bytes, make([]byte, a.numberSlots()*a.Type.Size())...)
 	numbers := w.bytes[a.numbersAt():]
 	for _, in := range a.Code {
 		if isNumber(in) {

@@ -174,9 +174,10 @@ func (a *arrangement) widestPack() int {
 	if width == 3 || a.Shape[last]%width != 0 || len(a.operands) > mostOperands {
 		return 1
 	}
+	splitsPack := func(step int) bool { return step%width != 0 }
 	for i, o := range a.operands {
 		scatters := i >= len(a.Inputs) && o.reduction == expr.None && o.Strides[last] != 1
-		straddles := o.Offset%width != 0 || slices.ContainsFunc(o.Strides[:last], func(s int) bool { return s%width != 0 })
+		straddles := splitsPack(o.Offset) || slices.ContainsFunc(o.Strides[:last], splitsPack)
 		if scatters || o.access != random && o.Strides[last] == 1 && straddles {
 			return 1
 		}
@@ -222,10 +223,6 @@ func (a *arrangement) classify(o *operand) {
 // latency, unless the code is so long that copies of it would only slow the compiler.
 func (a *arrangement) batchPacks() int {
 	const mostInstructions, mostValues = 640, 48
-	wantBytes, mostPacks := 32, max(2, 8/a.width)
-	if a.reduces { // it has more registers, and so fewer threads in flight
-		wantBytes, mostPacks = 64, max(4, 8/a.width)
-	}
 	streams, values := 0, 0
 	for i, o := range a.operands {
 		if !o.invariant && (o.access != single || a.width == 1) {
@@ -240,7 +237,7 @@ func (a *arrangement) batchPacks() int {
 		instructions += cost(in.Op) * a.Type.Size() / 4
 	}
 	packs := 1
-	for packs < mostPacks && (packs*a.width*a.Type.Size()*streams < wantBytes || packs*a.width < 4) {
+	for packs*a.width < 8 && (packs*a.width*a.Type.Size()*streams < batchBytes || packs*a.width < 4) {
 		if points := 2 * packs * a.width; points*instructions > mostInstructions || points*values > mostValues {
 			break
 		}

@@ -31,7 +31,7 @@ func (b backEnd) Prepare(kernels ...expr.Kernel) ([]driver.ExpressionPlan, error
 	plans, needs := make([]*plan, len(kernels)), make([]int, len(kernels))
 	for i, k := range kernels {
 		if err := k.Check(); err != nil {
-			return nil, errors.Wrapf(err, "expression %d of %d", i+1, len(kernels))
+			return nil, errors.Wrapf(err, "expression number %d", i)
 		}
 		a := arrange(k)
 		plans[i] = newPlan(a, b.loader.Target())

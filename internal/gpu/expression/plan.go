@@ -86,19 +86,21 @@ func (p *plan) bind(to []byte, args *driver.ExpressionArgs) {
 	size, aligned := p.Type.Size(), uint64(1)
 	for i := range p.operands {
 		o := &p.operands[i]
-		var word uint64
+		var buffer driver.Buffer
 		switch {
 		case o.access == random:
-			word = args.Keys[i]
+			binary.LittleEndian.PutUint64(to[p.sequenceAt(i):], args.Keys[i])
+			continue
 		case i < len(args.Inputs):
-			word = uint64(args.Inputs[i].Address()) + uint64(o.Offset*size)
+			buffer = args.Inputs[i]
 		default:
-			word = uint64(args.Outputs[i-len(args.Inputs)].Address()) + uint64(o.Offset*size)
+			buffer = args.Outputs[i-len(args.Inputs)]
 		}
-		if o.access == packed && word&uint64(p.width*size-1) != 0 {
+		address := uint64(buffer.Address()) + uint64(o.Offset*size)
+		if o.access == packed && address&uint64(p.width*size-1) != 0 {
 			aligned = 0
 		}
-		binary.LittleEndian.PutUint64(to[operandsAt+8*i:], word)
+		binary.LittleEndian.PutUint64(to[tensorsAt+8*i:], address)
 	}
 	binary.LittleEndian.PutUint64(to[workspaceAt:], uint64(args.Workspace.Address()))
 	binary.LittleEndian.PutUint64(to[alignedAt:], aligned)

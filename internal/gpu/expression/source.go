@@ -70,9 +70,10 @@ struct K_%[1]s {
 
 DEVICE void %[1]s(const Args<K_%[1]s>& a) { evaluate(a); }
 `
+	generated := fmt.Sprintf(format, p.name, p.members)
 	return kernel.Spec{
 		Name:    p.name,
-		Sources: []string{operatorsSource, totalsSource, operandsSource, evaluateSource, fmt.Sprintf(format, p.name, p.members)},
+		Sources: []string{operatorsSource, totalsSource, operandsSource, evaluateSource, generated},
 		Defines: p.defines, ArgsType: "Args<K_" + p.name + ">", ArgsSize: argsSize, Threads: threads,
 	}
 }
@@ -86,7 +87,8 @@ func (a *arrangement) writeForm(w *strings.Builder) {
 	fmt.Fprintf(w, "  static constexpr int randomSlots = %d, numberSlots = %d;\n", a.randomSlots(), a.numberSlots())
 	fmt.Fprintf(w, "  static constexpr bool reduces = %t;\n  static constexpr Operand operands[] = {\n", a.reduces)
 	for _, o := range a.operands {
-		fmt.Fprintf(w, "    {%d, %s, %t, %s},\n", o.layout, accessNames[o.access], o.invariant, reductionNames[o.reduction])
+		fmt.Fprintf(w, "    {%d, %s, %t, %s},\n",
+			o.layout, accessNames[o.access], o.invariant, reductionNames[o.reduction])
 	}
 	w.WriteString("  };\n")
 }

@@ -12,16 +12,19 @@ const (
 	threads    = 1 << threadBits
 )
 
-// These were chosen with BenchmarkKernels on an NVIDIA H100.
-var (
+// These were the best of a few settings for the kernels of BenchmarkKernels, on an NVIDIA H100.
+const (
+	// batchBytes is what a thread should be loading at once.
+	batchBytes = 32
 	// usualBatches is how many batches pay for the merging of a thread's totals.
-	usualBatches = 4
-	// mostBatches keeps a float32 sum accurate.
-	mostBatches = 64
+	usualBatches = 8
 	// busyBlocks is how many blocks keep a compute unit busy, and evenBlocks how many make
-	// the last ones' wait negligible.
-	busyBlocks, evenBlocks = 3, 16
+	// the wait for the last ones short.
+	busyBlocks, evenBlocks = 3, 8
 )
+
+// mostBatches bounds a thread's share of a loop, which keeps a float32 sum accurate.
+const mostBatches = 64
 
 // tiling shares a launch among blocks. A block has a tile of the kept packs, and a part of the
 // loop. The bits of a thread's number are, from the lowest: lowBits of its lane in the loop,

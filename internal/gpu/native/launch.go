@@ -56,9 +56,11 @@ type Selector struct {
 func (q *queue) Launch(function gpu.Function, grid [3]int, threads, sharedBytes int, args []byte) error {
 	s := &q.selector
 	number := func(f Function) C.handle { return C.handle(uintptr(f.Address)) }
-	outcome := C.select_and_launch(
-		C.selector{number(s.PushContext), number(s.PopContext), number(s.GetDevice), number(s.SetDevice), C.handle(s.GPU)},
-		q.functions.Launch.Address, C.handle(function), C.uint(grid[0]), C.uint(grid[1]), C.uint(grid[2]),
+	selector := C.selector{
+		number(s.PushContext), number(s.PopContext), number(s.GetDevice), number(s.SetDevice), C.handle(s.GPU),
+	}
+	outcome := C.select_and_launch(selector, q.functions.Launch.Address, C.handle(function),
+		C.uint(grid[0]), C.uint(grid[1]), C.uint(grid[2]),
 		C.uint(threads), C.uint(sharedBytes), q.stream, unsafe.Pointer(unsafe.SliceData(args)))
 	if outcome.selected == 0 {
 		return q.vendor.Check(cmp.Or(s.PushContext, s.SetDevice), int(outcome.status))

@@ -2,6 +2,8 @@ package simulator
 
 import (
 	"math"
+	"math/big"
+	"sync"
 
 	"github.com/x448/float16"
 )
@@ -21,6 +23,9 @@ func init() {
 	for name, shift := range map[string]int{"v_cvt_f32_ubyte0": 0, "v_cvt_f32_ubyte1": 8, "v_cvt_f32_ubyte2": 16, "v_cvt_f32_ubyte3": 24} {
 		define(name, unary(func(a uint32) float32 { return float32(byte(a >> shift)) }))
 	}
+
+	define("v_fract_f64", unary(func(a float64) float64 { return min(a-math.Floor(a), 1-0x1p-53) }))
+	define("v_trig_preop_f64", binaryOp(twoOverPiSegment))
 
 	define("v_pk_add_f32", packed(func(v [3]float32) float32 { return v[0] + v[1] }))
 	define("v_pk_mul_f32", packed(func(v [3]float32) float32 { return v[0] * v[1] }))
@@ -44,10 +49,19 @@ func defineFloatArithmetic[T float](suffix string) {
 	define("v_ldexp_"+suffix, binaryOp(func(a T, n int32) T { return T(math.Ldexp(float64(a), int(n))) }))
 	for name, f := range map[string]func(float64) float64{
 		"trunc": math.Trunc, "floor": math.Floor, "ceil": math.Ceil, "rndne": math.RoundToEven, "sqrt": math.Sqrt,
+		"exp": math.Exp2, "log": math.Log2,
 		"rcp": func(x float64) float64 { return 1 / x }, "rsq": func(x float64) float64 { return 1 / math.Sqrt(x) },
 	} {
 		define("v_"+name+"_"+suffix, unary(func(a T) T { return T(f(float64(a))) }))
 	}
+	define("v_frexp_mant_"+suffix, unary(func(a T) T {
+		mantissa, _ := math.Frexp(float64(a))
+		return T(mantissa)
+	}))
+	define("v_frexp_exp_i32_"+suffix, unary(func(a T) int32 {
+		_, exponent := math.Frexp(float64(a))
+		return int32(exponent)
+	}))
 	define("v_cvt_"+suffix+"_i32", unary(func(a int32) T { return T(a) }))
 	define("v_cvt_"+suffix+"_u32", unary(func(a uint32) T { return T(a) }))
 	define("v_cvt_i32_"+suffix, unary(func(a T) int32 { return int32(min(max(float64(orElse(a, 0)), math.MinInt32), math.MaxInt32)) }))
@@ -65,6 +79,37 @@ func defineFloatArithmetic[T float](suffix string) {
 }
 
 func fma[T float](a, b, c T) T { return T(math.FMA(float64(a), float64(b), float64(c))) }
+
+// twoOverPi returns the first fractionBits bits of 2/π, by Machin's formula.
+var twoOverPi = sync.OnceValue(func() *big.Int {
+	const precision = fractionBits + 64
+	arccot := func(x int64) *big.Int {
+		sum, power := new(big.Int), new(big.Int).Lsh(big.NewInt(1), precision)
+		power.Quo(power, big.NewInt(x))
+		for n := int64(1); power.Sign() != 0; n += 2 {
+			sum.Add(sum, new(big.Int).Quo(power, big.NewInt(n)))
+			power.Quo(power, big.NewInt(-x*x))
+		}
+		return sum
+	}
+	quarterPi := new(big.Int).Sub(new(big.Int).Lsh(arccot(5), 2), arccot(239))
+	return new(big.Int).Quo(new(big.Int).Lsh(big.NewInt(1), precision+fractionBits-1), quarterPi)
+})
+
+const fractionBits = 1201
+
+// twoOverPiSegment returns 53 bits of 2/π, from those that matter in reducing the angle x.
+func twoOverPiSegment(x float64, segment uint32) float64 {
+	exponent := int(math.Float64bits(x) >> 52 & 0x7FF)
+	skipped := int(segment%32)*53 + max(exponent-1077, 0)
+	bits := new(big.Int).Lsh(twoOverPi(), uint(skipped))
+	bits.Rsh(bits, fractionBits-53).And(bits, big.NewInt(1<<53-1))
+	scale := -53 - skipped
+	if exponent >= 1968 {
+		scale += 128
+	}
+	return math.Ldexp(float64(bits.Int64()), scale)
+}
 
 // orElse replaces a NaN.
 func orElse[T float](value, other T) T {

@@ -52,6 +52,7 @@ func defineAcrossLanes() {
 }
 
 func defineBitwise() {
+	define("v_ffbh_u32", unary(func(a uint32) int32 { return int32(bits.LeadingZeros32(a)) | -int32(bit(a == 0)) }))
 	define("v_not_b32", unary(func(a uint32) uint32 { return ^a }))
 	define("v_and_b32", binaryOp(func(a, b uint32) uint32 { return a & b }))
 	define("v_or_b32", binaryOp(func(a, b uint32) uint32 { return a | b }))

@@ -87,7 +87,7 @@ DEVICE void runLoop(const Args<K>& a, const Share& share, const Offsets<K>& orig
 // kept pack leave theirs. The workspace is [reduction, kept pack, part, column].
 template <typename K, typename Visit>
 DEVICE void eachPartial(const Args<K>& a, const Share& share, Totals<K>& totals, Visit visit) {
-  Real* region = a.workspace;
+  Real* region = (Real*)a.workspace;
   eachReduction(totals, [&](auto, auto& total) {
     const auto partials = reinterpret_cast<decltype(&total)>(region);
     visit(total, partials + share.kept * a.tiling.parts);

@@ -87,18 +87,19 @@ struct Tiling {
 // Args is written by args.go.
 template <typename K>
 struct Args {
-  Real* workspace;
+  Address workspace;
   uint64 aligned;  // whether every Packed operand is aligned to a pack
-  union {
-    Real* elements;  // from the view's offset on
-    uint64 key;      // of a Random input
-  } operands[K::operandCount];
-  uint64 randomOffsets[K::randomSlots];
+  Address tensors[K::operandCount];  // from each view's offset on
+  struct {
+    uint64 key, offset;
+  } sequences[K::randomSlots];  // of Random inputs
   Real numbers[K::numberSlots];  // constants and scalars
   Index packStrides[K::layouts];
   Axes<K, K::keptRank ? K::keptRank : 1> kept;
   Axes<K, K::loopRank> loop;
   Tiling tiling;
+
+  DEVICE Real* tensor(int i) const { return (Real*)tensors[i]; }
 };
 
 // byAlignment calls access with Constant<1> if packs can move whole, or else with Constant<0>.
@@ -123,12 +124,12 @@ DEVICE Pack<K::width> load(const Args<K>& a, const Offsets<K>& offsets) {
   const Index stride = operand.access == Single ? 0 : operand.access == Packed ? 1 : a.packStrides[operand.layout];
   Pack<K::width> pack;
   if constexpr (operand.access == Packed && aligned) {
-    pack = *reinterpret_cast<const Pack<K::width>*>(a.operands[i].elements + offset);
+    pack = *reinterpret_cast<const Pack<K::width>*>(a.tensor(i) + offset);
   } else if constexpr (operand.access == Random) {
     UNROLL for (int j = 0; j < K::width; j++)
-      pack.at[j] = uniform(a.operands[i].key, a.randomOffsets[i] + offset + j * stride);
+      pack.at[j] = uniform(a.sequences[i].key, a.sequences[i].offset + offset + j * stride);
   } else {
-    UNROLL for (int j = 0; j < K::width; j++) pack.at[j] = (a.operands[i].elements + offset)[j * stride];
+    UNROLL for (int j = 0; j < K::width; j++) pack.at[j] = (a.tensor(i) + offset)[j * stride];
   }
   return pack;
 }
@@ -136,7 +137,7 @@ DEVICE Pack<K::width> load(const Args<K>& a, const Offsets<K>& offsets) {
 template <int i, bool aligned, typename K>
 DEVICE void store(const Args<K>& a, const Offsets<K>& offsets, const Pack<K::width>& pack) {
   constexpr Operand operand = K::operands[i];
-  Real* const first = a.operands[i].elements + offsets.of[operand.layout];
+  Real* const first = a.tensor(i) + offsets.of[operand.layout];
   if constexpr (operand.access == Packed && aligned) {
     *reinterpret_cast<Pack<K::width>*>(first) = pack;
   } else if constexpr (operand.access == Single) {

@@ -14,6 +14,13 @@ typedef INDEX Index;
 #define MATH(name) name
 #endif
 
+// Address points into the GPU's memory. Unless told so, AMD's compiler uses slower, flat accesses.
+#ifdef FINDCONV_AMD
+typedef __attribute__((address_space(1))) Real* Address;
+#else
+typedef Real* Address;
+#endif
+
 // A compiler may not contract a product and a sum: a value that two kernels compute must
 // have the same bits in both. nearInverse is 1/a within a unit in the last place, for a ≥ 1.
 #ifdef FINDCONV_AMD
@@ -50,13 +57,16 @@ DEVICE Real opFloor(Real a) { return MATH(floor)(a); }
 DEVICE Real opCeil(Real a) { return MATH(ceil)(a); }
 DEVICE Real opSqrt(Real a) { return MATH(sqrt)(a); }
 DEVICE Real opExp(Real a) { return MATH(exp)(a); }
-DEVICE Real opExpm1(Real a) { return MATH(expm1)(a); }
 DEVICE Real opLog(Real a) { return MATH(log)(a); }
-DEVICE Real opLog1p(Real a) { return MATH(log1p)(a); }
 DEVICE Real opTanh(Real a) { return MATH(tanh)(a); }
 DEVICE Real opErf(Real a) { return MATH(erf)(a); }
 DEVICE Real opSin(Real a) { return MATH(sin)(a); }
 DEVICE Real opCos(Real a) { return MATH(cos)(a); }
+
+// A tiny number is its own result. AMD's library loses the sign of −0, and of the least subnormal.
+constexpr Real tiny = Real(1e-30);
+DEVICE Real opExpm1(Real a) { return opAbs(a) < tiny ? a : MATH(expm1)(a); }
+DEVICE Real opLog1p(Real a) { return opAbs(a) < tiny ? a : MATH(log1p)(a); }
 
 DEVICE Real opSignbit(Real a) {
   union {

@@ -1,0 +1,85 @@
+package expression_test
+
+import (
+	"bytes"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"testing"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/driver/conformance"
+	"github.com/findconv/findconv/internal/gpu"
+	"github.com/findconv/findconv/internal/gpu/expression"
+	"github.com/findconv/findconv/internal/gpu/hsaco"
+	"github.com/findconv/findconv/internal/testkit/exprtest"
+	"github.com/findconv/findconv/internal/testkit/gputest"
+	"github.com/findconv/findconv/internal/testkit/testenv"
+)
+
+var targets = []string{"gfx906", "gfx908", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201", "sm_90"}
+
+// compileCases lists the usual kernels and the conformance suite's, in both types.
+func compileCases() (cases []exprtest.Case) {
+	for _, element := range types {
+		cases = append(cases, exprtest.Small(element)...)
+		for _, c := range conformance.ExpressionCases(conformance.Options{Type: element}) {
+			cases = append(cases, exprtest.Case{Name: c.Name, Kernel: c.Kernel})
+		}
+	}
+	return cases
+}
+
+// TestRealCompilers checks that programs compile, and on AMD's targets that they do not spill.
+// The sample gives each target a reduction, a map, and one other of the usual kernels.
+func TestRealCompilers(t *testing.T) {
+	if testing.Short() {
+		t.Skip("runs the makers' compilers")
+	}
+	for turn, target := range targets {
+		t.Run(target, func(t *testing.T) {
+			t.Parallel()
+			usual := exprtest.Small(conv.Float32)
+			cases := []exprtest.Case{usual[0], usual[1], usual[2+turn]}
+			if target == "gfx90a" || gputest.Whole() {
+				cases = append(cases, exprtest.Channels(conv.Float32, 1<<12, 1<<12, 1<<12)[0]) // 64-bit indices
+			}
+			if gputest.Whole() {
+				cases = append(cases, compileCases()...)
+			}
+			loader := gputest.Offline(t, target)
+			prepare(t, expression.New(loader), cases)
+			t.Logf("%d programs", len(loader.Objects()))
+			if target != "sm_90" {
+				checkFit(t, loader)
+				checkWideAccesses(t, target, usual[1])
+			}
+		})
+	}
+}
+
+func checkFit(t *testing.T, loader *gpu.Offline) {
+	for _, object := range loader.Objects() {
+		k, err := hsaco.Find(object.Code, object.Spec.Entry())
+		must(t, err)
+		if k.ScratchBytes > 0 || k.WaveSize != loader.Target().WaveSize || k.LDSBytes > loader.Target().SharedBytes {
+			t.Errorf("%+v spills or does not fit:%s", k, object.Spec.Sources[len(object.Spec.Sources)-1])
+		}
+	}
+}
+
+func checkWideAccesses(t *testing.T, target string, c exprtest.Case) {
+	loader := gputest.Offline(t, target)
+	prepare(t, expression.New(loader), []exprtest.Case{c})
+	object := loader.Objects()[0]
+	objdump := exec.Command(filepath.Join(testenv.Tool(t, "rocm"), "bin", "llvm-objdump"),
+		"--disassemble-symbols="+object.Spec.Entry(), "-")
+	objdump.Stdin = bytes.NewReader(object.Code)
+	listing, err := objdump.Output()
+	must(t, err)
+	for _, want := range []string{"global_load_(dwordx4|b128)", "global_store_(dwordx4|b128)"} {
+		if !regexp.MustCompile(want).Match(listing) {
+			t.Errorf("%s has no %s", c.Name, want)
+		}
+	}
+}
