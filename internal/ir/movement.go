@@ -3,6 +3,7 @@ package ir
 import (
 	"cmp"
 	"slices"
+	"sort"
 
 	"github.com/findconv/findconv/internal/expr"
 )
@@ -49,6 +50,10 @@ func (v *Value) View(shape []int, view expr.View) *Value {
 		return v.uniform(shape)
 	case Size(shape) == v.Size() && IsContiguous(shape, view):
 		return v.Reshape(shape...)
+	case base.Kind == Join:
+		if within := base.viewOfPart(shape, tidy(shape, view)); within != nil {
+			return within
+		}
 	case base.Kind == View:
 		if finer, composed, ok := composeFully(shape, view, base); ok {
 			return base.Inputs[0].View(finer, composed).Reshape(shape...)
@@ -56,6 +61,23 @@ func (v *Value) View(shape []int, view expr.View) *Value {
 	}
 	views := []expr.View{tidy(shape, view)}
 	return v.graph.add(Value{Kind: View, Type: v.Type, Shape: shape, Inputs: []*Value{base}, Views: views})
+}
+
+// viewOfPart returns a view of a join as one of a single part, or nil if it is not plainly that.
+func (v *Value) viewOfPart(shape []int, view expr.View) *Value {
+	after := sort.Search(len(v.Views), func(i int) bool { return v.Views[i].Offset > view.Offset })
+	if after == 0 {
+		return nil
+	}
+	part, placed := v.Inputs[after-1], v.Views[after-1]
+	switch {
+	case slices.Equal(part.Shape, shape) && SameView(placed, view):
+		return part
+	case IsContiguous(part.Shape, placed) && view.Extent(shape) <= placed.Offset+part.Size():
+		view.Offset -= placed.Offset
+		return part.View(shape, view)
+	}
+	return nil
 }
 
 // Broadcast repeats the value along its axes of size 1, and along new ones in front.
@@ -99,13 +121,6 @@ func (v *Value) Slice(axis, start, count, step int) *Value {
 	shape, view := slices.Clone(v.Shape), RowMajor(v.Shape)
 	view.Offset = start * view.Strides[axis]
 	shape[axis], view.Strides[axis] = count, step*view.Strides[axis]
-	if v.Kind == Join {
-		for i, part := range v.Inputs {
-			if slices.Equal(part.Shape, shape) && SameView(v.Views[i], tidy(shape, view)) {
-				return part
-			}
-		}
-	}
 	return v.View(shape, view)
 }
 

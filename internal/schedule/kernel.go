@@ -13,8 +13,17 @@ import (
 
 // A kernel for one value stops short of the limits of package expr, so that others can be merged into it.
 const (
-	maxInputs = expr.MaxOperands / 2
-	maxCode   = expr.MaxCode / 2
+	maxInputs = expr.MaxOperands * 2 / 3
+	maxCode   = expr.MaxCode * 3 / 4
+)
+
+// strategy is when a builder cuts a kernel short, by having a value stored that it was to compute.
+type strategy uint8
+
+const (
+	neverCut strategy = iota
+	cutViews          // only at a view that strides cannot express
+	cutEarly          // also before the kernel might outgrow its limits
 )
 
 var errNoFit = errors.New("the values do not fit one kernel")
@@ -28,8 +37,7 @@ type kernelBuilder struct {
 	kernel engine.Expression
 	dense  expr.View
 
-	// mayCut lets the builder end a long or awkward chain by having a value stored.
-	mayCut bool
+	strategy strategy
 	// Instructions that are begun and not yet added, and their operands that are not yet begun.
 	open, pending int
 
@@ -54,13 +62,13 @@ func (s store) domain() *ir.Value {
 }
 
 // buildKernel returns a task that does stores whose domains have the same size.
-func (c *compiler) buildKernel(stores []store, mayCut bool) (*task, error) {
+func (c *compiler) buildKernel(stores []store, strategy strategy) (*task, error) {
 	first := stores[0].domain()
 	shape := []int{first.Size()}
 	for {
 		b := &kernelBuilder{
 			compiler: c, task: &task{stores: stores, frozen: stores[0].frozen},
-			dense: ir.RowMajor(shape), mayCut: mayCut, emitted: map[placed]int{},
+			dense: ir.RowMajor(shape), strategy: strategy, emitted: map[placed]int{},
 		}
 		b.kernel.Type, b.kernel.Shape = first.Type, shape
 		b.build()
@@ -144,8 +152,11 @@ func (b *kernelBuilder) compute(v *ir.Value, at expr.View) int {
 		return b.addInput(expr.Input{View: at, Random: true}, nil, v.Index)
 	case v.Kind != ir.Elementwise && v.Kind != ir.View, b.stored[v] && !b.computes(v, at):
 		return b.load(v, at)
-	case b.mayCut && b.isFull():
+	case b.strategy == cutEarly && v.Kind == ir.Elementwise && b.mightOverflow():
 		return b.cut(v, at)
+	case b.strategy == cutViews && (len(b.reads) >= maxInputs || len(b.kernel.Code)+b.open >= maxCode):
+		b.failed = true
+		return 0
 	}
 	b.open++
 	defer func() { b.open-- }()
@@ -172,15 +183,15 @@ func (b *kernelBuilder) computes(v *ir.Value, at expr.View) bool {
 		slices.ContainsFunc(b.stores, func(s store) bool { return s.home && s.value == v })
 }
 
-// isFull reports whether one more operator, with its operands, might take the kernel past its limits.
-func (b *kernelBuilder) isFull() bool {
+// mightOverflow reports whether one more operator could take the kernel past its limits, if no operand were shared.
+func (b *kernelBuilder) mightOverflow() bool {
 	const operands = 3
 	return len(b.reads)+b.pending+operands > maxInputs || len(b.kernel.Code)+b.open+b.pending+operands > maxCode
 }
 
 // cut reads a value from memory although it was to be computed here.
 func (b *kernelBuilder) cut(v *ir.Value, at expr.View) int {
-	if b.failed || !b.mayCut || b.computes(v, at) {
+	if b.failed || b.strategy == neverCut || b.computes(v, at) {
 		b.failed = true
 		return 0
 	}
@@ -191,7 +202,7 @@ func (b *kernelBuilder) cut(v *ir.Value, at expr.View) int {
 func (b *kernelBuilder) load(v *ir.Value, at expr.View) int {
 	home := b.home(v)
 	// A merged kernel cannot read what it writes, since other points may not have run yet.
-	b.failed = b.failed || !b.mayCut && slices.ContainsFunc(b.writes, home.overlaps)
+	b.failed = b.failed || b.strategy == neverCut && slices.ContainsFunc(b.writes, home.overlaps)
 	return b.addInput(expr.Input{View: at}, home, 0)
 }
 

@@ -36,7 +36,7 @@ func (c *compiler) mergeBack(recent []*task, t *task) bool {
 			return false
 		}
 		if gainsByMerging(earlier, t) {
-			if both, err := c.buildKernel(slices.Concat(earlier.stores, t.stores), false); err == nil {
+			if both, err := c.buildKernel(slices.Concat(earlier.stores, t.stores), neverCut); err == nil {
 				recent[i] = both
 				return true
 			}

@@ -153,7 +153,10 @@ func (c *compiler) addStep(v *ir.Value) {
 }
 
 func (c *compiler) addKernel(s store) error {
-	t, err := c.buildKernel([]store{s}, true)
+	t, err := c.buildKernel([]store{s}, cutViews)
+	if err != nil {
+		t, err = c.buildKernel([]store{s}, cutEarly)
+	}
 	if err == nil {
 		c.tasks = append(c.tasks, t)
 	}

@@ -63,6 +63,7 @@ func (c *compilation) addScalars() {
 	}
 	for t, parts := range c.scalars.parts {
 		if len(parts) > 0 {
+			c.graph.Origin = parts[len(parts)-1].Base().Origin
 			c.scalars.vectors[t] = c.addPrivate(ir.Concat(0, parts...), true)
 		}
 	}
