@@ -4,7 +4,6 @@ import (
 	"math"
 	"strings"
 
-	"github.com/findconv/findconv/internal/bridge"
 	"github.com/findconv/findconv/internal/expr"
 	"github.com/findconv/findconv/internal/ir"
 	"gorgonia.org/gorgonia"
@@ -12,7 +11,7 @@ import (
 
 // operator returns what an elementwise op of Gorgonia's prints, such as "+" or "tanh", and "" for any other op.
 func operator(n *gorgonia.Node) string {
-	if name := bridge.OpType(n); name != binaryOp && name != unaryOp {
+	if !is(n, binaryOp) && !is(n, unaryOp) {
 		return ""
 	}
 	symbol, _, _ := strings.Cut(n.Op().String(), " ")

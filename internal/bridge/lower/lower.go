@@ -49,10 +49,11 @@ type Graph struct {
 	// Layers tells whose options a convolution has, if it is one of our own layers.
 	Layers map[*engine.Options]*bridge.Layer
 
-	config   *Config
-	results  map[*gorgonia.Node]*result
-	saved    map[any]*ir.Value // what a layer's output leaves for its gradients
-	watchers []func() bool
+	config    *Config
+	results   map[*gorgonia.Node]*result
+	saved     map[any]*ir.Value // what a layer's output leaves for its gradients
+	watchers  []func() bool
+	leftWhole map[any]bool // by sharedState
 }
 
 // Input is a program's input: a variable or a constant tensor, or else running statistics.
@@ -117,6 +118,7 @@ func Lower(nodes gorgonia.Nodes, config *Config) (*Graph, error) {
 		Graph: new(ir.Graph), Nodes: nodes, Layers: map[*engine.Options]*bridge.Layer{},
 		config: config, results: map[*gorgonia.Node]*result{}, saved: map[any]*ir.Value{},
 	}
+	g.keepPairsTogether()
 	for i, n := range nodes {
 		g.Origin = i
 		if err := g.lower(n); err != nil {

@@ -13,7 +13,7 @@ func same(_ *Graph, _ *gorgonia.Node, inputs []*ir.Value) *ir.Value { return inp
 
 // size is the length of an axis. It comes from the declared shape, so the tensor need not be computed.
 func (g *Graph) size(n *gorgonia.Node) *ir.Value {
-	of := bridge.Children(n)[0]
+	of := child(n, 0)
 	t, isFloat := bridge.TypeOf(n.Dtype())
 	if !isFloat || g.config.Irregular[of] {
 		return nil

@@ -35,6 +35,24 @@ var rules = map[string]rule{
 	"*gorgonia.maxOp":         reduce(expr.Greatest),
 	"*gorgonia.softmaxOp":     softmax,
 	"*gorgonia.softmaxDiffOp": softmaxGradient,
+
+	productOp:              product,
+	"gorgonia.tensordotOp": tensordot,
+	foldOp:                 fold,
+
+	"*gorgonia.globalAveragePoolOp": globalAveragePool,
+	"*gorgonia.maxPoolOp":           output(maxPool),
+	"*gorgonia.maxPoolDiffOp":       gradient(maxPool),
+	"*gorgonia.avgPoolOp":           output(averagePool),
+	"*gorgonia.avgPoolDiffOp":       gradient(averagePool),
+	"*gorgonia.upsampleOp":          output(upsample),
+	"*gorgonia.upsampleDiffOp":      gradient(upsample),
+	"*gorgonia.dropoutOp":           output(dropout),
+	"*gorgonia.dropoutDiffOp":       gradient(dropout),
+	"*gorgonia.BatchNormOp":         output(batchNorm),
+	"*gorgonia.batchnormDiffOp":     gradient(batchNorm),
+	"*gorgonia.GroupNormOp":         output(groupNorm),
+	"*gorgonia.groupNormDiffOp":     gradient(groupNorm),
 }
 
 // The ops that rules look for among a node's children.
@@ -42,6 +60,9 @@ const (
 	binaryOp  = "gorgonia.elemBinOp"
 	unaryOp   = "gorgonia.elemUnaryOp"
 	reshapeOp = "gorgonia.reshapeOp"
+	productOp = "gorgonia.linAlgBinOp"
+	unfoldOp  = "gorgonia.im2colOp"
+	foldOp    = "gorgonia.col2imOp"
 )
 
 // applyRule returns a node's elements, or nil if it must be left to Do.
@@ -57,21 +78,23 @@ func (g *Graph) applyRule(n *gorgonia.Node) (v *ir.Value) {
 		return g.size(n)
 	}
 	rule, inputs := rules[name], g.operands(n)
-	if rule == nil || inputs == nil {
+	if rule == nil || inputs == nil || g.leftWhole[sharedState(n)] {
 		return nil
 	}
-	if v = rule(g, n, inputs); v == nil {
+	if v = g.mendGradient(n); v == nil {
+		v = rule(g, n, inputs)
+	}
+	if v == nil {
 		return nil
 	}
 	return v.Reshape(n.Shape()...)
 }
 
-// operands returns the elements of a node's children, or nil unless all are floats of one type that a kernel can read.
+// operands returns the elements of a node's children, or nil unless all are floats that a kernel can read.
 func (g *Graph) operands(n *gorgonia.Node) (inputs []*ir.Value) {
-	for _, child := range bridge.Children(n) {
-		v := g.Dense(child)
-		if v == nil || child.Dtype() != n.Dtype() && n.Dtype() != tensor.Bool || child.Dtype() == tensor.Bool ||
-			len(ir.Squeeze(v.Shape)) > expr.MaxRank {
+	for _, operand := range bridge.Children(n) {
+		v := g.Dense(operand)
+		if v == nil || operand.Dtype() == tensor.Bool || len(ir.Squeeze(v.Shape)) > expr.MaxRank {
 			return nil
 		}
 		inputs = append(inputs, v)
@@ -91,5 +114,13 @@ func field[T any](n *gorgonia.Node, name string) *T {
 // setting is field for what never changes.
 func setting[T any](n *gorgonia.Node, name string) T { return *field[T](n, name) }
 
-// warnIfWrong warns once of an op that is left to its Do and is known to give wrong results.
-func warnIfWrong(*gorgonia.Node) {}
+func settings(n *gorgonia.Node, names ...string) (values []int) {
+	for _, name := range names {
+		values = append(values, setting[int](n, name))
+	}
+	return values
+}
+
+func is(n *gorgonia.Node, op string) bool { return bridge.OpType(n) == op }
+
+func child(n *gorgonia.Node, i int) *gorgonia.Node { return bridge.Children(n)[i] }
