@@ -1,15 +1,17 @@
 package gpu
 
 import (
+	"encoding/binary"
+	"slices"
+
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/driver"
-	"github.com/findconv/findconv/internal/driver/conformance"
 	"github.com/findconv/findconv/internal/gpu/layers"
 	"github.com/findconv/findconv/internal/layer"
 	"github.com/pkg/errors"
 )
 
-// Layers implements driver.Device. No search ever verifies a layer's kernel, so each is
+// Layers implements driver.Device. No search ever verifies a pooling kernel, so each is
 // checked against the reference before a process first uses it.
 func (d *Device) Layers() driver.Layers { return checkedLayers{layers.New(d), d} }
 
@@ -25,12 +27,14 @@ type layerKernel struct {
 
 func (l checkedLayers) Prepare(p layer.Problem) (driver.LayerPlan, error) {
 	plan, err := l.Layers.Prepare(p)
-	if err != nil {
-		return nil, err
+	if err != nil || p.Kind != layer.MaxPool && p.Kind != layer.MaxPoolGradient {
+		return plan, err
 	}
-	k := layerKernel{p.Kind, p.Type}
-	_, err = l.device.checked.get(k, func() (struct{}, error) {
-		return struct{}{}, conformance.CheckLayer(unchecked{l.device}, k.trial())
+	_, err = l.device.checked.get(layerKernel{p.Kind, p.Type}, func() (struct{}, error) {
+		if p.Type == conv.Float32 {
+			return struct{}{}, tryPooling[float32](l, p.Kind, p.Type)
+		}
+		return struct{}{}, tryPooling[float64](l, p.Kind, p.Type)
 	})
 	if err != nil {
 		return nil, errors.Wrapf(err, "checking the kernel for %v", p.Kind)
@@ -38,17 +42,76 @@ func (l checkedLayers) Prepare(p layer.Problem) (driver.LayerPlan, error) {
 	return plan, nil
 }
 
-// trial returns the kernel's largest conformance problem that takes no time to speak of.
-func (k layerKernel) trial() (trial layer.Problem) {
-	const mostElements = 4096
-	for _, p := range conformance.LayerProblems(conformance.Options{Type: k.element}) {
-		if p.Kind == k.kind && p.Len() <= mostElements && p.Len() > trial.Len() {
-			trial = p
-		}
+// tryPooling compares a pooling kernel with the reference, on windows that overlap and meet the padding.
+func tryPooling[T conv.Float](l checkedLayers, kind layer.Kind, t conv.Type) error {
+	p := layer.Problem{
+		Kind: layer.MaxPool, Type: t, N: 2, C: 3, In: conv.Axes{3, 11, 14},
+		Window: conv.Axes{2, 3, 3}, Stride: conv.Axes{1, 2, 2}, Pad: conv.Axes{0, 1, 1}, Out: conv.Axes{2, 6, 7},
 	}
-	return trial
+	want := layer.Reference(p, [][]float64{conv.SeededSlice[float64](1, p.Len())}, 0)
+	var places []byte
+	for _, place := range want[1] {
+		places = binary.NativeEndian.AppendUint16(places, uint16(place))
+	}
+	pooled := len(want[0])
+	got, gotPlaces := make([]T, pooled), make([]byte, len(places))
+	inputs := [][]byte{driver.Bytes(conv.SeededSlice[T](1, p.Len()))}
+	outputs := [][]byte{driver.Bytes(got), gotPlaces}
+	if kind == layer.MaxPoolGradient {
+		p.Kind, got, gotPlaces = kind, make([]T, p.Len()), places
+		want = layer.Reference(p, [][]float64{conv.SeededSlice[float64](2, pooled), want[1]}, 0)
+		inputs = [][]byte{driver.Bytes(conv.SeededSlice[T](2, pooled)), places}
+		outputs = [][]byte{driver.Bytes(got)}
+	}
+
+	if err := l.runOnce(p, inputs, outputs); err != nil {
+		return err
+	}
+	if off := conv.RelativeError(got, want[0]); off > conv.Tolerance(t, conv.Exact) {
+		return errors.Errorf("the relative error is %.3g", off)
+	}
+	if !slices.Equal(gotPlaces, places) {
+		return errors.New("the places of the maxima are wrong")
+	}
+	return nil
 }
 
-type unchecked struct{ *Device }
+// runOnce runs a problem on host memory. It uploads the outputs too, over whatever an earlier run left.
+func (l checkedLayers) runOnce(p layer.Problem, inputs, outputs [][]byte) error {
+	plan, err := l.Layers.Prepare(p)
+	if err != nil {
+		return err
+	}
+	stream, err := l.device.Stream()
+	if err != nil {
+		return err
+	}
+	var buffers []driver.Buffer
+	defer func() {
+		stream.Close()
+		for _, b := range buffers {
+			l.device.Free(b)
+		}
+	}()
+	for _, data := range slices.Concat([][]byte{make([]byte, l.Workspace(p))}, inputs, outputs) {
+		b, err := l.device.Alloc(len(data))
+		if err != nil {
+			return err
+		}
+		buffers = append(buffers, b)
+		if err := stream.Upload(b, data); err != nil {
+			return err
+		}
+	}
 
-func (u unchecked) Layers() driver.Layers { return layers.New(u.Device) }
+	args := driver.LayerArgs{Workspace: buffers[0], Inputs: buffers[1:][:len(inputs)], Outputs: buffers[1+len(inputs):]}
+	if err := plan.Run(stream, args); err != nil {
+		return err
+	}
+	for i, data := range outputs {
+		if err := stream.Download(data, args.Outputs[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -14,10 +14,10 @@ import (
 	"slices"
 
 	"github.com/findconv/findconv/internal/conv"
-	"github.com/findconv/findconv/internal/cpu/parallel"
 	"github.com/findconv/findconv/internal/cpu/simd"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/expr"
+	"github.com/findconv/findconv/internal/parallel"
 	"github.com/pkg/errors"
 )
 

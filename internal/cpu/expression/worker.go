@@ -7,9 +7,9 @@ import (
 	"unsafe"
 
 	"github.com/findconv/findconv/internal/conv"
-	"github.com/findconv/findconv/internal/cpu/parallel"
 	"github.com/findconv/findconv/internal/cpu/simd"
 	"github.com/findconv/findconv/internal/expr"
+	"github.com/findconv/findconv/internal/parallel"
 )
 
 // call is the arguments of a run, and the pass that it has reached.

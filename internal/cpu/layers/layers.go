@@ -4,10 +4,10 @@ package layers
 
 import (
 	"github.com/findconv/findconv/internal/conv"
-	"github.com/findconv/findconv/internal/cpu/parallel"
 	"github.com/findconv/findconv/internal/cpu/simd"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/layer"
+	"github.com/findconv/findconv/internal/parallel"
 	"github.com/pkg/errors"
 )
 

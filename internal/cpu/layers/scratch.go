@@ -4,8 +4,8 @@ import (
 	"sync"
 
 	"github.com/findconv/findconv/internal/conv"
-	"github.com/findconv/findconv/internal/cpu/parallel"
 	"github.com/findconv/findconv/internal/cpu/simd"
+	"github.com/findconv/findconv/internal/parallel"
 )
 
 // scratch is a thread's memory. What assembly is given cannot live on the stack.

@@ -6,8 +6,8 @@ import (
 
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/cpu/grid"
-	"github.com/findconv/findconv/internal/cpu/parallel"
 	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/parallel"
 	"github.com/pkg/errors"
 )
 

@@ -6,11 +6,11 @@ import (
 
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/cpu/cost"
-	"github.com/findconv/findconv/internal/cpu/parallel"
 	"github.com/findconv/findconv/internal/cpu/schedule"
 	"github.com/findconv/findconv/internal/cpu/simd"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/gemm"
+	"github.com/findconv/findconv/internal/parallel"
 	"github.com/pkg/errors"
 )
 

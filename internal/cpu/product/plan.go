@@ -6,10 +6,10 @@ import (
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/cpu/cost"
 	"github.com/findconv/findconv/internal/cpu/grid"
-	"github.com/findconv/findconv/internal/cpu/parallel"
 	"github.com/findconv/findconv/internal/cpu/simd"
 	"github.com/findconv/findconv/internal/cpu/stencil"
 	"github.com/findconv/findconv/internal/cpu/work"
+	"github.com/findconv/findconv/internal/parallel"
 )
 
 // arrays holds the arrays of one run.

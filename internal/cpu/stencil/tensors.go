@@ -4,9 +4,9 @@ import (
 	"math"
 
 	"github.com/findconv/findconv/internal/conv"
-	"github.com/findconv/findconv/internal/cpu/parallel"
 	"github.com/findconv/findconv/internal/cpu/simd"
 	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/parallel"
 )
 
 // Tensors holds a run's arrays by their places in the stencil.

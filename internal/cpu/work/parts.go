@@ -4,8 +4,8 @@ import (
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/cpu/cost"
 	"github.com/findconv/findconv/internal/cpu/grid"
-	"github.com/findconv/findconv/internal/cpu/parallel"
 	"github.com/findconv/findconv/internal/cpu/simd"
+	"github.com/findconv/findconv/internal/parallel"
 )
 
 // PartialSums is a filter gradient whose sum over the images is cut into parts. The

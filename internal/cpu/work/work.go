@@ -7,8 +7,8 @@ import (
 
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/cpu/cost"
-	"github.com/findconv/findconv/internal/cpu/parallel"
 	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/parallel"
 )
 
 // Job is numbered units of work that do not depend on each other, nor on which thread does them.

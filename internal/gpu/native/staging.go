@@ -9,8 +9,8 @@ import (
 	"unsafe"
 
 	"github.com/findconv/findconv/internal/conv"
-	"github.com/findconv/findconv/internal/cpu/parallel"
 	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/parallel"
 )
 
 const (
