@@ -4,6 +4,7 @@ import (
 	"context"
 	"math/rand/v2"
 
+	"github.com/findconv/findconv/internal/cpu"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/engine"
 	"github.com/findconv/findconv/internal/nn"
@@ -58,7 +59,11 @@ func (l *layerState) run(f *nn.Function, inputs []*engine.Array, result *engine.
 	if err != nil {
 		return err
 	}
-	if err := l.runner.Run(context.Background(), l.device, program, args); err != nil {
+	device := l.device
+	if f.Part && fate&download != 0 {
+		device = cpu.Open()
+	}
+	if err := l.runner.Run(context.Background(), device, program, args); err != nil {
 		return err
 	}
 	if f == l.Output && l.tracks() {

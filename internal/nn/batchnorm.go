@@ -67,6 +67,7 @@ func (b batchNorm) setGradients() {
 	for i, name := range []string{"scale gradient", "bias gradient"}[:len(affine)] {
 		pick := func(_ *tracer, in []*ir.Value) *ir.Value { return row(in[0], i, affine[i]) }
 		rows = append(rows, b.function(name, [][]int{sums.Result}, pick).withoutGradients())
+		rows[i].Part = true
 	}
 	b.Output.withGradients(func(apply Applier, inputs []Term, dy Term) []Term {
 		both := apply(sums, inputs[0], dy)

@@ -50,6 +50,9 @@ type Function struct {
 	Name   string // empty for the layer's output
 	Inputs [][]int
 	Result []int
+	// Part says that the result is a part of the one input, whose other parts will be wanted too.
+	// If they are wanted on the host, one download serves them all.
+	Part bool
 
 	training, evaluation func() Body
 	derivative           func() (derivative, error)

@@ -10,13 +10,13 @@ import (
 
 func TestAResNetStepCopiesNoActivation(t *testing.T) {
 	if !testenv.InChild() {
-		env := append(gputest.NewDouble(t, gputest.Options{}).Env(),
-			"FINDCONV_DEVICE=rocm", "FINDCONV_FIND_MODE=fast", "FINDCONV_ONLY_SOLVER=gpu-naive")
-		testenv.Rerun(t, testenv.Self(t), env...)
+		t.Parallel()
+		testenv.Rerun(t, testenv.Self(t), plainGPU(t)...)
 		return
 	}
 	options := tiny(models.ResNet18)
 	trainer, double := newTrainer(t, models.ResNet18, options), gputest.Inherited(t)
+	step(t, trainer) // which learns how much scratch memory a step needs
 	step(t, trainer)
 	before := double.Counts()
 	step(t, trainer)
@@ -54,4 +54,38 @@ func TestAResNetStepCopiesNoActivation(t *testing.T) {
 			t.Errorf("%d %s, want %d", c.got, c.name, c.want)
 		}
 	}
+}
+
+func TestAStepOfTheMachineCopiesOnlyTheBatchAndTheScalars(t *testing.T) {
+	if !testenv.InChild() {
+		t.Parallel()
+		testenv.Rerun(t, testenv.Self(t), plainGPU(t)...)
+		return
+	}
+	options := tiny(models.ResNet18)
+	options.Runner = models.Machine
+	trainer, double := newTrainer(t, models.ResNet18, options), gputest.Inherited(t)
+	step(t, trainer)
+	step(t, trainer)
+	before := double.Counts()
+	step(t, trainer)
+	after := double.Counts()
+
+	const size, example, classes, scalars = 4, 3 * 8 * 8, 10, 8
+	if got, want := after.UploadBytes-before.UploadBytes, int64(size*options.Batch*(example+classes)); got != want {
+		t.Errorf("%d bytes uploaded, want %d", got, want)
+	}
+	copies, bytes := after.Downloads-before.Downloads, after.DownloadBytes-before.DownloadBytes
+	if copies != 1 || bytes > size*scalars {
+		t.Errorf("%d downloads of %d bytes, want one of a few scalars", copies, bytes)
+	}
+	if got := after.Allocations - before.Allocations; got != 0 {
+		t.Errorf("%d allocations, want none", got)
+	}
+}
+
+// plainGPU returns the environment for the double, with the solver that is quickest to compile.
+func plainGPU(t *testing.T) []string {
+	return append(gputest.NewDouble(t, gputest.Options{}).Env(),
+		"FINDCONV_DEVICE=rocm", "FINDCONV_FIND_MODE=fast", "FINDCONV_ONLY_SOLVER=gpu-naive")
 }
