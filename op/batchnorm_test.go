@@ -20,7 +20,7 @@ type normOp interface {
 }
 
 // normHistory takes a layer through every mode, and returns its outputs and statistics.
-func normHistory[Op normOp](t *testing.T, f func(x, scale, bias *gorgonia.Node, momentum, epsilon float64) (y, γ, β *gorgonia.Node, op Op, err error)) (seen []float64) {
+func normHistory[Op normOp](t *testing.T, f batchNormFunc[Op]) (seen []float64) {
 	g := gorgonia.NewGraph()
 	x := variable(g, "x", 1, image...)
 	y, _, _, norm, err := f(x, variable(g, "scale", 2, 1, 3, 1, 1), variable(g, "bias", 3, 1, 3, 1, 1), 0.25, 1e-3)

@@ -11,8 +11,8 @@
 // NVIDIA GPU, or else the CPU, unless [WithDevice] says otherwise.
 //
 // [Rectify], [LeakyRelu], [MaxPool2D], [MaxPool3D], [GlobalAveragePool2D], [BatchNorm],
-// [Dropout], [Add] and [Mul] stand in for Gorgonia's layers of those names. Between
-// them and the convolutions, tensors stay on the GPU.
+// [Dropout], [Add] and [Mul] stand in for Gorgonia's layers of those names, and
+// [SiLU] is one that it lacks. Between them and the convolutions, tensors remain on the GPU.
 //
 // A node's result is written to the same memory at every run, so a Value kept from
 // one run changes at the next. Clone it, or use gorgonia.Read on a TapeMachine.

@@ -36,8 +36,9 @@ func TestGraphsOnTheDouble(t *testing.T) {
 	double := gputest.NewDouble(t, gputest.Options{})
 	tests := []string{
 		"EveryMachine", "LayersOnEveryMachine", "TrainingMatchesGorgonia", "ClonesRunAtOnce", "GradientsOfGradients",
-		"AnOutputCanBeTheNextInput", "InputsThatGorgoniaOverwritesThroughAView", "EveryLayoutOfEveryInput", "UnreadGradientsAreNotComputed", "BatchNorm.*", "Dropout.*",
-		"Resident.*", "RandomGraphs.*", "MaxPoolOfPadding.*", "MulOfOneElement",
+		"AnOutputCanBeTheNextInput", "InputsThatGorgoniaOverwritesThroughAView", "EveryLayoutOfEveryInput",
+		"UnreadGradientsAreNotComputed", "BatchNorm.*", "Dropout.*",
+		"Resident.*", "RandomGraphs.*", "MaxPoolOfPadding.*", "MulOfOneElement", "SiLU.*",
 	}
 	testenv.Rerun(t, "^Test("+strings.Join(tests, "|")+")$", append(double.Env(), plainGPU...)...)
 	if double.Counts().Launches == 0 {
@@ -59,7 +60,8 @@ func settle(double *gputest.Double) gputest.Counts {
 	for range 200 {
 		runtime.GC()
 		time.Sleep(5 * time.Millisecond)
-		if double.Device(0).Trim(); double.Counts().LiveBytes == 0 {
+		double.Device(0).Trim()
+		if double.Counts().LiveBytes == 0 {
 			break
 		}
 	}
@@ -69,7 +71,7 @@ func settle(double *gputest.Double) gputest.Counts {
 func TestDroppedGraphsLeaveNothingOnTheGPU(t *testing.T) {
 	if double := onDouble(t, plainGPU...); double != nil {
 		checkChurn(t)
-		if counts := settle(double); counts.LiveBytes != 0 || counts.Launches < 10000 {
+		if counts := settle(double); counts.LiveBytes != 0 || counts.Launches < int64(churnedGraphs()) {
 			t.Errorf("got %+v", counts)
 		}
 	}
@@ -106,9 +108,12 @@ func TestAutoCountsTheCopies(t *testing.T) {
 		"[rocm:0 rocm:0]": op.Rectify,       // and here its input is already there
 	} {
 		g := gorgonia.NewGraph()
-		large := must(op.Conv2D(variable(g, "x", 1, 1, 32, 20, 20), variable(g, "v", 2, 32, 32, 3, 3), nil, nil, nil, nil))
-		must(op.Conv2D(must(between(must(op.GlobalAveragePool2D(large)))), variable(g, "w", 3, 2, 32, 1, 1), nil, nil, nil, nil))
-		if run(t, g); devicesOf(g) != want {
+		x, v := variable(g, "x", 1, 1, 32, 20, 20), variable(g, "v", 2, 32, 32, 3, 3)
+		large := must(op.Conv2D(x, v, nil, nil, nil, nil))
+		small := must(between(must(op.GlobalAveragePool2D(large))))
+		must(op.Conv2D(small, variable(g, "w", 3, 2, 32, 1, 1), nil, nil, nil, nil))
+		run(t, g)
+		if devicesOf(g) != want {
 			t.Errorf("ran on %s, want %s", devicesOf(g), want)
 		}
 	}
@@ -117,13 +122,15 @@ func TestAutoCountsTheCopies(t *testing.T) {
 	before := double.Counts().Launches
 	m := newModel(t, conv.Layer{X: ints{4, 8, 64, 64}, W: ints{8, 8, 1, 1}}, op.WithDevice("cpu"))
 	must(op.Conv2D(must(op.Rectify(m.Y)), m.Inputs[1], nil, nil, nil, nil, op.WithDevice("cpu")))
-	if ok(t, m.Run()); double.Counts().Launches != before {
+	ok(t, m.Run())
+	if double.Counts().Launches != before {
 		t.Error("a ReLU between two layers on the CPU went to the GPU")
 	}
 
 	for want, option := range map[string]op.Option{"[cpu]": op.WithDevice("auto"), "[rocm:0]": op.WithDevice("rocm")} {
 		m := newModel(t, conv.Layer{X: ints{1, 1, 4}, W: ints{1, 1, 1}}, option)
-		if ok(t, m.Run()); devicesOf(m.Graph) != want {
+		ok(t, m.Run())
+		if devicesOf(m.Graph) != want {
 			t.Errorf("a tiny layer ran on %s, want %s", devicesOf(m.Graph), want)
 		}
 	}
@@ -149,8 +156,9 @@ func TestAGPUThatFailsInMidStep(t *testing.T) {
 	if !testenv.InChild() {
 		t.Parallel()
 		for _, site := range []gputest.Site{gputest.LostDevice, gputest.FailedLaunch, gputest.FailedCopy} {
-			for _, after := range []int{0, 1, 3, 6, 9} {
-				env := slices.Concat(gputest.NewDouble(t, gputest.Options{}).Env(), slowCPU, []string{fmt.Sprint("FAULT=", site, " ", after)})
+			for _, after := range shortOrLong([]int{0, 3, 9}, []int{0, 1, 3, 6, 9}) {
+				fault := fmt.Sprint("FAULT=", site, " ", after)
+				env := slices.Concat(gputest.NewDouble(t, gputest.Options{}).Env(), slowCPU, []string{fault})
 				if output := testenv.Rerun(t, "^"+t.Name()+"$", env...); strings.Count(output, " WARN ") != 1 {
 					t.Errorf("want one warning:\n%s", output)
 				}
@@ -163,7 +171,8 @@ func TestAGPUThatFailsInMidStep(t *testing.T) {
 	ok(t, err)
 	gradient := func(opts ...op.Option) *gorgonia.Node {
 		g := gorgonia.NewGraph()
-		x, v, w := variable(g, "x", 1, 1, 16, 12, 12), variable(g, "v", 2, 16, 16, 3, 3), variable(g, "w", 3, 16, 16, 3, 3)
+		x := variable(g, "x", 1, 1, 16, 12, 12)
+		v, w := variable(g, "v", 2, 16, 16, 3, 3), variable(g, "w", 3, 16, 16, 3, 3)
 		layer := func(x, w *gorgonia.Node) *gorgonia.Node {
 			return must(op.Conv2D(x, w, nil, ints{1, 1}, nil, nil, append(opts, op.WithReLU())...))
 		}

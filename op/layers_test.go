@@ -30,11 +30,18 @@ func scaled(f func(*gorgonia.Node, float64) (*gorgonia.Node, error), by float64)
 	return func(in gorgonia.Nodes) (*gorgonia.Node, error) { return f(in[0], by) }
 }
 
-func pooled(f func(*gorgonia.Node, tensor.Shape, []int, []int) (*gorgonia.Node, error), kernel, pad, stride ints) layerFunc {
+func pooled(
+	f func(*gorgonia.Node, tensor.Shape, []int, []int) (*gorgonia.Node, error), kernel, pad, stride ints,
+) layerFunc {
 	return func(in gorgonia.Nodes) (*gorgonia.Node, error) { return f(in[0], kernel, pad, stride) }
 }
 
-func normed[Op any](f func(x, scale, bias *gorgonia.Node, momentum, epsilon float64) (y, γ, β *gorgonia.Node, op Op, err error)) layerFunc {
+// batchNormFunc is the type of op.BatchNorm and of gorgonia.BatchNorm.
+type batchNormFunc[Op any] = func(
+	x, scale, bias *gorgonia.Node, momentum, epsilon float64,
+) (y, γ, β *gorgonia.Node, op Op, err error)
+
+func normed[Op any](f batchNormFunc[Op]) layerFunc {
 	return func(in gorgonia.Nodes) (*gorgonia.Node, error) {
 		y, _, _, _, err := f(in[0], in[1], in[2], 0.1, 1e-3)
 		return y, err
@@ -49,30 +56,47 @@ var layerCases = map[string]struct {
 	ours, theirs layerFunc
 	secondOrder  bool
 }{
-	"Rectify":       {[]ints{image}, ofOne(op.Rectify), ofOne(gorgonia.Rectify), true},
-	"Rectify of 1":  {[]ints{{1, 1}}, ofOne(op.Rectify), nil, false},
-	"LeakyRelu":     {[]ints{{70}}, scaled(op.LeakyRelu, -0.3), scaled(gorgonia.LeakyRelu, -0.3), true},
-	"Dropout of 0":  {[]ints{image}, scaled(op.Dropout, 0), nil, true},
-	"Add":           {[]ints{image, image}, ofTwo(op.Add), ofTwo(gorgonia.Add), false},
-	"Mul":           {[]ints{{5, 7}, {7, 3}}, ofTwo(op.Mul), ofTwo(gorgonia.Mul), true},
-	"Mul of a row":  {[]ints{{1, 7}, {7, 1}}, ofTwo(op.Mul), nil, true},
-	"MaxPool2D":     {[]ints{image}, pooled(op.MaxPool2D, ints{2, 2}, nil, nil), pooled(gorgonia.MaxPool2D, ints{2, 2}, ints{0, 0}, ints{2, 2}), false},
-	"MaxPool2D pad": {[]ints{image}, pooled(op.MaxPool2D, ints{3, 2}, ints{1, 1}, ints{2, 1}), pooled(gorgonia.MaxPool2D, ints{3, 2}, ints{1, 1}, ints{2, 1}), false},
+	"Rectify":      {[]ints{image}, ofOne(op.Rectify), ofOne(gorgonia.Rectify), true},
+	"Rectify of 1": {[]ints{{1, 1}}, ofOne(op.Rectify), nil, false},
+	"LeakyRelu":    {[]ints{{70}}, scaled(op.LeakyRelu, -0.3), scaled(gorgonia.LeakyRelu, -0.3), true},
+	"SiLU":         {[]ints{{3, 7}}, ofOne(op.SiLU), ofOne(gorgoniasSiLU), true},
+	"SiLU'":        {[]ints{{3, 7}}, siluSeries(1), nil, false},
+	"SiLU''":       {[]ints{{3, 7}}, siluSeries(2), nil, false},
+	"Dropout of 0": {[]ints{image}, scaled(op.Dropout, 0), nil, true},
+	"Add":          {[]ints{image, image}, ofTwo(op.Add), ofTwo(gorgonia.Add), false},
+	"Mul":          {[]ints{{5, 7}, {7, 3}}, ofTwo(op.Mul), ofTwo(gorgonia.Mul), true},
+	"Mul of a row": {[]ints{{1, 7}, {7, 1}}, ofTwo(op.Mul), nil, true},
+	"MaxPool2D": {
+		[]ints{image}, pooled(op.MaxPool2D, ints{2, 2}, nil, nil),
+		pooled(gorgonia.MaxPool2D, ints{2, 2}, ints{0, 0}, ints{2, 2}), false,
+	},
+	"MaxPool2D pad": {
+		[]ints{image}, pooled(op.MaxPool2D, ints{3, 2}, ints{1, 1}, ints{2, 1}),
+		pooled(gorgonia.MaxPool2D, ints{3, 2}, ints{1, 1}, ints{2, 1}), false,
+	},
 	"MaxPool2D four pads": {[]ints{image},
-		pooled(op.MaxPool2D, ints{3, 3}, ints{2, 0, 0, 1}, ints{1, 2}), pooled(gorgonia.MaxPool2D, ints{3, 3}, ints{2, 0, 0, 1}, ints{1, 2}), false},
-	"MaxPool3D":            {[]ints{{2, 2, 5, 4, 6}}, pooled(op.MaxPool3D, ints{3, 2, 2}, ints{1, 0, 1}, ints{2, 2, 1}), nil, false},
-	"GlobalAveragePool2D":  {[]ints{image}, ofOne(op.GlobalAveragePool2D), nil, true},
-	"BatchNorm dense":      {[]ints{{6, 3}, {1, 3}, {1, 3}}, normed(op.BatchNorm), normed(gorgonia.BatchNorm), false},
-	"BatchNorm 2D":         {[]ints{image, {1, 3, 1, 1}, {1, 3, 1, 1}}, normed(op.BatchNorm), normed(gorgonia.BatchNorm), false},
+		pooled(op.MaxPool2D, ints{3, 3}, ints{2, 0, 0, 1}, ints{1, 2}),
+		pooled(gorgonia.MaxPool2D, ints{3, 3}, ints{2, 0, 0, 1}, ints{1, 2}), false},
+	"MaxPool3D": {
+		[]ints{{2, 2, 5, 4, 6}}, pooled(op.MaxPool3D, ints{3, 2, 2}, ints{1, 0, 1}, ints{2, 2, 1}), nil, false,
+	},
+	"GlobalAveragePool2D": {[]ints{image}, ofOne(op.GlobalAveragePool2D), nil, true},
+	"BatchNorm dense":     {[]ints{{6, 3}, {1, 3}, {1, 3}}, normed(op.BatchNorm), normed(gorgonia.BatchNorm), false},
+	"BatchNorm 2D": {
+		[]ints{image, {1, 3, 1, 1}, {1, 3, 1, 1}}, normed(op.BatchNorm), normed(gorgonia.BatchNorm), false,
+	},
 	"BatchNorm 3D":         {[]ints{{2, 3, 2, 3, 4}, {3}, {3}}, normed(op.BatchNorm), nil, false},
 	"BatchNorm by one":     {[]ints{image, {1, 1, 1, 1}, {1, 1, 1, 1}}, normed(op.BatchNorm), nil, false},
 	"BatchNorm by element": {[]ints{image, image, image}, normed(op.BatchNorm), normed(gorgonia.BatchNorm), false},
 }
 
-func applyLayer(t *testing.T, f layerFunc, elementType conv.Type, shapes []ints) (inputs gorgonia.Nodes, y *gorgonia.Node) {
+func applyLayer(
+	t *testing.T, f layerFunc, elementType conv.Type, shapes []ints,
+) (inputs gorgonia.Nodes, y *gorgonia.Node) {
 	g := gorgonia.NewGraph()
 	for i, shape := range shapes {
-		inputs = append(inputs, graphtest.Variable(g, fmt.Sprint("input ", i), graphtest.Seeded(elementType, 1+i, shape...)))
+		inputs = append(inputs,
+			graphtest.Variable(g, fmt.Sprint("input ", i), graphtest.Seeded(elementType, 1+i, shape...)))
 	}
 	y, err := f(inputs)
 	ok(t, err)
@@ -140,7 +164,8 @@ func TestLayersOnEveryMachine(t *testing.T) {
 			for _, elementType := range types {
 				t.Run(fmt.Sprint(name, "/", machineName, "/", elementType), func(t *testing.T) {
 					inputs, y := applyLayer(t, c.ours, elementType, c.inputs)
-					near(t, "the output and gradients", machine(t, inputs, y), want, conv.Tolerance(elementType, conv.Exact))
+					near(t, "the output and gradients", machine(t, inputs, y), want,
+						conv.Tolerance(elementType, conv.Exact))
 				})
 			}
 		}
@@ -186,8 +211,10 @@ func TestLayersOnKnownNumbers(t *testing.T) {
 		return input(gorgonia.NewGraph(), "x", shape, 1, 7, -2, 4, 0, 3, 5, -6)
 	}
 	for want, build := range map[string]func() (*gorgonia.Node, error){
-		"[2.5 0.5]":           func() (*gorgonia.Node, error) { return op.GlobalAveragePool2D(x(1, 2, 2, 2)) },
-		"[1 7 5 4]":           func() (*gorgonia.Node, error) { return op.MaxPool3D(x(1, 1, 2, 2, 2), ints{2, 1, 1}, nil, nil) },
+		"[2.5 0.5]": func() (*gorgonia.Node, error) { return op.GlobalAveragePool2D(x(1, 2, 2, 2)) },
+		"[1 7 5 4]": func() (*gorgonia.Node, error) {
+			return op.MaxPool3D(x(1, 1, 2, 2, 2), ints{2, 1, 1}, nil, nil)
+		},
 		"[1 7 -2 4 0 3 5 -6]": func() (*gorgonia.Node, error) { return op.Dropout(x(8), 0) },
 		"[0 0 -0 0 0 0 0 -0]": func() (*gorgonia.Node, error) { return op.Dropout(x(8), 1) },
 	} {
@@ -211,7 +238,8 @@ func TestDropoutScalesItsGradientAsItsOutput(t *testing.T) {
 		output := graphtest.Floats(y.Value())
 		kept := slices.DeleteFunc(slices.Clone(output), func(v float64) bool { return v == 0 })
 		// The bound is ten standard deviations.
-		if share := float64(len(kept)) / size; math.Abs(share-(1-p)) > 0.02 || slices.Min(kept) != 1/(1-p) || slices.Max(kept) != 1/(1-p) {
+		share := float64(len(kept)) / size
+		if math.Abs(share-(1-p)) > 0.02 || slices.Min(kept) != 1/(1-p) || slices.Max(kept) != 1/(1-p) {
 			t.Errorf("it kept %v of the elements, as %v to %v", share, slices.Min(kept), slices.Max(kept))
 		}
 		if slices.Equal(output, previous) || slices.Equal(output, graphtest.Floats(other.Value())) {
@@ -268,6 +296,8 @@ func TestLayersRefuseBadArguments(t *testing.T) {
 	refused(op.Rectify(c.float32("empty", 0, 3)))("[0 3]|at least 1")
 	refused(op.Rectify(c.float32("vast", 1<<20, 1<<20)))("limit")
 	refused(op.LeakyRelu(x, math.Inf(1)))("+Inf|finite")
+	refused(op.SiLU(nil))("op.SiLU|nil")
+	refused(op.SiLU(c.node("integer vector", tensor.Int, 3)))("is int")
 	refused(op.Dropout(nil, 0.5))("nil")
 	refused(op.Dropout(x, 1.5))("1.5|0 to 1")
 	refused(op.Dropout(x, math.NaN()))("NaN")

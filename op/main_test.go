@@ -27,6 +27,14 @@ var (
 	types = []conv.Type{conv.Float32, conv.Float64}
 )
 
+// shortOrLong returns the size of a test's long form if FINDCONV_TEST_SLOW is set, and else that of its short one.
+func shortOrLong[T any](short, long T) T {
+	if testenv.Long() {
+		return long
+	}
+	return short
+}
+
 func ok(t tester, err error) {
 	t.Helper()
 	if err != nil {

@@ -31,7 +31,8 @@ func churn(t *testing.T, graphs int) {
 		running.Go(func() {
 			for i := range graphs / goroutines {
 				m, err := graphtest.New(conv.Layer{
-					X: ints{1, 2, 16 + i%2, 16}, W: ints{4, 2, 1, 1}, Epilogue: conv.Epilogue{Bias: true, Rectify: true},
+					X: ints{1, 2, 16 + i%2, 16}, W: ints{4, 2, 1, 1},
+					Epilogue: conv.Epilogue{Bias: true, Rectify: true},
 				})
 				if err == nil {
 					err = m.Backpropagate()
@@ -51,11 +52,13 @@ func churn(t *testing.T, graphs int) {
 
 func TestDroppedGraphsLeaveNothing(t *testing.T) { checkChurn(t) }
 
+func churnedGraphs() int { return shortOrLong(600, 10000) }
+
 func checkChurn(t *testing.T) {
-	const slack = 1 << 20 // about 100 bytes a graph
+	slack := shortOrLong(256<<10, 1<<20) // about 400 bytes a graph, and 100 in the long form
 	churn(t, 80)
 	before := measure()
-	churn(t, 10000)
+	churn(t, churnedGraphs())
 
 	// Finalizers and cleanups run some time after a collection, and free the rest for the next.
 	var after footprint

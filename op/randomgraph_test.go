@@ -2,19 +2,19 @@ package op_test
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"testing"
 
 	"github.com/findconv/findconv/internal/testkit/randomgraph"
+	"github.com/findconv/findconv/internal/testkit/testenv"
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 )
 
 func TestRandomGraphsOfLayersAndViews(t *testing.T) {
-	seeds := uint64(200)
-	if os.Getenv("FINDCONV_TEST_SLOW") != "" {
-		seeds = 10000
+	seeds := shortOrLong[uint64](200, 10000)
+	if testenv.InChild() { // on the GPU double, which compiles each new kernel
+		seeds = shortOrLong[uint64](40, 10000)
 	}
 	ops := slices.Concat(randomgraph.Layers, randomgraph.Views, randomgraph.Views, randomgraph.Arithmetic)
 
@@ -23,7 +23,8 @@ func TestRandomGraphsOfLayersAndViews(t *testing.T) {
 		g := randomgraph.New(seed, tensor.Float64, 9, ops)
 		hazard, err := g.TapeHazard()
 		ok(t, err)
-		if hazards[hazard]++; hazard == randomgraph.TapeIsWrong {
+		hazards[hazard]++
+		if hazard == randomgraph.TapeIsWrong {
 			continue
 		}
 		for i, graph := range []*gorgonia.ExprGraph{g.ExprGraph, g.ExprGraph, g.Clone().(*gorgonia.ExprGraph)} {
@@ -39,7 +40,7 @@ func TestRandomGraphsOfLayersAndViews(t *testing.T) {
 		}
 	}
 	t.Logf("graphs by hazard: %v", hazards)
-	if hazards[randomgraph.LayerHazard] < 10 {
+	if hazards[randomgraph.LayerHazard] < int(min(seeds/20, 10)) {
 		t.Errorf("too few graphs overwrite a layer's input: %v", hazards)
 	}
 }
