@@ -81,7 +81,8 @@ func TestATrainedLayerCompilesItsGradientsWithItsOutput(t *testing.T) {
 		}
 		device.launches = map[conv.Problem]int64{}
 		before := double.Counts().Launches
-		if run(t, g); len(device.launches) != passes {
+		run(t, g)
+		if len(device.launches) != passes {
 			t.Errorf("%s: prepared %v, want %d problems", c.name, device.launches, passes)
 		}
 		for p, launches := range device.launches {

@@ -28,7 +28,8 @@ func pointwise(x *gorgonia.Node) *gorgonia.Node {
 func TestInputsThatGorgoniaOverwritesThroughAView(t *testing.T) {
 	for name, cost := range map[string]func(c convolution, x, w *gorgonia.Node) *gorgonia.Node{
 		"autoencoder": func(c convolution, x, w *gorgonia.Node) *gorgonia.Node {
-			return must(gorgonia.Mean(must(gorgonia.Square(must(gorgonia.Sub(reshaped(x, 180), reshaped(c(x, w), 180)))))))
+			difference := must(gorgonia.Sub(reshaped(x, 180), reshaped(c(x, w), 180)))
+			return must(gorgonia.Mean(must(gorgonia.Square(difference))))
 		},
 		"Concat of one": func(c convolution, x, w *gorgonia.Node) *gorgonia.Node {
 			h := pointwise(x)
@@ -70,7 +71,8 @@ func TestInputsAreCopiedOnlyWhenAtRisk(t *testing.T) {
 		g := gorgonia.NewGraph()
 		x, w := variable(g, "x", 1, 1, 1, size), variable(g, "w", 2, 1, 1, 1)
 		grad(t, must(gorgonia.Sum(must(op.Conv1D(x, w, nil, nil, ints{size}, nil)))), w)
-		if y := reader(x); followed {
+		y := reader(x)
+		if followed {
 			must(gorgonia.HadamardProd(y, y)) // in place
 		}
 		var before, after runtime.MemStats

@@ -20,7 +20,9 @@ import (
 // Give a scale and a bias of shape [C] or [1, C, 1...], which are applied in the same
 // kernel. Any other shape with as many axes as x is broadcast. For nil, as
 // in Gorgonia, a random tensor of x's whole shape is made.
-func BatchNorm(x, scale, bias *gorgonia.Node, momentum, epsilon float64) (y, γ, β *gorgonia.Node, norm *BatchNormOp, err error) {
+func BatchNorm(
+	x, scale, bias *gorgonia.Node, momentum, epsilon float64,
+) (y, γ, β *gorgonia.Node, norm *BatchNormOp, err error) {
 	defer bridge.Explain("op.BatchNorm", &err)
 	nodes, names := gorgonia.Nodes{x}, []string{"input"}
 	for i, n := range []*gorgonia.Node{scale, bias} {
@@ -37,7 +39,8 @@ func BatchNorm(x, scale, bias *gorgonia.Node, momentum, epsilon float64) (y, γ,
 	}
 
 	channels, rank := shape[1], len(shape)-2
-	fused := len(nodes) == 3 && isPerChannel(scale.Shape(), channels, rank) && isPerChannel(bias.Shape(), channels, rank)
+	fused := len(nodes) == 3 && isPerChannel(scale.Shape(), channels, rank) &&
+		isPerChannel(bias.Shape(), channels, rank)
 	if !fused {
 		nodes = nodes[:1]
 	}
@@ -64,7 +67,8 @@ func scaleAsGorgoniaDoes(x, normalized, scale, bias *gorgonia.Node) (y, γ, β *
 			return n
 		}
 		return gorgonia.NewTensor(normalized.Graph(), x.Dtype(), x.Dims(),
-			gorgonia.WithShape(x.Shape()...), gorgonia.WithName(x.Name()+suffix), gorgonia.WithInit(gorgonia.GlorotN(1)))
+			gorgonia.WithShape(x.Shape()...), gorgonia.WithName(x.Name()+suffix),
+			gorgonia.WithInit(gorgonia.GlorotN(1)))
 	}
 	γ, β = orRandom(scale, "_γ"), orRandom(bias, "_β")
 	if !broadcastable(x.Shape(), γ.Shape(), β.Shape()) {
@@ -98,7 +102,8 @@ func broadcastable(shapes ...tensor.Shape) bool {
 func checkBatchNorm(shape []int, momentum, epsilon float64) error {
 	switch {
 	case len(shape) < 2 || len(shape) > 5:
-		return errors.Errorf("input %v has %d axes: want batch, channels and up to three spatial axes", shape, len(shape))
+		return errors.Errorf("input %v has %d axes: want batch, channels and up to three spatial axes",
+			shape, len(shape))
 	case !(momentum >= 0 && momentum <= 1):
 		return errors.Errorf("the momentum is %v: want 0 to 1", momentum)
 	case !(epsilon >= 0 && epsilon <= math.MaxFloat32):
@@ -117,7 +122,9 @@ type BatchNormOp struct {
 func newBatchNormOp(l *nn.Layer) *BatchNormOp {
 	both, _ := l.Running.Sync() // new statistics are on the host
 	shape, size := l.Running.Shape()[1:], both.Size()/2
-	return &BatchNormOp{l, bridge.Dense(l.Type, both.Slice(0, size), shape), bridge.Dense(l.Type, both.Slice(size, size), shape)}
+	return &BatchNormOp{
+		l, bridge.Dense(l.Type, both.Slice(0, size), shape), bridge.Dense(l.Type, both.Slice(size, size), shape),
+	}
 }
 
 // SetTraining chooses between the batch's statistics and the running ones. As in

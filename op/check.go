@@ -43,7 +43,8 @@ func checkNodes(nodes gorgonia.Nodes, names ...string) (*gorgonia.ExprGraph, con
 			return nil, 0, errors.Errorf("the %s is %v: want float32 or float64", names[i], n.Dtype())
 		}
 		if n.Dtype() != nodes[0].Dtype() {
-			return nil, 0, errors.Errorf("the %s is %v: want %v, as the %s is", names[i], n.Dtype(), nodes[0].Dtype(), names[0])
+			return nil, 0, errors.Errorf("the %s is %v: want %v, as the %s is",
+				names[i], n.Dtype(), nodes[0].Dtype(), names[0])
 		}
 	}
 	t, _ := bridge.TypeOf(nodes[0].Dtype())
@@ -70,12 +71,14 @@ func areFloats(nodes ...*gorgonia.Node) bool {
 
 // areFloatTensors is areFloats for nodes that all have an axis.
 func areFloatTensors(nodes ...*gorgonia.Node) bool {
-	return areFloats(nodes...) && !slices.ContainsFunc(nodes, func(n *gorgonia.Node) bool { return n.Shape().IsScalar() })
+	return areFloats(nodes...) &&
+		!slices.ContainsFunc(nodes, func(n *gorgonia.Node) bool { return n.Shape().IsScalar() })
 }
 
 func checkRank(shape tensor.Shape, rank int) error {
 	if len(shape) != rank+2 {
-		return errors.Errorf("input %v has %d axes: want %d, which are batch, channels and %d spatial", []int(shape), len(shape), rank+2, rank)
+		return errors.Errorf("input %v has %d axes: want %d, which are batch, channels and %d spatial",
+			[]int(shape), len(shape), rank+2, rank)
 	}
 	return nil
 }

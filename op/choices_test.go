@@ -99,7 +99,8 @@ func TestOnlySolverReachesEveryPass(t *testing.T) {
 		return
 	}
 	ok(t, err)
-	if choices := op.Choices(m.Graph); len(choices) != 3 || slices.ContainsFunc(choices, func(c op.Choice) bool { return c.Solver != "cpu-naive" }) {
+	isOther := func(c op.Choice) bool { return c.Solver != "cpu-naive" }
+	if choices := op.Choices(m.Graph); len(choices) != 3 || slices.ContainsFunc(choices, isOther) {
 		t.Errorf("got\n%s", op.Table(choices))
 	}
 }

@@ -16,7 +16,9 @@ import (
 // Conv1D is [Conv2D] over one spatial axis: x is [N, C, W].
 //
 // gorgonia.Conv1d takes four axes, and is [Conv2D] with a kernel of {1, k}.
-func Conv1D(x, w *gorgonia.Node, kernel tensor.Shape, pad, stride, dilation []int, opts ...Option) (*gorgonia.Node, error) {
+func Conv1D(
+	x, w *gorgonia.Node, kernel tensor.Shape, pad, stride, dilation []int, opts ...Option,
+) (*gorgonia.Node, error) {
 	return family{name: "Conv1D", rank: 1}.build(x, w, kernel, pad, stride, dilation, opts)
 }
 
@@ -28,17 +30,23 @@ func Conv1D(x, w *gorgonia.Node, kernel tensor.Shape, pad, stride, dilation []in
 // Along each axis the output's size is
 //
 //	(size + 2*pad - dilation*(kernel-1) - 1)/stride + 1
-func Conv2D(x, w *gorgonia.Node, kernel tensor.Shape, pad, stride, dilation []int, opts ...Option) (*gorgonia.Node, error) {
+func Conv2D(
+	x, w *gorgonia.Node, kernel tensor.Shape, pad, stride, dilation []int, opts ...Option,
+) (*gorgonia.Node, error) {
 	return family{name: "Conv2D", rank: 2}.build(x, w, kernel, pad, stride, dilation, opts)
 }
 
 // Conv3D is [Conv2D] over three spatial axes: x is [N, C, D, H, W].
-func Conv3D(x, w *gorgonia.Node, kernel tensor.Shape, pad, stride, dilation []int, opts ...Option) (*gorgonia.Node, error) {
+func Conv3D(
+	x, w *gorgonia.Node, kernel tensor.Shape, pad, stride, dilation []int, opts ...Option,
+) (*gorgonia.Node, error) {
 	return family{name: "Conv3D", rank: 3}.build(x, w, kernel, pad, stride, dilation, opts)
 }
 
 // ConvTranspose1D is [ConvTranspose2D] over one spatial axis: x is [N, C, W].
-func ConvTranspose1D(x, w *gorgonia.Node, kernel tensor.Shape, pad, stride, dilation []int, opts ...Option) (*gorgonia.Node, error) {
+func ConvTranspose1D(
+	x, w *gorgonia.Node, kernel tensor.Shape, pad, stride, dilation []int, opts ...Option,
+) (*gorgonia.Node, error) {
 	return family{name: "ConvTranspose1D", rank: 1, transposed: true}.build(x, w, kernel, pad, stride, dilation, opts)
 }
 
@@ -47,12 +55,16 @@ func ConvTranspose1D(x, w *gorgonia.Node, kernel tensor.Shape, pad, stride, dila
 // the output's size is
 //
 //	(size-1)*stride - 2*pad + dilation*(kernel-1) + outputPad + 1
-func ConvTranspose2D(x, w *gorgonia.Node, kernel tensor.Shape, pad, stride, dilation []int, opts ...Option) (*gorgonia.Node, error) {
+func ConvTranspose2D(
+	x, w *gorgonia.Node, kernel tensor.Shape, pad, stride, dilation []int, opts ...Option,
+) (*gorgonia.Node, error) {
 	return family{name: "ConvTranspose2D", rank: 2, transposed: true}.build(x, w, kernel, pad, stride, dilation, opts)
 }
 
 // ConvTranspose3D is [ConvTranspose2D] over three spatial axes: x is [N, C, D, H, W].
-func ConvTranspose3D(x, w *gorgonia.Node, kernel tensor.Shape, pad, stride, dilation []int, opts ...Option) (*gorgonia.Node, error) {
+func ConvTranspose3D(
+	x, w *gorgonia.Node, kernel tensor.Shape, pad, stride, dilation []int, opts ...Option,
+) (*gorgonia.Node, error) {
 	return family{name: "ConvTranspose3D", rank: 3, transposed: true}.build(x, w, kernel, pad, stride, dilation, opts)
 }
 
@@ -63,7 +75,9 @@ type family struct {
 	transposed bool
 }
 
-func (f family) build(x, w *gorgonia.Node, kernel tensor.Shape, pad, stride, dilation []int, opts []Option) (y *gorgonia.Node, err error) {
+func (f family) build(
+	x, w *gorgonia.Node, kernel tensor.Shape, pad, stride, dilation []int, opts []Option,
+) (y *gorgonia.Node, err error) {
 	defer bridge.Explain("op."+f.name, &err)
 
 	s, err := newSettings(opts)
@@ -89,7 +103,8 @@ func (f family) build(x, w *gorgonia.Node, kernel tensor.Shape, pad, stride, dil
 		return nil, err
 	}
 	if len(kernel) > 0 && !slices.Equal(kernel, s.W[2:]) {
-		return nil, errors.Errorf("kernel shape %v does not match filter %v: want %v, or nil", []int(kernel), s.W, s.W[2:])
+		return nil, errors.Errorf("kernel shape %v does not match filter %v: want %v, or nil",
+			[]int(kernel), s.W, s.W[2:])
 	}
 	return c.AddTo(g, inputs...)
 }

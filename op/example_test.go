@@ -46,7 +46,8 @@ func ExampleConv2D() {
 
 func ExampleConv3D() {
 	g := gorgonia.NewGraph()
-	clips := gorgonia.NewTensor(g, tensor.Float32, 5, gorgonia.WithName("clips"), gorgonia.WithShape(2, 3, 16, 112, 112))
+	clips := gorgonia.NewTensor(g, tensor.Float32, 5, gorgonia.WithName("clips"),
+		gorgonia.WithShape(2, 3, 16, 112, 112))
 	w := gorgonia.NewTensor(g, tensor.Float32, 5, gorgonia.WithName("w"), gorgonia.WithShape(64, 3, 3, 7, 7))
 
 	y, err := op.Conv3D(clips, w, nil, nil, []int{1, 2, 2}, nil, op.WithAutoPad(op.SameUpper))
@@ -91,7 +92,8 @@ func ExampleChoices() {
 	g := gorgonia.NewGraph()
 	x := input(g, "x", tensor.Shape{1, 1, 4}, 1, 2, 3, 4)
 	w := input(g, "w", tensor.Shape{1, 1, 2}, 1, -1)
-	if _, err := op.Conv1D(x, w, nil, nil, nil, nil, op.WithDevice("cpu"), op.WithFindMode(findmode.Normal)); err != nil {
+	_, err := op.Conv1D(x, w, nil, nil, nil, nil, op.WithDevice("cpu"), op.WithFindMode(findmode.Normal))
+	if err != nil {
 		log.Fatal(err)
 	}
 	execute(g)

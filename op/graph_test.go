@@ -70,7 +70,8 @@ func TestTrainingMatchesGorgonia(t *testing.T) {
 	for topology := range topologies {
 		t.Run(topology, func(t *testing.T) {
 			for _, ofInput := range []bool{false, true} {
-				near(t, "the gradients", train(t, ours, topology, ofInput), train(t, gorgonias, topology, ofInput), 1e-11)
+				near(t, "the gradients", train(t, ours, topology, ofInput),
+					train(t, gorgonias, topology, ofInput), 1e-11)
 			}
 		})
 	}
@@ -99,14 +100,16 @@ func TestLayersThatDifferInOneOptionDoNotMerge(t *testing.T) {
 		// These five have one output shape.
 		layer(ints{1, 1}, nil, ints{2, 2}), layer(ints{2, 2}, nil, ints{4, 4}), layer(ints{3, 3}, ints{2, 2}, nil),
 		with(op.WithAutoPad(op.SameUpper)), with(op.WithAutoPad(op.SameLower)),
-		with(op.WithPadEnd(0, 1)), with(op.WithReLU()), with(op.WithLeakyReLU(0.1)), with(op.WithLeakyReLU(0.1 + 1e-12)),
+		with(op.WithPadEnd(0, 1)), with(op.WithReLU()), with(op.WithLeakyReLU(0.1)),
+		with(op.WithLeakyReLU(0.1 + 1e-12)),
 		with(op.WithBias(variable(g, "b", 3, 2))), with(op.WithBias(variable(g, "c", 4, 2))),
 		with(op.WithFindMode(findmode.Fast)), with(op.WithFindBudget(time.Second)), with(op.WithDeterminism()),
 		with(op.WithWorkspaceLimit(0)), with(op.WithWorkspaceLimit(1 << 20)),
 		must(op.ConvTranspose2D(x, w, nil, ints{1, 1}, nil, nil)),
 	}
 	for i, n := range nodes {
-		if j := slices.IndexFunc(nodes[:i], func(m *gorgonia.Node) bool { return m.Hashcode() == n.Hashcode() }); j >= 0 {
+		collides := func(m *gorgonia.Node) bool { return m.Hashcode() == n.Hashcode() }
+		if j := slices.IndexFunc(nodes[:i], collides); j >= 0 {
 			t.Errorf("layers %d and %d merge", j, i)
 		}
 	}

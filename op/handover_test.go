@@ -31,7 +31,8 @@ func TestMaxPoolOfPaddingAndOfHugeWindows(t *testing.T) {
 			pool := func(f poolFunc) (x, y *gorgonia.Node) {
 				value := graphtest.Seeded(elementType, 1, c.x...)
 				for i := range value.Size() {
-					if v := float64(i * 7919 % value.Size()); elementType == conv.Float32 {
+					v := float64(i * 7919 % value.Size())
+					if elementType == conv.Float32 {
 						value.SetF32(i, float32(v))
 					} else {
 						value.SetF64(i, v)
@@ -190,7 +191,8 @@ func TestMulOfOneElement(t *testing.T) {
 			a, b = b, a
 		}
 		y := must(op.Mul(a, b))
-		if run(t, g); !slices.Equal(y.Shape(), c.want) {
+		run(t, g)
+		if !slices.Equal(y.Shape(), c.want) {
 			t.Errorf("the shape is %v, want %v", y.Shape(), c.want)
 		}
 		want := graphtest.Floats(other.Value())

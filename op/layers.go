@@ -28,7 +28,9 @@ func LeakyRelu(x *gorgonia.Node, alpha float64) (y *gorgonia.Node, err error) {
 	if err := checkAlpha(alpha); err != nil {
 		return nil, err
 	}
-	return rectify("LeakyRelu", x, alpha, func(x *gorgonia.Node) (*gorgonia.Node, error) { return gorgonia.LeakyRelu(x, alpha) })
+	return rectify("LeakyRelu", x, alpha, func(x *gorgonia.Node) (*gorgonia.Node, error) {
+		return gorgonia.LeakyRelu(x, alpha)
+	})
 }
 
 func checkAlpha(alpha float64) error {
@@ -38,7 +40,9 @@ func checkAlpha(alpha float64) error {
 	return nil
 }
 
-func rectify(name string, x *gorgonia.Node, slope float64, theirs func(*gorgonia.Node) (*gorgonia.Node, error)) (*gorgonia.Node, error) {
+func rectify(
+	name string, x *gorgonia.Node, slope float64, theirs func(*gorgonia.Node) (*gorgonia.Node, error),
+) (*gorgonia.Node, error) {
 	if _, err := checkPresent(gorgonia.Nodes{x}, "input"); err != nil {
 		return nil, err
 	}

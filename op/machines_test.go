@@ -16,22 +16,40 @@ import (
 
 // machineLayers has each constructor, each kind of activation, and axes of length 1 everywhere.
 var machineLayers = map[string]conv.Layer{
-	"1D":            {X: ints{2, 3, 9}, W: ints{4, 3, 3}, Stride: ints{2}},
-	"2D bias ReLU":  {X: ints{2, 4, 6, 7}, W: ints{6, 2, 3, 2}, Pad: ints{1, 1}, Groups: 2, Epilogue: conv.Epilogue{Bias: true, Rectify: true}},
-	"3D leaky":      {X: ints{2, 2, 4, 5, 4}, W: ints{3, 2, 2, 3, 3}, AutoPad: conv.SameLower, Epilogue: conv.Epilogue{Rectify: true, Slope: 0.25}},
-	"transposed 1D": {X: ints{2, 3, 5}, W: ints{3, 2, 4}, Stride: ints{3}, OutputPad: ints{2}, Transposed: true, Epilogue: conv.Epilogue{Bias: true}},
-	"transposed 2D": {X: ints{1, 4, 3, 4}, W: ints{4, 3, 3, 3}, Pad: ints{1, 0}, PadEnd: ints{0, 2}, Groups: 2, Transposed: true,
-		Epilogue: conv.Epilogue{Bias: true, Rectify: true, Slope: -0.5}},
-	"transposed 3D":    {X: ints{1, 2, 2, 3, 2}, W: ints{2, 3, 2, 2, 2}, Stride: ints{2, 2, 2}, Transposed: true, Epilogue: conv.Epilogue{Rectify: true}},
-	"one element":      {X: ints{1, 1, 1, 1}, W: ints{1, 1, 1, 1}, Epilogue: conv.Epilogue{Bias: true}},
-	"one output":       {X: ints{1, 3, 2, 2}, W: ints{1, 3, 2, 2}, Epilogue: conv.Epilogue{Bias: true, Rectify: true, Slope: 2}},
+	"1D": {X: ints{2, 3, 9}, W: ints{4, 3, 3}, Stride: ints{2}},
+	"2D bias ReLU": {
+		X: ints{2, 4, 6, 7}, W: ints{6, 2, 3, 2}, Pad: ints{1, 1}, Groups: 2,
+		Epilogue: conv.Epilogue{Bias: true, Rectify: true},
+	},
+	"3D leaky": {
+		X: ints{2, 2, 4, 5, 4}, W: ints{3, 2, 2, 3, 3}, AutoPad: conv.SameLower,
+		Epilogue: conv.Epilogue{Rectify: true, Slope: 0.25},
+	},
+	"transposed 1D": {
+		X: ints{2, 3, 5}, W: ints{3, 2, 4}, Stride: ints{3}, OutputPad: ints{2}, Transposed: true,
+		Epilogue: conv.Epilogue{Bias: true},
+	},
+	"transposed 2D": {
+		X: ints{1, 4, 3, 4}, W: ints{4, 3, 3, 3}, Pad: ints{1, 0}, PadEnd: ints{0, 2}, Groups: 2, Transposed: true,
+		Epilogue: conv.Epilogue{Bias: true, Rectify: true, Slope: -0.5},
+	},
+	"transposed 3D": {
+		X: ints{1, 2, 2, 3, 2}, W: ints{2, 3, 2, 2, 2}, Stride: ints{2, 2, 2}, Transposed: true,
+		Epilogue: conv.Epilogue{Rectify: true},
+	},
+	"one element": {X: ints{1, 1, 1, 1}, W: ints{1, 1, 1, 1}, Epilogue: conv.Epilogue{Bias: true}},
+	"one output": {
+		X: ints{1, 3, 2, 2}, W: ints{1, 3, 2, 2}, Epilogue: conv.Epilogue{Bias: true, Rectify: true, Slope: 2},
+	},
 	"one row, channel": {X: ints{1, 1, 1, 6}, W: ints{5, 1, 1, 3}, Epilogue: conv.Epilogue{Bias: true}},
 }
 
 // A machine runs a fresh model, and returns y and the gradients of its inputs.
 var machines = map[string]func(t *testing.T, m *graphtest.Model) []gorgonia.Value{
-	"Tape":                tape(func(*graphtest.Model) []gorgonia.VMOpt { return nil }),
-	"Tape BindDualValues": tape(func(*graphtest.Model) []gorgonia.VMOpt { return []gorgonia.VMOpt{gorgonia.BindDualValues()} }),
+	"Tape": tape(func(*graphtest.Model) []gorgonia.VMOpt { return nil }),
+	"Tape BindDualValues": tape(func(*graphtest.Model) []gorgonia.VMOpt {
+		return []gorgonia.VMOpt{gorgonia.BindDualValues()}
+	}),
 	"Tape BindDualValues of inputs": tape(func(m *graphtest.Model) []gorgonia.VMOpt {
 		return []gorgonia.VMOpt{gorgonia.BindDualValues(m.Inputs...)}
 	}),

@@ -86,10 +86,13 @@ func TestONNXVectors(t *testing.T) {
 		if len(graph[graphNode]) != 1 {
 			continue
 		}
-		if node := parse(t, graph[graphNode][0]); node.text(nodeOpType) == "Conv" || node.text(nodeOpType) == "ConvTranspose" {
+		node := parse(t, graph[graphNode][0])
+		if node.text(nodeOpType) == "Conv" || node.text(nodeOpType) == "ConvTranspose" {
 			found++
 			dir := filepath.Dir(path)
-			t.Run(filepath.Base(dir), func(t *testing.T) { checkONNX(t, graph, node, filepath.Join(dir, "test_data_set_0")) })
+			t.Run(filepath.Base(dir), func(t *testing.T) {
+				checkONNX(t, graph, node, filepath.Join(dir, "test_data_set_0"))
+			})
 		}
 	}
 	if found < onnxVectors {
@@ -148,7 +151,8 @@ func onnxLayer(t *testing.T, node message, x, w ints) conv.Layer {
 		case "output_shape":
 			outputShape = list
 		case "auto_pad":
-			l.AutoPad = map[string]conv.AutoPad{"SAME_UPPER": conv.SameUpper, "SAME_LOWER": conv.SameLower}[attr.text(attrString)]
+			names := map[string]conv.AutoPad{"SAME_UPPER": conv.SameUpper, "SAME_LOWER": conv.SameLower}
+			l.AutoPad = names[attr.text(attrString)]
 		default:
 			t.Fatalf("unknown attribute %q", attr.text(attrName))
 		}

@@ -79,7 +79,8 @@ func checkWindows(p layer.Problem) error {
 	}
 	for axis, pad := range p.Pad {
 		if pad >= p.Window[axis] || (p.Out[axis]-1)*p.Stride[axis]-pad >= p.In[axis] {
-			return errors.Errorf("pad %v leaves a window with nothing but padding: want less than the kernel, %v", p.Pad, p.Window)
+			return errors.Errorf("pad %v leaves a window with nothing but padding: want less than the kernel, %v",
+				p.Pad, p.Window)
 		}
 	}
 	return nil

@@ -29,12 +29,16 @@ var anyLayer = rapid.Custom(func(t *rapid.T) conv.Layer {
 	between := func(name string, least, most int) int { return rapid.IntRange(least, most).Draw(t, name) }
 	chance := func(name string) bool { return rapid.Bool().Draw(t, name) }
 
-	l := conv.Layer{Groups: between("groups", 1, 3), Transposed: chance("transposed"), Type: rapid.SampledFrom(types).Draw(t, "type")}
+	l := conv.Layer{
+		Groups: between("groups", 1, 3), Transposed: chance("transposed"),
+		Type: rapid.SampledFrom(types).Draw(t, "type"),
+	}
 	l.Bias, l.Rectify = chance("bias"), chance("activation")
 	if l.Rectify {
 		l.Slope = rapid.SampledFrom([]float64{0, 0.1, 3, -0.5}).Draw(t, "slope")
 	}
-	l.AutoPad = rapid.SampledFrom([]conv.AutoPad{conv.ExplicitPad, conv.ExplicitPad, conv.SameUpper, conv.SameLower}).Draw(t, "auto pad")
+	paddings := []conv.AutoPad{conv.ExplicitPad, conv.ExplicitPad, conv.SameUpper, conv.SameLower}
+	l.AutoPad = rapid.SampledFrom(paddings).Draw(t, "auto pad")
 	channels, filters := between("channels", 1, 18), between("filters", 1, 18)
 	l.X, l.W = ints{between("batch", 1, 3), l.Groups * channels}, ints{l.Groups * filters, channels}
 	if l.Transposed {
@@ -59,7 +63,8 @@ var anyLayer = rapid.Custom(func(t *rapid.T) conv.Layer {
 }).Filter(func(l conv.Layer) bool {
 	// With few results, one that happens to cancel would decide the relative error.
 	p, err := l.Problem(conv.Forward)
-	return err == nil && p.FLOP() < 2e6 && (l.Type == conv.Float64 || min(p.Len(conv.X), p.Len(conv.W), p.Len(conv.Y)) >= 8)
+	return err == nil && p.FLOP() < 2e6 &&
+		(l.Type == conv.Float64 || min(p.Len(conv.X), p.Len(conv.W), p.Len(conv.Y)) >= 8)
 })
 
 func TestAnyLayerThroughAGraph(t *testing.T) {
@@ -94,7 +99,8 @@ func TestAnyLayerOnEverySolver(t *testing.T) {
 				if !solver.Applies(p) {
 					continue
 				}
-				if err := conformance.Check(device, solver, p, rapid.SampledFrom(solver.Params(p)).Draw(t, "params")); err != nil {
+				params := rapid.SampledFrom(solver.Params(p)).Draw(t, "params")
+				if err := conformance.Check(device, solver, p, params); err != nil {
 					t.Fatal(err)
 				}
 			}
@@ -108,8 +114,10 @@ func TestAnyLayerMatchesGorgoniaConv2d(t *testing.T) {
 			return rapid.SliceOfN(rapid.IntRange(least, most), 2, 2).Draw(t, name)
 		}
 		// Gorgonia's own gradients fail on some axes of length 1.
-		counts, kernel, pad, stride, dilation := pair("channels", 2, 6), pair("kernel", 1, 3), pair("pad", 0, 2), pair("stride", 1, 3), pair("dilation", 1, 2)
-		xShape, wShape := append(ints{2, counts[0]}, pair("size", 8, 13)...), append(ints{counts[1], counts[0]}, kernel...)
+		counts, kernel := pair("channels", 2, 6), pair("kernel", 1, 3)
+		pad, stride, dilation := pair("pad", 0, 2), pair("stride", 1, 3), pair("dilation", 1, 2)
+		xShape := append(ints{2, counts[0]}, pair("size", 8, 13)...)
+		wShape := append(ints{counts[1], counts[0]}, kernel...)
 
 		results := func(ours bool) []float64 {
 			g := gorgonia.NewGraph()
@@ -124,7 +132,8 @@ func TestAnyLayerMatchesGorgoniaConv2d(t *testing.T) {
 			gorgonia.Read(y, &output)
 			grad(t, dot(y, "dy", 3), x, w)
 			run(t, g)
-			return slices.Concat(graphtest.Floats(output), graphtest.Floats(gradOf(t, x)), graphtest.Floats(gradOf(t, w)))
+			return slices.Concat(graphtest.Floats(output), graphtest.Floats(gradOf(t, x)),
+				graphtest.Floats(gradOf(t, w)))
 		}
 		near(t, "y, dx and dw", results(true), results(false), 1e-12)
 	})

@@ -64,16 +64,18 @@ func TestResidentValuesAreNeverStale(t *testing.T) {
 		"right":      func(v tensor.Tensor) string { return show(tensor.Add(other, v)) },
 		"both":       func(v tensor.Tensor) string { return show(tensor.Add(v, v)) },
 		"in place":   func(v tensor.Tensor) string { return show(tensor.Add(v, v, tensor.UseUnsafe())) + show(v, nil) },
-		"reuse":      func(v tensor.Tensor) string { return show(tensor.Add(v, v, tensor.WithReuse(empty(ints{4, 4})))) },
-		"scalar":     func(v tensor.Tensor) string { return show(tensor.Mul(2.0, v)) },
-		"Sub":        func(v tensor.Tensor) string { return show(tensor.Sub(v, other)) },
-		"Neg":        func(v tensor.Tensor) string { return show(tensor.Neg(v)) },
-		"Gt":         func(v tensor.Tensor) string { return show(tensor.Gt(other, v)) },
-		"Argmax":     func(v tensor.Tensor) string { return show(tensor.Argmax(v, 1)) },
-		"Dot":        func(v tensor.Tensor) string { return show(tensor.Dot(other, v)) },
-		"Repeat":     func(v tensor.Tensor) string { return show(tensor.Repeat(v, 0, 2)) },
-		"SoftMax":    func(v tensor.Tensor) string { return show(tensor.SoftMax(v, 1)) },
-		"Stack":      func(v tensor.Tensor) string { return show(tensor.Stack(0, other, v)) },
+		"reuse": func(v tensor.Tensor) string {
+			return show(tensor.Add(v, v, tensor.WithReuse(empty(ints{4, 4}))))
+		},
+		"scalar":  func(v tensor.Tensor) string { return show(tensor.Mul(2.0, v)) },
+		"Sub":     func(v tensor.Tensor) string { return show(tensor.Sub(v, other)) },
+		"Neg":     func(v tensor.Tensor) string { return show(tensor.Neg(v)) },
+		"Gt":      func(v tensor.Tensor) string { return show(tensor.Gt(other, v)) },
+		"Argmax":  func(v tensor.Tensor) string { return show(tensor.Argmax(v, 1)) },
+		"Dot":     func(v tensor.Tensor) string { return show(tensor.Dot(other, v)) },
+		"Repeat":  func(v tensor.Tensor) string { return show(tensor.Repeat(v, 0, 2)) },
+		"SoftMax": func(v tensor.Tensor) string { return show(tensor.SoftMax(v, 1)) },
+		"Stack":   func(v tensor.Tensor) string { return show(tensor.Stack(0, other, v)) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			for range 2 {
@@ -90,7 +92,8 @@ func TestResidentValuesAreNeverStale(t *testing.T) {
 func TestResidentMethodsAreAllAccountedFor(t *testing.T) {
 	needGPU(t)
 	shapeOnly := []string{
-		"DataOrder", "DataSize", "Dims", "Dtype", "IsColVec", "IsManuallyManaged", "IsMatrix", "IsRowVec", "IsScalar", "IsVector",
+		"DataOrder", "DataSize", "Dims", "Dtype", "IsColVec", "IsManuallyManaged", "IsMatrix", "IsRowVec", "IsScalar",
+		"IsVector",
 		"MemSize", "Shape", "Size", "Strides", "UT", "Ints", "Complex64s", "Complex128s",
 	}
 	inner, step := innerNode(t)

@@ -44,7 +44,8 @@ func TestSolversIndexPast32Bits(t *testing.T) {
 		for _, p := range []conv.Problem{forward, forward.As(conv.BackwardWeights)} {
 			for _, solver := range cpu.Open().Solvers() {
 				if solver.Applies(p) {
-					data.W, data.Y = conv.SeededSlice[float32](2, p.Len(conv.W)), conv.SeededSlice[float32](3, p.Len(conv.Y))
+					data.W = conv.SeededSlice[float32](2, p.Len(conv.W))
+					data.Y = conv.SeededSlice[float32](3, p.Len(conv.Y))
 					runOnCPU(t, solver, p, data)
 					checkSamples(t, solver.Info().Name, p, data, *data.Of(p.Pass.Result()), 50)
 				}
@@ -69,7 +70,9 @@ func runOnCPU(t *testing.T, solver driver.Solver, p conv.Problem, data conv.Tens
 }
 
 // checkSamples compares the last element, and others at random, with the reference.
-func checkSamples(t *testing.T, name string, p conv.Problem, data conv.Tensors[float32], result []float32, samples int) {
+func checkSamples(
+	t *testing.T, name string, p conv.Problem, data conv.Tensors[float32], result []float32, samples int,
+) {
 	rng := rand.New(rand.NewPCG(1, 1))
 	var got, want []float64
 	for i := len(result) - 1; len(got) < samples; i = rng.IntN(len(result)) {
@@ -88,7 +91,8 @@ func TestTensorsPast2To31(t *testing.T) {
 		g := gorgonia.NewGraph()
 		input, filter := graphtest.Variable(g, "x", x), graphtest.Variable(g, "w", w)
 		y := must(graphtest.Apply(l, input, filter, nil))
-		grads, err := gorgonia.Backpropagate(gorgonia.Nodes{y}, gorgonia.Nodes{graphtest.Variable(g, "dy", x)}, gorgonia.Nodes{filter})
+		grads, err := gorgonia.Backpropagate(gorgonia.Nodes{y},
+			gorgonia.Nodes{graphtest.Variable(g, "dy", x)}, gorgonia.Nodes{filter})
 		ok(t, err)
 		run(t, g)
 		t.Log("\n" + op.Table(op.Choices(g)))

@@ -102,7 +102,8 @@ func TestInputsFromTransposeAndSlice(t *testing.T) {
 func TestEveryShapeOfBias(t *testing.T) {
 	m := newModel(t, machineLayers["2D bias ReLU"])
 	for _, shape := range []ints{{1, 6}, {1, 6, 1}, {1, 6, 1, 1}} {
-		m.Inputs[2] = graphtest.Variable(m.Graph, fmt.Sprint("bias", shape), graphtest.Seeded(conv.Float32, 5, shape...))
+		m.Inputs[2] = graphtest.Variable(m.Graph, fmt.Sprint("bias", shape),
+			graphtest.Seeded(conv.Float32, 5, shape...))
 		g := gorgonia.NewGraph()
 		for i, n := range m.Inputs {
 			m.Inputs[i] = n.CloneTo(g)

@@ -9,7 +9,6 @@ import (
 	"math/rand/v2"
 
 	"github.com/findconv/findconv/examples/internal/layers"
-	"github.com/findconv/findconv/machine"
 	"github.com/findconv/findconv/op"
 	"github.com/pkg/errors"
 	"github.com/schollz/progressbar/v3"
@@ -50,7 +49,6 @@ func run(steps int, out string) (float64, error) {
 	if err != nil {
 		return 0, err
 	}
-	defer trainer.Close()
 
 	bar := progressbar.Default(int64(steps), "training")
 	for range steps {
@@ -63,17 +61,11 @@ func run(steps int, out string) (float64, error) {
 		bar.Add(1)
 	}
 
-	// A second machine on the same graph shares the weights, and computes no gradients.
-	predictor, err := machine.New(net.Graph, machine.WithEval(), machine.WithOutputs(y))
+	generate(inputs, truth, rng)
+	prediction, err := net.Predictor(y)()
 	if err != nil {
 		return 0, err
 	}
-	defer predictor.Close()
-	generate(inputs, truth, rng)
-	if err := predictor.RunAll(); err != nil {
-		return 0, err
-	}
-	prediction := y.Value().Data().([]float32)
 	if err := writePicture(out, inputs, truth, prediction); err != nil {
 		return 0, err
 	}

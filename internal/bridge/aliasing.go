@@ -45,7 +45,8 @@ var knownEffects = map[string]effects{
 	"*gorgonia.batchnormDiffOp": {},
 }
 
-// OpType names the type of a node's op. Ops are known by that, and not by what the op prints, since a user's op may have any name.
+// OpType names the type of a node's op. Ops are known by that, and not by what they print,
+// since a user's op may print any name.
 func OpType(n *gorgonia.Node) string { return fmt.Sprintf("%T", n.Op()) }
 
 func (w *wiring) effectsOf(n *gorgonia.Node) (e effects, known bool) {

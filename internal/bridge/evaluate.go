@@ -32,14 +32,14 @@ func (g *graphState) evaluate(o *Op, values []gorgonia.Value) (gorgonia.Value, e
 
 	result, shape := g.result(resultKey{op: o.id}, values), o.Function.Result
 	node, isResident := g.resident[o.id]
-	var fate fate
+	var use usage
 	if !isResident || len(shape) == 0 {
-		fate |= download
+		use |= download
 	}
 	if g.nodes == 0 || g.written[o.id] {
-		fate |= overwriteable
+		use |= overwritable
 	}
-	if err := layer.run(o.Function, inputs, result, fate); err != nil {
+	if err := layer.run(o.Function, inputs, result, use); err != nil {
 		return nil, err
 	}
 	return g.value(result, node, o.Layer, shape), nil

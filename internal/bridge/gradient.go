@@ -42,7 +42,7 @@ func (o *Op) SymDiff(children gorgonia.Nodes, output, grad *gorgonia.Node) (grad
 	}
 
 	grads = make(gorgonia.Nodes, o.Arity())
-	grads[len(inputs)] = state // which is zero
+	grads[len(inputs)] = state // the state input's value is zero, so it serves as its own gradient
 	byBackpropagate := output.Deriv() == grad
 	for i, n := range convert[*gorgonia.Node](built) {
 		grads[i] = n

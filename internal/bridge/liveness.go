@@ -5,8 +5,8 @@ import "gorgonia.org/gorgonia"
 // liveness records which results must reach the host, and which Gorgonia may overwrite.
 // A clone's graph is unknown, so its liveness is empty, which is read as the cautious answer to everything.
 type liveness struct {
-	nodes     int   // that the graph had, or 0 for a clone
-	variables []int // places in AllNodes
+	nodes     int   // how many the graph had when this was worked out, or 0 for a clone
+	variables []int // the variables' indices in AllNodes
 
 	overwritten map[int64]bool  // by node ID: Gorgonia may write it in place before our gradients have read it
 	written     map[uint64]bool // by op ID: Gorgonia may write its result in place at some time

@@ -137,7 +137,7 @@ func (o *Op) Do(values ...gorgonia.Value) (result gorgonia.Value, err error) {
 
 // Unread reports whether this is a gradient that nobody asked for. Backpropagate
 // builds one for every input, and gives a Deriv to each node whose gradient it uses.
-// A clone cannot ask the graph for readers instead: those look-ups write, and would race.
+// A clone cannot ask the graph for readers instead: those look-ups write to the graph, with no lock.
 func (o *Op) Unread() bool { return o.gradientOf != nil && o.gradientOf.Deriv() == nil }
 
 // Explain names a function in its error. Deferred, it also turns a panic into one:
@@ -149,7 +149,7 @@ func Explain(function string, err *error) {
 	*err = errors.WithMessage(*err, function)
 }
 
-// The first uses of Gorgonia's global constants race to cache their hashes, so
+// The first uses of Gorgonia's global constants cache their hashes with no lock, so
 // use them before any goroutine can build a graph.
 func init() {
 	for dtype := range elementTypes {

@@ -107,7 +107,8 @@ func BindGradient(n *gorgonia.Node, gradient gorgonia.Value) {
 			return
 		}
 	}
-	gorgonia.WithGrad(n.Value())(n) // which checks the gradient's type against the value's more strictly than solvers do
+	// WithGrad is stricter about a gradient's type than solvers are, so the value stands in for the gradient at first.
+	gorgonia.WithGrad(n.Value())(n)
 	if d, ok := Field[gorgonia.Value](n, "boundTo", "d"); ok {
 		*d = gradient
 	} else {

@@ -28,28 +28,28 @@ type layerState struct {
 	ownSaved, running engine.Array
 }
 
-// fate is what will become of a result.
-type fate uint8
+// usage is what will be done with a result.
+type usage uint8
 
 const (
-	download      fate = 1 << iota // the host needs it
-	overwriteable                  // Gorgonia may write to its memory
+	download     usage = 1 << iota // the host needs it
+	overwritable                   // Gorgonia may write to its memory
 )
 
 // run computes one of the layer's functions.
-func (l *layerState) run(f *nn.Function, inputs []*engine.Array, result *engine.Array, fate fate) error {
+func (l *layerState) run(f *nn.Function, inputs []*engine.Array, result *engine.Array, use usage) error {
 	args := engine.Args{Outputs: []engine.Tensor{result}, Keys: l.key[:]}
-	if fate&download != 0 {
+	if use&download != 0 {
 		args.Download = []*engine.Array{result}
 	}
 	state := l.saved
 	if f == l.Output {
-		if err := l.startOutput(&args, result, fate); err != nil {
+		if err := l.startOutput(&args, result, use); err != nil {
 			return err
 		}
 		state = &l.running
 	} else if state == nil {
-		state = &l.ownSaved // which says that it has not been computed, if it is read
+		state = &l.ownSaved // it is empty, so a function that reads it fails with a clear error
 	}
 	args.Inputs = append(make([]engine.Tensor, 0, 1+len(inputs)), state)
 	for _, a := range inputs {
@@ -60,7 +60,7 @@ func (l *layerState) run(f *nn.Function, inputs []*engine.Array, result *engine.
 		return err
 	}
 	device := l.device
-	if f.Part && fate&download != 0 {
+	if f.Part && use&download != 0 {
 		device = cpu.Open()
 	}
 	if err := l.runner.Run(context.Background(), device, program, args); err != nil {
@@ -73,7 +73,7 @@ func (l *layerState) run(f *nn.Function, inputs []*engine.Array, result *engine.
 }
 
 // startOutput fixes the mode and the random numbers, and decides where the saved value goes.
-func (l *layerState) startOutput(args *engine.Args, result *engine.Array, fate fate) error {
+func (l *layerState) startOutput(args *engine.Args, result *engine.Array, use usage) error {
 	l.training, l.key[0] = l.Training(), rand.Uint64()
 	args.GradientsFollow = l.differentiated.Load()
 	body := l.Output.Body(l.training)
@@ -82,7 +82,7 @@ func (l *layerState) startOutput(args *engine.Args, result *engine.Array, fate f
 			return err
 		}
 	}
-	atRisk := fate&overwriteable != 0
+	atRisk := use&overwritable != 0
 	l.savedAtRisk = false
 	switch {
 	case body.Saved == nil:

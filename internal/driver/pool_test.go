@@ -15,7 +15,8 @@ type heap struct {
 
 func (h *heap) pool() *Pool {
 	return NewPool(func(bytes int) (Buffer, error) {
-		if h.calls++; h.live+bytes > h.limit {
+		h.calls++
+		if h.live+bytes > h.limit {
 			return Buffer{}, ErrOutOfMemory
 		}
 		h.live += bytes
@@ -40,10 +41,12 @@ func TestPoolReusesBlocksThatFitClosely(t *testing.T) {
 	h := &heap{limit: 100 * mib}
 	p := h.pool()
 	borrow(t, p, 8*mib, 3*mib)
-	if borrow(t, p, 2*mib, 5*mib, 0); h.calls != 2 {
+	borrow(t, p, 2*mib, 5*mib, 0)
+	if h.calls != 2 {
 		t.Errorf("there were %d allocations, want 2", h.calls)
 	}
-	if borrow(t, p, mib); h.calls != 3 {
+	borrow(t, p, mib)
+	if h.calls != 3 {
 		t.Error("a small request took a large block")
 	}
 }
@@ -51,12 +54,14 @@ func TestPoolReusesBlocksThatFitClosely(t *testing.T) {
 func TestPoolKeepsUnderItsCap(t *testing.T) {
 	h := &heap{limit: 1 << 30}
 	p := h.pool()
-	if borrow(t, p, 100*mib, 100*mib, 100*mib, 100*mib); h.live != 200*mib {
+	borrow(t, p, 100*mib, 100*mib, 100*mib, 100*mib)
+	if h.live != 200*mib {
 		t.Errorf("it keeps %d MiB, want 200", h.live/mib)
 	}
 	borrow(t, p, 3*poolCap)
 	calls := h.calls
-	if borrow(t, p, 3*poolCap); h.calls != calls {
+	borrow(t, p, 3*poolCap)
+	if h.calls != calls {
 		t.Error("a block larger than the cap was not reused")
 	}
 }
@@ -77,7 +82,8 @@ func TestPoolEmptiesWhenIdle(t *testing.T) {
 		p := h.pool()
 		borrow(t, p, mib)
 		time.Sleep(poolIdleTime + time.Second)
-		if synctest.Wait(); h.live != 0 {
+		synctest.Wait()
+		if h.live != 0 {
 			t.Errorf("it keeps %d bytes", h.live)
 		}
 	})

@@ -151,7 +151,8 @@ func (v *Value) Reduce(r expr.Reduction, axes ...int) *Value {
 
 // ReduceTo combines the elements along the axes where a shape of the same rank has size 1.
 func (v *Value) ReduceTo(r expr.Reduction, shape []int) *Value {
-	require(len(shape) == len(v.Shape) && slices.Equal(commonShape(shape, v.Shape), v.Shape), "cannot reduce %v to %v", v, shape)
+	require(len(shape) == len(v.Shape) && slices.Equal(commonShape(shape, v.Shape), v.Shape),
+		"cannot reduce %v to %v", v, shape)
 	count := v.Size() / Size(shape)
 	inner := v.Base()
 	switch {

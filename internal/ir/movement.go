@@ -43,7 +43,8 @@ func (v *Value) uniform(shape []int) *Value {
 // View returns a tensor of a shape whose points pick the value's elements. Two
 // points may pick the same element only through a stride of 0.
 func (v *Value) View(shape []int, view expr.View) *Value {
-	require(len(view.Strides) == len(shape) && view.Extent(shape) <= v.Size(), "the view %v%v leaves %v", shape, view, v)
+	require(len(view.Strides) == len(shape) && view.Extent(shape) <= v.Size(),
+		"the view %v%v leaves %v", shape, view, v)
 	base := v.Base()
 	switch {
 	case v.isUniform():

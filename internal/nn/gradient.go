@@ -8,7 +8,8 @@ import (
 )
 
 // ErrNoGradient means that a function cannot be differentiated.
-var ErrNoGradient = errors.New("it has no gradient of its own, so no gradient of a gradient can pass through this layer")
+var ErrNoGradient = errors.New(
+	"it has no gradient of its own, so no gradient of a gradient can pass through this layer")
 
 type (
 	// Term is whatever stands for a tensor while gradients are put together, such as a graph's node.
@@ -62,7 +63,8 @@ func (f *Function) derive() (derivative, error) {
 		full := f.Layer.function("", all, func(c *tracer, in []*ir.Value) *ir.Value {
 			result := c.inline(f, in)
 			of, err := backpropagate(result, in[gradient], in[i])
-			if failure = err; of == nil {
+			failure = err
+			if of == nil {
 				return in[i].Filled(0)
 			}
 			return of
@@ -117,7 +119,8 @@ func (f *Function) returnsInput() bool {
 	return f.Body(true).Result.Kind == ir.Input && f.Body(false).Result.Kind == ir.Input
 }
 
-// restrict returns a gradient as a function of just the inputs that it reads, so that the others need not be kept for it.
+// restrict returns a gradient as a function of just the inputs that it reads, so that the others
+// need not be kept for it.
 func (f *Function) restrict(reads []int) *Function {
 	return f.Layer.function("gradient", pick(f.Inputs, reads), func(c *tracer, in []*ir.Value) *ir.Value {
 		all := make([]*ir.Value, len(f.Inputs))

@@ -16,7 +16,9 @@ func Add(t conv.Type, shape []int) *Layer {
 
 // Affine returns a layer that multiplies a tensor by a scale and adds a bias, broadcasting all three.
 func Affine(name string, t conv.Type, x, scale, bias []int) *Layer {
-	return NewLayer(name, t, [][]int{x, scale, bias}, func(in ...*ir.Value) *ir.Value { return in[0].MulAdd(in[1], in[2]) })
+	return NewLayer(name, t, [][]int{x, scale, bias}, func(in ...*ir.Value) *ir.Value {
+		return in[0].MulAdd(in[1], in[2])
+	})
 }
 
 // MatMul returns a layer that multiplies an m×k matrix by a k×n one. The shapes of the

@@ -14,7 +14,8 @@ import (
 
 // Tracking is one layer's part in a Tracker.
 type Tracking struct {
-	// Of gives the momentum and the batch's size, and Into is changed. They differ if the layer borrows another's statistics.
+	// Of gives the momentum and the batch's size, and Into is changed.
+	// They differ if the layer borrows another's statistics.
 	Of, Into *Running
 	// Batch has the batch's statistics, as the layer's output saved them.
 	Batch *engine.Array

@@ -57,7 +57,9 @@ func gainsByMerging(earlier, t *task) bool {
 	if a.Size() != b.Size() || a.Type != b.Type {
 		return false
 	}
-	large := slices.DeleteFunc(slices.Clone(t.reads), func(read *buffer) bool { return read == nil || read.size < b.Bytes() })
+	large := slices.DeleteFunc(slices.Clone(t.reads), func(read *buffer) bool {
+		return read == nil || read.size < b.Bytes()
+	})
 	return b.Size() <= fewPoints || anyOverlap(large, earlier.reads) || anyOverlap(large, earlier.writes)
 }
 

@@ -57,7 +57,9 @@ func (c *compiler) buildTasks() error {
 		case v.Kind == ir.Step:
 			c.addStep(v)
 		default:
-			s := store{value: v, to: c.home(v), view: ir.RowMajor(v.Shape), home: true, frozen: v.Frozen, origin: v.Origin}
+			s := store{
+				value: v, to: c.home(v), view: ir.RowMajor(v.Shape), home: true, frozen: v.Frozen, origin: v.Origin,
+			}
 			if err := c.addKernel(s); err != nil {
 				return err
 			}
