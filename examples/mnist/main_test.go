@@ -37,14 +37,20 @@ func TestLearnsStripes(t *testing.T) {
 		t.Fatal(err)
 	}
 	rng := rand.New(rand.NewPCG(1, 1))
-	m, err := newModel(rng)
+	m, err := newModel(trainBatch, rng)
 	if err != nil {
 		t.Fatal(err)
 	}
-	if err := m.train(digits, 4, rng); err != nil {
+	const epochs = 4
+	trainer, err := m.Train(m.loss, learnRate, m.steps(digits, epochs))
+	if err != nil {
 		t.Fatal(err)
 	}
-	if accuracy, err := m.accuracy(digits); err != nil || accuracy != 1 {
+	defer trainer.Close()
+	if err := m.train(trainer, digits, epochs, rng); err != nil {
+		t.Fatal(err)
+	}
+	if accuracy, err := validate(trainer.Machine, digits, rng); err != nil || accuracy != 1 {
 		t.Errorf("got accuracy %v and error %v, want 1", accuracy, err)
 	}
 }

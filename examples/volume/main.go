@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 
 	"github.com/findconv/findconv/examples/internal/layers"
+	"github.com/findconv/findconv/machine"
 	"github.com/findconv/findconv/op"
 	"github.com/pkg/errors"
 	"github.com/schollz/progressbar/v3"
@@ -49,6 +50,7 @@ func run(steps int, out string) (float64, error) {
 	if err != nil {
 		return 0, err
 	}
+	defer trainer.Close()
 
 	bar := progressbar.Default(int64(steps), "training")
 	for range steps {
@@ -61,11 +63,17 @@ func run(steps int, out string) (float64, error) {
 		bar.Add(1)
 	}
 
-	generate(inputs, truth, rng)
-	prediction, err := net.Predictor(y)()
+	// A second machine on the same graph shares the weights, and computes no gradients.
+	predictor, err := machine.New(net.Graph, machine.WithEval(), machine.WithOutputs(y))
 	if err != nil {
 		return 0, err
 	}
+	defer predictor.Close()
+	generate(inputs, truth, rng)
+	if err := predictor.RunAll(); err != nil {
+		return 0, err
+	}
+	prediction := y.Value().Data().([]float32)
 	if err := writePicture(out, inputs, truth, prediction); err != nil {
 		return 0, err
 	}

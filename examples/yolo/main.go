@@ -26,7 +26,7 @@ func main() {
 	photo := flag.String("image", "", "JPEG or PNG `file` to look at (default: Gorgonia's photograph of a dog)")
 	weights := flag.String("weights", "", "yolov3-tiny.weights `file` (default: the one in Gorgonia's module)")
 	out := flag.String("out", "yolo.png", "`file` for the picture")
-	plain := flag.Bool("gorgonia", false, "run on Gorgonia's own layers, to compare")
+	plain := flag.Bool("gorgonia", false, "run on Gorgonia's own layers and machine, to compare")
 	flag.Parse()
 	log.SetFlags(0)
 	if err := run(*photo, *weights, *out, *plain); err != nil {
@@ -39,14 +39,15 @@ func run(photoPath, weightsPath, out string, plain bool) error {
 	if err != nil {
 		return err
 	}
-	layers := onFindconv
+	layers, newMachine := onFindconv, frozenMachine
 	if plain {
-		layers = onGorgonia
+		layers, newMachine = onGorgonia, tapeMachine
 	}
-	net, err := newNetwork(weights, layers)
+	net, err := newNetwork(weights, layers, newMachine)
 	if err != nil {
 		return err
 	}
+	defer net.machine.Close()
 	// The first run chooses the solvers, so the second shows the speed.
 	var found []detection
 	for _, name := range []string{"first", "second"} {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/findconv/findconv/machine"
 	"github.com/findconv/findconv/op"
 	"github.com/pkg/errors"
 	"gorgonia.org/gorgonia"
@@ -37,44 +38,52 @@ func readWeights(path string) ([]float32, error) {
 
 // library is the layers that the network is built on.
 type library struct {
-	// convolve keeps the image's size, adds a bias, and may apply a leaky ReLU.
-	convolve func(x, w, bias *gorgonia.Node, leaky bool) (*gorgonia.Node, error)
+	// convolve keeps the image's size, adds a bias to each channel, and may apply a leaky ReLU.
+	convolve func(b *builder, x, w *gorgonia.Node, bias []float32, leaky bool) (*gorgonia.Node, error)
 	maxPool  func(x *gorgonia.Node, kernel tensor.Shape, pad, stride []int) (*gorgonia.Node, error)
-	double   func(b *builder, x *gorgonia.Node) (*gorgonia.Node, error) // the height and width
 }
 
 var (
-	onFindconv = library{withFindconv, op.MaxPool2D, doubleByConvolution}
-	onGorgonia = library{withGorgonia, gorgonia.MaxPool2D, func(_ *builder, x *gorgonia.Node) (*gorgonia.Node, error) {
-		return gorgonia.Upsample2D(x, 2)
-	}}
+	onFindconv = library{withFindconv, op.MaxPool2D}
+	onGorgonia = library{withGorgonia, gorgonia.MaxPool2D}
 )
 
-// doubleByConvolution repeats each pixel with a transposed, depthwise filter of ones.
-func doubleByConvolution(b *builder, x *gorgonia.Node) (*gorgonia.Node, error) {
-	channels := x.Shape()[1]
-	ones := b.input(slices.Repeat([]float32{1}, 4*channels), channels, 1, 2, 2)
-	return op.ConvTranspose2D(x, ones, nil, nil, []int{2, 2}, nil, op.WithGroups(channels))
-}
-
-func withFindconv(x, w, bias *gorgonia.Node, leaky bool) (*gorgonia.Node, error) {
-	opts := []op.Option{op.WithAutoPad(op.SameUpper), op.WithBias(bias)}
+func withFindconv(b *builder, x, w *gorgonia.Node, bias []float32, leaky bool) (*gorgonia.Node, error) {
+	opts := []op.Option{op.WithAutoPad(op.SameUpper), op.WithBias(b.parameter(bias, len(bias)))}
 	if leaky {
 		opts = append(opts, op.WithLeakyReLU(leak))
 	}
 	return op.Conv2D(x, w, nil, nil, nil, nil, opts...)
 }
 
-func withGorgonia(x, w, bias *gorgonia.Node, leaky bool) (*gorgonia.Node, error) {
+// withGorgonia is the layer of Gorgonia's own example, which repeats the bias to the size of the output.
+func withGorgonia(b *builder, x, w *gorgonia.Node, bias []float32, leaky bool) (*gorgonia.Node, error) {
 	kernel := w.Shape()[2:]
 	y, err := gorgonia.Conv2d(x, w, kernel, []int{kernel[0] / 2, kernel[1] / 2}, []int{1, 1}, []int{1, 1})
-	if err == nil {
-		y, err = gorgonia.BroadcastAdd(y, bias, nil, []byte{2, 3})
+	if err != nil {
+		return nil, err
 	}
+	var repeated []float32
+	for _, v := range bias {
+		repeated = append(repeated, slices.Repeat([]float32{v}, y.Shape()[2:].TotalSize())...)
+	}
+	y, err = gorgonia.Add(y, b.parameter(repeated, y.Shape()...))
 	if err != nil || !leaky {
 		return y, err
 	}
 	return gorgonia.LeakyRelu(y, leak)
+}
+
+// runner makes a machine for a graph.
+type runner func(g *gorgonia.ExprGraph, parameters gorgonia.Nodes) (gorgonia.VM, error)
+
+// frozenMachine packs each filter once, and not at every run.
+func frozenMachine(g *gorgonia.ExprGraph, parameters gorgonia.Nodes) (gorgonia.VM, error) {
+	return machine.New(g, machine.WithFrozen(parameters...))
+}
+
+func tapeMachine(g *gorgonia.ExprGraph, _ gorgonia.Nodes) (gorgonia.VM, error) {
+	return gorgonia.NewTapeMachine(g), nil
 }
 
 type network struct {
@@ -89,7 +98,7 @@ type head struct {
 	anchors [anchorsPerCell][2]float64
 }
 
-func newNetwork(weights []float32, layers library) (*network, error) {
+func newNetwork(weights []float32, layers library, newMachine runner) (*network, error) {
 	b := &builder{graph: gorgonia.NewGraph(), weights: weights, library: layers}
 	net := &network{pixels: make([]float32, 3*side*side)}
 	x := b.input(net.pixels, 1, 3, side, side)
@@ -106,7 +115,7 @@ func newNetwork(weights []float32, layers library) (*network, error) {
 	large := b.output(b.block(coarse, 512, 3))
 
 	x = b.block(coarse, 128, 1)
-	x = b.then(func() (*gorgonia.Node, error) { return b.double(b, x) })
+	x = b.then(func() (*gorgonia.Node, error) { return gorgonia.Upsample2D(x, 2) })
 	x = b.then(func() (*gorgonia.Node, error) { return gorgonia.Concat(1, x, fine) })
 	small := b.output(b.block(x, 256, 3))
 	if b.err != nil {
@@ -116,16 +125,20 @@ func newNetwork(weights []float32, layers library) (*network, error) {
 		{large, [...][2]float64{{81, 82}, {135, 169}, {344, 319}}},
 		{small, [...][2]float64{{10, 14}, {23, 27}, {37, 58}}},
 	}
-	net.machine = gorgonia.NewTapeMachine(b.graph)
+	var err error
+	if net.machine, err = newMachine(b.graph, b.parameters); err != nil {
+		return nil, err
+	}
 	return net, nil
 }
 
 // builder adds layers, taking their weights in order, until one fails.
 type builder struct {
 	library
-	graph   *gorgonia.ExprGraph
-	weights []float32
-	err     error
+	graph      *gorgonia.ExprGraph
+	weights    []float32 // that no layer has taken yet
+	parameters gorgonia.Nodes
+	err        error
 }
 
 func (b *builder) then(add func() (*gorgonia.Node, error)) (y *gorgonia.Node) {
@@ -144,6 +157,12 @@ func (b *builder) take(n int) []float32 {
 func (b *builder) input(data []float32, shape ...int) *gorgonia.Node {
 	value := tensor.New(tensor.WithShape(shape...), tensor.WithBacking(data))
 	return gorgonia.NodeFromAny(b.graph, value, gorgonia.WithName(fmt.Sprint("input ", len(b.graph.AllNodes()))))
+}
+
+func (b *builder) parameter(data []float32, shape ...int) *gorgonia.Node {
+	n := b.input(data, shape...)
+	b.parameters = append(b.parameters, n)
+	return n
 }
 
 func (b *builder) halve(x *gorgonia.Node) *gorgonia.Node {
@@ -165,14 +184,14 @@ func (b *builder) block(x *gorgonia.Node, filters, size int) *gorgonia.Node {
 				w[k*channels*size*size+i] *= factor
 			}
 		}
-		return b.convolve(x, b.input(w, filters, channels, size, size), b.input(bias, 1, filters, 1, 1), true)
+		return b.convolve(b, x, b.parameter(w, filters, channels, size, size), bias, true)
 	})
 }
 
 func (b *builder) output(x *gorgonia.Node) *gorgonia.Node {
 	return b.then(func() (*gorgonia.Node, error) {
 		filters, channels := anchorsPerCell*(boxFields+len(classNames)), x.Shape()[1]
-		bias := b.input(b.take(filters), 1, filters, 1, 1)
-		return b.convolve(x, b.input(b.take(filters*channels), filters, channels, 1, 1), bias, false)
+		bias := b.take(filters)
+		return b.convolve(b, x, b.parameter(b.take(filters*channels), filters, channels, 1, 1), bias, false)
 	})
 }

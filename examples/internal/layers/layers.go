@@ -5,7 +5,9 @@ import (
 	"math"
 	"math/rand/v2"
 
+	"github.com/findconv/findconv/machine"
 	"github.com/findconv/findconv/op"
+	"github.com/findconv/findconv/optim"
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 )
@@ -67,45 +69,39 @@ func (n *Network) Add(x *gorgonia.Node, l Layer, opts ...op.Option) (*gorgonia.N
 
 // Trainer takes Adam steps at a rate that falls to zero.
 type Trainer struct {
-	machine     gorgonia.VM
-	solver      gorgonia.Solver
+	*machine.Machine
+	solver      *optim.Solver
 	parameters  []gorgonia.ValueGrad
-	loss        gorgonia.Value
+	loss        *gorgonia.Node
 	rate        float64
 	step, steps int
 }
 
-// Train differentiates a loss, for a run of the given number of steps.
+// Train differentiates a loss, for a run of the given number of steps. The caller closes the trainer.
 func (n *Network) Train(loss *gorgonia.Node, rate float64, steps int) (*Trainer, error) {
-	parameters := gorgonia.NodesToValueGrads(n.Parameters)
-	t := &Trainer{solver: gorgonia.NewAdamSolver(), parameters: parameters, rate: rate, steps: steps}
-	gorgonia.Read(loss, &t.loss)
 	if _, err := gorgonia.Grad(loss, n.Parameters...); err != nil {
 		return nil, err
 	}
-	t.machine = gorgonia.NewTapeMachine(n.Graph, gorgonia.BindDualValues(n.Parameters...))
-	return t, nil
+	solver, err := optim.NewAdam(rate)
+	if err != nil {
+		return nil, err
+	}
+	vm, err := machine.New(n.Graph, machine.WithSeed(n.rng.Uint64()))
+	if err != nil {
+		return nil, err
+	}
+	parameters := gorgonia.NodesToValueGrads(n.Parameters)
+	return &Trainer{Machine: vm, solver: solver, parameters: parameters, loss: loss, rate: rate, steps: steps}, nil
 }
 
 // Step trains on what the inputs hold, and returns the loss.
 func (t *Trainer) Step() (float32, error) {
-	t.machine.Reset()
-	if err := t.machine.RunAll(); err != nil {
+	if err := t.RunAll(); err != nil {
 		return 0, err
 	}
-	gorgonia.WithLearnRate(t.rate * float64(t.steps-t.step) / float64(t.steps))(t.solver)
-	t.step++
-	return t.loss.Data().(float32), t.solver.Step(t.parameters)
-}
-
-// Predictor ends training, and returns a function that computes one node from what the inputs hold.
-func (n *Network) Predictor(output *gorgonia.Node) func() ([]float32, error) {
-	machine := gorgonia.NewTapeMachine(n.Graph.ExactSubgraphRoots(output), gorgonia.EvalMode())
-	return func() ([]float32, error) {
-		machine.Reset()
-		if err := machine.RunAll(); err != nil {
-			return nil, err
-		}
-		return output.Value().Data().([]float32), nil
+	if err := t.solver.SetRate(t.rate * float64(t.steps-t.step) / float64(t.steps)); err != nil {
+		return 0, err
 	}
+	t.step++
+	return t.loss.Value().Data().(float32), t.solver.Step(t.parameters)
 }

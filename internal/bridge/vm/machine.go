@@ -105,10 +105,12 @@ func New(g *gorgonia.ExprGraph, config Config) (*Machine, error) {
 // selectNodes decides what to compute.
 func (m *Machine) selectNodes() error {
 	inGraph, isRead := map[*gorgonia.Node]bool{}, map[*gorgonia.Node]bool{}
+	leadsToCost := map[*gorgonia.Node]bool{}
 	for _, n := range m.all {
 		inGraph[n] = true
 		for _, child := range bridge.Children(n) {
 			isRead[child] = true
+			leadsToCost[child] = leadsToCost[child] || n.Deriv() != nil
 		}
 		if !n.IsVar() && !lower.IsConstant(n) {
 			m.computed = append(m.computed, n)
@@ -130,7 +132,9 @@ func (m *Machine) selectNodes() error {
 	if m.outputs == nil {
 		for _, n := range m.all {
 			isGradient := slices.ContainsFunc(n.DerivOf(), isTrained)
-			if isGradient || !n.IsVar() && !isRead[n] && !bridge.IsUnreadGradient(n) {
+			// A cost was a root until its gradients came to read it, and those may all be dropped.
+			isCost := !n.IsVar() && n.Deriv() != nil && !leadsToCost[n]
+			if isGradient || isCost || !n.IsVar() && !isRead[n] && !bridge.IsUnreadGradient(n) {
 				m.outputs = append(m.outputs, n)
 			}
 		}
