@@ -17,6 +17,7 @@ type call struct {
 	program *Program
 
 	temporary, kept driver.Buffer
+	spare           driver.Buffer // of the step under way
 
 	// After a failure, suspect is the solver that may be to blame. If final is set, no device is.
 	suspect *exclusions
@@ -136,6 +137,7 @@ func (c *call) runStep(i int) error {
 		}
 	}
 	inputs, outputs := c.operands[:len(step.Inputs)], c.operands[len(step.Inputs):]
+	c.spare = c.temporary.Slice(step.Spare.Offset, step.Spare.Size)
 	c.Queue.busy = true
 	switch _, isHost := step.Work.(*Host); {
 	case c.TimeGPU && isHost:

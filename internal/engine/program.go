@@ -30,6 +30,8 @@ type Program struct {
 type Step struct {
 	Work            Work
 	Inputs, Outputs []Location
+	// Spare is temporary memory that nothing else uses during the step. A workspace that fits there costs none.
+	Spare Location
 	// Origins are the program's author's own numbers for what the step computes.
 	Origins []int
 }

@@ -94,5 +94,8 @@ func (w *Expression) run(c *call, s *stepState, inputs, outputs []driver.Buffer)
 }
 
 func (c *call) workspace(bytes int) (driver.Buffer, error) {
+	if bytes <= c.spare.Size() {
+		return c.spare.Slice(0, bytes), nil
+	}
 	return c.Queue.borrow(&c.Queue.workspace, bytes)
 }

@@ -3,8 +3,6 @@ package schedule
 import (
 	"slices"
 
-	"github.com/findconv/findconv/internal/conv"
-	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/engine"
 	"github.com/findconv/findconv/internal/expr"
 	"github.com/findconv/findconv/internal/ir"
@@ -18,6 +16,7 @@ func (c *compiler) layOutMemory() error {
 	p.KeptBytes = c.keepFrozen(lastUse)
 
 	var temporaries arena
+	var tops []int // for each step, where the memory in use ends
 	live := map[*buffer]bool{}
 	for i, t := range c.tasks {
 		for j, written := range t.writes {
@@ -34,18 +33,26 @@ func (c *compiler) layOutMemory() error {
 				whole.offset = temporaries.allocate(whole.size)
 			}
 		}
+		step := t.step()
+		step.Spare = temporaries.largestGap()
+		tops = append(tops, temporaries.top())
 		for _, whole := range t.wholes() {
 			if live[whole] && lastUse[whole] == i {
 				temporaries.free(whole.offset, whole.size)
 				delete(live, whole)
 			}
 		}
-		p.Steps = append(p.Steps, t.step())
+		p.Steps = append(p.Steps, step)
 		if t.frozen {
 			p.Setup++
 		}
 	}
 	p.TemporaryBytes = temporaries.size
+	for i, top := range tops {
+		if spare := &p.Steps[i].Spare; temporaries.size-top >= spare.Size {
+			*spare = engine.Location{Space: engine.Temporary, Offset: top, Size: temporaries.size - top}
+		}
+	}
 	for _, v := range c.outputs {
 		p.OutputBytes = append(p.OutputBytes, v.Bytes())
 	}
@@ -122,58 +129,4 @@ func (t *task) step() engine.Step {
 		s.Outputs = append(s.Outputs, b.location())
 	}
 	return s
-}
-
-// arena hands out aligned ranges of a block that grows as needed.
-type arena struct {
-	size int
-	gaps []gap // by offset, and never adjacent
-}
-
-type gap struct{ start, end int }
-
-// allocate takes the smallest gap that is large enough.
-func (a *arena) allocate(bytes int) (offset int) {
-	bytes = conv.RoundUp(bytes, driver.Alignment)
-	if bytes == 0 {
-		return 0
-	}
-	best := -1
-	for i, g := range a.gaps {
-		if g.end-g.start >= bytes && (best < 0 || g.end-g.start < a.gaps[best].end-a.gaps[best].start) {
-			best = i
-		}
-	}
-	if best < 0 {
-		offset = a.size
-		if last := len(a.gaps) - 1; last >= 0 && a.gaps[last].end == a.size {
-			offset, a.gaps = a.gaps[last].start, a.gaps[:last]
-		}
-		a.size = offset + bytes
-		return offset
-	}
-	g := &a.gaps[best]
-	offset, g.start = g.start, g.start+bytes
-	if g.start == g.end {
-		a.gaps = slices.Delete(a.gaps, best, best+1)
-	}
-	return offset
-}
-
-func (a *arena) free(offset, bytes int) {
-	freed := gap{offset, offset + conv.RoundUp(bytes, driver.Alignment)}
-	if bytes == 0 {
-		return
-	}
-	from, _ := slices.BinarySearchFunc(a.gaps, offset, func(g gap, offset int) int { return g.start - offset })
-	to := from
-	if from > 0 && a.gaps[from-1].end == freed.start {
-		from--
-		freed.start = a.gaps[from].start
-	}
-	if to < len(a.gaps) && a.gaps[to].start == freed.end {
-		freed.end = a.gaps[to].end
-		to++
-	}
-	a.gaps = slices.Replace(a.gaps, from, to, freed)
 }

@@ -32,6 +32,7 @@ var passes = []struct {
 	{"choosing what to store", (*compiler).chooseStored},
 	{"building kernels", (*compiler).buildTasks},
 	{"merging kernels", (*compiler).mergeKernels},
+	{"recomputing activations", (*compiler).recompute},
 	{"laying out memory", (*compiler).layOutMemory},
 }
 

@@ -157,8 +157,9 @@ func (c *compiler) storingIsCheaper(v *ir.Value, uses []use) bool {
 			computingOnce = cost
 		}
 	}
+	const memory = 0.5 // so that a near tie goes to the way that takes none
 	writeAndReads := float64(len(uses))
-	return computingOnce+writeAndReads < recomputing
+	return computingOnce+writeAndReads+memory < recomputing
 }
 
 // walk lists the values that a kernel reads or computes for its operands, up to maxVisited.
