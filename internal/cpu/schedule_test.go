@@ -31,8 +31,8 @@ func execute[T conv.Float](t testing.TB, p conv.Problem, data conv.Tensors[T], w
 }
 
 func runnerOf(s schedule.Schedule) runner {
-	run := s.Prepare()
-	return func(args driver.Args) error { return run(nil, args) }
+	plan := s.Prepare()
+	return func(args driver.Args) error { return plan.Run(nil, args) }
 }
 
 // alongRows draws layers whose steps take several taps of a row at once: depthwise ones,

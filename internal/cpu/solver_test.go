@@ -174,27 +174,6 @@ func argsFor(p conv.Problem, data conv.Tensors[float32], workspace int) driver.A
 	}
 }
 
-func TestASteadyRunAllocatesLittle(t *testing.T) {
-	const runs, limit = 3, 16 << 10
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	for _, filter := range []int{1, 3} {
-		l := conv.Layer{X: ints{64, 16, 20, 20}, W: ints{16, 8, filter, filter}, Groups: 2}
-		eachPlan(t, l, func(name string, p conv.Problem, workspace int, run runner) {
-			args := argsFor(p, conv.SeededTensors[float32](p), workspace)
-			var stats [runs + 1]runtime.MemStats
-			for i := range stats {
-				if err := run(args); err != nil {
-					t.Fatal(err)
-				}
-				runtime.ReadMemStats(&stats[i])
-			}
-			if bytes := (stats[runs].TotalAlloc - stats[0].TotalAlloc) / runs; bytes > limit {
-				t.Errorf("%s on %v allocates %d bytes a run", name, p, bytes)
-			}
-		})
-	}
-}
-
 func TestAShortBufferIsRefused(t *testing.T) {
 	l := conv.Layer{X: ints{2, 4, 9, 9}, W: ints{4, 4, 3, 3}}
 	eachPlan(t, l, func(name string, p conv.Problem, workspace int, run runner) {

@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"cmp"
 	"fmt"
 	"runtime"
 	"runtime/metrics"
@@ -13,6 +14,7 @@ import (
 	"github.com/findconv/findconv/internal/expr"
 	"github.com/findconv/findconv/internal/gemm"
 	"github.com/findconv/findconv/internal/layer"
+	"github.com/findconv/findconv/internal/testkit/testenv"
 )
 
 // workload is a plan with its arguments.
@@ -135,4 +137,55 @@ func TestALimitedDeviceStartsNoMoreThreads(t *testing.T) {
 			t.Errorf("%s is too small for a second thread", w.name)
 		}
 	}
+}
+
+func TestASteadyRunAllocatesNothing(t *testing.T) {
+	if testenv.RaceDetector() {
+		t.Skip("the race detector makes pools drop their items")
+	}
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
+	for _, threads := range []int{1, 2} {
+		s := must(Limited(threads).Stream())
+		for _, w := range workloads(Open()) {
+			// Pools take a few runs to fill, and the runtime allocates now and then.
+			const attempts, runs = 20, 2
+			var before, after runtime.MemStats
+			for attempt := 0; attempt == 0 || attempt < attempts && after.Mallocs > before.Mallocs; attempt++ {
+				runtime.ReadMemStats(&before)
+				w.repeat(t, s, runs)
+				runtime.ReadMemStats(&after)
+			}
+			if n := after.Mallocs - before.Mallocs; n > 0 {
+				t.Errorf("%s allocates %d times in %d runs on %d threads", w.name, n, runs, threads)
+			}
+		}
+	}
+}
+
+// BenchmarkTiny times the fixed cost of a run, on the layers of a squeeze-and-excitation block.
+func BenchmarkTiny(b *testing.B) {
+	for _, l := range []conv.Layer{
+		{X: ints{8, 96, 1, 1}, W: ints{24, 96, 1, 1}, Groups: 1},
+		{X: ints{8, 24, 1, 1}, W: ints{96, 24, 1, 1}, Groups: 1},
+	} {
+		for _, pass := range conv.Passes {
+			p := must(l.Problem(pass))
+			s := cheapest(p)
+			b.Run(fmt.Sprintf("%dto%d/%v/%s", p.C, p.K, pass, s.Info().Name), func(b *testing.B) {
+				workspace, run := prepared(b, s, p)
+				args := argsFor(p, conv.SeededTensors[float32](p), workspace)
+				for b.Loop() {
+					if err := run(args); err != nil {
+						b.Fatal(err)
+					}
+				}
+			})
+		}
+	}
+}
+
+// cheapest returns the solver that has the best estimate.
+func cheapest(p conv.Problem) driver.Solver {
+	list := slices.DeleteFunc(Open().Solvers(), func(s driver.Solver) bool { return s.Info().Naive || !s.Applies(p) })
+	return slices.MinFunc(list, func(s, other driver.Solver) int { return cmp.Compare(s.Cost(p), other.Cost(p)) })
 }

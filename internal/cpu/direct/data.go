@@ -1,7 +1,7 @@
 package direct
 
 import (
-	"iter"
+	"slices"
 
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/cpu/cost"
@@ -60,12 +60,13 @@ func (c *data[T]) Estimate() cost.Estimate {
 
 type dataPlan[T conv.Float] struct {
 	*data[T]
+	job                    work.Job
 	inPlace, hasEmptyPhase bool
 	rows, columns          []simd.Pair
 	steps                  [][]simd.Pair // for each phase
 }
 
-func (c *data[T]) Prepare() func(driver.Stream, driver.Args) error {
+func (c *data[T]) Prepare() driver.Plan {
 	p := &dataPlan[T]{data: c, inPlace: c.inPlace(), columns: grid.Strided(c.vectors(), c.k.Lanes, c.k.Lanes)}
 	p.rows = grid.Strided(c.resultBlocks.Size, c.ResultStride, c.Phases.Volume()*c.runLen())
 	if p.inPlace {
@@ -80,26 +81,32 @@ func (c *data[T]) Prepare() func(driver.Stream, driver.Args) error {
 			}))
 	}
 	e := c.Estimate()
-	j := work.Job{Units: e.Units, Cycles: e.Cycles, Tiles: c.tiles()}
-	return func(stream driver.Stream, args driver.Args) error {
-		t := stencil.TensorsOf[T](&c.Problem, stream, args)
-		return work.Run(t.Limit, j, func(tiles [][]T, units iter.Seq[int]) {
-			w := dataWorker[T]{dataPlan: p, t: t, packer: c.packer(tiles[0]), sums: tiles[1]}
-			for unit := range units {
-				w.do(unit)
-			}
-		})
-	}
+	p.job = work.Job{Units: e.Units, Cycles: e.Cycles, Tiles: c.tiles()}
+	return p
+}
+
+func (p *dataPlan[T]) Run(stream driver.Stream, args driver.Args) error {
+	t := stencil.TensorsOf[T](&p.Problem, stream, args)
+	return work.Run(t.Limit, p.job, dataWorker[T]{dataPlan: p, t: t})
 }
 
 type dataWorker[T conv.Float] struct {
 	*dataPlan[T]
-	t           *stencil.Tensors[T]
+	t           stencil.Tensors[T]
 	packer      rowPacker[T]
 	sums        []T
 	overlapping []simd.Pair
-	planes      stencil.LivePlanes
-	later       simd.Lookahead
+	planes      *stencil.LivePlanes
+	later       *simd.Lookahead
+}
+
+func (w dataWorker[T]) Work(tiles work.Tiles[T], thread *work.Thread) {
+	thread.Pairs = slices.Grow(thread.Pairs[:0], len(w.columns))
+	w.packer, w.sums = w.data.packer(tiles[0]), tiles[1]
+	w.overlapping, w.planes, w.later = thread.Pairs, &thread.Planes, &thread.Later
+	for unit := range thread.Units {
+		w.do(unit)
+	}
 }
 
 func (c *data[T]) unitAt(unit int) (group int, b grid.Slab, firstResult, results int) {
@@ -120,11 +127,11 @@ func (w *dataWorker[T]) lookAhead(unit, block int) {
 			written++
 		}
 		group, b, firstResult, results := w.unitAt(written)
-		w.expectResult(&w.later, w.t.Result, b, group, firstResult, results)
+		w.expectResult(w.later, w.t.Result, b, group, firstResult, results)
 	}
 	group, b, _, _ := w.unitAt(unit)
 	first, sources := w.sourceBlocks.At(block)
-	w.packer.expect(&w.later, w.t.Source[w.sourceAt(b.Image, group, first):], sources, b.Origin)
+	w.packer.expect(w.later, w.t.Source[w.sourceAt(b.Image, group, first):], sources, b.Origin)
 	w.later.Within(len(w.rows) * len(w.columns) * w.sourceBlocks.Size * w.TapCounts().Volume())
 }
 
@@ -134,7 +141,7 @@ func (w *dataWorker[T]) do(unit int) {
 	filter := w.t.Filter[group*w.Len(conv.W)/w.Groups+firstResult*w.ResultStride:]
 
 	c := simd.Contraction[T]{
-		B: w.packer.windows, Later: &w.later, Rows: w.rows[:results], Columns: w.columns[:conv.CeilDiv(run, w.k.Lanes)],
+		B: w.packer.windows, Later: w.later, Rows: w.rows[:results], Columns: w.columns[:conv.CeilDiv(run, w.k.Lanes)],
 	}
 	sums := w.sums
 	w.planes.Place(w.Stencil, b)

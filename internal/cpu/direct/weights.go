@@ -1,7 +1,6 @@
 package direct
 
 import (
-	"iter"
 	"math"
 
 	"github.com/findconv/findconv/internal/conv"
@@ -61,11 +60,12 @@ func (c *weights[T]) Estimate() cost.Estimate {
 
 type weightsPlan[T conv.Float] struct {
 	*weights[T]
+	job                  work.Job
 	inPlace              bool
 	rows, columns, steps []simd.Pair
 }
 
-func (c *weights[T]) Prepare() func(driver.Stream, driver.Args) error {
+func (c *weights[T]) Prepare() driver.Plan {
 	p := &weightsPlan[T]{weights: c, inPlace: c.inPlace(), steps: grid.Strided(c.vectors(), c.k.Lanes, c.k.Lanes)}
 	p.columns = grid.Strided(c.resultBlocks.Size, c.runLen(), c.filterLen())
 	if p.inPlace {
@@ -77,42 +77,46 @@ func (c *weights[T]) Prepare() func(driver.Stream, driver.Args) error {
 			return simd.Pair{channel*channelLen + t.Window, (channel*taps + t.Filter) * c.k.Lanes}
 		})
 	e := c.Estimate()
-	j := work.Job{Units: e.Units, Cycles: e.Cycles, Tiles: c.tiles()}
-	return func(stream driver.Stream, args driver.Args) error {
-		t := stencil.TensorsOf[T](&c.Problem, stream, args)
-		gradient := work.PartialSums[T]{Result: t.Filter, Others: t.Workspace, Parts: c.parts}
-		err := work.Run(t.Limit, j, func(tiles [][]T, units iter.Seq[int]) {
-			w := weightsWorker[T]{
-				weightsPlan: p, t: t, packer: c.packer(tiles[0]), ys: tiles[1], sums: tiles[2], tapRun: tiles[3],
-			}
-			for unit := range units {
-				block, part := unit/c.parts, unit%c.parts
-				// An infinity in a gap between rows meets one of y's zeros, and makes a NaN that no tap should have.
-				if hasNaN := w.do(block, part, gradient.Part(part), w.k.Contract); hasNaN && !w.inPlace {
-					w.do(block, part, gradient.Part(part), w.contractWithoutGaps)
-				}
-			}
-		})
-		if err != nil {
-			return err
-		}
-		return gradient.Add(t.Limit, c.k)
+	p.job = work.Job{Units: e.Units, Cycles: e.Cycles, Tiles: c.tiles()}
+	return p
+}
+
+func (p *weightsPlan[T]) Run(stream driver.Stream, args driver.Args) error {
+	t := stencil.TensorsOf[T](&p.Problem, stream, args)
+	gradient := work.PartialSums[T]{Result: t.Filter, Others: t.Workspace, Parts: p.parts}
+	if err := work.Run(t.Limit, p.job, weightsWorker[T]{weightsPlan: p, t: t, gradient: gradient}); err != nil {
+		return err
 	}
+	return gradient.Add(t.Limit, p.k)
 }
 
 type weightsWorker[T conv.Float] struct {
 	*weightsPlan[T]
-	t        *stencil.Tensors[T]
+	t        stencil.Tensors[T]
+	gradient work.PartialSums[T]
 	packer   rowPacker[T]
 	ys, sums []T
 	tapRun   []T // what one tap meets of one channel
-	product  simd.Contraction[T]
-	later    simd.Lookahead
+	oneRow   []simd.Pair
+	later    *simd.Lookahead
 	yExtent  conv.Axes // outside which ys is zero
 }
 
+func (w weightsWorker[T]) Work(tiles work.Tiles[T], thread *work.Thread) {
+	thread.Pairs = append(thread.Pairs[:0], simd.Pair{})
+	w.packer, w.ys, w.sums, w.tapRun = w.weights.packer(tiles[0]), tiles[1], tiles[2], tiles[3]
+	w.oneRow, w.later = thread.Pairs, &thread.Later
+	for unit := range thread.Units {
+		block, part := unit/w.parts, unit%w.parts
+		// An infinity in a gap between rows meets one of y's zeros, and makes a NaN that no tap should have.
+		if hasNaN := w.do(block, part, false); hasNaN && !w.inPlace {
+			w.do(block, part, true)
+		}
+	}
+}
+
 // do sums a block of the filter over one part of the slabs.
-func (w *weightsWorker[T]) do(block, part int, gradient []T, contract func(*simd.Contraction[T])) (hasNaN bool) {
+func (w *weightsWorker[T]) do(block, part int, withoutGaps bool) (hasNaN bool) {
 	at := grid.PointAt(block, conv.Axes{w.Groups, w.sourceBlocks.Count, w.resultBlocks.Count})
 	group, lanes := at[0], w.k.Lanes
 	firstSource, sources := w.sourceBlocks.At(at[1])
@@ -126,24 +130,28 @@ func (w *weightsWorker[T]) do(block, part int, gradient []T, contract func(*simd
 		w.later.Reset()
 		if i+1 < end {
 			next := w.slabAt(i + 1)
-			w.packer.expect(&w.later, w.t.Source[w.sourceAt(next.Image, group, firstSource):], sources, next.Origin)
-			w.expectResult(&w.later, w.t.Result, next, group, firstResult, results)
+			w.packer.expect(w.later, w.t.Source[w.sourceAt(next.Image, group, firstSource):], sources, next.Origin)
+			w.expectResult(w.later, w.t.Result, next, group, firstResult, results)
 			w.later.Within(len(w.rows) * results * len(w.steps))
 		}
 		y := w.t.Result[w.resultAt(b.Image, group, firstResult)+grid.IndexOf(b.Origin, w.Result):]
-		w.product = simd.Contraction[T]{
+		product := simd.Contraction[T]{
 			A: w.packer.windows, B: w.packY(y, results, b.Extent), C: w.sums,
 			Rows: w.rows[:len(w.rows)/w.sourceBlocks.Size*sources], Columns: w.columns[:results],
 			Steps: w.steps[:conv.CeilDiv(w.window.run(b.Extent), lanes)], Mode: simd.Lanewise,
-			Later: &w.later, Add: true,
+			Later: w.later, Add: true,
 		}
-		contract(&w.product)
+		if withoutGaps {
+			w.contractWithoutGaps(&product)
+		} else {
+			w.k.Contract(&product)
+		}
 		long.Added(w.sums)
 	}
 	long.Finish(w.sums)
 	for i, column := range w.columns[:results] {
 		start := (group*w.Results+firstResult+i)*w.ResultStride + firstSource*w.SourceStride
-		taps := gradient[start:][:sources*w.Filter.Volume()]
+		taps := w.gradient.Part(part)[start:][:sources*w.Filter.Volume()]
 		for j := range taps {
 			taps[j] = T(work.Total(w.sums[column[1]+j*lanes:][:lanes]))
 			hasNaN = hasNaN || math.IsNaN(float64(taps[j]))
@@ -156,7 +164,7 @@ func (w *weightsWorker[T]) do(block, part int, gradient []T, contract func(*simd
 func (w *weightsWorker[T]) contractWithoutGaps(c *simd.Contraction[T]) {
 	clear(w.tapRun)
 	one, pitch := *c, w.window.pitch()
-	one.A, one.Rows = w.tapRun, make([]simd.Pair, 1)
+	one.A, one.Rows = w.tapRun, w.oneRow
 	for _, row := range c.Rows {
 		w.k.Copy(simd.Rows[T]{
 			Dst: w.tapRun, Src: c.A[row[0]:], DstStride: pitch, SrcStride: pitch,

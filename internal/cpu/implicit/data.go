@@ -1,7 +1,6 @@
 package implicit
 
 import (
-	"iter"
 	"slices"
 
 	"github.com/findconv/findconv/internal/conv"
@@ -11,10 +10,11 @@ import (
 	"github.com/findconv/findconv/internal/cpu/stencil"
 	"github.com/findconv/findconv/internal/cpu/work"
 	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/parallel"
 )
 
-// Data is forward or backward-data. The filter is packed into the workspace, and
-// a unit of work sums a block of result channels over one slab.
+// Data is forward or backward-data. The filter is packed, ahead of time or into the workspace,
+// and a unit of work sums a block of result channels over one slab.
 type Data[T conv.Float] struct{ blocking[T] }
 
 func (c *Data[T]) tiles() []int {
@@ -76,16 +76,12 @@ type DataPlan[T conv.Float] struct {
 	*Data[T]
 	tables[T]
 	job           work.Job
+	packingCycles float64
 	rows, columns []simd.Pair
 	steps         [][]simd.Pair // for each phase
 }
 
-func (c *Data[T]) Prepare() func(driver.Stream, driver.Args) error {
-	p := c.Plan()
-	return func(stream driver.Stream, args driver.Args) error {
-		return p.runUnits(stencil.TensorsOf[T](&c.Problem, stream, args), p.job, func(i int) int { return i })
-	}
-}
+func (c *Data[T]) Prepare() driver.Plan { return c.Plan() }
 
 // Plan builds the tables.
 func (c *Data[T]) Plan() *DataPlan[T] {
@@ -101,61 +97,92 @@ func (c *Data[T]) Plan() *DataPlan[T] {
 	}
 	e := c.Estimate()
 	p.job = work.Job{Units: e.Units, Cycles: e.Cycles, Tiles: c.tiles()}
+	p.packingCycles = c.Packing().Cycles()
 	return p
 }
 
-// RunSlabs computes the chosen slabs of the result, of which there must be one, and leaves the others as they are.
-func (p *DataPlan[T]) RunSlabs(t *stencil.Tensors[T], chosen func(set, slab int) bool) error {
-	var units []int
+func (p *DataPlan[T]) Run(stream driver.Stream, args driver.Args) error {
+	return p.run(stencil.TensorsOf[T](&p.Problem, stream, args), p.job, nil)
+}
+
+// AppendUnits lists the units of work that compute the chosen slabs of the result.
+func (p *DataPlan[T]) AppendUnits(units []int, chosen func(set, slab int) bool) []int {
 	slabs := p.Slabs.Count()
 	for unit := range p.job.Units {
 		if chosen(unit/slabs/p.resultBlocks.Count, unit%slabs) {
 			units = append(units, unit)
 		}
 	}
+	return units
+}
+
+// RunUnits does some units, of which there must be one, and leaves the rest of the result as it is.
+func (p *DataPlan[T]) RunUnits(t stencil.Tensors[T], units []int) error {
 	j := p.job
 	j.Units, j.Cycles = len(units), j.Cycles*float64(len(units))/float64(j.Units)
-	return p.runUnits(t, j, func(i int) int { return units[i] })
+	return p.run(t, j, units)
 }
 
-// runUnits packs the filter, and does the schedule's unit for each of the job's.
-func (p *DataPlan[T]) runUnits(t *stencil.Tensors[T], j work.Job, unit func(i int) int) error {
-	if err := p.packFilter(t); err != nil {
-		return err
+func (p *DataPlan[T]) run(t stencil.Tensors[T], j work.Job, only []int) error {
+	if len(t.Packed) == 0 {
+		t.Packed = t.Workspace
+		if err := p.pack(t.Limit, t.Filter, t.Packed); err != nil {
+			return err
+		}
 	}
-	return work.Run(t.Limit, j, func(tiles [][]T, units iter.Seq[int]) {
-		w := dataWorker[T]{DataPlan: p, t: t, windows: tiles[0], sums: tiles[1]}
-		for i := range units {
-			w.do(unit(i))
-		}
-	})
+	return work.Run(t.Limit, j, dataWorker[T]{DataPlan: p, t: t, only: only})
 }
 
-// packed returns one panel of the packed filter, for a block of source channels.
-func (p *DataPlan[T]) packed(t *stencil.Tensors[T], set, panel, block int) []T {
-	return t.Workspace[((set*p.panelsOf(p.Results)+panel)*p.sourceBlocks.Count+block)*p.panelLen():][:p.panelLen()]
+func (p *DataPlan[T]) PackedBytes() int { return cost.BytesOf[T](p.packedLen()) }
+
+func (p *DataPlan[T]) Pack(stream driver.Stream, w, packed driver.Buffer) error {
+	return p.pack(parallel.LimitOf(stream), driver.Elements[T](w)[:p.Len(conv.W)], driver.Elements[T](packed))
 }
 
-func (p *DataPlan[T]) packFilter(t *stencil.Tensors[T]) error {
-	size := conv.Axes{p.sourceLanes.Sets(), p.panelsOf(p.Results), p.sourceBlocks.Count}
-	return work.Each(t.Limit, size.Volume(), p.Packing().Cycles(), func(unit int) {
-		at := grid.PointAt(unit, size)
-		set, panel, block := at[0], at[1], at[2]
-		first, sources := p.sourceBlocks.At(block)
-		for i := range min(p.panel, p.resultLanes.Vectors(p.Results)-panel*p.panel) {
-			result := (panel*p.panel + i) * p.resultLanes.PerVector()
-			p.filter.Gather(p.packed(t, set, panel, block)[i*p.stripLen():], t.Filter, set, result, first, sources)
-		}
-	})
+func (p *DataPlan[T]) pack(limit parallel.Limit, filter, packed []T) error {
+	panels := conv.Axes{p.sourceLanes.Sets(), p.panelsOf(p.Results), p.sourceBlocks.Count}
+	return work.Each(limit, panels.Volume(), p.packingCycles, packPanel[T]{p, panels, filter, packed})
+}
+
+// panelAt returns one panel of a packed filter, for a block of source channels.
+func (p *DataPlan[T]) panelAt(packed []T, set, panel, block int) []T {
+	return packed[((set*p.panelsOf(p.Results)+panel)*p.sourceBlocks.Count+block)*p.panelLen():][:p.panelLen()]
+}
+
+type packPanel[T conv.Float] struct {
+	*DataPlan[T]
+	panels   conv.Axes
+	from, to []T
+}
+
+func (p packPanel[T]) Do(unit int) {
+	at := grid.PointAt(unit, p.panels)
+	set, panel, block := at[0], at[1], at[2]
+	first, sources := p.sourceBlocks.At(block)
+	for i := range min(p.panel, p.resultLanes.Vectors(p.Results)-panel*p.panel) {
+		result := (panel*p.panel + i) * p.resultLanes.PerVector()
+		p.filter.Gather(p.panelAt(p.to, set, panel, block)[i*p.stripLen():], p.from, set, result, first, sources)
+	}
 }
 
 type dataWorker[T conv.Float] struct {
 	*DataPlan[T]
-	t             *stencil.Tensors[T]
+	t             stencil.Tensors[T]
+	only          []int // the schedule's unit for each of the job's, if they differ
 	windows, sums []T
 	padding       stencil.Padding
-	planes        stencil.LivePlanes
-	later         simd.Lookahead
+	planes        *stencil.LivePlanes
+	later         *simd.Lookahead
+}
+
+func (w dataWorker[T]) Work(tiles work.Tiles[T], thread *work.Thread) {
+	w.windows, w.sums, w.planes, w.later = tiles[0], tiles[1], &thread.Planes, &thread.Later
+	for unit := range thread.Units {
+		if w.only != nil {
+			unit = w.only[unit]
+		}
+		w.do(unit)
+	}
 }
 
 func (c *Data[T]) unitAt(unit int) (set int, b grid.Slab, firstResult, results int) {
@@ -171,11 +198,11 @@ func (w *dataWorker[T]) lookAhead(unit, block int) {
 	products := b.Cells() * w.resultLanes.Vectors(results) * w.sourceBlocks.Size * w.TapCounts().Volume()
 	block++
 	if block == w.sourceBlocks.Count {
-		w.resultWindow.Expect(&w.later, w.t.Result, w.resultWindow.Over(b), set, firstResult, results)
+		w.resultWindow.Expect(w.later, w.t.Result, w.resultWindow.Over(b), set, firstResult, results)
 		set, b, _, _ = w.unitAt(unit + 1)
 	}
 	first, sources := w.sourceBlocks.At(block % w.sourceBlocks.Count)
-	w.sourceWindow.Expect(&w.later, w.t.Source, w.sourceWindow.Over(b), set, first, sources)
+	w.sourceWindow.Expect(w.later, w.t.Source, w.sourceWindow.Over(b), set, first, sources)
 	w.later.Within(products)
 }
 
@@ -196,12 +223,12 @@ func (w *dataWorker[T]) do(unit int) {
 		w.lookAhead(unit, block)
 		for i := range panels {
 			next := block*panels + i + 1
-			nextPanel := w.packed(w.t, set, firstPanel+next%panels, next/panels%w.sourceBlocks.Count)
+			nextPanel := w.panelAt(w.t.Packed, set, firstPanel+next%panels, next/panels%w.sourceBlocks.Count)
 			rows, columns := w.productSize(b, min(w.panel, vectors-i*w.panel))
 			w.multiply(&simd.Contraction[T]{
-				A: w.windows, B: w.packed(w.t, set, firstPanel+i, block), C: w.sums[i*w.panel*w.resultLen():],
+				A: w.windows, B: w.panelAt(w.t.Packed, set, firstPanel+i, block), C: w.sums[i*w.panel*w.resultLen():],
 				Rows: w.rows[:rows], Columns: w.columns[:columns],
-				Mode: w.mode, Run: w.Filter[2], Later: &w.later, Add: block > 0,
+				Mode: w.mode, Run: w.Filter[2], Later: w.later, Add: block > 0,
 				Next: cost.IfUncached(nextPanel, panels*w.sourceBlocks.Count),
 			}, sources)
 		}

@@ -1,8 +1,6 @@
 package implicit
 
 import (
-	"iter"
-
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/cpu/cost"
 	"github.com/findconv/findconv/internal/cpu/grid"
@@ -50,36 +48,41 @@ func (c *weights[T]) Estimate() cost.Estimate {
 type weightsPlan[T conv.Float] struct {
 	*weights[T]
 	tables[T]
+	job           work.Job
 	rows, columns []simd.Pair
 }
 
-func (c *weights[T]) Prepare() func(driver.Stream, driver.Args) error {
+func (c *weights[T]) Prepare() driver.Plan {
 	p := &weightsPlan[T]{weights: c, tables: c.tables(), columns: grid.Strided(c.panel, c.resultLen(), c.stripLen())}
 	p.rows = c.tapTable(p.phaseTaps[0])
 	e := c.Estimate()
-	j := work.Job{Units: e.Units, Cycles: e.Cycles, Tiles: c.tiles()}
-	return func(stream driver.Stream, args driver.Args) error {
-		t := stencil.TensorsOf[T](&c.Problem, stream, args)
-		gradient := work.PartialSums[T]{Result: t.Filter, Others: t.Workspace, Parts: c.parts}
-		err := work.Run(t.Limit, j, func(tiles [][]T, units iter.Seq[int]) {
-			w := weightsWorker[T]{weightsPlan: p, t: t, xs: tiles[0], ys: tiles[1], sums: tiles[2]}
-			for unit := range units {
-				w.do(unit/c.parts, unit%c.parts, gradient.Part(unit%c.parts))
-			}
-		})
-		if err != nil {
-			return err
-		}
-		return gradient.Add(t.Limit, c.k)
+	p.job = work.Job{Units: e.Units, Cycles: e.Cycles, Tiles: c.tiles()}
+	return p
+}
+
+func (p *weightsPlan[T]) Run(stream driver.Stream, args driver.Args) error {
+	t := stencil.TensorsOf[T](&p.Problem, stream, args)
+	gradient := work.PartialSums[T]{Result: t.Filter, Others: t.Workspace, Parts: p.parts}
+	if err := work.Run(t.Limit, p.job, weightsWorker[T]{weightsPlan: p, t: t, gradient: gradient}); err != nil {
+		return err
 	}
+	return gradient.Add(t.Limit, p.k)
 }
 
 type weightsWorker[T conv.Float] struct {
 	*weightsPlan[T]
-	t            *stencil.Tensors[T]
+	t            stencil.Tensors[T]
+	gradient     work.PartialSums[T]
 	xs, ys, sums []T
 	padding      stencil.Padding
-	later        simd.Lookahead
+	later        *simd.Lookahead
+}
+
+func (w weightsWorker[T]) Work(tiles work.Tiles[T], thread *work.Thread) {
+	w.xs, w.ys, w.sums, w.later = tiles[0], tiles[1], tiles[2], &thread.Later
+	for unit := range thread.Units {
+		w.do(unit/w.parts, unit%w.parts, w.gradient.Part(unit%w.parts))
+	}
 }
 
 func (w *weightsWorker[T]) do(block, part int, gradient []T) {
@@ -99,8 +102,8 @@ func (w *weightsWorker[T]) do(block, part int, gradient []T) {
 		w.later.Reset()
 		if i+1 < end {
 			next := w.Slabs.At(i + 1)
-			w.sourceWindow.Expect(&w.later, w.t.Source, w.sourceWindow.Over(next), set, firstSource, sources)
-			w.resultWindow.Expect(&w.later, w.t.Result, w.resultWindow.Over(next), set, firstResult, results)
+			w.sourceWindow.Expect(w.later, w.t.Source, w.sourceWindow.Over(next), set, firstSource, sources)
+			w.resultWindow.Expect(w.later, w.t.Result, w.resultWindow.Over(next), set, firstResult, results)
 			w.later.Within(len(w.rows) * w.resultLanes.Vectors(results) * b.Cells())
 		}
 		for panel := range w.panelsOf(results) {
@@ -110,7 +113,7 @@ func (w *weightsWorker[T]) do(block, part int, gradient []T) {
 				A: w.xs, B: w.ys, C: w.sums[panel*panelLen:],
 				Rows: w.rows[:sources*len(w.phaseTaps[0])], Columns: w.columns[:w.resultLanes.Vectors(channels)],
 				Steps: w.cellTable[:b.Cells()],
-				Mode:  w.mode, Later: &w.later, Add: true,
+				Mode:  w.mode, Later: w.later, Add: true,
 			})
 		}
 		long.Added(w.sums)

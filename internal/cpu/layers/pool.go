@@ -5,6 +5,7 @@ import (
 	"github.com/findconv/findconv/internal/cpu/simd"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/layer"
+	"github.com/findconv/findconv/internal/parallel"
 )
 
 // windows runs max pooling and its gradient.
@@ -20,20 +21,39 @@ func whole(size conv.Axes) box { return box{{0, size[0]}, {0, size[1]}, {0, size
 
 func indexOf(d, h, w int, size conv.Axes) int { return (d*size[1]+h)*size[2] + w }
 
+// bandWork holds the arguments of a run. Unlike a closure, it need not be allocated.
+type bandWork[T conv.Float] interface {
+	do(planes span, band box, s *scratch[T])
+}
+
 // eachBand shares out planes of a size: several to a task, or else bands along the first
-// axis that has room. Either way, a task's inputs are contiguous, and so are its outputs.
-func (p *windows[T]) eachBand(a call, size conv.Axes, do func(planes span, band box, s *scratch[T])) error {
+// axis that is longer than 1. Either way, a task's inputs are contiguous, and so are its outputs.
+func eachBand[T conv.Float, W bandWork[T]](p *windows[T], limit parallel.Limit, size conv.Axes, work W) error {
 	axis := 0
 	for axis < len(size)-1 && p.In[axis] == 1 && p.Out[axis] == 1 {
 		axis++
 	}
 	planes := newCut(p.N*p.C, taskElements/p.In.Volume())
 	bands := newCut(size[axis], taskElements*size[axis]/p.In.Volume())
-	return withScratch(a.limit, p.Type, planes.pieces()*bands.pieces(), func(task int, s *scratch[T]) {
-		band := whole(size)
-		band[axis] = bands.piece(task % bands.pieces())
-		do(planes.piece(task/bands.pieces()), band, s)
-	})
+	return parallel.Run(limit, planes.pieces()*bands.pieces(), banded[T, W]{work, p.Type, whole(size), axis, planes, bands})
+}
+
+type banded[T conv.Float, W bandWork[T]] struct {
+	work          W
+	elementType   conv.Type
+	plane         box
+	axis          int
+	planes, bands cut
+}
+
+func (b *banded[T, W]) Do(mine parallel.Tasks) {
+	s := scratches[b.elementType].Get().(*scratch[T])
+	defer scratches[b.elementType].Put(s)
+	for task := range mine.All {
+		band := b.plane
+		band[b.axis] = b.bands.piece(task % b.bands.pieces())
+		b.work.do(b.planes.piece(task/b.bands.pieces()), band, s)
+	}
 }
 
 // corner returns the index in its plane at which an output's window would start, padding or not.
@@ -78,23 +98,31 @@ func (p *windows[T]) listTaps(list []simd.Tap, taps box) []simd.Tap {
 }
 
 func (p *windows[T]) maxPool(a call) error {
-	x, y, places := driver.Elements[T](a.Inputs[0]), driver.Elements[T](a.Outputs[0]), driver.Elements[uint16](a.Outputs[1])
-	return p.eachBand(a, p.Out, func(planes span, band box, s *scratch[T]) {
-		p.eachAlike(0, box{}, band, func(taps, outputs box) {
-			s.taps = p.listTaps(s.taps[:0], taps)
-			first := planes.lo*p.In.Volume() + indexOf(taps[0].lo, taps[1].lo, taps[2].lo, p.In)
-			pool := simd.Pool[T]{
-				Taps:      s.taps,
-				Count:     conv.Axes{planes.len(), outputs[1].len(), outputs[2].len()},
-				SrcStride: conv.Axes{p.In.Volume(), p.Stride[1] * p.In[2], p.Stride[2]},
-				DstStride: conv.Axes{p.Out.Volume(), p.Out[2], 1},
-			}
-			for d := outputs[0].lo; d < outputs[0].hi; d++ {
-				to := planes.lo*p.Out.Volume() + indexOf(d, outputs[1].lo, outputs[2].lo, p.Out)
-				pool.Dst, pool.Places, pool.Src = y[to:], places[to:], x[first+p.corner(d, outputs[1].lo, outputs[2].lo):]
-				p.kernels.MaxPool(pool)
-			}
-		})
+	return eachBand(p, a.limit, p.Out, pooling[T]{p, a.LayerArgs})
+}
+
+type pooling[T conv.Float] struct {
+	*windows[T]
+	driver.LayerArgs
+}
+
+func (p pooling[T]) do(planes span, band box, s *scratch[T]) {
+	x, y := driver.Elements[T](p.Inputs[0]), driver.Elements[T](p.Outputs[0])
+	places := driver.Elements[uint16](p.Outputs[1])
+	p.eachAlike(0, box{}, band, func(taps, outputs box) {
+		s.taps = p.listTaps(s.taps[:0], taps)
+		first := planes.lo*p.In.Volume() + indexOf(taps[0].lo, taps[1].lo, taps[2].lo, p.In)
+		pool := simd.Pool[T]{
+			Taps:      s.taps,
+			Count:     conv.Axes{planes.len(), outputs[1].len(), outputs[2].len()},
+			SrcStride: conv.Axes{p.In.Volume(), p.Stride[1] * p.In[2], p.Stride[2]},
+			DstStride: conv.Axes{p.Out.Volume(), p.Out[2], 1},
+		}
+		for d := outputs[0].lo; d < outputs[0].hi; d++ {
+			to := planes.lo*p.Out.Volume() + indexOf(d, outputs[1].lo, outputs[2].lo, p.Out)
+			pool.Dst, pool.Places, pool.Src = y[to:], places[to:], x[first+p.corner(d, outputs[1].lo, outputs[2].lo):]
+			p.kernels.MaxPool(pool)
+		}
 	})
 }
 
@@ -111,22 +139,31 @@ func (p *windows[T]) covering(inputs box) (outputs box) {
 
 // maxPoolGradient gives each task a piece of dx, to which it adds what lands there.
 func (p *windows[T]) maxPoolGradient(a call) error {
-	dy, places, dx := driver.Elements[T](a.Inputs[0]), driver.Elements[uint16](a.Inputs[1]), driver.Elements[T](a.Outputs[0])
-	taps, inVolume, outVolume := p.listTaps(nil, whole(p.Window)), p.In.Volume(), p.Out.Volume()
-	return p.eachBand(a, p.In, func(planes span, band box, _ *scratch[T]) {
-		outputs := p.covering(band)
-		start, size := indexOf(band[0].lo, band[1].lo, band[2].lo, p.In), band[0].len()*band[1].len()*band[2].len()
-		rows := slab[T]{taps: taps, width: outputs[2].len(), step: p.Stride[2], rowStep: p.Stride[1] * p.In[2]}
-		count := outputs[1].len() * rows.width
-		for plane := planes.lo; plane < planes.hi; plane++ {
-			piece := dx[plane*inVolume+start:][:size]
-			clear(piece)
-			for d := outputs[0].lo; d < outputs[0].hi && count > 0; d++ {
-				from := plane*outVolume + indexOf(d, outputs[1].lo, outputs[2].lo, p.Out)
-				rows.scatter(piece, dy[from:][:count], places[from:][:count], p.corner(d, outputs[1].lo, outputs[2].lo)-start)
-			}
+	return eachBand(p, a.limit, p.In, unpooling[T]{p, a.LayerArgs})
+}
+
+type unpooling[T conv.Float] struct {
+	*windows[T]
+	driver.LayerArgs
+}
+
+func (p unpooling[T]) do(planes span, band box, s *scratch[T]) {
+	dy, dx := driver.Elements[T](p.Inputs[0]), driver.Elements[T](p.Outputs[0])
+	places := driver.Elements[uint16](p.Inputs[1])
+	s.taps = p.listTaps(s.taps[:0], whole(p.Window))
+	taps, inVolume, outVolume := s.taps, p.In.Volume(), p.Out.Volume()
+	outputs := p.covering(band)
+	start, size := indexOf(band[0].lo, band[1].lo, band[2].lo, p.In), band[0].len()*band[1].len()*band[2].len()
+	rows := slab[T]{taps: taps, width: outputs[2].len(), step: p.Stride[2], rowStep: p.Stride[1] * p.In[2]}
+	count := outputs[1].len() * rows.width
+	for plane := planes.lo; plane < planes.hi; plane++ {
+		piece := dx[plane*inVolume+start:][:size]
+		clear(piece)
+		for d := outputs[0].lo; d < outputs[0].hi && count > 0; d++ {
+			from := plane*outVolume + indexOf(d, outputs[1].lo, outputs[2].lo, p.Out)
+			rows.scatter(piece, dy[from:][:count], places[from:][:count], p.corner(d, outputs[1].lo, outputs[2].lo)-start)
 		}
-	})
+	}
 }
 
 // slab is rows of outputs, and the steps between their windows.

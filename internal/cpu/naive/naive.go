@@ -42,33 +42,45 @@ type plan[T conv.Float] struct{ conv.Problem }
 
 func (p *plan[T]) Run(s driver.Stream, args driver.Args) error {
 	const flopPerTask = 1e5
-	x, w, y := driver.Elements[T](args.X), driver.Elements[T](args.W), driver.Elements[T](args.Y)
-	bias := driver.Elements[T](args.Bias)
-	result, elements := driver.Elements[T](*args.Of(p.Pass.Result())), p.Len(p.Pass.Result())
-	channels, size := p.K, p.Out
-	sum := func(n, k int, at conv.Axes) float64 { return p.forward(x, w, n, k, at) }
-	switch p.Pass {
-	case conv.BackwardData:
-		channels, size = p.C, p.In
-		sum = func(n, c int, at conv.Axes) float64 { return p.backwardData(y, w, n, c, at) }
-	case conv.BackwardWeights:
-		channels, size = p.C/p.Groups, p.Filter
-		sum = func(k, c int, at conv.Axes) float64 { return p.backwardWeights(x, y, k, c, at) }
-	}
+	elements := p.Len(p.Pass.Result())
 	chunk := 1 + int(flopPerTask/p.FLOP()*float64(elements))
-	return parallel.For(parallel.LimitOf(s), conv.CeilDiv(elements, chunk), func(task int) {
-		for i := task * chunk; i < min((task+1)*chunk, elements); i++ {
+	return parallel.Run(parallel.LimitOf(s), conv.CeilDiv(elements, chunk), call[T]{p, args, chunk})
+}
+
+// call is one run, each of whose tasks is a chunk of the result.
+type call[T conv.Float] struct {
+	*plan[T]
+	args  driver.Args
+	chunk int
+}
+
+func (c *call[T]) Do(mine parallel.Tasks) {
+	x, w, y := driver.Elements[T](c.args.X), driver.Elements[T](c.args.W), driver.Elements[T](c.args.Y)
+	bias := driver.Elements[T](c.args.Bias)
+	result, elements := driver.Elements[T](*c.args.Of(c.Pass.Result())), c.Len(c.Pass.Result())
+	channels, size := c.K, c.Out
+	sum := func(n, k int, at conv.Axes) float64 { return c.forward(x, w, n, k, at) }
+	switch c.Pass {
+	case conv.BackwardData:
+		channels, size = c.C, c.In
+		sum = func(n, channel int, at conv.Axes) float64 { return c.backwardData(y, w, n, channel, at) }
+	case conv.BackwardWeights:
+		channels, size = c.C/c.Groups, c.Filter
+		sum = func(k, channel int, at conv.Axes) float64 { return c.backwardWeights(x, y, k, channel, at) }
+	}
+	for task := range mine.All {
+		for i := task * c.chunk; i < min((task+1)*c.chunk, elements); i++ {
 			plane := i / size.Volume()
 			v := sum(plane/channels, plane%channels, grid.PointAt(i%size.Volume(), size))
-			if p.Bias {
+			if c.Bias {
 				v += float64(bias[plane%channels])
 			}
-			if p.Rectify && v < 0 {
-				v *= p.Slope
+			if c.Rectify && v < 0 {
+				v *= c.Slope
 			}
 			result[i] = T(v)
 		}
-	})
+	}
 }
 
 func (p *plan[T]) forward(x, w []T, n, k int, out conv.Axes) (sum float64) {

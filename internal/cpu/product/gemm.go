@@ -36,7 +36,7 @@ func (m GEMM) Prepare(g gemm.Geometry, params driver.Params) (driver.GEMMPlan, e
 
 // gemmShortlist always has a schedule that does not split, and so needs no workspace.
 func gemmShortlist[T conv.Float](k *simd.Kernels[T], g gemm.Geometry) []schedule.Ranked[*blocking[T]] {
-	all := blockings(k, &geometry{g, once, once})
+	all := blockings(k, &geometry{Geometry: g, groups: once, terms: once})
 	list := schedule.Shortlist(all)
 	whole := func(r schedule.Ranked[*blocking[T]]) bool { return r.Schedule.parts == 1 }
 	if slices.ContainsFunc(list, whole) {
@@ -83,7 +83,7 @@ func (p gemmPlan[T]) Run(s driver.Stream, args driver.GEMMArgs) error {
 	if err != nil {
 		return errors.Wrapf(err, "GEMM %v", p.Geometry)
 	}
-	return p.run(parallel.LimitOf(s), &arrays[T]{
+	return p.run(parallel.LimitOf(s), arrays[T]{
 		a: driver.Elements[T](args.A)[args.OffsetA:], b: driver.Elements[T](args.B)[args.OffsetB:],
 		c:         driver.Elements[T](args.C)[args.OffsetC:],
 		workspace: driver.Elements[T](args.Workspace), alpha: T(args.Alpha), beta: T(args.Beta),

@@ -1,7 +1,7 @@
 package product
 
 import (
-	"iter"
+	"slices"
 
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/cpu/cost"
@@ -48,28 +48,36 @@ func (c *blocking[T]) plan() *plan[T] {
 	return p
 }
 
-func (p *plan[T]) run(limit parallel.Limit, args *arrays[T]) error {
-	err := work.Run(limit, p.Job, func(tiles [][]T, units iter.Seq[int]) {
-		w := worker[T]{plan: p, arrays: args, packedA: tiles[0], packedB: tiles[1], sums: tiles[2]}
-		if p.N%p.k.Lanes != 0 {
-			clear(w.packedB) // lanes past the last column must not hold slow denormals
-		}
-		for unit := range units {
-			w.do(unit)
-		}
-	})
-	if err != nil || p.parts == 1 {
+func (p *plan[T]) run(limit parallel.Limit, args arrays[T]) error {
+	if err := work.Run(limit, p.Job, worker[T]{plan: p, arrays: args}); err != nil || p.parts == 1 {
 		return err
 	}
-	return work.Each(limit, p.matrices()*p.M,
-		work.PartsBytes[T](p.parts, p.resultLen())*cost.CyclesPerUnexpectedByte, func(row int) {
-			_, _, c := p.offsets(row / p.M)
-			sums := args.c[c+row%p.M*p.LDC:][:p.N]
-			p.k.Blend(simd.Rows[T]{
-				Dst: sums, Src: args.workspace[row*p.N:], SrcStride: p.resultLen(), Count: p.parts - 1, Width: p.N,
-			}, 1, 1)
-			args.Finish(p.k, sums, row%(p.groups.count*p.M))
-		})
+	cycles := work.PartsBytes[T](p.parts, p.resultLen()) * cost.CyclesPerUnexpectedByte
+	return work.Each(limit, p.matrices()*p.M, cycles, addParts[T]{p, args})
+}
+
+// addParts finishes a row of a result whose sum was cut into parts.
+type addParts[T conv.Float] struct {
+	*plan[T]
+	arrays[T]
+}
+
+func (p addParts[T]) Do(row int) {
+	_, _, c := p.offsets(row / p.M)
+	sums := p.c[c+row%p.M*p.LDC:][:p.N]
+	p.k.Blend(simd.Rows[T]{
+		Dst: sums, Src: p.workspace[row*p.N:], SrcStride: p.resultLen(), Count: p.parts - 1, Width: p.N,
+	}, 1, 1)
+	p.finish(&p.Epilogue, sums, row/p.M, row%p.M, 0)
+}
+
+// finish applies the epilogue to a part of a row of a matrix, which starts at a column.
+func (p *plan[T]) finish(e *stencil.Epilogue[T], sums []T, matrix, row, column int) {
+	if group := matrix % p.groups.count; p.channelsAcross {
+		e.FinishAcross(p.k, sums, group*p.N+column)
+	} else {
+		e.Finish(p.k, sums, group*p.M+row)
+	}
 }
 
 // offsets returns where a matrix starts in each array.
@@ -80,11 +88,11 @@ func (p *geometry) offsets(matrix int) (a, b, c int) {
 
 // block is a block of C over one part of the sum.
 type block[T conv.Float] struct {
-	a, b       []T // from the block's first row and column
-	out        simd.Rows[T]
-	beta       T
-	channel    int // of the first row, for the bias
-	first, end int // depth blocks
+	a, b                []T // from the block's first row and column
+	out                 simd.Rows[T]
+	beta                T
+	matrix, row, column int
+	first, end          int // depth blocks
 }
 
 // origin tells packed blocks apart. Matrices of a batch may overlap, so where one starts is not enough.
@@ -95,11 +103,23 @@ type origin[T conv.Float] struct {
 
 type worker[T conv.Float] struct {
 	*plan[T]
-	*arrays[T]
+	arrays[T]
 	packedA, packedB, sums []T
 	holdsA, holdsB         origin[T]
 	overlapping            []simd.Pair
-	later                  simd.Lookahead
+	later                  *simd.Lookahead
+}
+
+func (w worker[T]) Work(tiles work.Tiles[T], thread *work.Thread) {
+	thread.Pairs = slices.Grow(thread.Pairs[:0], len(w.columns))
+	w.packedA, w.packedB, w.sums = tiles[0], tiles[1], tiles[2]
+	w.overlapping, w.later = thread.Pairs, &thread.Later
+	if w.N%w.k.Lanes != 0 {
+		clear(w.packedB) // lanes past the last column must not hold slow denormals
+	}
+	for unit := range thread.Units {
+		w.do(unit)
+	}
 }
 
 func (w *worker[T]) unitAt(unit int) block[T] {
@@ -111,7 +131,7 @@ func (w *worker[T]) unitAt(unit int) block[T] {
 	a, b, c := w.offsets(matrix)
 	u := block[T]{
 		a: w.a[a+w.IndexA(0, row, 0):], b: w.b[b+w.IndexB(0, 0, column):], beta: w.beta,
-		channel: matrix%w.groups.count*w.M + row,
+		matrix: matrix, row: row, column: column,
 		out: simd.Rows[T]{
 			Dst: w.c[c+row*w.LDC+column:], Src: w.sums, DstStride: w.LDC, SrcStride: w.pitchC(),
 			Count: rows, Width: columns,
@@ -141,7 +161,7 @@ func (w *worker[T]) do(unit int) {
 	rows, columns, inPlace := u.out.Count, u.out.Width, w.inPlace(&u)
 	sum := simd.Contraction[T]{
 		B: w.packedB, C: w.sums, Rows: w.tileRows[:rows], Columns: w.columns[:conv.CeilDiv(columns, w.k.Lanes)],
-		Mode: w.mode(), Later: &w.later,
+		Mode: w.mode(), Later: w.later,
 	}
 	if inPlace {
 		w.overlapping = append(w.overlapping[:0], sum.Columns...)
@@ -164,7 +184,7 @@ func (w *worker[T]) do(unit int) {
 		w.k.Blend(u.out, w.alpha, u.beta)
 	}
 	for i := 0; i < rows && w.parts == 1 && !w.Idle(); i++ {
-		w.Finish(w.k, u.out.Dst[i*w.LDC:][:columns], u.channel+i)
+		w.finish(&w.Epilogue, u.out.Dst[i*w.LDC:][:columns], u.matrix, u.row+i, u.column)
 	}
 }
 
@@ -178,7 +198,7 @@ func (w *worker[T]) lookAhead(unit int, u block[T], depth int) {
 		if inPlace {
 			out = u.out
 		}
-		simd.Expect(&w.later, out.Dst, out.Count, out.Width, out.DstStride)
+		simd.Expect(w.later, out.Dst, out.Count, out.Width, out.DstStride)
 		depth = u.first
 	}
 	expect := func(matrix []T, rows, columns, stride int, transposed bool, held origin[T]) {
@@ -186,7 +206,7 @@ func (w *worker[T]) lookAhead(unit int, u block[T], depth int) {
 			rows, columns = columns, rows
 		}
 		if &matrix[0] != held.start {
-			simd.Expect(&w.later, matrix, rows, columns, stride)
+			simd.Expect(w.later, matrix, rows, columns, stride)
 		}
 	}
 	a, b, steps := w.operands(&u, depth)

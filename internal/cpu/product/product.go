@@ -18,8 +18,10 @@ import (
 // geometry is a gemm.Geometry with two more axes, for convolutions.
 type geometry struct {
 	gemm.Geometry
-	groups repetition // a second batch, inside the first; each has its own rows of the bias
+	groups repetition // a second batch, inside the first; each has its own channels of the bias
 	terms  repetition // products that are summed
+
+	channelsAcross bool // whether the bias goes along the rows of C, and not down its columns
 }
 
 // repetition is a number of matrices, with the distance between them in each array.

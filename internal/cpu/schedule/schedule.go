@@ -29,8 +29,9 @@ type setting interface {
 // Reestimate, which works them out again for changed weights.
 type Schedule interface {
 	setting
-	// Prepare builds the tables, which may be large, and returns what runs the pass.
-	Prepare() func(stream driver.Stream, args driver.Args) error
+	// Prepare builds the tables, which may be large, and returns a plan that trusts its buffers.
+	// The plan may be a driver.Packer.
+	Prepare() driver.Plan
 }
 
 // Ranked is a schedule on the shortlist.

@@ -83,7 +83,11 @@ func (s *Solver) Prepare(p conv.Problem, params driver.Params) (driver.Plan, err
 	if err != nil {
 		return nil, err
 	}
-	return &plan{p, chosen.Workspace(), chosen.Prepare()}, nil
+	checked := &plan{problem: p, workspace: chosen.Workspace(), unchecked: chosen.Prepare()}
+	if packer, ok := checked.unchecked.(driver.Packer); ok {
+		checked.packer, checked.packed = packer, packer.PackedBytes()
+	}
+	return checked, nil
 }
 
 // Estimator is that of driver.CostModel.
@@ -110,9 +114,23 @@ func (s *Solver) named(p conv.Problem, params driver.Params) (Schedule, error) {
 
 // plan checks the buffers, as the assembly cannot.
 type plan struct {
-	problem   conv.Problem
-	workspace int
-	run       func(driver.Stream, driver.Args) error
+	problem           conv.Problem
+	workspace, packed int // bytes
+	unchecked         driver.Plan
+	packer            driver.Packer
+}
+
+func (p *plan) PackedBytes() int { return p.packed }
+
+func (p *plan) Pack(stream driver.Stream, w, packed driver.Buffer) error {
+	err := cmp.Or(Holds("w", w, p.problem.Bytes(conv.W)), Holds("the packed filter", packed, p.packed))
+	if err != nil {
+		return errors.Wrapf(err, "%v", p.problem)
+	}
+	if p.packed == 0 {
+		return nil
+	}
+	return p.packer.Pack(stream, w, packed)
 }
 
 func (p *plan) Run(stream driver.Stream, args driver.Args) error {
@@ -123,10 +141,13 @@ func (p *plan) Run(stream driver.Stream, args driver.Args) error {
 		Holds("the bias", args.Bias, p.problem.BiasLen()*p.problem.Type.Size()),
 		Holds("the workspace", args.Workspace, p.workspace),
 	)
+	if err == nil && args.Packed.Size() > 0 {
+		err = Holds("the packed filter", args.Packed, p.packed)
+	}
 	if err != nil {
 		return errors.Wrapf(err, "%v", p.problem)
 	}
-	return p.run(stream, args)
+	return p.unchecked.Run(stream, args)
 }
 
 // Holds returns an error unless a buffer has at least so many bytes.

@@ -12,15 +12,17 @@ import (
 // Tensors holds a run's arrays by their places in the stencil.
 type Tensors[T conv.Float] struct {
 	Source, Filter, Result, Workspace []T
+	Packed                            []T // the filter as the plan's Pack left it, or empty
 	Epilogue[T]
 	Limit parallel.Limit
 }
 
 // TensorsOf returns the arrays of a run's buffers.
-func TensorsOf[T conv.Float](p *conv.Problem, s driver.Stream, args driver.Args) *Tensors[T] {
+func TensorsOf[T conv.Float](p *conv.Problem, s driver.Stream, args driver.Args) Tensors[T] {
 	elements := func(r conv.Role) []T { return driver.Elements[T](*args.Of(r))[:p.Len(r)] }
-	t := &Tensors[T]{
+	t := Tensors[T]{
 		elements(conv.X), elements(conv.W), elements(conv.Y), driver.Elements[T](args.Workspace),
+		driver.Elements[T](args.Packed),
 		Epilogue[T]{p.Epilogue, driver.Elements[T](args.Bias)}, parallel.LimitOf(s),
 	}
 	if p.Pass == conv.BackwardData {
@@ -51,4 +53,16 @@ func (e *Epilogue[T]) Finish(k *simd.Kernels[T], sums []T, channel int) {
 		slope = T(e.Slope)
 	}
 	k.Activate(simd.Rows[T]{Dst: sums, Src: sums, Count: 1, Width: len(sums)}, bias, slope)
+}
+
+// FinishAcross is Finish for one sum of each channel, from the first on.
+func (e *Epilogue[T]) FinishAcross(k *simd.Kernels[T], sums []T, first int) {
+	if e.Bias {
+		for i, bias := range e.Biases[first:][:len(sums)] {
+			sums[i] += bias
+		}
+	}
+	if e.Rectify {
+		k.Activate(simd.Rows[T]{Dst: sums, Src: sums, Count: 1, Width: len(sums)}, T(math.Copysign(0, -1)), T(e.Slope))
+	}
 }

@@ -2,10 +2,12 @@ package winograd
 
 import (
 	"iter"
+	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/cpu/cost"
 	"github.com/findconv/findconv/internal/cpu/direct"
 	"github.com/findconv/findconv/internal/cpu/grid"
 	"github.com/findconv/findconv/internal/cpu/implicit"
@@ -13,6 +15,7 @@ import (
 	"github.com/findconv/findconv/internal/cpu/simd"
 	"github.com/findconv/findconv/internal/cpu/stencil"
 	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/parallel"
 )
 
 // repairMargin is the share of the direct solver's estimated time within which Winograd and its
@@ -72,45 +75,84 @@ func (c *blocking[T]) Workspace() int {
 	return bytes
 }
 
-// Prepare returns a run that screens its data first. Where few outputs are at risk, it sums those
+// screened is a plan that screens its data first. Where few outputs are at risk, it sums those
 // again directly after Winograd has run. Where many are, it sums everything directly.
-func (c *blocking[T]) Prepare() func(driver.Stream, driver.Args) error {
-	f, screen, transformed := c.fallbacks(), c.screen().prepare(), c.prepareTransforms()
-	whole := sync.OnceValue(f.whole.Prepare)
+type screened[T conv.Float] struct {
+	screen *screen[T]
+	// The two have the same blocks, and so give the same bits. The second shares the filter, and may be nil.
+	plain, packed *plan[T]
+
+	whole       func() driver.Plan
+	repair      func() *implicit.DataPlan[T]
+	repairSlabs *grid.Slabs
+	mostRepairs int
+}
+
+func (c *blocking[T]) Prepare() driver.Plan {
+	f := c.fallbacks()
+	p := &screened[T]{screen: c.screen().prepare(), plain: c.plan(), whole: sync.OnceValue(f.whole.Prepare)}
 	if c.Pass == conv.BackwardWeights {
-		return func(stream driver.Stream, args driver.Args) error {
-			safe, err := screen.tapsAreSafe(stencil.TensorsOf[T](&c.Problem, stream, args))
-			switch {
-			case err != nil:
-				return err
-			case safe:
-				return transformed(stream, args)
-			}
-			return whole()(stream, args)
-		}
+		return p
+	}
+	if c.shared[filterSide] {
+		p.packed = p.plain
+	} else if packed := c.withPackedFilter(); packed != nil {
+		p.packed = packed.plan()
 	}
 
-	repair, slabs := sync.OnceValue(f.repair.Plan), &f.repair.Slabs
-	packing := f.repair.Packing().Cycles()
+	p.repair, p.repairSlabs = sync.OnceValue(f.repair.Plan), &f.repair.Slabs
+	packing, slabs := f.repair.Packing().Cycles(), grid.Times(c.Groups, p.repairSlabs.Count())
 	spare := repairMargin*f.whole.Estimate().Cycles - c.Estimate().Cycles - packing
-	mostRepairs := int(max(spare, 0) / (f.repair.Estimate().Cycles - packing) * grid.Times(c.Groups, slabs.Count()))
-	return func(stream driver.Stream, args driver.Args) error {
-		t := stencil.TensorsOf[T](&c.Problem, stream, args)
-		if hasUnusedTap(t.Filter, c.Filter.Volume()) {
-			return whole()(stream, args)
-		}
-		atRisk := newSlabSet(slabs, c.Groups, mostRepairs)
-		if err := screen.markOutputs(t, atRisk); err != nil {
-			return err
-		}
-		if atRisk.overflowed() {
-			return whole()(stream, args)
-		}
-		if err := transformed(stream, args); err != nil || atRisk.count.Load() == 0 {
-			return err
-		}
-		return repair().RunSlabs(t, atRisk.has)
+	p.mostRepairs = int(max(spare, 0) / (f.repair.Estimate().Cycles - packing) * slabs)
+	return p
+}
+
+func (p *screened[T]) PackedBytes() int {
+	if p.packed == nil {
+		return 0
 	}
+	return cost.BytesOf[T](p.packed.sharedLen(filterSide))
+}
+
+func (p *screened[T]) Pack(stream driver.Stream, w, packed driver.Buffer) error {
+	return p.packed.pack(parallel.LimitOf(stream), driver.Elements[T](w)[:p.plain.Len(conv.W)], driver.Elements[T](packed))
+}
+
+func (p *screened[T]) Run(stream driver.Stream, args driver.Args) error {
+	transformed := p.packed
+	if args.Packed.Size() == 0 || p.packed == nil {
+		transformed, args.Packed = p.plain, driver.Buffer{}
+	}
+	t := stencil.TensorsOf[T](&p.plain.Problem, stream, args)
+	args.Packed = driver.Buffer{} // the direct sums pack a filter in another way
+
+	if p.plain.Pass == conv.BackwardWeights {
+		safe, err := p.screen.tapsAreSafe(&t)
+		switch {
+		case err != nil:
+			return err
+		case safe:
+			return transformed.run(t)
+		}
+		return p.whole().Run(stream, args)
+	}
+
+	if hasUnusedTap(t.Filter, p.plain.Filter.Volume()) {
+		return p.whole().Run(stream, args)
+	}
+	atRisk := takeSlabSet(p.repairSlabs, p.plain.Groups, p.mostRepairs)
+	defer spareSlabSets.Put(atRisk)
+	if err := p.screen.markOutputs(&t, atRisk); err != nil {
+		return err
+	}
+	if atRisk.overflowed() {
+		return p.whole().Run(stream, args)
+	}
+	if err := transformed.run(t); err != nil || atRisk.count.Load() == 0 {
+		return err
+	}
+	t.Packed, atRisk.units = nil, p.repair().AppendUnits(atRisk.units[:0], atRisk.has)
+	return p.repair().RunUnits(t, atRisk.units)
 }
 
 // hasUnusedTap reports whether some tap is zero in every channel. Such a mask, as PixelCNN's, narrows the window.
@@ -133,10 +175,17 @@ type slabSet struct {
 	bits  []atomic.Uint64
 	count atomic.Int64
 	limit int
+	units []int // of the repair
 }
 
-func newSlabSet(s *grid.Slabs, groups, limit int) *slabSet {
-	return &slabSet{slabs: s, bits: make([]atomic.Uint64, conv.CeilDiv(groups*s.Count(), 64)), limit: limit}
+var spareSlabSets = sync.Pool{New: func() any { return new(slabSet) }}
+
+// takeSlabSet returns an empty set.
+func takeSlabSet(slabs *grid.Slabs, groups, limit int) *slabSet {
+	s, words := spareSlabSets.Get().(*slabSet), conv.CeilDiv(groups*slabs.Count(), 64)
+	*s = slabSet{slabs: slabs, bits: slices.Grow(s.bits[:0], words)[:words], limit: limit, units: s.units}
+	clear(s.bits)
+	return s
 }
 
 // add adds the slab that holds a cell.

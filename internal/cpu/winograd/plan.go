@@ -1,15 +1,13 @@
 package winograd
 
 import (
-	"iter"
-
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/cpu/cost"
 	"github.com/findconv/findconv/internal/cpu/grid"
 	"github.com/findconv/findconv/internal/cpu/simd"
 	"github.com/findconv/findconv/internal/cpu/stencil"
 	"github.com/findconv/findconv/internal/cpu/work"
-	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/parallel"
 )
 
 type plan[T conv.Float] struct {
@@ -18,14 +16,17 @@ type plan[T conv.Float] struct {
 	windows              [sides]stencil.LaneWindow[T] // but for the filter
 	filter               stencil.LaneFilter[T]
 	rows, columns, steps []simd.Pair
+
+	sharing  [sides]work.Job // transforms a shared operand
+	products work.Job
 }
 
 func (c *blocking[T]) transformsWorkspace() int {
 	return cost.BytesOf[T](c.sharedLen(c.a)+c.sharedLen(c.b)) + (c.parts-1)*c.Bytes(conv.W)
 }
 
-// prepareTransforms returns what runs Winograd's algorithm, whatever the data.
-func (c *blocking[T]) prepareTransforms() func(driver.Stream, driver.Args) error {
+// plan returns what runs Winograd's algorithm, whatever the data.
+func (c *blocking[T]) plan() *plan[T] {
 	lanes, taps := c.k.Lanes, c.Filter.Volume()
 	sourceLanes, resultLanes := c.SourceLanes(lanes), c.ResultLanes(lanes)
 	p := &plan[T]{blocking: c}
@@ -51,48 +52,43 @@ func (c *blocking[T]) prepareTransforms() func(driver.Stream, driver.Args) error
 	if c.Pass == conv.BackwardWeights {
 		p.rows, p.steps = p.steps, p.rows
 	}
-	return p.run
+
+	e, tiles := c.Estimate(), c.tiles()
+	p.products = work.Job{Units: e.Units, Cycles: e.Cycles, Tiles: tiles[:]}
+	for side := range sides {
+		cycles, bytes := c.transforming(side)
+		cycles = cost.Tally{Moves: cycles, Unexpected: bytes}.Cycles()
+		p.sharing[side] = work.Job{Units: c.blockCount(side) * c.vectors(side), Cycles: cycles, Tiles: tiles[:]}
+	}
+	return p
 }
 
-func (p *plan[T]) run(stream driver.Stream, args driver.Args) error {
-	t := stencil.TensorsOf[T](&p.Problem, stream, args)
-	var shared [sides][]T
-	for side := range sides {
-		shared[side], t.Workspace = t.Workspace[:p.sharedLen(side)], t.Workspace[p.sharedLen(side):]
-	}
-	gradient := work.PartialSums[T]{Result: t.Filter, Others: t.Workspace, Parts: p.parts}
-	tiles := p.tiles()
-	onThreads := func(j work.Job, do func(w *worker[T], unit int)) error {
-		j.Tiles = tiles[:]
-		return work.Run(t.Limit, j, func(tiles [][]T, units iter.Seq[int]) {
-			w := &worker[T]{plan: p, t: t, gradient: gradient, workspace: shared, spare: tiles[2*sides]}
-			for side := range sides {
-				w.scratch[side] = scratch[T]{window: tiles[side], block: tiles[sides+side], holds: -1}
+// run takes t.Packed, if there is one, as its shared filter.
+func (p *plan[T]) run(t stencil.Tensors[T]) error {
+	w, rest := worker[T]{plan: p, t: t}, t.Workspace
+	for _, side := range [...]int{p.a, p.b} {
+		switch {
+		case side == filterSide && len(t.Packed) > 0:
+			w.workspace[side] = t.Packed[:p.sharedLen(side)]
+		case p.shared[side]:
+			w.workspace[side], rest = rest[:p.sharedLen(side)], rest[p.sharedLen(side):]
+			if err := work.Run(t.Limit, p.sharing[side], sharer[T]{w, side}); err != nil {
+				return err
 			}
-			clear(w.scratch[filterSide].window) // a chunk's unused channels must not hold slow denormals
-			for unit := range units {
-				do(w, unit)
-			}
-		})
-	}
-
-	for _, side := range []int{p.a, p.b} {
-		if !p.shared[side] {
-			continue
-		}
-		cycles, bytes := p.transforming(side)
-		j := work.Job{
-			Units: p.blockCount(side) * p.vectors(side), Cycles: cost.Tally{Moves: cycles, Unexpected: bytes}.Cycles(),
-		}
-		if err := onThreads(j, func(w *worker[T], unit int) { w.share(side, unit) }); err != nil {
-			return err
 		}
 	}
-	e := p.Estimate()
-	if err := onThreads(work.Job{Units: e.Units, Cycles: e.Cycles}, (*worker[T]).do); err != nil {
+	w.gradient = work.PartialSums[T]{Result: t.Filter, Others: rest, Parts: p.parts}
+	if err := work.Run(t.Limit, p.products, w); err != nil {
 		return err
 	}
-	return gradient.Add(t.Limit, p.k)
+	return w.gradient.Add(t.Limit, p.k)
+}
+
+// pack transforms a shared filter.
+func (p *plan[T]) pack(limit parallel.Limit, filter, packed []T) error {
+	w := worker[T]{plan: p, t: stencil.Tensors[T]{Filter: filter}}
+	w.workspace[filterSide] = packed
+	return work.Run(limit, p.sharing[filterSide], sharer[T]{w, filterSide})
 }
 
 // blockAt is a place along the products' three axes.
@@ -137,18 +133,46 @@ func (p *plan[T]) slabAt(at blockAt) grid.Slab {
 
 type worker[T conv.Float] struct {
 	*plan[T]
-	t         *stencil.Tensors[T]
+	t         stencil.Tensors[T]
 	gradient  work.PartialSums[T]
 	workspace [sides][]T
 	scratch   [sides]scratch[T]
 	spare     []T
-	later     simd.Lookahead
+	later     *simd.Lookahead
 }
 
 type scratch[T conv.Float] struct {
 	window, block []T
 	padding       stencil.Padding
 	holds         int // the index of the block
+}
+
+func (w *worker[T]) begin(tiles *work.Tiles[T], thread *work.Thread) {
+	for side := range sides {
+		w.scratch[side] = scratch[T]{window: tiles[side], block: tiles[sides+side], holds: -1}
+	}
+	w.spare, w.later = tiles[2*sides], &thread.Later
+	clear(w.scratch[filterSide].window) // a chunk's unused channels must not hold slow denormals
+}
+
+func (w worker[T]) Work(tiles work.Tiles[T], thread *work.Thread) {
+	w.begin(&tiles, thread)
+	for unit := range thread.Units {
+		w.do(unit)
+	}
+}
+
+// sharer is a worker that transforms a shared operand.
+type sharer[T conv.Float] struct {
+	worker[T]
+	side int
+}
+
+func (w sharer[T]) Work(tiles work.Tiles[T], thread *work.Thread) {
+	w.begin(&tiles, thread)
+	for unit := range thread.Units {
+		w.share(w.side, unit)
+	}
 }
 
 // share transforms one vector of a shared operand's block.
@@ -202,11 +226,11 @@ func (w *worker[T]) expect(side int, at blockAt, filter []T) {
 	first, channels := w.channels(side, at)
 	if side == filterSide {
 		firstSource, sources := w.channels(sourceSide, at)
-		w.filter.Expect(&w.later, filter, at.group, first, channels, firstSource, sources)
+		w.filter.Expect(w.later, filter, at.group, first, channels, firstSource, sources)
 		return
 	}
 	window := &w.windows[side]
-	window.Expect(&w.later, w.images(side), window.Over(w.slabAt(at)), at.group, first, channels)
+	window.Expect(w.later, w.images(side), window.Over(w.slabAt(at)), at.group, first, channels)
 }
 
 func (w *worker[T]) images(side int) []T {
@@ -240,7 +264,7 @@ func (w *worker[T]) multiply(a, b []T, at blockAt, add bool) {
 	c := simd.Contraction[T]{
 		Rows: w.rows[:rows], Columns: w.columns[:conv.CeilDiv(results, w.k.Lanes)],
 		Steps: w.steps[:steps/w.k.Terms(w.mode)],
-		Mode:  w.mode, Add: add, Later: &w.later,
+		Mode:  w.mode, Add: add, Later: w.later,
 	}
 	w.later.Within(w.points.Volume() * rows * len(c.Columns) * steps)
 	lenA, lenB, lenC := w.pointLen(w.a), w.pointLen(w.b), w.pointLen(w.c)

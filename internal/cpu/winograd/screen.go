@@ -34,6 +34,7 @@ type screen[T conv.Float] struct {
 	// The rest is set by prepare.
 	sourceWindow, resultWindow stencil.LaneWindow[T]
 	taps, steps                []simd.Pair
+	job                        work.Job
 }
 
 func (c *blocking[T]) screen() *screen[T] {
@@ -59,6 +60,11 @@ func (s *screen[T]) prepare() *screen[T] {
 		})
 		s.steps = grid.Strided(conv.CeilDiv(s.sourceFrame.Points()-s.taps[len(s.taps)-1][0], s.k.Lanes),
 			s.k.Lanes, s.k.Lanes)
+	}
+	length := s.sourceFrame.Points() + s.k.Lanes // the last vector of a sum may overhang
+	s.job = work.Job{
+		Units: s.units(), Cycles: 2 * cost.CyclesPerScalar * float64(s.mapLen(s.Result)),
+		Tiles: []int{length, length, len(s.taps) * s.k.Lanes, length, length},
 	}
 	return s
 }
@@ -94,37 +100,48 @@ func screeningCycles[T conv.Float](s *stencil.Stencil) float64 {
 func (s *screen[T]) fillMaps(t *stencil.Tensors[T], maps, tensor []T, channels int, size conv.Axes) error {
 	pixels := size.Volume()
 	pieces := grid.Cut(pixels, pixelsPerUnit/2, s.k.Lanes)
-	return work.Each(t.Limit, s.N*s.Groups*pieces.Count,
-		float64(cost.BytesOf[T](len(tensor)))*cost.CyclesPerExpectedByte, func(unit int) {
-			index := unit / pieces.Count
-			first, width := pieces.At(unit % pieces.Count)
-			s.k.Greatest(maps[index*pixels+first:][:width], tensor[index*channels*pixels+first:], channels, pixels)
-		})
+	cycles := float64(cost.BytesOf[T](len(tensor))) * cost.CyclesPerExpectedByte
+	return work.Each(t.Limit, s.N*s.Groups*pieces.Count, cycles, mapPiece[T]{s.k, maps, tensor, channels, pixels, pieces})
 }
 
-// screenWorker holds a thread's windows, which all have the layout of the source's frame.
+type mapPiece[T conv.Float] struct {
+	k                *simd.Kernels[T]
+	maps, tensor     []T
+	channels, pixels int
+	pieces           grid.Blocks
+}
+
+func (m mapPiece[T]) Do(unit int) {
+	start := unit / m.pieces.Count * m.pixels
+	first, width := m.pieces.At(unit % m.pieces.Count)
+	m.k.Greatest(m.maps[start+first:][:width], m.tensor[start*m.channels+first:], m.channels, m.pixels)
+}
+
+// screenWorker looks over slabs of the maps.
 type screenWorker[T conv.Float] struct {
 	*screen[T]
+	sourceMaps []T
+	atRisk     *slabSet // for forward and backward-data
+	// For backward-weights. Each unit has a total for each tap, and then one for its tiles.
+	resultMaps, totals []T
+
+	// The thread's windows all have the layout of the source's frame.
 	source, result, sums []T
 	spare                [2][]T
 }
 
-// eachSlab calls visit with each slab of the source's maps in the worker's window.
-func (s *screen[T]) eachSlab(t *stencil.Tensors[T], maps []T, visit func(w *screenWorker[T], unit, group int, b grid.Slab)) error {
-	length := s.sourceFrame.Points() + s.k.Lanes // the last vector of a sum may overhang
-	j := work.Job{
-		Units: s.units(), Cycles: 2 * cost.CyclesPerScalar * float64(s.mapLen(s.Result)),
-		Tiles: []int{length, length, len(s.taps) * s.k.Lanes, length, length},
-	}
-	return work.Run(t.Limit, j, func(tiles [][]T, units iter.Seq[int]) {
-		w := &screenWorker[T]{s, tiles[0], tiles[1], tiles[2], [2][]T(tiles[3:])}
-		for unit := range units {
-			group, b := unit/s.slabs.Count(), s.slabs.At(unit%s.slabs.Count())
-			clear(w.source)
-			s.sourceWindow.Gather(w.source, maps, s.sourceWindow.Over(b), group, 0)
-			visit(w, unit, group, b)
+func (w screenWorker[T]) Work(tiles work.Tiles[T], thread *work.Thread) {
+	w.source, w.result, w.sums, w.spare = tiles[0], tiles[1], tiles[2], [2][]T{tiles[3], tiles[4]}
+	for unit := range thread.Units {
+		group, b := unit/w.slabs.Count(), w.slabs.At(unit%w.slabs.Count())
+		clear(w.source)
+		w.sourceWindow.Gather(w.source, w.sourceMaps, w.sourceWindow.Over(b), group, 0)
+		if w.Pass == conv.BackwardWeights {
+			w.weighTaps(unit, group, b)
+		} else {
+			w.markTiles(group, b)
 		}
-	})
+	}
 }
 
 // boxMaxima returns, at each point of a window, its greatest value in the dilated box that starts
@@ -175,31 +192,33 @@ func (s *screen[T]) markOutputs(t *stencil.Tensors[T], atRisk *slabSet) error {
 	if err := s.fillMaps(t, t.Workspace, t.Source, s.Sources, s.Source); err != nil {
 		return err
 	}
-	return s.eachSlab(t, t.Workspace, func(w *screenWorker[T], _, group int, b grid.Slab) {
-		windows := w.boxMaxima(w.source, s.Filter)
-		origin, extent := s.outputs(b)
-		for image := range b.Images {
-			// Most images are even all over, which saves looking at each tile.
-			if atRisk.overflowed() || s.even(windows[s.offset(image, conv.Axes{}):], extent, grid.Ones) {
+	return work.Run(t.Limit, s.job, screenWorker[T]{screen: s, sourceMaps: t.Workspace, atRisk: atRisk})
+}
+
+func (w *screenWorker[T]) markTiles(group int, b grid.Slab) {
+	windows := w.boxMaxima(w.source, w.Filter)
+	origin, extent := w.outputs(b)
+	for image := range b.Images {
+		// Most images are even all over, which saves looking at each tile.
+		if w.atRisk.overflowed() || w.even(windows[w.offset(image, conv.Axes{}):], extent, grid.Ones) {
+			continue
+		}
+		for first := range w.tileOrigins(extent) {
+			tile := grid.Inside(first, w.dilation, w.tile, extent).Extent()
+			if w.even(windows[w.offset(image, first):], tile, w.dilation) {
 				continue
 			}
-			for first := range s.tileOrigins(extent) {
-				tile := grid.Inside(first, s.dilation, s.tile, extent).Extent()
-				if s.even(windows[s.offset(image, first):], tile, s.dilation) {
-					continue
+			for at := range grid.Points(conv.Axes{}, tile) {
+				for axis := range at {
+					at[axis] = origin[axis] + first[axis] + at[axis]*w.dilation[axis]
 				}
-				for at := range grid.Points(conv.Axes{}, tile) {
-					for axis := range at {
-						at[axis] = origin[axis] + first[axis] + at[axis]*s.dilation[axis]
-					}
-					atRisk.add(group, b.Image+image, at)
-				}
-				if atRisk.overflowed() {
-					return
-				}
+				w.atRisk.add(group, b.Image+image, at)
+			}
+			if w.atRisk.overflowed() {
+				return
 			}
 		}
-	})
+	}
 }
 
 // even reports whether some outputs, a step apart, may share a tile, given their windows' greatest magnitudes.
@@ -237,16 +256,8 @@ func (s *screen[T]) tapsAreSafe(t *stencil.Tensors[T]) (bool, error) {
 	if err := s.fillMaps(t, ys, t.Result, s.Results, s.Result); err != nil {
 		return false, err
 	}
-	// Each unit has a sum for each tap, and then one for its tiles.
 	taps := len(s.taps)
-	err := s.eachSlab(t, xs, func(w *screenWorker[T], unit, group int, b grid.Slab) {
-		v := s.resultWindow.Over(b)
-		_, v.Valid.Hi = s.outputs(b)
-		clear(w.result)
-		s.resultWindow.Gather(w.result, ys, v, group, 0)
-		w.tapProducts(sums[unit*(taps+1):][:taps])
-		sums[unit*(taps+1)+taps] = w.tileProducts(b)
-	})
+	err := work.Run(t.Limit, s.job, screenWorker[T]{screen: s, sourceMaps: xs, resultMaps: ys, totals: sums})
 	if err != nil {
 		return false, err
 	}
@@ -265,6 +276,15 @@ func (s *screen[T]) tapsAreSafe(t *stencil.Tensors[T]) (bool, error) {
 		}
 	}
 	return true, nil
+}
+
+func (w *screenWorker[T]) weighTaps(unit, group int, b grid.Slab) {
+	v, taps := w.resultWindow.Over(b), len(w.taps)
+	_, v.Valid.Hi = w.outputs(b)
+	clear(w.result)
+	w.resultWindow.Gather(w.result, w.resultMaps, v, group, 0)
+	w.tapProducts(w.totals[unit*(taps+1):][:taps])
+	w.totals[unit*(taps+1)+taps] = w.tileProducts(b)
 }
 
 // tapProducts correlates the two maps.

@@ -208,12 +208,16 @@ func (c *blocking[T]) yieldSharing(yield func(schedule.Schedule) bool) bool {
 
 // canShare reports whether several units need each block of an operand, and all of them fit the workspace.
 func (c *blocking[T]) canShare(side int) bool {
+	return c.counts()[missingAxis(side)] > 1 && c.fitsShared(side)
+}
+
+func (c *blocking[T]) fitsShared(side int) bool {
 	elements := grid.Times(c.blockCount(side), c.blockLen(side))
 	if side == filterSide {
 		// Every solver may keep a packed filter. That of F(4×4, 3×3) is four times the filter's size.
 		elements -= grid.Times(4, c.Len(conv.W))
 	}
-	return c.counts()[missingAxis(side)] > 1 && elements <= cost.MaxSharedElements
+	return elements <= cost.MaxSharedElements
 }
 
 func (c *blocking[T]) Params() driver.Params {

@@ -25,17 +25,27 @@ func (s PartialSums[T]) Part(i int) []T {
 
 // Add adds the other parts to the result, in order.
 func (s PartialSums[T]) Add(limit parallel.Limit, k *simd.Kernels[T]) error {
-	const chunk = 2048
 	if s.Parts == 1 {
 		return nil
 	}
 	n := len(s.Result)
-	return Each(limit, conv.CeilDiv(n, chunk), PartsBytes[T](s.Parts, n)*cost.CyclesPerUnexpectedByte, func(unit int) {
-		first := unit * chunk
-		k.Blend(simd.Rows[T]{
-			Dst: s.Result[first:], Src: s.Others[first:], SrcStride: n, Count: s.Parts - 1, Width: min(chunk, n-first),
-		}, 1, 1)
-	})
+	cycles := PartsBytes[T](s.Parts, n) * cost.CyclesPerUnexpectedByte
+	return Each(limit, conv.CeilDiv(n, partChunk), cycles, addParts[T]{s, k})
+}
+
+// partChunk is the elements that one unit adds up.
+const partChunk = 2048
+
+type addParts[T conv.Float] struct {
+	PartialSums[T]
+	k *simd.Kernels[T]
+}
+
+func (s addParts[T]) Do(unit int) {
+	first, n := unit*partChunk, len(s.Result)
+	s.k.Blend(simd.Rows[T]{
+		Dst: s.Result[first:], Src: s.Others[first:], SrcStride: n, Count: s.Parts - 1, Width: min(partChunk, n-first),
+	}, 1, 1)
 }
 
 // PartsToTry lists the numbers of parts for a sum of so many terms whose result

@@ -11,10 +11,10 @@ import (
 // scratch holds the threads' scratch memory between jobs.
 var scratch = newScratchPool()
 
-// scratchPool keeps a block for each of a job's seats, so that a thread gets back the one
+// scratchPool keeps a Thread for each of a job's seats, so that a thread gets back the one
 // that is in its cache. It takes no lock: all threads come at once, and one that slept would wake late.
 type scratchPool struct {
-	slots  [256]atomic.Pointer[driver.Buffer]
+	slots  [256]atomic.Pointer[Thread]
 	idling *time.Timer
 }
 
@@ -34,25 +34,24 @@ func newScratchPool() *scratchPool {
 // touch puts off the emptying of the pool.
 func (s *scratchPool) touch() { s.idling.Reset(scratchIdleTime) }
 
-// take returns an uninitialised block of at least so many bytes.
-func (s *scratchPool) take(seat, bytes int) *driver.Buffer {
+// take returns a thread that has at least so many bytes of memory.
+func (s *scratchPool) take(seat, bytes int) (thread *Thread) {
 	const granule = 64 << 10
-	for i := range s.slots {
-		block := s.slots[(seat+i)%len(s.slots)].Swap(nil)
-		if block == nil {
-			continue
-		}
-		if block.Size() >= bytes {
-			return block
-		}
-		break // a larger block takes its place
+	for i := 0; i < len(s.slots) && thread == nil; i++ {
+		thread = s.slots[(seat+i)%len(s.slots)].Swap(nil)
 	}
-	return new(Allocate(conv.RoundUp(bytes, granule)))
+	if thread == nil {
+		thread = new(Thread)
+	}
+	if thread.memory.Size() < bytes {
+		thread.memory = Allocate(conv.RoundUp(bytes, granule))
+	}
+	return thread
 }
 
-func (s *scratchPool) put(seat int, block *driver.Buffer) {
+func (s *scratchPool) put(seat int, thread *Thread) {
 	for i := range s.slots {
-		if s.slots[(seat+i)%len(s.slots)].CompareAndSwap(nil, block) {
+		if s.slots[(seat+i)%len(s.slots)].CompareAndSwap(nil, thread) {
 			return
 		}
 	}

@@ -3,10 +3,10 @@
 package work
 
 import (
-	"iter"
-
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/cpu/cost"
+	"github.com/findconv/findconv/internal/cpu/simd"
+	"github.com/findconv/findconv/internal/cpu/stencil"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/parallel"
 )
@@ -18,36 +18,97 @@ type Job struct {
 	Tiles  []int   // the elements of each of a thread's scratch arrays
 }
 
-// Run calls work on each thread, with uninitialised arrays and that thread's units.
-func Run[T conv.Float](limit parallel.Limit, j Job, work func(tiles [][]T, units iter.Seq[int])) error {
-	perTask := conv.CeilDiv(j.Units, int(min(1+j.Cycles/cost.CyclesPerTask, float64(j.Units))))
-	defer scratch.touch()
-	return parallel.Workers(limit, conv.CeilDiv(j.Units, perTask), func(tasks parallel.Tasks) {
-		block := scratch.take(tasks.Seat, TileBytes[T](j.Tiles...))
-		defer scratch.put(tasks.Seat, block)
-		tiles, rest := make([][]T, len(j.Tiles)), driver.Elements[T](*block)
-		for i, n := range j.Tiles {
-			tiles[i], rest = rest[:n:n], rest[InLines[T](n):]
-		}
-		work(tiles, func(yield func(int) bool) {
-			for task := range tasks.All {
-				for unit := task * perTask; unit < min((task+1)*perTask, j.Units); unit++ {
-					if !yield(unit) {
-						return
-					}
-				}
-			}
-		})
-	})
+// Tiles is a thread's uninitialised scratch arrays.
+type Tiles[T conv.Float] [7][]T
+
+// Worker holds a job's arguments. Each thread calls Work on a copy of its own, and must do all of thread.Units.
+// A run would allocate a closure, but not a Worker.
+type Worker[T conv.Float] interface {
+	Work(tiles Tiles[T], thread *Thread)
 }
 
-// Each runs a job that needs no scratch memory.
-func Each(limit parallel.Limit, units int, cycles float64, do func(unit int)) error {
-	return Run(limit, Job{Units: units, Cycles: cycles}, func(_ [][]float32, units iter.Seq[int]) {
-		for unit := range units {
-			do(unit)
+// Thread is what a thread keeps from job to job.
+type Thread struct {
+	// These grow at need. Their contents are left from any earlier job.
+	Later  simd.Lookahead
+	Planes stencil.LivePlanes
+	Pairs  []simd.Pair
+
+	memory driver.Buffer
+	share
+
+	_ [128]byte // keeps threads out of each other's cache lines
+}
+
+// share is a thread's part in the current job.
+type share struct {
+	batching
+	tasks parallel.Tasks
+}
+
+// Units yields the thread's units.
+func (s share) Units(yield func(unit int) bool) {
+	for task := range s.tasks.All {
+		for unit := task * s.perTask; unit < min((task+1)*s.perTask, s.units); unit++ {
+			if !yield(unit) {
+				return
+			}
 		}
-	})
+	}
+}
+
+// batching joins units into tasks that are each worth a thread.
+type batching struct{ units, perTask int }
+
+func newBatching(units int, cycles float64) batching {
+	return batching{units, conv.CeilDiv(units, int(min(1+cycles/cost.CyclesPerTask, float64(units))))}
+}
+
+func (b batching) count() int { return conv.CeilDiv(b.units, b.perTask) }
+
+// Run does a job on threads.
+func Run[T conv.Float, W Worker[T]](limit parallel.Limit, j Job, worker W) error {
+	defer scratch.touch()
+	b := newBatching(j.Units, j.Cycles)
+	return parallel.Run(limit, b.count(), tiled[T, W]{b, j.Tiles, worker})
+}
+
+type tiled[T conv.Float, W Worker[T]] struct {
+	batching
+	lengths []int
+	worker  W
+}
+
+func (r *tiled[T, W]) Do(mine parallel.Tasks) {
+	thread := scratch.take(mine.Seat, TileBytes[T](r.lengths...))
+	defer scratch.put(mine.Seat, thread)
+	thread.share = share{r.batching, mine}
+	var tiles Tiles[T]
+	rest := driver.Elements[T](thread.memory)
+	for i, n := range r.lengths {
+		tiles[i], rest = rest[:n:n], rest[InLines[T](n):]
+	}
+	r.worker.Work(tiles, thread)
+}
+
+// Step holds the arguments of a job that needs no scratch memory.
+type Step interface{ Do(unit int) }
+
+// Each does such a job on threads.
+func Each[S Step](limit parallel.Limit, units int, cycles float64, step S) error {
+	b := newBatching(units, cycles)
+	return parallel.Run(limit, b.count(), plain[S]{b, step})
+}
+
+type plain[S Step] struct {
+	batching
+	step S
+}
+
+func (r *plain[S]) Do(mine parallel.Tasks) {
+	for unit := range (share{r.batching, mine}).Units {
+		r.step.Do(unit)
+	}
 }
 
 // TileBytes returns the scratch memory that Run gives a thread for arrays of these lengths.

@@ -14,7 +14,8 @@ import (
 )
 
 // Check runs a solver once on seeded data, with poison in the result and the
-// workspace and around every buffer, and compares it with the reference.
+// workspace and around every buffer, and compares it with the reference. If the plan packs
+// its filter, a second run must give the same with the filter packed.
 func Check(device driver.Device, solver driver.Solver, p conv.Problem, params driver.Params) error {
 	return check(device, solver, p, params, false)
 }
@@ -67,7 +68,7 @@ type subject struct {
 func checkAs[T conv.Float](s subject, fully bool) error {
 	p := s.problem
 	data := conv.SeededTensors[T](p)
-	got, err := execute(s, data)
+	got, err := executeBothWays(s, data)
 	if err != nil {
 		return err
 	}
@@ -101,6 +102,11 @@ func checkAs[T conv.Float](s subject, fully bool) error {
 }
 
 func execute[T conv.Float](s subject, data conv.Tensors[T]) ([]T, error) {
+	return executePacked(s, data, nil)
+}
+
+// executePacked is execute with what Pack made of the filter, or nil.
+func executePacked[T conv.Float](s subject, data conv.Tensors[T], packed []byte) ([]T, error) {
 	r, err := newHarness(s.device)
 	if err != nil {
 		return nil, err
@@ -111,6 +117,9 @@ func execute[T conv.Float](s subject, data conv.Tensors[T]) ([]T, error) {
 	args := driver.Args{
 		Bias:      r.operand("the bias", driver.Bytes(data.Bias), p.Type).Buffer,
 		Workspace: r.workspace(s.workspace).Buffer,
+	}
+	if packed != nil {
+		args.Packed = r.add(&guarded{name: "the packed filter", start: guardBytes}, packed).Buffer
 	}
 	for _, role := range p.Pass.Operands() {
 		*args.Of(role) = r.operand(role.String(), driver.Bytes(*data.Of(role)), p.Type).Buffer
@@ -160,7 +169,7 @@ func checkNaN[T conv.Float](s subject, r conv.Role) error {
 	data := conv.SeededTensors[T](p)
 	spoiled := p.Len(r) * 4 / 7
 	(*data.Of(r))[spoiled] = T(math.NaN())
-	got, err := execute(s, data)
+	got, err := executeBothWays(s, data)
 	if err != nil {
 		return err
 	}

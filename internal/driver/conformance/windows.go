@@ -95,7 +95,7 @@ func remember(p conv.Problem, name string, compute func() expectation) expectati
 func checkMask[T conv.Float](s subject, m imageMask) error {
 	p := s.problem
 	data := maskedTensors[T](p, m)
-	got, err := execute(s, data)
+	got, err := executeBothWays(s, data)
 	if err != nil {
 		return err
 	}

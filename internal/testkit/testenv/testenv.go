@@ -4,6 +4,8 @@ package testenv
 import (
 	"os"
 	"path/filepath"
+	"runtime/debug"
+	"slices"
 	"testing"
 )
 
@@ -44,6 +46,12 @@ func Slow(t testing.TB) {
 	if !Long() {
 		t.Skip("takes minutes or gigabytes: set FINDCONV_TEST_SLOW=1 to run it")
 	}
+}
+
+// RaceDetector reports whether the tests were built with -race.
+func RaceDetector() bool {
+	build, _ := debug.ReadBuildInfo()
+	return slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
 // Main runs a package's tests with a cache of their own, so that they neither
