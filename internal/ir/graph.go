@@ -158,6 +158,11 @@ func (v *Value) identity() identity {
 		write(view.Offset)
 		write(view.Strides...)
 	}
+	if r, ok := v.Work.(engine.Resample); ok { // whose table counts by its contents, not by its address
+		write(r.Problem.Inner)
+		digest := r.Problem.Table.Digest()
+		return identity{nil, string(append(text, digest[:]...))}
+	}
 	return identity{v.Work, string(text)}
 }
 

@@ -57,6 +57,8 @@ func partial(y *ir.Value, i int, g *ir.Value) (*ir.Value, error) {
 		return convolutionPartial(work, y, i, g), nil
 	case engine.Product:
 		return productPartial(work, y, i, g), nil
+	case engine.Resample:
+		return g.ResampleBy(work.Problem.Table.Transposed(), work.Problem.Inner, x.Shape), nil
 	}
 	return nil, ErrNoGradient
 }
