@@ -16,7 +16,7 @@ import (
 // Each becomes a pass of a convolution, in channels-first order. The views between that order and the rows
 // cancel against Gorgonia's own transposes, and then nothing reads the im2col or the product under col2im.
 
-// convolution returns a product of matrices as a convolution's output or its filter's gradient, or nil if it is neither.
+// convolution returns a product of matrices as a convolution's output or its filter's gradient, or else nil.
 func (g *Graph) convolution(n *gorgonia.Node) *ir.Value {
 	if x, unfold := g.unfolded(n, 0); x != nil {
 		filter := g.factor(n, 1).TransposeMatrices()
@@ -29,7 +29,7 @@ func (g *Graph) convolution(n *gorgonia.Node) *ir.Value {
 		dy := g.factor(n, 0).TransposeMatrices()
 		p, ok := unfoldProblem(unfold, conv.BackwardWeights, x.Type, x.Shape, dy.Shape[1])
 		if ok {
-			return g.convolve(forwardProduct(n), p, nil, x, channelsFirst(dy, p))
+			return g.convolve(g.forwardProduct(n), p, nil, x, channelsFirst(dy, p))
 		}
 	}
 	return nil
@@ -64,8 +64,8 @@ func channelsFirst(rows *ir.Value, p conv.Problem) *ir.Value {
 }
 
 // forwardProduct returns the product that another is a gradient of, or else that other. It stands for their layer.
-func forwardProduct(gradient *gorgonia.Node) *gorgonia.Node {
-	of := child(gradient, 0).DerivOf()
+func (g *Graph) forwardProduct(gradient *gorgonia.Node) *gorgonia.Node {
+	of := g.differentiated(child(gradient, 1), child(gradient, 0))
 	if at := slices.IndexFunc(of, func(n *gorgonia.Node) bool { return is(n, productOp) }); at >= 0 {
 		return of[at]
 	}
@@ -102,5 +102,5 @@ func (g *Graph) inputGradient(fold, product *gorgonia.Node) *ir.Value {
 	if !ok {
 		return nil
 	}
-	return g.convolve(forwardProduct(product), p, nil, channelsFirst(dy, p), filter.Reshape(p.Shape(conv.W, 2)...))
+	return g.convolve(g.forwardProduct(product), p, nil, channelsFirst(dy, p), filter.Reshape(p.Shape(conv.W, 2)...))
 }

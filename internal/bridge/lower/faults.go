@@ -32,14 +32,16 @@ func (g *Graph) mendQuotient(grad, divisor *gorgonia.Node) *ir.Value {
 	switch {
 	case operator(divisor) == "÷" && isConstant(child(divisor, 1), math.Ln2): // Log2 has grad / (x / ln 2)
 		x := child(divisor, 0)
-		isLog2 := func(y *gorgonia.Node) bool { return operator(y) == "log2" && child(y, 0) == x }
-		if slices.ContainsFunc(grad.DerivOf(), isLog2) {
+		isLog2 := func(y *gorgonia.Node) bool { return operator(y) == "log2" }
+		if slices.ContainsFunc(g.differentiated(x, grad), isLog2) {
 			return spread(g.Dense(grad), x).Div(g.Dense(x).Times(math.Ln2))
 		}
 	case operator(divisor) == "⊙" && isConstant(child(divisor, 0), 2): // InverseSqrt has the negative of grad / 2y³
 		cube := child(divisor, 1)
-		if operator(cube) == "cube" && operator(child(cube, 0)) == "invSqrt" &&
-			slices.Contains(grad.DerivOf(), child(cube, 0)) {
+		if operator(cube) != "cube" {
+			break
+		}
+		if y := child(cube, 0); operator(y) == "invSqrt" && y.Deriv() == grad {
 			return spread(g.Dense(grad), cube).Mul(g.Dense(cube)).Times(0.5)
 		}
 	}
@@ -48,20 +50,19 @@ func (g *Graph) mendQuotient(grad, divisor *gorgonia.Node) *ir.Value {
 
 // mendOuterProduct is given the operands of gradᵀ·v, which Gorgonia takes for the gradient of a factor v.
 func (g *Graph) mendOuterProduct(grad, v *gorgonia.Node) *ir.Value {
-	for _, of := range grad.DerivOf() {
+	for _, of := range g.differentiated(v, grad) {
 		if productKindOf(of) != outerProduct {
 			continue
 		}
 		x, y, matrix := child(of, 0), child(of, 1), g.Dense(grad)
-		dx, dy := timesVector(matrix, g.Dense(y)), timesVector(matrix.TransposeMatrices(), g.Dense(x))
+		dx, dy := timesVector(matrix, g.Dense(y)), vectorTimes(g.Dense(x), matrix)
 		switch {
-		case v == x && v == y: // where the one node is added to itself
-			return dx.Add(dy).Times(0.5)
+		case x == y: // where the one node is added to itself
+			return dx.Add(dy.Reshape(dx.Shape...)).Times(0.5)
 		case v == x:
 			return dx
-		case v == y:
-			return dy
 		}
+		return dy
 	}
 	return nil
 }
@@ -108,7 +109,8 @@ func fault(n *gorgonia.Node) string {
 	case "gorgonia.sumOp", "*gorgonia.maxOp":
 		along, ok := bridge.Field[[]int](n.Op(), "along")
 		rank := child(n, 0).Dims()
-		if ok && len(*along) < rank && slices.ContainsFunc(*along, func(axis int) bool { return axis > 1 && axis < rank-1 }) {
+		isInner := func(axis int) bool { return axis > 1 && axis < rank-1 }
+		if ok && len(*along) < rank && slices.ContainsFunc(*along, isInner) {
 			return "Sum, Mean and Max can be wrong along an inner axis after the second"
 		}
 	case unfoldOp:
@@ -123,7 +125,7 @@ func fault(n *gorgonia.Node) string {
 	return ""
 }
 
-// unfoldFits reports whether an im2col or a col2im has the shapes that its settings call for, as far as they can be read.
+// unfoldFits reports whether an im2col or a col2im has the shapes that its settings call for, if they can be read.
 func unfoldFits(n *gorgonia.Node, x, patches []int) (fits bool) {
 	defer func() { fits = recover() != nil || fits }()
 	p, ok := unfoldProblem(n, conv.Forward, conv.Float32, x, 1)

@@ -39,7 +39,7 @@ func (h *hostValue) get() gorgonia.Value {
 	return h.node.Value()
 }
 
-// Computed returns, for a node that is left to its Do, the step that calls it and a function that gives its last result.
+// Computed returns, for a node that is left to its Do, the step that calls it and a getter of its last result.
 func (g *Graph) Computed(n *gorgonia.Node) (step *ir.Value, value func() gorgonia.Value) {
 	if r := g.results[n]; r != nil && r.host != nil && r.host.step != nil {
 		return r.host.step, r.host.get

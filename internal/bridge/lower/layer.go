@@ -36,7 +36,8 @@ func (g *Graph) layer(o *bridge.Op, nodes gorgonia.Nodes) (*ir.Value, error) {
 	if o.IsOutput() {
 		g.saved[l] = inlined.Saved
 		if running != nil && training {
-			g.Tracked = append(g.Tracked, Tracked{Batch: inlined.Saved, Running: nn.Tracking{Of: l.Running, Into: running}})
+			tracking := nn.Tracking{Of: l.Running, Into: running}
+			g.Tracked = append(g.Tracked, Tracked{Batch: inlined.Saved, Running: tracking})
 		}
 	}
 	if l.Options != nil {

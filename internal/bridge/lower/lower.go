@@ -53,7 +53,8 @@ type Graph struct {
 	results   map[*gorgonia.Node]*result
 	saved     map[any]*ir.Value // what a layer's output leaves for its gradients
 	watchers  []func() bool
-	leftWhole map[any]bool // by sharedState
+	leftWhole map[any]bool                                         // by sharedState
+	readers   map[*gorgonia.Node]map[*gorgonia.Node]gorgonia.Nodes // the index of differentiated
 }
 
 // Input is a program's input: a variable or a constant tensor, or else running statistics.
@@ -117,6 +118,7 @@ func Lower(nodes gorgonia.Nodes, config *Config) (*Graph, error) {
 	g := &Graph{
 		Graph: new(ir.Graph), Nodes: nodes, Layers: map[*engine.Options]*bridge.Layer{},
 		config: config, results: map[*gorgonia.Node]*result{}, saved: map[any]*ir.Value{},
+		readers: map[*gorgonia.Node]map[*gorgonia.Node]gorgonia.Nodes{},
 	}
 	g.keepPairsTogether()
 	for i, n := range nodes {

@@ -51,7 +51,10 @@ func product(g *Graph, n *gorgonia.Node, inputs []*ir.Value) *ir.Value {
 	case batchedProduct:
 		return g.matMul(g.factor(n, 0), g.factor(n, 1))
 	case matrixByVector: // which reads each element once, so that a sum is as fast as a product's kernel
-		return timesVector(g.factor(n, 0), b)
+		if isTransposed(n, 0) {
+			return vectorTimes(b, a)
+		}
+		return timesVector(a, b)
 	case dotProduct:
 		return timesVector(a.Reshape(1, a.Size()), b)
 	case outerProduct:
@@ -62,6 +65,10 @@ func product(g *Graph, n *gorgonia.Node, inputs []*ir.Value) *ir.Value {
 
 func timesVector(matrix, vector *ir.Value) *ir.Value {
 	return matrix.Mul(vector.Reshape(1, matrix.Shape[1])).Reduce(expr.Sum, 1)
+}
+
+func vectorTimes(vector, matrix *ir.Value) *ir.Value {
+	return matrix.Mul(vector.Reshape(matrix.Shape[0], 1)).Reduce(expr.Sum, 0)
 }
 
 func tensordot(g *Graph, n *gorgonia.Node, inputs []*ir.Value) *ir.Value {

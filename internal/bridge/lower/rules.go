@@ -121,6 +121,19 @@ func settings(n *gorgonia.Node, names ...string) (values []int) {
 	return values
 }
 
+// differentiated lists the nodes that read an operand and that have the given gradient.
+func (g *Graph) differentiated(operand, grad *gorgonia.Node) gorgonia.Nodes {
+	if g.readers[grad] == nil { // all the terms of a long sum have one gradient, so this is worth an index
+		g.readers[grad] = map[*gorgonia.Node]gorgonia.Nodes{}
+		for _, n := range grad.DerivOf() {
+			for _, read := range bridge.Children(n) {
+				g.readers[grad][read] = append(g.readers[grad][read], n)
+			}
+		}
+	}
+	return g.readers[grad][operand]
+}
+
 func is(n *gorgonia.Node, op string) bool { return bridge.OpType(n) == op }
 
 func child(n *gorgonia.Node, i int) *gorgonia.Node { return bridge.Children(n)[i] }

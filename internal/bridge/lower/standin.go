@@ -58,7 +58,7 @@ func gradient(build standInFor) rule {
 	}
 }
 
-// outputNode returns the node of an op, given that or one of a gradient whose inputs are x, the output and its gradient.
+// outputNode returns the node of an op, given that or its gradient's, whose inputs are x, the output and dy.
 func outputNode(n *gorgonia.Node) *gorgonia.Node {
 	if n.Op().Arity() == 3 {
 		return child(n, 1)

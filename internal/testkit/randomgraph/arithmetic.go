@@ -19,7 +19,7 @@ var Arithmetic = []Op{
 		return y, y * (1 - y)
 	}),
 	Binary(gorgonia.Add, (*Graph).add),
-	Binary(gorgonia.Sub, func(g *Graph, a, b *Number) *Number { return g.Sum(a, g.Scale(b, -1)) }),
+	Binary(gorgonia.Sub, (*Graph).subtract),
 	Binary(gorgonia.HadamardProd, (*Graph).Product),
 }
 
@@ -47,6 +47,7 @@ func Binary(build binaryBuilder, f func(g *Graph, a, b *Number) *Number) Op {
 	}
 }
 
+// zip combines two tensors of one shape, or a tensor and a scalar.
 func (g *Graph) zip(build binaryBuilder, a, b *Tensor, f func(a, b *Number) *Number) *Tensor {
 	return g.Tensor(gorgonia.Must(build(a.Node, b.Node)), func(index []int) *Number {
 		return f(a.At(index...), b.At(index...))

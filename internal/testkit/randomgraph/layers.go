@@ -1,8 +1,6 @@
 package randomgraph
 
 import (
-	"math"
-
 	"github.com/findconv/findconv/op"
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
@@ -12,8 +10,8 @@ import (
 var Layers = []Op{
 	conv2D, conv2D, maxPool2D, batchNorm, mul,
 	Binary(op.Add, (*Graph).add),
-	Unary(op.Rectify, leaky(0)),
-	Unary(func(x *gorgonia.Node) (*gorgonia.Node, error) { return op.LeakyRelu(x, 0.25) }, leaky(0.25)),
+	kinked(Unary(op.Rectify, leaky(0))),
+	kinked(Unary(func(x *gorgonia.Node) (*gorgonia.Node, error) { return op.LeakyRelu(x, 0.25) }, leaky(0.25))),
 	Unary(func(x *gorgonia.Node) (*gorgonia.Node, error) { return op.Dropout(x, 0) }, leaky(1)),
 }
 
@@ -51,46 +49,32 @@ func maxPool2D(g *Graph, x *Tensor) *Tensor {
 		return nil
 	}
 	y := gorgonia.Must(op.MaxPool2D(x.Node, tensor.Shape{3, 3}, []int{1, 1}, []int{1, 1}))
-	return g.Tensor(y, func(at []int) (best *Number) {
+	return g.Tensor(y, func(at []int) *Number {
+		var inside []*Number
 		for _, tap := range Indices(3, 3) {
-			n := x.At(at[0], at[1], at[2]+tap[0]-1, at[3]+tap[1]-1)
-			if n != nil && (best == nil || n.Value > best.Value) {
-				best = n
+			if n := x.At(at[0], at[1], at[2]+tap[0]-1, at[3]+tap[1]-1); n != nil {
+				inside = append(inside, n)
 			}
 		}
-		return best
+		return g.first(inside...)
 	})
 }
 
 func batchNorm(g *Graph, x *Tensor) *Tensor {
-	const epsilon = 0.1
-	if x.Dims() < 2 {
+	if x.Dims() < 2 || x.Dims() > 5 {
 		return nil
 	}
 	channels := x.Shape()[1]
 	scale, bias := g.Input(channels), g.Input(channels)
-	y, _, _, _, err := op.BatchNorm(x.Node, scale.Node, bias.Node, 0.1, epsilon)
+	y, _, _, _, err := op.BatchNorm(x.Node, scale.Node, bias.Node, 0.1, normEpsilon)
 
-	members := make([][]*Number, channels)
-	for i, index := range Indices(x.Shape()...) {
-		members[index[1]] = append(members[index[1]], x.Elements[i])
+	axes := []int{0}
+	for axis := 2; axis < x.Dims(); axis++ {
+		axes = append(axes, axis)
 	}
-	var negatedMeans, factors []*Number
-	for c, numbers := range members {
-		count := float64(len(numbers))
-		negatedMean := g.Scale(g.Sum(numbers...), -1/count)
-		var squares []*Number
-		for _, n := range numbers {
-			deviation := g.Sum(n, negatedMean)
-			squares = append(squares, g.Product(deviation, deviation))
-		}
-		variance := g.Scale(g.Sum(squares...), 1/count)
-		v := variance.Value + epsilon
-		inverse := g.Number(math.Pow(v, -0.5), Term{variance, -0.5 * math.Pow(v, -1.5)})
-		negatedMeans, factors = append(negatedMeans, negatedMean), append(factors, g.Product(inverse, scale.At(c)))
-	}
+	normal := mapGroups(x, groups(x, axes), g.standardize)
 	return g.Tensor(gorgonia.Must(y, err), func(at []int) *Number {
-		return g.Sum(g.Product(g.Sum(x.At(at...), negatedMeans[at[1]]), factors[at[1]]), bias.At(at[1]))
+		return g.Sum(g.Product(normal.At(at...), scale.At(at[1])), bias.At(at[1]))
 	})
 }
 

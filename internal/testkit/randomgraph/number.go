@@ -1,6 +1,9 @@
 package randomgraph
 
-import "slices"
+import (
+	"math"
+	"slices"
+)
 
 // Number is one element of a tensor, in float64, with the derivative of the graph's cost.
 // An Op states only how its elements are computed, and its gradient follows.
@@ -39,6 +42,21 @@ func (g *Graph) Product(a, b *Number) *Number {
 // Scale returns n times a constant.
 func (g *Graph) Scale(n *Number, factor float64) *Number {
 	return g.Number(n.Value*factor, Term{n, factor})
+}
+
+// nearKink notes how close a value comes to a point where some result or slope jumps. Any
+// arithmetic is taken to agree on an exact 0.
+func (g *Graph) nearKink(value, kink float64) {
+	if value != 0 || kink != 0 {
+		g.Margin = min(g.Margin, math.Abs(value-kink)/max(1, math.Abs(kink)))
+	}
+}
+
+// nearTie is nearKink for two numbers that are compared.
+func (g *Graph) nearTie(a, b *Number) {
+	if a != b {
+		g.nearKink(a.Value, b.Value)
+	}
 }
 
 // differentiate sets every number's Grad to the derivative of cost by it.

@@ -24,9 +24,13 @@ type Graph struct {
 	Tensors []*Tensor
 	// Cost is a scalar that depends on all of them.
 	Cost *Tensor
+	// Variables holds the Inputs, and those without gradients.
+	Variables []*Tensor
+	// Margin is the least change of a number that could make a result or a gradient jump, as at a ReLU's kink.
+	// Arithmetic that is less accurate than this may rightly give other results.
+	Margin float64
 
-	variables []*Tensor
-	numbers   []*Number // each after its operands
+	numbers []*Number // each after its operands
 }
 
 // Tensor is a node, and its expected elements in row-major order.
@@ -46,7 +50,7 @@ const maxElements = 400
 // New builds a graph from a number of draws of the ops, with a cost and its gradients.
 // It panics if Gorgonia refuses a node.
 func New(seed uint64, dtype tensor.Dtype, draws int, ops []Op) *Graph {
-	g := &Graph{ExprGraph: gorgonia.NewGraph(), Rand: rand.New(rand.NewPCG(seed, 0)), Dtype: dtype}
+	g := &Graph{ExprGraph: gorgonia.NewGraph(), Rand: rand.New(rand.NewPCG(seed, 0)), Dtype: dtype, Margin: 1}
 	g.Tensors = []*Tensor{g.Input(2, 2+g.Rand.IntN(2), 3+g.Rand.IntN(2), 4)}
 	for range draws {
 		// Recent tensors make the graph deep, and give a tensor several readers.
@@ -95,24 +99,36 @@ func (g *Graph) Input(shape ...int) *Tensor {
 }
 
 func (g *Graph) variable(shape tensor.Shape) *Tensor {
-	name := gorgonia.WithName(fmt.Sprint("v", len(g.variables)))
-	node := gorgonia.NewTensor(g.ExprGraph, g.Dtype, len(shape), gorgonia.WithShape(shape...), name)
+	name := gorgonia.WithName(fmt.Sprint("v", len(g.Variables)))
+	var node *gorgonia.Node
+	if len(shape) == 0 {
+		node = gorgonia.NewScalar(g.ExprGraph, g.Dtype, name)
+	} else {
+		node = gorgonia.NewTensor(g.ExprGraph, g.Dtype, len(shape), gorgonia.WithShape(shape...), name)
+	}
 	t := g.Tensor(node, func([]int) *Number { return g.Number(float64(2*g.Rand.Float32() - 1)) })
-	g.variables = append(g.variables, t)
+	g.Variables = append(g.Variables, t)
 	return t
 }
 
 // Bind gives fresh values to the variables of the graph or of a clone. Call it before
 // each run, since a TapeMachine may overwrite a variable through a view.
-func (g *Graph) Bind(to *gorgonia.ExprGraph) error {
-	for _, v := range g.variables {
-		value := tensor.New(tensor.Of(g.Dtype), tensor.WithShape(v.Shape()...))
+func (g *Graph) Bind(to *gorgonia.ExprGraph) error { return g.BindTimes(to, 1) }
+
+// BindTimes is Bind with every number multiplied by a factor.
+func (g *Graph) BindTimes(to *gorgonia.ExprGraph, factor float64) error {
+	for _, v := range g.Variables {
+		dense := tensor.New(tensor.Of(g.Dtype), tensor.WithShape(v.Shape()...))
 		for i, n := range v.Elements {
 			if g.Dtype == tensor.Float32 {
-				value.SetF32(i, float32(n.Value))
+				dense.SetF32(i, float32(factor*n.Value))
 			} else {
-				value.SetF64(i, n.Value)
+				dense.SetF64(i, factor*n.Value)
 			}
+		}
+		var value any = dense
+		if v.IsScalar() {
+			value = dense.Get(0)
 		}
 		if err := gorgonia.Let(to.ByName(v.Name())[0], value); err != nil {
 			return err
