@@ -41,7 +41,9 @@ var (
 	ErrClosed = vm.ErrClosed
 	// ErrOutOfMemory means that the GPU is too small for the graph, or too full. It still works.
 	ErrOutOfMemory = driver.ErrOutOfMemory
-	// ErrDeviceLost means that the GPU has failed. The error names the weights that only it held.
+	// ErrDeviceLost means that the GPU has failed. The error lists what only it held. Runs fail until the
+	// lost weights are bound again. Training then goes on, on the CPU if the device is "auto", with the lost
+	// moments starting from zero and the lost running statistics from the next batch.
 	ErrDeviceLost = driver.ErrDeviceLost
 )
 
@@ -83,6 +85,9 @@ func New(g *gorgonia.ExprGraph, opts ...Option) (m *Machine, err error) {
 // values, and the weights and running statistics are as they were.
 func (m *Machine) Run(ctx context.Context) (err error) {
 	defer bridge.Explain("machine.Run", &err)
+	if ctx == nil {
+		return errors.New("the context is nil")
+	}
 	return m.vm.Run(ctx)
 }
 

@@ -100,7 +100,7 @@ func checkNodes(role string, nodes []*gorgonia.Node) error {
 //
 // An input counts as a weight if it has a gradient in the other graph, is frozen in either, or
 // is read as a filter, a scale, a broadcast bias or the right factor of a product. Batch norms are
-// paired by the names of their scales.
+// paired by the names of their scales. The two machines must take turns.
 func WithWeightsOf(m *Machine) Option {
 	return func(s *settings) error {
 		if m == nil {

@@ -39,7 +39,8 @@ type Step struct {
 func (m *Machine) Profile() Profile {
 	var profile Profile
 	for _, s := range m.vm.Profile() {
-		profile = append(profile, Step{Nodes: s.Nodes, Kind: kindOf(s.Work), Device: s.Device, Solver: s.Solver, Time: s.Time})
+		step := Step{Nodes: s.Nodes, Kind: kindOf(s.Work), Device: s.Device, Solver: s.Solver, Time: s.Time}
+		profile = append(profile, step)
 	}
 	return profile
 }
@@ -131,7 +132,8 @@ func (p Profile) WriteTrace(w io.Writer) error {
 		if threads[s.Device] == 0 {
 			threads[s.Device] = len(threads) + 1
 			events = append(events, event{
-				Name: "thread_name", Phase: "M", Process: 1, Thread: threads[s.Device], Args: map[string]any{"name": s.Device},
+				Name: "thread_name", Phase: "M", Process: 1, Thread: threads[s.Device],
+				Args: map[string]any{"name": s.Device},
 			})
 		}
 		events = append(events, event{

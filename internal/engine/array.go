@@ -79,7 +79,7 @@ func (a *Array) Host() (driver.Buffer, error) {
 	return a.host, nil
 }
 
-// ErrLost matches the error for contents that only a failed GPU had.
+// ErrLost matches the error for contents that only a failed GPU had, or that failed work has half written.
 var ErrLost = errors.New("a tensor is lost")
 
 type lostError struct{ error }

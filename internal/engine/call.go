@@ -58,10 +58,8 @@ func (c *call) run() error {
 	}
 	if err != nil {
 		c.setUp = false
-		for i, output := range c.Outputs {
-			if c.outputs[i].Size() > 0 {
-				output.spoil(err)
-			}
+		if c.spoilOutputs(err) && c.InPlace {
+			err = lostError{err}
 		}
 	}
 	// The caller's memory must not be held past the run.
@@ -70,6 +68,17 @@ func (c *call) run() error {
 	clear(c.operands[:cap(c.operands)])
 	c.Args = Args{}
 	return err
+}
+
+// spoilOutputs marks the outputs that a failed run has begun to write, and reports whether there are any.
+func (c *call) spoilOutputs(cause error) (spoiled bool) {
+	for i, output := range c.Outputs {
+		if c.outputs[i].Size() > 0 {
+			output.spoil(cause)
+			spoiled = true
+		}
+	}
+	return spoiled
 }
 
 // trackArrays tells the queue of the arrays that the run has used, again, since a wait
@@ -108,6 +117,11 @@ func (c *call) runSteps() (err error) {
 			return err
 		}
 	}
+	if c.InPlace {
+		if err := c.loadInputs(); err != nil {
+			return err
+		}
+	}
 	first := 0
 	if c.setUp {
 		first = c.program.Setup
@@ -118,6 +132,16 @@ func (c *call) runSteps() (err error) {
 		}
 	}
 	c.setUp = true
+	return nil
+}
+
+// loadInputs brings all inputs to the device before any is overwritten, so that running out of memory loses none.
+func (c *call) loadInputs() (err error) {
+	for i, input := range c.Inputs {
+		if c.inputs[i], err = input.read(c); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 

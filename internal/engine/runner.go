@@ -45,6 +45,7 @@ type Args struct {
 	// Wait has Run return only once the device has finished.
 	Wait bool
 	// InPlace says that some outputs are also inputs, so that a run cannot be tried twice. It implies Wait.
+	// If such a run fails once it has begun to write, its error matches ErrLost.
 	InPlace bool
 	// FrozenChanged has the setup steps run again.
 	FrozenChanged bool

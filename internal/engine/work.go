@@ -6,9 +6,9 @@ import (
 )
 
 func (w Convolution) run(c *call, s *stepState, inputs, outputs []driver.Buffer) error {
-	if pinned := w.Options.Device; pinned != nil && pinned.Info().Name != c.name {
+	if own := w.Options.Device; own != nil && own.Info().Name != c.name {
 		return c.onHostMemory(s, inputs, outputs, func(inputs, outputs []driver.Buffer) error {
-			return s.runElsewhere(c, w, inputs, outputs[0])
+			return c.runPinned(w, s, inputs, outputs[0])
 		})
 	}
 	found, err := c.findConvolution(w, s)
@@ -27,7 +27,7 @@ func (w Convolution) run(c *call, s *stepState, inputs, outputs []driver.Buffer)
 
 	args.Workspace, err = c.workspace(found.Workspace)
 	if packer, ok := found.Plan.(driver.Packer); ok && w.FrozenFilter && err == nil {
-		args.Packed, err = c.packedFilter(s, found, packer, args)
+		args.Packed, err = c.packedFilter(s, found, packer, args.W)
 	}
 	if err == nil {
 		err = found.Plan.Run(c.Queue.stream, args)
@@ -36,13 +36,13 @@ func (w Convolution) run(c *call, s *stepState, inputs, outputs []driver.Buffer)
 }
 
 // packedFilter returns a frozen filter as its plan wants it, and packs it only if either has changed.
-func (c *call) packedFilter(s *stepState, found *Found, packer driver.Packer, args driver.Args) (driver.Buffer, error) {
+func (c *call) packedFilter(s *stepState, found *Found, packer driver.Packer, w driver.Buffer) (driver.Buffer, error) {
 	packed, err := c.own(&s.packed, packer.PackedBytes())
 	if err != nil || c.setUp && s.packedBy == found.current || packed.Size() == 0 {
 		return packed, err
 	}
 	s.packedBy = found.current
-	return packed, packer.Pack(c.Queue.stream, args.W, packed)
+	return packed, packer.Pack(c.Queue.stream, w, packed)
 }
 
 func (w Product) run(c *call, s *stepState, inputs, outputs []driver.Buffer) error {

@@ -21,6 +21,8 @@ type Running struct {
 	id       uint64 // the order in which to lock several
 	mu       sync.Mutex
 	variable *engine.Variable
+	// abandoned is set once the statistics are lost and the user has been told.
+	abandoned bool
 }
 
 var lastRunningID atomic.Uint64
@@ -42,10 +44,34 @@ func (r *Running) Sync() (driver.Buffer, error) {
 	return r.variable.Sync()
 }
 
+// AbandonIfLost returns why the statistics are lost, if they are, which the caller must tell the user.
+// They remain lost for evaluation, but the next batch in training takes their place.
+func (r *Running) AbandonIfLost() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	err := r.variable.Err()
+	r.abandoned = err != nil
+	return err
+}
+
+// restart replaces abandoned statistics with a batch's. It needs the lock.
+func (r *Running) restart(batch *engine.Array) error {
+	if !r.abandoned {
+		return nil
+	}
+	host, err := batch.Host()
+	if err == nil {
+		copy(driver.Elements[byte](r.variable.Overwrite()), driver.Elements[byte](host))
+		r.abandoned = false
+	}
+	return err
+}
+
 // Set copies in new statistics.
 func (r *Running) Set(mean, variance driver.Buffer) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.abandoned = false
 	both := driver.Elements[byte](r.variable.Overwrite())
 	copy(both[copy(both, driver.Elements[byte](mean)):], driver.Elements[byte](variance))
 }

@@ -26,12 +26,13 @@ type Tracker struct {
 	runner  engine.Runner
 	program *engine.Program
 	args    engine.Args
+	layers  []Tracking
 	locks   []*Running
 }
 
 // NewTracker returns a tracker for layers that each have statistics of their own.
 func NewTracker(layers ...Tracking) (t *Tracker, err error) {
-	t = &Tracker{runner: engine.Runner{Queue: new(engine.Queue)}, args: engine.Args{InPlace: true}}
+	t = &Tracker{runner: engine.Runner{Queue: new(engine.Queue)}, args: engine.Args{InPlace: true}, layers: layers}
 	g := new(ir.Graph)
 	var outputs []*ir.Value
 	for i, l := range layers {
@@ -61,7 +62,18 @@ func (r *Running) next(running, batch *ir.Value) *ir.Value {
 func (t *Tracker) Update(device driver.Device) error {
 	for _, r := range t.locks {
 		r.mu.Lock()
-		defer r.mu.Unlock()
+	}
+	defer t.unlock()
+	for _, l := range t.layers {
+		if err := l.Into.restart(l.Batch); err != nil {
+			return err
+		}
 	}
 	return t.runner.Run(context.Background(), cmp.Or(device, cpu.Open()), t.program, t.args)
+}
+
+func (t *Tracker) unlock() {
+	for _, r := range t.locks {
+		r.mu.Unlock()
+	}
 }

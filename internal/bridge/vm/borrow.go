@@ -2,11 +2,20 @@ package vm
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/findconv/findconv/internal/bridge"
 	"github.com/pkg/errors"
 	"gorgonia.org/gorgonia"
 )
+
+// loan is a variable whose value is another graph's.
+type loan struct {
+	*input
+	// guessed says that only the wiring makes it a weight. If the user binds it, it was data after all.
+	guessed bool
+	shown   gorgonia.Value // what its node was last seen to hold
+}
 
 // borrowFrom has the machine use another's weights and running statistics in place of its own of the same names.
 func (m *Machine) borrowFrom(lender *Machine) error {
@@ -18,25 +27,40 @@ func (m *Machine) borrowFrom(lender *Machine) error {
 			theirs[n.Name()] = append(theirs[n.Name()], n)
 		}
 	}
-	roles := rolesOf(m.nodes)
+	// isDeclared tells the variables that are known to be weights from those that the wiring only suggests.
+	isDeclared := func(n *gorgonia.Node) bool {
+		return m.lowering.Frozen[n] || slices.ContainsFunc(theirs[n.Name()], lender.isWeight)
+	}
+	roles := rolesOf(m.nodes, isDeclared)
 	for _, n := range m.nodes {
 		if !n.IsVar() || bridge.IsStateInput(n) || len(theirs[n.Name()]) == 0 {
 			continue
 		}
 		donor := sameShape(theirs[n.Name()], n)
-		isWeight := roles[n] == parameter || m.lowering.Frozen[n] ||
-			roles[n] != data && (isTrained(donor) || lender.lowering.Frozen[donor])
+		isWeight := roles[n] == parameter || m.lowering.Frozen[n] || roles[n] != data && lender.isWeight(donor)
 		_, isFloat := bridge.TypeOf(n.Dtype())
 		switch {
 		case donor == n || !isWeight || !isFloat:
 		case fits(donor, n):
-			m.borrow(n, donor)
-		case isTrained(donor) || lender.lowering.Frozen[donor]:
+			in := m.input(n)
+			in.weight = lender.weightOf(donor)
+			m.borrowed = append(m.borrowed, &loan{input: in, guessed: !isDeclared(n), shown: n.Value()})
+		case lender.isWeight(donor):
 			return errors.Wrapf(ErrShape, "weight %q is %v %v here, and %v %v in the other machine's graph",
 				n.Name(), n.Dtype(), n.Shape(), donor.Dtype(), donor.Shape())
 		}
 	}
 	return m.borrowStatistics(lender)
+}
+
+func (m *Machine) isWeight(n *gorgonia.Node) bool { return isTrained(n) || m.lowering.Frozen[n] }
+
+// weightOf returns the Weight that the machine uses for a variable, which it may itself have borrowed.
+func (m *Machine) weightOf(n *gorgonia.Node) *Weight {
+	if in := m.inputs[n]; in != nil {
+		return in.weight
+	}
+	return weightOf(n)
 }
 
 func fits(a, b *gorgonia.Node) bool { return a.Dtype() == b.Dtype() && a.Shape().Eq(b.Shape()) }
@@ -51,59 +75,17 @@ func sameShape(namesakes gorgonia.Nodes, n *gorgonia.Node) *gorgonia.Node {
 	return namesakes[0]
 }
 
-func (m *Machine) borrow(n, donor *gorgonia.Node) {
-	w := weightOf(donor)
-	m.input(n).weight, m.borrowed = w, append(m.borrowed, m.input(n))
-	weights.Lock()
-	defer weights.Unlock()
-	register(n, w) // so that a solver which is given this node steps the lender's weight
-}
-
 // showBorrowed binds the lender's values to the machine's own nodes, for Value and for ops that run through their Do.
 func (m *Machine) showBorrowed() {
-	for _, in := range m.borrowed {
-		if value := in.value(); value != nil && value != in.node.Value() {
-			bridge.Bind(in.node, value)
+	for _, l := range m.borrowed {
+		held := l.node.Value()
+		if l.guessed && held != l.shown && held != l.value() {
+			l.weight = l.own
+		}
+		if l.shown = l.value(); l.shown != held {
+			bridge.Bind(l.node, l.shown)
 		}
 	}
-}
-
-// role is what a graph's wiring says that a variable is for.
-type role uint8
-
-const (
-	unknown   role = iota
-	data           // the input of a layer
-	parameter      // a filter, a scale, a bias, or the right factor of a product
-)
-
-func rolesOf(nodes gorgonia.Nodes) map[*gorgonia.Node]role {
-	roles := map[*gorgonia.Node]role{}
-	mark := func(n *gorgonia.Node, r role) {
-		for bridge.OpType(n) == "gorgonia.reshapeOp" || bridge.OpType(n) == "gorgonia.transposeOp" {
-			n = bridge.Children(n)[0]
-		}
-		if roles[n] == unknown { // the output's use comes before those of the gradients
-			roles[n] = r
-		}
-	}
-	for _, n := range nodes {
-		inputs := bridge.Inputs(n)
-		o, isOurs := n.Op().(*bridge.Op)
-		isLayer := isOurs && o.IsOutput() && (o.Layer.Options != nil || o.Layer.Running != nil)
-		switch kind := bridge.OpType(n); {
-		case isLayer || kind == "gorgonia.im2colOp":
-			mark(inputs[0], data)
-			fallthrough
-		case isOurs && o.IsOutput() && o.Layer.Name == "Mul" || kind == "gorgonia.linAlgBinOp":
-			for _, input := range inputs[1:] {
-				mark(input, parameter)
-			}
-		case kind == "gorgonia.repeatOp":
-			mark(inputs[0], parameter)
-		}
-	}
-	return roles
 }
 
 // borrowStatistics pairs batch norms by their scale's name, and those without a scale by their order.

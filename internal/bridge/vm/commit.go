@@ -56,22 +56,27 @@ func (p *program) track(device driver.Device) error {
 
 // publishChoices lets op.Choices see the solvers.
 func (m *Machine) publishChoices(p *program) {
-	if m.choices == nil || m.searches != m.runner.Searches() {
-		m.choices, m.searches = map[*bridge.Layer][]engine.Found{}, m.runner.Searches()
-		for _, found := range m.runner.Convolutions() {
+	if p.choices == nil || p.searches != m.runner.Searches() {
+		p.choices, p.searches = map[*bridge.Layer][]engine.Found{}, m.runner.Searches()
+		for _, found := range m.runner.ConvolutionsOf(p.Program) {
 			layer := p.graph.Layers[found.Options]
-			m.choices[layer] = append(m.choices[layer], found)
+			p.choices[layer] = append(p.choices[layer], found)
 		}
 	}
-	m.publish(m.choices)
+	m.publish(p.choices)
+}
+
+// sourceOf returns the node whose value a statement reads.
+func sourceOf(statement *gorgonia.Node) *gorgonia.Node {
+	children := bridge.Children(statement)
+	return children[len(children)-1]
 }
 
 // runStatements does each gorgonia.Read and gorgonia.Set. All copy their values before any is stored.
 func (p *program) runStatements() error {
 	values := make([]gorgonia.Value, len(p.statements))
 	for i, n := range p.statements {
-		children := bridge.Children(n)
-		from := children[len(children)-1]
+		from := sourceOf(n)
 		var err error
 		if values[i], err = lower.Clone(from.Value()); err != nil {
 			return errors.WithMessagef(err, "node %q", from.Name())

@@ -1,7 +1,7 @@
 package vm
 
 import (
-	"hash/maphash"
+	"unsafe"
 
 	"github.com/findconv/findconv/internal/bridge"
 	"github.com/findconv/findconv/internal/bridge/lower"
@@ -11,36 +11,32 @@ import (
 	"github.com/findconv/findconv/internal/ir"
 	"github.com/pkg/errors"
 	"gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
 )
 
 // input is a variable, or a constant tensor, as a machine reads it.
 type input struct {
 	node *gorgonia.Node
-	// weight is the node's own, or with Config.WeightsOf another graph's.
-	weight *Weight
-	typ    conv.Type
-	shape  []int
-	frozen bool
+	// own is the node's Weight, and nil for a constant. weight is the one that runs use: the same,
+	// or with Config.WeightsOf another graph's.
+	own, weight *Weight
+	typ         conv.Type
+	shape       []int
+	frozen      bool
 
 	array   engine.Array
 	scratch driver.Buffer // for a value that is not row-major
 	last    stamp
 }
 
-// stamp tells one state of an input from another.
-type stamp struct {
-	value    gorgonia.Value
-	version  uint64
-	checksum uint64
-}
-
 func (m *Machine) input(n *gorgonia.Node) *input {
 	if m.inputs[n] == nil {
 		t, _ := bridge.TypeOf(n.Dtype())
-		m.inputs[n] = &input{node: n, typ: t, shape: n.Shape(), frozen: m.lowering.Frozen[n] || lower.IsConstant(n)}
+		in := &input{node: n, typ: t, shape: n.Shape(), frozen: m.lowering.Frozen[n] || lower.IsConstant(n)}
 		if n.IsVar() {
-			m.inputs[n].weight = weightOf(n)
+			in.own = weightOf(n)
 		}
+		in.weight, m.inputs[n] = in.own, in
 	}
 	return m.inputs[n]
 }
@@ -58,11 +54,14 @@ func (in *input) value() gorgonia.Value {
 func (m *Machine) bind(p *program) error {
 	m.showBorrowed()
 	for _, in := range p.inputs {
-		tensor, err := m.read(in.input)
+		t, err := m.read(in.input)
 		if err != nil {
 			return errors.WithMessagef(err, "node %q", in.node.Name())
 		}
-		p.args.Inputs[in.index] = tensor
+		p.args.Inputs[in.index] = t
+	}
+	if err := m.checkUnloaded(p); err != nil {
+		return err
 	}
 	for _, s := range p.statistics {
 		changed, err := s.copyTo(s.array)
@@ -87,6 +86,26 @@ func (m *Machine) bind(p *program) error {
 	return nil
 }
 
+// checkUnloaded looks at the variables that no kernel reads. One that nothing else reads either may be unbound.
+func (m *Machine) checkUnloaded(p *program) error {
+	for _, in := range p.unloaded {
+		value := in.value()
+		if value == nil || residenceOf(value) != nil {
+			continue
+		}
+		if _, err := m.memory(in, value); err != nil {
+			return errors.WithMessagef(err, "node %q", in.node.Name())
+		}
+		m.note(in, stamp{value: value})
+	}
+	for _, statement := range p.statements {
+		if n := sourceOf(statement); n.IsVar() && n.Value() == nil {
+			return errors.Wrapf(lower.ErrUnbound, "node %q", n.Name())
+		}
+	}
+	return nil
+}
+
 func (m *Machine) read(in *input) (engine.Tensor, error) {
 	value := in.value()
 	if r := residenceOf(value); r != nil && value.Size() == ir.Size(in.shape) {
@@ -94,12 +113,9 @@ func (m *Machine) read(in *input) (engine.Tensor, error) {
 		m.note(in, stamp{value: value, version: r.weight.version.Load()})
 		return r.variable, nil
 	}
-	memory, err := in.memory(value)
+	memory, err := m.memory(in, value)
 	if err != nil {
 		return nil, err
-	}
-	if in.last.value != nil && value != in.last.value { // the first value was bound before there were any results
-		m.protect(memory)
 	}
 	now := stamp{value: value}
 	if in.frozen {
@@ -111,19 +127,18 @@ func (m *Machine) read(in *input) (engine.Tensor, error) {
 	return &in.array, nil
 }
 
-// note records an input's state, and reports whether it has changed.
-func (m *Machine) note(in *input, now stamp) (changed bool) {
-	changed, in.last = now != in.last, now
-	if changed && in.frozen {
-		m.frozenVersion++
-	}
-	return changed
-}
-
-// memory returns a value's elements in row-major order.
-func (in *input) memory(value gorgonia.Value) (driver.Buffer, error) {
+// memory checks an input's value, and returns its elements in row-major order.
+func (m *Machine) memory(in *input, value gorgonia.Value) (driver.Buffer, error) {
 	if value == nil {
 		return driver.Buffer{}, errors.WithStack(lower.ErrUnbound)
+	}
+	if lazy, ok := value.(*bridge.Lazy); ok {
+		if _, err := lazy.Download(); err != nil {
+			return driver.Buffer{}, err
+		}
+	}
+	if m.hasRun && value != in.last.value {
+		m.protect(memoryOf(value))
 	}
 	if memory, ok := bridge.Plain(in.typ, value, in.shape); ok {
 		return memory, nil
@@ -135,25 +150,21 @@ func (in *input) memory(value gorgonia.Value) (driver.Buffer, error) {
 	return view.RowMajor(&in.scratch, false), nil
 }
 
-var checksumSeed = maphash.MakeSeed()
-
-// fingerprint changes when a frozen input is written in place. Package optim counts its
-// steps, but Gorgonia's solvers tell nobody, so all of a weight that they may change is hashed.
-// Of any other a few elements are, which notices a tensor that was filled anew and bound again.
-func (in *input) fingerprint(memory driver.Buffer) (version, checksum uint64) {
-	const samples, sampleBytes = 32, 8
-	bytes := driver.Elements[byte](memory)
-	if in.weight != nil {
-		version = in.weight.version.Load()
+// memoryOf returns all the memory on the host that a value of floats spans, whatever its layout.
+func memoryOf(value any) driver.Buffer {
+	switch v := value.(type) {
+	case *bridge.Lazy:
+		return memoryOf(v.DenseTensor)
+	case *tensor.Dense:
+		if v != nil {
+			return driver.HostBuffer(v.Raw)
+		}
+	case *gorgonia.F32:
+		return driver.HostBuffer(unsafe.Slice((*float32)(v), 1))
+	case *gorgonia.F64:
+		return driver.HostBuffer(unsafe.Slice((*float64)(v), 1))
 	}
-	if len(bytes) <= samples*sampleBytes || version == 0 && in.weight != nil && isTrained(in.weight.node) {
-		return version, maphash.Bytes(checksumSeed, bytes)
-	}
-	var sampled [samples * sampleBytes]byte
-	for i := range samples {
-		copy(sampled[i*sampleBytes:][:sampleBytes], bytes[(len(bytes)-sampleBytes)*i/(samples-1):])
-	}
-	return version, maphash.Bytes(checksumSeed, sampled[:])
+	return driver.Buffer{}
 }
 
 // protect stops runs from writing to memory that the user has bound to an input, as when an output is the next input.

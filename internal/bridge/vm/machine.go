@@ -49,34 +49,36 @@ type Machine struct {
 	nodes    gorgonia.Nodes // that the outputs need, each after its inputs
 	outputs  gorgonia.Nodes
 	computed gorgonia.Nodes // all that are not inputs, whose values each run takes away
+	norms    []norm
 
-	mu       sync.Mutex
-	closed   bool
-	lowering lower.Config
-	programs []*program // the last used first
-	device   driver.Device
-	runner   engine.Runner
+	mu        sync.Mutex
+	closed    bool
+	lowering  lower.Config
+	programs  []*program // the last used first
+	succeeded bool       // whether the last run did
+	hasRun    bool
+	device    driver.Device
+	runner    engine.Runner
 
 	inputs    map[*gorgonia.Node]*input
-	borrowed  []*input
+	borrowed  []*loan
 	results   map[*gorgonia.Node]*slot
 	gradients map[*gorgonia.Node]*gradient // by variable
-	// frozenVersion counts the changes to frozen inputs.
+	// frozenVersion counts the changes to frozen inputs. It starts at 1, so that it differs from a new program's.
 	frozenVersion uint64
 
 	random rand.PCG // draws the keys of each run's random numbers
 	keys   []uint64
 
-	publish  func(map[*bridge.Layer][]engine.Found)
-	choices  map[*bridge.Layer][]engine.Found
-	searches int
+	publish func(map[*bridge.Layer][]engine.Found)
 }
 
 // New compiles a graph, as it is now, and changes nothing in it.
 func New(g *gorgonia.ExprGraph, config Config) (*Machine, error) {
 	m := &Machine{
-		config: config, all: slices.Clone(g.AllNodes()), publish: bridge.Publisher(g),
-		inputs: map[*gorgonia.Node]*input{}, results: map[*gorgonia.Node]*slot{}, gradients: map[*gorgonia.Node]*gradient{},
+		config: config, all: slices.Clone(g.AllNodes()), publish: bridge.Publisher(g), frozenVersion: 1,
+		inputs: map[*gorgonia.Node]*input{}, results: map[*gorgonia.Node]*slot{},
+		gradients: map[*gorgonia.Node]*gradient{},
 		lowering: lower.Config{
 			Eval: config.Eval, Request: config.Request, Precision: config.Precision,
 			Frozen: map[*gorgonia.Node]bool{}, Irregular: map[*gorgonia.Node]bool{},
@@ -94,6 +96,7 @@ func New(g *gorgonia.ExprGraph, config Config) (*Machine, error) {
 			return nil, err
 		}
 	}
+	m.norms = m.findNorms()
 	if err := m.openDevice(); err != nil {
 		return nil, err
 	}
@@ -155,23 +158,30 @@ func (m *Machine) Run(ctx context.Context) error {
 	if m.closed {
 		return m.errClosed()
 	}
-	if m.keys == nil {
+	if !m.hasRun {
 		engine.CollectIfGrown()
 	}
-	for _, n := range m.computed {
-		bridge.Bind(n, nil)
-	}
+	m.unbindComputed()
 	random := m.random
 	p, err := m.execute(ctx)
 	if err == nil {
 		err = m.commit(p)
 	}
+	m.succeeded = err == nil
 	if err != nil {
 		m.random = random
+		m.unbindComputed()
 		m.withdrawGradients()
 		return m.withLosses(err)
 	}
+	m.hasRun = true
 	return nil
+}
+
+func (m *Machine) unbindComputed() {
+	for _, n := range m.computed {
+		bridge.Bind(n, nil)
+	}
 }
 
 func (m *Machine) errClosed() error {
@@ -185,31 +195,51 @@ func (m *Machine) errClosed() error {
 func (m *Machine) execute(ctx context.Context) (*program, error) {
 	for {
 		p, err := m.current()
-		if err != nil {
-			return nil, err
+		if err == nil {
+			err = m.runProgram(ctx, p)
 		}
-		if err := m.bind(p); err != nil {
-			return nil, err
-		}
-		m.keys = slices.Grow(m.keys[:0], 1)
-		for range m.lowering.Keys() {
-			m.keys = append(m.keys, m.random.Uint64())
-		}
-		p.args.Keys, p.args.FrozenChanged = m.keys, p.frozenVersion != m.frozenVersion
-		clear(p.args.Times)
-		p.ran = false
-		if err = m.runner.Run(ctx, m.device, p.Program, p.args); err == nil {
-			p.frozenVersion, p.ran = m.frozenVersion, true
-			return p, p.checkNaN()
+		if err == nil {
+			return p, nil
 		}
 		// An op may declare one shape and give another, which only running it shows.
 		var irregular *lower.IrregularError
 		if !errors.As(err, &irregular) {
-			return nil, p.nameNode(err)
+			return nil, err
 		}
-		m.lowering.Irregular[irregular.Node] = true
-		m.dropPrograms(0)
+		if err := m.allowFor(irregular); err != nil {
+			return nil, err
+		}
 	}
+}
+
+func (m *Machine) runProgram(ctx context.Context, p *program) error {
+	if err := m.bind(p); err != nil {
+		return err
+	}
+	random := m.random
+	m.keys = m.keys[:0]
+	for range m.lowering.Keys() {
+		m.keys = append(m.keys, random.Uint64())
+	}
+	p.args.Keys, p.args.FrozenChanged = m.keys, p.frozenVersion != m.frozenVersion
+	clear(p.args.Times)
+	if err := m.runner.Run(ctx, m.device, p.Program, p.args); err != nil {
+		return p.nameNode(err)
+	}
+	p.frozenVersion, m.random = m.frozenVersion, random
+	return p.checkNaN()
+}
+
+// allowFor compiles the graph again, leaving the readers of an irregular node to their own Do.
+// That fails if one of our layers is among them.
+func (m *Machine) allowFor(irregular *lower.IrregularError) error {
+	m.lowering.Irregular[irregular.Node] = true
+	m.dropPrograms(0)
+	if _, err := m.current(); err != nil {
+		delete(m.lowering.Irregular, irregular.Node)
+		return errors.Wrapf(ErrShape, "%v: %v", err, irregular.Err)
+	}
+	return nil
 }
 
 // Close is Sync, and then frees the machine's memory. Closing again does nothing.

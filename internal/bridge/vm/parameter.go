@@ -3,8 +3,10 @@ package vm
 import (
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/findconv/findconv/internal/bridge"
+	"github.com/findconv/findconv/internal/bridge/lower"
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/engine"
@@ -16,15 +18,14 @@ import (
 
 // parameterState is what a solver keeps for one weight.
 type parameterState struct {
-	name    string
-	node    *gorgonia.Node // nil for another kind of ValueGrad, as is weight
-	weight  *Weight
-	typ     conv.Type
-	shape   []int
-	moments []*engine.Variable
-	steps   int
+	name   string
+	weight *Weight // nil for a ValueGrad that is not a node
+	typ    conv.Type
+	shape  []int
+	*history
 
 	// The rest is set by read, for one step.
+	own      *Weight // of the node that was given, which may have borrowed the weight
 	value    gorgonia.Value
 	address  uintptr   // of the weight's memory on the host
 	owner    *gradient // if one of our machines computed the gradient
@@ -64,23 +65,23 @@ func (h *hostTensor) writeBack() {
 	}
 }
 
-func newParameterState(pair gorgonia.ValueGrad, place int) *parameterState {
-	p := &parameterState{name: fmt.Sprint(place + 1)}
-	if n, ok := pair.(*gorgonia.Node); ok {
-		p.name, p.node = fmt.Sprintf("%q", n.Name()), n
+func newParameterState(w *Weight, place int) *parameterState {
+	p := &parameterState{name: fmt.Sprint(place + 1), weight: w, history: new(history)}
+	if w != nil {
+		p.name = strconv.Quote(w.node.Name())
+		w.addHistory(p.history)
 	}
 	return p
 }
 
 // read checks a weight and its gradient, and changes neither.
-func (p *parameterState) read(pair gorgonia.ValueGrad, moments int) error {
-	p.value = pair.Value()
-	if p.node != nil {
-		p.weight = weightOf(p.node)
+func (p *parameterState) read(pair gorgonia.ValueGrad, own *Weight, moments int) error {
+	p.own, p.value = own, pair.Value()
+	if p.weight != nil {
 		p.value = p.weight.node.Value()
 	}
 	if p.value == nil {
-		return errors.New("it has no value")
+		return errors.WithStack(lower.ErrUnbound)
 	}
 	t, isFloat := bridge.TypeOf(p.value.Dtype())
 	switch shape := p.value.Shape(); {
@@ -94,14 +95,12 @@ func (p *parameterState) read(pair gorgonia.ValueGrad, moments int) error {
 	if err := p.readGradient(pair); err != nil {
 		return errors.WithMessage(err, "its gradient")
 	}
-	if p.weight != nil && p.weight.isResident() {
-		p.address = p.weight.dense.Uintptr()
-	} else {
+	if !p.weight.isResident() {
 		if err := p.hostWeight.read(t, p.value, p.shape); err != nil {
 			return err
 		}
-		p.address = p.hostWeight.memory.Address()
 	}
+	p.address = memoryOf(p.value).Address()
 	for len(p.moments) < moments {
 		p.moments = append(p.moments, engine.Zeros(ir.Size(p.shape)*t.Size()))
 	}
@@ -117,8 +116,8 @@ func (p *parameterState) readGradient(pair gorgonia.ValueGrad) error {
 		return errors.New("it has not been computed: run the machine first")
 	}
 	p.owner = nil
-	if p.weight != nil {
-		if g := p.weight.gradient.Load(); g != nil && g.total.holds(value) {
+	if p.own != nil {
+		if g := p.own.gradient.Load(); g != nil && g.total.holds(value) {
 			p.owner = g
 		}
 	}
@@ -145,32 +144,49 @@ func (p *parameterState) weightOn(device driver.Device) engine.Tensor {
 		}
 		p.weight.makeResident(p.value.(*tensor.Dense))
 	}
-	return p.weight.variable
+	return p.weight.residence().variable
 }
 
 // finish follows a successful update.
 func (p *parameterState) finish() {
 	p.steps++
-	if p.weight == nil || !p.weight.isResident() {
+	if !p.weight.isResident() {
 		p.hostWeight.writeBack()
 	}
 	if p.weight != nil {
 		p.weight.version.Add(1)
-		p.weight.setMoments(p.moments)
 	}
+	if p.own != p.weight {
+		bridge.Bind(p.own.node, p.weight.node.Value())
+	}
+}
+
+// release frees the GPU's copies of a weight and a gradient that live on the host.
+func (p *parameterState) release() {
+	p.hostWeight.array.Release()
+	p.hostGradient.array.Release()
+}
+
+// hasGivenGradient reports whether Grad gives the value of a constant or of a variable, which must not be cleared.
+func (p *parameterState) hasGivenGradient() bool {
+	if p.own == nil || bridge.HasDual(p.own.node) {
+		return false
+	}
+	node := p.own.node.Deriv()
+	return node.IsVar() || lower.IsConstant(node)
 }
 
 // clearGradient zeroes a gradient on the host that a run may add to. It returns one that is on a GPU.
 func (p *parameterState) clearGradient() (onGPU *engine.Array) {
 	switch g := p.owner; {
+	case g == nil && p.hasGivenGradient():
 	case g == nil:
 		clear(driver.Elements[byte](p.hostGradient.memory))
 		p.hostGradient.writeBack()
+	case !g.needsDual(): // no machine adds to it
 	case g.total.array.GPU() != nil:
-		if g.accumulates {
-			return g.total.array
-		}
-	case g.needsDual(): // which a TapeMachine would add to as well
+		return g.total.array
+	default:
 		g.total.zero()
 	}
 	return nil

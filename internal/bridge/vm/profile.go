@@ -22,7 +22,7 @@ type Step struct {
 func (m *Machine) Profile() []Step {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if len(m.programs) == 0 || !m.programs[0].ran {
+	if m.closed || !m.succeeded {
 		return nil
 	}
 	p := m.programs[0]
@@ -34,7 +34,7 @@ func (m *Machine) Profile() []Step {
 	}
 	var steps []Step
 	for i, s := range p.Steps {
-		if i < p.Setup && times[i] == 0 {
+		if i < p.Setup && !p.args.FrozenChanged {
 			continue
 		}
 		step := Step{Work: s.Work, Time: times[i]}
@@ -47,12 +47,15 @@ func (m *Machine) Profile() []Step {
 	return steps
 }
 
-// timeGPU runs the steps again, one at a time, into memory that nobody sees. Ordinary runs so pay nothing for a profile.
+// timeGPU runs the steps again, one at a time, into memory that nobody sees.
+// That spares ordinary runs the waits that timing takes.
 func (m *Machine) timeGPU(p *program, times []time.Duration) error {
 	if err := m.bind(p); err != nil {
 		return err
 	}
-	args := engine.Args{Inputs: p.args.Inputs, Keys: m.keys, Wait: true, Times: times, TimeGPU: true}
+	args := engine.Args{
+		Inputs: p.args.Inputs, Keys: m.keys, FrozenChanged: p.args.FrozenChanged, Wait: true, Times: times, TimeGPU: true,
+	}
 	for range p.outputs {
 		scratch := new(engine.Array)
 		defer scratch.Release()

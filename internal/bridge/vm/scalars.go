@@ -11,6 +11,7 @@ import (
 	"github.com/findconv/findconv/internal/ir"
 	"github.com/pkg/errors"
 	"gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
 )
 
 // scalars gathers a program's single numbers in a vector of each type, so that they come down from a GPU in one copy.
@@ -47,8 +48,9 @@ func (s *scalars) add(n *gorgonia.Node, v *ir.Value) {
 	s.constants = append(s.constants, computedNode{n, func() gorgonia.Value { return value }})
 }
 
-func (s *scalars) memory(at scalar) driver.Buffer {
-	return s.vectors[at.typ].array.HostMemory().Slice(at.index*at.typ.Size(), at.typ.Size())
+// in returns the place's part of a vector.
+func (at scalar) in(vector driver.Buffer) driver.Buffer {
+	return vector.Slice(at.index*at.typ.Size(), at.typ.Size())
 }
 
 // addScalars exposes every scalar node, and adds the checks for NaN.
@@ -88,17 +90,28 @@ func (c *compilation) addNaNFlags() {
 
 func (p *program) checkNaN() error {
 	for _, flag := range p.scalars.nanFlags {
-		if bridge.At(flag.typ, p.scalars.memory(flag), 0) != 0 {
+		if bridge.At(flag.typ, p.scalars.vectors[flag.typ].array.HostMemory(), flag.index) != 0 {
 			return errors.Wrapf(ErrNaN, "node %q", flag.node.Name())
 		}
 	}
 	return nil
 }
 
-// expose gives the nodes their values.
+// expose gives the nodes their values. They are copies, since programs keep a loss from step to step.
 func (s *scalars) expose() {
+	var copies [len(s.vectors)]driver.Buffer
+	for t, vector := range s.vectors {
+		if vector != nil {
+			copies[t] = driver.HostBuffer(make([]float64, conv.CeilDiv(vector.bytes(), 8)))
+			copy(driver.Elements[byte](copies[t]), driver.Elements[byte](vector.array.HostMemory()))
+		}
+	}
 	for _, at := range s.nodes {
-		bridge.Bind(at.node, lower.Value(at.node, at.typ, s.memory(at)))
+		if memory := at.in(copies[at.typ]); at.node.Dtype() == tensor.Bool {
+			bridge.Bind(at.node, lower.Value(at.node, at.typ, memory))
+		} else {
+			bridge.Bind(at.node, scalarOver(at.typ, memory))
+		}
 	}
 	for _, c := range s.constants {
 		bridge.Bind(c.node, c.value())

@@ -2,7 +2,6 @@ package vm
 
 import (
 	"sync"
-	"unsafe"
 
 	"github.com/findconv/findconv/internal/bridge"
 	"github.com/findconv/findconv/internal/conv"
@@ -24,8 +23,6 @@ type slot struct {
 
 	dense *tensor.Dense
 	lazy  *bridge.Lazy
-	// looking is held while a user's look at the lazy value downloads it.
-	looking sync.Mutex
 }
 
 func newSlot(t conv.Type, shape []int) *slot {
@@ -42,20 +39,31 @@ func (s *slot) avoid(memory driver.Buffer) {
 	}
 }
 
-// plain returns a value over the memory on the host. It is the same from run to run, unless a user has changed its header.
+// plain returns a value over the memory on the host. It is the same one from run to run,
+// unless a user has reshaped it or Gorgonia has recycled it.
 func (s *slot) plain() gorgonia.Value {
 	memory := s.array.HostMemory()
 	if len(s.shape) == 0 {
-		pointer := unsafe.Pointer(unsafe.SliceData(driver.Elements[byte](memory)))
-		if s.typ == conv.Float32 {
-			return (*gorgonia.F32)(pointer)
-		}
-		return (*gorgonia.F64)(pointer)
+		return scalarOver(s.typ, memory)
 	}
-	if held, ok := bridge.Plain(s.typ, s.dense, s.shape); !ok || held != memory {
+	if !s.isIntact() {
 		s.dense, s.lazy = bridge.Dense(s.typ, memory, s.shape), nil
 	}
 	return s.dense
+}
+
+// isIntact reports whether the slot's tensor still has its shape and memory.
+func (s *slot) isIntact() bool {
+	held, ok := bridge.Plain(s.typ, s.dense, s.shape)
+	return ok && held == s.array.HostMemory()
+}
+
+// scalarOver returns a scalar that shares the first element of memory on the host.
+func scalarOver(t conv.Type, memory driver.Buffer) gorgonia.Value {
+	if t == conv.Float32 {
+		return (*gorgonia.F32)(&driver.Elements[float32](memory)[0])
+	}
+	return (*gorgonia.F64)(&driver.Elements[float64](memory)[0])
 }
 
 // value is plain, or a lazy value if only a GPU has the contents.
@@ -66,7 +74,7 @@ func (s *slot) value() (gorgonia.Value, error) {
 	}
 	s.plain()
 	if s.lazy == nil {
-		s.lazy = bridge.NewLazy(s.dense, s)
+		s.lazy = bridge.NewLazy(s.dense, &download{array: s.array})
 	}
 	return s.lazy, nil
 }
@@ -77,24 +85,34 @@ func (s *slot) holds(value gorgonia.Value) bool {
 	case *bridge.Lazy:
 		return v == s.lazy
 	case *tensor.Dense:
-		return v == s.dense
+		return v == s.dense && s.isIntact()
 	case *gorgonia.F32, *gorgonia.F64:
 		return len(s.shape) == 0 && s.array.HostMemory().Size() > 0 && value == s.plain()
 	}
 	return false
 }
 
+func (s *slot) holdsLazily(value gorgonia.Value) bool {
+	return s.lazy != nil && value == gorgonia.Value(s.lazy)
+}
+
+func (s *slot) zero() { clear(driver.Elements[byte](s.array.Overwrite(s.bytes()))) }
+
+// download is the source of a slot's lazy value. It keeps its array even if the slot moves to another.
+type download struct {
+	mu    sync.Mutex
+	array *engine.Array
+}
+
 // Download makes the host's copy the only one that counts, since whoever looks may also write.
-func (s *slot) Download() error {
-	s.looking.Lock()
-	defer s.looking.Unlock()
-	host, err := s.array.Host()
+func (d *download) Download() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	host, err := d.array.Host()
 	if err == nil {
-		s.array.Adopt(host)
+		d.array.Adopt(host)
 	}
 	return err
 }
 
-func (s *slot) String() string { return "a gradient" }
-
-func (s *slot) zero() { clear(driver.Elements[byte](s.array.Overwrite(s.bytes()))) }
+func (d *download) String() string { return "a gradient" }

@@ -1,7 +1,6 @@
 package vm
 
 import (
-	"context"
 	"math"
 	"slices"
 	"sync"
@@ -10,10 +9,7 @@ import (
 	"github.com/findconv/findconv/internal/cpu"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/engine"
-	"github.com/findconv/findconv/internal/expr"
-	"github.com/findconv/findconv/internal/ir"
 	"github.com/findconv/findconv/internal/nn"
-	"github.com/findconv/findconv/internal/schedule"
 	"github.com/pkg/errors"
 	"gorgonia.org/gorgonia"
 )
@@ -26,18 +22,17 @@ type Solver struct {
 
 	mu         sync.Mutex
 	rate       float64
-	parameters map[any]*parameterState // by node, or for another kind of ValueGrad by its place in the list
+	weights    map[*gorgonia.Node]*Weight // which spares a step the lock of weightOf
+	parameters map[parameterKey]*parameterState
 	stepping   []*parameterState
 	batches    []*batch
 	runner     engine.Runner
 }
 
-// batch is parameters that have had the same number of steps, and so can share a program and its scalars.
-type batch struct {
-	members         []*parameterState
-	update, squares *engine.Program
-	args            engine.Args
-	sums            []engine.Array // of the squares, one for each member
+// parameterKey is a weight, or for a ValueGrad that is not a node its place in the list.
+type parameterKey struct {
+	weight *Weight
+	place  int
 }
 
 // SetRate sets the learning rate of the steps that follow.
@@ -58,26 +53,53 @@ func (s *Solver) Step(model []gorgonia.ValueGrad) error {
 	if err := s.makeBatches(); err != nil {
 		return err
 	}
-	clip := 1.0
-	if s.MaxNorm > 0 {
-		norm, err := s.gradientNorm(device)
-		if err != nil {
-			return s.withLosses(errors.WithMessage(err, "taking the gradients' norm"))
-		}
-		clip = min(s.MaxNorm/(norm+1e-6), 1) // as in PyTorch
+	err = s.withLosses(s.update(device))
+	for _, p := range s.stepping {
+		p.release()
+	}
+	return err
+}
+
+func (s *Solver) update(device driver.Device) error {
+	clip, err := s.clipFactor(device)
+	if err != nil {
+		return errors.WithMessage(err, "taking the gradients' norm")
 	}
 	for _, b := range s.batches {
-		if err := s.update(b, device, clip); err != nil {
-			return s.withLosses(err)
+		if err := b.step(device, s.Optimizer.Scalars(s.rate, b.members[0].steps+1), clip); err != nil {
+			return errors.WithMessage(err, "updating the weights")
 		}
 	}
-	return s.clearGradients(device)
+	// Only now, since two weights may share a gradient.
+	for _, b := range s.batches {
+		if err := b.clearGradients(device); err != nil {
+			return errors.WithMessage(err, "clearing the gradients")
+		}
+	}
+	return nil
+}
+
+// clipFactor returns what to multiply the gradients by.
+func (s *Solver) clipFactor(device driver.Device) (float64, error) {
+	if s.MaxNorm == 0 {
+		return 1, nil
+	}
+	var total float64
+	for _, b := range s.batches {
+		sum, err := b.sumOfSquares(device)
+		if err != nil {
+			return 0, err
+		}
+		total += sum
+	}
+	return min(s.MaxNorm/(math.Sqrt(total)+1e-6), 1), nil // as in PyTorch
 }
 
 // gather checks the weights and gradients, and returns where to update them.
 func (s *Solver) gather(model []gorgonia.ValueGrad) (device driver.Device, err error) {
 	if s.parameters == nil {
-		s.parameters, s.runner.Queue = map[any]*parameterState{}, new(engine.Queue)
+		s.weights, s.parameters = map[*gorgonia.Node]*Weight{}, map[parameterKey]*parameterState{}
+		s.runner.Queue = new(engine.Queue)
 	}
 	s.stepping = s.stepping[:0]
 	for i, pair := range model {
@@ -88,15 +110,12 @@ func (s *Solver) gather(model []gorgonia.ValueGrad) (device driver.Device, err e
 		if isNode && bridge.IsStateInput(n) {
 			continue
 		}
-		var key any = n
-		if !isNode {
-			key = i
-		}
+		own, key := s.identify(n, i)
 		if s.parameters[key] == nil {
-			s.parameters[key] = newParameterState(pair, i)
+			s.parameters[key] = newParameterState(key.weight, i)
 		}
 		p := s.parameters[key]
-		if err := p.read(pair, s.Optimizer.Moments()); err != nil {
+		if err := p.read(pair, own, s.Optimizer.Moments()); err != nil {
 			return nil, errors.WithMessagef(err, "weight %s", p.name)
 		}
 		if p.owner != nil && (device == nil || device.Info().Host) {
@@ -110,14 +129,29 @@ func (s *Solver) gather(model []gorgonia.ValueGrad) (device driver.Device, err e
 	return device, nil
 }
 
+// identify returns the Weight of a node, which may be nil, and the key of what to step.
+// If the node's machine has borrowed its value, that is the lender's weight.
+func (s *Solver) identify(n *gorgonia.Node, place int) (own *Weight, key parameterKey) {
+	if n == nil {
+		return nil, parameterKey{place: place}
+	}
+	if s.weights[n] == nil {
+		s.weights[n] = weightOf(n)
+	}
+	own = s.weights[n]
+	if g := own.gradient.Load(); g != nil {
+		return own, parameterKey{weight: g.input.weight}
+	}
+	return own, parameterKey{weight: own}
+}
+
 // makeBatches groups the parameters anew, unless they are those of the last step.
 func (s *Solver) makeBatches() error {
 	if s.batchesHold() {
 		return nil
 	}
 	for _, b := range s.batches {
-		s.runner.Release(b.update)
-		s.runner.Release(b.squares)
+		b.release()
 	}
 	s.batches = nil
 	owners := map[uintptr]*parameterState{}
@@ -129,7 +163,7 @@ func (s *Solver) makeBatches() error {
 		owners[p.address] = p
 		i := slices.IndexFunc(batches, func(b *batch) bool { return b.members[0].steps == p.steps })
 		if i < 0 {
-			i, batches = len(batches), append(batches, new(batch))
+			i, batches = len(batches), append(batches, &batch{runner: &s.runner})
 		}
 		batches[i].members = append(batches[i].members, p)
 	}
@@ -158,113 +192,4 @@ func (s *Solver) batchesHold() bool {
 		count += next
 	}
 	return count == len(s.stepping)
-}
-
-// compile makes the batch's programs. Each member's inputs are its gradient, its weight and its moments.
-func (b *batch) compile(o nn.Optimizer, clips bool) (err error) {
-	g := new(ir.Graph)
-	var updated, squares []*ir.Value
-	perMember := 2 + o.Moments()
-	for i, p := range b.members {
-		in := make([]*ir.Value, perMember)
-		for j := range in {
-			in[j] = g.Input(i*perMember+j, p.typ, []int{ir.Size(p.shape)})
-		}
-		gradient := in[0]
-		if clips {
-			squares = append(squares, gradient.Mul(gradient).Reduce(expr.Sum, 0))
-			gradient = gradient.Mul(g.Scalar(nn.OptimizerScalars, p.typ, gradient.Shape))
-		}
-		updated = append(updated, o.Update(in[1], gradient, in[2:])...)
-	}
-	if b.update, err = schedule.Compile(updated, schedule.Options{}); err != nil || !clips {
-		return err
-	}
-	b.sums = make([]engine.Array, len(b.members))
-	b.squares, err = schedule.Compile(squares, schedule.Options{})
-	return err
-}
-
-// bind sets the inputs of the batch's programs.
-func (b *batch) bind(device driver.Device) {
-	args := &b.args
-	args.Inputs, args.Outputs, args.Download = args.Inputs[:0], args.Outputs[:0], args.Download[:0]
-	for _, p := range b.members {
-		weight := p.weightOn(device)
-		args.Inputs, args.Outputs = append(args.Inputs, p.gradient, weight), append(args.Outputs, weight)
-		for _, moment := range p.moments {
-			args.Inputs, args.Outputs = append(args.Inputs, moment), append(args.Outputs, moment)
-		}
-		if array, ok := weight.(*engine.Array); ok {
-			args.Download = append(args.Download, array)
-		}
-	}
-}
-
-func (s *Solver) gradientNorm(device driver.Device) (float64, error) {
-	var total float64
-	for _, b := range s.batches {
-		b.bind(device)
-		args := engine.Args{Inputs: b.args.Inputs, Wait: true}
-		for i := range b.sums {
-			args.Outputs, args.Download = append(args.Outputs, &b.sums[i]), append(args.Download, &b.sums[i])
-		}
-		if err := s.runner.Run(context.Background(), device, b.squares, args); err != nil {
-			return 0, err
-		}
-		for i, p := range b.members {
-			total += bridge.At(p.typ, b.sums[i].HostMemory(), 0)
-		}
-	}
-	return math.Sqrt(total), nil
-}
-
-func (s *Solver) update(b *batch, device driver.Device, clip float64) error {
-	b.bind(device)
-	scalars := s.Optimizer.Scalars(s.rate, b.members[0].steps+1)
-	b.args.Scalars, b.args.InPlace = append(append(b.args.Scalars[:0], scalars[:]...), clip), true
-	if err := s.runner.Run(context.Background(), device, b.update, b.args); err != nil {
-		return errors.WithMessage(err, "updating the weights")
-	}
-	for _, p := range b.members {
-		p.finish()
-	}
-	return nil
-}
-
-// clearGradients zeroes those that the next run will add to, as Gorgonia's solvers do.
-func (s *Solver) clearGradients(device driver.Device) error {
-	for _, b := range s.batches {
-		args := engine.Args{Wait: true}
-		g := new(ir.Graph)
-		var zeroes []*ir.Value
-		for _, p := range b.members {
-			if array := p.clearGradient(); array != nil {
-				args.Outputs, zeroes = append(args.Outputs, array), append(zeroes, g.Constant(0, p.typ, p.shape))
-			}
-		}
-		if len(zeroes) == 0 {
-			continue
-		}
-		program, err := schedule.Compile(zeroes, schedule.Options{})
-		if err == nil {
-			err = s.runner.Run(context.Background(), device, program, args)
-			s.runner.Release(program)
-		}
-		if err != nil {
-			return errors.WithMessage(err, "clearing the gradients")
-		}
-	}
-	return nil
-}
-
-// withLosses adds to a step's error what only a failed GPU held.
-func (s *Solver) withLosses(err error) error {
-	var lost losses
-	for _, p := range s.stepping {
-		if p.weight != nil && p.weight.isResident() {
-			lost.note(p.weight.variable.Err(), "weight", p.weight.node)
-		}
-	}
-	return lost.err(err)
 }

@@ -2,14 +2,9 @@ package vm
 
 import (
 	"cmp"
-	"fmt"
-	"strings"
 
 	"github.com/findconv/findconv/internal/bridge"
-	"github.com/findconv/findconv/internal/driver"
-	"github.com/findconv/findconv/internal/engine"
 	"github.com/findconv/findconv/internal/nn"
-	"github.com/pkg/errors"
 	"gorgonia.org/gorgonia"
 )
 
@@ -26,41 +21,51 @@ func (m *Machine) Sync() error {
 // sync goes on after a failure, to save all that it can. A machine that is closing
 // leaves alone what it has borrowed, since the lender may be using it.
 func (m *Machine) sync(closing bool) error {
-	var lost losses
-	for _, n := range m.nodes {
-		in := m.inputs[n]
-		if in == nil || in.weight == nil || closing && in.weight.node != n {
-			continue
+	var first error
+	for _, in := range m.variables() {
+		if !closing || in.weight == in.own {
+			first = cmp.Or(first, in.weight.sync())
 		}
-		lost.note(in.weight.sync(), "weight", n)
-		if closing {
-			lost.note(in.weight.syncMoments(), "the solver's state for", n)
+		if g := m.gradients[in.node]; g != nil {
+			first = cmp.Or(first, g.sync())
 		}
-		if g := m.gradients[n]; g != nil {
-			lost.note(g.sync(), "the gradient of", n)
+		if closing && in.weight == in.own {
+			for _, h := range in.weight.liveHistories() {
+				first = cmp.Or(first, h.sync())
+			}
 		}
 	}
-	m.eachRunning(func(n *gorgonia.Node, running *nn.Running, borrowed bool) {
-		if !closing || !borrowed {
-			_, err := running.Sync()
-			lost.note(err, "the running statistics of", n)
+	for _, norm := range m.norms {
+		if !closing || !norm.borrowed {
+			_, err := norm.running.Sync()
+			first = cmp.Or(first, err)
 		}
-	})
+	}
 	m.showBorrowed()
-	return lost.err(nil)
+	return m.withLosses(first)
+}
+
+// variables lists the inputs that are not constants, in the graph's order.
+func (m *Machine) variables() (variables []*input) {
+	for _, n := range m.nodes {
+		if in := m.inputs[n]; in != nil && in.weight != nil {
+			variables = append(variables, in)
+		}
+	}
+	return variables
 }
 
 // sync replaces the lazy values that the gradient has bound with plain ones.
 func (g *gradient) sync() error {
 	n := g.input.node
-	if bridge.SourceOf(n.Deriv().Value()) == g.fresh {
-		if err := g.fresh.Download(); err != nil {
+	if g.fresh.holdsLazily(n.Deriv().Value()) {
+		if _, err := g.fresh.lazy.Download(); err != nil {
 			return err
 		}
 		bridge.Bind(n.Deriv(), g.fresh.plain())
 	}
-	if bound, _ := n.Grad(); bridge.SourceOf(bound) == g.total {
-		if err := g.total.Download(); err != nil {
+	if bound, _ := n.Grad(); bridge.HasDual(n) && g.total.holdsLazily(bound) {
+		if _, err := g.total.lazy.Download(); err != nil {
 			return err
 		}
 		bridge.BindGradient(n, g.total.plain())
@@ -68,64 +73,24 @@ func (g *gradient) sync() error {
 	return nil
 }
 
-func (m *Machine) eachRunning(visit func(n *gorgonia.Node, running *nn.Running, borrowed bool)) {
+// norm is one of our batch norms, with the running statistics that it uses on a machine.
+type norm struct {
+	node     *gorgonia.Node
+	running  *nn.Running
+	borrowed bool
+}
+
+func (m *Machine) findNorms() (norms []norm) {
 	for _, n := range m.nodes {
 		o, ok := n.Op().(*bridge.Op)
 		if !ok || !o.IsOutput() || o.Layer.Running == nil {
 			continue
 		}
-		if donor, borrowed := m.lowering.Donors[o].(*bridge.Op); borrowed {
-			visit(n, donor.Layer.Running, true)
-		} else {
-			visit(n, o.Layer.Running, false)
+		donor, borrowed := m.lowering.Donors[o].(*bridge.Op)
+		if borrowed {
+			o = donor
 		}
+		norms = append(norms, norm{n, o.Layer.Running, borrowed})
 	}
-}
-
-// withLosses adds to a run's error what only a failed GPU held.
-func (m *Machine) withLosses(err error) error {
-	if !errors.Is(err, driver.ErrDeviceLost) && !errors.Is(err, engine.ErrLost) {
-		return err
-	}
-	var lost losses
-	for _, n := range m.nodes {
-		if in := m.inputs[n]; in != nil && in.weight != nil && in.weight.isResident() {
-			lost.note(in.weight.variable.Err(), "weight", n)
-		}
-	}
-	m.eachRunning(func(n *gorgonia.Node, running *nn.Running, _ bool) {
-		_, err := running.Sync()
-		lost.note(err, "the running statistics of", n)
-	})
-	return lost.err(err)
-}
-
-// losses lists the tensors that could not be brought to the host.
-type losses struct {
-	names []string
-	cause error
-}
-
-func (l *losses) note(err error, what string, n *gorgonia.Node) {
-	if err != nil {
-		l.add(err, fmt.Sprintf("%s %q", what, n.Name()))
-	}
-}
-
-func (l *losses) add(err error, name string) {
-	l.names, l.cause = append(l.names, name), cmp.Or(l.cause, err)
-}
-
-// err returns an error that names the losses and wraps driver.ErrDeviceLost. With no losses, it returns the failure.
-func (l *losses) err(failure error) error {
-	const named = 8
-	if l.cause == nil {
-		return failure
-	}
-	failure = cmp.Or(failure, l.cause)
-	list := strings.Join(l.names[:min(named, len(l.names))], ", ")
-	if len(l.names) > named {
-		list += fmt.Sprintf(" and %d more", len(l.names)-named)
-	}
-	return errors.Wrapf(driver.ErrDeviceLost, "%v; lost with the GPU, and to be bound or loaded again: %s", failure, list)
+	return norms
 }

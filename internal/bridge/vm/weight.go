@@ -2,6 +2,7 @@ package vm
 
 import (
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"weak"
@@ -23,12 +24,10 @@ type Weight struct {
 	version  atomic.Uint64
 	gradient atomic.Pointer[gradient] // of the last machine that computed one
 
-	dense    *tensor.Dense // the user's own, which is the variable's home
-	variable *engine.Variable
-	lazy     *bridge.Lazy
+	latest *residence // which the node holds or once held, or nil
 
-	mu      sync.Mutex
-	moments []*engine.Variable // a solver's, which a closing machine takes off its GPU
+	mu        sync.Mutex
+	histories []weak.Pointer[history] // of the solvers that have stepped it
 }
 
 // weights finds a node's Weight while a machine, a solver or a lazy value holds it. It keeps neither alive.
@@ -40,43 +39,31 @@ var weights = struct {
 func weightOf(n *gorgonia.Node) *Weight {
 	weights.Lock()
 	defer weights.Unlock()
-	w := weights.of[weak.Make(n)].Value()
-	if w == nil {
-		w = &Weight{node: n}
-		register(n, w)
+	key := weak.Make(n)
+	old, known := weights.of[key]
+	if w := old.Value(); w != nil {
+		return w
 	}
+	if !known {
+		runtime.AddCleanup(n, forgetWeight, key)
+	}
+	w := &Weight{node: n}
+	weights.of[key] = weak.Make(w)
 	return w
 }
 
-// register needs the lock.
-func register(n *gorgonia.Node, w *Weight) {
-	key := weak.Make(n)
-	if _, known := weights.of[key]; !known {
-		runtime.AddCleanup(n, func(key weak.Pointer[gorgonia.Node]) {
-			weights.Lock()
-			defer weights.Unlock()
-			delete(weights.of, key)
-		}, key)
-	}
-	weights.of[key] = weak.Make(w)
-}
-
-func (w *Weight) isResident() bool { return w.lazy != nil && w.node.Value() == gorgonia.Value(w.lazy) }
-
-// makeResident has the weight's node hold a lazy value in place of a row-major tensor.
-func (w *Weight) makeResident(dense *tensor.Dense) {
-	if home := driver.HostBuffer(dense.Raw); dense != w.dense || w.variable.Overwrite() != home {
-		// A lazy value of the old tensor may still be held, so it keeps its own source.
-		w.dense, w.variable = dense, engine.NewVariable(home)
-		w.lazy = bridge.NewLazy(dense, &residence{w, w.variable})
-	}
-	bridge.Bind(w.node, w.lazy)
+func forgetWeight(key weak.Pointer[gorgonia.Node]) {
+	weights.Lock()
+	defer weights.Unlock()
+	delete(weights.of, key)
 }
 
 // residence is the source of a resident weight's lazy value.
 type residence struct {
 	weight   *Weight
+	dense    *tensor.Dense // the user's own, which is the variable's home
 	variable *engine.Variable
+	lazy     *bridge.Lazy
 }
 
 func residenceOf(value gorgonia.Value) *residence {
@@ -92,31 +79,75 @@ func (r *residence) Download() error {
 
 func (r *residence) String() string { return "weight " + r.weight.node.Name() }
 
-// sync gives the node its own tensor back, up to date.
-func (w *Weight) sync() error {
-	if !w.isResident() {
+// residence returns nil unless the weight is resident. The weight may be nil.
+func (w *Weight) residence() *residence {
+	if w == nil {
 		return nil
 	}
-	if _, err := w.variable.Sync(); err != nil {
+	if r := residenceOf(w.node.Value()); r != nil && r.weight == w {
+		return r
+	}
+	return nil
+}
+
+func (w *Weight) isResident() bool { return w.residence() != nil }
+
+// makeResident has the weight's node hold a lazy value in place of a row-major tensor.
+func (w *Weight) makeResident(dense *tensor.Dense) {
+	home := driver.HostBuffer(dense.Raw)
+	if w.latest == nil || w.latest.dense != dense || w.latest.variable.Overwrite() != home {
+		// A lazy value of the old tensor may still be held, so it keeps its own source.
+		w.retire()
+		w.latest = &residence{weight: w, dense: dense, variable: engine.NewVariable(home)}
+		w.latest.lazy = bridge.NewLazy(dense, w.latest)
+	}
+	bridge.Bind(w.node, w.latest.lazy)
+}
+
+// retire takes off the GPU a lazy value that a Let has replaced. Its tensor is brought up to date,
+// unless that is just what was bound, since the user has then filled it anew.
+func (w *Weight) retire() {
+	r := w.latest
+	if r == nil || r == w.residence() {
+		return
+	}
+	if memoryOf(w.node.Value()).Overlaps(driver.HostBuffer(r.dense.Raw)) {
+		r.variable.Overwrite()
+	} else {
+		_, _ = r.variable.Sync() // a loss shows if the old value is looked at
+	}
+	w.latest = nil
+}
+
+// sync gives the node its own tensor back, up to date.
+func (w *Weight) sync() error {
+	w.retire()
+	r := w.residence()
+	if r == nil {
+		return nil
+	}
+	if _, err := r.variable.Sync(); err != nil {
 		return err
 	}
-	bridge.Bind(w.node, w.dense)
+	bridge.Bind(w.node, r.dense)
 	return nil
 }
 
-func (w *Weight) setMoments(moments []*engine.Variable) {
+func (w *Weight) addHistory(h *history) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.moments = moments
+	isGone := func(p weak.Pointer[history]) bool { return p.Value() == nil }
+	w.histories = append(slices.DeleteFunc(w.histories, isGone), weak.Make(h))
 }
 
-func (w *Weight) syncMoments() error {
+// liveHistories lists what the solvers that are still in use keep for the weight.
+func (w *Weight) liveHistories() (live []*history) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for _, moment := range w.moments {
-		if _, err := moment.Sync(); err != nil {
-			return err
+	for _, p := range w.histories {
+		if h := p.Value(); h != nil {
+			live = append(live, h)
 		}
 	}
-	return nil
+	return live
 }
