@@ -24,7 +24,6 @@ import (
 	"github.com/findconv/findconv/internal/cpu/schedule"
 	"github.com/findconv/findconv/internal/cpu/simd"
 	"github.com/findconv/findconv/internal/cpu/winograd"
-	"github.com/findconv/findconv/internal/cpu/work"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/parallel"
 	"github.com/klauspost/cpuid/v2"
@@ -59,9 +58,7 @@ type device struct {
 }
 
 func newDevice(isa simd.ISA) *device {
-	allocate := func(bytes int) (driver.Buffer, error) { return work.Allocate(bytes), nil }
-	pool := driver.NewPool(allocate, func(driver.Buffer) {})
-	return &device{Pool: pool, isa: isa, solvers: solvers(isa)}
+	return &device{Pool: driver.NewPool(allocate, release), isa: isa, solvers: solvers(isa)}
 }
 
 // solvers lists every family's solvers, by number.
