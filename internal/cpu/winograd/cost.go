@@ -58,20 +58,6 @@ func (c *blocking[T]) prefetched() int {
 	return c.b
 }
 
-// withPackedFilter returns the blocking with a shared filter, if it pays to transform that ahead of
-// time. Otherwise it returns nil: reading the larger filter from memory can cost more than transforming it.
-func (c *blocking[T]) withPackedFilter() *blocking[T] {
-	packed := *c
-	packed.shared[filterSide] = true
-	cycles, bytes := packed.transforming(filterSide)
-	size := float64(cost.BytesOf[T](packed.sharedLen(filterSide)))
-	packing := cost.Tally{Moves: cycles + size*cost.CyclesPerSharedByte, Unexpected: bytes + size}.Cycles()
-	if !c.fitsShared(filterSide) || packed.Estimate().Cycles-packing >= c.Estimate().Cycles {
-		return nil
-	}
-	return &packed
-}
-
 // Reestimate is Estimate with nothing cached.
 func (c *blocking[T]) Reestimate() cost.Estimate {
 	fresh := *c

@@ -96,7 +96,9 @@ func (c *blocking[T]) Prepare() driver.Plan {
 	}
 	if c.shared[filterSide] {
 		p.packed = p.plain
-	} else if packed := c.withPackedFilter(); packed != nil {
+	} else if c.fitsShared(filterSide) {
+		packed := *c
+		packed.shared[filterSide] = true
 		p.packed = packed.plan()
 	}
 
@@ -115,7 +117,8 @@ func (p *screened[T]) PackedBytes() int {
 }
 
 func (p *screened[T]) Pack(stream driver.Stream, w, packed driver.Buffer) error {
-	return p.packed.pack(parallel.LimitOf(stream), driver.Elements[T](w)[:p.plain.Len(conv.W)], driver.Elements[T](packed))
+	filter := driver.Elements[T](w)[:p.plain.Len(conv.W)]
+	return p.packed.pack(parallel.LimitOf(stream), filter, driver.Elements[T](packed))
 }
 
 func (p *screened[T]) Run(stream driver.Stream, args driver.Args) error {
