@@ -47,7 +47,7 @@ func TestAPackedFilterIsWhatIsRead(t *testing.T) {
 				clear(driver.Elements[byte](args.Packed))
 				err, result := plan.Run(nil, args), driver.Elements[float32](*args.Of(pass.Result()))
 				if err != nil || slices.Max(result) != 0 {
-					t.Errorf("%s on %v: a packed filter of zeros gives %v, %v", s.Info().Name, p, slices.Max(result), err)
+					t.Errorf("%s on %v: zeros give %v, %v", s.Info().Name, p, slices.Max(result), err)
 				}
 				args.Packed = args.Packed.Slice(0, args.Packed.Size()-4)
 				if plan.Run(nil, args) == nil || plan.(driver.Packer).Pack(nil, args.W, args.Packed) == nil {

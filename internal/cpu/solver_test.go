@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/cpu/product"
 	"github.com/findconv/findconv/internal/cpu/simd"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/driver/conformance"
@@ -207,5 +208,27 @@ func TestTensorsPastTwoBillionElements(t *testing.T) {
 			checkSample(t, name, one, last, tail(p.Pass.Result()), 100)
 			runtime.GC()
 		})
+	}
+}
+
+// The pointwise solver takes these as one product over the batch, with the channels along its rows.
+func TestImagesOfOnePixel(t *testing.T) {
+	for _, l := range []conv.Layer{
+		{X: ints{8, 96, 1, 1}, W: ints{24, 96, 1, 1}, Groups: 1},
+		{X: ints{37, 15, 1}, W: ints{57, 5, 1}, Groups: 3},
+		{X: ints{3, 2200, 1, 1}, W: ints{150, 1100, 1, 1}, Groups: 2},
+		{X: ints{600, 3, 1, 1}, W: ints{1, 3, 1, 1}, Groups: 1},
+	} {
+		for _, pass := range conv.Passes {
+			p, s := must(l.Problem(pass)), product.Solvers(simd.Available()[0])[0]
+			if pass != conv.BackwardWeights {
+				p.Epilogue = conv.Epilogue{Bias: true, Rectify: true, Slope: 0.25}
+			}
+			for _, params := range s.Params(p) {
+				if err := conformance.Check(Open(), s, p, params); err != nil {
+					t.Error(err)
+				}
+			}
+		}
 	}
 }

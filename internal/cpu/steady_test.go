@@ -3,6 +3,7 @@ package cpu
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"runtime"
 	"runtime/metrics"
 	"slices"
@@ -64,10 +65,16 @@ func convolutions(d driver.Device) (list []workload) {
 				}
 				params := s.Params(p)[0]
 				plan := must(s.Prepare(p, params))
-				args := argsFor(p, conv.SeededTensors[float32](p), s.Workspace(p, params))
-				list = append(list, workload{
-					fmt.Sprint(s.Info().Name, " on ", p), func(s driver.Stream) error { return plan.Run(s, args) },
-				})
+				add := func(name string, args driver.Args) {
+					name = fmt.Sprint(s.Info().Name, " on ", p, name)
+					list = append(list, workload{name, func(s driver.Stream) error { return plan.Run(s, args) }})
+				}
+				add("", argsFor(p, conv.SeededTensors[float32](p), s.Workspace(p, params)))
+				if s.Info().Transforms {
+					masked := conv.SeededTensors[float32](p)
+					(*masked.Of(pass.Operands()[0]))[0] = float32(math.Inf(1))
+					add(", falling back", argsFor(p, masked, s.Workspace(p, params)))
+				}
 			}
 		}
 	}
@@ -79,7 +86,8 @@ func products(d driver.Device) (list []workload) {
 	for _, k := range d.GEMM().Kernels(g) {
 		plan, b := must(d.GEMM().Prepare(g, k.Params)), zeros(4*g.M*g.K, 4*g.K*g.N, 4*g.M*g.N, k.Workspace)
 		args := driver.GEMMArgs{Alpha: 1, A: b[0], B: b[1], C: b[2], Workspace: b[3]}
-		list = append(list, workload{"GEMM " + string(k.Params), func(s driver.Stream) error { return plan.Run(s, args) }})
+		run := func(s driver.Stream) error { return plan.Run(s, args) }
+		list = append(list, workload{"GEMM " + string(k.Params), run})
 	}
 	return list
 }
@@ -91,7 +99,8 @@ func poolings(d driver.Device) (list []workload) {
 			Window: conv.Axes{1, 3, 3}, Stride: conv.Axes{1, 2, 2}, Out: conv.Axes{1, 16, 16},
 		}
 		inputs, outputs := p.Sizes()
-		plan, args := must(d.Layers().Prepare(p)), driver.LayerArgs{Inputs: zeros(inputs...), Outputs: zeros(outputs...)}
+		plan := must(d.Layers().Prepare(p))
+		args := driver.LayerArgs{Inputs: zeros(inputs...), Outputs: zeros(outputs...)}
 		list = append(list, workload{p.String(), func(s driver.Stream) error { return plan.Run(s, args) }})
 	}
 	return list

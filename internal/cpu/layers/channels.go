@@ -90,7 +90,9 @@ func (c *channels[T]) reduce(
 ) error {
 	parts := c.tiling.parts()
 	all := unsafe.Slice((*partial)(unsafe.Pointer(&driver.Elements[float64](a.Workspace)[0])), c.C*parts)
-	err := c.eachTile(a, func(t tile, s *scratch[T]) { measure(t, s, partials{all[t.channels.lo*parts+t.part:], parts}) })
+	err := c.eachTile(a, func(t tile, s *scratch[T]) {
+		measure(t, s, partials{all[t.channels.lo*parts+t.part:], parts})
+	})
 	if err != nil {
 		return err
 	}

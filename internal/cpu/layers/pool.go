@@ -35,7 +35,8 @@ func eachBand[T conv.Float, W bandWork[T]](p *windows[T], limit parallel.Limit, 
 	}
 	planes := newCut(p.N*p.C, taskElements/p.In.Volume())
 	bands := newCut(size[axis], taskElements*size[axis]/p.In.Volume())
-	return parallel.Run(limit, planes.pieces()*bands.pieces(), banded[T, W]{work, p.Type, whole(size), axis, planes, bands})
+	tasks := planes.pieces() * bands.pieces()
+	return parallel.Run(limit, tasks, banded[T, W]{work, p.Type, whole(size), axis, planes, bands})
 }
 
 type banded[T conv.Float, W bandWork[T]] struct {
@@ -161,7 +162,8 @@ func (p unpooling[T]) do(planes span, band box, s *scratch[T]) {
 		clear(piece)
 		for d := outputs[0].lo; d < outputs[0].hi && count > 0; d++ {
 			from := plane*outVolume + indexOf(d, outputs[1].lo, outputs[2].lo, p.Out)
-			rows.scatter(piece, dy[from:][:count], places[from:][:count], p.corner(d, outputs[1].lo, outputs[2].lo)-start)
+			corner := p.corner(d, outputs[1].lo, outputs[2].lo) - start
+			rows.scatter(piece, dy[from:][:count], places[from:][:count], corner)
 		}
 	}
 }

@@ -101,7 +101,8 @@ func (s *screen[T]) fillMaps(t *stencil.Tensors[T], maps, tensor []T, channels i
 	pixels := size.Volume()
 	pieces := grid.Cut(pixels, pixelsPerUnit/2, s.k.Lanes)
 	cycles := float64(cost.BytesOf[T](len(tensor))) * cost.CyclesPerExpectedByte
-	return work.Each(t.Limit, s.N*s.Groups*pieces.Count, cycles, mapPiece[T]{s.k, maps, tensor, channels, pixels, pieces})
+	fill := mapPiece[T]{s.k, maps, tensor, channels, pixels, pieces}
+	return work.Each(t.Limit, s.N*s.Groups*pieces.Count, cycles, fill)
 }
 
 type mapPiece[T conv.Float] struct {
