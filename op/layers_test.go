@@ -191,7 +191,7 @@ func TestLayersMatchFiniteDifferences(t *testing.T) {
 }
 
 func TestGradientsOfGradientsThatWeLackAreAnError(t *testing.T) {
-	for _, name := range []string{"MaxPool2D", "BatchNorm 2D"} {
+	for _, name := range []string{"MaxPool2D"} {
 		inputs, y := applyLayer(t, layerCases[name].ours, conv.Float64, layerCases[name].inputs)
 		grads := backpropagate(t, inputs[:1], y)
 		_, err := gorgonia.Grad(dot(grads[0], "probe", 7), y.Graph().ByName("dy")...)

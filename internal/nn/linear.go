@@ -2,6 +2,7 @@ package nn
 
 import (
 	"math"
+	"slices"
 
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/engine"
@@ -27,6 +28,17 @@ func MatMul(t conv.Type, a, b, product []int, m, k, n int) *Layer {
 	return NewLayer("Mul", t, [][]int{a, b}, func(in ...*ir.Value) *ir.Value {
 		return ir.MatMul(in[0].Reshape(m, k), in[1].Reshape(k, n)).Reshape(product...)
 	})
+}
+
+// Linear multiplies each row of x, which is [..., in], by the transpose of w, which is
+// [out, in], and adds a bias of out elements unless that is nil.
+func Linear(x, w, bias *ir.Value) *ir.Value {
+	leading, out, in := x.Shape[:len(x.Shape)-1], w.Shape[0], w.Shape[1]
+	y := ir.MatMul(x.Reshape(ir.Size(leading), in), w.TransposeMatrices())
+	if bias != nil {
+		y = y.Add(bias.Reshape(out))
+	}
+	return y.Reshape(append(slices.Clone(leading), out)...)
 }
 
 // Convolution returns a layer that runs a pass with its epilogue, whose slope may also be
