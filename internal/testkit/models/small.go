@@ -15,11 +15,14 @@ import (
 const biasSpread = 1.0 / 8
 
 func convNet(b *builder, x *gorgonia.Node) *gorgonia.Node {
-	for _, channels := range []int{32, 64, 128} {
+	block := func(x *gorgonia.Node, channels int) *gorgonia.Node {
 		x = b.convolve(x, b.filter(b.layerName("conv"), b.scaled(channels), channelsOf(x), 3, 3), 1, 1)
-		x = b.dropout(b.maxPool(b.rectify(x)), 0.2)
+		return b.maxPool(b.rectify(x))
 	}
-	x = b.rectify(b.dense(flatten(x), b.scaled(625)))
+	x = b.dropout(block(x, 32), 0.2)
+	x = b.dropout(block(x, 64), 0.2)
+	x = b.dropout(flatten(block(x, 128)), 0.2)
+	x = b.rectify(b.dense(x, b.scaled(625)))
 	return b.dense(b.dropout(x, 0.55), classes)
 }
 
