@@ -147,8 +147,10 @@ func (f epilogues) foldRectifier(old, v *ir.Value) {
 	product := rectifier.Inputs[1]
 	c := v.Work.(engine.Convolution)
 	c.Problem.Rectify, c.Problem.Slope = true, product.Inputs[1].Number
-	result := func() *ir.Value { return ir.Convolve(c, v.Inputs...) }
-	negative := func() *ir.Value { return result().Map(expr.Signbit) }
+	// Built now, so that profiles and errors name the convolution's node, and not the first that reads it.
+	fused := ir.Convolve(c, v.Inputs...)
+	result := func() *ir.Value { return fused }
+	negative := func() *ir.Value { return fused.Map(expr.Signbit) }
 
 	replacements := map[*ir.Value]func() *ir.Value{}
 	for _, reader := range f.readers[old] {
