@@ -28,9 +28,9 @@ func resetPeak(b *testing.B) {
 // peakBytes returns the most resident memory that the whole process has had since resetPeak.
 func peakBytes(b *testing.B) float64 {
 	status, err := os.ReadFile("/proc/self/status")
-	check(b, err)
+	require(b, err)
 	kilobytes, err := strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]), 64)
-	check(b, err)
+	require(b, err)
 	return kilobytes * 1024
 }
 
@@ -56,7 +56,7 @@ func BenchmarkLarge(b *testing.B) {
 			b.ReportMetric(peakBytes(b)/tensorBytes(m), "peak/tensors")
 			for i, want := range []cases.Digest{c.Want.Y, c.Want.DX, c.Want.DW} {
 				got := m.Results()[i].(*tensor.Dense)
-				check(b, cases.Verify(want, got.Shape(), got.Float32s(), 1e-4))
+				require(b, cases.Verify(want, got.Shape(), got.Float32s(), 1e-4))
 			}
 		})
 	}

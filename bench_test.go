@@ -18,7 +18,7 @@ import (
 
 func TestMain(m *testing.M) { testenv.Main(m) }
 
-func check(b *testing.B, err error) {
+func require(b *testing.B, err error) {
 	b.Helper()
 	if err != nil {
 		b.Fatal(err)
@@ -34,10 +34,10 @@ type stopwatch struct {
 // newStopwatch runs the graph once, untimed, which is when solvers are found.
 func newStopwatch(b *testing.B, m *graphtest.Model, training bool) *stopwatch {
 	if training {
-		check(b, m.Backpropagate())
+		require(b, m.Backpropagate())
 	}
 	s := &stopwatch{machine: gorgonia.NewTapeMachine(m.Graph)}
-	check(b, s.machine.RunAll())
+	require(b, s.machine.RunAll())
 	return s
 }
 
@@ -47,7 +47,7 @@ func (s *stopwatch) turn(b *testing.B) {
 	for began := time.Now(); time.Since(began) < 50*time.Millisecond; {
 		start := time.Now()
 		s.machine.Reset()
-		check(b, s.machine.RunAll())
+		require(b, s.machine.RunAll())
 		s.times = append(s.times, time.Since(start))
 	}
 }
@@ -59,7 +59,7 @@ func (s *stopwatch) median() float64 {
 
 func onFindconv(b *testing.B, l conv.Layer) *graphtest.Model {
 	m, err := graphtest.New(l, op.WithDevice("cpu"))
-	check(b, err)
+	require(b, err)
 	return m
 }
 
@@ -72,7 +72,7 @@ func onGorgonia(b *testing.B, l conv.Layer) *graphtest.Model {
 	x := graphtest.Variable(m.Graph, "x", graphtest.Seeded(l.Type, cases.SeedX, l.X...))
 	w := graphtest.Variable(m.Graph, "w", graphtest.Seeded(l.Type, cases.SeedW, l.W...))
 	y, err := gorgonia.Conv2d(x, w, l.W[2:], l.Pad, l.Stride, l.Dilation)
-	check(b, err)
+	require(b, err)
 	m.Inputs, m.Y = gorgonia.Nodes{x, w}, y
 	return m
 }
@@ -88,7 +88,7 @@ func benchmarkSuite(b *testing.B, training bool) {
 	for _, c := range cases.Suite() {
 		b.Run(c.Name, func(b *testing.B) {
 			p, err := c.Problem(conv.Forward)
-			check(b, err)
+			require(b, err)
 			flop := p.FLOP()
 			if training {
 				flop *= 3
