@@ -62,6 +62,7 @@ func run(steps int, out string) (float64, error) {
 		bar.Describe(fmt.Sprintf("loss %.4f", loss))
 		bar.Add(1)
 	}
+	fmt.Print(op.Table(op.Choices(net.Graph)))
 
 	// A second machine on the same graph shares the weights, and computes no gradients.
 	predictor, err := machine.New(net.Graph, machine.WithEval(), machine.WithOutputs(y))
@@ -78,7 +79,6 @@ func run(steps int, out string) (float64, error) {
 		return 0, err
 	}
 	overlap := dice(truth, prediction)
-	fmt.Print(op.Table(op.Choices(net.Graph)))
 	fmt.Printf("wrote %s\nDice overlap on new volumes: %.1f%%\n", out, 100*overlap)
 	return overlap, nil
 }
