@@ -14,7 +14,7 @@ func TestFitFindsTheWeightsThatMadeTheTimes(t *testing.T) {
 	model := device.(driver.CostModel)
 	var samples []sample
 	for range 30 {
-		p := randomProblem(rng)
+		p := randomProblem(rng, true)
 		for _, s := range device.Solvers() {
 			if s.Info().Naive || !s.Applies(p) {
 				continue

@@ -51,7 +51,7 @@ func run(name string, layers int, seed uint64) error {
 	rng := rand.New(rand.NewPCG(seed, 0))
 	var fitted, heldOut []sample
 	for i := range layers {
-		samples, err := measure(device, model, randomProblem(rng), rng)
+		samples, err := measure(device, model, randomProblem(rng, device.Info().Host), rng)
 		if err != nil {
 			return err
 		}

@@ -11,7 +11,12 @@ import (
 )
 
 // randomProblem draws a float32 pass of the kind that networks have, which takes a core a few milliseconds.
-func randomProblem(rng *rand.Rand) conv.Problem {
+// For a GPU it is larger, or launching would be most of the time.
+func randomProblem(rng *rand.Rand, host bool) conv.Problem {
+	scale := 1
+	if !host {
+		scale = 16
+	}
 	pick := func(values ...int) int { return values[rng.IntN(len(values))] }
 	for {
 		groups := pick(1, 1, 1, 1, 8+rng.IntN(200))
@@ -29,6 +34,7 @@ func randomProblem(rng *rand.Rand) conv.Problem {
 		}
 		p, err := l.Problem(conv.Passes[rng.IntN(len(conv.Passes))])
 		if err == nil && 1e7 < p.FLOP() && p.FLOP() < 1e9 && p.Len(conv.X)+p.Len(conv.W)+p.Len(conv.Y) < 1<<23 {
+			p.N *= scale
 			return p
 		}
 	}

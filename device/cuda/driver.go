@@ -94,7 +94,7 @@ func bindDriver(library *native.Library) (*libcuda, error) {
 		return nil, err
 	}
 	var number C.int
-	// On failure the version stays 0, and cuInit has the better error.
+	// On failure the version is left at 0, and cuInit has the better error.
 	C.call_GetInt(l.DriverVersion.Address, &number)
 	l.major, l.minor = int(number/1000), int(number%1000/10)
 	return l, nil
@@ -108,7 +108,8 @@ func (l *libcuda) Check(f native.Function, status int) error {
 	case errorOutOfMemory:
 		return errors.Wrap(driver.ErrOutOfMemory, f.Name)
 	}
-	failure := fmt.Sprintf("%s gave %s (%d)", f.Name, C.GoString(C.call_ErrorName(l.ErrorName.Address, C.int(status))), status)
+	name := C.GoString(C.call_ErrorName(l.ErrorName.Address, C.int(status)))
+	failure := fmt.Sprintf("%s gave %s (%d)", f.Name, name, status)
 	if slices.Contains(fatalStatuses, status) {
 		return errors.Wrap(driver.ErrDeviceLost, failure+"; restart the program to use the GPU again")
 	}
@@ -167,7 +168,8 @@ func (l *libcuda) open(index int) (gpu.Runtime, error) {
 		return nil, err
 	}
 	var handle C.uintptr_t
-	if err := l.Check(l.RetainContext, int(C.call_RetainContext(l.RetainContext.Address, &handle, device))); err != nil {
+	status := C.call_RetainContext(l.RetainContext.Address, &handle, device)
+	if err := l.Check(l.RetainContext, int(status)); err != nil {
 		return nil, err
 	}
 	return runtime{native.NewRuntime(&l.RuntimeFunctions, context{l, handle}), l.SetAttribute}, nil

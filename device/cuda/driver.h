@@ -21,10 +21,16 @@ static inline int call_GetInt(void *f, int *value) { return ((GetInt_fn *)f)(val
 static inline int call_GetDevice(void *f, int *device, int index) { return ((GetDevice_fn *)f)(device, index); }
 static inline int call_Name(void *f, char *name, int size, int device) { return ((Name_fn *)f)(name, size, device); }
 static inline int call_Memory(void *f, size_t *bytes, int device) { return ((Memory_fn *)f)(bytes, device); }
-static inline int call_Attribute(void *f, int *value, int attribute, int device) { return ((Attribute_fn *)f)(value, attribute, device); }
-static inline int call_RetainContext(void *f, uintptr_t *context, int device) { return ((RetainContext_fn *)f)(context, device); }
+static inline int call_Attribute(void *f, int *value, int attribute, int device) {
+  return ((Attribute_fn *)f)(value, attribute, device);
+}
+static inline int call_RetainContext(void *f, uintptr_t *context, int device) {
+  return ((RetainContext_fn *)f)(context, device);
+}
 static inline int call_PushContext(void *f, uintptr_t context) { return ((PushContext_fn *)f)(context); }
-static inline int call_SetAttribute(void *f, uintptr_t function, int attribute, int value) { return ((SetAttribute_fn *)f)(function, attribute, value); }
+static inline int call_SetAttribute(void *f, uintptr_t function, int attribute, int value) {
+  return ((SetAttribute_fn *)f)(function, attribute, value);
+}
 static inline int call_Version(void *f, int *major, int *minor) { return ((Version_fn *)f)(major, minor); }
 
 static inline int call_PopContext(void *f) {

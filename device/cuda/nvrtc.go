@@ -55,7 +55,8 @@ func bindNVRTC(library *native.Library) (*nvrtc, error) {
 		return nil, err
 	}
 	var major, minor, count C.int
-	if C.call_Version(f.Version.Address, &major, &minor) != 0 || C.call_GetInt(f.ArchCount.Address, &count) != 0 || count < 1 {
+	if C.call_Version(f.Version.Address, &major, &minor) != 0 || C.call_GetInt(f.ArchCount.Address, &count) != 0 ||
+		count < 1 {
 		return nil, errors.Errorf("%s does not tell its version and targets", c.path)
 	}
 	c.release = fmt.Sprintf("%d.%d", major, minor)

@@ -29,7 +29,8 @@ func newPlatform(c config.Config) gpu.Platform {
 	p := &platform{libcuda: sync.OnceValues(openDriver)}
 	p.nvrtc = sync.OnceValues(func() (*nvrtc, error) {
 		compiler, err := p.openNVRTC(c.CUDAPath)
-		return compiler, errors.Wrap(err, "no usable kernel compiler (install CUDA's NVRTC, or set CUDA_PATH to where it is)")
+		return compiler, errors.Wrap(err,
+			"no usable kernel compiler (install CUDA's NVRTC, or set CUDA_PATH to where it is)")
 	})
 	return p
 }

@@ -20,7 +20,8 @@ func Assumptions(major int) (tables []any, numbers map[string]int) {
 		"hipErrorNoDevice": hipErrorNoDevice, "hipErrorInvalidDevice": hipErrorInvalidDevice,
 		"hipErrorECCNotCorrectable": hipErrorECCNotCorrectable, "hipErrorIllegalAddress": hipErrorIllegalAddress,
 		"hipErrorLaunchTimeOut": hipErrorLaunchTimeOut, "hipErrorContextIsDestroyed": hipErrorContextIsDestroyed,
-		"hipErrorAssert": hipErrorAssert, "hipErrorLaunchFailure": hipErrorLaunchFailure, "hipErrorUnknown": hipErrorUnknown,
+		"hipErrorAssert": hipErrorAssert, "hipErrorLaunchFailure": hipErrorLaunchFailure,
+		"hipErrorUnknown": hipErrorUnknown,
 
 		"hipSuccess": 0, "HIPRTC_SUCCESS": 0, "AMD_COMGR_STATUS_SUCCESS": 0,
 		"hipStreamNonBlocking - STREAM_NON_BLOCKING": 0, "hipHostMallocDefault - PINNED_DEFAULT": 0,

@@ -97,23 +97,65 @@ var failures = []struct {
 	remedy   string // in a named device's error, if it has to give one
 }{
 	{name: "nothing", lands: "rocm:0", silently: true},
-	{name: "no device", Options: gputest.Options{Targets: []string{}}, lands: "cpu", silently: true, remedy: "no such device"},
-	{name: "no hiprtc", Options: gputest.Options{Version: [3]int{7, 0, 0}, NoHIPRTC: true}, lands: "cpu", remedy: "install the hiprtc"},
+	{
+		name: "no device", Options: gputest.Options{Targets: []string{}}, lands: "cpu", silently: true,
+		remedy: "no such device",
+	},
+	{
+		name: "no hiprtc", Options: gputest.Options{Version: [3]int{7, 0, 0}, NoHIPRTC: true}, lands: "cpu",
+		remedy: "install the hiprtc",
+	},
 	{name: "old runtime", Options: gputest.Options{Version: [3]int{3, 1, 0}}, lands: "cpu", remedy: "install ROCm"},
-	{name: "unknown target", Options: gputest.Options{Targets: []string{"gfx1103"}}, lands: "cpu", remedy: "HSA_OVERRIDE_GFX_VERSION"},
-	{name: "no kernel compiles", fault: &gputest.Fault{Site: gputest.CompileError}, lands: "cpu", remedy: "injected compile error"},
-	{name: "only naive compiles", fault: &gputest.Fault{Site: gputest.CompileError, Spare: "naive"}, lands: "rocm:0 gpu-naive"},
+	{
+		name: "unknown target", Options: gputest.Options{Targets: []string{"gfx1103"}}, lands: "cpu",
+		remedy: "HSA_OVERRIDE_GFX_VERSION",
+	},
+	{
+		name: "no kernel compiles", fault: &gputest.Fault{Site: gputest.CompileError}, lands: "cpu",
+		remedy: "injected compile error",
+	},
+	{
+		name: "only naive compiles", fault: &gputest.Fault{Site: gputest.CompileError, Spare: "naive"},
+		lands: "rocm:0 gpu-naive",
+	},
 	{name: "no kernel loads", fault: &gputest.Fault{Site: gputest.FailedLoad}, lands: "cpu", remedy: "findconv check"},
-	{name: "no kernel launches", fault: &gputest.Fault{Site: gputest.FailedLaunch}, lands: "cpu", remedy: "findconv check"},
-	{name: "only naive launches", fault: &gputest.Fault{Site: gputest.FailedLaunch, Spare: "naive"}, lands: "rocm:0 gpu-naive"},
-	{name: "launches fail later", fault: &gputest.Fault{Site: gputest.FailedLaunch}, late: true, lands: "cpu", remedy: "findconv check"},
-	{name: "copies fail later", fault: &gputest.Fault{Site: gputest.FailedCopy}, late: true, lands: "cpu", remedy: "findconv check"},
+	{
+		name: "no kernel launches", fault: &gputest.Fault{Site: gputest.FailedLaunch}, lands: "cpu",
+		remedy: "findconv check",
+	},
+	{
+		name: "only naive launches", fault: &gputest.Fault{Site: gputest.FailedLaunch, Spare: "naive"},
+		lands: "rocm:0 gpu-naive",
+	},
+	{
+		name: "launches fail later", fault: &gputest.Fault{Site: gputest.FailedLaunch}, late: true, lands: "cpu",
+		remedy: "findconv check",
+	},
+	{
+		name: "copies fail later", fault: &gputest.Fault{Site: gputest.FailedCopy}, late: true, lands: "cpu",
+		remedy: "findconv check",
+	},
 	{name: "no memory", fault: &gputest.Fault{Site: gputest.OutOfMemory}, lands: "cpu", remedy: "out of device memory"},
-	{name: "lost in the search", fault: &gputest.Fault{Site: gputest.LostDevice}, lands: "cpu", remedy: "restart the program"},
-	{name: "lost later", fault: &gputest.Fault{Site: gputest.LostDevice}, late: true, lands: "cpu", remedy: "restart the program"},
-	{name: "every kernel is wrong", fault: &gputest.Fault{Site: gputest.WrongNumbers}, lands: "cpu", remedy: "findconv check"},
-	{name: "the bias gradient is wrong", fault: &gputest.Fault{Site: gputest.WrongNumbers, Kernel: "reduce"}, bias: true, lands: "cpu", remedy: "relative error"},
-	{name: "only naive is right", fault: &gputest.Fault{Site: gputest.WrongNumbers, Spare: "naive"}, lands: "rocm:0 gpu-naive"},
+	{
+		name: "lost in the search", fault: &gputest.Fault{Site: gputest.LostDevice}, lands: "cpu",
+		remedy: "restart the program",
+	},
+	{
+		name: "lost later", fault: &gputest.Fault{Site: gputest.LostDevice}, late: true, lands: "cpu",
+		remedy: "restart the program",
+	},
+	{
+		name: "every kernel is wrong", fault: &gputest.Fault{Site: gputest.WrongNumbers}, lands: "cpu",
+		remedy: "findconv check",
+	},
+	{
+		name: "the bias gradient is wrong", fault: &gputest.Fault{Site: gputest.WrongNumbers, Kernel: "expr"},
+		bias: true, lands: "cpu", remedy: "is off by",
+	},
+	{
+		name: "only naive is right", fault: &gputest.Fault{Site: gputest.WrongNumbers, Spare: "naive"},
+		lands: "rocm:0 gpu-naive",
+	},
 }
 
 func TestFailuresThroughAGraph(t *testing.T) {
@@ -165,7 +207,7 @@ func failingSteps(t *testing.T, device string, late bool, fault *gputest.Fault) 
 	return m, step(t, m)
 }
 
-// A single failure is one that emptying the pool may cure. From then on, none can be.
+// An allocation fails either once, which emptying the pool may cure, or from then on.
 func TestOutOfMemoryAtEachAllocation(t *testing.T) {
 	if testenv.InChild() {
 		t.Cleanup(func() { dropEverything(t) })
@@ -186,14 +228,15 @@ func TestOutOfMemoryAtEachAllocation(t *testing.T) {
 			if warnings, output := inChild(t, d); warnings > 1 {
 				t.Errorf("after %d allocations there were %d warnings:\n%s", after, warnings, output)
 			}
-			if struck = d.Counts().Faults > 0; !struck && after < 2 {
+			struck = d.Counts().Faults > 0
+			if !struck && after < 2 {
 				t.Errorf("there were only %d allocations", after)
 			}
 		}
 	}
 }
 
-// chain returns a run of two layers, between which a tensor stays on the device.
+// chain returns a run of two layers, between which a tensor is kept on the device.
 func chain(t *testing.T, device string) (*gorgonia.ExprGraph, func() ([]float64, error)) {
 	g, l := gorgonia.NewGraph(), conv.Layer{X: []int{2, 3, 6, 5}, W: []int{3, 3, 3, 2}}
 	y := graphtest.Variable(g, "x", graphtest.Seeded(l.Type, 1, l.X...))
@@ -245,7 +288,8 @@ func TestLosingDataCostsOneRun(t *testing.T) {
 func TestTwoGPUsFromManyGoroutines(t *testing.T) {
 	if !testenv.InChild() {
 		t.Parallel()
-		if warnings, output := inChild(t, gputest.NewDouble(t, gputest.Options{Targets: []string{gputest.Wave64, gputest.Wave32}})); warnings > 0 {
+		d := gputest.NewDouble(t, gputest.Options{Targets: []string{gputest.Wave64, gputest.Wave32}})
+		if warnings, output := inChild(t, d); warnings > 0 {
 			t.Error(output)
 		}
 		return

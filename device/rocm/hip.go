@@ -128,7 +128,8 @@ func (h *hip) Check(f native.Function, status int) error {
 	case status == hipErrorOutOfMemory:
 		return errors.Wrap(driver.ErrOutOfMemory, f.Name)
 	case slices.Contains(fatalStatuses, status):
-		return errors.Wrapf(driver.ErrDeviceLost, "%s gave %s (%d); see dmesg, and restart the program to use the GPU again",
+		return errors.Wrapf(driver.ErrDeviceLost,
+			"%s gave %s (%d); see dmesg, and restart the program to use the GPU again",
 			f.Name, name, status)
 	}
 	return errors.Errorf("%s gave %s (%d)", f.Name, name, status)

@@ -61,7 +61,8 @@ func openHIPRTC(h *hip, dirs []string) (*hiprtc, error) {
 	if err := c.library.Bind(&c.compiler); err != nil {
 		return nil, err
 	}
-	if c.comgrLibrary, err = native.Open(dirs, h.version.comgrNames()...); err != nil {
+	c.comgrLibrary, err = native.Open(dirs, h.version.comgrNames()...)
+	if err != nil {
 		return nil, err
 	}
 	return c, c.comgrLibrary.Bind(&c.comgr)

@@ -18,7 +18,8 @@ import (
 
 // The name with no number is for a later major version, and for a copy inside a Python wheel.
 var runtimeFiles = []string{
-	"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5", "libamdhip64.so.4", "libamdhip64.so.3", "libamdhip64.so",
+	"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5",
+	"libamdhip64.so.4", "libamdhip64.so.3", "libamdhip64.so",
 }
 
 // platform implements gpu.Platform.
@@ -87,7 +88,8 @@ func (p *platform) Cards() ([]gpu.Card, error) {
 	}
 	count, err := h.deviceCount()
 	if err != nil {
-		return nil, errors.Wrap(err, "HIP does not start (see that rocminfo runs, and that the amdgpu driver suits this ROCm)")
+		return nil, errors.Wrap(err,
+			"HIP does not start (see that rocminfo runs, and that the amdgpu driver suits this ROCm)")
 	}
 	if count == 0 {
 		return nil, p.whyNoCards()
@@ -103,7 +105,8 @@ func (p *platform) whyNoCards() error {
 		return errors.Wrapf(driver.ErrNoDevice, "there is no %s (with an AMD GPU, load the amdgpu driver, "+
 			"and give a container --device /dev/kfd --device /dev/dri)", p.kfd)
 	case err != nil:
-		return errors.Wrap(err, "no access to the AMD GPU (add this user to the render and video groups, and log in again)")
+		return errors.Wrap(err,
+			"no access to the AMD GPU (add this user to the render and video groups, and log in again)")
 	}
 	file.Close()
 	return errors.Wrap(driver.ErrNoDevice, "HIP sees no GPU (check HIP_VISIBLE_DEVICES, ROCR_VISIBLE_DEVICES, "+
@@ -137,6 +140,8 @@ func (p *platform) Libraries() []gpu.Library {
 		return []gpu.Library{runtime, {Name: "hiprtc", Err: err}}
 	}
 	return []gpu.Library{
-		runtime, {Name: "hiprtc", Path: c.library.Path, Version: runtime.Version}, {Name: "comgr", Path: c.comgrLibrary.Path},
+		runtime,
+		{Name: "hiprtc", Path: c.library.Path, Version: runtime.Version},
+		{Name: "comgr", Path: c.comgrLibrary.Path},
 	}
 }

@@ -54,7 +54,8 @@ func TestEveryVersionRunsAKernel(t *testing.T) {
 		{[3]int{7, 1, 0}, gputest.Wave32, gputest.Wave32, false},
 	} {
 		t.Run(fmt.Sprint(c.version), func(t *testing.T) {
-			device := gputest.NewDouble(t, gputest.Options{Version: c.version, Targets: []string{c.archName}, NoHIPRTC: c.noHIPRTC}).Device(0)
+			options := gputest.Options{Version: c.version, Targets: []string{c.archName}, NoHIPRTC: c.noHIPRTC}
+			device := gputest.NewDouble(t, options).Device(0)
 			want := driver.DeviceInfo{
 				Name: "rocm:0", Model: "HIP test double", Target: c.want, Threads: 8, SerialCompiler: true,
 				Compiler: fmt.Sprintf("hiprtc %d.%d.%d", c.version[0], c.version[1], c.version[2]),
@@ -93,9 +94,12 @@ func TestABrokenInstallIsExplained(t *testing.T) {
 		noDevice bool
 		remedy   string
 	}{
-		"no GPU":         {gputest.Options{Targets: []string{}}, 0, true, "rocm:0"},
-		"no second GPU":  {gputest.Options{}, 1, true, "the last GPU here is rocm:0"},
-		"no hiprtc":      {gputest.Options{Version: [3]int{7, 0, 0}, NoHIPRTC: true}, 0, false, "install the hiprtc and comgr of HIP 7.0.0"},
+		"no GPU":        {gputest.Options{Targets: []string{}}, 0, true, "rocm:0"},
+		"no second GPU": {gputest.Options{}, 1, true, "the last GPU here is rocm:0"},
+		"no hiprtc": {
+			gputest.Options{Version: [3]int{7, 0, 0}, NoHIPRTC: true}, 0, false,
+			"install the hiprtc and comgr of HIP 7.0.0",
+		},
 		"old runtime":    {gputest.Options{Version: [3]int{3, 3, 0}}, 0, false, "install ROCm 6 or later"},
 		"unknown target": {gputest.Options{Targets: []string{"gfx1151"}}, 0, false, "HSA_OVERRIDE_GFX_VERSION"},
 	} {
@@ -136,7 +140,10 @@ func TestGPUsListsEveryCard(t *testing.T) {
 		testenv.Rerun(t, t.Name(), d.Env()...)
 		return
 	}
-	want := []rocm.GPU{{"rocm:0", "HIP test double", gputest.Wave64, 8, 5 << 32}, {"rocm:1", "HIP test double", gputest.Wave32, 8, 5 << 32}}
+	want := []rocm.GPU{
+		{"rocm:0", "HIP test double", gputest.Wave64, 8, 5 << 32},
+		{"rocm:1", "HIP test double", gputest.Wave32, 8, 5 << 32},
+	}
 	if got, err := rocm.GPUs(); err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %v and %v, want %v", got, err, want)
 	}
@@ -156,15 +163,18 @@ func TestTheRealLibrariesLoadAndCompile(t *testing.T) {
 	}
 	backend := gpu.BackendNamed("rocm")
 	for _, library := range backend.Platform().Libraries() {
-		if t.Logf("%+v", library); library.Err != nil || !strings.HasPrefix(library.Path, config.Get().ROCmPath) {
+		t.Logf("%+v", library)
+		if library.Err != nil || !strings.HasPrefix(library.Path, config.Get().ROCmPath) {
 			t.Fatal("that is not the library asked for")
 		}
 	}
 	// A path for ROCm makes it ask HIP, whether or not there is a GPU.
-	if _, err := backend.Under(config.Config{ROCmPath: config.Get().ROCmPath + "/."}).Open(0); err != nil && !errors.Is(err, driver.ErrNoDevice) {
+	named := backend.Under(config.Config{ROCmPath: config.Get().ROCmPath + "/."})
+	if _, err := named.Open(0); err != nil && !errors.Is(err, driver.ErrNoDevice) {
 		t.Error(err)
 	}
-	for _, unknown := range []string{"gfx9999", "gfx11-generic", "gfx1030:xnack+", "gfx90a:xnack", "sm_90", "", "gfx90a -O0"} {
+	unknowns := []string{"gfx9999", "gfx11-generic", "gfx1030:xnack+", "gfx90a:xnack", "sm_90", "", "gfx90a -O0"}
+	for _, unknown := range unknowns {
 		_, err := backend.Offline(unknown)
 		wantError(t, err, false, "unsupported target")
 	}

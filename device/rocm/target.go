@@ -23,7 +23,8 @@ var archOfCodeName = map[string]string{
 
 // typicalComputeUnits is for compiling with no card to ask. HIP counts RDNA's in pairs.
 var typicalComputeUnits = map[string]int{
-	"gfx906": 60, "gfx908": 120, "gfx90a": 104, "gfx942": 304, "gfx950": 256, "gfx1030": 40, "gfx1100": 48, "gfx1201": 32,
+	"gfx906": 60, "gfx908": 120, "gfx90a": 104, "gfx942": 304, "gfx950": 256,
+	"gfx1030": 40, "gfx1100": 48, "gfx1201": 32,
 }
 
 // targetID turns a card's gcnArchName into what this version's compiler takes.
@@ -45,11 +46,13 @@ func archOf(targetID string) string {
 
 func parseTarget(id string) (kernel.Target, error) {
 	if !targetPattern.MatchString(id) {
-		return kernel.Target{}, errors.Errorf("unsupported target %q: want a name such as gfx1100, or gfx90a:sramecc+:xnack-", id)
+		return kernel.Target{},
+			errors.Errorf("unsupported target %q: want a name such as gfx1100, or gfx90a:sramecc+:xnack-", id)
 	}
 	arch := archOf(id)
 	t := kernel.Target{
-		Vendor: kernel.AMD, Arch: arch, WaveSize: 64, ComputeUnits: cmp.Or(typicalComputeUnits[arch], 64), SharedBytes: ldsBytes,
+		Vendor: kernel.AMD, Arch: arch, WaveSize: 64, ComputeUnits: cmp.Or(typicalComputeUnits[arch], 64),
+		SharedBytes: ldsBytes,
 	}
 	if len(arch) == len("gfx1010") {
 		t.WaveSize = 32

@@ -26,7 +26,10 @@ func TestTargetIDsAndOptionsByVersion(t *testing.T) {
 		{flatten(4, 1, 21071), "gfx908:sramecc+:xnack-", "--gpu-architecture=gfx908:sramecc+:xnack-" + common},
 		{flatten(4, 1, 21072), "gfx908:xnack-", "--gpu-architecture=gfx908:xnack-" + common + returnsFloat},
 		{flatten(5, 2, 0), "gfx1030", "--gpu-architecture=gfx1030" + common + " -munsafe-fp-atomics" + returnsFloat},
-		{flatten(7, 1, 0), "gfx942:xnack+", "--offload-arch=gfx942:xnack+" + common + " -munsafe-fp-atomics" + returnsFloat},
+		{
+			flatten(7, 1, 0), "gfx942:xnack+",
+			"--offload-arch=gfx942:xnack+" + common + " -munsafe-fp-atomics" + returnsFloat,
+		},
 	} {
 		if got := strings.Join(c.version.compilerOptions(c.version.targetID(c.archName)), " "); got != c.want {
 			t.Errorf("%q under HIP %v gets\n%s, want\n%s", c.archName, c.version, got, c.want)
@@ -35,7 +38,8 @@ func TestTargetIDsAndOptionsByVersion(t *testing.T) {
 }
 
 func TestWaveSizes(t *testing.T) {
-	for id, want := range map[string]int{"gfx803": 64, "gfx90a:xnack-": 64, "gfx950": 64, "gfx1010:xnack-": 32, "gfx1201": 32} {
+	sizes := map[string]int{"gfx803": 64, "gfx90a:xnack-": 64, "gfx950": 64, "gfx1010:xnack-": 32, "gfx1201": 32}
+	for id, want := range sizes {
 		if target, err := parseTarget(id); err != nil || target.WaveSize != want {
 			t.Errorf("%s has waves of %d (%v), want %d", id, target.WaveSize, err, want)
 		}

@@ -144,7 +144,8 @@ func Unsupported(config.Config) Platform { return unsupported{} }
 
 type unsupported struct{}
 
-var errUnsupported = errors.Wrap(driver.ErrNoDevice, "GPUs need Linux, and a program built with CGO_ENABLED=1 and a C compiler")
+var errUnsupported = errors.Wrap(driver.ErrNoDevice,
+	"GPUs need Linux, and a program built with CGO_ENABLED=1 and a C compiler")
 
 func (unsupported) Cards() ([]Card, error)      { return nil, errUnsupported }
 func (unsupported) Open(int) (Runtime, error)   { return nil, errUnsupported }

@@ -35,7 +35,8 @@ func (b builder) Target() kernel.Target { return b.target }
 func (b builder) job(spec kernel.Spec) (job, error) {
 	switch {
 	case spec.Threads < 1 || spec.Threads > maxThreads:
-		return job{}, errors.Errorf("kernel %s has blocks of %d threads: want 1 to %d", spec.Name, spec.Threads, maxThreads)
+		return job{}, errors.Errorf("kernel %s has blocks of %d threads: want 1 to %d",
+			spec.Name, spec.Threads, maxThreads)
 	case spec.SharedBytes < 0 || spec.SharedBytes > b.target.SharedBytes:
 		return job{}, errors.Errorf("kernel %s wants %d bytes of shared memory: %s has %d",
 			spec.Name, spec.SharedBytes, b.target.Arch, b.target.SharedBytes)

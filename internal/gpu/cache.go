@@ -27,7 +27,8 @@ const (
 type cacheKey [sha256.Size]byte
 
 func newCacheKey(program, targetID string, compiler Compiler) cacheKey {
-	return sha256.Sum256(fmt.Appendf(nil, "%s%q %q %q\n%s", cacheMagic, targetID, compiler.Version(), compiler.Options(targetID), program))
+	version, options := compiler.Version(), compiler.Options(targetID)
+	return sha256.Sum256(fmt.Appendf(nil, "%s%q %q %q\n%s", cacheMagic, targetID, version, options, program))
 }
 
 func (k cacheKey) String() string { return hex.EncodeToString(k[:]) }
@@ -38,9 +39,9 @@ type Cache struct {
 	limit int64  // bytes on disk
 	codes memo[cacheKey, []byte]
 
-	mu       sync.Mutex
-	failure  error // after which nothing more is written
-	headroom int64 // bytes to write before the directory is measured again
+	mu         sync.Mutex
+	failure    error // after which nothing more is written
+	untilCheck int64 // bytes to write before the directory is measured again
 }
 
 // NewCache returns the kernel cache within findconv's cache directory, or with "" one in memory.
@@ -71,7 +72,7 @@ func cacheHeader(key cacheKey, code []byte) []byte {
 	return append([]byte(cacheMagic), checksum[:]...)
 }
 
-// read takes a file that is torn, foreign or of another version for a miss.
+// read treats a file that is truncated, corrupt or of another version as a miss.
 func (c *Cache) read(key cacheKey) (code []byte, ok bool) {
 	const headerSize = len(cacheMagic) + sha256.Size
 	if c.dir == "" {
@@ -93,11 +94,13 @@ func (c *Cache) store(key cacheKey, code []byte) {
 		return
 	}
 	file := append(cacheHeader(key, code), code...)
-	if c.failure = c.write(c.path(key), file); c.failure != nil {
+	c.failure = c.write(c.path(key), file)
+	if c.failure != nil {
 		config.WarnUnwritable(filepath.Dir(c.dir), c.failure)
 		return
 	}
-	if c.headroom -= int64(len(file)); c.headroom < 0 {
+	c.untilCheck -= int64(len(file))
+	if c.untilCheck < 0 {
 		c.evict()
 	}
 }
@@ -125,10 +128,11 @@ func (c *Cache) evict() {
 		}
 	}
 	slices.SortFunc(files, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
-	c.headroom = c.limit / 16
-	kept := c.headroom
+	c.untilCheck = c.limit / 16
+	kept := c.untilCheck
 	for _, file := range files {
-		if kept += file.Size(); kept > c.limit {
+		kept += file.Size()
+		if kept > c.limit {
 			_ = os.Remove(filepath.Join(c.dir, file.Name()))
 		}
 	}

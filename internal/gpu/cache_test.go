@@ -71,7 +71,8 @@ func cacheFiles(root string) []string {
 func TestAllThatDecidesTheCodeIsInTheKey(t *testing.T) {
 	root, base := t.TempDir(), specNamed("a")
 	specs := slices.Repeat([]kernel.Spec{base}, 6)
-	specs[1].Name, specs[2].Sources, specs[3].Template, specs[4].Defines, specs[5].Threads = "b", []string{";"}, []string{"1"}, []string{"A=1"}, 128
+	specs[1].Name, specs[2].Sources, specs[3].Template = "b", []string{";"}, []string{"1"}
+	specs[4].Defines, specs[5].Threads = []string{"A=1"}, 128
 	for i, c := range []struct {
 		compiler *echo
 		target   string
@@ -96,10 +97,12 @@ func TestASpoiledFileIsReplaced(t *testing.T) {
 	other := t.TempDir()
 	compiles(t, NewCache(other), &echo{}, "gfx90a", specNamed("other"))
 	for name, spoil := range map[string]func([]byte) []byte{
-		"empty":       func([]byte) []byte { return nil },
-		"torn":        func(file []byte) []byte { return file[:len(file)-1] },
-		"flipped":     func(file []byte) []byte { file[len(file)-3] ^= 1; return file },
-		"newer":       func(file []byte) []byte { return bytes.Replace(file, []byte("kernel 1"), []byte("kernel 2"), 1) },
+		"empty":   func([]byte) []byte { return nil },
+		"torn":    func(file []byte) []byte { return file[:len(file)-1] },
+		"flipped": func(file []byte) []byte { file[len(file)-3] ^= 1; return file },
+		"newer": func(file []byte) []byte {
+			return bytes.Replace(file, []byte("kernel 1"), []byte("kernel 2"), 1)
+		},
 		"another key": func([]byte) []byte { file, _ := os.ReadFile(cacheFiles(other)[0]); return file },
 	} {
 		root := t.TempDir()
@@ -130,7 +133,8 @@ func TestTheLongestUnusedAreEvicted(t *testing.T) {
 	small.limit = 3*size + size/2
 	compiles(t, small, &echo{}, "gfx90a", specNamed("a"), specNamed("c"))
 	compiles(t, small, &echo{}, "gfx90a", specNamed("d"))
-	if got := compiles(t, NewCache(root), &echo{}, "gfx90a", specNamed("a"), specNamed("c"), specNamed("d")); got != 0 || len(cacheFiles(root)) != 3 {
+	got := compiles(t, NewCache(root), &echo{}, "gfx90a", specNamed("a"), specNamed("c"), specNamed("d"))
+	if got != 0 || len(cacheFiles(root)) != 3 {
 		t.Errorf("%d of those in use were evicted, and %d files are left of 3", got, len(cacheFiles(root)))
 	}
 }

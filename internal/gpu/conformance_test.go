@@ -1,52 +1,75 @@
 package gpu_test
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/findconv/findconv/internal/checklist"
+	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/driver/conformance"
 	"github.com/findconv/findconv/internal/testkit/gputest"
 )
 
-// The host compiles each kernel, so a sample runs: every kernel of every pass of every
-// solver, and whatever other cases those kernels serve.
+// doubles lists the targets that the test double plays, with the formats that set each apart.
+var doubles = []struct {
+	target  string
+	formats []checklist.Format
+}{
+	{gputest.Wave64, checklist.Formats},
+	{gputest.Wave32, checklist.Formats},
+	{"gfx942", checklist.Formats[2:3]},
+	{"gfx1201", checklist.Formats[3:]},
+}
+
 func TestConformanceOnTheDouble(t *testing.T) {
-	for _, on := range []struct {
-		target  string
-		formats []checklist.Format
-	}{
-		{gputest.Wave64, checklist.Formats},
-		{gputest.Wave32, checklist.Formats},
-		// These differ from those in their matrix units.
-		{"gfx942", checklist.Formats[2:3]},
-		{"gfx1201", checklist.Formats[3:]},
-	} {
+	t.Parallel()
+	for _, on := range doubles {
 		t.Run(on.target, func(t *testing.T) {
 			device := gputest.NewDouble(t, gputest.Options{Targets: []string{on.target}}).Device(0)
 			t.Parallel()
 			for _, format := range on.formats {
 				t.Run(format.String(), func(t *testing.T) {
-					if testing.Short() && format != checklist.Formats[0] {
-						t.Skip("is left to the full run")
-					}
 					t.Parallel()
-					gputest.Conform(t, device, sample(gputest.NewSurvey(t, device.Target()), format), true)
+					sampler := gputest.NewSampler(t, device.Target())
+					gputest.Conform(t, device, casesOnTheDouble(sampler, on.target, format), true)
 				})
 			}
 		})
 	}
 }
 
-func sample(survey *gputest.Survey, format checklist.Format) []checklist.Case {
+// The host compiles each kernel, so the usual sample is small. One wave size runs every solver in float32,
+// and the other every function in float64. The other formats differ only in the matrix unit, and get one product.
+func casesOnTheDouble(sampler *gputest.Sampler, target string, format checklist.Format) []checklist.Case {
+	switch {
+	case gputest.Whole():
+		return append(sample(sampler, format), checklist.Windows(sampler, format)...)
+	case gputest.Slow() && format == checklist.Formats[0]:
+		return append(sample(sampler, format), sampler.WindowSample()...)
+	case gputest.Slow():
+		return sample(sampler, format)
+	case target == gputest.Wave32 && format == checklist.Formats[0]:
+		return sampler.QuickSample()
+	case target == gputest.Wave64 && format.Type == conv.Float64:
+		return sampler.Cover(sampler.FewDefaults(format), gputest.ByFunction)
+	}
+	layer := conv.Layer{X: []int{2, 37, 5, 7}, W: []int{21, 37, 1, 1}, Groups: 1}
+	layer.Type, layer.Precision = format.Type, format.Precision
+	cases := checklist.Defaults(checklist.OfProblems(sampler, []conv.Problem{must(layer.Problem(conv.Forward))}))
+	return slices.DeleteFunc(cases, func(c checklist.Case) bool { return c.Solver.Name != "gpu-pointwise" })
+}
+
+// sample has every kernel of every pass of every solver in float32, and every function in other formats.
+func sample(sampler *gputest.Sampler, format checklist.Format) []checklist.Case {
 	if gputest.Whole() {
-		all := survey.Suite(format)
-		return append(checklist.Defaults(all), survey.Cover(all, bySetting)...)
+		all := sampler.Suite(format)
+		return append(checklist.Defaults(all), sampler.Cover(all, bySetting)...)
 	}
-	cases := survey.SmallDefaults(2e6, format)
-	if testing.Short() || format != checklist.Formats[0] {
-		return survey.Cover(cases, gputest.ByFunction)
+	cases := sampler.SmallDefaults(2e6, format)
+	if format != checklist.Formats[0] {
+		return sampler.Cover(cases, gputest.ByFunction)
 	}
-	return survey.Sharing(cases, survey.Cover(cases, gputest.BySolver))
+	return sampler.Sharing(cases, sampler.Cover(cases, gputest.BySolver))
 }
 
 func TestConformanceOnARealGPU(t *testing.T) {
@@ -57,7 +80,7 @@ func TestConformanceOnARealGPU(t *testing.T) {
 		t.Run(format.String(), func(t *testing.T) {
 			t.Parallel()
 			if !gputest.Whole() {
-				gputest.Conform(t, device, sample(gputest.NewSurvey(t, device.Target()), format), true)
+				gputest.Conform(t, device, sample(gputest.NewSampler(t, device.Target()), format), true)
 				return
 			}
 			for _, solver := range device.Solvers() {
@@ -88,6 +111,7 @@ func passed(t *testing.T, report conformance.Report) {
 }
 
 func TestBrokenKernelsFailOnTheDouble(t *testing.T) {
+	t.Parallel()
 	gputest.CatchBrokenKernels(t, gputest.NewDouble(t, gputest.Options{}).Device(0))
 }
 
@@ -96,19 +120,6 @@ func TestShufflesFailAtTheWrongWaveSize(t *testing.T) {
 	spec.Sources = []string{"#undef WAVE_SIZE\n#define WAVE_SIZE 64\n", sumSource}
 	device := gputest.NewDouble(t, gputest.Options{Targets: []string{gputest.Wave32}}).Device(0)
 	wantError(t, runSum(device, spec), "the sum is")
-}
-
-func TestWindowsOnTheDouble(t *testing.T) {
-	device := gputest.NewDouble(t, gputest.Options{}).Device(0)
-	t.Parallel()
-	survey := gputest.NewSurvey(t, device.Target())
-	if !gputest.Whole() {
-		gputest.Conform(t, device, survey.WindowSample(), true)
-		return
-	}
-	for _, format := range checklist.Formats {
-		t.Run(format.String(), func(t *testing.T) { gputest.Conform(t, device, checklist.Windows(survey, format), true) })
-	}
 }
 
 func TestWindowsOnARealGPU(t *testing.T) {

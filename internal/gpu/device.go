@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"sync/atomic"
+	"time"
 
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/driver"
@@ -57,6 +58,7 @@ func NewDevice(name string, card Card, runtime Runtime, compiler Compiler, cache
 	return d
 }
 
+// restricted is a solver that is switched off for some problems.
 type restricted struct {
 	driver.Solver
 	exclusion Exclusion
@@ -74,6 +76,17 @@ func (d *Device) Solvers() []driver.Solver { return d.solvers }
 
 // GEMM implements driver.Device.
 func (d *Device) GEMM() driver.GEMM { return d.gemm }
+
+// Weights implements driver.CostModel. All GPUs of a process share them.
+func (d *Device) Weights() map[string]*float64 { return solver.Weights() }
+
+// Estimator implements driver.CostModel.
+func (d *Device) Estimator(s driver.Solver, p conv.Problem, params driver.Params) (func() time.Duration, error) {
+	if r, ok := s.(restricted); ok {
+		return d.Estimator(r.Solver, p, params)
+	}
+	return solver.Estimator(s, p, params)
+}
 
 // Alloc implements driver.Device.
 func (d *Device) Alloc(bytes int) (driver.Buffer, error) {
@@ -103,7 +116,7 @@ func (d *Device) allocate(bytes int) (driver.Buffer, error) {
 	return driver.DeviceBuffer(address, bytes), nil
 }
 
-// release has nobody to tell of a failure. If the device is lost, the next call says so.
+// release cannot return an error. If the device is lost, the next call reports that.
 func (d *Device) release(b driver.Buffer) { _ = d.note(d.runtime.Free(b.Address())) }
 
 // Stream implements driver.Device.
@@ -116,7 +129,7 @@ func (d *Device) Stream() (driver.Stream, error) {
 		return &stream{d, queue}, nil
 	default:
 	}
-	queue, err := withRoom(d, d.runtime.NewQueue)
+	queue, err := retryAfterTrim(d, d.runtime.NewQueue)
 	if err != nil {
 		return nil, err
 	}
@@ -139,7 +152,7 @@ func (d *Device) load(spec kernel.Spec) (kernel.Kernel, error) {
 		if err != nil {
 			return 0, err
 		}
-		return withRoom(d, func() (Function, error) { return d.runtime.Load(code, spec) })
+		return retryAfterTrim(d, func() (Function, error) { return d.runtime.Load(code, spec) })
 	})
 	if err != nil {
 		return nil, err
@@ -147,8 +160,8 @@ func (d *Device) load(spec kernel.Spec) (kernel.Kernel, error) {
 	return &loadedKernel{d, function, spec.Name, spec.Threads, spec.SharedBytes, spec.ArgsSize}, nil
 }
 
-// withRoom makes something that takes device memory, at the pool's expense if need be.
-func withRoom[T any](d *Device, create func() (T, error)) (T, error) {
+// retryAfterTrim creates something that takes device memory. If there is none, it empties the pool and tries again.
+func retryAfterTrim[T any](d *Device, create func() (T, error)) (T, error) {
 	created, err := create()
 	if errors.Is(err, driver.ErrOutOfMemory) {
 		d.Trim()

@@ -89,7 +89,9 @@ func runSum(device *gpu.Device, spec kernel.Spec) error {
 	if err := stream.Upload(memory, driver.Bytes(append(got, in...))); err != nil {
 		return err
 	}
-	elapsed, err := stream.Time(func() error { return kernels[0].Launch(stream, [3]int{blocks, 1, 1}, kernel.Args(&args)) })
+	elapsed, err := stream.Time(func() error {
+		return kernels[0].Launch(stream, [3]int{blocks, 1, 1}, kernel.Args(&args))
+	})
 	if err != nil {
 		return err
 	}

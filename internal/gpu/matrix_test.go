@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/findconv/findconv/internal/checklist"
@@ -20,23 +21,29 @@ var amdTargets = []string{"gfx906", "gfx908", "gfx90a", "gfx942", "gfx1030", "gf
 
 var share = flag.Int("share", 1, "with FINDCONV_TEST_WHOLE, compile one in `n` of the matrix, another for each target")
 
-var onlyDefaults = flag.Bool("defaults", false, "with FINDCONV_TEST_WHOLE, compile only the settings that are ever a default, once each")
+var onlyDefaults = flag.Bool("defaults", false,
+	"with FINDCONV_TEST_WHOLE, compile only the settings that are ever a default, once each")
 
 // TestMatrix compiles kernels with AMD's compiler, and checks that they fit the target.
+// Usually each function is compiled for one target, the targets taking turns.
 func TestMatrix(t *testing.T) {
 	if testing.Short() {
 		t.Skip("runs AMD's compiler")
 	}
+	t.Parallel()
 	for turn, target := range amdTargets {
 		t.Run(target, func(t *testing.T) {
 			t.Parallel()
 			loader := gputest.Offline(t, target)
-			survey := gputest.NewSurvey(t, loader.Target())
+			sampler := gputest.NewSampler(t, loader.Target())
 			var rows []row
-			if gputest.Whole() {
-				rows = oneIn(*share, turn, distinct(wholeMatrix(t, survey)))
-			} else {
-				rows = distinct(matrixSample(t, survey, turn))
+			switch {
+			case gputest.Whole():
+				rows = oneIn(*share, turn, distinct(wholeMatrix(t, sampler)))
+			case gputest.Slow():
+				rows = distinct(matrixSample(t, sampler, turn))
+			default:
+				rows = oneIn(len(amdTargets), turn, everyFunction(sampler))
 			}
 			var most usage
 			for _, r := range rows {
@@ -53,10 +60,20 @@ func TestNVRTCCompilesEveryFunction(t *testing.T) {
 	}
 	t.Parallel()
 	loader := gputest.Offline(t, "sm_90")
-	survey := gputest.NewSurvey(t, loader.Target())
-	for _, r := range rowsOf(survey, checklist.Defaults(survey.Suite(checklist.Formats[0])), gputest.ByFunction) {
+	for _, r := range everyFunction(gputest.NewSampler(t, loader.Target())) {
 		if _, err := loader.Load(r.spec); err != nil {
 			t.Errorf("%v: %v", r.user, err)
+		}
+	}
+}
+
+func TestFewCasesNeedEveryFunction(t *testing.T) {
+	t.Parallel()
+	sampler := gputest.NewSampler(t, gputest.NewDouble(t, gputest.Options{}).Device(0).Target())
+	few := everyFunction(sampler)
+	for _, r := range rowsOf(sampler, checklist.Defaults(sampler.Suite(checklist.Formats[0])), gputest.ByFunction) {
+		if !slices.ContainsFunc(few, func(other row) bool { return other.spec.Name == r.spec.Name }) {
+			t.Errorf("the usual samples lack %s, which %s needs", r.spec.Name, r.user)
 		}
 	}
 }
@@ -68,11 +85,11 @@ type row struct {
 	spec      kernel.Spec
 }
 
-func rowsOf(survey *gputest.Survey, cases []checklist.Case, kind gputest.Kind) []row {
+func rowsOf(sampler *gputest.Sampler, cases []checklist.Case, kind gputest.Kind) []row {
 	var rows []row
 	seen := map[string]bool{}
 	for _, c := range cases {
-		for _, spec := range survey.Specs(c) {
+		for _, spec := range sampler.Specs(c) {
 			if key := kind(c, spec); !seen[key] {
 				seen[key], rows = true, append(rows, row{c.String(), c.Default, spec})
 			}
@@ -81,7 +98,14 @@ func rowsOf(survey *gputest.Survey, cases []checklist.Case, kind gputest.Kind) [
 	return rows
 }
 
-// bySetting has one kernel stand for a setting of the parameters, dynamic or compiled for a shape.
+// everyFunction has a float32 kernel for each device function of the solvers, in the same order on every target.
+func everyFunction(sampler *gputest.Sampler) []row {
+	rows := rowsOf(sampler, sampler.FewDefaults(checklist.Formats[0]), gputest.ByFunction)
+	slices.SortFunc(rows, func(a, b row) int { return strings.Compare(a.spec.Name, b.spec.Name) })
+	return rows
+}
+
+// bySetting has a class of kernels for each setting of the parameters, dynamic or compiled for a shape.
 func bySetting(c checklist.Case, s kernel.Spec) string {
 	// Winograd's parameters say little of the kernels around its product.
 	switch {
@@ -94,7 +118,7 @@ func bySetting(c checklist.Case, s kernel.Spec) string {
 }
 
 // networkCases lists the cases for the benchmark's layers, which get the largest tiles.
-func networkCases(t *testing.T, survey *gputest.Survey, formats ...checklist.Format) []checklist.Case {
+func networkCases(t *testing.T, sampler *gputest.Sampler, formats ...checklist.Format) []checklist.Case {
 	var problems []conv.Problem
 	for _, f := range formats {
 		for _, c := range cases.Suite() {
@@ -108,7 +132,7 @@ func networkCases(t *testing.T, survey *gputest.Survey, formats ...checklist.For
 			}
 		}
 	}
-	return checklist.OfProblems(survey, problems)
+	return checklist.OfProblems(sampler, problems)
 }
 
 func layerRows(formats ...checklist.Format) (rows []row) {
@@ -122,26 +146,28 @@ func layerRows(formats ...checklist.Format) (rows []row) {
 
 // wholeMatrix is every default for the benchmark's layers and the conformance suite, and
 // every setting of the parameters once.
-func wholeMatrix(t *testing.T, survey *gputest.Survey) []row {
-	all := slices.Concat(networkCases(t, survey, checklist.Formats...), survey.Suite(checklist.Formats...))
+func wholeMatrix(t *testing.T, sampler *gputest.Sampler) []row {
+	all := slices.Concat(networkCases(t, sampler, checklist.Formats...), sampler.Suite(checklist.Formats...))
 	rows := layerRows(checklist.Formats[:2]...)
 	if *onlyDefaults {
-		return append(rows, rowsOf(survey, checklist.Defaults(all), bySetting)...)
+		return append(rows, rowsOf(sampler, checklist.Defaults(all), bySetting)...)
 	}
-	return slices.Concat(rows, rowsOf(survey, checklist.Defaults(all), gputest.Exactly), rowsOf(survey, all, bySetting))
+	return slices.Concat(rows, rowsOf(sampler, checklist.Defaults(all), gputest.Exactly),
+		rowsOf(sampler, all, bySetting))
 }
 
 // matrixSample has every function for gfx90a and gfx1100. Every target gets the largest
 // kernel of each format, which has its matrix unit, and its turn of the float32 defaults.
-func matrixSample(t *testing.T, survey *gputest.Survey, turn int) []row {
-	defaults := checklist.Defaults(networkCases(t, survey, checklist.Formats[0]))
-	rows := oneIn(2*len(amdTargets), turn, rowsOf(survey, defaults, gputest.BySolver))
-	if arch := survey.Target().Arch; arch == "gfx90a" || arch == "gfx1100" {
-		rows = append(rows, rowsOf(survey, append(defaults, survey.Suite(checklist.Formats[0])...), gputest.ByFunction)...)
+func matrixSample(t *testing.T, sampler *gputest.Sampler, turn int) []row {
+	defaults := checklist.Defaults(networkCases(t, sampler, checklist.Formats[0]))
+	rows := oneIn(2*len(amdTargets), turn, rowsOf(sampler, defaults, gputest.BySolver))
+	if arch := sampler.Target().Arch; arch == "gfx90a" || arch == "gfx1100" {
+		all := append(defaults, sampler.Suite(checklist.Formats[0])...)
+		rows = append(rows, rowsOf(sampler, all, gputest.ByFunction)...)
 		rows = append(rows, layerRows(checklist.Formats[0])...)
 	}
 	for _, format := range checklist.Formats {
-		all := rowsOf(survey, checklist.Defaults(networkCases(t, survey, format)), gputest.Exactly)
+		all := rowsOf(sampler, checklist.Defaults(networkCases(t, sampler, format)), gputest.Exactly)
 		rows = append(rows, slices.MaxFunc(all, func(a, b row) int { return a.spec.SharedBytes - b.spec.SharedBytes }))
 	}
 	return rows
@@ -167,7 +193,10 @@ func oneIn(n, turn int, rows []row) (taken []row) {
 type usage struct{ VGPRs, LDSBytes, ScratchBytes, SGPRsInLanes int }
 
 func (u *usage) note(k hsaco.Kernel) {
-	*u = usage{max(u.VGPRs, k.VGPRs), max(u.LDSBytes, k.LDSBytes), max(u.ScratchBytes, k.ScratchBytes), max(u.SGPRsInLanes, k.SGPRSpills)}
+	*u = usage{
+		max(u.VGPRs, k.VGPRs), max(u.LDSBytes, k.LDSBytes), max(u.ScratchBytes, k.ScratchBytes),
+		max(u.SGPRsInLanes, k.SGPRSpills),
+	}
 }
 
 func checkFit(t *testing.T, loader *gpu.Offline, r row) hsaco.Kernel {
@@ -198,7 +227,8 @@ func misfits(k hsaco.Kernel, spec kernel.Spec, target kernel.Target, isDefault b
 		list = append(list, fmt.Sprintf("needs %d bytes of LDS", k.LDSBytes))
 	}
 	if isDefault && k.ScratchBytes > 0 {
-		list = append(list, fmt.Sprintf("spills: %d bytes of scratch, %d spills beside %d VGPRs", k.ScratchBytes, k.VGPRSpills, k.VGPRs))
+		list = append(list, fmt.Sprintf("spills: %d bytes of scratch, %d spills beside %d VGPRs", k.ScratchBytes,
+			k.VGPRSpills, k.VGPRs))
 	}
 	return list
 }

@@ -2,7 +2,7 @@ package gpu
 
 import "sync"
 
-// memo makes one value a key, however many ask at once, and holds no lock meanwhile.
+// memo creates the value for each key once, however many goroutines ask, and holds no lock meanwhile.
 // A failure goes to those who were waiting, and is then forgotten.
 type memo[K comparable, V any] struct {
 	values sync.Map // of K to *func() (V, error)

@@ -53,7 +53,7 @@ type Compiler interface {
 	// Target describes a typical GPU with the given target ID, or refuses one that
 	// Compile cannot take.
 	Target(id string) (kernel.Target, error)
-	// Compile's error carries the compiler's log.
+	// Compile's error includes the compiler's log.
 	Compile(program, targetID string) ([]byte, error)
 }
 
@@ -62,7 +62,7 @@ type Compiler interface {
 type Runtime interface {
 	Alloc(bytes int) (address uintptr, err error)
 	Free(address uintptr) error
-	// Load returns a code object's kernel, which stays loaded for good.
+	// Load returns a code object's kernel, which is never unloaded.
 	Load(code []byte, spec kernel.Spec) (Function, error)
 	NewQueue() (Queue, error)
 }

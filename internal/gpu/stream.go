@@ -8,7 +8,7 @@ import (
 	"github.com/pkg/errors"
 )
 
-// stream is one loan of a queue.
+// stream is a driver.Stream. It borrows one of the device's queues until it is closed.
 type stream struct {
 	device *Device
 	queue  Queue // nil once closed
@@ -23,7 +23,8 @@ func (s *stream) usable() error {
 
 func (s *stream) checkCopy(host []byte, b driver.Buffer) error {
 	if len(host) > b.Size() {
-		return errors.Errorf("%s: a copy of %d bytes does not fit a buffer of %d", s.device.info.Name, len(host), b.Size())
+		return errors.Errorf("%s: a copy of %d bytes does not fit a buffer of %d",
+			s.device.info.Name, len(host), b.Size())
 	}
 	return s.usable()
 }

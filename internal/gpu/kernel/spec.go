@@ -58,7 +58,8 @@ func Module(t Target, specs ...Spec) string {
 }
 
 func (s Spec) writeEntry(text *strings.Builder, t Target) {
-	fmt.Fprintf(text, "\nstatic_assert(sizeof(%s) == %d, \"the Go mirror has another size\");\n", s.ArgsType, s.ArgsSize)
+	fmt.Fprintf(text, "\nstatic_assert(sizeof(%s) == %d, \"the Go mirror has another size\");\n",
+		s.ArgsType, s.ArgsSize)
 	bounds := fmt.Sprint(s.Threads)
 	if t.Vendor == NVIDIA && s.Residents > 0 {
 		bounds += fmt.Sprint(", ", s.Residents)

@@ -36,9 +36,11 @@ func (c *Compiler) compile(source, name *C.char, options []*C.char) ([]byte, err
 		return nil, compilerError(c.CreateProgram, status)
 	}
 	defer C.call_DestroyProgram(c.DestroyProgram.Address, &program)
-	if status := C.call_CompileProgram(c.CompileProgram.Address, program, C.int(len(options)), unsafe.SliceData(options)); status != 0 {
-		log, _ := output(program, c.LogSize, c.Log) // the status is the news, with or without a log
-		return nil, errors.Errorf("%v:\n%s", compilerError(c.CompileProgram, status), strings.Trim(string(log), "\x00\n"))
+	status := C.call_CompileProgram(c.CompileProgram.Address, program, C.int(len(options)), unsafe.SliceData(options))
+	if status != 0 {
+		log, _ := output(program, c.LogSize, c.Log) // the status is reported even if there is no log
+		text := strings.Trim(string(log), "\x00\n")
+		return nil, errors.Errorf("%v:\n%s", compilerError(c.CompileProgram, status), text)
 	}
 	return output(program, c.CodeSize, c.Code)
 }
@@ -48,7 +50,7 @@ func output(program C.handle, size, fetch Function) ([]byte, error) {
 	if status := C.call_OutputSize(size.Address, program, &bytes); status != 0 {
 		return nil, compilerError(size, status)
 	}
-	// There is room for a terminator that the size leaves out.
+	// The extra byte is for a terminator, which the size may leave out.
 	into := make([]byte, bytes+1)
 	if status := C.call_Output(fetch.Address, program, (*C.char)(unsafe.Pointer(&into[0]))); status != 0 {
 		return nil, compilerError(fetch, status)

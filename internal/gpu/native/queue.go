@@ -101,7 +101,9 @@ func (q *queue) createEvent(flags C.uint) (C.handle, error) {
 }
 
 func (q *queue) record(event C.handle) error {
-	return q.call(q.functions.RecordEvent, func(f unsafe.Pointer) C.int { return C.call_RecordEvent(f, event, q.stream) })
+	return q.call(q.functions.RecordEvent, func(f unsafe.Pointer) C.int {
+		return C.call_RecordEvent(f, event, q.stream)
+	})
 }
 
 // waitFor returns at once if the event was never recorded.

@@ -90,7 +90,9 @@ func (r *Runtime) Load(code []byte, spec kernel.Spec) (gpu.Function, error) {
 	var function C.handle
 	name := C.CString(spec.Entry())
 	defer C.free(unsafe.Pointer(name))
-	err = r.call(r.functions.GetFunction, func(f unsafe.Pointer) C.int { return C.call_GetFunction(f, &function, module, name) })
+	err = r.call(r.functions.GetFunction, func(f unsafe.Pointer) C.int {
+		return C.call_GetFunction(f, &function, module, name)
+	})
 	return gpu.Function(function), err
 }
 

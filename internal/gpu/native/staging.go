@@ -44,7 +44,8 @@ func (q *queue) createStaging() error {
 	q.pinned = pinned
 	for i := range q.stages {
 		q.stages[i].memory = unsafe.Slice((*byte)(unsafe.Add(pinned, i*stageBytes)), stageBytes)
-		if q.stages[i].copied, err = q.createEvent(C.EVENT_DISABLE_TIMING); err != nil {
+		q.stages[i].copied, err = q.createEvent(C.EVENT_DISABLE_TIMING)
+		if err != nil {
 			return err
 		}
 	}
@@ -59,11 +60,11 @@ func (q *queue) Upload(dst uintptr, src []byte) error {
 				return err
 			}
 		}
-		room := q.stages[q.current].memory[q.used:]
-		n := copyInParallel(room, src)
+		free := q.stages[q.current].memory[q.used:]
+		n := copyInParallel(free, src)
 		q.used += conv.RoundUp(n, driver.Alignment)
 		err := q.call(q.functions.Upload, func(f unsafe.Pointer) C.int {
-			return C.call_Upload(f, C.handle(dst), unsafe.Pointer(&room[0]), C.size_t(n), q.stream)
+			return C.call_Upload(f, C.handle(dst), unsafe.Pointer(&free[0]), C.size_t(n), q.stream)
 		})
 		if err != nil {
 			return err
@@ -91,7 +92,8 @@ func (q *queue) Download(dst []byte, src uintptr) error {
 		return err
 	}
 	for i := 0; len(dst) > 0; i = 1 - i {
-		if src += stageBytes; len(dst) > stageBytes {
+		src += stageBytes
+		if len(dst) > stageBytes {
 			if err := q.fetch(q.stages[1-i], src, len(dst)-stageBytes); err != nil {
 				return err
 			}
@@ -110,7 +112,8 @@ func (q *queue) fetch(into stage, src uintptr, bytes int) error {
 	// Until the download ends, an upload has to wait for the stages.
 	q.used = stageBytes
 	err := q.call(q.functions.Download, func(f unsafe.Pointer) C.int {
-		return C.call_Download(f, unsafe.Pointer(&into.memory[0]), C.handle(src), C.size_t(min(bytes, stageBytes)), q.stream)
+		size := C.size_t(min(bytes, stageBytes))
+		return C.call_Download(f, unsafe.Pointer(&into.memory[0]), C.handle(src), size, q.stream)
 	})
 	if err != nil {
 		return err

@@ -31,7 +31,7 @@ type directShape struct {
 type strip struct {
 	points, rows int
 	columns      int  // of the filter, at once
-	carries      bool // whether it adds its sums to totals, to keep them short
+	inRuns       bool // whether it moves its sums into totals now and then, to keep their rounding small
 
 	gap, advance         int
 	tapsDown, tapsAcross int
@@ -79,7 +79,7 @@ func unsplitTerms(p conv.Problem, w window) int {
 
 // strips lists the strips that fit a thread's registers.
 func (m machine) strips(p conv.Problem, w window) []strip {
-	// The rest goes to addresses, and to loads that the compiler moves up.
+	// A thread's other registers go to addresses, and to loads that the compiler issues early.
 	budget := [...]int{kernel.AMD: 136, kernel.NVIDIA: 176}[m.Vendor]
 	lengths, rowCounts := []int{8, 7, 4, 2}, []int{16, 8, 4}
 	if isTrivial(p, 1) {
@@ -96,7 +96,7 @@ func (m machine) strips(p conv.Problem, w window) []strip {
 			t := strip{
 				points: points, rows: rows, gap: int(down.spacing) / common, advance: int(down.stride) / common,
 				tapsDown: int(down.taps.value), tapsAcross: int(w.axes[2].taps.value),
-				carries: unsplitTerms(p, w) > longestExactRun,
+				inRuns: unsplitTerms(p, w) > longestExactRun,
 			}
 			for parts := 1; parts <= t.tapsAcross && rows <= int(w.rows) && t.sourceRows() <= 64; parts++ {
 				t.columns = conv.CeilDiv(t.tapsAcross, parts)
@@ -116,7 +116,7 @@ func (t strip) columnProducts() int { return t.points * t.tapsDown * t.rows }
 
 func (t strip) registers(p conv.Problem) int {
 	values := t.points*t.rows + t.columnLoads()
-	if t.carries {
+	if t.inRuns {
 		values += t.points * t.rows
 	}
 	if p.Pass == conv.BackwardWeights {
@@ -125,7 +125,7 @@ func (t strip) registers(p conv.Problem) int {
 	return values*p.Type.Size()/4 + 2*t.columnLoads()
 }
 
-// shape returns all of the shape that the passes share.
+// shape returns a shape with the fields that all three passes need.
 func (t strip) shape(w window) directShape {
 	strips := t.gap * conv.CeilDiv(int(w.axes[1].points.value), t.gap*t.points)
 	return directShape{
@@ -144,15 +144,13 @@ func (t strip) spec(name, file string, p conv.Problem, w window) kernel.Spec {
 }
 
 // blockCycles returns how long a block keeps its compute unit busy, from what each thread does.
-func (s *schedule) blockCycles(products, loads, others int) float64 {
-	const instructionsPerLoad, cacheBytesPerLoad = 3, 6
+func (s *schedule) blockCycles(products, loads int, others float64) float64 {
 	size := float64(s.element.Size()) / 4
-	issue := (size*float64(products) + float64(instructionsPerLoad*loads+others)) / float64(s.lanes)
-	return directThreads * math.Hypot(issue, size*float64(loads*cacheBytesPerLoad)/cacheBytesPerCycle)
+	issue := (size*float64(products) + weights.instructionsPerLoad*float64(loads) + others) / float64(s.lanes)
+	return directThreads * math.Hypot(issue, size*float64(loads)*weights.cacheBytesPerLoad/weights.cacheBytesPerCycle)
 }
 
 func (s *schedule) direct(p conv.Problem, t strip, o operands) {
-	const setUp = 150 // instructions
 	w := windowOf(p)
 	shape := t.shape(w)
 	shape.blocks = divisorOf(conv.CeilDiv(int(shape.stripCount), directThreads))
@@ -162,22 +160,24 @@ func (s *schedule) direct(p conv.Problem, t strip, o operands) {
 	slices := int(w.channels * w.axes[0].taps.value)
 	slicesAtOnce := min(max(stagedFilterBytes/sliceBytes, 1), slices)
 	spec := t.spec("direct", "direct", p, w)
-	spec.Template, spec.SharedBytes = []string{fmt.Sprint(slicesAtOnce), fmt.Sprint(t.carries)}, slicesAtOnce*sliceBytes
+	spec.Template, spec.SharedBytes = []string{fmt.Sprint(slicesAtOnce), fmt.Sprint(t.inRuns)}, slicesAtOnce*sliceBytes
 	s.tooLarge = s.tooLarge || spec.SharedBytes > s.SharedBytes
 
 	columns := int(math.Ceil(w.density() * float64(slices*t.tapsAcross)))
-	busy := s.blockCycles(columns*t.columnProducts(), columns*t.columnLoads()+t.points*t.rows,
-		setUp+columns*t.tapsDown*conv.CeilDiv(t.rows, 4))
-	residents := s.residents(directThreads, t.registers(p)+24, spec.SharedBytes)
-	running := s.running(blocks, residents, busy, float64(2*(1+conv.CeilDiv(columns, t.columns))*memoryLatency))
+	residents := s.residents(directThreads, t.registers(p)+addressRegisters, spec.SharedBytes)
+	seconds := func() float64 {
+		others := weights.threadInstructions + float64(columns*t.tapsDown*conv.CeilDiv(t.rows, 4))
+		busy := s.blockCycles(columns*t.columnProducts(), columns*t.columnLoads()+t.points*t.rows, others)
+		waits := weights.columnLatencies * float64(1+conv.CeilDiv(columns, t.columns))
+		return math.Hypot(s.running(blocks, residents, busy, waits), s.moving(tensorBytes(p)))
+	}
 	s.add(launch{
-		Spec: spec, operands: o, shape: kernel.Args(&shape), blocks: blocks, specialise: true,
-		seconds: math.Hypot(running, s.moving(tensorBytes(p))),
+		Spec: spec, operands: o, shape: kernel.Args(&shape), blocks: blocks, specialise: true, seconds: seconds,
 	})
 }
 
 func (s *schedule) directGradient(p conv.Problem, t strip, o operands) {
-	const setUp, stagedSums = 40, 16 // instructions for a strip; addLanes's atOnce
+	const stagedSums = 16 // as in addLanes
 	w := windowOf(p)
 	shape := t.shape(w)
 	shape.columnChunks, shape.channels = divisorOf(conv.CeilDiv(t.tapsAcross, t.columns)), divisorOf(int(w.channels))
@@ -187,23 +187,27 @@ func (s *schedule) directGradient(p conv.Problem, t strip, o operands) {
 	spec.SharedBytes = stagedSums * (directThreads + 1) * p.Type.Size()
 
 	// Split until the machine is full twice over, but leave a lane a few strips.
-	residents := s.residents(directThreads, t.registers(p)+24, spec.SharedBytes)
+	residents := s.residents(directThreads, t.registers(p)+addressRegisters, spec.SharedBytes)
 	wanted := max(2*residents*s.ComputeUnits/int(shape.blocks.value), 1)
 	turns := min(max(conv.CeilDiv(int(shape.stripCount), wanted*s.WaveSize), 4), longestExactRun/t.points)
 	shape.stripsPerBlock = int32(turns * s.WaveSize)
 	splits := conv.CeilDiv(int(shape.stripCount), turns*s.WaveSize)
 	blocks := splits * int(shape.blocks.value)
 
-	busy := s.blockCycles(turns*t.columns*t.columnProducts(), turns*(t.columns*t.columnLoads()+t.points*t.rows),
-		turns*setUp+5*t.rows*t.tapsDown*t.columns)
+	seconds := func() float64 {
+		products, loads := turns*t.columns*t.columnProducts(), turns*(t.columns*t.columnLoads()+t.points*t.rows)
+		totalling := weights.totalInstructions * float64(t.rows*t.tapsDown*t.columns)
+		busy := s.blockCycles(products, loads, weights.stripInstructions*float64(turns)+totalling)
+		waits := weights.columnLatencies * float64(1+turns)
+		return math.Hypot(s.running(blocks, residents, busy, waits), s.moving(tensorBytes(p)))
+	}
 	sums := o
 	if splits > 1 {
 		o.partials = s.reserve(splits, p.Len(conv.W))
 		sums.c = o.partials
 	}
 	s.add(launch{
-		Spec: spec, operands: sums, shape: kernel.Args(&shape), blocks: blocks, specialise: true,
-		seconds: math.Hypot(s.running(blocks, residents, busy, float64(2*(1+turns)*memoryLatency)), s.moving(tensorBytes(p))),
+		Spec: spec, operands: sums, shape: kernel.Args(&shape), blocks: blocks, specialise: true, seconds: seconds,
 	})
 	s.sumArrays(splits, p.Len(conv.W), o)
 }

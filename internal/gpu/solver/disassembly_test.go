@@ -23,6 +23,8 @@ func TestAMDCodeHasTheInstructionsThatWereMeant(t *testing.T) {
 		wideOnInstinct = " global_load_dwordx4 global_store_dwordx4 ds_read_b128"
 		wideOnRadeon   = " global_load_b128 global_store_b128 ds_load_b128"
 	)
+	t.Parallel()
+	checked := map[string]bool{}
 	for _, c := range []struct {
 		target    string
 		precision conv.Precision
@@ -41,15 +43,22 @@ func TestAMDCodeHasTheInstructionsThatWereMeant(t *testing.T) {
 		{"gfx1201", conv.FP16, "gpu-pointwise", "v_wmma_f32_16x16x16_f16" + wideOnRadeon},
 		{"gfx1201", conv.BF16, "gpu-igemm", "v_wmma_f32_16x16x16_bf16" + wideOnRadeon},
 	} {
+		again := checked[c.target]
+		checked[c.target] = true
 		t.Run(c.target+"/"+c.precision.String(), func(t *testing.T) {
+			if again && !gputest.Slow() {
+				t.Skip("a target's other matrix units need FINDCONV_TEST_SLOW=1")
+			}
 			t.Parallel()
-			layer := conv.Layer{X: ints{32, 128, 28, 28}, W: ints{128, 128, 3, 3}, Pad: ints{1, 1}, Precision: c.precision}
+			layer := conv.Layer{X: ints{32, 128, 28, 28}, W: ints{128, 128, 3, 3}, Pad: ints{1, 1}}
+			layer.Precision = c.precision
 			if c.solver == "gpu-pointwise" {
 				layer.W, layer.Pad = ints{128, 128, 1, 1}, nil
 			}
 			loader := gputest.Offline(t, c.target)
 			specs := defaultSpecs(t, loader.Target(), c.solver, problem(t, layer, conv.Forward))
-			code := disassemble(t, loader, specs[slices.IndexFunc(specs, func(s kernel.Spec) bool { return s.Name == "product" })])
+			product := slices.IndexFunc(specs, func(s kernel.Spec) bool { return s.Name == "product" })
+			code := disassemble(t, loader, specs[product])
 			for _, instruction := range strings.Fields(c.want) {
 				if !strings.Contains(code, instruction) {
 					t.Errorf("%s has no %s", c.solver, instruction)

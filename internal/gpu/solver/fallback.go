@@ -16,7 +16,7 @@ type fallback struct {
 	capacity      int // the most outputs of a group and phase that are listed
 }
 
-// directBlocking returns the default blocking of gpu-igemm or gpu-igemm-fixed, whichever s is like.
+// directBlocking returns the default blocking of gpu-igemm, or for a fixed schedule that of gpu-igemm-fixed.
 func (s *schedule) directBlocking(p conv.Problem) blocking {
 	blockings := slices.DeleteFunc(s.blockings(p.Type, p.Precision, resultRows(p)), blocking.departs)
 	if !s.fixed {
@@ -57,7 +57,6 @@ func (s *schedule) fallbackFor(p conv.Problem, whole blocking, winogradSeconds f
 // beforeWinograd adds the launches of the fallback that can precede Winograd's. The last is fit to be merged
 // with the transforms. It returns the packed filter, if the pass needs one.
 func (s *schedule) beforeWinograd(p conv.Problem, f fallback, o operands) (packed place) {
-	defer s.rarely()()
 	usual := s.helperThreads
 	s.helperThreads = transformThreads
 	if p.Pass == conv.BackwardWeights {
@@ -76,7 +75,6 @@ func (s *schedule) afterWinograd(p conv.Problem, f fallback, packed place, o ope
 	if p.Pass == conv.BackwardWeights {
 		return
 	}
-	defer s.rarely()()
 	o.a, o.b = packed, o.a
 	job, first := igemmProduct(p, f.whole), len(s.launches)
 	s.multiply(job.ofListed(f.capacity), f.listed.unsplit(job.depth), o.when(unlessOverflowed))
@@ -84,11 +82,4 @@ func (s *schedule) afterWinograd(p conv.Problem, f fallback, packed place, o ope
 		s.multiply(job, f.whole.accurate(job.depth), o.when(ifOverflowed))
 		s.merge(first, 2)
 	}
-}
-
-// rarely makes the launches that are added until its result is called cost only their launching,
-// since on ordinary data they return at once.
-func (s *schedule) rarely() (done func()) {
-	seconds, first := s.seconds, len(s.launches)
-	return func() { s.seconds = seconds + float64(running(grids(s.launches[first:])))*launchSeconds }
 }

@@ -58,14 +58,15 @@ func (d deviceGEMM) ways(g gemm.Geometry) []gemmWay {
 	s := newSchedule(m, g.Type, false)
 	s.naiveGEMM(g, operandsOf(conv.Epilogue{}))
 	ways = append(ways, gemmWay{driver.GEMMKernel{Params: "naive", Splits: 1, Deterministic: true}, s, s})
-	slices.SortStableFunc(ways, func(a, b gemmWay) int { return cmp.Compare(a.aligned.seconds, b.aligned.seconds) })
+	slices.SortStableFunc(ways, func(a, b gemmWay) int { return cmp.Compare(a.aligned.seconds(), b.aligned.seconds()) })
 	return ways
 }
 
 func tiledGEMM(m machine, g gemm.Geometry, b blocking) gemmWay {
 	way := gemmWay{aligned: newSchedule(m, g.Type, false), unaligned: newSchedule(m, g.Type, false)}
 	lenA, lenB, lenC := g.Lens()
-	if way.aligned.index(max(lenA, lenB, lenC, g.LDA, g.LDB, g.LDC)); way.aligned.tooLarge {
+	way.aligned.index(max(lenA, lenB, lenC, g.LDA, g.LDB, g.LDC))
+	if way.aligned.tooLarge {
 		return way
 	}
 	stored := func(rows, columns int, transposed bool, pitch, stride int) matrix {
@@ -106,5 +107,6 @@ func (p gemmPlan) Run(s driver.Stream, args driver.GEMMArgs) error {
 	if (a|b|c)%packAlignment != 0 {
 		program = p.unaligned
 	}
-	return program.run(s, args.Alpha, args.Beta, addresses{first: a, second: b, result: c, workspace: args.Workspace.Address()})
+	buffers := addresses{first: a, second: b, result: c, workspace: args.Workspace.Address()}
+	return program.run(s, args.Alpha, args.Beta, buffers)
 }

@@ -110,7 +110,7 @@ func (s *schedule) packFilter(p conv.Problem, b blocking, o operands) place {
 		},
 		operands: o.between(o.b, place{}, packed), shape: job.shape(job.tiling(1)),
 		blocks:  conv.CeilDiv(lines*channels, s.helperThreads),
-		seconds: s.moving(productOf(5, lines, length, s.element.Size())),
+		seconds: func() float64 { return s.moving(weights.packPasses * productOf(lines, length, s.element.Size())) },
 	})
 	return packed
 }

@@ -6,19 +6,11 @@ import (
 	"github.com/findconv/findconv/internal/gpu/kernel"
 )
 
-// The cost model's constants. They were fitted on an H100, and are near enough to other
-// GPUs' for ranking, since rates scale with the compute units.
-const (
-	launchSeconds = 2.4e-6
-	cycleSeconds  = 1 / 1.75e9
-
-	memoryBytesPerCycle = 11  // of one compute unit's share of device memory
-	cacheBytesPerCycle  = 128 // of its shared memory and first-level cache
-	memoryLatency       = 620 // cycles
-)
-
 // maxRegisters is how many 32-bit vector registers a thread can have on every target.
 const maxRegisters = 255
+
+// addressRegisters is about how many of them a thread needs for addresses and counters.
+const addressRegisters = 24
 
 // machine is a target, with what the cost model and the choice of parameters need to know of it.
 type machine struct {
@@ -43,7 +35,7 @@ func machineOf(t kernel.Target) machine {
 
 // moving returns the seconds that it takes to read or write device memory.
 func (m machine) moving(bytes float64) float64 {
-	return bytes / float64(memoryBytesPerCycle*m.ComputeUnits) * cycleSeconds
+	return bytes / (weights.memoryBytesPerCycle * float64(m.ComputeUnits)) * weights.cycleSeconds
 }
 
 // residents returns how many blocks a compute unit holds at once.
@@ -52,15 +44,17 @@ func (m machine) residents(threads, registers, sharedBytes int) int {
 	return max(min(m.registers/(threads*registers), m.SharedBytes/max(sharedBytes, 1), maxThreads/threads), 1)
 }
 
-// running returns the seconds that a grid takes, when a block keeps its compute unit
-// busy for some cycles and waits for others, which the other residents can fill.
-func (m machine) running(blocks, residents int, busy, waiting float64) float64 {
-	round := func(blocks float64) float64 { return math.Hypot(blocks*busy, waiting+busy/3) }
+// running returns the seconds that a grid takes. Each block keeps its compute unit busy for some cycles,
+// and waits for memory so many times, during which the other resident blocks can work.
+// Here and elsewhere in the model, Hypot is a smooth maximum of two limits.
+func (m machine) running(blocks, residents int, busy, waits float64) float64 {
+	alone := waits*weights.memoryLatency + busy*weights.serialShare
+	round := func(blocks float64) float64 { return math.Hypot(blocks*busy, alone) }
 	each, full := math.Ceil(float64(blocks)/float64(m.ComputeUnits)), float64(residents)
 	rounds := math.Ceil(each/full) - 1
 	last := each - rounds*full
 	if rounds > 0 {
-		last += (full - last) / 4 // the last blocks are spread unevenly
+		last += (full - last) * weights.tailShare // the last blocks are spread unevenly
 	}
-	return (rounds*round(full) + round(last)) * cycleSeconds
+	return (rounds*round(full) + round(last)) * weights.cycleSeconds
 }

@@ -16,11 +16,9 @@ func (s *schedule) merge(first, count int) {
 	if s.tooLarge {
 		return
 	}
-	before := grids(s.launches)
 	for i := first + 1; i < first+count; i++ {
 		s.launches[i].merged = true
 	}
-	s.seconds -= float64(running(before)-running(grids(s.launches))) * launchSeconds
 }
 
 // grid is the launches that run as one kernel.
@@ -35,14 +33,6 @@ func grids(launches []launch) (list []grid) {
 		}
 	}
 	return list
-}
-
-// running counts the grids that have blocks.
-func running(list []grid) (count int) {
-	for _, g := range list {
-		count += min(g.blocks(), 1)
-	}
-	return count
 }
 
 func (g grid) blocks() (most int) {
@@ -63,7 +53,7 @@ func mergedSpec(parts []kernel.Spec) kernel.Spec {
 		for _, d := range part.Defines {
 			fmt.Fprintf(&namespaces, "#define %s\n", strings.Replace(d, "=", " ", 1))
 		}
-		// The first source, vendor.hip, is the same for all and stays outside.
+		// The first source, vendor.hip, is the same for all and goes outside.
 		namespaces.WriteString(strings.Join(part.Sources[1:], ""))
 		fmt.Fprintf(&namespaces, "typedef %s PartArgs;\n", part.ArgsType)
 		fmt.Fprintf(&namespaces, "DEVICE void run(const PartArgs& args) { CALL%d(args); }\n", i)

@@ -35,7 +35,10 @@ func (s *schedule) naiveGEMM(g gemm.Geometry, o operands) {
 	strides := func(index func(batch, row, column int) int) [3]int64 {
 		return widen([3]int{index(1, 0, 0), index(0, 1, 0), index(0, 0, 1)})
 	}
-	shape := naiveGemmShape{int64(g.Batch), int64(g.M), int64(g.N), int64(g.K), strides(g.IndexA), strides(g.IndexB), strides(g.IndexC)}
+	shape := naiveGemmShape{
+		batch: int64(g.Batch), m: int64(g.M), n: int64(g.N), k: int64(g.K),
+		a: strides(g.IndexA), b: strides(g.IndexB), c: strides(g.IndexC),
+	}
 	s.naive("naiveGemm", "NaiveGemmShape", kernel.Args(&shape), g.Batch*g.M*g.N, g.FLOP(), o)
 }
 
@@ -45,7 +48,10 @@ func (s *schedule) naive(name, shapeType string, shape []byte, results int, flop
 	s.add(launch{
 		Spec:     kernel.Spec{Name: name, Sources: sources("naive"), ArgsType: shapeType, Threads: threads},
 		operands: o, shape: shape, blocks: min(conv.CeilDiv(results, threads), maxBlocks),
-		seconds: (flop*cyclesPerFLOP/float64(busy) + 8*memoryLatency) * cycleSeconds,
+		// This is rough, as it only has to rank the last resort behind the others.
+		seconds: func() float64 {
+			return (flop*cyclesPerFLOP/float64(busy) + 8*weights.memoryLatency) * weights.cycleSeconds
+		},
 	})
 }
 

@@ -22,18 +22,18 @@ type operation struct {
 	defines []string
 }
 
-// product is a use of product.hip.
+// product is a batch of matrix products for product.hip, apart from how it is tiled.
 type product struct {
 	rows, columns, depth int
 	batches, phases      int
 	density              float64 // the mean depth of a phase over the greatest
 	bytes                float64 // of device memory that it cannot avoid moving
 	gathers              bool    // whether the right operand is loaded a value at a time
-	scatters             bool    // whether the result is stored so
+	scatters             bool    // whether the result is stored a value at a time
 	listed               bool    // whether the columns are the DirectOutputs, and so not known until the kernel runs
 
 	operation operation // of the main kernel
-	helpers   operation // one that finds the result and is more general, so that fewer kernels are compiled
+	helpers   operation // of the kernels that only store the result: more general, so that fewer are compiled
 	shapeType string
 	files     []string
 	shape     func(tiling) []byte
@@ -71,7 +71,7 @@ func (s *schedule) multiply(p product, b blocking, o operands) int {
 			Threads:  b.threads(), SharedBytes: b.sharedBytes(s.element), Residents: min(s.productResidents(b), 4),
 		},
 		operands: o, shape: p.shape(t), blocks: p.tiles(b) * splits,
-		seconds: s.productSeconds(p, b, splits), specialise: !p.listed,
+		seconds: func() float64 { return s.productSeconds(p, b, splits) }, specialise: !p.listed, rare: p.listed,
 	})
 	if !b.atomic && !p.listed {
 		s.sumSplits(p, t, o)
@@ -85,7 +85,7 @@ func (p product) tiles(b blocking) int {
 	return p.batches * p.phases * conv.CeilDiv(p.rows, b.rows) * conv.CeilDiv(p.columns, b.columns)
 }
 
-// tiling returns all that does not depend on the tile.
+// tiling returns a tiling without the fields that depend on the tile.
 func (p product) tiling(splits int) tiling {
 	return tiling{
 		rows: int32(p.rows), columns: int32(p.columns), batches: int32(p.batches), phases: divisorOf(p.phases),
@@ -100,21 +100,21 @@ func (s *schedule) helper(name string, p product, t tiling, o operands) launch {
 			Name: name, Sources: sources(append([]string{"unit"}, p.files...)...), ArgsType: p.shapeType,
 			Template: []string{p.helpers.name}, Defines: p.helpers.defines, Threads: s.helperThreads,
 		},
-		operands: o, shape: p.shape(t), seconds: s.sumSeconds(p, int(t.splits.value)),
+		operands: o, shape: p.shape(t), seconds: func() float64 { return s.sumSeconds(p, int(t.splits.value)) },
 	}
 }
 
 // sumSplits adds the launch that sums the partials, if there are any.
 func (s *schedule) sumSplits(p product, t tiling, o operands) {
 	const maxReaders, splitsPerReader, threadsPerUnit = 32, 4, 1024
-	readers := 1
-	for readers < maxReaders && readers*splitsPerReader < int(t.splits.value) && readers*p.elements() < threadsPerUnit*s.ComputeUnits {
+	readers, splits, threads := 1, int(t.splits.value), threadsPerUnit*s.ComputeUnits
+	for readers < maxReaders && readers*splitsPerReader < splits && readers*p.elements() < threads {
 		readers *= 2
 	}
 	t.readers = divisorOf(readers)
 	sum := s.helper("sumSplits", p, t, o)
 	sum.SharedBytes = s.helperThreads * s.element.Size()
-	if t.splits.value > 1 {
+	if splits > 1 {
 		sum.blocks = conv.CeilDiv(p.elements(), s.helperThreads/readers)
 	}
 	s.add(sum)
@@ -143,7 +143,7 @@ func (s *schedule) splits(p product, b blocking) int {
 		splits = min(max(splits, fewest), most)
 		seconds := s.productSeconds(p, b, splits)
 		if splits > 1 {
-			seconds += launchSeconds + s.sumSeconds(p, splits)
+			seconds += weights.launchSeconds + s.sumSeconds(p, splits)
 		}
 		if seconds < bestSeconds {
 			best, bestSeconds = splits, seconds
@@ -160,28 +160,32 @@ func (s *schedule) productResidents(b blocking) int {
 	return s.residents(b.threads(), b.registers(s.element), b.sharedBytes(s.element))
 }
 
+// productSeconds estimates the main kernel. A block is limited by its arithmetic or by its traffic through the
+// cache, and the grid also by device memory.
 func (s *schedule) productSeconds(p product, b blocking, splits int) float64 {
-	size := s.element.Size()
-	arithmetic := float64(b.rows*b.columns*b.depth) / (b.unit.speed * float64(s.lanes))
-	loaded, storePasses := b.rows+b.columns, 4
+	size := float64(s.element.Size())
+	arithmetic := float64(b.rows*b.columns*b.depth) / (weights.unitEfficiency * b.unit.speed * float64(s.lanes))
+	loaded, storePasses := float64(b.rows+b.columns), weights.storePasses
 	if p.gathers {
-		loaded += b.columns / 3
+		loaded += float64(b.columns) * weights.gatherCost
 	}
 	if p.scatters && (splits == 1 || b.atomic) {
-		storePasses = 16
+		storePasses = weights.scatteredStorePasses
 	}
 	staged := b.rows*(1+b.wavesAcross) + b.columns*(1+b.wavesDown)
-	traffic := float64(b.depth*(loaded*size+staged*b.unit.storedBytes)) / cacheBytesPerCycle
+	traffic := float64(b.depth) * (loaded*size + float64(staged*b.unit.storedBytes)) / weights.cacheBytesPerCycle
+	storing := storePasses * float64(b.rows*b.columns) * size / weights.cacheBytesPerCycle
 	steps := p.density * float64(conv.CeilDiv(conv.CeilDiv(p.depth, b.depth), splits))
-	busy := steps*math.Hypot(arithmetic, traffic) + float64(storePasses*b.rows*b.columns*size)/cacheBytesPerCycle
-	return math.Hypot(s.running(p.tiles(b)*splits, s.productResidents(b), busy, (steps+3)*memoryLatency), s.moving(p.bytes))
+	busy := steps*math.Hypot(arithmetic, traffic) + storing
+	running := s.running(p.tiles(b)*splits, s.productResidents(b), busy, steps+weights.startLatencies)
+	return math.Hypot(running, s.moving(p.bytes))
 }
 
-// sumSeconds counts the writing of the partials too.
+// sumSeconds estimates the summing of the splits, with the writing of the partials.
 func (s *schedule) sumSeconds(p product, splits int) float64 {
-	passes := 2*splits + 1
+	passes := float64(2*splits + 1)
 	if p.scatters {
-		passes += 2
+		passes += weights.scatteredSumPasses
 	}
-	return s.moving(productOf(passes, p.elements(), s.element.Size()))
+	return s.moving(passes * productOf(p.elements(), s.element.Size()))
 }

@@ -94,7 +94,8 @@ func TestABatchPast32BitsOnARealGPU(t *testing.T) {
 		for _, r := range pass.Operands() {
 			for n := range p.Len(r) / one.Len(r) {
 				data := example(n)
-				must(t, b.stream.Upload(b.args.Of(r).Slice(n*one.Bytes(r), one.Bytes(r)), driver.Bytes((*data.Of(r))[:one.Len(r)])))
+				must(t, b.stream.Upload(b.args.Of(r).Slice(n*one.Bytes(r), one.Bytes(r)),
+					driver.Bytes((*data.Of(r))[:one.Len(r)])))
 			}
 		}
 		r := pass.Result()

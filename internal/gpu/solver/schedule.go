@@ -7,13 +7,14 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/gpu/kernel"
 )
 
-// maxIndex bounds what the fast kernels count with 32 bits, and leaves room for a tile's overhang.
+// maxIndex bounds what the fast kernels count with 32 bits, with a margin for a tile's overhang.
 const maxIndex = math.MaxInt32 - 1<<20
 
 // slot names one of a run's buffers.
@@ -31,7 +32,7 @@ const (
 
 type addresses [slots]uintptr
 
-// place is a number of bytes into a buffer. The zero value is the null pointer.
+// place is an offset in bytes into one of a run's buffers. The zero value is the null pointer.
 type place struct {
 	slot   slot
 	offset int
@@ -88,14 +89,15 @@ type header struct {
 
 // launch is one kernel's part in a schedule.
 type launch struct {
-	kernel.Spec // without what schedule.add works out
+	kernel.Spec // without what schedule.spec adds
 	operands
 	shape      []byte
-	blocks     int     // 0 for a kernel that only other sizes need
-	seconds    float64 // estimated
-	specialise bool    // whether a fixed schedule compiles the shape in
-	scales     bool    // whether it only applies beta
-	merged     bool    // whether it shares the grid of the launch before it
+	blocks     int            // 0 for a kernel that only other sizes need
+	seconds    func() float64 // estimated, under the weights at the time of the call
+	rare       bool           // whether it returns at once on ordinary data
+	specialise bool           // whether a fixed schedule compiles the shape in
+	scales     bool           // whether it only applies beta
+	merged     bool           // whether it shares the grid of the launch before it
 }
 
 // schedule is the launches of one run, in order.
@@ -106,9 +108,8 @@ type schedule struct {
 	helperThreads int // in a block of the kernels that only move data
 
 	launches  []launch
-	reserved  int // bytes of workspace in use after the last launch
-	workspace int // the most that were ever reserved
-	seconds   float64
+	reserved  int  // bytes of workspace in use after the last launch
+	workspace int  // the most that were ever reserved
 	tooLarge  bool // for the kernels' indices, or for a grid
 }
 
@@ -116,12 +117,12 @@ func newSchedule(m machine, element conv.Type, fixed bool) *schedule {
 	return &schedule{machine: m, element: element, fixed: fixed, helperThreads: 256}
 }
 
-// index notes that the kernels count up to the product of the factors.
+// index marks the schedule as too large if the kernels cannot count up to the product of the factors.
 func (s *schedule) index(factors ...int) {
 	s.tooLarge = s.tooLarge || productOf(factors...) > maxIndex
 }
 
-// productOf cannot overflow.
+// productOf multiplies in float64, which cannot overflow.
 func productOf(factors ...int) float64 {
 	product := 1.0
 	for _, factor := range factors {
@@ -149,18 +150,36 @@ func (s *schedule) estimate(write func(*schedule)) float64 {
 	if trial.tooLarge {
 		return math.Inf(1)
 	}
-	return trial.seconds
+	return trial.seconds()
 }
 
 func (s *schedule) add(l launch) {
-	if l.blocks > 0 {
-		s.seconds += launchSeconds + l.seconds
-	}
 	s.index(l.blocks, l.Threads)
+	l.rare = l.rare || l.condition == ifListed || l.condition == ifOverflowed
 	s.launches = append(s.launches, l)
 }
 
-// spec completes a launch's spec.
+// seconds estimates a run on ordinary data.
+func (s *schedule) seconds() (total float64) {
+	for _, g := range grids(s.launches) {
+		if g.blocks() > 0 {
+			total += weights.launchSeconds
+		}
+		for _, l := range g {
+			if l.blocks > 0 && !l.rare {
+				total += l.seconds()
+			}
+		}
+	}
+	return total
+}
+
+func (s *schedule) duration() time.Duration {
+	const longest = 1e9 // seconds that a Duration holds
+	return time.Duration(min(s.seconds(), longest) * float64(time.Second))
+}
+
+// spec adds to a launch's spec what all kernels have: the element type, the threads and the argument's size.
 func (s *schedule) spec(l launch) kernel.Spec {
 	spec := l.Spec
 	spec.ArgsType, spec.ArgsSize = "Args<"+spec.ArgsType+">", binary.Size(header{})+conv.RoundUp(len(l.shape), 8)

@@ -89,7 +89,8 @@ func (s *schedule) screen(p conv.Problem, w winogradPass, capacity int, o operan
 	magnitudes := s.measure(p, lists, operands{a: o.a, b: o.b, direct: direct})
 	s.add(launch{
 		Spec: spec, operands: operands{a: magnitudes, c: zeros, direct: direct}, shape: kernel.Args(&shape),
-		blocks: conv.CeilDiv(planes*patches, spec.Threads), seconds: 4 * memoryLatency * cycleSeconds,
+		blocks:  conv.CeilDiv(planes*patches, spec.Threads),
+		seconds: func() float64 { return weights.screenLatencies * weights.memoryLatency * weights.cycleSeconds },
 	})
 	s.release(kept)
 	return direct, zeros
@@ -110,7 +111,7 @@ func (s *schedule) measure(p conv.Problem, lists int, o operands) place {
 			Threads: measureThreads, SharedBytes: 4 * measureThreads,
 		},
 		operands: o, shape: kernel.Args(&shape), blocks: int(shape.a.blocks + shape.b.blocks),
-		seconds: s.moving(float64(bytes)),
+		seconds: func() float64 { return s.moving(float64(bytes)) },
 	})
 	return o.c
 }

@@ -82,11 +82,12 @@ func Infos() []driver.SolverInfo {
 // An algorithm returns no settings for a problem that it does not apply to.
 type algorithm func(m machine, p conv.Problem) []setting
 
-// A setting can write the schedule of its problem at any batch and image size.
+// setting is one value of an algorithm's parameters. Its write adds the launches to a schedule, for the
+// problem at any batch and image size.
 type setting struct {
 	params  string
 	family  int  // the same for settings that are much alike
-	departs bool // from the cost model's own advice, and so is only for a tuner
+	departs bool // whether it overrides the cost model, so that only tuning tries it
 	write   func(s *schedule, p conv.Problem, o operands)
 }
 
@@ -119,8 +120,7 @@ func (s solver) Workspace(p conv.Problem, params driver.Params) int {
 }
 
 func (s solver) Cost(p conv.Problem) time.Duration {
-	const longest = 1e9 // seconds that a Duration holds
-	return time.Duration(min(s.schedule(p, s.ranked(p)[0]).seconds, longest) * float64(time.Second))
+	return s.schedule(p, s.ranked(p)[0]).duration()
 }
 
 func (s solver) Prepare(p conv.Problem, params driver.Params) (driver.Plan, error) {
@@ -168,14 +168,15 @@ func (s solver) ranked(p conv.Problem) []setting {
 	var advised, departing []setting
 	seconds := map[string]float64{}
 	for _, c := range s.settings(p) {
-		switch schedule := s.schedule(p, c); {
+		schedule := s.schedule(p, c)
+		switch {
 		case schedule.tooLarge:
 		case c.departs:
 			departing = append(departing, c)
 		case s.info.Dynamic:
-			advised, seconds[c.params] = append(advised, c), s.schedule(atTypicalSize(p), c).seconds
+			advised, seconds[c.params] = append(advised, c), s.schedule(atTypicalSize(p), c).seconds()
 		default:
-			advised, seconds[c.params] = append(advised, c), schedule.seconds
+			advised, seconds[c.params] = append(advised, c), schedule.seconds()
 		}
 	}
 	slices.SortStableFunc(advised, func(a, b setting) int { return cmp.Compare(seconds[a.params], seconds[b.params]) })
@@ -209,7 +210,7 @@ func atTypicalSize(p conv.Problem) conv.Problem {
 	return p
 }
 
-// isTrivial reports whether an axis is there only to make up three.
+// isTrivial reports whether an axis only pads a problem of lower rank to three axes.
 func isTrivial(p conv.Problem, axis int) bool { return p.In[axis] == 1 && isPointwise(p, axis) }
 
 // isPointwise reports whether each output along an axis reads the input at its own place alone.

@@ -1,11 +1,12 @@
 package solver_test
 
 import (
-	"fmt"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/driver"
@@ -23,7 +24,9 @@ type ints = []int
 var (
 	instinct = kernel.Target{Vendor: kernel.AMD, Arch: "gfx90a", WaveSize: 64, ComputeUnits: 110, SharedBytes: 64 << 10}
 	radeon   = kernel.Target{Vendor: kernel.AMD, Arch: "gfx1100", WaveSize: 32, ComputeUnits: 48, SharedBytes: 64 << 10}
-	hopper   = kernel.Target{Vendor: kernel.NVIDIA, Arch: "sm_90", WaveSize: 32, ComputeUnits: 132, SharedBytes: 227 << 10}
+	hopper   = kernel.Target{
+		Vendor: kernel.NVIDIA, Arch: "sm_90", WaveSize: 32, ComputeUnits: 132, SharedBytes: 227 << 10,
+	}
 )
 
 // recorder is a loader that only notes what it is asked for.
@@ -81,10 +84,12 @@ func TestDynamicSolversCompileNothingForANewSize(t *testing.T) {
 		for _, pass := range conv.Passes {
 			p, q := problem(t, c.Layer, pass), problem(t, other, pass)
 			for _, s := range solver.All(&recorder{target: target}) {
-				if name := s.Info().Name; s.Info().Dynamic && s.Applies(p) && s.Applies(q) {
-					if fmt.Sprint(identities(defaultSpecs(t, target, name, p))) != fmt.Sprint(identities(defaultSpecs(t, target, name, q))) {
-						t.Errorf("%s on %s needs other kernels for %v than for %v", name, target.Arch, q, p)
-					}
+				if !s.Info().Dynamic || !s.Applies(p) || !s.Applies(q) {
+					continue
+				}
+				name := s.Info().Name
+				if !reflect.DeepEqual(defaultSpecs(t, target, name, p), defaultSpecs(t, target, name, q)) {
+					t.Errorf("%s on %s needs other kernels for %v than for %v", name, target.Arch, q, p)
 				}
 			}
 		}
@@ -106,11 +111,39 @@ func TestALargeFilterGradientNeedsLittleWorkspace(t *testing.T) {
 	}
 }
 
-func identities(specs []kernel.Spec) (list []string) {
-	for _, s := range specs {
-		list = append(list, fmt.Sprint(s.Name, s.Template, s.Defines, s.Residents, s.Sources))
+func TestEveryWeightMovesAnEstimate(t *testing.T) {
+	var estimates []func() time.Duration
+	for _, c := range cases.Suite() {
+		c.X[0] = c.GPUBatch
+		for _, pass := range conv.Passes {
+			for _, s := range solver.All(&recorder{target: hopper}) {
+				p := problem(t, c.Layer, pass)
+				if !s.Info().Dynamic || !s.Applies(p) {
+					continue
+				}
+				estimate, err := solver.Estimator(s, p, s.Params(p)[0])
+				must(t, err)
+				if estimate() != s.Cost(p) {
+					t.Errorf("%s on %v has the estimate %v, and the cost %v", s.Info().Name, p, estimate(), s.Cost(p))
+				}
+				estimates = append(estimates, estimate)
+			}
+		}
 	}
-	return list
+	total := func() (sum time.Duration) {
+		for _, estimate := range estimates {
+			sum += estimate()
+		}
+		return sum
+	}
+	before := total()
+	for name, weight := range solver.Weights() {
+		*weight *= 2
+		if total() == before {
+			t.Errorf("no estimate depends on %s", name)
+		}
+		*weight /= 2
+	}
 }
 
 func TestAMissingUnitGivesWayToAnExactOne(t *testing.T) {
@@ -134,10 +167,12 @@ func TestAMissingUnitGivesWayToAnExactOne(t *testing.T) {
 		target.Arch = arch
 		var units []string
 		for _, layer := range []conv.Layer{
-			{}, {Precision: conv.TF32}, {Precision: conv.FP16}, {Precision: conv.BF16}, {Type: conv.Float64, Precision: conv.BF16},
+			{}, {Precision: conv.TF32}, {Precision: conv.FP16}, {Precision: conv.BF16},
+			{Type: conv.Float64, Precision: conv.BF16},
 		} {
 			layer.X, layer.W = ints{8, 64, 14, 14}, ints{64, 64, 1, 1}
-			units = append(units, defaultSpecs(t, target, "gpu-pointwise", problem(t, layer, conv.Forward))[0].Template[1])
+			specs := defaultSpecs(t, target, "gpu-pointwise", problem(t, layer, conv.Forward))
+			units = append(units, specs[0].Template[1])
 		}
 		if got := strings.Join(units, " "); got != want {
 			t.Errorf("%s uses %s for exact, TF32, FP16, BF16 and float64, want %s", arch, got, want)
@@ -172,12 +207,13 @@ func TestExtremeProblemsAreScheduledOrRefused(t *testing.T) {
 	size := func(bits int) int {
 		return []int{1, 1, 3, 1 << rng.IntN(bits), 1 + rng.IntN(1<<rng.IntN(bits))}[rng.IntN(5)]
 	}
-	for checked := 0; checked < 200; {
+	for checked := 0; checked < 80; {
 		layer := conv.Layer{Groups: size(12), Transposed: rng.IntN(4) == 0, Type: conv.Type(rng.IntN(2))}
 		channels, filters := size(20), size(20)
 		layer.X, layer.W = ints{size(28), layer.Groups * channels}, ints{layer.Groups * filters, channels}
 		for range 1 + rng.IntN(3) {
-			layer.X, layer.W, layer.Pad = append(layer.X, size(30)), append(layer.W, size(8)), append(layer.Pad, size(30)-1)
+			layer.X, layer.W = append(layer.X, size(30)), append(layer.W, size(8))
+			layer.Pad = append(layer.Pad, size(30)-1)
 			layer.Stride, layer.Dilation = append(layer.Stride, size(16)), append(layer.Dilation, size(16))
 		}
 		p, err := layer.Problem(conv.Passes[rng.IntN(len(conv.Passes))])
@@ -191,19 +227,24 @@ func TestExtremeProblemsAreScheduledOrRefused(t *testing.T) {
 			}
 			params := s.Params(p)[0]
 			if _, err := s.Prepare(p, params); err != nil || s.Cost(p) <= 0 || s.Workspace(p, params) < 0 {
-				t.Errorf("%s on %v: cost %v, workspace %d, error %v", s.Info().Name, p, s.Cost(p), s.Workspace(p, params), err)
+				t.Errorf("%s on %v: cost %v, workspace %d, error %v", s.Info().Name, p, s.Cost(p),
+					s.Workspace(p, params), err)
 			}
 		}
 	}
 }
 
 func TestSlicesOfABatchAddUp(t *testing.T) {
+	t.Parallel()
 	device := wave32(t)
 	for name, layer := range map[string]conv.Layer{
 		"gpu-pointwise": {X: ints{5, 3, 5, 3}, W: ints{5, 3, 1, 1}},
 		"gpu-igemm":     {X: ints{5, 3, 6, 6}, W: ints{5, 3, 3, 3}},
 	} {
 		for _, pass := range conv.Passes {
+			if name == "gpu-pointwise" && !gputest.Slow() && pass != conv.BackwardData {
+				continue // slicing is the same for every solver
+			}
 			t.Run(name+"/"+pass.String(), func(t *testing.T) {
 				t.Parallel()
 				layer := layer

@@ -32,7 +32,7 @@ type splitting struct {
 
 var splittings = []splitting{{"", 1}, {",splits*2", 2}, {",splits/2", 0.5}}
 
-// blocking is how a matrix product is done.
+// blocking is how a matrix product is cut into tiles and splits, and which unit multiplies them.
 type blocking struct {
 	tile
 	unit      unit
@@ -41,7 +41,7 @@ type blocking struct {
 
 	atomic     bool // whether splits add to the result with atomics
 	longestSum int  // the most terms of one split
-	longestRun int  // the most that stay in registers, or 0 for all of a split's
+	longestRun int  // the most that are summed in registers, or 0 for all of a split's
 }
 
 // Equal terms round the same way each time, so a float32 sum of n can be off by 2.2e-8·n.
@@ -53,8 +53,8 @@ const (
 // anyLength stands for a sum over the batch and the image, whose size must not change the kernel.
 const anyLength = math.MaxInt
 
-// accurate keeps exact float32 sums of so many terms short. Runs take more registers than
-// splits would, but no workspace.
+// accurate returns a blocking that adds up an exact float32 sum of so many terms in short runs, or with atomics
+// in short splits. Runs take more registers than splits would, but no workspace.
 func (b blocking) accurate(terms int) blocking {
 	switch {
 	case b.unit.rounds:
@@ -114,12 +114,13 @@ func (m machine) fits(b blocking, t conv.Type) bool {
 }
 
 func (b blocking) String() string {
-	return fmt.Sprintf("tile=%dx%dx%d,waves=%dx%d%s", b.rows, b.columns, b.depth, b.wavesDown, b.wavesAcross, b.splitting.suffix)
+	return fmt.Sprintf("tile=%dx%dx%d,waves=%dx%d%s",
+		b.rows, b.columns, b.depth, b.wavesDown, b.wavesAcross, b.splitting.suffix)
 }
 
 func (b blocking) threads() int { return b.wavesDown * b.wavesAcross * b.waveSize }
 
-// sharedBytes is two stages of slabs, whose place a band of sums takes at the end.
+// sharedBytes holds two stages of operand slabs, and afterwards a band of sums on its way to memory.
 func (b blocking) sharedBytes(t conv.Type) int {
 	pitch := b.depth*b.unit.storedBytes + max(16, 4*b.unit.storedBytes)
 	return max(2*(b.rows+b.columns)*pitch, b.wavesDown*unitSize*(b.columns+4)*t.Size())
@@ -127,7 +128,6 @@ func (b blocking) sharedBytes(t conv.Type) int {
 
 // registers estimates a thread's sums, values in flight, fragments and addresses.
 func (b blocking) registers(t conv.Type) int {
-	const addresses = 24
 	bytes := b.rows*b.columns*b.unit.sumBytes + (b.rows+b.columns)*b.depth*t.Size()
-	return bytes/4/b.threads() + (b.rows/b.wavesDown/unitSize+2)*b.unit.fragment + addresses
+	return bytes/4/b.threads() + (b.rows/b.wavesDown/unitSize+2)*b.unit.fragment + addressRegisters
 }

@@ -21,7 +21,7 @@ type unit struct {
 	storedBytes int     // of an operand in shared memory
 	sumBytes    int     // of a sum
 	fragment    int     // registers that a lane needs for one operand of a multiplication
-	speed       float64 // as a multiple of the float32 lanes
+	speed       float64 // as a multiple of the float32 lanes; not measured on AMD
 }
 
 var (
@@ -52,7 +52,8 @@ var matrixUnits = map[string]map[conv.Precision]unit{
 
 // family groups the targets that have the same matrix units. An unknown one has none.
 func (m machine) family() string {
-	switch arch := m.Arch; {
+	arch := m.Arch
+	switch {
 	case arch == "gfx908":
 		return "cdna1"
 	case arch == "gfx90a", arch == "gfx950":
@@ -72,8 +73,8 @@ func (m machine) family() string {
 	return ""
 }
 
-// unit returns the matrix unit for a precision, or else an exact one. No other stands in:
-// FP16 lacks the range of BF16, which lacks the digits of both the others.
+// unit returns the matrix unit for a precision, or else an exact one. One reduced precision cannot
+// replace another: FP16 lacks the range of TF32 and BF16, and BF16 lacks the digits of TF32 and FP16.
 func (m machine) unit(t conv.Type, precision conv.Precision) unit {
 	units := matrixUnits[m.family()]
 	if u, ok := units[precision]; ok && t == conv.Float32 {

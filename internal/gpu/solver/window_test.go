@@ -25,7 +25,10 @@ var screenedLayers = []conv.Layer{
 	{X: ints{1, 8, 5, 6, 9}, W: ints{8, 8, 3, 3, 3}, Pad: ints{2, 1, 1}, PadEnd: ints{0, 1, 1}},
 	{X: ints{2, 8, 13, 14}, W: ints{9, 8, 3, 3}, Pad: ints{2, 1}, Dilation: ints{2, 3}},
 	{X: ints{1, 9, 12, 18}, W: ints{8, 9, 5, 5}, Pad: ints{2, 2}},
-	{X: ints{2, 8, 3, 7, 8}, W: ints{8, 8, 2, 3, 3}, Pad: ints{1, 1, 0}, Stride: ints{3, 1, 1}, Dilation: ints{2, 1, 1}},
+	{
+		X: ints{2, 8, 3, 7, 8}, W: ints{8, 8, 2, 3, 3},
+		Pad: ints{1, 1, 0}, Stride: ints{3, 1, 1}, Dilation: ints{2, 1, 1},
+	},
 	// Its sums are added in runs.
 	{X: ints{1, 240, 6, 9}, W: ints{40, 240, 3, 3}, Pad: ints{1, 1}},
 }
@@ -44,44 +47,49 @@ func patchSettings(s driver.Solver, p conv.Problem) []driver.Params {
 }
 
 // checkListing checks the windows with long lists. Layers small enough to test would otherwise get none.
-func checkListing(t *testing.T, device *gpu.Device, layers []conv.Layer, format checklist.Format, everyPatch bool) {
+func checkListing(t *testing.T, device *gpu.Device, p conv.Problem, everyPatch bool) {
 	s := solver.Listing(named(device.Solvers(), "gpu-winograd"))
-	for _, layer := range layers {
-		layer.Type, layer.Precision, layer.Bias = format.Type, format.Precision, true
-		for _, pass := range conv.Passes {
-			p := problem(t, layer, pass)
-			t.Run(p.String(), func(t *testing.T) {
-				t.Parallel()
-				settings := patchSettings(s, p)
-				if !everyPatch {
-					settings = settings[:1]
-				}
-				for _, params := range settings {
-					must(t, conformance.CheckWindows(device, s, p, params))
-				}
-			})
+	t.Run(p.String(), func(t *testing.T) {
+		t.Parallel()
+		settings := patchSettings(s, p)
+		if !everyPatch {
+			settings = settings[:1]
+		}
+		for _, params := range settings {
+			must(t, conformance.CheckWindows(device, s, p, params))
+		}
+	})
+}
+
+func checkEveryListing(t *testing.T, device *gpu.Device, formats []checklist.Format) {
+	for _, format := range formats {
+		for _, layer := range screenedLayers {
+			layer.Type, layer.Precision, layer.Bias = format.Type, format.Precision, true
+			for _, pass := range conv.Passes {
+				checkListing(t, device, problem(t, layer, pass), format.Precision == conv.Exact)
+			}
 		}
 	}
 }
 
 func TestListedOutputsOnTheDouble(t *testing.T) {
 	t.Parallel()
-	checkListing(t, wave32(t), screenedLayers[:2], checklist.Formats[0], false)
+	causal := screenedLayers[1]
+	checkListing(t, wave32(t), problem(t, causal, conv.Forward), false)
+	for _, pass := range conv.Passes[1:] {
+		checkListing(t, wave32(t), problem(t, screenedLayers[0], pass), false)
+	}
 }
 
 func TestEveryKindOfListOnTheDouble(t *testing.T) {
 	testenv.Slow(t)
-	for _, format := range checklist.Formats[:2] {
-		checkListing(t, wave32(t), screenedLayers, format, true)
-	}
+	checkEveryListing(t, wave32(t), checklist.Formats[:2])
 }
 
 func TestListedOutputsOnARealGPU(t *testing.T) {
 	device := gputest.RealGPU(t)
 	t.Parallel()
-	for _, format := range checklist.Formats {
-		checkListing(t, device, screenedLayers, format, format.Precision == conv.Exact)
-	}
+	checkEveryListing(t, device, checklist.Formats)
 }
 
 // Direct sums would pass every other test, only slowly. They round differently, which gives them away.
@@ -89,7 +97,7 @@ func TestWinogradKeepsOrdinaryData(t *testing.T) {
 	t.Parallel()
 	device := wave32(t)
 	winograd, igemm := solver.Listing(named(device.Solvers(), "gpu-winograd")), named(device.Solvers(), "gpu-igemm")
-	for _, pass := range conv.Passes {
+	for _, pass := range conv.Passes[1:] { // forward has the code of backward-data
 		p := problem(t, screenedLayers[0], pass)
 		for name, change := range dataKinds {
 			if name == "stripes" || name == "one hole" && pass == conv.BackwardWeights {

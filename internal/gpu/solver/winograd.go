@@ -82,7 +82,7 @@ func winogradPassOf(p conv.Problem, f cookToom) winogradPass {
 	if p.Pass == conv.BackwardData {
 		// This is the forward pass from y to x, with the filter flipped.
 		w.wide, w.narrow = w.narrow, w.wide
-		w.matrices = [...]transform{conv.X: w.matrices[conv.Y], conv.W: f.filter().flipped(), conv.Y: w.matrices[conv.X]}
+		w.matrices = [...]transform{conv.X: f.output(), conv.W: f.filter().flipped(), conv.Y: f.input()}
 		for i := range origin {
 			origin[i] = p.Pad[i] - (f.taps-1)*p.Dilation[i]
 		}
@@ -161,8 +161,8 @@ func (w winogradPass) patchesOf(p conv.Problem, r conv.Role, origin conv.Axes) t
 	}
 	return transformShape{
 		down: axes[1], across: axes[2], examples: int32(p.N), planes: int32(shape[1] * size[0]),
-		patches: divisorOf(conv.RoundUp(patches, 4)), depth: divisorOf(size[0]), channels: divisorOf(shape[1] / p.Groups),
-		wide: flag(size[2]%4 == 0 && p.Dilation[2] == 1),
+		patches: divisorOf(conv.RoundUp(patches, 4)), depth: divisorOf(size[0]),
+		channels: divisorOf(shape[1] / p.Groups), wide: flag(size[2]%4 == 0 && p.Dilation[2] == 1),
 	}
 }
 
@@ -178,15 +178,18 @@ func (s *schedule) transform(name string, t transform, shape transformShape, o o
 	in, out := len(t[0]), len(t)
 	patches := int(shape.planes) * int(shape.patches.value)
 	plain := productOf(int(shape.examples), int(shape.planes), int(shape.down.size), int(shape.across.size))
-	if name == "contract" && (out != 4 || shape.wide == 0) {
-		plain *= 2.5 // stores that fill no cache line
+	seconds := func() float64 {
+		cost := 1.0
+		if name == "contract" && (out != 4 || shape.wide == 0) {
+			cost = weights.narrowStoreCost
+		}
+		return s.moving((cost*plain + productOf(patches, max(in, out), max(in, out))) * float64(s.element.Size()))
 	}
 	s.add(launch{
 		Spec: kernel.Spec{
 			Name: name, Sources: sources("patch", "winograd"), ArgsType: "TransformShape", Threads: transformThreads,
 			Defines: []string{define("IN", in), define("OUT", out), define("MATRIX", t)},
 		},
-		operands: o, shape: kernel.Args(&shape), blocks: conv.CeilDiv(patches, transformThreads),
-		seconds: s.moving((plain + productOf(patches, max(in, out), max(in, out))) * float64(s.element.Size())),
+		operands: o, shape: kernel.Args(&shape), blocks: conv.CeilDiv(patches, transformThreads), seconds: seconds,
 	})
 }

@@ -62,7 +62,10 @@ func NewDouble(t testing.TB, o Options) *Double {
 	if o.Targets == nil {
 		o.Targets = []string{Wave64}
 	}
-	s := settings{Version: int64(version[0]*1e7 + version[1]*1e5 + version[2]), Memory: cmp.Or(o.Memory, 4<<30), GPUs: int64(len(o.Targets))}
+	s := settings{
+		Version: int64(version[0]*1e7 + version[1]*1e5 + version[2]), Memory: cmp.Or(o.Memory, 4<<30),
+		GPUs: int64(len(o.Targets)),
+	}
 	for i, target := range o.Targets {
 		s.Targets[i] = newName(target)
 	}

@@ -22,7 +22,8 @@ template <class T> constexpr bool complete<T, decltype(void(sizeof(T)))> = true;
 template <class Ours, class Theirs> constexpr bool same() {
   using Pointee = std::remove_cv_t<std::remove_pointer_t<Ours>>;
   if constexpr (!complete<Theirs>) return false;
-  else if constexpr (sizeof(Ours) != sizeof(Theirs) || std::is_floating_point_v<Ours> != std::is_floating_point_v<Theirs>) return false;
+  else if constexpr (sizeof(Ours) != sizeof(Theirs)) return false;
+  else if constexpr (std::is_floating_point_v<Ours> != std::is_floating_point_v<Theirs>) return false;
   else if constexpr (!std::is_pointer_v<Ours>) return true;
   else if constexpr (!std::is_pointer_v<Theirs>) return false;
   else if constexpr (std::is_void_v<Pointee>) return true;
@@ -55,7 +56,9 @@ func (a *Assertions) Signatures(table any, shared map[string]string) {
 	}
 }
 
-var compilerSignatures = map[string]string{"CodeSize": "OutputSize", "LogSize": "OutputSize", "Code": "Output", "Log": "Output"}
+var compilerSignatures = map[string]string{
+	"CodeSize": "OutputSize", "LogSize": "OutputSize", "Code": "Output", "Log": "Output",
+}
 
 // Check compiles the assertions with g++, whose arguments include the headers, and
 // returns its complaints.

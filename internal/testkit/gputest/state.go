@@ -94,10 +94,12 @@ func (d *Double) Inject(f Fault) {
 	if times == 0 {
 		times = math.MaxInt64
 	}
-	d.write(faultsOffset+int(f.Site)*binary.Size(fault{}), fault{int64(f.After), times, newName(f.Kernel), newName(f.Spare)})
+	d.write(faultsOffset+int(f.Site)*binary.Size(fault{}), fault{
+		int64(f.After), times, newName(f.Kernel), newName(f.Spare),
+	})
 }
 
-// Heal removes every fault. A GPU that was lost stays lost.
+// Heal removes every fault. It does not bring back a GPU that was lost.
 func (d *Double) Heal() { d.write(faultsOffset, [sites]fault{}) }
 
 func (d *Double) write(offset int, value any) {

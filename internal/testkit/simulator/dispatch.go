@@ -27,7 +27,8 @@ func (p *program) dispatch(m *memory, grid [3]int, threads, sharedBytes int, arg
 		lds := poisoned(p.note.LDSBytes + sharedBytes)
 		for i, w := range waves {
 			w.start(lds, i*lanes, min(lanes, threads-i*lanes))
-			p.descriptor.initialise(w, packet, segment, [3]int{n % grid[0], n / grid[0] % grid[1], n / grid[0] / grid[1]})
+			group := [3]int{n % grid[0], n / grid[0] % grid[1], n / grid[0] / grid[1]}
+			p.descriptor.initialise(w, packet, segment, group)
 		}
 		// A wave gets to the barrier before the next starts, and the order changes from
 		// block to block. So a missing barrier reads stale or poisoned memory.
@@ -48,7 +49,8 @@ func (p *program) argumentSegment(grid, block [3]int, sharedBytes int, args []by
 	copy(segment, args)
 	for _, arg := range p.note.Args[1:] {
 		var value int
-		switch axis := int(arg.Kind[len(arg.Kind)-1] - 'x'); {
+		axis := int(arg.Kind[len(arg.Kind)-1] - 'x')
+		switch {
 		case strings.HasPrefix(arg.Kind, "hidden_block_count_"):
 			value = grid[axis]
 		case strings.HasPrefix(arg.Kind, "hidden_group_size_"):

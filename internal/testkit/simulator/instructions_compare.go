@@ -48,7 +48,9 @@ func defineComparisons[T number](suffix string) {
 
 func compare[A, B number](f func(A, B) bool) meaning {
 	return func(w *wave, i *instruction) {
-		w.laneMask(i, i.operands[0], func(lane int) bool { return f(read[A](w, i.operands[1], lane), read[B](w, i.operands[2], lane)) })
+		w.laneMask(i, i.operands[0], func(lane int) bool {
+			return f(read[A](w, i.operands[1], lane), read[B](w, i.operands[2], lane))
+		})
 	}
 }
 

@@ -14,14 +14,16 @@ func init() {
 	defineFloatArithmetic[float32]("f32")
 	defineFloatArithmetic[float64]("f64")
 	define("v_fmamk_f32, v_fmaak_f32", ternary(fma[float32]))
-	define("v_mad_f32, v_mac_f32, v_madmk_f32, v_madak_f32", ternary(func(a, b, c float32) float32 { return float32(a*b) + c }))
+	define("v_mad_f32, v_mac_f32, v_madmk_f32, v_madak_f32", ternary(func(a, b, c float32) float32 {
+		return float32(a*b) + c
+	}))
 
 	define("v_cvt_f16_f32", unary(float16.Fromfloat32))
 	define("v_cvt_f32_f16", unary(float16.Float16.Float32))
 	define("v_cvt_f32_f64", unary(func(a float64) float32 { return float32(a) }))
 	define("v_cvt_f64_f32", unary(func(a float32) float64 { return float64(a) }))
-	for name, shift := range map[string]int{"v_cvt_f32_ubyte0": 0, "v_cvt_f32_ubyte1": 8, "v_cvt_f32_ubyte2": 16, "v_cvt_f32_ubyte3": 24} {
-		define(name, unary(func(a uint32) float32 { return float32(byte(a >> shift)) }))
+	for n, name := range []string{"v_cvt_f32_ubyte0", "v_cvt_f32_ubyte1", "v_cvt_f32_ubyte2", "v_cvt_f32_ubyte3"} {
+		define(name, unary(func(a uint32) float32 { return float32(byte(a >> (8 * n))) }))
 	}
 
 	define("v_fract_f64", unary(func(a float64) float64 { return min(a-math.Floor(a), 1-0x1p-53) }))
@@ -64,8 +66,12 @@ func defineFloatArithmetic[T float](suffix string) {
 	}))
 	define("v_cvt_"+suffix+"_i32", unary(func(a int32) T { return T(a) }))
 	define("v_cvt_"+suffix+"_u32", unary(func(a uint32) T { return T(a) }))
-	define("v_cvt_i32_"+suffix, unary(func(a T) int32 { return int32(min(max(float64(orElse(a, 0)), math.MinInt32), math.MaxInt32)) }))
-	define("v_cvt_u32_"+suffix, unary(func(a T) uint32 { return uint32(min(max(float64(orElse(a, 0)), 0), math.MaxUint32)) }))
+	define("v_cvt_i32_"+suffix, unary(func(a T) int32 {
+		return int32(min(max(float64(orElse(a, 0)), math.MinInt32), math.MaxInt32))
+	}))
+	define("v_cvt_u32_"+suffix, unary(func(a T) uint32 {
+		return uint32(min(max(float64(orElse(a, 0)), 0), math.MaxUint32))
+	}))
 
 	// These three exist to make a quotient exact at the ends of the range, so the last just divides.
 	define("v_div_scale_"+suffix, func(w *wave, i *instruction) {

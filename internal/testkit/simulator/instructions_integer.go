@@ -6,7 +6,9 @@ import (
 )
 
 func init() {
-	define("v_mov_b32, v_accvgpr_read_b32, v_accvgpr_write_b32, v_accvgpr_mov_b32", unary(func(a uint32) uint32 { return a }))
+	define("v_mov_b32, v_accvgpr_read_b32, v_accvgpr_write_b32, v_accvgpr_mov_b32", unary(func(a uint32) uint32 {
+		return a
+	}))
 	define("v_mov_b64", unary(func(a uint64) uint64 { return a }))
 	define("v_swap_b32", func(w *wave, i *instruction) {
 		for lane := range w.active(i) {
@@ -28,7 +30,9 @@ func init() {
 	define("v_xad_u32", ternary(func(a, b, c uint32) uint32 { return a ^ b + c }))
 	define("v_add_co_u32, v_addc_co_u32", carrying(bits.Add32))
 	define("v_sub_co_u32, v_subb_co_u32", carrying(bits.Sub32))
-	define("v_subrev_co_u32, v_subbrev_co_u32", carrying(func(a, b, borrow uint32) (uint32, uint32) { return bits.Sub32(b, a, borrow) }))
+	define("v_subrev_co_u32, v_subbrev_co_u32", carrying(func(a, b, borrow uint32) (uint32, uint32) {
+		return bits.Sub32(b, a, borrow)
+	}))
 }
 
 func defineAcrossLanes() {
@@ -61,7 +65,9 @@ func defineBitwise() {
 	define("v_or3_b32", ternary(func(a, b, c uint32) uint32 { return a | b | c }))
 	define("v_and_or_b32", ternary(func(a, b, c uint32) uint32 { return a&b | c }))
 	define("v_bfi_b32", ternary(func(mask, a, b uint32) uint32 { return mask&a | b&^mask }))
-	define("v_alignbit_b32", ternary(func(high, low, n uint32) uint32 { return uint32((uint64(high)<<32 | uint64(low)) >> (n % 32)) }))
+	define("v_alignbit_b32", ternary(func(high, low, n uint32) uint32 {
+		return uint32((uint64(high)<<32 | uint64(low)) >> (n % 32))
+	}))
 	define("v_pack_b32_f16", binaryOp(func(low, high uint16) uint32 { return uint32(low) | uint32(high)<<16 }))
 	define("v_perm_b32", ternary(permute))
 	defineShifts[uint16, int16]("16", 16)
@@ -80,7 +86,8 @@ func permute(high, low, selectors uint32) (result uint32) {
 	all := uint64(high)<<32 | uint64(low)
 	for n := 0; n < 32; n += 8 {
 		var picked byte
-		switch selector := byte(selectors >> n); {
+		selector := byte(selectors >> n)
+		switch {
 		case selector < 8:
 			picked = byte(all >> (8 * selector))
 		case selector < 12:
@@ -136,7 +143,8 @@ func carrying(f func(a, b, carry uint32) (uint32, uint32)) meaning {
 			carries = read[uint64](w, i.operands[4], 0)
 		}
 		w.laneMask(i, i.operands[1], func(lane int) bool {
-			result, carry := f(read[uint32](w, i.operands[2], lane), read[uint32](w, i.operands[3], lane), uint32(carries>>lane&1))
+			result, carry := f(read[uint32](w, i.operands[2], lane), read[uint32](w, i.operands[3], lane),
+				uint32(carries>>lane&1))
 			write(w, i.operands[0], lane, result)
 			return carry != 0
 		})

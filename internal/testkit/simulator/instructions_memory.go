@@ -7,7 +7,10 @@ import (
 )
 
 func init() {
-	for suffix, size := range map[string]int{"dword": 4, "dwordx2": 8, "dwordx3": 12, "dwordx4": 16, "ushort": 2, "short": 2, "ubyte": 1, "byte": 1} {
+	globalSizes := map[string]int{
+		"dword": 4, "dwordx2": 8, "dwordx3": 12, "dwordx4": 16, "ushort": 2, "short": 2, "ubyte": 1, "byte": 1,
+	}
+	for suffix, size := range globalSizes {
 		load := func(w *wave, i *instruction, lane int, at []byte) { w.fetch(i.operands[0], 0, lane, at) }
 		store := func(data int) visitor {
 			return func(w *wave, i *instruction, lane int, at []byte) { w.store(at, i.operands[data], 0, lane) }
@@ -25,12 +28,14 @@ func init() {
 	define("global_atomic_cmpswap, flat_atomic_cmpswap", atomic(compareAndSwap[uint32]))
 	define("global_atomic_cmpswap_x2, flat_atomic_cmpswap_x2", atomic(compareAndSwap[uint64]))
 
-	define("s_load_dword, s_load_dwordx2, s_load_dwordx4, s_load_dwordx8, s_load_dwordx16", func(w *wave, i *instruction) {
+	const scalarLoads = "s_load_dword, s_load_dwordx2, s_load_dwordx4, s_load_dwordx8, s_load_dwordx16"
+	define(scalarLoads, func(w *wave, i *instruction) {
 		offset := int64(read[int32](w, i.operands[2], 0)) + i.number("offset")
 		w.fetch(i.operands[0], 0, 0, w.global(read[uint64](w, i.operands[1], 0)+uint64(offset), 4*i.operands[0].count))
 	})
 
-	for suffix, size := range map[string]int{"b8": 1, "u8": 1, "b16": 2, "u16": 2, "b32": 4, "b64": 8, "b96": 12, "b128": 16} {
+	ldsSizes := map[string]int{"b8": 1, "u8": 1, "b16": 2, "u16": 2, "b32": 4, "b64": 8, "b96": 12, "b128": 16}
+	for suffix, size := range ldsSizes {
 		for form, scale := range map[string]int{"": 1, "2": size, "2st64": 64 * size} {
 			define("ds_read"+form+"_"+suffix, readLDS(size, scale))
 			define("ds_write"+form+"_"+suffix, writeLDS(size, scale))
@@ -39,7 +44,8 @@ func init() {
 	define("ds_write_b16_d16_hi", func(w *wave, i *instruction) {
 		for lane := range w.active(i) {
 			upper := read[uint32](w, i.operands[1], lane) >> 16
-			copy(w.local(read[uint32](w, i.operands[0], lane)+uint32(i.number("offset")), 2), []byte{byte(upper), byte(upper >> 8)})
+			address := read[uint32](w, i.operands[0], lane) + uint32(i.number("offset"))
+			copy(w.local(address, 2), []byte{byte(upper), byte(upper >> 8)})
 		}
 	})
 	define("ds_bpermute_b32", func(w *wave, i *instruction) {
@@ -57,7 +63,8 @@ type visitor func(w *wave, i *instruction, lane int, at []byte)
 func scratch(address, size int, visit visitor) meaning {
 	return func(w *wave, i *instruction) {
 		offset, bytes := uint32(i.number("offset")), w.program.note.ScratchBytes
-		if base := i.operands[len(i.operands)-1]; base.kind != unknown && i.name[0] == 'b' {
+		base := i.operands[len(i.operands)-1]
+		if base.kind != unknown && i.name[0] == 'b' {
 			offset += read[uint32](w, base, 0) / lanes
 		} else if base.kind != unknown {
 			offset += read[uint32](w, base, 0)
@@ -96,7 +103,8 @@ func atomic[T number](update func(w *wave, data operand, lane int, old T) T) mea
 		global(address, int(unsafe.Sizeof(T(0))), func(w *wave, i *instruction, lane int, at []byte) {
 			value := (*T)(unsafe.Pointer(&at[0]))
 			old := *value
-			if *value = update(w, *i.operands[address+1], lane, old); address > 0 {
+			*value = update(w, *i.operands[address+1], lane, old)
+			if address > 0 {
 				write(w, i.operands[0], lane, old)
 			}
 		})(w, i)
@@ -107,7 +115,8 @@ func add[T number](w *wave, data operand, lane int, old T) T { return old + read
 
 func compareAndSwap[T number](w *wave, data operand, lane int, old T) T {
 	replacement := read[T](w, &data, lane)
-	if data.index += data.count / 2; read[T](w, &data, lane) == old {
+	data.index += data.count / 2
+	if read[T](w, &data, lane) == old {
 		return replacement
 	}
 	return old

@@ -3,7 +3,8 @@ package simulator
 import "math/bits"
 
 func init() {
-	define("s_setprio, s_sleep, buffer_wbl2, buffer_inv, buffer_invl2, buffer_wbinvl1_vol", func(*wave, *instruction) {})
+	define("s_setprio, s_sleep, buffer_wbl2, buffer_inv, buffer_invl2, buffer_wbinvl1_vol",
+		func(*wave, *instruction) {})
 	define("s_movk_i32", unary(func(k int16) int32 { return int32(k) }))
 	define("s_addk_i32", func(w *wave, i *instruction) {
 		sum := int64(read[int32](w, i.operands[0], 0)) + int64(read[int16](w, i.operands[1], 0))
@@ -13,8 +14,12 @@ func init() {
 	define("s_mul_hi_i32, v_mul_hi_i32", binaryOp(func(a, b int32) int32 { return int32(int64(a) * int64(b) >> 32) }))
 	define("s_sext_i32_i16", unary(func(a int16) int32 { return int32(a) }))
 	define("s_sext_i32_i8", unary(func(a int32) int32 { return int32(int8(a)) }))
-	define("s_flbit_i32_b32", unary(func(a uint32) int32 { return int32(bits.LeadingZeros32(a)) | -int32(bit(a == 0)) }))
-	define("s_flbit_i32_b64", unary(func(a uint64) int32 { return int32(bits.LeadingZeros64(a)) | -int32(bit(a == 0)) }))
+	define("s_flbit_i32_b32", unary(func(a uint32) int32 {
+		return int32(bits.LeadingZeros32(a)) | -int32(bit(a == 0))
+	}))
+	define("s_flbit_i32_b64", unary(func(a uint64) int32 {
+		return int32(bits.LeadingZeros64(a)) | -int32(bit(a == 0))
+	}))
 	define("s_ff1_i32_b64", unary(func(a uint64) int32 { return int32(bits.TrailingZeros64(a)) | -int32(bit(a == 0)) }))
 	define("s_pack_ll_b32_b16", binaryOp(func(low, high uint32) uint32 { return low&0xFFFF | high<<16 }))
 	define("s_bitset0_b32", func(w *wave, i *instruction) {

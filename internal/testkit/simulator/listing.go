@@ -43,7 +43,8 @@ type operand struct {
 }
 
 var (
-	linePattern     = regexp.MustCompile(`^\t((\w+?)(?:_e32|_e64|_sdwa)?(?: +(.*?))?) *// ([0-9A-F]+):((?: [0-9A-F]{8})+)`)
+	linePattern = regexp.MustCompile(
+		`^\t((\w+?)(?:_e32|_e64|_sdwa)?(?: +(.*?))?) *// ([0-9A-F]+):((?: [0-9A-F]{8})+)`)
 	registerPattern = regexp.MustCompile(`^([sva])\[?(\d+)(?::(\d+)\])?$`)
 )
 
@@ -61,7 +62,9 @@ func parseLine(line string) (*instruction, bool) {
 	if match == nil {
 		return nil, false
 	}
-	i := &instruction{text: match[1], name: match[2], size: 4 * uint64(strings.Count(match[5], " ")), modifiers: map[string]string{}}
+	i := &instruction{
+		text: match[1], name: match[2], size: 4 * uint64(strings.Count(match[5], " ")), modifiers: map[string]string{},
+	}
 	i.address, _ = strconv.ParseUint(match[4], 16, 64) // the pattern has matched digits
 	// Commas join the operands, and the modifiers follow.
 	more := true

@@ -22,7 +22,8 @@ func define(names string, m meaning) {
 
 // Any modifier but these, and those of packed instructions, would change a result unnoticed.
 var understood = []string{
-	"offset", "offset0", "offset1", "offen", "glc", "slc", "sc0", "sc1", "nt", "dst_sel", "dst_unused", "src0_sel", "src1_sel",
+	"offset", "offset0", "offset1", "offen", "glc", "slc", "sc0", "sc1", "nt", "dst_sel", "dst_unused", "src0_sel",
+	"src1_sel",
 }
 
 // definedMeaning puts the complaint about an unknown instruction off until it is run.
@@ -67,7 +68,8 @@ func (w *wave) readBits(o *operand, lane, size int) (bits uint64) {
 		bits = uint64(*w.word(o, 0, lane))
 	}
 	if o.width != 0 {
-		if bits = bits >> o.shift & (1<<o.width - 1); o.signed {
+		bits = bits >> o.shift & (1<<o.width - 1)
+		if o.signed {
 			bits = uint64(int64(bits<<(64-o.width)) >> (64 - o.width))
 		}
 	}

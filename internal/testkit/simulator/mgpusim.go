@@ -52,12 +52,15 @@ func (i *instruction) isPlain() bool {
 			return false
 		}
 	}
-	return !slices.ContainsFunc(i.operands, func(o *operand) bool { return o.index >= firstAccumulator || o.negate || o.absolute })
+	return !slices.ContainsFunc(i.operands, func(o *operand) bool {
+		return o.index >= firstAccumulator || o.negate || o.absolute
+	})
 }
 
 func (d decoder) decode(i *instruction, code []byte) (runs bool) {
 	var inst *insts.Inst
-	if catch(func() { inst, _ = d.disassembler.Decode(code) }) != nil || inst == nil || uint64(inst.ByteSize) != i.size {
+	err := catch(func() { inst, _ = d.disassembler.Decode(code) })
+	if err != nil || inst == nil || uint64(inst.ByteSize) != i.size {
 		return false
 	}
 	i.decoded = inst

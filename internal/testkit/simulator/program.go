@@ -43,7 +43,8 @@ func load(code []byte, name, objdump string, m *memory) (p *program, err error) 
 		return nil, errors.WithStack(err)
 	}
 	if p.descriptor.Preload != 0 || p.note.WaveSize != lanes {
-		return nil, errors.Errorf("%s preloads its arguments or has waves of 32, and neither is simulated", p.note.Symbol)
+		return nil, errors.Errorf("%s preloads its arguments or has waves of 32, and neither is simulated",
+			p.note.Symbol)
 	}
 	disassemble := exec.Command(objdump, "--disassemble-symbols="+name, "-")
 	disassemble.Stdin = bytes.NewReader(code)

@@ -35,7 +35,7 @@ func TestConformance(t *testing.T) {
 			for _, format := range checklist.Formats {
 				t.Run(format.String(), func(t *testing.T) {
 					t.Parallel()
-					gputest.Conform(t, device, casesFor(gputest.NewSurvey(t, device.Target()), format), false)
+					gputest.Conform(t, device, casesFor(gputest.NewSampler(t, device.Target()), format), false)
 				})
 			}
 		})
@@ -43,22 +43,22 @@ func TestConformance(t *testing.T) {
 }
 
 // The sample has each kernel of each pass of each solver in float32, and each function in other formats.
-func casesFor(survey *gputest.Survey, format checklist.Format) []checklist.Case {
+func casesFor(sampler *gputest.Sampler, format checklist.Format) []checklist.Case {
 	const maxFLOP = 4e5
-	cases := survey.SmallDefaults(maxFLOP, format)
+	cases := sampler.SmallDefaults(maxFLOP, format)
 	switch {
 	case gputest.Whole():
 		return cases
 	case format == checklist.Formats[0]:
-		return survey.Cover(cases, gputest.BySolver)
+		return sampler.Cover(cases, gputest.BySolver)
 	}
-	return survey.Cover(cases, gputest.ByFunction)
+	return sampler.Cover(cases, gputest.ByFunction)
 }
 
 func TestTheSampleHasEverySolver(t *testing.T) {
-	survey := gputest.NewSurvey(t, simulated(t, targets[0]).Target())
-	cases := casesFor(survey, checklist.Formats[0])
-	for _, solver := range survey.Solvers() {
+	sampler := gputest.NewSampler(t, simulated(t, targets[0]).Target())
+	cases := casesFor(sampler, checklist.Formats[0])
+	for _, solver := range sampler.Solvers() {
 		name := solver.Info().Name
 		if !slices.ContainsFunc(cases, func(c checklist.Case) bool { return c.Solver.Name == name }) {
 			t.Errorf("no case runs %s", name)
@@ -75,7 +75,9 @@ func TestLayers(t *testing.T) {
 			}
 			t.Run(target+"/"+format.String(), func(t *testing.T) {
 				t.Parallel()
-				report := conformance.RunLayers(simulated(t, target), conformance.Options{Type: format.Type, MaxFLOP: 3000, Once: true})
+				report := conformance.RunLayers(simulated(t, target), conformance.Options{
+					Type: format.Type, MaxFLOP: 3000, Once: true,
+				})
 				if report.Err() != nil {
 					t.Error(report.Err(), report.Failures)
 				}
@@ -96,7 +98,7 @@ func TestWindows(t *testing.T) {
 			t.Parallel()
 			device := simulated(t, target)
 			var cases []checklist.Case
-			for i, c := range gputest.NewSurvey(t, device.Target()).WindowSample() {
+			for i, c := range gputest.NewSampler(t, device.Target()).WindowSample() {
 				if gputest.Whole() || i%len(targets) == turn && (c.Solver.Transforms || c.Solver.Name == "gpu-direct") {
 					cases = append(cases, c)
 				}

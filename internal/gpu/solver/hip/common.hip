@@ -9,7 +9,7 @@ __host__ DEVICE constexpr int ceilDiv(int a, int b) { return (a + b - 1) / b; }
 // below reports whether i is in [0, size).
 DEVICE bool below(int i, int size) { return unsigned(i) < unsigned(size); }
 
-// Pack is values that move together, 16 bytes to an instruction.
+// Pack is an array that is aligned so as to be loaded and stored up to 16 bytes at a time.
 template <typename T, int count>
 struct alignas(least((count & -count) * sizeof(T), 16)) Pack {
   T at[count];
@@ -38,7 +38,7 @@ struct Divisor {
 
   DEVICE int divide(int n) const { return int((__umulhi(unsigned(n), unsigned(magic)) + unsigned(n)) >> shift); }
 
-  // peel removes the lowest digit of n in this base, and returns it.
+  // peel returns n % value, and leaves n / value in n. Calls in a row take a flat index apart.
   DEVICE int peel(int& n) const {
     int rest = divide(n), digit = n - rest * value;
     n = rest;

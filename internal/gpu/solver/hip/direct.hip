@@ -12,7 +12,8 @@ DEVICE void stageFilter(const Real* filter, const Window& window, const Phases& 
   Real* staged = reinterpret_cast<Real*>(sharedMemory);
   _Pragma("unroll 2") for (unsigned i = threadIdx.x; i < unsigned(slices * tapsPerSlice * ROWS); i += THREADS) {
     int row = firstRow + i % ROWS, channel = firstSlice + i / (ROWS * tapsPerSlice);
-    int tap[3] = {phases.axis[0].taps.peel(channel), int(i / ROWS % TAPS_DOWN), int(i / (ROWS * TAPS_DOWN) % TAPS_ACROSS)};
+    int down = i / ROWS % TAPS_DOWN, across = i / (ROWS * TAPS_DOWN) % TAPS_ACROSS;
+    int tap[3] = {phases.axis[0].taps.peel(channel), down, across};
     bool exists = row < window.rows && tap[1] < phases.axis[1].taps.value && tap[2] < phases.axis[2].taps.value;
     UNROLL for (int a = 0; a < 3; a++) tap[a] = phases.axis[a].firstTap + tap[a] * window.axis[a].tapStep;
     staged[i] = exists ? filter[window.filterOf(group, row, channel) + window.inFilter(tap)] : Real(0);
@@ -50,7 +51,8 @@ DEVICE void storeStrip(const Args<DirectShape>& args, const Real (&sums)[STRIP][
   UNROLL for (int row = 0; row < ROWS; row++) {
     if (firstRow + row >= window.rows) return;
     Real bias = args.biasOf(group * window.rows + firstRow + row);
-    Real* top = args.c + (window.resultOf(strip.example, group) + (firstRow + row) * window.resultPlane + window.inResult(at));
+    int channel = window.resultOf(strip.example, group) + (firstRow + row) * window.resultPlane;
+    Real* top = args.c + (channel + window.inResult(at));
     UNROLL for (int i = 0; i < STRIP; i++) {
       if (at[1] + i * step < window.axis[1].extent) top[i * pitch] = args.activate(sums[i][row] + bias);
     }
@@ -67,7 +69,8 @@ DEVICE void moveSums(Real (&to)[STRIP][ROWS], Real (&from)[STRIP][ROWS]) {
   }
 }
 
-template <int slicesAtOnce, bool carries>
+// direct computes a strip. With inRuns, it moves the sums into totals after each batch of slices.
+template <int slicesAtOnce, bool inRuns>
 DEVICE void direct(const Args<DirectShape>& args) {
   const DirectShape& shape = args.shape();
   const Window& window = shape.window;
@@ -96,7 +99,7 @@ DEVICE void direct(const Args<DirectShape>& args) {
         addSlice<TAPS_DOWN>(sums, strip, phases, values, depth, slice);
       }
     }
-    if (carries) moveSums(totals, sums);
+    if (inRuns) moveSums(totals, sums);
   }
-  if (number < shape.stripCount) storeStrip(args, carries ? totals : sums, strip, phases, group, firstRow);
+  if (number < shape.stripCount) storeStrip(args, inRuns ? totals : sums, strip, phases, group, firstRow);
 }

@@ -1,7 +1,8 @@
-// The implicit GEMM: the source is unfolded as it is loaded, into a matrix with a point
-// of the result one way and a tap of a channel the other. That way is counted in runs of
-// RUN channels at one tap, so that a run needs one test against the padding. Taps come
-// next, so that a source value is read again while it is still in the cache.
+// The implicit GEMM. The source is unfolded as it is loaded, as im2col would do in memory: one axis of
+// the matrix has the points of the result, and the other has each tap of each channel.
+//
+// That second axis is ordered as [run][tap][channel in the run], with RUN channels to a run. So the channels
+// of a run share one test against the padding, and the next tap finds its values still in the cache.
 
 struct IgemmShape {
   Tiling tiling;
@@ -81,7 +82,7 @@ struct Unfolded {
   }
 };
 
-// PointLoader fills a slab with a line for each point. A thread keeps to its point.
+// PointLoader fills a slab with a line for each point. Each thread loads for one point.
 template <typename Slab>
 struct PointLoader {
   static constexpr int share = Slab::depth * Slab::lines / THREADS, runs = share / RUN;
@@ -97,7 +98,9 @@ struct PointLoader {
   DEVICE PointLoader(const Unfolded& source, int number) : source(source), point(source.point(number)) {}
 
   DEVICE void fetch(int k) {
-    UNROLL for (int i = 0; i < runs; i++) held[i] = source.load(point, source.run(unsigned(k) / RUN + firstRun() + i), true);
+    UNROLL for (int i = 0; i < runs; i++) {
+      held[i] = source.load(point, source.run(unsigned(k) / RUN + firstRun() + i), true);
+    }
   }
 
   DEVICE void stash(Slab slab) const {
@@ -105,7 +108,7 @@ struct PointLoader {
   }
 };
 
-// TapLoader fills a slab whose lines run along the points. A thread keeps to its runs.
+// TapLoader fills a slab whose lines run along the points. Each thread loads the same runs at every step.
 template <typename Slab>
 struct TapLoader {
   static constexpr int share = Slab::depth * Slab::lines / THREADS, runs = share / RUN;
@@ -214,7 +217,8 @@ DEVICE void packFilter(const Args<IgemmShape>& args) {
     int number = t, tap[3];
     source.peelTap(number, tap);
     bool exists = channel < s.window.channels;
-    line[s.left.offset(first + t * RUN)] = loadIf(guard(exists), args.a, source.filterOffset(row, exists ? channel : 0, tap));
+    Real weight = loadIf(guard(exists), args.a, source.filterOffset(row, exists ? channel : 0, tap));
+    line[s.left.offset(first + t * RUN)] = weight;
   }
   int end = s.left.segment.divide(source.length() + s.left.segment.value - 1) * s.left.segment.value;
   for (int k = source.length() + channel; k < end; k += s.paddedChannels.value) line[s.left.offset(k)] = 0;

@@ -14,7 +14,7 @@ struct Matrix {
   }
 };
 
-// AlongLoader fills a slab from a matrix whose lines run along k. So do neighbouring threads.
+// AlongLoader fills a slab from a matrix whose lines run along k. Neighbouring threads load neighbouring k.
 template <typename Slab, int width>
 struct AlongLoader {
   static constexpr int perLine = Slab::depth / width, linesAtOnce = THREADS / perLine;
@@ -51,7 +51,7 @@ struct AlongLoader {
   }
 };
 
-// AcrossLoader fills a slab from a matrix with a line for each k. A thread turns squares of 4×4.
+// AcrossLoader fills a slab from a matrix with a line for each k. A thread transposes squares of 4×4.
 template <typename Slab, int width>
 struct AcrossLoader {
   static constexpr int deep = least(Slab::depth / 4, 4), across = Slab::lines / 4;
@@ -72,7 +72,8 @@ struct AcrossLoader {
   DEVICE AcrossLoader(const Matrix& matrix, const Real* values, int batch, int first) : matrix(matrix), values(values) {
     UNROLL for (int i = 0; i < squares; i++) {
       UNROLL for (int j = 0; j < 4; j += width) {
-        origins[i][j / width] = batch * matrix.batchStride + matrix.offset(least(first + line(i) + j, matrix.length - width));
+        int start = least(first + line(i) + j, matrix.length - width);
+        origins[i][j / width] = batch * matrix.batchStride + matrix.offset(start);
       }
     }
   }

@@ -127,7 +127,7 @@ struct Tile {
     }
   }
 
-  // accumulate sums over [first, end) along k. While one step multiplies, the next one's loads fly.
+  // accumulate sums over [first, end) along k. While one step multiplies, the next one's loads are under way.
   template <typename A, typename B>
   DEVICE void accumulate(A a, B b, int first, int end) {
     auto fetch = [&](int k) {
@@ -155,7 +155,9 @@ struct Tile {
     }
   }
 
-  static DEVICE Real* staged(int row, int column) { return reinterpret_cast<Real*>(sharedMemory) + row * bandPitch + column; }
+  static DEVICE Real* staged(int row, int column) {
+    return reinterpret_cast<Real*>(sharedMemory) + row * bandPitch + column;
+  }
 
   // stageBand puts one band in shared memory, which frees the stores from the unit's layout.
   DEVICE void stageBand(int number) const {
@@ -196,7 +198,8 @@ struct Tile {
   }
 };
 
-// product keeps at most longestRun terms in the tile before it adds them to memory, or all if that is 0.
+// product computes one tile of one split. It adds its sums to memory after every longestRun terms, to keep
+// their rounding small, or only at the end if that is 0.
 template <typename Operation, typename Unit, int rows, int columns, int depth, int wavesDown, bool atomic,
           int longestRun, typename Shape>
 DEVICE void product(const Args<Shape>& args) {

@@ -1,6 +1,6 @@
 // A unit adds the product of two slabs of shared memory to a 16×16 tile of sums, which
 // the lanes of a wave hold between them. Each slab has 16 lines of `depth` values along
-// k. Which k goes to which lane is the unit's affair, as long as both sides agree.
+// k. A unit may give any k to any lane, as long as it does the same for both slabs.
 //
 //   Stored, round(x)    what shared memory holds
 //   depth               how far one multiplication goes along k

@@ -78,16 +78,19 @@ bool build(const std::string &text, const fs::path &library, std::string &log) {
   const std::string stem = library.string() + "." + std::to_string(gettid());
   const std::string input = stem + ".cpp", output = stem + ".tmp", messages = stem + ".log";
   std::ofstream(input) << text;
-  const char *command[] = {"g++", "-std=c++17", "-O1", "-march=native", "-w", "-pipe", "-fmax-errors=5", "-shared", "-fPIC",
-                           "-fvisibility=hidden", "-fno-gnu-unique", "-fno-strict-aliasing", "-fno-exceptions", "-nostdlib",
-                           "-fsanitize=alignment", "-fno-sanitize-recover=all",
-                           input.c_str(), "-o", output.c_str(), "-lm", "-lgcc", "-lc", nullptr};
+  const char *command[] = {
+      "g++", "-std=c++17", "-O1", "-march=native", "-w", "-pipe", "-fmax-errors=5", "-shared", "-fPIC",
+      "-fvisibility=hidden", "-fno-gnu-unique", "-fno-strict-aliasing", "-fno-exceptions", "-nostdlib",
+      "-fsanitize=alignment", "-fno-sanitize-recover=all",
+      input.c_str(), "-o", output.c_str(), "-lm", "-lgcc", "-lc", nullptr};
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, messages.c_str(), O_WRONLY | O_CREAT | O_TRUNC, 0600);
   pid_t child;
   int status = 1;
-  if (posix_spawnp(&child, command[0], &actions, nullptr, const_cast<char **>(command), environ) == 0) waitpid(child, &status, 0);
+  if (posix_spawnp(&child, command[0], &actions, nullptr, const_cast<char **>(command), environ) == 0) {
+    waitpid(child, &status, 0);
+  }
   posix_spawn_file_actions_destroy(&actions);
   std::getline(std::ifstream(messages), log, '\0');
   unlink(input.c_str());
@@ -97,7 +100,8 @@ bool build(const std::string &text, const fs::path &library, std::string &log) {
 
 }  // namespace
 
-hiprtcResult hiprtcCreateProgram(hiprtcProgram *handle, const char *source, const char *, int, const char **, const char **) {
+hiprtcResult hiprtcCreateProgram(hiprtcProgram *handle, const char *source, const char *, int, const char **,
+                                 const char **) {
   *handle = reinterpret_cast<hiprtcProgram>(new Program{source});
   return HIPRTC_SUCCESS;
 }
@@ -127,7 +131,8 @@ hiprtcResult hiprtcCompileProgram(hiprtcProgram handle, int options, const char 
   }
 
   const std::string text = host_source(program.source, arch_of(target), entries);
-  const fs::path library = fs::read_symlink(home() / "build") / (std::to_string(std::hash<std::string>()(text)) + ".so");
+  const std::string name = std::to_string(std::hash<std::string>()(text)) + ".so";
+  const fs::path library = fs::read_symlink(home() / "build") / name;
   if (!fs::exists(library) && !build(text, library, program.log)) return HIPRTC_ERROR_COMPILATION;
   program.code = target + "\n" + kernels + "\n" + library.string() + "\n" + '\0';
   return HIPRTC_SUCCESS;
@@ -154,6 +159,8 @@ hiprtcResult hiprtcGetProgramLog(hiprtcProgram handle, char *into) {
 }
 
 #pragma GCC visibility push(default)
-extern "C" int amd_comgr_get_isa_metadata(const char *isa, uint64_t *) { return !known(between(isa, "amdhsa--", '\0')); }
+extern "C" int amd_comgr_get_isa_metadata(const char *isa, uint64_t *) {
+  return !known(between(isa, "amdhsa--", '\0'));
+}
 extern "C" int amd_comgr_destroy_metadata(uint64_t) { return 0; }
 #pragma GCC visibility pop

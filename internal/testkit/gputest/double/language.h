@@ -23,7 +23,8 @@ namespace hipdouble {
 
 __attribute__((section(".data"))) static Context *context;
 __attribute__((section(".data"))) static bool busy;
-__attribute__((section(".data"), aligned(256))) char dynamic_shared[kLdsBytes + kGuardBytes] asm("hipdouble_dynamic_shared");
+__attribute__((section(".data"), aligned(256)))
+char dynamic_shared[kLdsBytes + kGuardBytes] asm("hipdouble_dynamic_shared");
 
 constexpr int kWave = __AMDGCN_WAVEFRONT_SIZE;
 

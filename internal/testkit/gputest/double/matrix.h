@@ -26,7 +26,9 @@ __attribute__((noinline, no_sanitize("alignment"))) Sums matrix(Vector a, Vector
     // Where lanes must repeat one another's operands, each half of the wave uses its own.
     const int first = groups == 1 ? lane() / 16 * 16 : 0;
     for (int group = first; group < first + 16 * groups; group += 16) {
-      for (int e = 0; e < count; e++) sums[v] += widen(lanes[group + row(v)].a[e]) * widen(lanes[group + lane() % 16].b[e]);
+      for (int e = 0; e < count; e++) {
+        sums[v] += widen(lanes[group + row(v)].a[e]) * widen(lanes[group + lane() % 16].b[e]);
+      }
     }
   }
   return sums;
@@ -50,7 +52,9 @@ Sums wmma12(Vector a, Vector b, Sums sums) {
 // truncated keeps the ten bits of each mantissa that XF32 has.
 template <typename Vector>
 Vector truncated(Vector values) {
-  for (int e = 0; e < 2; e++) values[e] = __builtin_bit_cast(float, __builtin_bit_cast(unsigned, +values[e]) & ~0x1FFFu);
+  for (int e = 0; e < 2; e++) {
+    values[e] = __builtin_bit_cast(float, __builtin_bit_cast(unsigned, +values[e]) & ~0x1FFFu);
+  }
   return values;
 }
 
@@ -64,7 +68,8 @@ Vector truncated(Vector values) {
 #define __builtin_amdgcn_mfma_f32_16x16x16bf16_1k(a, b, c, ...) hipdouble::mfma<short>(a, b, c)
 #endif
 #ifdef __gfx942__
-#define __builtin_amdgcn_mfma_f32_16x16x8_xf32(a, b, c, ...) hipdouble::mfma<float>(hipdouble::truncated(a), hipdouble::truncated(b), c)
+#define __builtin_amdgcn_mfma_f32_16x16x8_xf32(a, b, c, ...) \
+  hipdouble::mfma<float>(hipdouble::truncated(a), hipdouble::truncated(b), c)
 #endif
 #ifdef __GFX11__
 #define __builtin_amdgcn_wmma_f32_16x16x16_f16_w32 hipdouble::wmma11<_Float16>

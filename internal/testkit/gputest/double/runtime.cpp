@@ -73,7 +73,9 @@ const decltype(blocks)::value_type *block_at(void *start, size_t bytes, int gpu)
 hipError_t allocate(void **address, size_t bytes, int gpu) {
   auto &counts = state().counts;
   count(counts.allocations);
-  if (strikes(kAlloc) || (gpu != kHost && counts.live_bytes + int64_t(bytes) > state().memory)) return hipErrorOutOfMemory;
+  if (strikes(kAlloc) || (gpu != kHost && counts.live_bytes + int64_t(bytes) > state().memory)) {
+    return hipErrorOutOfMemory;
+  }
   if (posix_memalign(address, 256, bytes) != 0) return hipErrorOutOfMemory;
   blocks[static_cast<char *>(*address)] = {gpu, bytes};
   if (gpu == kHost) {
@@ -109,7 +111,9 @@ hipError_t drain(hipStream_t stream, hipEvent_t until = nullptr) {
 // copy takes only pinned memory: a runtime may still be using it after the call, which Go forbids of its own.
 hipError_t copy(void *host, void *device, size_t bytes, hipStream_t stream, bool up) {
   CALL(stream->gpu);
-  if (!block_at(host, bytes, kHost) || !block_at(device, bytes, stream->gpu) || strikes(kCopy)) return hipErrorInvalidValue;
+  if (!block_at(host, bytes, kHost) || !block_at(device, bytes, stream->gpu) || strikes(kCopy)) {
+    return hipErrorInvalidValue;
+  }
   auto &counts = state().counts;
   count(up ? counts.uploads : counts.downloads), count(up ? counts.upload_bytes : counts.download_bytes, bytes);
   stream->work.push_back([=] {
@@ -190,8 +194,9 @@ extern "C" __attribute__((visibility("default"))) hipError_t hipGetDevicePropert
 const char *hipGetErrorName(hipError_t status) {
 #define NAME(e) {e, #e}
   static const std::map<hipError_t, const char *> names = {
-      NAME(hipErrorInvalidValue),   NAME(hipErrorInvalidHandle), NAME(hipErrorIllegalAddress), NAME(hipErrorNoBinaryForGpu),
-      NAME(hipErrorInvalidImage),   NAME(hipErrorNotFound),      NAME(hipErrorLaunchFailure),  NAME(hipErrorLaunchOutOfResources)};
+      NAME(hipErrorInvalidValue),   NAME(hipErrorInvalidHandle), NAME(hipErrorIllegalAddress),
+      NAME(hipErrorNoBinaryForGpu), NAME(hipErrorInvalidImage),  NAME(hipErrorNotFound),
+      NAME(hipErrorLaunchFailure),  NAME(hipErrorLaunchOutOfResources)};
   return names.count(status) ? names.at(status) : "hipErrorUnknown";
 }
 
@@ -289,8 +294,9 @@ hipError_t hipModuleGetFunction(hipFunction_t *function, hipModule_t module, con
   return hipSuccess;
 }
 
-hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned x, unsigned y, unsigned z, unsigned threads, unsigned threads_y,
-                                 unsigned threads_z, unsigned shared_bytes, hipStream_t stream, void **parameters, void **extra) {
+hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned x, unsigned y, unsigned z, unsigned threads,
+                                 unsigned threads_y, unsigned threads_z, unsigned shared_bytes, hipStream_t stream,
+                                 void **parameters, void **extra) {
   const auto &[gpu, kernel, module] = *function;
   CALL(gpu, stream->gpu);
   if (!parameters || extra || !x || !y || !z || threads_y * threads_z != 1 || threads > unsigned(module->max_threads) ||

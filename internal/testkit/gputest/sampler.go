@@ -12,6 +12,7 @@ import (
 	"github.com/findconv/findconv/internal/checklist"
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/driver/conformance"
 	"github.com/findconv/findconv/internal/gpu/kernel"
 	"github.com/findconv/findconv/internal/gpu/layers"
 	"github.com/findconv/findconv/internal/gpu/solver"
@@ -20,42 +21,46 @@ import (
 // Whole reports whether to run all cases, which takes hours, and not a sample.
 func Whole() bool { return os.Getenv("FINDCONV_TEST_WHOLE") != "" }
 
-// Survey is a target's checklist.Offer that compiles nothing, and tells which kernels a
-// case needs. Tests that choose their cases by it cover a new solver or kernel unasked.
-type Survey struct {
+// Slow reports whether to run the larger samples, which take minutes.
+func Slow() bool { return Whole() || os.Getenv("FINDCONV_TEST_SLOW") != "" }
+
+// Sampler chooses test cases by the kernels that they need, since compiling those is most of a test's time.
+// A new solver or kernel joins the samples with no change to the tests. It is a checklist.Offer for one
+// target, and compiles nothing.
+type Sampler struct {
 	t       testing.TB
 	target  kernel.Target
 	solvers []driver.Solver
 	asked   []kernel.Spec
 }
 
-// NewSurvey returns a survey for one goroutine.
-func NewSurvey(t testing.TB, target kernel.Target) *Survey {
-	s := &Survey{t: t, target: target}
+// NewSampler returns a sampler for one goroutine.
+func NewSampler(t testing.TB, target kernel.Target) *Sampler {
+	s := &Sampler{t: t, target: target}
 	s.solvers = solver.All(s)
 	return s
 }
 
 // Solvers implements checklist.Offer.
-func (s *Survey) Solvers() []driver.Solver { return s.solvers }
+func (s *Sampler) Solvers() []driver.Solver { return s.solvers }
 
 // GEMM implements checklist.Offer.
-func (s *Survey) GEMM() driver.GEMM { return solver.GEMM(s) }
+func (s *Sampler) GEMM() driver.GEMM { return solver.GEMM(s) }
 
 // Layers implements checklist.Offer.
-func (s *Survey) Layers() driver.Layers { return layers.New(s) }
+func (s *Sampler) Layers() driver.Layers { return layers.New(s) }
 
 // Target implements kernel.Loader.
-func (s *Survey) Target() kernel.Target { return s.target }
+func (s *Sampler) Target() kernel.Target { return s.target }
 
 // Load implements kernel.Loader.
-func (s *Survey) Load(specs ...kernel.Spec) ([]kernel.Kernel, error) {
+func (s *Sampler) Load(specs ...kernel.Spec) ([]kernel.Kernel, error) {
 	s.asked = append(s.asked, specs...)
 	return make([]kernel.Kernel, len(specs)), nil
 }
 
 // Specs returns the kernels that a case loads.
-func (s *Survey) Specs(c checklist.Case) []kernel.Spec {
+func (s *Sampler) Specs(c checklist.Case) []kernel.Spec {
 	s.asked = nil
 	if err := c.Prepare(s); err != nil {
 		s.t.Fatalf("%v: %v", c, err)
@@ -65,7 +70,7 @@ func (s *Survey) Specs(c checklist.Case) []kernel.Spec {
 
 // Suite returns the conformance suite's cases. The largest come first, as they have the
 // most tiles and edges.
-func (s *Survey) Suite(formats ...checklist.Format) []checklist.Case {
+func (s *Sampler) Suite(formats ...checklist.Format) []checklist.Case {
 	var cases []checklist.Case
 	for _, f := range formats {
 		cases = append(cases, checklist.Suite(s, f)...)
@@ -74,9 +79,9 @@ func (s *Survey) Suite(formats ...checklist.Format) []checklist.Case {
 	return cases
 }
 
-// SmallDefaults returns the suite's default cases up to a size. After them comes the smallest
-// case of each kernel of a solver that has none so small, or the size would hide that kernel.
-func (s *Survey) SmallDefaults(maxFLOP float64, format checklist.Format) []checklist.Case {
+// SmallDefaults returns the suite's default cases up to a size. If a solver has a kernel that only
+// larger cases need, the smallest of those is added.
+func (s *Sampler) SmallDefaults(maxFLOP float64, format checklist.Format) []checklist.Case {
 	large := func(c checklist.Case) bool { return c.FLOP > maxFLOP }
 	cases := checklist.Defaults(s.Suite(format))
 	small := slices.DeleteFunc(slices.Clone(cases), large)
@@ -89,9 +94,16 @@ func (s *Survey) SmallDefaults(maxFLOP float64, format checklist.Format) []check
 	return small
 }
 
+// FewDefaults returns the default cases of the suite's first two layers, which between them need every device
+// function of the solvers. It takes far less time than listing the suite.
+func (s *Sampler) FewDefaults(f checklist.Format) []checklist.Case {
+	problems := conformance.Problems(f.Type, f.Precision)[:2*len(conv.Passes)]
+	return checklist.Defaults(checklist.OfProblems(s, problems))
+}
+
 // WindowSample returns float32 checks of windows: the smallest for each pass of each dynamic solver, and the
 // smallest in which a stride cuts backward-data into phases.
-func (s *Survey) WindowSample() []checklist.Case {
+func (s *Sampler) WindowSample() []checklist.Case {
 	cases := checklist.Windows(s, checklist.Formats[0])
 	cases = slices.DeleteFunc(cases, func(c checklist.Case) bool {
 		p := c.Subject.(*conv.Problem)
@@ -103,26 +115,46 @@ func (s *Survey) WindowSample() []checklist.Case {
 	})
 }
 
-// Kind names what a kernel stands for in a sample.
+// QuickSample returns float32 cases that need few kernels: WindowSample, a case for any other kernel of a pass
+// of a dynamic solver, one for each fixed solver, and all the small cases that those kernels also serve.
+func (s *Sampler) QuickSample() []checklist.Case {
+	format, windows := checklist.Formats[0], s.WindowSample()
+	var problems []conv.Problem
+	for _, c := range windows {
+		problems = append(problems, *c.Subject.(*conv.Problem))
+	}
+	small := s.SmallDefaults(5e5, format)
+	compiled := s.Cover(slices.Concat(windows, small), func(c checklist.Case, spec kernel.Spec) string {
+		if !c.Solver.Dynamic {
+			return c.Solver.Name
+		}
+		return BySolver(c, spec)
+	})
+	// The problems for windows get the usual checks too.
+	small = append(small, checklist.Defaults(checklist.OfProblems(s, problems))...)
+	return append(s.Sharing(small, append(compiled, windows...)), windows...)
+}
+
+// Kind sorts kernels into classes, of which a sample needs one member each.
 type Kind func(checklist.Case, kernel.Spec) string
 
-// ByFunction has one kernel stand for a device function in a format.
+// ByFunction has a class for each device function in each format.
 func ByFunction(c checklist.Case, s kernel.Spec) string { return fmt.Sprint(c.Format, " ", s.Name) }
 
-// BySolver has one kernel stand for a device function in one pass of a solver, in a format.
+// BySolver splits ByFunction's classes by solver and pass.
 func BySolver(c checklist.Case, s kernel.Spec) string {
 	return c.Solver.Name + c.Pass + ByFunction(c, s)
 }
 
 var seed = maphash.MakeSeed()
 
-// Exactly has a kernel stand only for itself.
+// Exactly has a class for each kernel.
 func Exactly(_ checklist.Case, s kernel.Spec) string {
 	return fmt.Sprint(s.Name, s.Template, s.Defines, s.Threads, maphash.String(seed, strings.Join(s.Sources, "")))
 }
 
-// Cover returns the cases that have a kernel of a kind that none before them had.
-func (s *Survey) Cover(cases []checklist.Case, kind Kind) []checklist.Case {
+// Cover returns each case that is the first to need a kernel of some class.
+func (s *Sampler) Cover(cases []checklist.Case, kind Kind) []checklist.Case {
 	seen := map[string]bool{}
 	return slices.DeleteFunc(slices.Clone(cases), func(c checklist.Case) bool {
 		before := len(seen)
@@ -134,7 +166,7 @@ func (s *Survey) Cover(cases []checklist.Case, kind Kind) []checklist.Case {
 }
 
 // Sharing returns the cases that need no kernel beyond those of a sample.
-func (s *Survey) Sharing(cases, sample []checklist.Case) []checklist.Case {
+func (s *Sampler) Sharing(cases, sample []checklist.Case) []checklist.Case {
 	compiled := map[string]bool{}
 	for _, c := range sample {
 		for _, spec := range s.Specs(c) {
