@@ -86,5 +86,8 @@ func (s *Solver) SetRate(rate float64) (err error) {
 // If one of them is unfit, it changes none. Moments are kept by node, so the list may differ from step to step.
 func (s *Solver) Step(model []gorgonia.ValueGrad) (err error) {
 	defer bridge.Explain("optim.Step", &err)
+	if s.solver.Optimizer == nil {
+		return errors.New("the solver is empty: make one with NewSGD, NewAdam or NewAdamW")
+	}
 	return s.solver.Step(model)
 }

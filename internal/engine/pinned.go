@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"slices"
+
 	"github.com/findconv/findconv/internal/driver"
 )
 
@@ -39,7 +41,9 @@ func (c *call) runPinned(w Convolution, s *stepState, inputs []driver.Buffer, re
 	err := c.pinnedRunner.Run(c.ctx, w.Options.Device, &s.pinned.program, args)
 	if s.convolution == nil && err == nil {
 		s.convolution = c.pinnedRunner.programs[&s.pinned.program].steps[0].convolution
-		c.list(s.convolution)
+		if !slices.Contains(c.inOrder, s.convolution) {
+			c.inOrder = append(c.inOrder, s.convolution)
+		}
 		c.searches++
 	}
 	return err

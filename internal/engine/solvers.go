@@ -21,7 +21,6 @@ type Found struct {
 	Options *Options
 	find.Choice
 	exclusions
-	listed bool
 }
 
 type foundProduct struct {
@@ -71,13 +70,6 @@ func (p *plans) ConvolutionsOf(program *Program) (passes []Found) {
 	return passes
 }
 
-// list adds a pass to those that Convolutions gives, unless it is there.
-func (p *plans) list(found *Found) {
-	if !found.listed {
-		p.inOrder, found.listed = append(p.inOrder, found), true
-	}
-}
-
 // Searches counts the times that a convolution's solver was chosen, so that a caller can tell
 // when Convolutions has changed.
 func (p *plans) Searches() int { return p.searches }
@@ -86,7 +78,7 @@ func (c *call) findConvolution(w Convolution, s *stepState) (found *Found, err e
 	if s.convolution == nil {
 		if c.convolutions[w] == nil {
 			c.convolutions[w] = &Found{Problem: w.Problem, Options: w.Options}
-			c.list(c.convolutions[w])
+			c.inOrder = append(c.inOrder, c.convolutions[w])
 		}
 		s.convolution = c.convolutions[w]
 	}
