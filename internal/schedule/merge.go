@@ -36,7 +36,10 @@ func (c *compiler) mergeBack(recent []*task, t *task) bool {
 			return false
 		}
 		if gainsByMerging(earlier, t) {
-			if both, err := c.buildKernel(slices.Concat(earlier.stores, t.stores), neverCut); err == nil {
+			// Built again, t may load a value that it used to compute, if another kernel has since had it stored.
+			both, err := c.buildKernel(slices.Concat(earlier.stores, t.stores), neverCut)
+			feeds := func(passed *task) bool { return anyOverlap(passed.writes, both.reads) }
+			if err == nil && !slices.ContainsFunc(recent[i+1:], feeds) {
 				recent[i] = both
 				return true
 			}
