@@ -23,7 +23,7 @@ func indexOf(d, h, w int, size conv.Axes) int { return (d*size[1]+h)*size[2] + w
 
 // bandWork holds the arguments of a run. Unlike a closure, it need not be allocated.
 type bandWork[T conv.Float] interface {
-	do(planes span, band box, s *scratch[T])
+	Do(planes span, band box, s *scratch[T])
 }
 
 // eachBand shares out planes of a size: several to a task, or else bands along the first
@@ -53,7 +53,7 @@ func (b *banded[T, W]) Do(mine parallel.Tasks) {
 	for task := range mine.All {
 		band := b.plane
 		band[b.axis] = b.bands.piece(task % b.bands.pieces())
-		b.work.do(b.planes.piece(task/b.bands.pieces()), band, s)
+		b.work.Do(b.planes.piece(task/b.bands.pieces()), band, s)
 	}
 }
 
@@ -107,7 +107,7 @@ type pooling[T conv.Float] struct {
 	driver.LayerArgs
 }
 
-func (p pooling[T]) do(planes span, band box, s *scratch[T]) {
+func (p pooling[T]) Do(planes span, band box, s *scratch[T]) {
 	x, y := driver.Elements[T](p.Inputs[0]), driver.Elements[T](p.Outputs[0])
 	places := driver.Elements[uint16](p.Outputs[1])
 	p.eachAlike(0, box{}, band, func(taps, outputs box) {
@@ -148,7 +148,7 @@ type unpooling[T conv.Float] struct {
 	driver.LayerArgs
 }
 
-func (p unpooling[T]) do(planes span, band box, s *scratch[T]) {
+func (p unpooling[T]) Do(planes span, band box, s *scratch[T]) {
 	dy, dx := driver.Elements[T](p.Inputs[0]), driver.Elements[T](p.Outputs[0])
 	places := driver.Elements[uint16](p.Inputs[1])
 	s.taps = p.listTaps(s.taps[:0], whole(p.Window))
