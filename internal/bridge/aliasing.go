@@ -33,6 +33,7 @@ var knownEffects = map[string]effects{
 	"gorgonia.sliceIncrOp": {},
 	"gorgonia.readOp":      {},
 
+	"*bridge.Classes":           {},
 	"gorgonia.sizeOp":           {},
 	"gorgonia.linAlgBinOp":      {},
 	"gorgonia.im2colOp":         {},

@@ -1,6 +1,8 @@
 package bridge
 
 import (
+	"sync"
+
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/engine"
 	"github.com/findconv/findconv/internal/nn"
@@ -19,38 +21,62 @@ func (o *Op) DiffWRT(inputs int) []bool {
 // SymDiff builds the inputs' gradients, for Grad and Backpropagate.
 func (o *Op) SymDiff(children gorgonia.Nodes, output, grad *gorgonia.Node) (grads gorgonia.Nodes, err error) {
 	defer Explain("op."+o.String(), &err)
+	grads, err = o.gradients(children, output, grad, func(int) bool { return true })
+	if err != nil || output.Deriv() != grad { // it is not Backpropagate that asks
+		return grads, err
+	}
+	for i, n := range grads[:len(o.sources)] {
+		if n != nil && n != grad {
+			n.Op().(*Op).gradientOf = children[i]
+		}
+	}
+	return grads, nil
+}
+
+// gradients builds those of the wanted inputs, and no node that only the others need.
+func (o *Op) gradients(
+	children gorgonia.Nodes, output, grad *gorgonia.Node, wanted func(input int) bool,
+) (gorgonia.Nodes, error) {
 	o.Layer.differentiated.Store(true)
 	inputs, state, layerOutput := children[:len(o.sources)], children[len(o.sources)], output
 	if !o.IsOutput() {
 		layerOutput = children[len(o.sources)+1]
 	}
 
+	// A term is a node, or a function that adds one when it is first called.
 	var failure error
-	addNode := func(f *nn.Function, operands ...nn.Term) (n nn.Term) {
-		if failure == nil {
-			gradient := &Op{Layer: o.Layer, Function: f}
-			n, failure = gradient.apply(convert[*gorgonia.Node](operands), state, layerOutput)
+	nodeOf := func(term nn.Term) *gorgonia.Node {
+		if add, ok := term.(func() *gorgonia.Node); ok {
+			return add()
 		}
+		n, _ := term.(*gorgonia.Node)
 		return n
 	}
-	built, err := o.Function.Gradients(addNode, convert[nn.Term](inputs), grad)
+	postpone := func(f *nn.Function, terms ...nn.Term) nn.Term {
+		return sync.OnceValue(func() (n *gorgonia.Node) {
+			var operands gorgonia.Nodes
+			for _, term := range terms {
+				operands = append(operands, nodeOf(term))
+			}
+			if failure == nil {
+				n, failure = (&Op{Layer: o.Layer, Function: f}).apply(operands, state, layerOutput)
+			}
+			return n
+		})
+	}
+	terms, err := o.Function.Gradients(postpone, convert[nn.Term](inputs), grad)
 	if err != nil {
 		return nil, err
 	}
-	if failure != nil {
-		return nil, failure
-	}
 
-	grads = make(gorgonia.Nodes, o.Arity())
+	grads := make(gorgonia.Nodes, o.Arity())
 	grads[len(inputs)] = state // the state input's value is zero, so it serves as its own gradient
-	byBackpropagate := output.Deriv() == grad
-	for i, n := range convert[*gorgonia.Node](built) {
-		grads[i] = n
-		if byBackpropagate && n != nil && n != grad {
-			n.Op().(*Op).gradientOf = inputs[i]
+	for i, term := range terms {
+		if wanted(i) {
+			grads[i] = nodeOf(term)
 		}
 	}
-	return grads, nil
+	return grads, failure
 }
 
 // DoDiff adds to the inputs' gradients, for a LispMachine.

@@ -71,11 +71,31 @@ func Children(n *gorgonia.Node) (children gorgonia.Nodes) {
 // IsUnreadGradient reports whether a node that nothing reads was built by Backpropagate for
 // an input whose gradient nobody asked for.
 func IsUnreadGradient(n *gorgonia.Node) bool {
-	if o, ok := n.Op().(*Op); ok {
+	if o, ok := n.Op().(*Op); ok && o.gradientOf != nil {
 		return o.Unread()
 	}
 	group := groupOf(n)
-	return group != nil && (*group == "gradients" || *group == "undifferentiated nodes") && len(n.DerivOf()) == 0
+	return group != nil && (*group == gradientGroup || *group == strayGroup) && len(n.DerivOf()) == 0
+}
+
+// A node's group is a label for drawings of the graph, which also tells why the node was built.
+const (
+	gradientGroup = "gradients"
+	strayGroup    = "undifferentiated nodes"
+	wantedGroup   = "op.Gradients" // ours
+)
+
+// IsWanted reports whether a node was given to Differentiate or returned by it. Such a node
+// counts as a result of its graph, though other gradients may read it.
+func IsWanted(n *gorgonia.Node) bool {
+	group := groupOf(n)
+	return group != nil && *group == wantedGroup
+}
+
+func setGroup(n *gorgonia.Node, name string) {
+	if group := groupOf(n); group != nil && len(Children(n)) > 0 {
+		*group = name
+	}
 }
 
 // Bind gives any node a value, or with nil takes it away, and keeps its dual value's gradient if it has one.

@@ -51,13 +51,16 @@ func Plain(t conv.Type, value gorgonia.Value, shape []int) (memory driver.Buffer
 
 // view is a Gorgonia value's memory, in whatever order: lazily transposed, sliced
 // and column-major tensors differ from plain ones only in their strides.
-type view[T conv.Float] struct {
+type view[T number] struct {
 	data    []T
 	shape   tensor.Shape
 	strides []int
 }
 
-func viewOf[T conv.Float](value gorgonia.Value, shape tensor.Shape, exactly bool) (view[T], error) {
+// floatView is a View.
+type floatView[T conv.Float] struct{ view[T] }
+
+func viewOf[T conv.Float](value gorgonia.Value, shape tensor.Shape, exactly bool) (floatView[T], error) {
 	var data any
 	var strides []int
 	switch v := value.(type) {
@@ -67,7 +70,7 @@ func viewOf[T conv.Float](value gorgonia.Value, shape tensor.Shape, exactly bool
 		data = unsafe.Slice((*float64)(v), 1)
 	case *tensor.Dense:
 		if v == nil || !v.IsNativelyAccessible() || v.Dtype().Type == nil {
-			return view[T]{}, errors.New("the value holds no data in Go's memory")
+			return floatView[T]{}, errors.New("the value holds no data in Go's memory")
 		}
 		strides = v.Strides()
 		switch v.Dtype() {
@@ -77,14 +80,19 @@ func viewOf[T conv.Float](value gorgonia.Value, shape tensor.Shape, exactly bool
 			data = v.Float64s()
 		}
 	default:
-		return view[T]{}, errors.Errorf("the value is a %T: want a *tensor.Dense", value)
+		return floatView[T]{}, errors.Errorf("the value is a %T: want a *tensor.Dense", value)
 	}
 	elements, ok := data.([]T)
 	if !ok {
-		return view[T]{}, errors.Errorf("the value is %v: want %T", value.Dtype(), T(0))
+		return floatView[T]{}, errors.Errorf("the value is %v: want %T", value.Dtype(), T(0))
 	}
+	v, err := newView(elements, value.Shape(), strides, shape, exactly)
+	return floatView[T]{v}, err
+}
 
-	v := view[T]{elements, value.Shape(), strides}
+// newView checks that elements with their own shape and strides make a tensor of a shape.
+func newView[T number](elements []T, own tensor.Shape, strides []int, shape tensor.Shape, exactly bool) (view[T], error) {
+	v := view[T]{elements, own, strides}
 	if !v.shape.Eq(shape) && (exactly && shape.TotalSize() > 1 || !SameExtents(v.shape, shape)) {
 		return view[T]{}, errors.Errorf("the value has shape %v: want %v", v.shape, shape)
 	}
@@ -118,7 +126,7 @@ func (v view[T]) isRowMajor() bool {
 	return true
 }
 
-func (v view[T]) RowMajor(scratch *driver.Buffer, mustCopy bool) driver.Buffer {
+func (v floatView[T]) RowMajor(scratch *driver.Buffer, mustCopy bool) driver.Buffer {
 	size := v.size()
 	if v.isRowMajor() && !mustCopy {
 		return driver.HostBuffer(v.data[:size])
@@ -126,7 +134,12 @@ func (v view[T]) RowMajor(scratch *driver.Buffer, mustCopy bool) driver.Buffer {
 	if scratch.Size() == 0 {
 		*scratch = driver.HostBuffer(make([]T, size))
 	}
-	v.eachRow(driver.Elements[T](*scratch), func(row, strided []T, stride int) {
+	v.copyTo(driver.Elements[T](*scratch))
+	return *scratch
+}
+
+func (v view[T]) copyTo(ordered []T) {
+	v.eachRow(ordered, func(row, strided []T, stride int) {
 		if stride == 1 {
 			copy(row, strided)
 			return
@@ -135,12 +148,11 @@ func (v view[T]) RowMajor(scratch *driver.Buffer, mustCopy bool) driver.Buffer {
 			row[i] = strided[i*stride]
 		}
 	})
-	return *scratch
 }
 
 func (v view[T]) size() int { return max(v.shape.TotalSize(), 1) }
 
-func (v view[T]) Add(ordered driver.Buffer) {
+func (v floatView[T]) Add(ordered driver.Buffer) {
 	v.eachRow(driver.Elements[T](ordered), func(row, strided []T, stride int) {
 		for i, addend := range row {
 			strided[i*stride] += addend
@@ -148,7 +160,7 @@ func (v view[T]) Add(ordered driver.Buffer) {
 	})
 }
 
-func (v view[T]) Set(ordered driver.Buffer) {
+func (v floatView[T]) Set(ordered driver.Buffer) {
 	v.eachRow(driver.Elements[T](ordered), func(row, strided []T, stride int) {
 		for i, element := range row {
 			strided[i*stride] = element

@@ -46,11 +46,6 @@ func (f *Function) withGradients(gradients func(apply Applier, inputs []Term, gr
 	return f
 }
 
-func (f *Function) withoutGradients() *Function {
-	f.derivative = func() (derivative, error) { return derivative{}, ErrNoGradient }
-	return f
-}
-
 // derive makes a function for each input's gradient, which computes again whatever it
 // needs of f. On a machine that sees the whole graph, those values merge with f's own.
 func (f *Function) derive() (derivative, error) {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/findconv/findconv/internal/bridge"
 	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/engine"
 	"github.com/findconv/findconv/internal/ir"
 	"github.com/findconv/findconv/internal/nn"
@@ -44,6 +45,17 @@ func (g *Graph) layer(o *bridge.Op, nodes gorgonia.Nodes) (*ir.Value, error) {
 		g.Layers[g.config.optionsOf(l, l.Options)] = l
 	}
 	return inlined.Result, nil
+}
+
+// classes converts a variable's indices straight into our memory, which spares the two copies around a Do.
+func (g *Graph) classes(o *bridge.Classes, variable *gorgonia.Node) *ir.Value {
+	do := func(_, outputs []driver.Buffer) error {
+		if variable.Value() == nil {
+			return errors.Wrapf(ErrUnbound, "its input %q", variable.Name())
+		}
+		return o.Convert(variable.Value(), outputs[0])
+	}
+	return g.Step(&engine.Host{Name: o.String(), Do: do}, o.Result, o.Shape)
 }
 
 // inline builds a body of a layer with the machine's settings. The owner tells the layer from others.

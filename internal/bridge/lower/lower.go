@@ -133,10 +133,13 @@ func Lower(nodes gorgonia.Nodes, config *Config) (*Graph, error) {
 func (g *Graph) lower(n *gorgonia.Node) (err error) {
 	defer bridge.Explain("lowering", &err)
 	o, isOurs := n.Op().(*bridge.Op)
+	classes, isClasses := n.Op().(*bridge.Classes)
 	switch {
 	case n.IsVar() || IsConstant(n):
 		g.results[n] = g.input(n)
 	case IsStatement(n):
+	case isClasses && bridge.Children(n)[0].IsVar():
+		g.results[n] = &result{dense: g.classes(classes, bridge.Children(n)[0])}
 	case isOurs:
 		dense, err := g.layer(o, bridge.Inputs(n))
 		g.results[n] = &result{dense: dense}

@@ -137,7 +137,8 @@ func (m *Machine) selectNodes() error {
 			isGradient := slices.ContainsFunc(n.DerivOf(), isTrained)
 			// A cost was a root until its gradients came to read it, and those may all be dropped.
 			isCost := !n.IsVar() && n.Deriv() != nil && !leadsToCost[n]
-			if isGradient || isCost || !n.IsVar() && !isRead[n] && !bridge.IsUnreadGradient(n) {
+			isRoot := !n.IsVar() && !isRead[n] && !bridge.IsUnreadGradient(n)
+			if isGradient || isCost || isRoot || bridge.IsWanted(n) {
 				m.outputs = append(m.outputs, n)
 			}
 		}
