@@ -98,7 +98,8 @@ func TestUseAfterClose(t *testing.T) {
 func TestALayerRefusesAnotherShapeThanDeclared(t *testing.T) {
 	g := gorgonia.NewGraph()
 	do := firstTwo
-	cut := applyUserOp("cut", addVector(g, "x", 1, -2, 3), func(x *tensor.Dense) (gorgonia.Value, error) { return do(x) })
+	x := addVector(g, "x", 1, -2, 3)
+	cut := applyUserOp("cut", x, func(x *tensor.Dense) (gorgonia.Value, error) { return do(x) })
 	y := gorgonia.Must(op.Rectify(cut))
 	m := open(t, g)
 	wantError(t, m.RunAll(), machine.ErrShape, `"cut"`, "(2)", "(3)")

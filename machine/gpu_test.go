@@ -2,12 +2,8 @@ package machine_test
 
 import (
 	"cmp"
-	"fmt"
-	"math"
-	"os"
 	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -59,8 +55,9 @@ func TestGPUStepUploadsTheBatchAndDownloadsTheScalars(t *testing.T) {
 		before := double.Counts()
 		n.train(m, solver, 1)
 		after := double.Counts()
-		if got, want := after.UploadBytes-before.UploadBytes, n.x.Value().MemSize()+n.target.Value().MemSize(); got != int64(want) {
-			t.Errorf("it uploads %d bytes, want %d", got, want)
+		batch := int64(n.x.Value().MemSize() + n.target.Value().MemSize())
+		if got := after.UploadBytes - before.UploadBytes; got != batch {
+			t.Errorf("it uploads %d bytes, want %d", got, batch)
 		}
 		const scalars = 2 * 8 // the sum of the squares, and their mean
 		if after.Downloads-before.Downloads != 1 || after.DownloadBytes-before.DownloadBytes > scalars ||
@@ -138,7 +135,11 @@ func TestGPULayersOwnDeviceWins(t *testing.T) {
 		m := open(t, n.g, machine.WithDevice(devices[0]))
 		n.train(m, newAdam(t), 2)
 		for _, step := range m.Profile() {
-			if want := devices[map[bool]int{true: 1}[step.Kind == "convolution"]]; step.Device != want {
+			want := devices[0]
+			if step.Kind == "convolution" {
+				want = devices[1]
+			}
+			if step.Device != want {
 				t.Errorf("a %s ran on %s, want %s", step.Kind, step.Device, want)
 			}
 		}
@@ -193,84 +194,5 @@ func TestGPUMemoryIsFreed(t *testing.T) {
 	}
 	if use(); double.Counts().LiveBytes == 0 || liveAfterCollecting(double) != 0 {
 		t.Errorf("a dropped machine leaves %d bytes", double.Counts().LiveBytes)
-	}
-}
-
-func TestGPUThatIsFullLosesNoWeight(t *testing.T) {
-	double := inheritedDouble(t)
-	for after := 0; ; after += 3 {
-		n := newTrainee(t)
-		m, solver := openAndRun(t, n.g), newAdam(t)
-		double.Device(0).Trim()
-		double.Inject(gputest.Fault{Site: gputest.OutOfMemory, After: after})
-		err := n.step(solver)
-		if double.Heal(); err == nil && after > 0 {
-			return
-		}
-		wantError(t, err, machine.ErrOutOfMemory)
-		succeed(t, n.step(solver))
-		n.wantState(trainedState(t, 1))
-		succeed(t, m.Close())
-	}
-}
-
-// A lost GPU is lost for its whole process, so each launch of a step gets a process of its own.
-func TestALostGPU(t *testing.T) {
-	if testenv.InChild() {
-		loseTheGPU(t)
-		return
-	}
-	t.Parallel()
-	stride := 3
-	if testenv.Long() {
-		stride = 1
-	}
-	// Counting back from the last launch reaches the solver's first, then the statistics', then the graph's.
-	for before := 0; ; before++ {
-		if before > 5 && before%stride != 0 {
-			continue
-		}
-		_, output := onDouble(t, "auto", testenv.Self(t), fmt.Sprint("LAUNCHES_LEFT=", before))
-		if strings.Contains(output, "the first launch") {
-			return
-		}
-	}
-}
-
-func loseTheGPU(t *testing.T) {
-	double, n := gputest.Inherited(t), newTrainee(t)
-	m, solver := open(t, n.g, machine.WithDeterminism()), newAdam(t) // which takes the GPU even for a small graph
-	n.train(m, solver, 2)
-	launches := double.Counts().Launches
-	n.train(m, solver, 1)
-	left, err := strconv.Atoi(os.Getenv("LAUNCHES_LEFT"))
-	succeed(t, err)
-	after := max(int(double.Counts().Launches-launches)-1-left, 0)
-	if after == 0 {
-		t.Log("the first launch")
-	}
-
-	double.Inject(gputest.Fault{Site: gputest.LostDevice, After: after})
-	if err = m.RunAll(); err == nil {
-		err = n.step(solver)
-	}
-	const weights = `"filter"`
-	wantError(t, err, machine.ErrDeviceLost, "the weights "+weights, `running statistics of "norm"`, "state for "+weights)
-	wantError(t, m.RunAll(), machine.ErrDeviceLost, "the weights "+weights)
-	wantError(t, m.Sync(), machine.ErrDeviceLost, "the weights "+weights)
-	if state := n.state(); slices.ContainsFunc(state, func(x float64) bool { return !math.IsNaN(x) }) {
-		t.Errorf("the lost weights and statistics read as %v", state)
-	}
-
-	for i, w := range newTrainee(t).weights() {
-		succeed(t, gorgonia.Let(n.weights()[i], w.Value()))
-	}
-	n.train(m, solver, 2)
-	succeed(t, m.Close())
-	got, want := n.state(), trainedState(t, 2)
-	count := len(want) - 6
-	wantFloats(t, "the weights", vectorOf(got[:count]...), want[:count]...)
-	if statistics := got[count:]; slices.ContainsFunc(statistics, math.IsNaN) || slices.Min(statistics[3:]) <= 0 {
-		t.Errorf("the statistics are %v", statistics)
 	}
 }

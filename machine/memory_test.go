@@ -18,7 +18,8 @@ import (
 
 // steadyStep returns a function that trains for a step on the CPU.
 func steadyStep(t *testing.T, weights gorgonia.Nodes, opts ...machine.Option) func() {
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	info, _ := debug.ReadBuildInfo()
+	if slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		t.Skip("the race detector has sync.Pool drop memory")
 	}
 	opts = append(opts, machine.WithDevice("cpu"), machine.WithFindMode(findmode.Fast))

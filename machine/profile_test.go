@@ -50,7 +50,8 @@ func TestProfile(t *testing.T) {
 	if len(byKind) != 5 {
 		t.Fatalf("got the kinds %q", slices.Collect(maps.Keys(byKind)))
 	}
-	if host := byKind["host"]; host.Nodes[0].Name() != "my\top" || host.Device != "cpu" || host.Time < time.Millisecond {
+	host := byKind["host"]
+	if host.Nodes[0].Name() != "my\top" || host.Device != "cpu" || host.Time < time.Millisecond {
 		t.Errorf("the user's op is %+v", host)
 	}
 	if name := byKind["convolution"].Nodes[0].Name(); name != "conv" {
@@ -114,6 +115,8 @@ func TestTheDebugLogShowsEachPass(t *testing.T) {
 		`.* the graph after pruning and folding:\nv0 float64\[.*\] = input 0`,
 		`.* the graph after merging kernels:`,
 		`.* the graph after laying out memory:`,
+		`    r0 = in\d\[0:\d+\] by strides \[.*\]`,
+		`    out0\[0:\d+\] .*by strides \[.*\] = r\d+`,
 		`\d+ temporary bytes, \d+ kept`,
 	} {
 		if !regexp.MustCompile("(?m)^" + line + "$").MatchString(output) {

@@ -35,7 +35,7 @@ func TestGorgoniasSolversTrainAsOnATapeMachine(t *testing.T) {
 }
 
 // trainedState returns the state after steps of Adam on a TapeMachine.
-func trainedState(t *testing.T, steps int, opts ...optim.Option) []float64 {
+func trainedState(t testing.TB, steps int, opts ...optim.Option) []float64 {
 	n := newTrainee(t, op.WithDevice("cpu"))
 	n.train(n.tape(), newAdam(t, opts...), steps)
 	return n.state()
@@ -77,7 +77,8 @@ func TestATapeMachineFollowsAClosedMachine(t *testing.T) {
 func sharedGradient(t *testing.T) (a, b *gorgonia.Node) {
 	g := gorgonia.NewGraph()
 	a, b = addVector(g, "a", 1, 2), addVector(g, "b", 3, 4)
-	differentiate(t, gorgonia.Must(gorgonia.Sum(gorgonia.Must(gorgonia.Square(gorgonia.Must(gorgonia.Add(a, b)))))), a, b)
+	squares := gorgonia.Must(gorgonia.Square(gorgonia.Must(gorgonia.Add(a, b))))
+	differentiate(t, gorgonia.Must(gorgonia.Sum(squares)), a, b)
 	if a.Deriv() != b.Deriv() {
 		t.Fatal("the gradients have a node each")
 	}

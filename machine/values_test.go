@@ -89,7 +89,8 @@ func TestIntegersAndTruths(t *testing.T) {
 	counts := graphtest.Variable(g, "counts", tensor.New(tensor.WithBacking([]int{2, 0})))
 	x := addVector(g, "x", 1, 2, 3)
 	doubled := gorgonia.Must(gorgonia.Add(counts, counts))
-	picked := gorgonia.Must(gorgonia.Neg(gorgonia.Must(gorgonia.ByIndices(gorgonia.Must(gorgonia.Square(x)), counts, 0))))
+	squares := gorgonia.Must(gorgonia.Square(x))
+	picked := gorgonia.Must(gorgonia.Neg(gorgonia.Must(gorgonia.ByIndices(squares, counts, 0))))
 	greater := gorgonia.Must(gorgonia.Gt(x, addVector(g, "limits", 0, 5, 0), false))
 	openAndRun(t, g)
 	wantFloats(t, "the picked squares", picked.Value(), -9, -1)
@@ -155,7 +156,8 @@ func TestUserOpsMayOverwriteOrReturnTheirInput(t *testing.T) {
 	x := addVector(g, "x", 1, 2)
 	squares := gorgonia.Must(gorgonia.Square(x))
 	twice := applyUserOp("twice", x, double)
-	terms := gorgonia.Nodes{squares, twice, applyUserOp("again", twice, double), applyUserOp("of squares", squares, double)}
+	again, ofSquares := applyUserOp("again", twice, double), applyUserOp("of squares", squares, double)
+	terms := gorgonia.Nodes{squares, twice, again, ofSquares}
 	sum := gorgonia.Must(gorgonia.ReduceAdd(terms))
 	succeed(t, openAndRun(t, g).RunAll())
 	wantFloats(t, "the sum", sum.Value(), 9, 24)
