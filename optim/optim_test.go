@@ -54,7 +54,9 @@ func problem[T conv.Float]() (cost *gorgonia.Node, weights gorgonia.Nodes) {
 	b := graphtest.Variable(g, "b", tensor.New(tensor.WithBacking([]T{0.5, -1, 2})))
 	s := gorgonia.NodeFromAny(g, T(1.5), gorgonia.WithName("s"))
 	terms := gorgonia.Nodes{
-		must(gorgonia.Sum(must(gorgonia.Square(w)))), must(gorgonia.Sum(must(gorgonia.Sin(b)))), must(gorgonia.Square(s)),
+		must(gorgonia.Sum(must(gorgonia.Square(w)))),
+		must(gorgonia.Sum(must(gorgonia.Sin(b)))),
+		must(gorgonia.Square(s)),
 	}
 	return must(gorgonia.ReduceAdd(terms)), gorgonia.Nodes{w, b, s}
 }
@@ -98,20 +100,22 @@ type constructor = func(rate float64, opts ...optim.Option) (*optim.Solver, erro
 
 func with(opts ...optim.Option) []optim.Option { return opts }
 
+var decay = optim.WithWeightDecay(0.3)
+
 var cases = map[string]struct {
 	newSolver constructor
 	opts      []optim.Option
 }{
 	"sgd":                {optim.NewSGD, nil},
-	"sgd decay":          {optim.NewSGD, with(optim.WithWeightDecay(0.3))},
+	"sgd decay":          {optim.NewSGD, with(decay)},
 	"momentum":           {optim.NewSGD, with(optim.WithMomentum(0.9))},
-	"nesterov decay":     {optim.NewSGD, with(optim.WithMomentum(0.8), optim.WithNesterov(), optim.WithWeightDecay(0.3))},
+	"nesterov decay":     {optim.NewSGD, with(optim.WithMomentum(0.8), optim.WithNesterov(), decay)},
 	"momentum clip":      {optim.NewSGD, with(optim.WithMomentum(0.9), optim.WithClipNorm(3))},
 	"adam":               {optim.NewAdam, nil},
 	"adam betas epsilon": {optim.NewAdam, with(optim.WithBetas(0.5, 0.9), optim.WithEpsilon(0.1))},
-	"adam decay clip":    {optim.NewAdam, with(optim.WithWeightDecay(0.3), optim.WithClipNorm(3))},
+	"adam decay clip":    {optim.NewAdam, with(decay, optim.WithClipNorm(3))},
 	"adamw":              {optim.NewAdamW, nil},
-	"adamw decay":        {optim.NewAdamW, with(optim.WithWeightDecay(0.3))},
+	"adamw decay":        {optim.NewAdamW, with(decay)},
 }
 
 func TestSolversMatchPyTorch(t *testing.T) {
@@ -214,7 +218,8 @@ func TestEachWeightCountsItsOwnSteps(t *testing.T) {
 func TestAConstantGradientIsKept(t *testing.T) {
 	for _, kind := range []string{"machine", "tape"} {
 		g := gorgonia.NewGraph()
-		a, b := gorgonia.NodeFromAny(g, 1.0, gorgonia.WithName("a")), gorgonia.NodeFromAny(g, 2.0, gorgonia.WithName("b"))
+		a := gorgonia.NodeFromAny(g, 1.0, gorgonia.WithName("a"))
+		b := gorgonia.NodeFromAny(g, 2.0, gorgonia.WithName("b"))
 		weights := gorgonia.Nodes{a, b}
 		m, solver := newMachine(t, kind, gorgonia.Must(gorgonia.Add(a, b)), weights), newSGD(t, 1)
 		for range 3 {

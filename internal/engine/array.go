@@ -67,10 +67,12 @@ func (a *Array) Host() (driver.Buffer, error) {
 		return a.host, nil
 	}
 	if a.gpu == nil && a.lost != nil {
-		return driver.Buffer{}, lostError{errors.WithMessage(a.lost, "a tensor is lost, since the step that wrote it failed")}
+		err := errors.WithMessage(a.lost, "a tensor is lost, since the step that wrote it failed")
+		return driver.Buffer{}, lostError{err}
 	}
 	if a.gpu == nil {
-		return driver.Buffer{}, errors.New("a tensor that it needs has not been computed: run the layers before it first")
+		return driver.Buffer{}, errors.New(
+			"a tensor that it needs has not been computed: run the layers before it first")
 	}
 	if err := a.download(); err != nil {
 		return driver.Buffer{}, lostError{errors.Wrapf(err, "a tensor that was held on %s is lost", a.gpu.Info().Name)}

@@ -6,7 +6,6 @@ package engine
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/driver"
@@ -53,26 +52,6 @@ type Location struct {
 	Space        Space
 	Index        int // of an input or output
 	Offset, Size int
-}
-
-func (l Location) String() string {
-	name := [...]string{"random", "in", "out", "temporary", "kept"}[l.Space]
-	if l.Space == Input || l.Space == Output {
-		name += fmt.Sprint(l.Index)
-	}
-	return fmt.Sprintf("%s[%d:%d]", name, l.Offset, l.Offset+l.Size)
-}
-
-func (p *Program) String() string {
-	var text strings.Builder
-	for i, s := range p.Steps {
-		if i < p.Setup {
-			text.WriteString("once: ")
-		}
-		fmt.Fprintf(&text, "%v = %v of %v\n", s.Outputs, s.Work, s.Inputs)
-	}
-	fmt.Fprintf(&text, "%d temporary bytes, %d kept\n", p.TemporaryBytes, p.KeptBytes)
-	return text.String()
 }
 
 // Work is a Convolution, a Product, a Window, an *Expression or a *Host. It is comparable.

@@ -1,7 +1,6 @@
 package schedule
 
 import (
-	"fmt"
 	"math"
 	"slices"
 
@@ -48,9 +47,10 @@ type kernelBuilder struct {
 
 // placed is a value, or a constant's bits, as the kernel's points see it.
 type placed struct {
-	value *ir.Value
-	view  string
-	bits  uint64
+	value   *ir.Value
+	offset  int
+	strides [expr.MaxRank]int
+	bits    uint64
 }
 
 // domain returns the value whose elements are the points of a store's kernel.
@@ -132,7 +132,8 @@ func (b *kernelBuilder) emit(v *ir.Value, at expr.View) int {
 	v = v.Base()
 	key := placed{bits: math.Float64bits(v.Number)}
 	if v.Kind != ir.Constant {
-		key = placed{value: v, view: fmt.Sprint(at.Offset, at.Strides)}
+		key = placed{value: v, offset: at.Offset}
+		copy(key.strides[:], at.Strides) // the kernel has no more axes than this
 	}
 	place, known := b.emitted[key]
 	if !known {

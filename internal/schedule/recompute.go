@@ -90,12 +90,14 @@ func isCheapAt(t *task, place int, readers map[*buffer][]int) bool {
 			continue
 		}
 		large++
-		if others := readers[whole]; whole.space != engine.Temporary || len(others) == 0 || others[len(others)-1] < place {
+		others := readers[whole]
+		if whole.space != engine.Temporary || len(others) == 0 || others[len(others)-1] < place {
 			return false
 		}
 	}
 	code := t.work.(*engine.Expression).Code
-	return large <= mostLargeReads && !slices.ContainsFunc(code, func(in expr.Instruction) bool { return isTranscendental(in.Op) })
+	isCostly := func(in expr.Instruction) bool { return isTranscendental(in.Op) }
+	return large <= mostLargeReads && !slices.ContainsFunc(code, isCostly)
 }
 
 func (t *task) redirect(from, to *buffer) {

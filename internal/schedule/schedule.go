@@ -79,7 +79,7 @@ func (c *compiler) String() string {
 	}
 	var text strings.Builder
 	for _, t := range c.tasks {
-		fmt.Fprintln(&text, t)
+		text.WriteString(engine.StepListing(t.writes, t.work, t.reads))
 	}
 	if c.tasks != nil {
 		return text.String()

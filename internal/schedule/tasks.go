@@ -1,7 +1,6 @@
 package schedule
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/findconv/findconv/internal/conv"
@@ -31,10 +30,6 @@ type store struct {
 	background bool
 	frozen     bool
 	origin     int
-}
-
-func (t *task) String() string {
-	return fmt.Sprintf("%v = %v of %v", t.writes, t.work, t.reads)
 }
 
 // buildTasks makes a task for each stored value. It goes from last to first, since

@@ -54,7 +54,8 @@ func (m *Machine) timeGPU(p *program, times []time.Duration) error {
 		return err
 	}
 	args := engine.Args{
-		Inputs: p.args.Inputs, Keys: m.keys, FrozenChanged: p.args.FrozenChanged, Wait: true, Times: times, TimeGPU: true,
+		Inputs: p.args.Inputs, Keys: m.keys, FrozenChanged: p.args.FrozenChanged,
+		Wait: true, Times: times, TimeGPU: true,
 	}
 	for range p.outputs {
 		scratch := new(engine.Array)
