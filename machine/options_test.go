@@ -156,6 +156,13 @@ func TestWithFrozenFoldsOnceAndAgainAfterAChange(t *testing.T) {
 		{"Gorgonia's step", func() { stepFilter(gorgonia.NewVanillaSolver()) }},
 		{"optim's step", func() { stepFilter(adam) }},
 		{"optim's second step", func() { stepFilter(adam) }},
+		{"another solver's step of one element", func() {
+			n.run(trainer)
+			succeed(t, trainer.Sync())
+			n.run(frozen)
+			n.run(trainer)
+			n.filter.Value().Data().([]float64)[1]++
+		}},
 	} {
 		change.do()
 		n.run(frozen)

@@ -44,6 +44,7 @@ func (g *gradient) expose() error {
 		bridge.Bind(n.Deriv(), fresh)
 	}
 	g.input.own.gradient.Store(g)
+	g.input.weight.spent.Store(false)
 	return g.exposeDual()
 }
 

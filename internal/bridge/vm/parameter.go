@@ -155,6 +155,7 @@ func (p *parameterState) finish() {
 	}
 	if p.weight != nil {
 		p.weight.version.Add(1)
+		p.weight.spent.Store(true)
 	}
 	if p.own != p.weight {
 		bridge.Bind(p.own.node, p.weight.node.Value())

@@ -32,11 +32,12 @@ var checksumSeed = maphash.MakeSeed()
 func (in *input) fingerprint(memory driver.Buffer) (version, checksum uint64) {
 	const samples, sampleBytes = 32, 8
 	bytes := driver.Elements[byte](memory)
-	if in.weight != nil {
-		version = in.weight.version.Load()
+	hashWhole := len(bytes) <= samples*sampleBytes
+	if w := in.weight; w != nil {
+		version = w.version.Load()
+		hashWhole = hashWhole || !w.spent.Load() && (isTrained(w.node) || bridge.HasDual(w.node))
 	}
-	isTrainable := in.weight != nil && (isTrained(in.weight.node) || bridge.HasDual(in.weight.node))
-	if len(bytes) <= samples*sampleBytes || version == 0 && isTrainable {
+	if hashWhole {
 		return version, maphash.Bytes(checksumSeed, bytes)
 	}
 	var sampled [samples * sampleBytes]byte

@@ -21,7 +21,9 @@ import (
 type Weight struct {
 	node *gorgonia.Node
 	// version counts the steps, and the other times that the elements may have been written in place.
-	version  atomic.Uint64
+	version atomic.Uint64
+	// spent says that package optim has used the latest gradient, so that no other solver is about to.
+	spent    atomic.Bool
 	gradient atomic.Pointer[gradient] // of the last machine that computed one
 
 	latest *residence // which the node holds or once held, or nil
