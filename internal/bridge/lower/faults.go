@@ -136,10 +136,12 @@ var warned sync.Map // the faults that this process has been told of
 
 // warnIfWrong warns once of an op that is left to its Do and is known to give wrong results.
 func warnIfWrong(n *gorgonia.Node) {
-	text := fault(n)
-	if text == "" {
-		return
+	if text := fault(n); text != "" {
+		warn(text, n)
 	}
+}
+
+func warn(text string, n *gorgonia.Node) {
 	if _, again := warned.LoadOrStore(text, true); !again {
 		config.Log().Warn("findconv: a node is left to Gorgonia, whose "+text, "node", n.Name())
 	}

@@ -113,4 +113,12 @@ func TestAWrongOpThatIsLeftAloneWarnsOnce(t *testing.T) {
 			t.Errorf("after %d graphs, got the log %q", i+1, log.String())
 		}
 	}
+
+	g := gorgonia.NewGraph()
+	a, b := seeded(g, "a", 256), seeded(g, "b", 256)
+	differentiate(t, must(gorgonia.Square(must(gorgonia.Concat(0, a, b)))), a, b)
+	newMachine(t, g)
+	if !strings.Contains(log.String(), "Concat mixes up") {
+		t.Errorf("two inputs have one gradient's node, and the log is %q", log.String())
+	}
 }

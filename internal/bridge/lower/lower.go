@@ -54,6 +54,7 @@ type Graph struct {
 	saved     map[any]*ir.Value // what a layer's output leaves for its gradients
 	watchers  []func() bool
 	leftWhole map[any]bool                                         // by sharedState
+	reslices  map[*gorgonia.Node][]reslice                         // by reader
 	readers   map[*gorgonia.Node]map[*gorgonia.Node]gorgonia.Nodes // the index of differentiated
 }
 
@@ -121,6 +122,7 @@ func Lower(nodes gorgonia.Nodes, config *Config) (*Graph, error) {
 		readers: map[*gorgonia.Node]map[*gorgonia.Node]gorgonia.Nodes{},
 	}
 	g.keepPairsTogether()
+	g.separateSlices()
 	for i, n := range nodes {
 		g.Origin = i
 		if err := g.lower(n); err != nil {
@@ -132,6 +134,7 @@ func Lower(nodes gorgonia.Nodes, config *Config) (*Graph, error) {
 
 func (g *Graph) lower(n *gorgonia.Node) (err error) {
 	defer bridge.Explain("lowering", &err)
+	defer g.withOwnSlices(n)()
 	o, isOurs := n.Op().(*bridge.Op)
 	classes, isClasses := n.Op().(*bridge.Classes)
 	switch {

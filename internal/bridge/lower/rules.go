@@ -27,8 +27,8 @@ var rules = map[string]rule{
 	reshapeOp:              same,
 	"*gorgonia.repeatOp":   repeat,
 	"gorgonia.transposeOp": transpose,
-	"gorgonia.concatOp":    concat,
-	"*gorgonia.sliceOp":    slice,
+	concatOp:               concat,
+	sliceOp:                slice,
 	"gorgonia.sliceIncrOp": sliceGradient,
 
 	"gorgonia.sumOp":          reduce(expr.Sum),
@@ -60,6 +60,8 @@ const (
 	binaryOp  = "gorgonia.elemBinOp"
 	unaryOp   = "gorgonia.elemUnaryOp"
 	reshapeOp = "gorgonia.reshapeOp"
+	concatOp  = "gorgonia.concatOp"
+	sliceOp   = "*gorgonia.sliceOp"
 	productOp = "gorgonia.linAlgBinOp"
 	unfoldOp  = "gorgonia.im2colOp"
 	foldOp    = "gorgonia.col2imOp"

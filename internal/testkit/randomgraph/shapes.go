@@ -30,11 +30,14 @@ func (g *Graph) factors(size, rank int) []int {
 	return shape
 }
 
+// longestSliced bounds an axis that is sliced, or joined along, since Gorgonia merges slices that lie 256 apart.
+const longestSliced = 256
+
 // anySlice takes whole steps, or one place, whose axis Gorgonia drops.
 func anySlice(g *Graph, x *Tensor) *Tensor {
 	axis, step := g.Rand.IntN(x.Dims()), pick(g, 1, 1, 2, 3)
 	size := x.Shape()[axis]
-	if size < step {
+	if size < step || size > longestSliced {
 		return nil
 	}
 	count := 1 + g.Rand.IntN(size/step)
@@ -59,6 +62,9 @@ func anySlice(g *Graph, x *Tensor) *Tensor {
 // concatOfMany joins x with itself, with other tensors and with new inputs of any length.
 func concatOfMany(g *Graph, x *Tensor) *Tensor {
 	axis, parts := g.Rand.IntN(x.Dims()), []*Tensor{x}
+	if 4*x.Shape()[axis] > longestSliced {
+		return nil
+	}
 	for range 1 + g.Rand.IntN(3) {
 		switch shape := x.Shape(); g.Rand.IntN(4) {
 		case 0:

@@ -59,8 +59,12 @@ func concatOfOne(g *Graph, x *Tensor) *Tensor {
 }
 
 func concat(g *Graph, x *Tensor) *Tensor {
-	axis, other := g.Rand.IntN(x.Dims()), g.Like(x)
+	axis := g.Rand.IntN(x.Dims())
 	size := x.Shape()[axis]
+	if size >= longestSliced {
+		return nil
+	}
+	other := g.Like(x)
 	return g.Tensor(gorgonia.Must(gorgonia.Concat(axis, x.Node, other.Node)), func(index []int) *Number {
 		if index[axis] < size {
 			return x.At(index...)
