@@ -1,4 +1,4 @@
-// Command models times a training step of seven networks beside PyTorch, the two taking turns, and prints a Markdown
+// Command models times a training step of nine networks beside PyTorch, the two taking turns, and prints a Markdown
 // table with their peak memory. It fails unless both compute the same losses and gradients. The built command needs
 // no Go and no checkout. docs/performance.md has the method.
 //
@@ -19,7 +19,7 @@ import (
 var (
 	python  = flag.String("python", "python3", "an interpreter that has PyTorch")
 	device  = flag.String("device", "cpu", "cpu, rocm, cuda, or a GPU by its index, such as rocm:1")
-	only    = flag.String("only", "networks,small", "names of models, or the groups networks and small, with commas")
+	only    = flag.String("only", "networks,small", "names of models, or the groups networks, small and torchvision, with commas")
 	turns   = flag.Int("turns", 5, "how often each side gets the machine for a model")
 	turn    = flag.Duration("turn", 250*time.Millisecond, "the length of a turn, which has at least one step")
 	alone   = flag.Bool("alone", false, "time findconv alone, with no PyTorch and no check of the results")
@@ -71,7 +71,9 @@ func run() error {
 }
 
 func choose(names string) (chosen []models.Definition, err error) {
-	groups := map[string][]models.Definition{"networks": models.Networks, "small": models.Small}
+	groups := map[string][]models.Definition{
+		"networks": models.Networks, "small": models.Small, "torchvision": models.Torchvision,
+	}
 	for name := range strings.SplitSeq(names, ",") {
 		if group, ok := groups[name]; ok {
 			chosen = append(chosen, group...)

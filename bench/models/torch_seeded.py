@@ -19,6 +19,6 @@ def seeded(seed: int, shape: Sequence[int]) -> Tensor:
 
 
 def digest(gradient: Tensor) -> tuple[float, float]:
-    """The Euclidean norm, and the dot product with a seeded probe. Go holds a dense layer's matrix transposed."""
-    flat = (gradient.T if gradient.dim() == 2 else gradient).cpu().reshape(-1).double()
+    """The Euclidean norm, and the dot product with a seeded probe."""
+    flat = gradient.cpu().reshape(-1).double()
     return float(flat.norm()), float(flat @ seeded(SEED_PROBE, flat.shape))

@@ -17,6 +17,7 @@ from typing import Any
 import torch
 import torch_models
 import torch_networks
+import torch_vision
 from torch import Tensor, nn
 from torch_seeded import SEED_BATCH, SEED_LABELS, SEED_TARGETS, digest, seeded
 
@@ -25,7 +26,7 @@ def loss_and_labels(name: str, shape: list[int], dtype: torch.dtype) -> tuple[An
     batch, _, *image = shape
     if name == "vnet":
         return nn.functional.mse_loss, ((seeded(SEED_TARGETS, shape) + 1) / 2).to(dtype)
-    if name in torch_models.MODELS:
+    if name in torch_models.MODELS or name in torch_vision.NAMES:
         return nn.functional.cross_entropy, torch.arange(batch) * 7 % 10
     output = {"unet2d": [batch, 1, *image], "unet3d": [batch, 3, *image]}.get(name, [batch, 10])
     loss = torch_networks.dice if name == "unet2d" else torch_networks.cross_entropy
@@ -43,11 +44,15 @@ def solver_for(name: str, weights: list[Tensor]) -> torch.optim.Optimizer:
 class Trainer:
     """Trains a model on one batch. Dropout is off until it is turned on, so that losses can be compared."""
 
-    def __init__(self, name: str, shape: list[int], device: str, dtype: torch.dtype, channels_last: bool) -> None:
+    def __init__(self, name: str, shape: list[int], device: str, dtype: torch.dtype, channels_last: bool,
+                 narrowing: int = 1) -> None:
         if name in torch_models.MODELS:
             self.model, self.weights = torch_models.build(name, dtype)
+        elif name in torch_vision.NAMES:
+            self.model, self.weights = torch_vision.build(name, dtype, narrowing)
         else:
             self.model, self.weights = torch_networks.build(name, len(shape) - 2, dtype)
+        self.uses_mul = name not in torch_vision.NAMES  # in Go, which then holds a dense layer's matrix transposed
         self.device, self.layout = device, torch.contiguous_format
         if channels_last:
             self.layout = torch.channels_last if len(shape) == 4 else torch.channels_last_3d
@@ -74,7 +79,7 @@ class Trainer:
 
     def first_steps(self, count: int) -> dict[str, Any]:
         losses = [self.step()]
-        gradients = [digest(weight.grad) for weight in self.weights]
+        gradients = [digest(w.grad.T if self.uses_mul and w.dim() == 2 else w.grad) for w in self.weights]
         return {"losses": losses + [self.step() for _ in range(count - 1)], "gradients": gradients}
 
     def turn(self, seconds: float) -> list[float]:
@@ -146,7 +151,10 @@ def serve(device: str) -> None:
 def fill_reference(path: Path) -> None:
     runs = json.loads(path.read_text())
     for run in runs:
-        run |= Trainer(run["model"], run["shape"], "cpu", torch.float64, False).first_steps(run["steps"])
+        trainer = Trainer(run["model"], run["shape"], "cpu", torch.float64, False, run.get("narrowing", 1))
+        run |= trainer.first_steps(run["steps"])
+        if run["model"] in torch_vision.NAMES:
+            run["parameters"] = torch_vision.fingerprint(trainer.model)
         run["gradients"] = [[float(f"{figure:.12g}") for figure in pair] for pair in run["gradients"]]
     path.write_text("[\n " + ",\n ".join(map(json.dumps, runs)) + "\n]\n")
 

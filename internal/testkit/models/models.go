@@ -1,4 +1,4 @@
-// Package models builds seven networks for tests and benchmarks, as Gorgonia's users write them. The Python files
+// Package models builds nine networks for tests and benchmarks, as Gorgonia's users write them. The Python files
 // of bench/models have the same in PyTorch, with the same seeded weights and data.
 package models
 
@@ -74,8 +74,24 @@ var (
 	Networks = []Definition{ResNet, EfficientNet, UNet2D, UNet3D}
 )
 
-// All holds the networks and the small models.
-var All = slices.Concat(Networks, Small)
+// Two of torchvision's networks, with its names for their parameters.
+var (
+	// ConvNeXt is ConvNeXt-T, without stochastic depth.
+	ConvNeXt = Definition{
+		Name: "convnext", Example: []int{3, 128, 128}, CPUBatch: 8, GPUBatch: 128,
+		Update: adam, build: convNeXt, loss: indexedCrossEntropy,
+	}
+	// MobileNet is MobileNetV3-Large.
+	MobileNet = Definition{
+		Name: "mobilenet", Example: []int{3, 128, 128}, CPUBatch: 16, GPUBatch: 256,
+		Update: adam, HasDropout: true, build: mobileNet, loss: indexedCrossEntropy,
+	}
+
+	Torchvision = []Definition{ConvNeXt, MobileNet}
+)
+
+// All holds every model.
+var All = slices.Concat(Networks, Small, Torchvision)
 
 // Named returns one of All.
 func Named(name string) (Definition, error) {

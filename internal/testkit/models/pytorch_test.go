@@ -3,6 +3,7 @@ package models_test
 import (
 	"encoding/json"
 	"fmt"
+	"hash/crc32"
 	"math"
 	"os"
 	"slices"
@@ -16,8 +17,11 @@ import (
 
 // reference is PyTorch's record in float64, from bench/models/torch_training.py --reference FILE.
 type reference struct {
-	Model string
-	Shape []int
+	Model     string
+	Shape     []int
+	Narrowing int
+	// Parameters is a checksum of their names and shapes, for a model of torchvision's.
+	Parameters uint32
 	models.Record
 }
 
@@ -46,10 +50,13 @@ func (want reference) check(t *testing.T, o models.Options, steps int) {
 		t.Fatal(err)
 	}
 	want.Losses = want.Losses[:min(steps, len(want.Losses))]
-	o.Batch, o.Example, o.NoDropout = want.Shape[0], want.Shape[1:], true
+	o.Batch, o.Example, o.Narrowing, o.NoDropout = want.Shape[0], want.Shape[1:], want.Narrowing, true
 	for _, o.Runner = range models.Runners {
 		t.Run(fmt.Sprint(d.Name, "/", o.Type, "/", o.Runner.Name), func(t *testing.T) {
 			trainer := newTrainer(t, d, o)
+			if want.Parameters != 0 && fingerprint(trainer) != want.Parameters {
+				t.Errorf("the parameters' names or shapes are not torchvision's: %v", trainer.Parameters)
+			}
 			got, err := trainer.Record(len(want.Losses))
 			if err != nil {
 				t.Fatal(err)
@@ -61,10 +68,28 @@ func (want reference) check(t *testing.T, o models.Options, steps int) {
 			t.Logf("the losses differ by %.2g, and the gradient of %s by %.2g",
 				apart.Loss, trainer.Parameters[apart.Parameter].Name(), apart.Gradient)
 			limit := tolerances[o.Type]
+			if d.Name == models.MobileNet.Name { // PyTorch rounds the slope of its hard sigmoid to float32
+				limit.Gradient = max(limit.Gradient, 1e-7)
+			}
 			if apart.Loss > limit.Loss || apart.Gradient > limit.Gradient {
 				t.Errorf("want at most %g and %g", limit.Loss, limit.Gradient)
 			}
 		})
+	}
+}
+
+// fingerprint is that of bench/models/torch_vision.py.
+func fingerprint(trainer *models.Trainer) uint32 {
+	sum := crc32.NewIEEE()
+	for _, n := range trainer.Parameters {
+		fmt.Fprintln(sum, n.Name(), strings.Trim(fmt.Sprint([]int(n.Shape())), "[]"))
+	}
+	return sum.Sum32()
+}
+
+func TestTorchvisionsModelsFollowIt(t *testing.T) {
+	for _, want := range readReferences(t, "testdata/torchvision.json") {
+		want.check(t, models.Options{Type: conv.Float64}, len(want.Losses))
 	}
 }
 

@@ -24,6 +24,7 @@ type Options struct {
 type Trainer struct {
 	Graph      *gorgonia.ExprGraph
 	Parameters gorgonia.Nodes
+	Output     *gorgonia.Node // what the loss is taken of
 	VM         gorgonia.VM
 
 	solver gorgonia.Solver
@@ -44,9 +45,10 @@ func (d Definition) New(o Options) (*Trainer, error) {
 	}
 	b := &builder{Options: o, graph: gorgonia.NewGraph()}
 	x := b.data("batch", append([]int{o.Batch}, o.Example...), func(i int) float64 { return conv.Seeded(seedBatch, i) })
-	loss := d.loss(b, d.build(b, x))
+	y := d.build(b, x)
+	loss := d.loss(b, y)
 
-	t := &Trainer{Graph: b.graph, Parameters: b.parameters, feeds: b.feeds}
+	t := &Trainer{Graph: b.graph, Parameters: b.parameters, Output: y, feeds: b.feeds}
 	gorgonia.Read(loss, &t.loss)
 	_, err := gorgonia.Grad(loss, b.parameters...)
 	if err != nil {
