@@ -142,6 +142,35 @@ func Concat(axis int, parts ...*Value) *Value {
 	return join(shape, parts, views)
 }
 
+// Pad surrounds the value with a number: so many times before it and after it along each axis.
+func (v *Value) Pad(before, after []int, number float64) *Value {
+	shape := slices.Clone(v.Shape)
+	for axis := range shape {
+		shape[axis] += before[axis] + after[axis]
+	}
+	var parts []*Value
+	var views []expr.View
+	place := func(part *Value, view expr.View) { // in the order of the offsets, for viewOfPart
+		at := sort.Search(len(views), func(i int) bool { return views[i].Offset > view.Offset })
+		parts, views = slices.Insert(parts, at, part), slices.Insert(views, at, tidy(part.Shape, view))
+	}
+	// Each axis in turn cuts a slab off either end of what the axes before it have left.
+	left, view := slices.Clone(shape), RowMajor(shape)
+	for axis, size := range v.Shape {
+		for _, slab := range []struct{ start, size int }{{0, before[axis]}, {before[axis] + size, after[axis]}} {
+			if slab.size > 0 {
+				left[axis] = slab.size
+				offset := view.Offset + slab.start*view.Strides[axis]
+				place(v.graph.Constant(number, v.Type, left), expr.View{Offset: offset, Strides: view.Strides})
+			}
+		}
+		left[axis] = size
+		view.Offset += before[axis] * view.Strides[axis]
+	}
+	place(v, view)
+	return join(shape, parts, views)
+}
+
 func join(shape []int, parts []*Value, views []expr.View) *Value {
 	first := parts[0]
 	if first.Size() == Size(shape) && IsContiguous(first.Shape, views[0]) {
