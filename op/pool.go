@@ -6,8 +6,8 @@ import (
 
 	"github.com/findconv/findconv/internal/bridge"
 	"github.com/findconv/findconv/internal/conv"
-	"github.com/findconv/findconv/internal/layer"
 	"github.com/findconv/findconv/internal/nn"
+	"github.com/findconv/findconv/internal/window"
 	"github.com/pkg/errors"
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
@@ -52,16 +52,16 @@ func MaxPool3D(x *gorgonia.Node, kernel tensor.Shape, pad, stride []int) (y *gor
 }
 
 // poolProblem checks a pool as the depthwise convolution that has its windows.
-func poolProblem(x *gorgonia.Node, rank int, kernel, pad, padEnd, stride []int) (layer.Problem, error) {
+func poolProblem(x *gorgonia.Node, rank int, kernel, pad, padEnd, stride []int) (window.Problem, error) {
 	if _, err := checkPresent(gorgonia.Nodes{x}, "input"); err != nil {
-		return layer.Problem{}, err
+		return window.Problem{}, err
 	}
 	shape := x.Shape()
 	if err := checkRank(shape, rank); err != nil {
-		return layer.Problem{}, err
+		return window.Problem{}, err
 	}
 	if len(kernel) != rank || slices.Min(kernel) < 1 {
-		return layer.Problem{}, errors.Errorf("kernel %v is wrong: want %d sizes of at least 1", kernel, rank)
+		return window.Problem{}, errors.Errorf("kernel %v is wrong: want %d sizes of at least 1", kernel, rank)
 	}
 	if len(stride) == 0 {
 		stride = kernel
@@ -69,13 +69,13 @@ func poolProblem(x *gorgonia.Node, rank int, kernel, pad, padEnd, stride []int) 
 	p, err := conv.Layer{
 		X: shape, W: append([]int{shape[1], 1}, kernel...), Groups: shape[1], Pad: pad, PadEnd: padEnd, Stride: stride,
 	}.Problem(conv.Forward)
-	return layer.Problem{N: p.N, C: p.C, In: p.In, Window: p.Filter, Stride: p.Stride, Pad: p.Pad, Out: p.Out},
+	return window.Problem{N: p.N, C: p.C, In: p.In, Window: p.Filter, Stride: p.Stride, Pad: p.Pad, Out: p.Out},
 		errors.WithMessagef(err, "kernel %v, taken as a depthwise filter", kernel)
 }
 
-func checkWindows(p layer.Problem) error {
-	if p.Window.Volume() > layer.MaxWindow {
-		return errors.Errorf("kernel %v is too large: the limit is %d elements", p.Window, layer.MaxWindow)
+func checkWindows(p window.Problem) error {
+	if p.Window.Volume() > window.MaxWindow {
+		return errors.Errorf("kernel %v is too large: the limit is %d elements", p.Window, window.MaxWindow)
 	}
 	for axis, pad := range p.Pad {
 		if pad >= p.Window[axis] || (p.Out[axis]-1)*p.Stride[axis]-pad >= p.In[axis] {
@@ -86,7 +86,7 @@ func checkWindows(p layer.Problem) error {
 	return nil
 }
 
-func maxPool(name string, x *gorgonia.Node, p layer.Problem) (*gorgonia.Node, error) {
+func maxPool(name string, x *gorgonia.Node, p window.Problem) (*gorgonia.Node, error) {
 	return addLayer(fmt.Sprint(p.Window, p.Stride, p.Pad, p.Out), gorgonia.Nodes{x}, func(t conv.Type) *nn.Layer {
 		p.Type = t
 		return nn.MaxPool(name, p, x.Shape())

@@ -12,8 +12,8 @@ import (
 	"github.com/findconv/findconv/internal/gpu"
 	"github.com/findconv/findconv/internal/gpu/hsaco"
 	"github.com/findconv/findconv/internal/gpu/kernel"
-	"github.com/findconv/findconv/internal/gpu/layers"
 	"github.com/findconv/findconv/internal/gpu/solver"
+	"github.com/findconv/findconv/internal/gpu/window"
 	"github.com/pkg/errors"
 	"github.com/spf13/cobra"
 )
@@ -43,7 +43,7 @@ each needs of the GPU. It needs the compiler, in the version that the program wi
 	cmd.Flags().IntVar(&o.settings, "settings", 1,
 		"how many settings of each solver's parameters to compile; a search may try 4, and tuning all")
 	cmd.Flags().BoolVar(&o.layers, "layers", false,
-		"also compile the layers between convolutions, such as op.BatchNorm")
+		"also compile the kernels of max pooling")
 	o.precision = precisionFlag(cmd)
 	completeWith(cmd, "target", "gfx906", "gfx908", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201")
 	cobra.CheckErr(cmd.MarkFlagRequired("target"))
@@ -70,7 +70,7 @@ func (o *compileOptions) run(cmd *cobra.Command, path string) error {
 		return usageError(err)
 	}
 	if o.layers {
-		if _, err := loader.Load(layers.Specs(o.precision.element)...); err != nil {
+		if _, err := loader.Load(window.Specs(o.precision.element)...); err != nil {
 			return err
 		}
 	}

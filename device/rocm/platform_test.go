@@ -17,8 +17,8 @@ import (
 	"github.com/findconv/findconv/internal/driver/conformance"
 	"github.com/findconv/findconv/internal/gpu"
 	"github.com/findconv/findconv/internal/gpu/hsaco"
-	"github.com/findconv/findconv/internal/gpu/layers"
 	"github.com/findconv/findconv/internal/gpu/solver"
+	"github.com/findconv/findconv/internal/gpu/window"
 	"github.com/findconv/findconv/internal/testkit/gputest"
 	"github.com/findconv/findconv/internal/testkit/testenv"
 	"github.com/pkg/errors"
@@ -187,7 +187,7 @@ func TestTheRealLibrariesLoadAndCompile(t *testing.T) {
 		t.Fatal(err)
 	}
 	// Several at once, which hiprtc 5.2 does not survive.
-	if _, err := loader.Load(layers.Specs(conv.Float32)[:4]...); err != nil {
+	if _, err := loader.Load(append(window.Specs(conv.Float32), window.Specs(conv.Float64)...)...); err != nil {
 		t.Fatal(err)
 	}
 	if k, err := hsaco.Read(loader.Objects()[0].Code); err != nil || k.WaveSize != 64 || k.VGPRs == 0 {

@@ -36,17 +36,17 @@ func (f Format) String() string {
 type Offer interface {
 	Solvers() []driver.Solver
 	GEMM() driver.GEMM
-	Layers() driver.Layers
+	Windows() driver.Windows
 }
 
 // Case is one plan: a solver, or the GEMM, at one setting of its parameters on one problem.
 type Case struct {
 	Format
-	Solver  driver.SolverInfo // for the GEMM and the layers, only a name
+	Solver  driver.SolverInfo // for what is no solver, only a name
 	Params  driver.Params
 	Default bool   // whether those are its own choice
 	Windows bool   // whether it is from Windows
-	Pass    string // or a layer's kind; empty for the GEMM
+	Pass    string // or a pooling's kind; empty for the GEMM
 	Subject fmt.Stringer
 	FLOP    float64
 
@@ -104,20 +104,20 @@ func OfProblems(offer Offer, problems []conv.Problem) []Case {
 	return cases
 }
 
-// Layers lists the cases of the layers between convolutions, which know no precision but the exact one.
-func Layers(f Format) (cases []Case) {
+// Pooling lists the cases of the pooling kernels, which know no precision but the exact one.
+func Pooling(f Format) (cases []Case) {
 	if f.Precision != conv.Exact {
 		return nil
 	}
-	for _, p := range conformance.LayerProblems(conformance.Options{Type: f.Type}) {
+	for _, p := range conformance.PoolingProblems(conformance.Options{Type: f.Type}) {
 		cases = append(cases, Case{
-			Format: f, Solver: driver.SolverInfo{Name: "layers", Dynamic: true}, Default: true,
+			Format: f, Solver: driver.SolverInfo{Name: "pooling", Dynamic: true}, Default: true,
 			Pass: p.Kind.String(), Subject: p, FLOP: float64(p.Len()),
 			Prepare: func(offer Offer) error {
-				_, err := offer.Layers().Prepare(p)
+				_, err := offer.Windows().Prepare(p)
 				return err
 			},
-			Check: func(device driver.Device, _ bool) error { return conformance.CheckLayer(device, p) },
+			Check: func(device driver.Device, _ bool) error { return conformance.CheckPooling(device, p) },
 		})
 	}
 	return cases

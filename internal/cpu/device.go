@@ -18,11 +18,11 @@ import (
 	"github.com/findconv/findconv/internal/cpu/direct"
 	"github.com/findconv/findconv/internal/cpu/expression"
 	"github.com/findconv/findconv/internal/cpu/implicit"
-	"github.com/findconv/findconv/internal/cpu/layers"
 	"github.com/findconv/findconv/internal/cpu/naive"
 	"github.com/findconv/findconv/internal/cpu/product"
 	"github.com/findconv/findconv/internal/cpu/schedule"
 	"github.com/findconv/findconv/internal/cpu/simd"
+	"github.com/findconv/findconv/internal/cpu/window"
 	"github.com/findconv/findconv/internal/cpu/winograd"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/parallel"
@@ -93,7 +93,7 @@ func (d *device) Solvers() []driver.Solver { return slices.Clone(d.solvers) }
 
 func (d *device) GEMM() driver.GEMM { return product.GEMM{ISA: d.isa} }
 
-func (d *device) Layers() driver.Layers { return layers.New(d.isa) }
+func (d *device) Windows() driver.Windows { return window.New(d.isa) }
 
 func (d *device) Expressions() driver.Expressions { return expression.New(d.isa) }
 

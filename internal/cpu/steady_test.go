@@ -14,8 +14,8 @@ import (
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/expr"
 	"github.com/findconv/findconv/internal/gemm"
-	"github.com/findconv/findconv/internal/layer"
 	"github.com/findconv/findconv/internal/testkit/testenv"
+	"github.com/findconv/findconv/internal/window"
 )
 
 // workload is a plan with its arguments.
@@ -93,14 +93,14 @@ func products(d driver.Device) (list []workload) {
 }
 
 func poolings(d driver.Device) (list []workload) {
-	for _, kind := range []layer.Kind{layer.MaxPool, layer.MaxPoolGradient} {
-		p := layer.Problem{
+	for _, kind := range []window.Kind{window.MaxPool, window.MaxPoolGradient} {
+		p := window.Problem{
 			Kind: kind, N: 8, C: 16, In: conv.Axes{1, 32, 32},
 			Window: conv.Axes{1, 3, 3}, Stride: conv.Axes{1, 2, 2}, Out: conv.Axes{1, 16, 16},
 		}
 		inputs, outputs := p.Sizes()
-		plan := must(d.Layers().Prepare(p))
-		args := driver.LayerArgs{Inputs: zeros(inputs...), Outputs: zeros(outputs...)}
+		plan := must(d.Windows().Prepare(p))
+		args := driver.WindowArgs{Inputs: zeros(inputs...), Outputs: zeros(outputs...)}
 		list = append(list, workload{p.String(), func(s driver.Stream) error { return plan.Run(s, args) }})
 	}
 	return list

@@ -40,7 +40,7 @@ type Device interface {
 	// Solvers lists the convolution solvers. One is Naive.
 	Solvers() []Solver
 	GEMM() GEMM
-	Layers() Layers
+	Windows() Windows
 	Expressions() Expressions
 
 	// Alloc returns uninitialised memory that starts at a multiple of Alignment.

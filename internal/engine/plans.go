@@ -42,7 +42,7 @@ type stepState struct {
 	pinned          *pinned
 
 	product    *foundProduct
-	window     driver.LayerPlan
+	window     driver.WindowPlan
 	expression driver.ExpressionPlan
 	keys       []uint64
 	copies     []driver.Buffer // on the host, of the inputs and outputs

@@ -12,7 +12,7 @@ import (
 	"github.com/findconv/findconv/internal/expr"
 	"github.com/findconv/findconv/internal/find"
 	"github.com/findconv/findconv/internal/gemm"
-	"github.com/findconv/findconv/internal/layer"
+	"github.com/findconv/findconv/internal/window"
 )
 
 // Program is steps that run in order, on any one device.
@@ -85,7 +85,7 @@ type Product struct {
 }
 
 // Window is a pooling or its gradient.
-type Window struct{ Problem layer.Problem }
+type Window struct{ Problem window.Problem }
 
 // Expression is a kernel, whose scalars are the run's.
 type Expression struct {

@@ -68,14 +68,11 @@ func (c *call) blame(solver *exclusions, err error) error {
 
 func (w Window) run(c *call, s *stepState, inputs, outputs []driver.Buffer) (err error) {
 	if s.window == nil {
-		if s.window, err = c.device.Layers().Prepare(w.Problem); err != nil {
+		if s.window, err = c.device.Windows().Prepare(w.Problem); err != nil {
 			return err
 		}
 	}
-	args := driver.LayerArgs{Inputs: inputs, Outputs: outputs}
-	if args.Workspace, err = c.workspace(c.device.Layers().Workspace(w.Problem)); err == nil {
-		err = s.window.Run(c.Queue.stream, args)
-	}
+	err = s.window.Run(c.Queue.stream, driver.WindowArgs{Inputs: inputs, Outputs: outputs})
 	return errors.WithMessage(err, "pooling")
 }
 

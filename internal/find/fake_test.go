@@ -101,7 +101,7 @@ func (d *fakeDevice) count(counts map[string]int, name string, params driver.Par
 }
 
 func (d *fakeDevice) Info() driver.DeviceInfo { return d.info }
-func (d *fakeDevice) Layers() driver.Layers   { return nil }
+func (d *fakeDevice) Windows() driver.Windows { return nil }
 
 func (d *fakeDevice) Expressions() driver.Expressions { return nil }
 func (d *fakeDevice) GEMM() driver.GEMM               { return fakeGEMM{d} }

@@ -22,7 +22,7 @@ type Device struct {
 	memory  *driver.Pool
 	queues  chan Queue
 	loaded  memo[loadKey, Function]
-	checked memo[layerKernel, struct{}]
+	checked memo[windowKernel, struct{}]
 	passed  [2]atomic.Bool // by conv.Type, whether the trial expression has given right numbers
 	solvers []driver.Solver
 	gemm    driver.GEMM

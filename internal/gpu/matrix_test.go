@@ -12,7 +12,7 @@ import (
 	"github.com/findconv/findconv/internal/gpu"
 	"github.com/findconv/findconv/internal/gpu/hsaco"
 	"github.com/findconv/findconv/internal/gpu/kernel"
-	"github.com/findconv/findconv/internal/gpu/layers"
+	"github.com/findconv/findconv/internal/gpu/window"
 	"github.com/findconv/findconv/internal/testkit/cases"
 	"github.com/findconv/findconv/internal/testkit/gputest"
 )
@@ -135,10 +135,10 @@ func networkCases(t *testing.T, sampler *gputest.Sampler, formats ...checklist.F
 	return checklist.OfProblems(sampler, problems)
 }
 
-func layerRows(formats ...checklist.Format) (rows []row) {
+func poolingRows(formats ...checklist.Format) (rows []row) {
 	for _, f := range formats {
-		for _, spec := range layers.Specs(f.Type) {
-			rows = append(rows, row{"the layers in " + f.String(), true, spec})
+		for _, spec := range window.Specs(f.Type) {
+			rows = append(rows, row{"pooling in " + f.String(), true, spec})
 		}
 	}
 	return rows
@@ -148,7 +148,7 @@ func layerRows(formats ...checklist.Format) (rows []row) {
 // every setting of the parameters once.
 func wholeMatrix(t *testing.T, sampler *gputest.Sampler) []row {
 	all := slices.Concat(networkCases(t, sampler, checklist.Formats...), sampler.Suite(checklist.Formats...))
-	rows := layerRows(checklist.Formats[:2]...)
+	rows := poolingRows(checklist.Formats[:2]...)
 	if *onlyDefaults {
 		return append(rows, rowsOf(sampler, checklist.Defaults(all), bySetting)...)
 	}
@@ -164,7 +164,7 @@ func matrixSample(t *testing.T, sampler *gputest.Sampler, turn int) []row {
 	if arch := sampler.Target().Arch; arch == "gfx90a" || arch == "gfx1100" {
 		all := append(defaults, sampler.Suite(checklist.Formats[0])...)
 		rows = append(rows, rowsOf(sampler, all, gputest.ByFunction)...)
-		rows = append(rows, layerRows(checklist.Formats[0])...)
+		rows = append(rows, poolingRows(checklist.Formats[0])...)
 	}
 	for _, format := range checklist.Formats {
 		all := rowsOf(sampler, checklist.Defaults(networkCases(t, sampler, format)), gputest.Exactly)

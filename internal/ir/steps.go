@@ -6,7 +6,7 @@ import (
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/engine"
 	"github.com/findconv/findconv/internal/gemm"
-	"github.com/findconv/findconv/internal/layer"
+	"github.com/findconv/findconv/internal/window"
 )
 
 // Step returns the result of work that has kernels of its own, or that runs on the host.
@@ -63,8 +63,8 @@ func (v *Value) TransposeMatrices() *Value {
 }
 
 // MaxPool returns the greatest element of each window, and where it was.
-func (v *Value) MaxPool(p layer.Problem) (pooled, places *Value) {
-	p.Kind, p.Type = layer.MaxPool, v.Type
+func (v *Value) MaxPool(p window.Problem) (pooled, places *Value) {
+	p.Kind, p.Type = window.MaxPool, v.Type
 	shape := append([]int{p.N, p.C}, p.Out[5-len(v.Shape):]...)
 	pooled = v.graph.Step(engine.Window{Problem: p}, v.Type, shape, v)
 	return pooled, pooled.Places()
@@ -72,15 +72,15 @@ func (v *Value) MaxPool(p layer.Problem) (pooled, places *Value) {
 
 // Places returns the second result of a max pooling, and nil for any other value.
 func (v *Value) Places() *Value {
-	if w, ok := v.Work.(engine.Window); !ok || w.Problem.Kind != layer.MaxPool {
+	if w, ok := v.Work.(engine.Window); !ok || w.Problem.Kind != window.MaxPool {
 		return nil
 	}
 	return v.graph.add(Value{Kind: Places, Type: v.Type, Shape: v.Shape, Inputs: []*Value{v}, elementSize: 2})
 }
 
 // Unpool is the gradient of MaxPool: it adds each element to the place of its window's maximum.
-func (v *Value) Unpool(p layer.Problem, places *Value) *Value {
-	p.Kind, p.Type = layer.MaxPoolGradient, v.Type
+func (v *Value) Unpool(p window.Problem, places *Value) *Value {
+	p.Kind, p.Type = window.MaxPoolGradient, v.Type
 	shape := append([]int{p.N, p.C}, p.In[5-len(v.Shape):]...)
 	return v.graph.Step(engine.Window{Problem: p}, v.Type, shape, v, places)
 }

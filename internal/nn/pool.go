@@ -4,7 +4,7 @@ import (
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/expr"
 	"github.com/findconv/findconv/internal/ir"
-	"github.com/findconv/findconv/internal/layer"
+	"github.com/findconv/findconv/internal/window"
 )
 
 // GlobalAveragePool returns a layer that takes the mean of each plane of a tensor of shape [N, C, ...].
@@ -20,9 +20,9 @@ func GlobalAveragePool(name string, t conv.Type, shape []int) *Layer {
 
 // MaxPool returns a layer that takes the greatest element of each window of a tensor of a shape.
 // A 2D problem may have windows that the devices' kernels refuse: see hostPool.
-func MaxPool(name string, p layer.Problem, shape []int) *Layer {
+func MaxPool(name string, p window.Problem, shape []int) *Layer {
 	l := &Layer{Name: name, Type: p.Type}
-	p.Kind = layer.MaxPool
+	p.Kind = window.MaxPool
 	if p.Check() != nil {
 		l.Output = hostMaxPool(l, p, shape)
 		return l

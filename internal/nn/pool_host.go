@@ -7,17 +7,17 @@ import (
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/engine"
 	"github.com/findconv/findconv/internal/ir"
-	"github.com/findconv/findconv/internal/layer"
+	"github.com/findconv/findconv/internal/window"
 )
 
 // hostPool does the 2D max pooling that the devices' kernels do not: windows of nothing
-// but padding, and those of over layer.MaxWindow elements.
+// but padding, and those of over window.MaxWindow elements.
 type hostPool[T conv.Float] struct {
-	layer.Problem
+	window.Problem
 	empty T // the result of a window of padding: as in Gorgonia, the least finite number
 }
 
-func hostMaxPool(l *Layer, p layer.Problem, shape []int) *Function {
+func hostMaxPool(l *Layer, p window.Problem, shape []int) *Function {
 	single, double := hostPool[float32]{p, -math.MaxFloat32}, hostPool[float64]{p, -math.MaxFloat64}
 	forward := &engine.Host{Name: "max-pool", Do: single.forward}
 	backward := &engine.Host{Name: "max-pool-gradient", Do: single.backward}

@@ -5,8 +5,8 @@ import (
 	"github.com/findconv/findconv/internal/engine"
 	"github.com/findconv/findconv/internal/expr"
 	"github.com/findconv/findconv/internal/ir"
-	"github.com/findconv/findconv/internal/layer"
 	"github.com/findconv/findconv/internal/nn"
+	"github.com/findconv/findconv/internal/window"
 	"gorgonia.org/gorgonia"
 )
 
@@ -27,7 +27,7 @@ func poolProblem(n *gorgonia.Node, x *ir.Value) conv.Problem {
 
 func maxPool(_ *Graph, n *gorgonia.Node, x *ir.Value) standIn {
 	p := poolProblem(n, x)
-	pool := layer.Problem{
+	pool := window.Problem{
 		Type: p.Type, N: p.N, C: p.C, In: p.In, Window: p.Filter, Stride: p.Stride, Pad: p.Pad, Out: p.Out,
 	}
 	return standIn{Layer: nn.MaxPool("MaxPool2D", pool, x.Shape)}

@@ -5,7 +5,7 @@
 package simd
 
 var avx2F32 = routines[float32]{
-	layers: &avx2F32Layers,
+	pools:  &avx2F32Pools,
 	strips: &avx2F32Strips,
 	tiles: [modes]tileRoutines[float32]{
 		Outer: {
@@ -446,7 +446,7 @@ func avx2F32Expand7To8(dst *float32, src *float32, weights *float32, dstPoint in
 func avx2F32Reduce8To7(dst *float32, src *float32, weights *float32, dstPoint int, srcPoint int, run int, tiles int, dstTile int, srcTile int, lines int, dstLine int, srcLine int)
 
 var avx2F64 = routines[float64]{
-	layers: &avx2F64Layers,
+	pools:  &avx2F64Pools,
 	strips: &avx2F64Strips,
 	tiles: [modes]tileRoutines[float64]{
 		Outer: {

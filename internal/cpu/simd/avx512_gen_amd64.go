@@ -5,7 +5,7 @@
 package simd
 
 var avx512F32 = routines[float32]{
-	layers: &avx512F32Layers,
+	pools:  &avx512F32Pools,
 	strips: &avx512F32Strips,
 	tiles: [modes]tileRoutines[float32]{
 		Outer: {
@@ -560,7 +560,7 @@ func avx512F32Expand7To8(dst *float32, src *float32, weights *float32, dstPoint 
 func avx512F32Reduce8To7(dst *float32, src *float32, weights *float32, dstPoint int, srcPoint int, run int, tiles int, dstTile int, srcTile int, lines int, dstLine int, srcLine int)
 
 var avx512F64 = routines[float64]{
-	layers: &avx512F64Layers,
+	pools:  &avx512F64Pools,
 	strips: &avx512F64Strips,
 	tiles: [modes]tileRoutines[float64]{
 		Outer: {

@@ -5,7 +5,7 @@
 package simd
 
 var neonF32 = routines[float32]{
-	layers: &neonF32Layers,
+	pools:  &neonF32Pools,
 	strips: &neonF32Strips,
 	tiles: [modes]tileRoutines[float32]{
 		Outer: {
@@ -560,7 +560,7 @@ func neonF32Expand7To8(dst *float32, src *float32, weights *float32, dstPoint in
 func neonF32Reduce8To7(dst *float32, src *float32, weights *float32, dstPoint int, srcPoint int, run int, tiles int, dstTile int, srcTile int, lines int, dstLine int, srcLine int)
 
 var neonF64 = routines[float64]{
-	layers: &neonF64Layers,
+	pools:  &neonF64Pools,
 	strips: &neonF64Strips,
 	tiles: [modes]tileRoutines[float64]{
 		Outer: {

@@ -18,6 +18,11 @@ type Pool[T conv.Float] struct {
 	Count, DstStride, SrcStride conv.Axes
 }
 
+// poolRoutines is the generator's table for pooling. Callers keep each call short, so these kernels do not yield.
+type poolRoutines[T conv.Float] struct {
+	maxPool, maxPoolEven poolRoutine[T]
+}
+
 type poolRoutine[T conv.Float] func(
 	dst, src *T, places *uint16, firstTap, lastTap *int, planes, rows, width, dstPlane, dstRow, srcPlane, srcRow int,
 )
@@ -33,9 +38,9 @@ func (k *Kernels[T]) MaxPool(p Pool[T]) {
 		k.maxPoolNearEnd(p)
 		return
 	}
-	routine := k.asm.layers.maxPool
+	routine := k.asm.pools.maxPool
 	if p.SrcStride[2] == 2 {
-		routine = k.asm.layers.maxPoolEven
+		routine = k.asm.pools.maxPoolEven
 	}
 	n := p.last(p.DstStride) + 1
 	routine(&p.Dst[:n][0], &p.Src[0], &p.Places[:n][0], &p.Taps[0].Offset, last,

@@ -64,7 +64,7 @@ func (k *Kernels[T]) Twin() *Kernels[T] { return &Kernels[T]{Shape: k.Shape} }
 
 // routines is the table that the generator fills.
 type routines[T conv.Float] struct {
-	layers *layerRoutines[T]
+	pools  *poolRoutines[T]
 	strips *stripRoutines[T]
 
 	tiles                                  [modes]tileRoutines[T]

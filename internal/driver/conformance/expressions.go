@@ -149,7 +149,7 @@ func (c ExpressionCase) keys() (keys []uint64) {
 func (c ExpressionCase) initialOutput(output int, inputs [][]float64) []byte {
 	k := c.Kernel
 	if c.inPlace {
-		return numbers.encode(k.Type, inputs[output])
+		return encode(k.Type, inputs[output])
 	}
 	return poisoned(k.Outputs[output].Extent(k.Shape) * k.Type.Size())
 }
@@ -175,7 +175,7 @@ func (c ExpressionCase) execute(device driver.Device, p driver.ExpressionPlan, i
 		if c.inPlace && i < len(results) {
 			args.Inputs[i] = args.Outputs[i]
 		} else if !k.Inputs[i].Random {
-			args.Inputs[i] = r.operand("an input", numbers.encode(k.Type, values), k.Type).Buffer
+			args.Inputs[i] = r.operand("an input", encode(k.Type, values), k.Type).Buffer
 		}
 	}
 

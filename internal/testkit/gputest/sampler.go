@@ -14,8 +14,8 @@ import (
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/driver/conformance"
 	"github.com/findconv/findconv/internal/gpu/kernel"
-	"github.com/findconv/findconv/internal/gpu/layers"
 	"github.com/findconv/findconv/internal/gpu/solver"
+	"github.com/findconv/findconv/internal/gpu/window"
 )
 
 // Whole reports whether to run all cases, which takes hours, and not a sample.
@@ -47,8 +47,8 @@ func (s *Sampler) Solvers() []driver.Solver { return s.solvers }
 // GEMM implements checklist.Offer.
 func (s *Sampler) GEMM() driver.GEMM { return solver.GEMM(s) }
 
-// Layers implements checklist.Offer.
-func (s *Sampler) Layers() driver.Layers { return layers.New(s) }
+// Windows implements checklist.Offer.
+func (s *Sampler) Windows() driver.Windows { return window.New(s) }
 
 // Target implements kernel.Loader.
 func (s *Sampler) Target() kernel.Target { return s.target }

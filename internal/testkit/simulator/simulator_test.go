@@ -67,7 +67,7 @@ func TestTheSampleHasEverySolver(t *testing.T) {
 }
 
 // The sample has float32 on one target, and float64 on the other.
-func TestLayers(t *testing.T) {
+func TestPooling(t *testing.T) {
 	for turn, target := range targets {
 		for i, format := range checklist.Formats[:2] {
 			if i != turn && !gputest.Whole() {
@@ -75,7 +75,7 @@ func TestLayers(t *testing.T) {
 			}
 			t.Run(target+"/"+format.String(), func(t *testing.T) {
 				t.Parallel()
-				report := conformance.RunLayers(simulated(t, target), conformance.Options{
+				report := conformance.RunPooling(simulated(t, target), conformance.Options{
 					Type: format.Type, MaxFLOP: 3000, Once: true,
 				})
 				if report.Err() != nil {

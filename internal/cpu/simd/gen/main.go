@@ -27,7 +27,7 @@ type collection struct {
 
 func main() {
 	collection{"", "", "routines", (*library).emit}.generateAll()
-	collection{"layers_", "Layers", "layerRoutines", (*library).emitLayers}.generateAll()
+	collection{"pool_", "Pools", "poolRoutines", (*library).emitPools}.generateAll()
 	collection{"strip_", "Strips", "stripRoutines", (*library).emitStrips}.generateAll()
 	writeGo("strip_forms_gen.go", stripForms())
 	writeGo("matrices_gen.go", matrices())
@@ -81,7 +81,7 @@ func (l *library) routine(key any, kernel string, params []parameter, body func(
 }
 
 func (l *library) emit() {
-	fmt.Fprintf(&l.table, "layers: &%s,\n", l.name("Layers"))
+	fmt.Fprintf(&l.table, "pools: &%s,\n", l.name("Pools"))
 	fmt.Fprintf(&l.table, "strips: &%s,\n", l.name("Strips"))
 	fmt.Fprintf(&l.table, "tiles: [modes]tileRoutines[%s]{\n", l.target().element())
 	for _, m := range []mode{outer, burst, lanewise, sliding} {

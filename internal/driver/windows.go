@@ -1,0 +1,53 @@
+package driver
+
+import (
+	"github.com/findconv/findconv/internal/window"
+	"github.com/pkg/errors"
+)
+
+// Windows is a device's kernels for pooling. It takes any problem that passes its Check.
+type Windows interface {
+	// Prepare compiles nothing for a new size.
+	Prepare(p window.Problem) (WindowPlan, error)
+}
+
+// WindowPlan is a kernel prepared for one problem, under the rules of Plan. It needs no workspace.
+type WindowPlan interface {
+	Run(s Stream, args WindowArgs) error
+}
+
+// WindowArgs holds the buffers that the problem's Sizes lists, aligned as in Args.
+type WindowArgs struct {
+	Inputs, Outputs []Buffer
+}
+
+// WindowNeeds is the bytes that a plan needs in each of its buffers.
+type WindowNeeds struct {
+	Inputs, Outputs []int
+}
+
+// NeedsOf returns the needs of a problem's plan.
+func NeedsOf(p window.Problem) WindowNeeds {
+	inputs, outputs := p.Sizes()
+	return WindowNeeds{inputs, outputs}
+}
+
+// Check returns an error if a buffer is missing or too small.
+func (n WindowNeeds) Check(args WindowArgs) error {
+	if err := checkSizes("input", args.Inputs, n.Inputs); err != nil {
+		return err
+	}
+	return checkSizes("output", args.Outputs, n.Outputs)
+}
+
+func checkSizes(role string, buffers []Buffer, sizes []int) error {
+	if len(buffers) != len(sizes) {
+		return errors.Errorf("got %d %ss, and need %d", len(buffers), role, len(sizes))
+	}
+	for i, b := range buffers {
+		if b.Size() < sizes[i] {
+			return errors.Errorf("%s %d has %d bytes, and needs %d", role, i, b.Size(), sizes[i])
+		}
+	}
+	return nil
+}

@@ -1,0 +1,78 @@
+// Package window is the GPU's driver.Windows. Each window.Kind is one kernel for each
+// element type, which takes all its sizes as arguments.
+package window
+
+import (
+	_ "embed"
+	"fmt"
+	"unsafe"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/gpu/kernel"
+	"github.com/findconv/findconv/internal/window"
+	"github.com/pkg/errors"
+)
+
+const threads = 256
+
+// Tests lower these limits.
+var (
+	// blocksPerUnit bounds a grid. Past it, a block takes several turns.
+	blocksPerUnit = 256
+	// narrowLimit bounds 32-bit indices, so that one more step of a grid cannot overflow them.
+	narrowLimit = 1 << 30
+)
+
+//go:embed hip/pool.hip
+var poolSource string
+
+// New returns the pooling kernels of the loader's GPU.
+func New(l kernel.Loader) driver.Windows { return backEnd{l} }
+
+type backEnd struct{ loader kernel.Loader }
+
+// Specs lists the kernels for an element type, by window.Kind.
+func Specs(t conv.Type) (specs []kernel.Spec) {
+	element := [...]string{conv.Float32: "float", conv.Float64: "double"}[t]
+	for _, kind := range [window.Kinds]string{window.MaxPool: "MaxPool", window.MaxPoolGradient: "MaxPoolGradient"} {
+		specs = append(specs, kernel.Spec{
+			Name: "pool", Sources: []string{poolSource}, Template: []string{kind},
+			Defines:  []string{"REAL=" + element, fmt.Sprint("THREADS=", threads)},
+			ArgsType: "PoolArgs", ArgsSize: int(unsafe.Sizeof(poolArgs{})), Threads: threads,
+		})
+	}
+	return specs
+}
+
+func (b backEnd) Prepare(p window.Problem) (driver.WindowPlan, error) {
+	if err := p.Check(); err != nil {
+		return nil, err
+	}
+	kernels, err := b.loader.Load(Specs(p.Type)[p.Kind])
+	if err != nil {
+		return nil, err
+	}
+	return &plan{p, driver.NeedsOf(p), kernels[0], newPoolArgs(p, b.loader.Target())}, nil
+}
+
+type plan struct {
+	problem window.Problem
+	needs   driver.WindowNeeds
+	kernel  kernel.Kernel
+	args    poolArgs // without the addresses
+}
+
+func (p *plan) Run(s driver.Stream, buffers driver.WindowArgs) error {
+	if err := p.needs.Check(buffers); err != nil {
+		return errors.Wrap(err, p.problem.String())
+	}
+	args := p.args
+	for i, b := range buffers.Inputs {
+		args.inputs[i] = uint64(b.Address())
+	}
+	for i, b := range buffers.Outputs {
+		args.outputs[i] = uint64(b.Address())
+	}
+	return p.kernel.Launch(s, [3]int{int(args.blocks), 1, 1}, kernel.Args(&args))
+}
