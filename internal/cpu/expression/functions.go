@@ -137,7 +137,7 @@ func (g *graph[T]) log1p(x value) value {
 func (g *graph[T]) erf(x value) value {
 	p := g.precision()
 	a := g.op(simd.OpAtMost, g.abs(x), g.number(p.erfHighest))
-	square := g.mul(a, a)
+	square := g.mul(x, x) // not of a, so that a kernel with the derivative too computes one exponential
 	small := g.mul(g.polynomial(square, p.erfSeries), a)
 	fitted := g.polynomial(g.sub(a, g.number((1+p.erfHighest)/2)), p.erfFit)
 	large := g.mulAdd(g.exp(g.neg(square)), fitted, g.number(1))
