@@ -16,7 +16,9 @@ import (
 	"github.com/findconv/findconv/internal/bridge"
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/testkit/cases"
+	"github.com/findconv/findconv/internal/testkit/gputest"
 	"github.com/findconv/findconv/internal/testkit/graphtest"
+	"github.com/findconv/findconv/internal/testkit/testenv"
 	"github.com/findconv/findconv/machine"
 	"github.com/findconv/findconv/op"
 	"gorgonia.org/gorgonia"
@@ -292,5 +294,17 @@ func TestFormulasMatchPyTorchAtKinksAndExtremes(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// The double compiles each kernel with the host's compiler, so the short form has a single case.
+func TestFormulasOnTheDouble(t *testing.T) {
+	t.Parallel()
+	double := gputest.NewDouble(t, gputest.Options{})
+	pattern := shortOrLong("^TestFormulasMatchPyTorchAtKinksAndExtremes$/^CrossEntropy_masked$/float32/^machine$",
+		"^Test(FormulasAndTwoOrders.*|FormulasMatchPyTorch.*)$/./float32")
+	testenv.Rerun(t, pattern, append(double.Env(), plainGPU...)...)
+	if double.Counts().Launches == 0 {
+		t.Error("nothing ran on the GPU")
 	}
 }
