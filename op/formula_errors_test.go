@@ -59,7 +59,8 @@ func TestAClassOutOfRangeFailsTheRun(t *testing.T) {
 		"is 18446744073709551516": []uint64{0, math.MaxUint64 - 99},
 	} {
 		g := gorgonia.NewGraph()
-		must(op.CrossEntropy(variable(g, "x", 1, 2, 3), graphtest.Variable(g, "c", tensor.New(tensor.WithBacking(classes)))))
+		labels := graphtest.Variable(g, "classes", tensor.New(tensor.WithBacking(classes)))
+		must(op.CrossEntropy(variable(g, "x", 1, 2, 3), labels))
 		ours, err := machine.New(g)
 		ok(t, err)
 		for _, vm := range []gorgonia.VM{ours, gorgonia.NewTapeMachine(g)} {
@@ -87,7 +88,8 @@ func TestClassesAreReadAnewAndByTheirStrides(t *testing.T) {
 	}
 	transposed := matrix(3, 2, 0, 1, 2, 3, 4, 5)
 	ok(t, transposed.T())
-	got, want, other := lossOf(transposed), lossOf(matrix(2, 3, 0, 2, 4, 1, 3, 5)), lossOf(matrix(2, 3, 0, 1, 2, 3, 4, 5))
+	got, want := lossOf(transposed), lossOf(matrix(2, 3, 0, 2, 4, 1, 3, 5))
+	other := lossOf(matrix(2, 3, 0, 1, 2, 3, 4, 5))
 	if got != want || got == other {
 		t.Errorf("the loss is %v, want %v, and not the %v of the elements in the order of memory", got, want, other)
 	}

@@ -112,19 +112,23 @@ var formulas = map[string]layerFunc{
 	"HardSwish": ofOneInput(op.HardSwish), "HardSigmoid": ofOneInput(op.HardSigmoid),
 	"BatchNorm": batchNormWithStats, "BatchNorm evaluating": batchNormWithStats,
 
-	"Clip":                func(in nodes) (node, error) { return op.Clip(in[0], -1, 2) },
-	"PReLU":               func(in nodes) (node, error) { return op.PReLU(in[0], in[1]) },
-	"PReLU shared":        func(in nodes) (node, error) { return op.PReLU(in[0], in[1]) },
-	"GroupNorm":           func(in nodes) (node, error) { return op.GroupNorm(in[0], in[1], in[2], 2) },
-	"GroupNorm bare":      func(in nodes) (node, error) { return op.GroupNorm(in[0], nil, nil, 2, op.WithEpsilon(0.5)) },
+	"Clip":         func(in nodes) (node, error) { return op.Clip(in[0], -1, 2) },
+	"PReLU":        func(in nodes) (node, error) { return op.PReLU(in[0], in[1]) },
+	"PReLU shared": func(in nodes) (node, error) { return op.PReLU(in[0], in[1]) },
+	"GroupNorm":    func(in nodes) (node, error) { return op.GroupNorm(in[0], in[1], in[2], 2) },
+	"GroupNorm bare": func(in nodes) (node, error) {
+		return op.GroupNorm(in[0], nil, nil, 2, op.WithEpsilon(0.5))
+	},
 	"InstanceNorm":        func(in nodes) (node, error) { return op.InstanceNorm(in[0], in[1], in[2]) },
 	"InstanceNorm scaled": func(in nodes) (node, error) { return op.InstanceNorm(in[0], in[1], nil) },
 	"LayerNorm":           func(in nodes) (node, error) { return op.LayerNorm(in[0], in[1], in[2]) },
 	"LayerNorm biased":    func(in nodes) (node, error) { return op.LayerNorm(in[0], nil, in[1]) },
 	"LayerNorm bare":      func(in nodes) (node, error) { return op.LayerNorm(in[0], nil, nil, op.WithLastAxes(2)) },
-	"LayerNorm channels":  func(in nodes) (node, error) { return op.LayerNorm(in[0], in[1], in[2], op.WithChannelAxis()) },
-	"Linear":              func(in nodes) (node, error) { return op.Linear(in[0], in[1], in[2]) },
-	"Linear vector":       func(in nodes) (node, error) { return op.Linear(in[0], in[1], nil) },
+	"LayerNorm channels": func(in nodes) (node, error) {
+		return op.LayerNorm(in[0], in[1], in[2], op.WithChannelAxis())
+	},
+	"Linear":        func(in nodes) (node, error) { return op.Linear(in[0], in[1], in[2]) },
+	"Linear vector": func(in nodes) (node, error) { return op.Linear(in[0], in[1], nil) },
 	"CrossEntropy": func(in nodes) (node, error) {
 		return op.CrossEntropy(in[0], seededClasses(in[0], tensor.Int, -100))
 	},
@@ -249,7 +253,8 @@ func TestFormulasOnALispMachine(t *testing.T) {
 
 func entropyOf(first, second int, opts ...op.LossOption) layerFunc {
 	return func(in nodes) (node, error) {
-		return op.CrossEntropy(in[0], gorgonia.NewConstant(tensor.New(tensor.WithBacking(ints{first, second}))), opts...)
+		classes := gorgonia.NewConstant(tensor.New(tensor.WithBacking(ints{first, second})))
+		return op.CrossEntropy(in[0], classes, opts...)
 	}
 }
 
@@ -261,7 +266,9 @@ func TestFormulasMatchPyTorchAtKinksAndExtremes(t *testing.T) {
 		"CrossEntropy impossible": entropyOf(0, 1), "CrossEntropy of one class": entropyOf(0, 0),
 		"CrossEntropy masked and smoothed": entropyOf(0, 1, op.WithLabelSmoothing(0.5)),
 		"CrossEntropy all ignored":         entropyOf(-100, -100, op.WithLabelSmoothing(0.5)),
-		"PReLU":                            func(in nodes) (node, error) { return op.PReLU(in[0], beside(in[0], "slope", ints{1}, quarter)) },
+		"PReLU": func(in nodes) (node, error) {
+			return op.PReLU(in[0], beside(in[0], "slope", ints{1}, quarter))
+		},
 		"BinaryCrossEntropy": func(in nodes) (node, error) {
 			return op.BinaryCrossEntropy(in[0], beside(in[0], "targets", in[0].Shape(), quarter))
 		},
@@ -289,7 +296,8 @@ func TestFormulasMatchPyTorchAtKinksAndExtremes(t *testing.T) {
 				return math.Abs(got-want) <= tolerance*max(math.Abs(want), 1)
 			}
 			for i, value := range run(nodes{y, dx[0]}) {
-				if got, want := graphtest.Floats(value), parse([]string{c.Y, c.DX}[i]); !slices.EqualFunc(got, want, agree) {
+				got, want := graphtest.Floats(value), parse([]string{c.Y, c.DX}[i])
+				if !slices.EqualFunc(got, want, agree) {
 					t.Errorf("at %s, derivative %d is %v, want %v", c.X, i, got, want)
 				}
 			}

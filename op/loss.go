@@ -157,6 +157,6 @@ func BinaryCrossEntropy(logits, targets *gorgonia.Node, opts ...LossOption) (los
 }
 
 func broadcastsTo(shape, whole []int) bool {
-	return len(shape) <= len(whole) &&
-		slices.EqualFunc(shape, whole[len(whole)-len(shape):], func(size, want int) bool { return size == want || size == 1 })
+	fits := func(size, want int) bool { return size == want || size == 1 }
+	return len(shape) <= len(whole) && slices.EqualFunc(shape, whole[len(whole)-len(shape):], fits)
 }

@@ -169,7 +169,8 @@ func (n *norm) checkAxesFrom(first int) error {
 func (n *norm) checkAffine(want []int, fits func(shape []int) bool) error {
 	for i, given := range n.inputs {
 		if i > 0 && given != nil && !fits(given.Shape()) {
-			return errors.Errorf("%s %v does not fit input %v: want %v", normInputs[i], []int(given.Shape()), n.shape, want)
+			return errors.Errorf("%s %v does not fit input %v: want %v",
+				normInputs[i], []int(given.Shape()), n.shape, want)
 		}
 	}
 	return nil

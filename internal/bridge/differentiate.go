@@ -84,7 +84,7 @@ func (d *differentiation) visit(n *gorgonia.Node, wrt gorgonia.Nodes) error {
 	return nil
 }
 
-// isDifferentiable reports whether a node varies smoothly with a child. It may, for all that an op without gradients says.
+// isDifferentiable reports whether a node varies smoothly with a child. An op without gradients is taken to.
 func isDifferentiable(n *gorgonia.Node, child int) bool {
 	o, ok := n.Op().(gorgonia.SDOp)
 	if !ok {

@@ -91,7 +91,9 @@ func viewOf[T conv.Float](value gorgonia.Value, shape tensor.Shape, exactly bool
 }
 
 // newView checks that elements with their own shape and strides make a tensor of a shape.
-func newView[T number](elements []T, own tensor.Shape, strides []int, shape tensor.Shape, exactly bool) (view[T], error) {
+func newView[T number](
+	elements []T, own tensor.Shape, strides []int, shape tensor.Shape, exactly bool,
+) (view[T], error) {
 	v := view[T]{elements, own, strides}
 	if !v.shape.Eq(shape) && (exactly && shape.TotalSize() > 1 || !SameExtents(v.shape, shape)) {
 		return view[T]{}, errors.Errorf("the value has shape %v: want %v", v.shape, shape)

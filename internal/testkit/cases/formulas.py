@@ -7,6 +7,7 @@
 import json
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -81,14 +82,14 @@ SEEDED: dict[str, tuple[Layer, list[list[int]]]] = {
         [[2, 5, 2, 3, 4]]),
     "BinaryCrossEntropy": (lambda x, t: F.binary_cross_entropy_with_logits(x, hard_sigmoid(t)), [[3, 11], [3, 11]]),
     "BinaryCrossEntropy weighted": (
-        lambda x, t: F.binary_cross_entropy_with_logits(x, hard_sigmoid(t), pos_weight=class_weights(x).view(-1, 1, 1)),
+        lambda x, t: F.binary_cross_entropy_with_logits(x, hard_sigmoid(t), pos_weight=class_weights(x).view(3, 1, 1)),
         [[2, 3, 4, 3], [2, 3, 4, 3]]),
-    "BatchNorm": (lambda *inputs: batch_norm(*inputs, training=True), [[3, 4, 5], [4], [4]]),
-    "BatchNorm evaluating": (lambda *inputs: batch_norm(*inputs, training=False), [[3, 4, 5], [4], [4]]),
+    "BatchNorm": (partial(batch_norm, training=True), [[3, 4, 5], [4], [4]]),
+    "BatchNorm evaluating": (partial(batch_norm, training=False), [[3, 4, 5], [4], [4]]),
 }
 PENALIZED: dict[str, tuple[Layer, list[list[int]]]] = {
-    "critic": (lambda *inputs: critic(*inputs, training=True), CRITIC),
-    "critic evaluating": (lambda *inputs: critic(*inputs, training=False), CRITIC),
+    "critic": (partial(critic, training=True), CRITIC),
+    "critic evaluating": (partial(critic, training=False), CRITIC),
 }
 
 
