@@ -81,7 +81,7 @@ func convertClasses[T number](c *Classes, dense *tensor.Dense, to driver.Buffer)
 			return errors.Errorf("element %d of the classes is %v: want a whole number from 0 to %d, or the ignored %d",
 				i, index, c.Count-1, c.Ignore)
 		}
-		Set(c.Result, to, i, class)
+		to.Set(c.Result, i, class)
 	}
 	return nil
 }

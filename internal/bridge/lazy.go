@@ -57,7 +57,7 @@ func (l *Lazy) host() *tensor.Dense {
 func MarkLost(dense *tensor.Dense, name string, cause error) {
 	config.Log().Warn("findconv: the value of "+name+" is now NaN", "error", cause.Error())
 	for i := range dense.Size() {
-		Set(elementTypes[dense.Dtype()], driver.HostBuffer(dense.Raw), i, math.NaN())
+		driver.HostBuffer(dense.Raw).Set(elementTypes[dense.Dtype()], i, math.NaN())
 	}
 }
 

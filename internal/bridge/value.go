@@ -37,20 +37,3 @@ func Scalar(t conv.Type, memory driver.Buffer) gorgonia.Value {
 	}
 	return gorgonia.NewF64(driver.Elements[float64](memory)[0])
 }
-
-// At returns an element of memory on the host.
-func At(t conv.Type, memory driver.Buffer, i int) float64 {
-	if t == conv.Float32 {
-		return float64(driver.Elements[float32](memory)[i])
-	}
-	return driver.Elements[float64](memory)[i]
-}
-
-// Set changes an element of memory on the host.
-func Set(t conv.Type, memory driver.Buffer, i int, v float64) {
-	if t == conv.Float32 {
-		driver.Elements[float32](memory)[i] = float32(v)
-	} else {
-		driver.Elements[float64](memory)[i] = v
-	}
-}

@@ -72,7 +72,7 @@ func viewOf[T conv.Float](value gorgonia.Value, shape tensor.Shape, exactly bool
 		if v == nil || !v.IsNativelyAccessible() || v.Dtype().Type == nil {
 			return floatView[T]{}, errors.New("the value holds no data in Go's memory")
 		}
-		strides = v.Strides()
+		strides = StridesOf(v)
 		switch v.Dtype() {
 		case tensor.Float32:
 			data = v.Float32s()
@@ -98,9 +98,6 @@ func newView[T number](
 	if !v.shape.Eq(shape) && (exactly && shape.TotalSize() > 1 || !SameExtents(v.shape, shape)) {
 		return view[T]{}, errors.Errorf("the value has shape %v: want %v", v.shape, shape)
 	}
-	if len(strides) != len(v.shape) { // a vector or a single element may come with one stride or none
-		v.strides = slices.Repeat([]int{slices.Max(append([]int{1}, strides...))}, len(v.shape))
-	}
 	last := 0
 	for axis, size := range v.shape {
 		last += (size - 1) * v.strides[axis]
@@ -110,6 +107,14 @@ func newView[T number](
 			len(elements), last+1, v.shape, strides)
 	}
 	return v, nil
+}
+
+// StridesOf returns a stride for each axis. A vector or a single element may come with one stride or none.
+func StridesOf(d *tensor.Dense) []int {
+	if strides := d.Strides(); len(strides) != len(d.Shape()) {
+		return slices.Repeat([]int{slices.Max(append([]int{1}, strides...))}, len(d.Shape()))
+	}
+	return d.Strides()
 }
 
 // SameExtents reports whether two shapes are equal but for axes of length 1.

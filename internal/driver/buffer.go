@@ -58,3 +58,20 @@ func Bytes[T conv.Float | byte](data []T) []byte {
 func (b Buffer) Overlaps(other Buffer) bool {
 	return b.Address() < other.Address()+uintptr(other.size) && other.Address() < b.Address()+uintptr(b.size)
 }
+
+// At returns an element of a host device's buffer.
+func (b Buffer) At(t conv.Type, i int) float64 {
+	if t == conv.Float32 {
+		return float64(Elements[float32](b)[i])
+	}
+	return Elements[float64](b)[i]
+}
+
+// Set changes an element of a host device's buffer.
+func (b Buffer) Set(t conv.Type, i int, v float64) {
+	if t == conv.Float32 {
+		Elements[float32](b)[i] = float32(v)
+	} else {
+		Elements[float64](b)[i] = v
+	}
+}

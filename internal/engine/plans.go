@@ -38,6 +38,8 @@ type stepState struct {
 	convolution     *Found
 	gradientsFollow bool
 	packed          *Array
+	shared          driver.Buffer // in place of packed, from the runner's Filters
+	filterIsInput   bool
 	packedBy        string // the solver
 	pinned          *pinned
 
@@ -109,6 +111,7 @@ func (c *call) prepare() error {
 		case *Expression:
 			kernels = append(kernels, w.Kernel)
 		case Convolution:
+			steps[i].filterIsInput = step.Inputs[1].Space == Input
 			if first, seen := firstPass[w.Options]; seen {
 				steps[first].gradientsFollow = true
 			} else {

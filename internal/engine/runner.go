@@ -19,6 +19,8 @@ type Runner struct {
 	Fallback driver.Device
 	// Queue may be shared by runners that take turns.
 	Queue *Queue
+	// Filters, if it is not nil, holds the packed form of each frozen filter that is one of a program's inputs.
+	Filters *Filters
 
 	fellBack bool
 	plans

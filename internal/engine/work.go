@@ -37,6 +37,16 @@ func (w Convolution) run(c *call, s *stepState, inputs, outputs []driver.Buffer)
 
 // packedFilter returns a frozen filter as its plan wants it, and packs it only if either has changed.
 func (c *call) packedFilter(s *stepState, found *Found, packer driver.Packer, w driver.Buffer) (driver.Buffer, error) {
+	if c.Filters != nil && c.onHost && s.filterIsInput {
+		var err error
+		if s.packedBy != found.current {
+			s.shared, err = c.Filters.pack(c, packer, w)
+		}
+		if err == nil {
+			s.packedBy = found.current
+		}
+		return s.shared, err
+	}
 	packed, err := c.own(&s.packed, packer.PackedBytes())
 	if err != nil || c.setUp && s.packedBy == found.current || packed.Size() == 0 {
 		return packed, err

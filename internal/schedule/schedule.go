@@ -20,6 +20,9 @@ type Options struct {
 	ForGPU bool
 	// Name, if it is not empty, has the program logged under it after each pass, at the debug level.
 	Name string
+	// Share, if it is not nil, is given each large frozen value that would otherwise be computed by the
+	// program's setup steps. It returns the index of a new input that holds it, so that programs can share it.
+	Share func(*ir.Value) (input int, err error)
 }
 
 // passes run in this order. Each has a file of its own.
@@ -29,6 +32,7 @@ var passes = []struct {
 }{
 	{"pruning and folding", (*compiler).prune},
 	{"fusing into convolutions", (*compiler).fuseEpilogues},
+	{"sharing frozen values", (*compiler).shareFrozen},
 	{"choosing what to store", (*compiler).chooseStored},
 	{"building kernels", (*compiler).buildTasks},
 	{"merging kernels", (*compiler).mergeKernels},

@@ -131,7 +131,7 @@ func Value(n *gorgonia.Node, t conv.Type, memory driver.Buffer) gorgonia.Value {
 	}
 	truths := make([]bool, ir.Size(shape))
 	for i := range truths {
-		truths[i] = bridge.At(t, memory, i) != 0
+		truths[i] = memory.At(t, i) != 0
 	}
 	if n.IsScalar() {
 		return gorgonia.NewB(truths[0])

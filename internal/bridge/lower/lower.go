@@ -178,7 +178,7 @@ func (g *Graph) input(n *gorgonia.Node) *result {
 	}
 	if IsConstant(n) && ir.Size(shape) == 1 {
 		if v, err := bridge.ViewOf(t, n.Value(), shape, false); err == nil {
-			r.dense = g.Constant(bridge.At(t, v.RowMajor(new(driver.Buffer), false), 0), t, shape)
+			r.dense = g.Constant(v.RowMajor(new(driver.Buffer), false).At(t, 0), t, shape)
 			return r
 		}
 	}

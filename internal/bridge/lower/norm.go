@@ -107,12 +107,12 @@ func (r running) update(batch *engine.Array, momentum float64, count int) error 
 	isNew := isZero(r.mean) && isZero(r.variance)
 	channels, unbiased := r.mean.Size()/r.t.Size(), float64(count)/float64(max(count-1, 1))
 	for c := range channels {
-		mean, variance := bridge.At(r.t, r.mean, c), bridge.At(r.t, r.variance, c)
+		mean, variance := r.mean.At(r.t, c), r.variance.At(r.t, c)
 		if isNew {
 			variance = 1
 		}
-		bridge.Set(r.t, r.mean, c, (1-momentum)*mean+momentum*bridge.At(r.t, stats, c))
-		bridge.Set(r.t, r.variance, c, (1-momentum)*variance+momentum*unbiased*bridge.At(r.t, stats, channels+c))
+		r.mean.Set(r.t, c, (1-momentum)*mean+momentum*stats.At(r.t, c))
+		r.variance.Set(r.t, c, (1-momentum)*variance+momentum*unbiased*stats.At(r.t, channels+c))
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package lower
 import (
 	"github.com/findconv/findconv/internal/expr"
 	"github.com/findconv/findconv/internal/ir"
+	"github.com/findconv/findconv/internal/nn"
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 )
@@ -28,13 +29,10 @@ func softmaxAxis(n *gorgonia.Node, shape tensor.Shape) int {
 func softmax(_ *Graph, n *gorgonia.Node, inputs []*ir.Value) *ir.Value {
 	x := inputs[0]
 	axis := softmaxAxis(n, x.Shape)
-	shifted := x.Sub(x.Reduce(expr.Greatest, axis))
-	powers := shifted.Map(expr.Exp)
-	total := powers.Reduce(expr.Sum, axis)
 	if setting[bool](n, "isLog") {
-		return shifted.Sub(total.Map(expr.Log))
+		return nn.LogSoftmax(x, axis)
 	}
-	return powers.Div(total)
+	return nn.Softmax(x, axis)
 }
 
 // softmaxGradient is given the softmax's input, its output and the output's gradient.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/findconv/findconv/internal/bridge"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/engine"
 	"github.com/findconv/findconv/internal/expr"
@@ -103,7 +102,7 @@ func (b *batch) sumOfSquares(device driver.Device) (total float64, err error) {
 	for _, s := range b.sums {
 		s.array.Release()
 		for i := 0; err == nil && i < s.shape[0]; i++ {
-			total += bridge.At(s.typ, s.array.HostMemory(), i)
+			total += s.array.HostMemory().At(s.typ, i)
 		}
 	}
 	return total, err

@@ -43,7 +43,7 @@ func (s *scalars) add(n *gorgonia.Node, v *ir.Value) {
 		return
 	}
 	memory := driver.HostBuffer(make([]float64, 1))
-	bridge.Set(v.Type, memory, 0, v.Number)
+	memory.Set(v.Type, 0, v.Number)
 	value := lower.Value(n, v.Type, memory)
 	s.constants = append(s.constants, computedNode{n, func() gorgonia.Value { return value }})
 }
@@ -90,7 +90,7 @@ func (c *compilation) addNaNFlags() {
 
 func (p *program) checkNaN() error {
 	for _, flag := range p.scalars.nanFlags {
-		if bridge.At(flag.typ, p.scalars.vectors[flag.typ].array.HostMemory(), flag.index) != 0 {
+		if p.scalars.vectors[flag.typ].array.HostMemory().At(flag.typ, flag.index) != 0 {
 			return errors.Wrapf(ErrNaN, "node %q", flag.node.Name())
 		}
 	}

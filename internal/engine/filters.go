@@ -1,0 +1,76 @@
+package engine
+
+import (
+	"bytes"
+	"sync"
+
+	"github.com/findconv/findconv/internal/driver"
+)
+
+// A filter is kept in at most this many layouts, and beyond the first only while they are no more than so many times its size.
+const maxLayouts, maxPackedRatio = 2, 5
+
+// Filters holds frozen filters as the CPU's plans pack them, for runners that use the same ones.
+// The filters must never change. It is safe for concurrent use, and the zero value is empty.
+type Filters struct {
+	mu     sync.Mutex
+	packed map[driver.Buffer][]driver.Buffer
+}
+
+// pack returns a filter as a plan wants it, or nothing if the plan must pack it at each run.
+// Plans do not name their layouts, so it packs the filter, and looks for the same bytes among those that it holds.
+func (f *Filters) pack(c *call, packer driver.Packer, w driver.Buffer) (driver.Buffer, error) {
+	size := packer.PackedBytes()
+	if size == 0 {
+		return driver.Buffer{}, nil
+	}
+	fresh, err := allocate(c.device, size)
+	if err != nil {
+		return driver.Buffer{}, err
+	}
+	clear(driver.Elements[byte](fresh)) // a plan need not write its padding
+	if err = packer.Pack(c.Queue.stream, w, fresh); err == nil {
+		if held := f.keep(w, fresh); held != fresh {
+			free(c.device, fresh)
+			return held, nil
+		}
+		return fresh, nil
+	}
+	free(c.device, fresh)
+	return driver.Buffer{}, err
+}
+
+// keep returns a packed filter's equal, or the filter itself if it is now held, or else nothing.
+func (f *Filters) keep(w, fresh driver.Buffer) driver.Buffer {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	total := fresh.Size()
+	for _, held := range f.packed[w] {
+		if bytes.Equal(driver.Elements[byte](held), driver.Elements[byte](fresh)) {
+			return held
+		}
+		total += held.Size()
+	}
+	if layouts := len(f.packed[w]); layouts >= maxLayouts || layouts > 0 && total > maxPackedRatio*w.Size() {
+		return driver.Buffer{}
+	}
+	if f.packed == nil {
+		f.packed = map[driver.Buffer][]driver.Buffer{}
+	}
+	f.packed[w] = append(f.packed[w], fresh)
+	return fresh
+}
+
+// Forget frees the packed forms of the filters in some memory, which no run will use again.
+func (f *Filters) Forget(host driver.Device, memory driver.Buffer) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for w, layouts := range f.packed {
+		if w.Overlaps(memory) {
+			for _, packed := range layouts {
+				free(host, packed)
+			}
+			delete(f.packed, w)
+		}
+	}
+}
