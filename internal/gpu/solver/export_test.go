@@ -21,19 +21,3 @@ func Sliced(s driver.Solver, examples int) driver.Solver {
 	}
 	return sliced
 }
-
-// Listing returns a Winograd solver whose lists of direct outputs take a quarter of all outputs.
-func Listing(s driver.Solver) driver.Solver {
-	listing := s.(solver)
-	listing.algorithm = func(m machine, p conv.Problem) []setting {
-		settings := winograd(m, p)
-		for i, c := range settings {
-			settings[i].write = func(s *schedule, p conv.Problem, o operands) {
-				s.leastListed = windowOf(p).points() / 4
-				c.write(s, p, o)
-			}
-		}
-		return settings
-	}
-	return listing
-}

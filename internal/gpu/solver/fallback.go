@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/driver"
 )
 
 // listedSlowdown is a cautious guess at what listed outputs lose by their scattered loads and stores.
@@ -37,11 +38,6 @@ func (s *schedule) fallbackFor(p conv.Problem, whole blocking, winogradSeconds f
 		return f
 	}
 	points := windowOf(p).points()
-	if p.Causal(0) {
-		// Later planes must not decide how earlier ones are summed, so the list never overflows.
-		f.capacity = points
-		return f
-	}
 	// A few outputs make few blocks. A low tile spreads them over more compute units.
 	f.listed.rows = min(whole.rows, max(2, whole.wavesDown)*unitSize)
 	spare := s.estimate(func(s *schedule) { s.igemm(p, whole, operands{}) }) - winogradSeconds
@@ -78,8 +74,22 @@ func (s *schedule) afterWinograd(p conv.Problem, f fallback, packed place, o ope
 	o.a, o.b = packed, o.a
 	job, first := igemmProduct(p, f.whole), len(s.launches)
 	s.multiply(job.ofListed(f.capacity), f.listed.unsplit(job.depth), o.when(unlessOverflowed))
-	if !p.Causal(0) {
-		s.multiply(job, f.whole.accurate(job.depth), o.when(ifOverflowed))
-		s.merge(first, 2)
+	s.multiply(job, f.whole.accurate(job.depth), o.when(ifOverflowed))
+	s.merge(first, 2)
+}
+
+// Listing returns a Winograd solver whose lists of direct outputs take a quarter of all outputs.
+func Listing(s driver.Solver) driver.Solver {
+	listing := s.(solver)
+	listing.algorithm = func(m machine, p conv.Problem) []setting {
+		settings := winograd(m, p)
+		for i, c := range settings {
+			settings[i].write = func(s *schedule, p conv.Problem, o operands) {
+				s.leastListed = windowOf(p).points() / 4
+				c.write(s, p, o)
+			}
+		}
+		return settings
 	}
+	return listing
 }

@@ -38,7 +38,7 @@ func winograd(m machine, p conv.Problem) []setting {
 	if !square || !hasSmallSteps(p) || min(p.C, p.K)/p.Groups < minWinogradChannels {
 		return nil
 	}
-	if p.Causal(1) || p.Causal(2) {
+	if p.Causal(0) || p.Causal(1) || p.Causal(2) {
 		return nil // later input would change the rounding of earlier outputs
 	}
 	var settings []setting

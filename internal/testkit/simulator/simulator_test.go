@@ -10,6 +10,7 @@ import (
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/driver/conformance"
 	"github.com/findconv/findconv/internal/gpu"
+	"github.com/findconv/findconv/internal/gpu/solver"
 	"github.com/findconv/findconv/internal/testkit/gputest"
 	"github.com/findconv/findconv/internal/testkit/simulator"
 	"github.com/findconv/findconv/internal/testkit/testenv"
@@ -108,12 +109,9 @@ func TestWindows(t *testing.T) {
 	}
 }
 
-// Of layers this small, only one that is causal in depth has its outputs listed for direct sums.
 func TestListedOutputs(t *testing.T) {
 	t.Parallel()
-	layer := conv.Layer{
-		X: []int{1, 8, 2, 4, 8}, W: []int{8, 8, 2, 3, 3}, Pad: []int{1, 1, 1}, PadEnd: []int{0, 1, 1}, Groups: 1,
-	}
+	layer := conv.Layer{X: []int{1, 8, 8, 8}, W: []int{8, 8, 3, 3}, Pad: []int{1, 1}, Groups: 1}
 	p, err := layer.Problem(conv.Forward)
 	if err != nil {
 		t.Fatal(err)
@@ -121,7 +119,7 @@ func TestListedOutputs(t *testing.T) {
 	device := simulated(t, targets[0])
 	solvers := device.Solvers()
 	winograd := solvers[slices.IndexFunc(solvers, func(s driver.Solver) bool { return s.Info().Transforms })]
-	if err := conformance.CheckWindows(device, winograd, p, winograd.Params(p)[0]); err != nil {
+	if err := conformance.CheckWindows(device, solver.Listing(winograd), p, winograd.Params(p)[0]); err != nil {
 		t.Error(err)
 	}
 }
