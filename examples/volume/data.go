@@ -8,31 +8,32 @@ const (
 	noise  = 0.35
 )
 
-// generate fills volumes with bright balls and rods under noise, and truth with the balls alone.
-// The first ball and rod of each volume cross its middle slice, which is the one pictured.
-func generate(volumes, truth []float32, rng *rand.Rand) {
-	clear(truth)
-	clear(volumes)
-	point := func() [3]float64 {
-		return [3]float64{4 + (side-8)*rng.Float64(), 4 + (side-8)*rng.Float64(), 4 + (side-8)*rng.Float64()}
-	}
-	for start := 0; start < len(volumes); start += voxels {
-		for i := range 3 {
-			centre := point()
-			if i == 0 {
-				centre[0] = side / 2
-			}
-			fill(truth[start:][:voxels], centre, 3+2*rng.Float64(), ball)
-			centre = point()
-			if i == 0 {
-				centre[0] = side / 2
-			}
-			fill(volumes[start:][:voxels], centre, 1.5, 1+rng.IntN(2))
+// example is a volume, and the class of each of its voxels: 1 in a ball, and 0 elsewhere.
+type example struct{ volume, truth []float32 }
+
+// generate makes volumes of bright balls and rods under noise.
+// The first ball and rod of each cross its middle slice, which is the one pictured.
+func generate(count int, rng *rand.Rand) []example {
+	point := func(inMiddle bool) [3]float64 {
+		p := [3]float64{4 + (side-8)*rng.Float64(), 4 + (side-8)*rng.Float64(), 4 + (side-8)*rng.Float64()}
+		if inMiddle {
+			p[0] = side / 2
 		}
+		return p
 	}
-	for i := range volumes {
-		volumes[i] = max(volumes[i], truth[i]) + float32(noise*rng.NormFloat64())
+	examples := make([]example, count)
+	for i := range examples {
+		volume, truth := make([]float32, voxels), make([]float32, voxels)
+		for j := range 3 {
+			fill(truth, point(j == 0), 3+2*rng.Float64(), ball)
+			fill(volume, point(j == 0), 1.5, 1+rng.IntN(2))
+		}
+		for j := range volume {
+			volume[j] = max(volume[j], truth[j]) + float32(noise*rng.NormFloat64())
+		}
+		examples[i] = example{volume, truth}
 	}
+	return examples
 }
 
 // ball stands for no axis in fill.
@@ -52,4 +53,18 @@ func fill(volume []float32, centre [3]float64, radius float64, along int) {
 			volume[i] = 1
 		}
 	}
+}
+
+// dice returns twice the voxels in both truth and prediction, over the voxels in each.
+func dice(examples []example, prediction [][]float32) float64 {
+	var both, each float64
+	for i, e := range examples {
+		for j, t := range e.truth {
+			each += float64(t)
+			if prediction[i][j] > 0.5 {
+				each, both = each+1, both+float64(t)
+			}
+		}
+	}
+	return 2 * both / each
 }

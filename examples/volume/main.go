@@ -1,121 +1,85 @@
-// Volume trains a small 3D network to pick the balls out of noisy volumes that also
-// hold rods, and writes a picture of slices through input, truth and prediction.
+// Volume trains a 3D U-Net to pick the balls out of noisy volumes that also hold rods. It writes
+// a plot of the loss, and a picture of slices through input, truth and prediction.
+//
+// It saves a checkpoint after each epoch and on Ctrl-C, and -resume goes on from there.
+// docs/training.md walks through it.
 package main
 
 import (
+	"cmp"
+	"context"
 	"flag"
 	"fmt"
 	"log"
-	"math/rand/v2"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
 
-	"github.com/findconv/findconv/examples/internal/layers"
-	"github.com/findconv/findconv/machine"
 	"github.com/findconv/findconv/op"
 	"github.com/pkg/errors"
-	"github.com/schollz/progressbar/v3"
-	"gorgonia.org/gorgonia"
 )
 
-const (
-	batch     = 4
-	learnRate = 5e-3
-)
+type config struct {
+	steps, volumes            int
+	picture, plot, checkpoint string
+	resume, deterministic     bool
+}
 
 func main() {
-	steps := flag.Int("steps", 800, "training steps, each on new volumes")
-	out := flag.String("out", "volume.png", "`file` for the picture")
+	var c config
+	flag.IntVar(&c.steps, "steps", 800, "training steps in all")
+	flag.IntVar(&c.volumes, "volumes", 320, "volumes in the training set; an epoch sees each once")
+	flag.StringVar(&c.picture, "out", "volume.png", "`file` for the picture")
+	flag.StringVar(&c.plot, "plot", "", "`file` for the loss plot (default: beside the picture)")
+	flag.StringVar(&c.checkpoint, "checkpoint", "", "`file` for the checkpoint (default: beside the picture)")
+	flag.BoolVar(&c.resume, "resume", false, "go on from the checkpoint, where a new run would replace it")
+	flag.BoolVar(&c.deterministic, "deterministic", false, "end with the same bits every time, stopped or not")
 	flag.Parse()
+	stem := strings.TrimSuffix(c.picture, filepath.Ext(c.picture))
+	c.plot, c.checkpoint = cmp.Or(c.plot, stem+"-loss.png"), cmp.Or(c.checkpoint, stem+".safetensors")
+
+	// SIGTERM is how a cluster or a container asks a job to stop.
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // so that a second Ctrl-C kills at once
 	log.SetFlags(0)
-	if _, err := run(*steps, *out); err != nil {
+	if _, err := run(ctx, c); err != nil {
 		log.Fatal("volume: ", err)
 	}
 }
 
-// run returns the overlap of prediction and truth on new volumes.
-func run(steps int, out string) (float64, error) {
-	if steps < 1 {
-		return 0, errors.Errorf("-steps is %d: want at least 1", steps)
+// run returns the overlap of prediction and truth on the validation set.
+func run(ctx context.Context, c config) (float64, error) {
+	if c.steps < 1 {
+		return 0, errors.Errorf("-steps is %d: want at least 1", c.steps)
 	}
-	rng := rand.New(rand.NewPCG(1, 1))
-	net := layers.New(rng)
-	x, inputs := net.Input("volumes", batch, 1, side, side, side)
-	target, truth := net.Input("truth", batch, 1, side, side, side)
-	y, err := segment(net, x)
+	if c.volumes < trainingBatch {
+		return 0, errors.Errorf("-volumes is %d: want at least %d, which is one batch", c.volumes, trainingBatch)
+	}
+	t, err := newTrainer(c)
 	if err != nil {
 		return 0, err
 	}
-	must := gorgonia.Must
-	loss := must(gorgonia.Mean(must(gorgonia.Square(must(gorgonia.Sub(y, target))))))
-	trainer, err := net.Train(loss, learnRate, steps)
-	if err != nil {
-		return 0, err
-	}
-	defer trainer.Close()
-
-	bar := progressbar.Default(int64(steps), "training")
-	for range steps {
-		generate(inputs, truth, rng)
-		loss, err := trainer.Step()
-		if err != nil {
+	defer t.close()
+	if c.resume {
+		if err := t.load(); err != nil {
 			return 0, err
 		}
-		bar.Describe(fmt.Sprintf("loss %.4f", loss))
-		bar.Add(1)
+		fmt.Printf("resuming after step %d\n", t.done())
 	}
-	fmt.Print(op.Table(op.Choices(net.Graph)))
+	if err := t.train(ctx); err != nil {
+		return 0, err
+	}
+	fmt.Print(op.Table(op.Choices(t.net.graph)))
 
-	// A second machine on the same graph shares the weights, and computes no gradients.
-	predictor, err := machine.New(net.Graph, machine.WithEval(), machine.WithOutputs(y))
+	result, err := t.validate()
 	if err != nil {
 		return 0, err
 	}
-	defer predictor.Close()
-	generate(inputs, truth, rng)
-	if err := predictor.RunAll(); err != nil {
+	if err := writePicture(c.picture, t.validationSet, result.prediction); err != nil {
 		return 0, err
 	}
-	prediction := y.Value().Data().([]float32)
-	if err := writePicture(out, inputs, truth, prediction); err != nil {
-		return 0, err
-	}
-	overlap := dice(truth, prediction)
-	fmt.Printf("wrote %s\nDice overlap on new volumes: %.1f%%\n", out, 100*overlap)
-	return overlap, nil
-}
-
-// segment is a two-level V-Net: down by a strided convolution, up by a transposed one, and a skip.
-func segment(net *layers.Network, x *gorgonia.Node) (*gorgonia.Node, error) {
-	same, two, leaky := []int{1, 1, 1}, []int{2, 2, 2}, op.WithLeakyReLU(0.1)
-	head := layers.Layer{Name: "head", Apply: op.Conv3D, Filter: []int{8, 1, 3, 3, 3}, Outputs: 8, Pad: same}
-	fine, err := net.Add(x, head, leaky)
-	if err != nil {
-		return nil, err
-	}
-	x = fine
-	for _, l := range []layers.Layer{
-		{Name: "down", Apply: op.Conv3D, Filter: []int{16, 8, 2, 2, 2}, Outputs: 16, Stride: two},
-		{Name: "deep1", Apply: op.Conv3D, Filter: []int{16, 16, 3, 3, 3}, Outputs: 16, Pad: same},
-		{Name: "deep2", Apply: op.Conv3D, Filter: []int{16, 16, 3, 3, 3}, Outputs: 16, Pad: same},
-		{Name: "up", Apply: op.ConvTranspose3D, Filter: []int{16, 8, 2, 2, 2}, Outputs: 8, Stride: two},
-	} {
-		if x, err = net.Add(x, l, leaky); err != nil {
-			return nil, err
-		}
-	}
-	if x, err = op.Add(x, fine); err != nil {
-		return nil, err
-	}
-	return net.Add(x, layers.Layer{Name: "tail", Apply: op.Conv3D, Filter: []int{1, 8, 3, 3, 3}, Outputs: 1, Pad: same})
-}
-
-// dice returns twice the voxels in both sets over the voxels in each.
-func dice(truth, prediction []float32) float64 {
-	var both, each float64
-	for i, t := range truth {
-		each += float64(t)
-		if prediction[i] > 0.5 {
-			each, both = each+1, both+float64(t)
-		}
-	}
-	return 2 * both / each
+	fmt.Printf("wrote %s\nDice overlap on new volumes: %.1f%%\n", c.picture, 100*result.dice)
+	return result.dice, nil
 }
