@@ -95,7 +95,7 @@ func (l *layerState) startOutput(args *engine.Args, result *engine.Array, use us
 		args.Outputs = append(args.Outputs, l.saved)
 	}
 	if l.tracks() {
-		args.Download = append(args.Download, l.saved)
+		args.Early = l.saved
 	}
 	return nil
 }

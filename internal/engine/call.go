@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/findconv/findconv/internal/driver"
@@ -126,13 +127,31 @@ func (c *call) runSteps() (err error) {
 	if c.setUp {
 		first = c.program.Setup
 	}
+	early := c.lastWriter(c.Early)
 	for i := first; i < len(c.program.Steps); i++ {
-		if err := c.runStep(i); err != nil {
+		err := c.runStep(i)
+		if err == nil && i == early {
+			_, err = c.Early.Host()
+		}
+		if err != nil {
 			return &StepError{i, err}
 		}
 	}
 	c.setUp = true
 	return nil
+}
+
+// lastWriter returns the last step that writes an output, or −1 for nil.
+func (c *call) lastWriter(output *Array) int {
+	if output == nil {
+		return -1
+	}
+	writes := func(l Location) bool { return l.Space == Output && c.Outputs[l.Index] == Tensor(output) }
+	last := len(c.program.Steps) - 1
+	for last >= 0 && !slices.ContainsFunc(c.program.Steps[last].Outputs, writes) {
+		last--
+	}
+	return last
 }
 
 // loadInputs brings all inputs to the device before any is overwritten, so that running out of memory loses none.

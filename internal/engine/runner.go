@@ -44,6 +44,9 @@ type Args struct {
 
 	// Download lists the outputs that must be on the host when Run returns.
 	Download []*Array
+	// Early is one more output to download, if it is not nil. It comes as soon as it is written, so that
+	// the device does the later steps while the host goes on.
+	Early *Array
 	// Wait has Run return only once the device has finished.
 	Wait bool
 	// InPlace says that some outputs are also inputs, so that a run cannot be tried twice. It implies Wait.
