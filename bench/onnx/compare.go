@@ -1,0 +1,176 @@
+package main
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"reflect"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/findconv/findconv/onnx"
+	"github.com/pkg/errors"
+	"gorgonia.org/tensor"
+)
+
+const (
+	tolerance = 1e-4
+	// settling lets the last side's threads stop spinning.
+	settling = 100 * time.Millisecond
+)
+
+// seededInputs returns numbers from −1 to 1.
+func seededInputs(ours *onnx.Model, s shapes) (map[string]tensor.Tensor, error) {
+	if len(s) != len(ours.Inputs()) {
+		return nil, errors.Errorf("%v does not have a shape for each of the inputs %v", s, ours.Inputs())
+	}
+	random, inputs := rand.New(rand.NewPCG(1, 1)), map[string]tensor.Tensor{}
+	for i, in := range ours.Inputs() {
+		if in.Dtype != tensor.Float32 {
+			return nil, errors.Errorf("the input %q is %v: this command makes only float32", in.Name, in.Dtype)
+		}
+		data := make([]float32, tensor.Shape(s[i]).TotalSize())
+		for j := range data {
+			data[j] = 2*random.Float32() - 1
+		}
+		inputs[in.Name] = tensor.New(tensor.WithShape(s[i]...), tensor.WithBacking(data))
+	}
+	return inputs, nil
+}
+
+// check compares with ONNX Runtime on the CPU, whatever our device.
+func check(m model) error {
+	theirs, err := startPeer(m.path, "cpu", threads(*jobs))
+	if err != nil {
+		return err
+	}
+	defer theirs.stop()
+	ours, err := onnx.Open(m.path, onnx.WithDevice(*device))
+	if err != nil {
+		return err
+	}
+	defer ours.Close()
+	var failure error
+	for _, s := range m.cases {
+		inputs, err := seededInputs(ours, s)
+		if err != nil {
+			return err
+		}
+		start := time.Now()
+		got, err := ours.Run(context.Background(), inputs)
+		if err != nil {
+			return err
+		}
+		took := time.Since(start)
+		want, err := theirs.run(inputs, 0)
+		if err != nil {
+			return err
+		}
+		apart, err := distance(got, want.Outputs)
+		if err != nil {
+			return err
+		}
+		result := "ok"
+		if !(apart <= tolerance) {
+			result, failure = "WRONG", errors.Errorf("the outputs for %v are %.1e apart: want %.0e", s, apart, tolerance)
+		}
+		printRow(m.name(), s.String(), fmt.Sprintf("%.1e", apart), fmt.Sprintf("%.2f", took.Seconds()), result)
+	}
+	return failure
+}
+
+// distance returns the norm of the difference over that of what is wanted, for the output where that is worst.
+func distance(got map[string]tensor.Tensor, want map[string]array) (worst float64, err error) {
+	if len(got) != len(want) {
+		return 0, errors.Errorf("there are %d outputs, and ONNX Runtime has %d", len(got), len(want))
+	}
+	for name, wanted := range want {
+		dense, _ := got[name].(*tensor.Dense)
+		if dense == nil || !slices.Equal(dense.Shape(), wanted.Shape) {
+			return 0, errors.Errorf("the output %q is missing, or lacks ONNX Runtime's shape %v", name, wanted.Shape)
+		}
+		var difference, norm float64
+		for i := range len(wanted.Data) / 4 {
+			w := float64(math.Float32frombits(binary.LittleEndian.Uint32(wanted.Data[4*i:])))
+			d := number(dense.Get(i)) - w
+			difference, norm = difference+d*d, norm+w*w
+		}
+		if difference != 0 {
+			worst = max(worst, math.Sqrt(difference/norm))
+		}
+	}
+	return worst, nil
+}
+
+func number(element any) float64 {
+	switch element {
+	case true:
+		return 1
+	case false:
+		return 0
+	}
+	return reflect.ValueOf(element).Convert(reflect.TypeFor[float64]()).Float()
+}
+
+// timeRuns returns the seconds of each run, and goes on until they add up to d.
+func timeRuns(ours *onnx.Model, inputs map[string]tensor.Tensor, d time.Duration) (times []float64, err error) {
+	for first := time.Now(); len(times) == 0 || time.Since(first) < d; {
+		start := time.Now()
+		if _, err := ours.Run(context.Background(), inputs); err != nil {
+			return nil, err
+		}
+		times = append(times, time.Since(start).Seconds())
+	}
+	return times, nil
+}
+
+// measure times whole runs, from inputs in the host's memory to outputs there.
+func measure(m model) error {
+	theirs, err := startPeer(m.path, *device, runtime.GOMAXPROCS(0))
+	if err != nil {
+		return err
+	}
+	defer theirs.stop()
+	ours, err := onnx.Open(m.path, onnx.WithDevice(*device))
+	if err != nil {
+		return err
+	}
+	defer ours.Close()
+	inputs, err := seededInputs(ours, m.cases[0])
+	if err != nil {
+		return err
+	}
+	first, err := theirs.run(inputs, 0)
+	if err != nil {
+		return err
+	}
+	if _, err := timeRuns(ours, inputs, 0); err != nil {
+		return err
+	}
+	var ourTimes, theirTimes []float64
+	for range *turns {
+		time.Sleep(settling)
+		times, err := timeRuns(ours, inputs, *turn)
+		if err != nil {
+			return err
+		}
+		time.Sleep(settling)
+		a, err := theirs.run(inputs, *turn)
+		if err != nil {
+			return err
+		}
+		ourTimes, theirTimes = append(ourTimes, times...), append(theirTimes, a.Times...)
+	}
+	us, them := median(ourTimes), median(theirTimes)
+	printRow(m.name(), m.cases[0].String(),
+		fmt.Sprintf("%.2f", 1000*us), fmt.Sprintf("%.2f", 1000*them), fmt.Sprintf("%.2f", them/us), first.About)
+	return nil
+}
+
+func median(numbers []float64) float64 {
+	sorted := slices.Sorted(slices.Values(numbers))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}
