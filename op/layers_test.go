@@ -68,18 +68,23 @@ var layerCases = map[string]struct {
 	"Mul of a row": {[]ints{{1, 7}, {7, 1}}, ofTwo(op.Mul), nil, true},
 	"MaxPool2D": {
 		[]ints{image}, pooled(op.MaxPool2D, ints{2, 2}, nil, nil),
-		pooled(gorgonia.MaxPool2D, ints{2, 2}, ints{0, 0}, ints{2, 2}), false,
+		pooled(gorgonia.MaxPool2D, ints{2, 2}, ints{0, 0}, ints{2, 2}), true,
 	},
 	"MaxPool2D pad": {
 		[]ints{image}, pooled(op.MaxPool2D, ints{3, 2}, ints{1, 1}, ints{2, 1}),
-		pooled(gorgonia.MaxPool2D, ints{3, 2}, ints{1, 1}, ints{2, 1}), false,
+		pooled(gorgonia.MaxPool2D, ints{3, 2}, ints{1, 1}, ints{2, 1}), true,
 	},
 	"MaxPool2D four pads": {[]ints{image},
 		pooled(op.MaxPool2D, ints{3, 3}, ints{2, 0, 0, 1}, ints{1, 2}),
 		pooled(gorgonia.MaxPool2D, ints{3, 3}, ints{2, 0, 0, 1}, ints{1, 2}), false},
 	"MaxPool3D": {
-		[]ints{{2, 2, 5, 4, 6}}, pooled(op.MaxPool3D, ints{3, 2, 2}, ints{1, 0, 1}, ints{2, 2, 1}), nil, false,
+		[]ints{{2, 2, 5, 4, 6}}, pooled(op.MaxPool3D, ints{3, 2, 2}, ints{1, 0, 1}, ints{2, 2, 1}), nil, true,
 	},
+	"MaxPool": {
+		[]ints{image}, ofOne(spatialCase{Layer: "MaxPool", Kernel: ints{2, 2}, Dilation: ints{3, 2}}.apply), nil, true,
+	},
+	"Resize":              {[]ints{image}, ofOne(spatialCase{Layer: "Resize", Size: ints{4, 9}, Linear: true}.apply), nil, true},
+	"Pad by nothing":      {[]ints{image}, ofOne(spatialCase{Layer: "Pad"}.apply), nil, false},
 	"GlobalAveragePool2D": {[]ints{image}, ofOne(op.GlobalAveragePool2D), nil, true},
 	"BatchNorm dense":     {[]ints{{6, 3}, {1, 3}, {1, 3}}, normed(op.BatchNorm), normed(gorgonia.BatchNorm), false},
 	"BatchNorm 2D": {
@@ -187,15 +192,6 @@ func TestLayersMatchFiniteDifferences(t *testing.T) {
 				checkByDifferences(t, dot(must(gorgonia.Square(grads[0])), "probe", 7), second)
 			}
 		})
-	}
-}
-
-func TestGradientsOfGradientsThatWeLackAreAnError(t *testing.T) {
-	for _, name := range []string{"MaxPool2D"} {
-		inputs, y := applyLayer(t, layerCases[name].ours, conv.Float64, layerCases[name].inputs)
-		grads := backpropagate(t, inputs[:1], y)
-		_, err := gorgonia.Grad(dot(grads[0], "probe", 7), y.Graph().ByName("dy")...)
-		mentions(t, err, "gradient of a gradient")
 	}
 }
 

@@ -69,25 +69,24 @@ func poolProblem(x *gorgonia.Node, rank int, kernel, pad, padEnd, stride []int) 
 	p, err := conv.Layer{
 		X: shape, W: append([]int{shape[1], 1}, kernel...), Groups: shape[1], Pad: pad, PadEnd: padEnd, Stride: stride,
 	}.Problem(conv.Forward)
-	return window.Problem{N: p.N, C: p.C, In: p.In, Window: p.Filter, Stride: p.Stride, Pad: p.Pad, Out: p.Out},
-		errors.WithMessagef(err, "kernel %v, taken as a depthwise filter", kernel)
+	return window.Problem{
+		N: p.N, C: p.C, In: p.In, Window: p.Filter, Stride: p.Stride, Dilation: p.Dilation, Pad: p.Pad, Out: p.Out,
+	}, errors.WithMessagef(err, "kernel %v, taken as a depthwise filter", kernel)
 }
 
 func checkWindows(p window.Problem) error {
 	if p.Window.Volume() > window.MaxWindow {
 		return errors.Errorf("kernel %v is too large: the limit is %d elements", p.Window, window.MaxWindow)
 	}
-	for axis, pad := range p.Pad {
-		if pad >= p.Window[axis] || (p.Out[axis]-1)*p.Stride[axis]-pad >= p.In[axis] {
-			return errors.Errorf("pad %v leaves a window with nothing but padding: want less than the kernel, %v",
-				p.Pad, p.Window)
-		}
+	if p.HasEmptyWindow() {
+		return errors.Errorf("pad %v leaves a window with nothing but padding: want less than the kernel, %v",
+			p.Pad, p.Window)
 	}
 	return nil
 }
 
 func maxPool(name string, x *gorgonia.Node, p window.Problem) (*gorgonia.Node, error) {
-	return addLayer(fmt.Sprint(p.Window, p.Stride, p.Pad, p.Out), gorgonia.Nodes{x}, func(t conv.Type) *nn.Layer {
+	return addLayer(fmt.Sprint(p.Window, p.Stride, p.Dilation, p.Pad, p.Out), gorgonia.Nodes{x}, func(t conv.Type) *nn.Layer {
 		p.Type = t
 		return nn.MaxPool(name, p, x.Shape())
 	})

@@ -36,7 +36,7 @@ func runAudit(ctx context.Context, device driver.Device, formats []checklist.For
 		// A CPU rounds nothing, so the other precisions would repeat float32.
 		if !device.Info().Host || format.Precision == conv.Exact || len(formats) == 1 {
 			cases = slices.Concat(cases, checklist.Suite(device, format),
-				checklist.Pooling(format), checklist.Expressions(format))
+				checklist.Pooling(format), checklist.Resampling(format), checklist.Expressions(format))
 			cases = append(cases, checklist.Windows(device, format)...)
 		}
 	}

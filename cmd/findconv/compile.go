@@ -43,7 +43,7 @@ each needs of the GPU. It needs the compiler, in the version that the program wi
 	cmd.Flags().IntVar(&o.settings, "settings", 1,
 		"how many settings of each solver's parameters to compile; a search may try 4, and tuning all")
 	cmd.Flags().BoolVar(&o.layers, "layers", false,
-		"also compile the kernels of max pooling")
+		"also compile the kernels of max pooling and resampling")
 	o.precision = precisionFlag(cmd)
 	completeWith(cmd, "target", "gfx906", "gfx908", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201")
 	cobra.CheckErr(cmd.MarkFlagRequired("target"))

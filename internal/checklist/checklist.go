@@ -123,6 +123,25 @@ func Pooling(f Format) (cases []Case) {
 	return cases
 }
 
+// Resampling lists the cases of the resampling kernel, which knows no precision but the exact one.
+func Resampling(f Format) (cases []Case) {
+	if f.Precision != conv.Exact {
+		return nil
+	}
+	for _, p := range conformance.ResamplingProblems(conformance.Options{Type: f.Type}) {
+		cases = append(cases, Case{
+			Format: f, Solver: driver.SolverInfo{Name: "resampling", Dynamic: true}, Default: true,
+			Subject: p, FLOP: float64(p.OutLen()),
+			Prepare: func(offer Offer) error {
+				_, err := offer.Windows().PrepareResampling(p)
+				return err
+			},
+			Check: func(device driver.Device, _ bool) error { return conformance.CheckResampling(device, p) },
+		})
+	}
+	return cases
+}
+
 // Expressions lists the cases of the expression kernels, which know no precision but the exact one.
 func Expressions(f Format) (cases []Case) {
 	if f.Precision != conv.Exact {

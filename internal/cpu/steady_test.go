@@ -93,9 +93,9 @@ func products(d driver.Device) (list []workload) {
 }
 
 func poolings(d driver.Device) (list []workload) {
-	for _, kind := range []window.Kind{window.MaxPool, window.MaxPoolGradient} {
+	for kind := range window.Kinds {
 		p := window.Problem{
-			Kind: kind, N: 8, C: 16, In: conv.Axes{1, 32, 32},
+			Kind: kind, N: 8, C: 16, In: conv.Axes{1, 32, 32}, Dilation: conv.Axes{1, 1, 1},
 			Window: conv.Axes{1, 3, 3}, Stride: conv.Axes{1, 2, 2}, Out: conv.Axes{1, 16, 16},
 		}
 		inputs, outputs := p.Sizes()

@@ -1,14 +1,23 @@
 package driver
 
 import (
+	"github.com/findconv/findconv/internal/resample"
 	"github.com/findconv/findconv/internal/window"
 	"github.com/pkg/errors"
 )
 
-// Windows is a device's kernels for pooling. It takes any problem that passes its Check.
+// Windows is a device's kernels for pooling and resampling. It takes any problem that passes its Check.
 type Windows interface {
 	// Prepare compiles nothing for a new size.
 	Prepare(p window.Problem) (WindowPlan, error)
+	PrepareResampling(p resample.Problem) (ResamplingPlan, error)
+}
+
+// ResamplingPlan has two inputs, x and a copy of its Table on the device, and the output y.
+type ResamplingPlan interface {
+	WindowPlan
+	// Table returns the problem's table as the kernel reads it, which may be empty. It must not be changed.
+	Table() []byte
 }
 
 // WindowPlan is a kernel prepared for one problem, under the rules of Plan. It needs no workspace.
@@ -30,6 +39,11 @@ type WindowNeeds struct {
 func NeedsOf(p window.Problem) WindowNeeds {
 	inputs, outputs := p.Sizes()
 	return WindowNeeds{inputs, outputs}
+}
+
+// ResamplingNeeds returns the needs of a plan that has a table.
+func ResamplingNeeds(p resample.Problem, table []byte) WindowNeeds {
+	return WindowNeeds{[]int{p.InLen() * p.Type.Size(), len(table)}, []int{p.OutLen() * p.Type.Size()}}
 }
 
 // Check returns an error if a buffer is missing or too small.

@@ -45,6 +45,7 @@ type stepState struct {
 
 	product    *foundProduct
 	window     driver.WindowPlan
+	resampling *resampleState
 	expression driver.ExpressionPlan
 	keys       []uint64
 	copies     []driver.Buffer // on the host, of the inputs and outputs

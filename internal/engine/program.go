@@ -54,7 +54,7 @@ type Location struct {
 	Offset, Size int
 }
 
-// Work is a Convolution, a Product, a Window, an *Expression or a *Host. It is comparable.
+// Work is a Convolution, a Product, a Window, a Resample, an *Expression or a *Host. It is comparable.
 type Work interface {
 	fmt.Stringer
 	// run enqueues the work on buffers of the call's device.

@@ -1,10 +1,9 @@
 package engine
 
 import (
-	"github.com/findconv/findconv/internal/conv"
-	kernel "github.com/findconv/findconv/internal/cpu/resample"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/resample"
+	"github.com/pkg/errors"
 )
 
 // Resample is a sparse linear map along one axis.
@@ -12,13 +11,34 @@ type Resample struct{ Problem resample.Problem }
 
 func (r Resample) String() string { return r.Problem.String() }
 
-func (r Resample) run(c *call, s *stepState, inputs, outputs []driver.Buffer) error {
-	return c.onHostMemory(s, inputs, outputs, func(inputs, outputs []driver.Buffer) error {
-		if r.Problem.Type == conv.Float32 {
-			kernel.Run(r.Problem, driver.Elements[float32](inputs[0]), driver.Elements[float32](outputs[0]))
-		} else {
-			kernel.Run(r.Problem, driver.Elements[float64](inputs[0]), driver.Elements[float64](outputs[0]))
+// resampleState is a plan with its table, which goes up to a GPU once, and again only if it is lost.
+type resampleState struct {
+	plan     driver.ResamplingPlan
+	table    *Array // nil if the plan needs none
+	operands [2]driver.Buffer
+}
+
+func (r Resample) run(c *call, s *stepState, inputs, outputs []driver.Buffer) (err error) {
+	if s.resampling == nil {
+		plan, err := c.device.Windows().PrepareResampling(r.Problem)
+		if err != nil {
+			return err
 		}
-		return nil
-	})
+		s.resampling = &resampleState{plan: plan}
+		if len(plan.Table()) > 0 {
+			s.resampling.table = new(Array)
+			s.resampling.table.Adopt(driver.HostBuffer(plan.Table()))
+			c.owned = append(c.owned, s.resampling.table)
+		}
+	}
+	state := s.resampling
+	defer clear(state.operands[:]) // the caller's memory must not be held past the run
+	state.operands[0] = inputs[0]
+	if state.table != nil {
+		state.operands[1], err = state.table.read(c)
+	}
+	if err == nil {
+		err = state.plan.Run(c.Queue.stream, driver.WindowArgs{Inputs: state.operands[:], Outputs: outputs})
+	}
+	return errors.WithMessage(err, "resampling")
 }

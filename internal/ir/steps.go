@@ -84,3 +84,9 @@ func (v *Value) Unpool(p window.Problem, places *Value) *Value {
 	shape := append([]int{p.N, p.C}, p.In[5-len(v.Shape):]...)
 	return v.graph.Step(engine.Window{Problem: p}, v.Type, shape, v, places)
 }
+
+// GatherAt is the gradient of Unpool: it takes from each window the element at its place.
+func (v *Value) GatherAt(p window.Problem, places *Value) *Value {
+	p.Kind, p.Type = window.MaxPoolGather, v.Type
+	return v.graph.Step(engine.Window{Problem: p}, v.Type, places.Shape, v, places)
+}

@@ -8,6 +8,7 @@ import (
 	"github.com/findconv/findconv/internal/engine"
 	"github.com/findconv/findconv/internal/expr"
 	"github.com/findconv/findconv/internal/ir"
+	"github.com/findconv/findconv/internal/window"
 )
 
 // backpropagate returns the gradient of x, given that of y, or nil if it is zero.
@@ -57,6 +58,8 @@ func partial(y *ir.Value, i int, g *ir.Value) (*ir.Value, error) {
 		return convolutionPartial(work, y, i, g), nil
 	case engine.Product:
 		return productPartial(work, y, i, g), nil
+	case engine.Window:
+		return windowPartial(work.Problem, y, i, g), nil
 	case engine.Resample:
 		return g.ResampleBy(work.Problem.Table.Transposed(), work.Problem.Inner, x.Shape), nil
 	}
@@ -145,6 +148,18 @@ func convolutionPartial(c engine.Convolution, y *ir.Value, i int, g *ir.Value) *
 	c.Problem = c.Problem.As(conv.PassFor(operands[i]))
 	operands = c.Problem.Pass.Operands()
 	return ir.Convolve(c, tensors[operands[0]], tensors[operands[1]])
+}
+
+func windowPartial(p window.Problem, y *ir.Value, i int, g *ir.Value) *ir.Value {
+	switch {
+	case p.Kind == window.MaxPool:
+		return g.Unpool(p, y.Places())
+	case i == 1: // the places
+		return nil
+	case p.Kind == window.MaxPoolGradient:
+		return g.GatherAt(p, y.Inputs[1])
+	}
+	return g.Unpool(p, y.Inputs[1])
 }
 
 func productPartial(p engine.Product, y *ir.Value, i int, g *ir.Value) *ir.Value {

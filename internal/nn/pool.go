@@ -18,8 +18,27 @@ func GlobalAveragePool(name string, t conv.Type, shape []int) *Layer {
 	})
 }
 
+// Maxima returns the greatest element of each window of x, which is [N, C, spatial...]. No window
+// may be empty, nor longer along one axis than window.MaxWindow.
+func Maxima(x *ir.Value, p window.Problem) *ir.Value {
+	if p.Window.Volume() <= window.MaxWindow {
+		x, _ = x.MaxPool(p)
+		return x
+	}
+	// With the last axis first, the first of equal maxima is still the one that gets the gradient.
+	ones, size := conv.Axes{1, 1, 1}, p.In
+	for axis := len(size) - 1; axis >= 5-len(x.Shape); axis-- {
+		along := window.Problem{N: p.N, C: p.C, In: size, Window: ones, Stride: ones, Dilation: ones}
+		along.Window[axis], along.Stride[axis], along.Dilation[axis] = p.Window[axis], p.Stride[axis], p.Dilation[axis]
+		size[axis] = p.Out[axis]
+		along.Pad[axis], along.Out = p.Pad[axis], size
+		x, _ = x.MaxPool(along)
+	}
+	return x
+}
+
 // MaxPool returns a layer that takes the greatest element of each window of a tensor of a shape.
-// A 2D problem may have windows that the devices' kernels refuse: see hostPool.
+// A 2D problem without dilation may have windows that the devices' kernels refuse: see hostPool.
 func MaxPool(name string, p window.Problem, shape []int) *Layer {
 	l := &Layer{Name: name, Type: p.Type}
 	p.Kind = window.MaxPool

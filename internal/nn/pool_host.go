@@ -19,20 +19,27 @@ type hostPool[T conv.Float] struct {
 
 func hostMaxPool(l *Layer, p window.Problem, shape []int) *Function {
 	single, double := hostPool[float32]{p, -math.MaxFloat32}, hostPool[float64]{p, -math.MaxFloat64}
-	forward := &engine.Host{Name: "max-pool", Do: single.forward}
-	backward := &engine.Host{Name: "max-pool-gradient", Do: single.backward}
+	forward, backward, gather := single.forward, single.backward, single.gather
 	if p.Type == conv.Float64 {
-		forward.Do, backward.Do = double.forward, double.backward
+		forward, backward, gather = double.forward, double.backward, double.gather
+	}
+	step := func(name string, do func(inputs, outputs []driver.Buffer) error, result []int) definition {
+		work := &engine.Host{Name: name, Do: do}
+		return func(c *tracer, in []*ir.Value) *ir.Value { return c.graph.Step(work, p.Type, result, in...) }
 	}
 	pooled := []int{p.N, p.C, p.Out[1], p.Out[2]}
-	output := l.function("", [][]int{shape}, func(c *tracer, in []*ir.Value) *ir.Value {
-		return c.graph.Step(forward, p.Type, pooled, in...)
-	})
-	gradient := l.function("gradient", [][]int{shape, pooled}, func(c *tracer, in []*ir.Value) *ir.Value {
-		return c.graph.Step(backward, p.Type, shape, in...)
-	})
+	output := l.function("", [][]int{shape}, step("max-pool", forward, pooled))
+	// These two are each other's gradients. They read x only to find its maxima.
+	spread := l.function("gradient", [][]int{shape, pooled}, step("max-pool-gradient", backward, shape))
+	gathered := l.function("gradient", [][]int{shape, shape}, step("max-pool-gather", gather, pooled))
+	for f, transposed := range map[*Function]*Function{spread: gathered, gathered: spread} {
+		gradients := func(apply Applier, inputs []Term, grad Term) []Term {
+			return []Term{nil, apply(transposed, inputs[0], grad)}
+		}
+		f.derivative = func() (derivative, error) { return derivative{[]bool{true, false}, gradients}, nil }
+	}
 	return output.withGradients(func(apply Applier, inputs []Term, grad Term) []Term {
-		return []Term{apply(gradient, inputs[0], grad)}
+		return []Term{apply(spread, inputs[0], grad)}
 	})
 }
 
@@ -53,6 +60,17 @@ func (p hostPool[T]) backward(inputs, outputs []driver.Buffer) error {
 	for o := range dy {
 		if source := p.greatest(x, o); source >= 0 {
 			dx[source] += dy[o]
+		}
+	}
+	return nil
+}
+
+func (p hostPool[T]) gather(inputs, outputs []driver.Buffer) error {
+	x, from, y := driver.Elements[T](inputs[0]), driver.Elements[T](inputs[1]), driver.Elements[T](outputs[0])
+	for o := range y {
+		y[o] = 0
+		if source := p.greatest(x, o); source >= 0 {
+			y[o] = from[source]
 		}
 	}
 	return nil

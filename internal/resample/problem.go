@@ -2,6 +2,7 @@ package resample
 
 import (
 	"fmt"
+	"math"
 
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/pkg/errors"
@@ -36,6 +37,9 @@ func (p Problem) String() string {
 func (p Problem) Check() error {
 	if min(p.Outer, p.Inner, p.Table.In(), p.Table.Out()) < 1 {
 		return errors.Errorf("%v: a tensor is empty", p)
+	}
+	if max(p.Table.In(), p.Table.Out(), len(p.Table.Taps())) >= math.MaxInt32 {
+		return errors.Errorf("%v: the table is too long for indices of 32 bits", p)
 	}
 	if taps := p.Table.Longest(); taps > MaxTaps {
 		return errors.Errorf("%v: a row has %d taps, and the limit is %d", p, taps, MaxTaps)

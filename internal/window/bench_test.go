@@ -15,7 +15,7 @@ import (
 const gpuBatch = 8
 
 func tensor(n, c, d, h, w int) window.Problem {
-	return window.Problem{N: n, C: c, In: conv.Axes{d, h, w}}
+	return window.Problem{N: n, C: c, In: conv.Axes{d, h, w}, Dilation: conv.Axes{1, 1, 1}}
 }
 
 // pooled adds a window of one size and stride along the axes that are longer than 1.

@@ -11,10 +11,13 @@ import (
 // Places are numbers too.
 func Reference(p Problem, inputs [][]float64) [][]float64 {
 	r := reference{p, inputs}
-	if p.Kind == MaxPool {
+	switch p.Kind {
+	case MaxPool:
 		return r.maxPool()
+	case MaxPoolGradient:
+		return r.maxPoolGradient()
 	}
-	return r.maxPoolGradient()
+	return r.maxPoolGather()
 }
 
 type reference struct {
@@ -26,7 +29,7 @@ type reference struct {
 func (r reference) source(output, place int) (i int, inside bool) {
 	var at conv.Axes
 	for axis := len(at) - 1; axis >= 0; axis-- {
-		at[axis] = output%r.Out[axis]*r.Stride[axis] - r.Pad[axis] + place%r.Window[axis]
+		at[axis] = output%r.Out[axis]*r.Stride[axis] - r.Pad[axis] + place%r.Window[axis]*r.Dilation[axis]
 		if at[axis] < 0 || at[axis] >= r.In[axis] {
 			return 0, false
 		}
@@ -61,4 +64,13 @@ func (r reference) maxPoolGradient() [][]float64 {
 		dx[i] += r.inputs[0][o]
 	}
 	return [][]float64{dx}
+}
+
+func (r reference) maxPoolGather() [][]float64 {
+	y := make([]float64, r.PooledLen())
+	for o, place := range r.inputs[1] {
+		i, _ := r.source(o, int(place))
+		y[o] = r.inputs[0][i]
+	}
+	return [][]float64{y}
 }

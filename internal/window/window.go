@@ -19,12 +19,17 @@ const (
 	MaxPool Kind = iota
 	// MaxPoolGradient: dy, places → dx.
 	MaxPoolGradient
+	// MaxPoolGather: x, places → y. It takes from each window the element at its place, which
+	// makes it the gradient of MaxPoolGradient.
+	MaxPoolGather
 
 	// Kinds is their number.
 	Kinds
 )
 
-func (k Kind) String() string { return [Kinds]string{"max-pool", "max-pool-gradient"}[k] }
+func (k Kind) String() string {
+	return [Kinds]string{"max-pool", "max-pool-gradient", "max-pool-gather"}[k]
+}
 
 // MaxWindow is the most elements that a window may have.
 const MaxWindow = 1 << 16
@@ -35,9 +40,39 @@ type Problem struct {
 	Type conv.Type
 
 	N, C int
-	// Along each axis, output o covers Window inputs from o*Stride - Pad, of which
-	// at least one is inside the tensor.
-	In, Window, Stride, Pad, Out conv.Axes
+	// Along each axis, output o covers Window inputs, Dilation apart, from
+	// o*Stride - Pad. At least one of them is inside the tensor.
+	In, Window, Stride, Dilation, Pad, Out conv.Axes
+}
+
+// Extent returns the length from a window's first element to its last, along an axis.
+func (p Problem) Extent(axis int) int { return (p.Window[axis]-1)*p.Dilation[axis] + 1 }
+
+// Inside returns the range of an output's taps along an axis that are not padding.
+func (p Problem) Inside(axis, output int) (first, end int) {
+	start, dilation := output*p.Stride[axis]-p.Pad[axis], p.Dilation[axis]
+	first, end = conv.CeilDiv(max(-start, 0), dilation), conv.CeilDiv(max(p.In[axis]-start, 0), dilation)
+	return first, min(end, p.Window[axis])
+}
+
+// HasEmptyWindow reports whether any window is nothing but padding.
+func (p Problem) HasEmptyWindow() bool {
+	for axis, outputs := range p.Out {
+		isEmpty := func(output int) bool {
+			first, end := p.Inside(axis, output)
+			return first >= end
+		}
+		if isEmpty(0) || isEmpty(outputs-1) {
+			return true
+		}
+		// Between those two, a window is empty only if it starts before the tensor and steps over it.
+		for o := 1; o < outputs && o*p.Stride[axis] < p.Pad[axis] && p.Dilation[axis] > p.In[axis]; o++ {
+			if isEmpty(o) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // Len returns the elements of x.
@@ -48,16 +83,19 @@ func (p Problem) PooledLen() int { return p.N * p.C * p.Out.Volume() }
 
 // Sizes returns the bytes of each input and output.
 func (p Problem) Sizes() (inputs, outputs []int) {
-	whole, pooled := []int{p.Len() * p.Type.Size()}, []int{p.PooledLen() * p.Type.Size(), p.PooledLen() * 2}
-	if p.Kind == MaxPool {
-		return whole, pooled
+	whole, pooled, places := p.Len()*p.Type.Size(), p.PooledLen()*p.Type.Size(), p.PooledLen()*2
+	switch p.Kind {
+	case MaxPool:
+		return []int{whole}, []int{pooled, places}
+	case MaxPoolGradient:
+		return []int{pooled, places}, []int{whole}
 	}
-	return pooled, whole
+	return []int{whole, places}, []int{pooled}
 }
 
 func (p Problem) String() string {
-	return fmt.Sprintf("%v %v n%d c%d in%v window%v stride%v pad%v out%v",
-		p.Kind, p.Type, p.N, p.C, p.In, p.Window, p.Stride, p.Pad, p.Out)
+	return fmt.Sprintf("%v %v n%d c%d in%v window%v stride%v dilation%v pad%v out%v",
+		p.Kind, p.Type, p.N, p.C, p.In, p.Window, p.Stride, p.Dilation, p.Pad, p.Out)
 }
 
 // Check returns an error unless the devices' kernels take the problem.
@@ -67,16 +105,16 @@ func (p Problem) Check() error {
 	}
 	taps := 1
 	for axis, size := range p.Window {
-		if min(size, p.Stride[axis], p.Out[axis]) < 1 || p.Pad[axis] < 0 {
-			return errors.Errorf("%v: a window, stride or output is below 1, or a pad below 0", p)
+		if min(size, p.Stride[axis], p.Dilation[axis], p.Out[axis]) < 1 || p.Pad[axis] < 0 {
+			return errors.Errorf("%v: a window, stride, dilation or output is below 1, or a pad below 0", p)
 		}
 		if size > MaxWindow/taps {
 			return errors.Errorf("%v: the window has more than %d elements", p, MaxWindow)
 		}
-		if p.Pad[axis] >= size || p.Out[axis]-1 > (p.In[axis]+p.Pad[axis]-1)/p.Stride[axis] {
-			return errors.Errorf("%v: a window lies wholly in the padding", p)
-		}
 		taps *= size
+	}
+	if p.HasEmptyWindow() {
+		return errors.Errorf("%v: a window lies wholly in the padding", p)
 	}
 	return nil
 }

@@ -11,7 +11,7 @@ import (
 
 func TestReferenceOnSmallExamples(t *testing.T) {
 	p := Problem{
-		N: 1, C: 1, In: conv.Axes{1, 1, 4},
+		N: 1, C: 1, In: conv.Axes{1, 1, 4}, Dilation: conv.Axes{1, 1, 1},
 		Window: conv.Axes{1, 1, 2}, Stride: conv.Axes{1, 1, 1}, Pad: conv.Axes{0, 0, 1}, Out: conv.Axes{1, 1, 5},
 	}
 	for _, c := range []struct {
@@ -21,6 +21,7 @@ func TestReferenceOnSmallExamples(t *testing.T) {
 	}{
 		{MaxPool, [][]float64{{-1, -1, math.NaN(), 5}}, "[[-1 -1 NaN NaN 5] [1 0 1 0 0]]"},
 		{MaxPoolGradient, [][]float64{{1, 2, 4, 8, 16}, {1, 0, 1, 0, 0}}, "[[3 0 12 16]]"},
+		{MaxPoolGather, [][]float64{{1, 2, 4, 8}, {1, 0, 1, 0, 0}}, "[[1 1 4 4 8]]"},
 	} {
 		p.Kind = c.kind
 		if got := fmt.Sprint(Reference(p, c.inputs)); got != c.want {
@@ -32,7 +33,7 @@ func TestReferenceOnSmallExamples(t *testing.T) {
 func TestCheck(t *testing.T) {
 	good := Problem{
 		Kind: MaxPool, N: 1, C: 1, In: conv.Axes{1, 4, 4}, Window: conv.Axes{1, 2, 2}, Stride: conv.Axes{1, 2, 2},
-		Out: conv.Axes{1, 2, 2},
+		Dilation: conv.Axes{1, 1, 1}, Out: conv.Axes{1, 2, 2},
 	}
 	if err := good.Check(); err != nil {
 		t.Fatal(err)
@@ -46,6 +47,7 @@ func TestCheck(t *testing.T) {
 		{"more than 65536", func(p *Problem) { p.Window = conv.Axes{1, 1 << 16, 1 << 62} }},
 		{"wholly in the padding", func(p *Problem) { p.Pad[1] = 2 }},
 		{"wholly in the padding", func(p *Problem) { p.Out[2] = 3 }},
+		{"wholly in the padding", func(p *Problem) { p.Dilation[2], p.Pad[2], p.Out[2] = 6, 4, 3 }},
 	} {
 		p := good
 		c.spoil(&p)

@@ -28,7 +28,8 @@ func poolProblem(n *gorgonia.Node, x *ir.Value) conv.Problem {
 func maxPool(_ *Graph, n *gorgonia.Node, x *ir.Value) standIn {
 	p := poolProblem(n, x)
 	pool := window.Problem{
-		Type: p.Type, N: p.N, C: p.C, In: p.In, Window: p.Filter, Stride: p.Stride, Pad: p.Pad, Out: p.Out,
+		Type: p.Type, N: p.N, C: p.C, In: p.In, Window: p.Filter, Out: p.Out,
+		Stride: p.Stride, Dilation: p.Dilation, Pad: p.Pad,
 	}
 	return standIn{Layer: nn.MaxPool("MaxPool2D", pool, x.Shape)}
 }

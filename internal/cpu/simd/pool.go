@@ -21,6 +21,7 @@ type Pool[T conv.Float] struct {
 // poolRoutines is the generator's table for pooling. Callers keep each call short, so these kernels do not yield.
 type poolRoutines[T conv.Float] struct {
 	maxPool, maxPoolEven poolRoutine[T]
+	weighted             [3]weightedRoutine[T] // for blocks of 1, 2 and 4 vectors
 }
 
 type poolRoutine[T conv.Float] func(

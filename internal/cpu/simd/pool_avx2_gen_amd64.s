@@ -280,6 +280,231 @@ swept:
 	VZEROUPPER
 	RET
 
+// func avx2F32Weighted1(dst *float32, src *float32, counts *int, terms *int, rows int, dstStride int, blocks int, overlap int)
+// Requires: AVX
+TEXT ·avx2F32Weighted1(SB), NOSPLIT, $0-64
+	MOVQ dst+0(FP), AX
+	MOVQ counts+16(FP), DI
+	MOVQ terms+24(FP), R8
+	MOVQ rows+32(FP), R10
+
+next_rows:
+	LEAQ (AX), BX
+	MOVQ src+8(FP), DX
+	MOVQ blocks+48(FP), R11
+
+next_blocks:
+	LEAQ   (R8), R9
+	MOVQ   (DI), R12
+	CMPQ   R12, $+0
+	JNE    first_term
+	VXORPS Y2, Y2, Y2
+	JMP    summed
+
+first_term:
+	MOVQ         (R9), R13
+	LEAQ         (DX)(R13*4), SI
+	VBROADCASTSS 8(R9), Y0
+	LEAQ         16(R9), R9
+	VMOVUPS      (SI), Y2
+	CMPQ         R12, $+0
+	JLT          summed
+	VMULPS       Y0, Y2, Y2
+	LEAQ         -1(R12), R12
+	CMPQ         R12, $+0
+	JEQ          summed
+
+next_term:
+	MOVQ         (R9), R13
+	LEAQ         (DX)(R13*4), SI
+	VBROADCASTSS 8(R9), Y0
+	LEAQ         16(R9), R9
+	VMOVUPS      (SI), Y1
+	VFMADD231PS  Y0, Y1, Y2
+	DECQ         R12
+	JNE          next_term
+
+summed:
+	VMOVUPS Y2, (BX)
+	LEAQ    32(BX), BX
+	LEAQ    32(DX), DX
+	CMPQ    R11, $+2
+	JNE     block_done
+	MOVQ    overlap+56(FP), R13
+	LEAQ    (BX)(R13*4), BX
+	MOVQ    overlap+56(FP), R13
+	LEAQ    (DX)(R13*4), DX
+
+block_done:
+	DECQ R11
+	JNE  next_blocks
+	LEAQ (R9), R8
+	LEAQ 8(DI), DI
+	MOVQ dstStride+40(FP), R13
+	LEAQ (AX)(R13*4), AX
+	DECQ R10
+	JNE  next_rows
+	VZEROUPPER
+	RET
+
+// func avx2F32Weighted2(dst *float32, src *float32, counts *int, terms *int, rows int, dstStride int, blocks int, overlap int)
+// Requires: AVX
+TEXT ·avx2F32Weighted2(SB), NOSPLIT, $0-64
+	MOVQ dst+0(FP), AX
+	MOVQ counts+16(FP), DI
+	MOVQ terms+24(FP), R8
+	MOVQ rows+32(FP), R10
+
+next_rows:
+	LEAQ (AX), BX
+	MOVQ src+8(FP), DX
+	MOVQ blocks+48(FP), R11
+
+next_blocks:
+	LEAQ   (R8), R9
+	MOVQ   (DI), R12
+	CMPQ   R12, $+0
+	JNE    first_term
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	JMP    summed
+
+first_term:
+	MOVQ         (R9), R13
+	LEAQ         (DX)(R13*4), SI
+	VBROADCASTSS 8(R9), Y0
+	LEAQ         16(R9), R9
+	VMOVUPS      (SI), Y2
+	VMOVUPS      32(SI), Y3
+	CMPQ         R12, $+0
+	JLT          summed
+	VMULPS       Y0, Y2, Y2
+	VMULPS       Y0, Y3, Y3
+	LEAQ         -1(R12), R12
+	CMPQ         R12, $+0
+	JEQ          summed
+
+next_term:
+	MOVQ         (R9), R13
+	LEAQ         (DX)(R13*4), SI
+	VBROADCASTSS 8(R9), Y0
+	LEAQ         16(R9), R9
+	VMOVUPS      (SI), Y1
+	VFMADD231PS  Y0, Y1, Y2
+	VMOVUPS      32(SI), Y1
+	VFMADD231PS  Y0, Y1, Y3
+	DECQ         R12
+	JNE          next_term
+
+summed:
+	VMOVUPS Y2, (BX)
+	VMOVUPS Y3, 32(BX)
+	LEAQ    64(BX), BX
+	LEAQ    64(DX), DX
+	CMPQ    R11, $+2
+	JNE     block_done
+	MOVQ    overlap+56(FP), R13
+	LEAQ    (BX)(R13*4), BX
+	MOVQ    overlap+56(FP), R13
+	LEAQ    (DX)(R13*4), DX
+
+block_done:
+	DECQ R11
+	JNE  next_blocks
+	LEAQ (R9), R8
+	LEAQ 8(DI), DI
+	MOVQ dstStride+40(FP), R13
+	LEAQ (AX)(R13*4), AX
+	DECQ R10
+	JNE  next_rows
+	VZEROUPPER
+	RET
+
+// func avx2F32Weighted4(dst *float32, src *float32, counts *int, terms *int, rows int, dstStride int, blocks int, overlap int)
+// Requires: AVX
+TEXT ·avx2F32Weighted4(SB), NOSPLIT, $0-64
+	MOVQ dst+0(FP), AX
+	MOVQ counts+16(FP), DI
+	MOVQ terms+24(FP), R8
+	MOVQ rows+32(FP), R10
+
+next_rows:
+	LEAQ (AX), BX
+	MOVQ src+8(FP), DX
+	MOVQ blocks+48(FP), R11
+
+next_blocks:
+	LEAQ   (R8), R9
+	MOVQ   (DI), R12
+	CMPQ   R12, $+0
+	JNE    first_term
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	JMP    summed
+
+first_term:
+	MOVQ         (R9), R13
+	LEAQ         (DX)(R13*4), SI
+	VBROADCASTSS 8(R9), Y0
+	LEAQ         16(R9), R9
+	VMOVUPS      (SI), Y2
+	VMOVUPS      32(SI), Y3
+	VMOVUPS      64(SI), Y4
+	VMOVUPS      96(SI), Y5
+	CMPQ         R12, $+0
+	JLT          summed
+	VMULPS       Y0, Y2, Y2
+	VMULPS       Y0, Y3, Y3
+	VMULPS       Y0, Y4, Y4
+	VMULPS       Y0, Y5, Y5
+	LEAQ         -1(R12), R12
+	CMPQ         R12, $+0
+	JEQ          summed
+
+next_term:
+	MOVQ         (R9), R13
+	LEAQ         (DX)(R13*4), SI
+	VBROADCASTSS 8(R9), Y0
+	LEAQ         16(R9), R9
+	VMOVUPS      (SI), Y1
+	VFMADD231PS  Y0, Y1, Y2
+	VMOVUPS      32(SI), Y1
+	VFMADD231PS  Y0, Y1, Y3
+	VMOVUPS      64(SI), Y1
+	VFMADD231PS  Y0, Y1, Y4
+	VMOVUPS      96(SI), Y1
+	VFMADD231PS  Y0, Y1, Y5
+	DECQ         R12
+	JNE          next_term
+
+summed:
+	VMOVUPS Y2, (BX)
+	VMOVUPS Y3, 32(BX)
+	VMOVUPS Y4, 64(BX)
+	VMOVUPS Y5, 96(BX)
+	LEAQ    128(BX), BX
+	LEAQ    128(DX), DX
+	CMPQ    R11, $+2
+	JNE     block_done
+	MOVQ    overlap+56(FP), R13
+	LEAQ    (BX)(R13*4), BX
+	MOVQ    overlap+56(FP), R13
+	LEAQ    (DX)(R13*4), DX
+
+block_done:
+	DECQ R11
+	JNE  next_blocks
+	LEAQ (R9), R8
+	LEAQ 8(DI), DI
+	MOVQ dstStride+40(FP), R13
+	LEAQ (AX)(R13*4), AX
+	DECQ R10
+	JNE  next_rows
+	VZEROUPPER
+	RET
+
 // func avx2F64MaxPool(dst *float64, src *float64, places *uint16, firstTap *int, lastTap *int, planes int, rows int, width int, dstPlane int, dstRow int, srcPlane int, srcRow int)
 // Requires: AVX, AVX2
 TEXT ·avx2F64MaxPool(SB), NOSPLIT, $0-96
@@ -523,5 +748,230 @@ swept:
 	LEAQ (R8)(CX*8), R8
 	DECQ R10
 	JNE  next_planes
+	VZEROUPPER
+	RET
+
+// func avx2F64Weighted1(dst *float64, src *float64, counts *int, terms *int, rows int, dstStride int, blocks int, overlap int)
+// Requires: AVX
+TEXT ·avx2F64Weighted1(SB), NOSPLIT, $0-64
+	MOVQ dst+0(FP), AX
+	MOVQ counts+16(FP), DI
+	MOVQ terms+24(FP), R8
+	MOVQ rows+32(FP), R10
+
+next_rows:
+	LEAQ (AX), BX
+	MOVQ src+8(FP), DX
+	MOVQ blocks+48(FP), R11
+
+next_blocks:
+	LEAQ   (R8), R9
+	MOVQ   (DI), R12
+	CMPQ   R12, $+0
+	JNE    first_term
+	VXORPD Y2, Y2, Y2
+	JMP    summed
+
+first_term:
+	MOVQ         (R9), R13
+	LEAQ         (DX)(R13*8), SI
+	VBROADCASTSD 8(R9), Y0
+	LEAQ         16(R9), R9
+	VMOVUPD      (SI), Y2
+	CMPQ         R12, $+0
+	JLT          summed
+	VMULPD       Y0, Y2, Y2
+	LEAQ         -1(R12), R12
+	CMPQ         R12, $+0
+	JEQ          summed
+
+next_term:
+	MOVQ         (R9), R13
+	LEAQ         (DX)(R13*8), SI
+	VBROADCASTSD 8(R9), Y0
+	LEAQ         16(R9), R9
+	VMOVUPD      (SI), Y1
+	VFMADD231PD  Y0, Y1, Y2
+	DECQ         R12
+	JNE          next_term
+
+summed:
+	VMOVUPD Y2, (BX)
+	LEAQ    32(BX), BX
+	LEAQ    32(DX), DX
+	CMPQ    R11, $+2
+	JNE     block_done
+	MOVQ    overlap+56(FP), R13
+	LEAQ    (BX)(R13*8), BX
+	MOVQ    overlap+56(FP), R13
+	LEAQ    (DX)(R13*8), DX
+
+block_done:
+	DECQ R11
+	JNE  next_blocks
+	LEAQ (R9), R8
+	LEAQ 8(DI), DI
+	MOVQ dstStride+40(FP), R13
+	LEAQ (AX)(R13*8), AX
+	DECQ R10
+	JNE  next_rows
+	VZEROUPPER
+	RET
+
+// func avx2F64Weighted2(dst *float64, src *float64, counts *int, terms *int, rows int, dstStride int, blocks int, overlap int)
+// Requires: AVX
+TEXT ·avx2F64Weighted2(SB), NOSPLIT, $0-64
+	MOVQ dst+0(FP), AX
+	MOVQ counts+16(FP), DI
+	MOVQ terms+24(FP), R8
+	MOVQ rows+32(FP), R10
+
+next_rows:
+	LEAQ (AX), BX
+	MOVQ src+8(FP), DX
+	MOVQ blocks+48(FP), R11
+
+next_blocks:
+	LEAQ   (R8), R9
+	MOVQ   (DI), R12
+	CMPQ   R12, $+0
+	JNE    first_term
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	JMP    summed
+
+first_term:
+	MOVQ         (R9), R13
+	LEAQ         (DX)(R13*8), SI
+	VBROADCASTSD 8(R9), Y0
+	LEAQ         16(R9), R9
+	VMOVUPD      (SI), Y2
+	VMOVUPD      32(SI), Y3
+	CMPQ         R12, $+0
+	JLT          summed
+	VMULPD       Y0, Y2, Y2
+	VMULPD       Y0, Y3, Y3
+	LEAQ         -1(R12), R12
+	CMPQ         R12, $+0
+	JEQ          summed
+
+next_term:
+	MOVQ         (R9), R13
+	LEAQ         (DX)(R13*8), SI
+	VBROADCASTSD 8(R9), Y0
+	LEAQ         16(R9), R9
+	VMOVUPD      (SI), Y1
+	VFMADD231PD  Y0, Y1, Y2
+	VMOVUPD      32(SI), Y1
+	VFMADD231PD  Y0, Y1, Y3
+	DECQ         R12
+	JNE          next_term
+
+summed:
+	VMOVUPD Y2, (BX)
+	VMOVUPD Y3, 32(BX)
+	LEAQ    64(BX), BX
+	LEAQ    64(DX), DX
+	CMPQ    R11, $+2
+	JNE     block_done
+	MOVQ    overlap+56(FP), R13
+	LEAQ    (BX)(R13*8), BX
+	MOVQ    overlap+56(FP), R13
+	LEAQ    (DX)(R13*8), DX
+
+block_done:
+	DECQ R11
+	JNE  next_blocks
+	LEAQ (R9), R8
+	LEAQ 8(DI), DI
+	MOVQ dstStride+40(FP), R13
+	LEAQ (AX)(R13*8), AX
+	DECQ R10
+	JNE  next_rows
+	VZEROUPPER
+	RET
+
+// func avx2F64Weighted4(dst *float64, src *float64, counts *int, terms *int, rows int, dstStride int, blocks int, overlap int)
+// Requires: AVX
+TEXT ·avx2F64Weighted4(SB), NOSPLIT, $0-64
+	MOVQ dst+0(FP), AX
+	MOVQ counts+16(FP), DI
+	MOVQ terms+24(FP), R8
+	MOVQ rows+32(FP), R10
+
+next_rows:
+	LEAQ (AX), BX
+	MOVQ src+8(FP), DX
+	MOVQ blocks+48(FP), R11
+
+next_blocks:
+	LEAQ   (R8), R9
+	MOVQ   (DI), R12
+	CMPQ   R12, $+0
+	JNE    first_term
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	VXORPD Y4, Y4, Y4
+	VXORPD Y5, Y5, Y5
+	JMP    summed
+
+first_term:
+	MOVQ         (R9), R13
+	LEAQ         (DX)(R13*8), SI
+	VBROADCASTSD 8(R9), Y0
+	LEAQ         16(R9), R9
+	VMOVUPD      (SI), Y2
+	VMOVUPD      32(SI), Y3
+	VMOVUPD      64(SI), Y4
+	VMOVUPD      96(SI), Y5
+	CMPQ         R12, $+0
+	JLT          summed
+	VMULPD       Y0, Y2, Y2
+	VMULPD       Y0, Y3, Y3
+	VMULPD       Y0, Y4, Y4
+	VMULPD       Y0, Y5, Y5
+	LEAQ         -1(R12), R12
+	CMPQ         R12, $+0
+	JEQ          summed
+
+next_term:
+	MOVQ         (R9), R13
+	LEAQ         (DX)(R13*8), SI
+	VBROADCASTSD 8(R9), Y0
+	LEAQ         16(R9), R9
+	VMOVUPD      (SI), Y1
+	VFMADD231PD  Y0, Y1, Y2
+	VMOVUPD      32(SI), Y1
+	VFMADD231PD  Y0, Y1, Y3
+	VMOVUPD      64(SI), Y1
+	VFMADD231PD  Y0, Y1, Y4
+	VMOVUPD      96(SI), Y1
+	VFMADD231PD  Y0, Y1, Y5
+	DECQ         R12
+	JNE          next_term
+
+summed:
+	VMOVUPD Y2, (BX)
+	VMOVUPD Y3, 32(BX)
+	VMOVUPD Y4, 64(BX)
+	VMOVUPD Y5, 96(BX)
+	LEAQ    128(BX), BX
+	LEAQ    128(DX), DX
+	CMPQ    R11, $+2
+	JNE     block_done
+	MOVQ    overlap+56(FP), R13
+	LEAQ    (BX)(R13*8), BX
+	MOVQ    overlap+56(FP), R13
+	LEAQ    (DX)(R13*8), DX
+
+block_done:
+	DECQ R11
+	JNE  next_blocks
+	LEAQ (R9), R8
+	LEAQ 8(DI), DI
+	MOVQ dstStride+40(FP), R13
+	LEAQ (AX)(R13*8), AX
+	DECQ R10
+	JNE  next_rows
 	VZEROUPPER
 	RET

@@ -7,17 +7,39 @@ package simd
 var avx512F32Pools = poolRoutines[float32]{
 	maxPool:     avx512F32MaxPool,
 	maxPoolEven: avx512F32MaxPoolEven,
+	weighted: [3]weightedRoutine[float32]{
+		0: avx512F32Weighted1,
+		1: avx512F32Weighted2,
+		2: avx512F32Weighted4,
+	},
 }
 
 func avx512F32MaxPool(dst *float32, src *float32, places *uint16, firstTap *int, lastTap *int, planes int, rows int, width int, dstPlane int, dstRow int, srcPlane int, srcRow int)
 
 func avx512F32MaxPoolEven(dst *float32, src *float32, places *uint16, firstTap *int, lastTap *int, planes int, rows int, width int, dstPlane int, dstRow int, srcPlane int, srcRow int)
 
+func avx512F32Weighted1(dst *float32, src *float32, counts *int, terms *int, rows int, dstStride int, blocks int, overlap int)
+
+func avx512F32Weighted2(dst *float32, src *float32, counts *int, terms *int, rows int, dstStride int, blocks int, overlap int)
+
+func avx512F32Weighted4(dst *float32, src *float32, counts *int, terms *int, rows int, dstStride int, blocks int, overlap int)
+
 var avx512F64Pools = poolRoutines[float64]{
 	maxPool:     avx512F64MaxPool,
 	maxPoolEven: avx512F64MaxPoolEven,
+	weighted: [3]weightedRoutine[float64]{
+		0: avx512F64Weighted1,
+		1: avx512F64Weighted2,
+		2: avx512F64Weighted4,
+	},
 }
 
 func avx512F64MaxPool(dst *float64, src *float64, places *uint16, firstTap *int, lastTap *int, planes int, rows int, width int, dstPlane int, dstRow int, srcPlane int, srcRow int)
 
 func avx512F64MaxPoolEven(dst *float64, src *float64, places *uint16, firstTap *int, lastTap *int, planes int, rows int, width int, dstPlane int, dstRow int, srcPlane int, srcRow int)
+
+func avx512F64Weighted1(dst *float64, src *float64, counts *int, terms *int, rows int, dstStride int, blocks int, overlap int)
+
+func avx512F64Weighted2(dst *float64, src *float64, counts *int, terms *int, rows int, dstStride int, blocks int, overlap int)
+
+func avx512F64Weighted4(dst *float64, src *float64, counts *int, terms *int, rows int, dstStride int, blocks int, overlap int)

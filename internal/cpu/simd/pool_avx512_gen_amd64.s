@@ -218,6 +218,231 @@ swept:
 	VZEROUPPER
 	RET
 
+// func avx512F32Weighted1(dst *float32, src *float32, counts *int, terms *int, rows int, dstStride int, blocks int, overlap int)
+// Requires: AVX
+TEXT ·avx512F32Weighted1(SB), NOSPLIT, $0-64
+	MOVQ dst+0(FP), AX
+	MOVQ counts+16(FP), DI
+	MOVQ terms+24(FP), R8
+	MOVQ rows+32(FP), R10
+
+next_rows:
+	LEAQ (AX), BX
+	MOVQ src+8(FP), DX
+	MOVQ blocks+48(FP), R11
+
+next_blocks:
+	LEAQ   (R8), R9
+	MOVQ   (DI), R12
+	CMPQ   R12, $+0
+	JNE    first_term
+	VXORPS Z2, Z2, Z2
+	JMP    summed
+
+first_term:
+	MOVQ         (R9), R13
+	LEAQ         (DX)(R13*4), SI
+	VBROADCASTSS 8(R9), Z0
+	LEAQ         16(R9), R9
+	VMOVUPS      (SI), Z2
+	CMPQ         R12, $+0
+	JLT          summed
+	VMULPS       Z0, Z2, Z2
+	LEAQ         -1(R12), R12
+	CMPQ         R12, $+0
+	JEQ          summed
+
+next_term:
+	MOVQ         (R9), R13
+	LEAQ         (DX)(R13*4), SI
+	VBROADCASTSS 8(R9), Z0
+	LEAQ         16(R9), R9
+	VMOVUPS      (SI), Z1
+	VFMADD231PS  Z0, Z1, Z2
+	DECQ         R12
+	JNE          next_term
+
+summed:
+	VMOVUPS Z2, (BX)
+	LEAQ    64(BX), BX
+	LEAQ    64(DX), DX
+	CMPQ    R11, $+2
+	JNE     block_done
+	MOVQ    overlap+56(FP), R13
+	LEAQ    (BX)(R13*4), BX
+	MOVQ    overlap+56(FP), R13
+	LEAQ    (DX)(R13*4), DX
+
+block_done:
+	DECQ R11
+	JNE  next_blocks
+	LEAQ (R9), R8
+	LEAQ 8(DI), DI
+	MOVQ dstStride+40(FP), R13
+	LEAQ (AX)(R13*4), AX
+	DECQ R10
+	JNE  next_rows
+	VZEROUPPER
+	RET
+
+// func avx512F32Weighted2(dst *float32, src *float32, counts *int, terms *int, rows int, dstStride int, blocks int, overlap int)
+// Requires: AVX
+TEXT ·avx512F32Weighted2(SB), NOSPLIT, $0-64
+	MOVQ dst+0(FP), AX
+	MOVQ counts+16(FP), DI
+	MOVQ terms+24(FP), R8
+	MOVQ rows+32(FP), R10
+
+next_rows:
+	LEAQ (AX), BX
+	MOVQ src+8(FP), DX
+	MOVQ blocks+48(FP), R11
+
+next_blocks:
+	LEAQ   (R8), R9
+	MOVQ   (DI), R12
+	CMPQ   R12, $+0
+	JNE    first_term
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	JMP    summed
+
+first_term:
+	MOVQ         (R9), R13
+	LEAQ         (DX)(R13*4), SI
+	VBROADCASTSS 8(R9), Z0
+	LEAQ         16(R9), R9
+	VMOVUPS      (SI), Z2
+	VMOVUPS      64(SI), Z3
+	CMPQ         R12, $+0
+	JLT          summed
+	VMULPS       Z0, Z2, Z2
+	VMULPS       Z0, Z3, Z3
+	LEAQ         -1(R12), R12
+	CMPQ         R12, $+0
+	JEQ          summed
+
+next_term:
+	MOVQ         (R9), R13
+	LEAQ         (DX)(R13*4), SI
+	VBROADCASTSS 8(R9), Z0
+	LEAQ         16(R9), R9
+	VMOVUPS      (SI), Z1
+	VFMADD231PS  Z0, Z1, Z2
+	VMOVUPS      64(SI), Z1
+	VFMADD231PS  Z0, Z1, Z3
+	DECQ         R12
+	JNE          next_term
+
+summed:
+	VMOVUPS Z2, (BX)
+	VMOVUPS Z3, 64(BX)
+	LEAQ    128(BX), BX
+	LEAQ    128(DX), DX
+	CMPQ    R11, $+2
+	JNE     block_done
+	MOVQ    overlap+56(FP), R13
+	LEAQ    (BX)(R13*4), BX
+	MOVQ    overlap+56(FP), R13
+	LEAQ    (DX)(R13*4), DX
+
+block_done:
+	DECQ R11
+	JNE  next_blocks
+	LEAQ (R9), R8
+	LEAQ 8(DI), DI
+	MOVQ dstStride+40(FP), R13
+	LEAQ (AX)(R13*4), AX
+	DECQ R10
+	JNE  next_rows
+	VZEROUPPER
+	RET
+
+// func avx512F32Weighted4(dst *float32, src *float32, counts *int, terms *int, rows int, dstStride int, blocks int, overlap int)
+// Requires: AVX
+TEXT ·avx512F32Weighted4(SB), NOSPLIT, $0-64
+	MOVQ dst+0(FP), AX
+	MOVQ counts+16(FP), DI
+	MOVQ terms+24(FP), R8
+	MOVQ rows+32(FP), R10
+
+next_rows:
+	LEAQ (AX), BX
+	MOVQ src+8(FP), DX
+	MOVQ blocks+48(FP), R11
+
+next_blocks:
+	LEAQ   (R8), R9
+	MOVQ   (DI), R12
+	CMPQ   R12, $+0
+	JNE    first_term
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	JMP    summed
+
+first_term:
+	MOVQ         (R9), R13
+	LEAQ         (DX)(R13*4), SI
+	VBROADCASTSS 8(R9), Z0
+	LEAQ         16(R9), R9
+	VMOVUPS      (SI), Z2
+	VMOVUPS      64(SI), Z3
+	VMOVUPS      128(SI), Z4
+	VMOVUPS      192(SI), Z5
+	CMPQ         R12, $+0
+	JLT          summed
+	VMULPS       Z0, Z2, Z2
+	VMULPS       Z0, Z3, Z3
+	VMULPS       Z0, Z4, Z4
+	VMULPS       Z0, Z5, Z5
+	LEAQ         -1(R12), R12
+	CMPQ         R12, $+0
+	JEQ          summed
+
+next_term:
+	MOVQ         (R9), R13
+	LEAQ         (DX)(R13*4), SI
+	VBROADCASTSS 8(R9), Z0
+	LEAQ         16(R9), R9
+	VMOVUPS      (SI), Z1
+	VFMADD231PS  Z0, Z1, Z2
+	VMOVUPS      64(SI), Z1
+	VFMADD231PS  Z0, Z1, Z3
+	VMOVUPS      128(SI), Z1
+	VFMADD231PS  Z0, Z1, Z4
+	VMOVUPS      192(SI), Z1
+	VFMADD231PS  Z0, Z1, Z5
+	DECQ         R12
+	JNE          next_term
+
+summed:
+	VMOVUPS Z2, (BX)
+	VMOVUPS Z3, 64(BX)
+	VMOVUPS Z4, 128(BX)
+	VMOVUPS Z5, 192(BX)
+	LEAQ    256(BX), BX
+	LEAQ    256(DX), DX
+	CMPQ    R11, $+2
+	JNE     block_done
+	MOVQ    overlap+56(FP), R13
+	LEAQ    (BX)(R13*4), BX
+	MOVQ    overlap+56(FP), R13
+	LEAQ    (DX)(R13*4), DX
+
+block_done:
+	DECQ R11
+	JNE  next_blocks
+	LEAQ (R9), R8
+	LEAQ 8(DI), DI
+	MOVQ dstStride+40(FP), R13
+	LEAQ (AX)(R13*4), AX
+	DECQ R10
+	JNE  next_rows
+	VZEROUPPER
+	RET
+
 // func avx512F64MaxPool(dst *float64, src *float64, places *uint16, firstTap *int, lastTap *int, planes int, rows int, width int, dstPlane int, dstRow int, srcPlane int, srcRow int)
 // Requires: AVX, AVX512F, BMI2
 TEXT ·avx512F64MaxPool(SB), NOSPLIT, $0-96
@@ -429,5 +654,230 @@ swept:
 	LEAQ (R8)(CX*8), R8
 	DECQ R10
 	JNE  next_planes
+	VZEROUPPER
+	RET
+
+// func avx512F64Weighted1(dst *float64, src *float64, counts *int, terms *int, rows int, dstStride int, blocks int, overlap int)
+// Requires: AVX
+TEXT ·avx512F64Weighted1(SB), NOSPLIT, $0-64
+	MOVQ dst+0(FP), AX
+	MOVQ counts+16(FP), DI
+	MOVQ terms+24(FP), R8
+	MOVQ rows+32(FP), R10
+
+next_rows:
+	LEAQ (AX), BX
+	MOVQ src+8(FP), DX
+	MOVQ blocks+48(FP), R11
+
+next_blocks:
+	LEAQ   (R8), R9
+	MOVQ   (DI), R12
+	CMPQ   R12, $+0
+	JNE    first_term
+	VXORPD Z2, Z2, Z2
+	JMP    summed
+
+first_term:
+	MOVQ         (R9), R13
+	LEAQ         (DX)(R13*8), SI
+	VBROADCASTSD 8(R9), Z0
+	LEAQ         16(R9), R9
+	VMOVUPD      (SI), Z2
+	CMPQ         R12, $+0
+	JLT          summed
+	VMULPD       Z0, Z2, Z2
+	LEAQ         -1(R12), R12
+	CMPQ         R12, $+0
+	JEQ          summed
+
+next_term:
+	MOVQ         (R9), R13
+	LEAQ         (DX)(R13*8), SI
+	VBROADCASTSD 8(R9), Z0
+	LEAQ         16(R9), R9
+	VMOVUPD      (SI), Z1
+	VFMADD231PD  Z0, Z1, Z2
+	DECQ         R12
+	JNE          next_term
+
+summed:
+	VMOVUPD Z2, (BX)
+	LEAQ    64(BX), BX
+	LEAQ    64(DX), DX
+	CMPQ    R11, $+2
+	JNE     block_done
+	MOVQ    overlap+56(FP), R13
+	LEAQ    (BX)(R13*8), BX
+	MOVQ    overlap+56(FP), R13
+	LEAQ    (DX)(R13*8), DX
+
+block_done:
+	DECQ R11
+	JNE  next_blocks
+	LEAQ (R9), R8
+	LEAQ 8(DI), DI
+	MOVQ dstStride+40(FP), R13
+	LEAQ (AX)(R13*8), AX
+	DECQ R10
+	JNE  next_rows
+	VZEROUPPER
+	RET
+
+// func avx512F64Weighted2(dst *float64, src *float64, counts *int, terms *int, rows int, dstStride int, blocks int, overlap int)
+// Requires: AVX
+TEXT ·avx512F64Weighted2(SB), NOSPLIT, $0-64
+	MOVQ dst+0(FP), AX
+	MOVQ counts+16(FP), DI
+	MOVQ terms+24(FP), R8
+	MOVQ rows+32(FP), R10
+
+next_rows:
+	LEAQ (AX), BX
+	MOVQ src+8(FP), DX
+	MOVQ blocks+48(FP), R11
+
+next_blocks:
+	LEAQ   (R8), R9
+	MOVQ   (DI), R12
+	CMPQ   R12, $+0
+	JNE    first_term
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	JMP    summed
+
+first_term:
+	MOVQ         (R9), R13
+	LEAQ         (DX)(R13*8), SI
+	VBROADCASTSD 8(R9), Z0
+	LEAQ         16(R9), R9
+	VMOVUPD      (SI), Z2
+	VMOVUPD      64(SI), Z3
+	CMPQ         R12, $+0
+	JLT          summed
+	VMULPD       Z0, Z2, Z2
+	VMULPD       Z0, Z3, Z3
+	LEAQ         -1(R12), R12
+	CMPQ         R12, $+0
+	JEQ          summed
+
+next_term:
+	MOVQ         (R9), R13
+	LEAQ         (DX)(R13*8), SI
+	VBROADCASTSD 8(R9), Z0
+	LEAQ         16(R9), R9
+	VMOVUPD      (SI), Z1
+	VFMADD231PD  Z0, Z1, Z2
+	VMOVUPD      64(SI), Z1
+	VFMADD231PD  Z0, Z1, Z3
+	DECQ         R12
+	JNE          next_term
+
+summed:
+	VMOVUPD Z2, (BX)
+	VMOVUPD Z3, 64(BX)
+	LEAQ    128(BX), BX
+	LEAQ    128(DX), DX
+	CMPQ    R11, $+2
+	JNE     block_done
+	MOVQ    overlap+56(FP), R13
+	LEAQ    (BX)(R13*8), BX
+	MOVQ    overlap+56(FP), R13
+	LEAQ    (DX)(R13*8), DX
+
+block_done:
+	DECQ R11
+	JNE  next_blocks
+	LEAQ (R9), R8
+	LEAQ 8(DI), DI
+	MOVQ dstStride+40(FP), R13
+	LEAQ (AX)(R13*8), AX
+	DECQ R10
+	JNE  next_rows
+	VZEROUPPER
+	RET
+
+// func avx512F64Weighted4(dst *float64, src *float64, counts *int, terms *int, rows int, dstStride int, blocks int, overlap int)
+// Requires: AVX
+TEXT ·avx512F64Weighted4(SB), NOSPLIT, $0-64
+	MOVQ dst+0(FP), AX
+	MOVQ counts+16(FP), DI
+	MOVQ terms+24(FP), R8
+	MOVQ rows+32(FP), R10
+
+next_rows:
+	LEAQ (AX), BX
+	MOVQ src+8(FP), DX
+	MOVQ blocks+48(FP), R11
+
+next_blocks:
+	LEAQ   (R8), R9
+	MOVQ   (DI), R12
+	CMPQ   R12, $+0
+	JNE    first_term
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	VXORPD Z5, Z5, Z5
+	JMP    summed
+
+first_term:
+	MOVQ         (R9), R13
+	LEAQ         (DX)(R13*8), SI
+	VBROADCASTSD 8(R9), Z0
+	LEAQ         16(R9), R9
+	VMOVUPD      (SI), Z2
+	VMOVUPD      64(SI), Z3
+	VMOVUPD      128(SI), Z4
+	VMOVUPD      192(SI), Z5
+	CMPQ         R12, $+0
+	JLT          summed
+	VMULPD       Z0, Z2, Z2
+	VMULPD       Z0, Z3, Z3
+	VMULPD       Z0, Z4, Z4
+	VMULPD       Z0, Z5, Z5
+	LEAQ         -1(R12), R12
+	CMPQ         R12, $+0
+	JEQ          summed
+
+next_term:
+	MOVQ         (R9), R13
+	LEAQ         (DX)(R13*8), SI
+	VBROADCASTSD 8(R9), Z0
+	LEAQ         16(R9), R9
+	VMOVUPD      (SI), Z1
+	VFMADD231PD  Z0, Z1, Z2
+	VMOVUPD      64(SI), Z1
+	VFMADD231PD  Z0, Z1, Z3
+	VMOVUPD      128(SI), Z1
+	VFMADD231PD  Z0, Z1, Z4
+	VMOVUPD      192(SI), Z1
+	VFMADD231PD  Z0, Z1, Z5
+	DECQ         R12
+	JNE          next_term
+
+summed:
+	VMOVUPD Z2, (BX)
+	VMOVUPD Z3, 64(BX)
+	VMOVUPD Z4, 128(BX)
+	VMOVUPD Z5, 192(BX)
+	LEAQ    256(BX), BX
+	LEAQ    256(DX), DX
+	CMPQ    R11, $+2
+	JNE     block_done
+	MOVQ    overlap+56(FP), R13
+	LEAQ    (BX)(R13*8), BX
+	MOVQ    overlap+56(FP), R13
+	LEAQ    (DX)(R13*8), DX
+
+block_done:
+	DECQ R11
+	JNE  next_blocks
+	LEAQ (R9), R8
+	LEAQ 8(DI), DI
+	MOVQ dstStride+40(FP), R13
+	LEAQ (AX)(R13*8), AX
+	DECQ R10
+	JNE  next_rows
 	VZEROUPPER
 	RET

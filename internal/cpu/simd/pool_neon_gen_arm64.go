@@ -7,17 +7,39 @@ package simd
 var neonF32Pools = poolRoutines[float32]{
 	maxPool:     neonF32MaxPool,
 	maxPoolEven: neonF32MaxPoolEven,
+	weighted: [3]weightedRoutine[float32]{
+		0: neonF32Weighted1,
+		1: neonF32Weighted2,
+		2: neonF32Weighted4,
+	},
 }
 
 func neonF32MaxPool(dst *float32, src *float32, places *uint16, firstTap *int, lastTap *int, planes int, rows int, width int, dstPlane int, dstRow int, srcPlane int, srcRow int)
 
 func neonF32MaxPoolEven(dst *float32, src *float32, places *uint16, firstTap *int, lastTap *int, planes int, rows int, width int, dstPlane int, dstRow int, srcPlane int, srcRow int)
 
+func neonF32Weighted1(dst *float32, src *float32, counts *int, terms *int, rows int, dstStride int, blocks int, overlap int)
+
+func neonF32Weighted2(dst *float32, src *float32, counts *int, terms *int, rows int, dstStride int, blocks int, overlap int)
+
+func neonF32Weighted4(dst *float32, src *float32, counts *int, terms *int, rows int, dstStride int, blocks int, overlap int)
+
 var neonF64Pools = poolRoutines[float64]{
 	maxPool:     neonF64MaxPool,
 	maxPoolEven: neonF64MaxPoolEven,
+	weighted: [3]weightedRoutine[float64]{
+		0: neonF64Weighted1,
+		1: neonF64Weighted2,
+		2: neonF64Weighted4,
+	},
 }
 
 func neonF64MaxPool(dst *float64, src *float64, places *uint16, firstTap *int, lastTap *int, planes int, rows int, width int, dstPlane int, dstRow int, srcPlane int, srcRow int)
 
 func neonF64MaxPoolEven(dst *float64, src *float64, places *uint16, firstTap *int, lastTap *int, planes int, rows int, width int, dstPlane int, dstRow int, srcPlane int, srcRow int)
+
+func neonF64Weighted1(dst *float64, src *float64, counts *int, terms *int, rows int, dstStride int, blocks int, overlap int)
+
+func neonF64Weighted2(dst *float64, src *float64, counts *int, terms *int, rows int, dstStride int, blocks int, overlap int)
+
+func neonF64Weighted4(dst *float64, src *float64, counts *int, terms *int, rows int, dstStride int, blocks int, overlap int)

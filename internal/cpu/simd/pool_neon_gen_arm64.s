@@ -268,6 +268,246 @@ swept:
 	BNE next_planes
 	RET
 
+// func neonF32Weighted1(dst *float32, src *float32, counts *int, terms *int, rows int, dstStride int, blocks int, overlap int)
+TEXT ·neonF32Weighted1(SB), NOSPLIT, $0-64
+	MOVD dst+0(FP), R0
+	MOVD counts+16(FP), R4
+	MOVD terms+24(FP), R5
+	MOVD rows+32(FP), R7
+
+next_rows:
+	ADD $0, R0, R1
+	MOVD src+8(FP), R2
+	MOVD blocks+48(FP), R8
+
+next_blocks:
+	ADD $0, R5, R6
+	MOVD 0(R4), R9
+	CMP $0, R9
+	BNE first_term
+	VEOR V2.B16, V2.B16, V2.B16
+	B summed
+
+first_term:
+	MOVD 0(R6), R10
+	LSL $2, R10
+	ADD R10, R2, R3
+	ADD $8, R6, R14
+	VLD1R (R14), [V0.S4]
+	ADD $16, R6, R6
+	FMOVQ 0(R3), F2
+	CMP $0, R9
+	BLT summed
+	WORD $0x6e20dc42 // VFMUL V0.S4, V2.S4, V2.S4
+	ADD $-1, R9, R9
+	CMP $0, R9
+	BEQ summed
+
+next_term:
+	MOVD 0(R6), R10
+	LSL $2, R10
+	ADD R10, R2, R3
+	ADD $8, R6, R14
+	VLD1R (R14), [V0.S4]
+	ADD $16, R6, R6
+	FMOVQ 0(R3), F1
+	VFMLA V0.S4, V1.S4, V2.S4
+	SUBS $1, R9
+	BNE next_term
+
+summed:
+	FMOVQ F2, 0(R1)
+	ADD $16, R1, R1
+	ADD $16, R2, R2
+	CMP $2, R8
+	BNE block_done
+	MOVD overlap+56(FP), R10
+	LSL $2, R10
+	ADD R10, R1, R1
+	MOVD overlap+56(FP), R10
+	LSL $2, R10
+	ADD R10, R2, R2
+
+block_done:
+	SUBS $1, R8
+	BNE next_blocks
+	ADD $0, R6, R5
+	ADD $8, R4, R4
+	MOVD dstStride+40(FP), R10
+	LSL $2, R10
+	ADD R10, R0, R0
+	SUBS $1, R7
+	BNE next_rows
+	RET
+
+// func neonF32Weighted2(dst *float32, src *float32, counts *int, terms *int, rows int, dstStride int, blocks int, overlap int)
+TEXT ·neonF32Weighted2(SB), NOSPLIT, $0-64
+	MOVD dst+0(FP), R0
+	MOVD counts+16(FP), R4
+	MOVD terms+24(FP), R5
+	MOVD rows+32(FP), R7
+
+next_rows:
+	ADD $0, R0, R1
+	MOVD src+8(FP), R2
+	MOVD blocks+48(FP), R8
+
+next_blocks:
+	ADD $0, R5, R6
+	MOVD 0(R4), R9
+	CMP $0, R9
+	BNE first_term
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	B summed
+
+first_term:
+	MOVD 0(R6), R10
+	LSL $2, R10
+	ADD R10, R2, R3
+	ADD $8, R6, R14
+	VLD1R (R14), [V0.S4]
+	ADD $16, R6, R6
+	FMOVQ 0(R3), F2
+	FMOVQ 16(R3), F3
+	CMP $0, R9
+	BLT summed
+	WORD $0x6e20dc42 // VFMUL V0.S4, V2.S4, V2.S4
+	WORD $0x6e20dc63 // VFMUL V0.S4, V3.S4, V3.S4
+	ADD $-1, R9, R9
+	CMP $0, R9
+	BEQ summed
+
+next_term:
+	MOVD 0(R6), R10
+	LSL $2, R10
+	ADD R10, R2, R3
+	ADD $8, R6, R14
+	VLD1R (R14), [V0.S4]
+	ADD $16, R6, R6
+	FMOVQ 0(R3), F1
+	VFMLA V0.S4, V1.S4, V2.S4
+	FMOVQ 16(R3), F1
+	VFMLA V0.S4, V1.S4, V3.S4
+	SUBS $1, R9
+	BNE next_term
+
+summed:
+	FMOVQ F2, 0(R1)
+	FMOVQ F3, 16(R1)
+	ADD $32, R1, R1
+	ADD $32, R2, R2
+	CMP $2, R8
+	BNE block_done
+	MOVD overlap+56(FP), R10
+	LSL $2, R10
+	ADD R10, R1, R1
+	MOVD overlap+56(FP), R10
+	LSL $2, R10
+	ADD R10, R2, R2
+
+block_done:
+	SUBS $1, R8
+	BNE next_blocks
+	ADD $0, R6, R5
+	ADD $8, R4, R4
+	MOVD dstStride+40(FP), R10
+	LSL $2, R10
+	ADD R10, R0, R0
+	SUBS $1, R7
+	BNE next_rows
+	RET
+
+// func neonF32Weighted4(dst *float32, src *float32, counts *int, terms *int, rows int, dstStride int, blocks int, overlap int)
+TEXT ·neonF32Weighted4(SB), NOSPLIT, $0-64
+	MOVD dst+0(FP), R0
+	MOVD counts+16(FP), R4
+	MOVD terms+24(FP), R5
+	MOVD rows+32(FP), R7
+
+next_rows:
+	ADD $0, R0, R1
+	MOVD src+8(FP), R2
+	MOVD blocks+48(FP), R8
+
+next_blocks:
+	ADD $0, R5, R6
+	MOVD 0(R4), R9
+	CMP $0, R9
+	BNE first_term
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	B summed
+
+first_term:
+	MOVD 0(R6), R10
+	LSL $2, R10
+	ADD R10, R2, R3
+	ADD $8, R6, R14
+	VLD1R (R14), [V0.S4]
+	ADD $16, R6, R6
+	FMOVQ 0(R3), F2
+	FMOVQ 16(R3), F3
+	FMOVQ 32(R3), F4
+	FMOVQ 48(R3), F5
+	CMP $0, R9
+	BLT summed
+	WORD $0x6e20dc42 // VFMUL V0.S4, V2.S4, V2.S4
+	WORD $0x6e20dc63 // VFMUL V0.S4, V3.S4, V3.S4
+	WORD $0x6e20dc84 // VFMUL V0.S4, V4.S4, V4.S4
+	WORD $0x6e20dca5 // VFMUL V0.S4, V5.S4, V5.S4
+	ADD $-1, R9, R9
+	CMP $0, R9
+	BEQ summed
+
+next_term:
+	MOVD 0(R6), R10
+	LSL $2, R10
+	ADD R10, R2, R3
+	ADD $8, R6, R14
+	VLD1R (R14), [V0.S4]
+	ADD $16, R6, R6
+	FMOVQ 0(R3), F1
+	VFMLA V0.S4, V1.S4, V2.S4
+	FMOVQ 16(R3), F1
+	VFMLA V0.S4, V1.S4, V3.S4
+	FMOVQ 32(R3), F1
+	VFMLA V0.S4, V1.S4, V4.S4
+	FMOVQ 48(R3), F1
+	VFMLA V0.S4, V1.S4, V5.S4
+	SUBS $1, R9
+	BNE next_term
+
+summed:
+	FMOVQ F2, 0(R1)
+	FMOVQ F3, 16(R1)
+	FMOVQ F4, 32(R1)
+	FMOVQ F5, 48(R1)
+	ADD $64, R1, R1
+	ADD $64, R2, R2
+	CMP $2, R8
+	BNE block_done
+	MOVD overlap+56(FP), R10
+	LSL $2, R10
+	ADD R10, R1, R1
+	MOVD overlap+56(FP), R10
+	LSL $2, R10
+	ADD R10, R2, R2
+
+block_done:
+	SUBS $1, R8
+	BNE next_blocks
+	ADD $0, R6, R5
+	ADD $8, R4, R4
+	MOVD dstStride+40(FP), R10
+	LSL $2, R10
+	ADD R10, R0, R0
+	SUBS $1, R7
+	BNE next_rows
+	RET
+
 // func neonF64MaxPool(dst *float64, src *float64, places *uint16, firstTap *int, lastTap *int, planes int, rows int, width int, dstPlane int, dstRow int, srcPlane int, srcRow int)
 TEXT ·neonF64MaxPool(SB), NOSPLIT, $0-96
 	MOVD width+56(FP), R10
@@ -532,4 +772,244 @@ swept:
 	ADD R13, R5, R5
 	SUBS $1, R7
 	BNE next_planes
+	RET
+
+// func neonF64Weighted1(dst *float64, src *float64, counts *int, terms *int, rows int, dstStride int, blocks int, overlap int)
+TEXT ·neonF64Weighted1(SB), NOSPLIT, $0-64
+	MOVD dst+0(FP), R0
+	MOVD counts+16(FP), R4
+	MOVD terms+24(FP), R5
+	MOVD rows+32(FP), R7
+
+next_rows:
+	ADD $0, R0, R1
+	MOVD src+8(FP), R2
+	MOVD blocks+48(FP), R8
+
+next_blocks:
+	ADD $0, R5, R6
+	MOVD 0(R4), R9
+	CMP $0, R9
+	BNE first_term
+	VEOR V2.B16, V2.B16, V2.B16
+	B summed
+
+first_term:
+	MOVD 0(R6), R10
+	LSL $3, R10
+	ADD R10, R2, R3
+	ADD $8, R6, R14
+	VLD1R (R14), [V0.D2]
+	ADD $16, R6, R6
+	FMOVQ 0(R3), F2
+	CMP $0, R9
+	BLT summed
+	WORD $0x6e60dc42 // VFMUL V0.D2, V2.D2, V2.D2
+	ADD $-1, R9, R9
+	CMP $0, R9
+	BEQ summed
+
+next_term:
+	MOVD 0(R6), R10
+	LSL $3, R10
+	ADD R10, R2, R3
+	ADD $8, R6, R14
+	VLD1R (R14), [V0.D2]
+	ADD $16, R6, R6
+	FMOVQ 0(R3), F1
+	VFMLA V0.D2, V1.D2, V2.D2
+	SUBS $1, R9
+	BNE next_term
+
+summed:
+	FMOVQ F2, 0(R1)
+	ADD $16, R1, R1
+	ADD $16, R2, R2
+	CMP $2, R8
+	BNE block_done
+	MOVD overlap+56(FP), R10
+	LSL $3, R10
+	ADD R10, R1, R1
+	MOVD overlap+56(FP), R10
+	LSL $3, R10
+	ADD R10, R2, R2
+
+block_done:
+	SUBS $1, R8
+	BNE next_blocks
+	ADD $0, R6, R5
+	ADD $8, R4, R4
+	MOVD dstStride+40(FP), R10
+	LSL $3, R10
+	ADD R10, R0, R0
+	SUBS $1, R7
+	BNE next_rows
+	RET
+
+// func neonF64Weighted2(dst *float64, src *float64, counts *int, terms *int, rows int, dstStride int, blocks int, overlap int)
+TEXT ·neonF64Weighted2(SB), NOSPLIT, $0-64
+	MOVD dst+0(FP), R0
+	MOVD counts+16(FP), R4
+	MOVD terms+24(FP), R5
+	MOVD rows+32(FP), R7
+
+next_rows:
+	ADD $0, R0, R1
+	MOVD src+8(FP), R2
+	MOVD blocks+48(FP), R8
+
+next_blocks:
+	ADD $0, R5, R6
+	MOVD 0(R4), R9
+	CMP $0, R9
+	BNE first_term
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	B summed
+
+first_term:
+	MOVD 0(R6), R10
+	LSL $3, R10
+	ADD R10, R2, R3
+	ADD $8, R6, R14
+	VLD1R (R14), [V0.D2]
+	ADD $16, R6, R6
+	FMOVQ 0(R3), F2
+	FMOVQ 16(R3), F3
+	CMP $0, R9
+	BLT summed
+	WORD $0x6e60dc42 // VFMUL V0.D2, V2.D2, V2.D2
+	WORD $0x6e60dc63 // VFMUL V0.D2, V3.D2, V3.D2
+	ADD $-1, R9, R9
+	CMP $0, R9
+	BEQ summed
+
+next_term:
+	MOVD 0(R6), R10
+	LSL $3, R10
+	ADD R10, R2, R3
+	ADD $8, R6, R14
+	VLD1R (R14), [V0.D2]
+	ADD $16, R6, R6
+	FMOVQ 0(R3), F1
+	VFMLA V0.D2, V1.D2, V2.D2
+	FMOVQ 16(R3), F1
+	VFMLA V0.D2, V1.D2, V3.D2
+	SUBS $1, R9
+	BNE next_term
+
+summed:
+	FMOVQ F2, 0(R1)
+	FMOVQ F3, 16(R1)
+	ADD $32, R1, R1
+	ADD $32, R2, R2
+	CMP $2, R8
+	BNE block_done
+	MOVD overlap+56(FP), R10
+	LSL $3, R10
+	ADD R10, R1, R1
+	MOVD overlap+56(FP), R10
+	LSL $3, R10
+	ADD R10, R2, R2
+
+block_done:
+	SUBS $1, R8
+	BNE next_blocks
+	ADD $0, R6, R5
+	ADD $8, R4, R4
+	MOVD dstStride+40(FP), R10
+	LSL $3, R10
+	ADD R10, R0, R0
+	SUBS $1, R7
+	BNE next_rows
+	RET
+
+// func neonF64Weighted4(dst *float64, src *float64, counts *int, terms *int, rows int, dstStride int, blocks int, overlap int)
+TEXT ·neonF64Weighted4(SB), NOSPLIT, $0-64
+	MOVD dst+0(FP), R0
+	MOVD counts+16(FP), R4
+	MOVD terms+24(FP), R5
+	MOVD rows+32(FP), R7
+
+next_rows:
+	ADD $0, R0, R1
+	MOVD src+8(FP), R2
+	MOVD blocks+48(FP), R8
+
+next_blocks:
+	ADD $0, R5, R6
+	MOVD 0(R4), R9
+	CMP $0, R9
+	BNE first_term
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	B summed
+
+first_term:
+	MOVD 0(R6), R10
+	LSL $3, R10
+	ADD R10, R2, R3
+	ADD $8, R6, R14
+	VLD1R (R14), [V0.D2]
+	ADD $16, R6, R6
+	FMOVQ 0(R3), F2
+	FMOVQ 16(R3), F3
+	FMOVQ 32(R3), F4
+	FMOVQ 48(R3), F5
+	CMP $0, R9
+	BLT summed
+	WORD $0x6e60dc42 // VFMUL V0.D2, V2.D2, V2.D2
+	WORD $0x6e60dc63 // VFMUL V0.D2, V3.D2, V3.D2
+	WORD $0x6e60dc84 // VFMUL V0.D2, V4.D2, V4.D2
+	WORD $0x6e60dca5 // VFMUL V0.D2, V5.D2, V5.D2
+	ADD $-1, R9, R9
+	CMP $0, R9
+	BEQ summed
+
+next_term:
+	MOVD 0(R6), R10
+	LSL $3, R10
+	ADD R10, R2, R3
+	ADD $8, R6, R14
+	VLD1R (R14), [V0.D2]
+	ADD $16, R6, R6
+	FMOVQ 0(R3), F1
+	VFMLA V0.D2, V1.D2, V2.D2
+	FMOVQ 16(R3), F1
+	VFMLA V0.D2, V1.D2, V3.D2
+	FMOVQ 32(R3), F1
+	VFMLA V0.D2, V1.D2, V4.D2
+	FMOVQ 48(R3), F1
+	VFMLA V0.D2, V1.D2, V5.D2
+	SUBS $1, R9
+	BNE next_term
+
+summed:
+	FMOVQ F2, 0(R1)
+	FMOVQ F3, 16(R1)
+	FMOVQ F4, 32(R1)
+	FMOVQ F5, 48(R1)
+	ADD $64, R1, R1
+	ADD $64, R2, R2
+	CMP $2, R8
+	BNE block_done
+	MOVD overlap+56(FP), R10
+	LSL $3, R10
+	ADD R10, R1, R1
+	MOVD overlap+56(FP), R10
+	LSL $3, R10
+	ADD R10, R2, R2
+
+block_done:
+	SUBS $1, R8
+	BNE next_blocks
+	ADD $0, R6, R5
+	ADD $8, R4, R4
+	MOVD dstStride+40(FP), R10
+	LSL $3, R10
+	ADD R10, R0, R0
+	SUBS $1, R7
+	BNE next_rows
 	RET

@@ -10,7 +10,7 @@ import (
 	"github.com/findconv/findconv/internal/window"
 )
 
-// windows runs max pooling and its gradient.
+// windows runs max pooling and its gradients.
 type windows[T conv.Float] struct {
 	kernels *simd.Kernels[T]
 	window.Problem
@@ -71,12 +71,21 @@ func (p *windows[T]) corner(d, h, w int) int {
 // clip returns the taps of the first output's window that are inside the tensor, and
 // the outputs from there on that have the same.
 func (p *windows[T]) clip(axis int, outputs span) (taps, alike span) {
-	start := outputs.lo*p.Stride[axis] - p.Pad[axis]
-	taps = span{max(-start, 0), min(p.In[axis]-start, p.Window[axis])}
-	if taps.len() < p.Window[axis] {
-		return taps, span{outputs.lo, outputs.lo + 1}
+	taps.lo, taps.hi = p.Inside(axis, outputs.lo)
+	// reaching returns the first output whose tap is at or past an input.
+	reaching := func(tap, input int) int {
+		return conv.CeilDiv(input+p.Pad[axis]-tap*p.Dilation[axis], p.Stride[axis])
 	}
-	return taps, span{outputs.lo, min(outputs.hi, (p.In[axis]+p.Pad[axis]-p.Window[axis])/p.Stride[axis]+1)}
+	outputs.hi = min(outputs.hi, reaching(taps.hi-1, p.In[axis]))
+	if taps.lo > 0 {
+		outputs.hi = min(outputs.hi, reaching(taps.lo-1, 0))
+	}
+	return taps, outputs
+}
+
+// offset returns the distance from a window's corner to a tap.
+func (p *windows[T]) offset(d, h, w int) int {
+	return indexOf(d*p.Dilation[0], h*p.Dilation[1], w*p.Dilation[2], p.In)
 }
 
 // eachAlike cuts the outputs, from an axis on, into boxes whose windows are clipped alike.
@@ -93,11 +102,11 @@ func (p *windows[T]) eachAlike(axis int, taps, outputs box, do func(taps, output
 
 // listTaps appends each tap's distance from the first, and its place in the window.
 func (p *windows[T]) listTaps(list []simd.Tap, taps box) []simd.Tap {
-	first := indexOf(taps[0].lo, taps[1].lo, taps[2].lo, p.In)
+	first := p.offset(taps[0].lo, taps[1].lo, taps[2].lo)
 	for d := taps[0].lo; d < taps[0].hi; d++ {
 		for h := taps[1].lo; h < taps[1].hi; h++ {
 			for w := taps[2].lo; w < taps[2].hi; w++ {
-				list = append(list, simd.Tap{Offset: indexOf(d, h, w, p.In) - first, Place: indexOf(d, h, w, p.Window)})
+				list = append(list, simd.Tap{Offset: p.offset(d, h, w) - first, Place: indexOf(d, h, w, p.Window)})
 			}
 		}
 	}
@@ -118,7 +127,7 @@ func (p pooling[T]) Do(planes span, band box, s *scratch) {
 	places := driver.Elements[uint16](p.Outputs[1])
 	p.eachAlike(0, box{}, band, func(taps, outputs box) {
 		s.taps = p.listTaps(s.taps[:0], taps)
-		first := planes.lo*p.In.Volume() + indexOf(taps[0].lo, taps[1].lo, taps[2].lo, p.In)
+		first := planes.lo*p.In.Volume() + p.offset(taps[0].lo, taps[1].lo, taps[2].lo)
 		pool := simd.Pool[T]{
 			Taps:      s.taps,
 			Count:     conv.Axes{planes.len(), outputs[1].len(), outputs[2].len()},
@@ -137,7 +146,7 @@ func (p pooling[T]) Do(planes span, band box, s *scratch) {
 func (p *windows[T]) covering(inputs box) (outputs box) {
 	for axis, s := range inputs {
 		outputs[axis] = span{
-			conv.CeilDiv(max(s.lo+p.Pad[axis]-p.Window[axis]+1, 0), p.Stride[axis]),
+			conv.CeilDiv(max(s.lo+p.Pad[axis]-p.Extent(axis)+1, 0), p.Stride[axis]),
 			min(conv.CeilDiv(s.hi+p.Pad[axis], p.Stride[axis]), p.Out[axis]),
 		}
 	}
@@ -170,6 +179,31 @@ func (p unpooling[T]) Do(planes span, band box, s *scratch) {
 			from := plane*outVolume + indexOf(d, outputs[1].lo, outputs[2].lo, p.Out)
 			corner := p.corner(d, outputs[1].lo, outputs[2].lo) - start
 			rows.scatter(piece, dy[from:][:count], places[from:][:count], corner)
+		}
+	}
+}
+
+func (p *windows[T]) maxPoolGather(a call) error {
+	return eachBand(p, a.limit, p.Out, gathering[T]{p, a.WindowArgs})
+}
+
+type gathering[T conv.Float] struct {
+	*windows[T]
+	driver.WindowArgs
+}
+
+func (p gathering[T]) Do(planes span, band box, s *scratch) {
+	x, y := driver.Elements[T](p.Inputs[0]), driver.Elements[T](p.Outputs[0])
+	places := driver.Elements[uint16](p.Inputs[1])
+	s.taps = p.listTaps(s.taps[:0], whole(p.Window))
+	for plane := planes.lo; plane < planes.hi; plane++ {
+		for d := band[0].lo; d < band[0].hi; d++ {
+			for h := band[1].lo; h < band[1].hi; h++ {
+				to, from := plane*p.Out.Volume()+indexOf(d, h, 0, p.Out), plane*p.In.Volume()+p.corner(d, h, 0)
+				for w := band[2].lo; w < band[2].hi; w++ {
+					y[to+w] = x[from+w*p.Stride[2]+s.taps[places[to+w]].Offset]
+				}
+			}
 		}
 	}
 }

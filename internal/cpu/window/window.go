@@ -3,6 +3,8 @@
 package window
 
 import (
+	"fmt"
+
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/cpu/simd"
 	"github.com/findconv/findconv/internal/driver"
@@ -14,7 +16,7 @@ import (
 // taskElements is about how much of a tensor one task takes.
 const taskElements = 1 << 15
 
-// New returns the pooling kernels of an instruction set.
+// New returns the pooling and resampling kernels of an instruction set.
 func New(isa simd.ISA) driver.Windows { return backEnd{isa} }
 
 type backEnd struct{ isa simd.ISA }
@@ -34,10 +36,9 @@ func (b backEnd) Prepare(p window.Problem) (driver.WindowPlan, error) {
 
 func prepare[T conv.Float](k *simd.Kernels[T], p window.Problem) func(call) error {
 	w := &windows[T]{k, p}
-	if p.Kind == window.MaxPool {
-		return w.maxPool
-	}
-	return w.maxPoolGradient
+	return [window.Kinds]func(call) error{
+		window.MaxPool: w.maxPool, window.MaxPoolGradient: w.maxPoolGradient, window.MaxPoolGather: w.maxPoolGather,
+	}[p.Kind]
 }
 
 // call is the arguments of a run.
@@ -47,7 +48,7 @@ type call struct {
 }
 
 type plan struct {
-	problem window.Problem
+	problem fmt.Stringer
 	needs   driver.WindowNeeds
 	run     func(call) error
 }

@@ -90,7 +90,7 @@ func TestAllocationsDoNotGrowWithTheTensor(t *testing.T) {
 	const most = 32
 	for kind := range window.Kinds {
 		p := window.Problem{
-			Kind: kind, N: 64, C: 64, In: conv.Axes{1, 32, 32},
+			Kind: kind, N: 64, C: 64, In: conv.Axes{1, 32, 32}, Dilation: conv.Axes{1, 1, 1},
 			Window: conv.Axes{1, 3, 3}, Stride: conv.Axes{1, 2, 2}, Out: conv.Axes{1, 16, 16},
 		}
 		plan, args := prepare(t, p), zeroArgs(p)
@@ -107,7 +107,9 @@ func TestAllocationsDoNotGrowWithTheTensor(t *testing.T) {
 
 func TestWrongBuffersAreRefused(t *testing.T) {
 	ones, row := conv.Axes{1, 1, 1}, conv.Axes{1, 1, 5}
-	p := window.Problem{Kind: window.MaxPoolGradient, N: 2, C: 3, In: row, Window: ones, Stride: ones, Out: row}
+	p := window.Problem{
+		Kind: window.MaxPoolGradient, N: 2, C: 3, In: row, Window: ones, Stride: ones, Dilation: ones, Out: row,
+	}
 	for want, spoil := range map[string]func(*driver.WindowArgs){
 		"got 1 inputs, and need 2":            func(a *driver.WindowArgs) { a.Inputs = a.Inputs[:1] },
 		"input 0 has 60 bytes, and needs 120": func(a *driver.WindowArgs) { a.Inputs[0] = a.Inputs[1] },

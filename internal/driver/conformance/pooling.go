@@ -11,10 +11,10 @@ import (
 	"github.com/pkg/errors"
 )
 
-// RunPooling checks a device's pooling kernels. Each element counts as one FLOP. With Once,
-// a problem gets one kind of data, the kinds taking turns.
+// RunPooling checks a device's pooling and resampling kernels. Each element counts as one FLOP.
+// With Once, a pooling gets one kind of data, the kinds taking turns.
 func RunPooling(device driver.Device, o Options) Report {
-	var report Report
+	report := runResampling(device, o)
 	var turns [window.Kinds]int
 	for _, p := range PoolingProblems(o) {
 		if o.skips(float64(p.Len())) {
@@ -64,7 +64,7 @@ func comparePooling(p window.Problem, got [][]byte, want [][]float64) error {
 	if p.Kind == window.MaxPoolGradient {
 		return compareFinite(values, want[0], conv.Tolerance(p.Type, conv.Exact))
 	}
-	if err := compareExactly(values, decode(p.Type, encode(p.Type, want[0]))); err != nil {
+	if err := compareExactly(values, decode(p.Type, encode(p.Type, want[0]))); err != nil || len(want) == 1 {
 		return err
 	}
 	var places []float64
@@ -92,7 +92,7 @@ func executePooling(device driver.Device, p window.Problem, inputs [][]float64) 
 
 	var args driver.WindowArgs
 	args.Inputs = append(args.Inputs, h.operand("the input", encode(p.Type, inputs[0]), p.Type).Buffer)
-	if p.Kind == window.MaxPoolGradient {
+	if p.Kind != window.MaxPool {
 		var places []byte
 		for _, place := range inputs[1] {
 			places = binary.LittleEndian.AppendUint16(places, uint16(place))

@@ -32,37 +32,56 @@ var poolShapes = []struct {
 	{1, conv.Axes{23, 40, 41}, conv.Axes{3, 2, 2}, conv.Axes{1, 2, 3}, conv.Axes{1, 0, 0}, conv.Axes{1, 0, 0}},
 }
 
+// dilatedShapes is poolShapes with a dilation, and equal padding before and after.
+var dilatedShapes = []struct {
+	planes                            int
+	in, window, stride, dilation, pad conv.Axes
+}{
+	{2, conv.Axes{1, 9, 40}, conv.Axes{1, 3, 3}, conv.Axes{1, 2, 2}, conv.Axes{1, 2, 3}, conv.Axes{0, 1, 3}},
+	{3, conv.Axes{5, 7, 21}, conv.Axes{2, 2, 3}, conv.Axes{1, 3, 1}, conv.Axes{3, 2, 6}, conv.Axes{2, 0, 8}},
+	{2, conv.Axes{1, 2, 3}, conv.Axes{1, 3, 1}, conv.Axes{1, 1, 1}, conv.Axes{1, 4, 1 << 40}, conv.Axes{0, 4, 0}},
+	{1, conv.Axes{1, 183, 182}, conv.Axes{1, 2, 2}, conv.Axes{1, 2, 4}, conv.Axes{1, 5, 2}, conv.Axes{0, 1, 1}},
+}
+
 // PoolingProblems returns the suite's problems for pooling, with the Random ones of the options.
 func PoolingProblems(o Options) (problems []window.Problem) {
 	for _, s := range poolShapes {
-		problems = append(problems, pooled(o.Type, s.planes, s.in, s.window, s.stride, s.before, s.after)...)
+		p := window.Problem{Type: o.Type, In: s.in, Window: s.window, Stride: s.stride, Pad: s.before}
+		p.Dilation = conv.Axes{1, 1, 1}
+		problems = append(problems, pooled(p, s.planes, s.after)...)
+	}
+	for _, s := range dilatedShapes {
+		p := window.Problem{Type: o.Type, In: s.in, Window: s.window, Stride: s.stride, Pad: s.pad}
+		p.Dilation = s.dilation
+		problems = append(problems, pooled(p, s.planes, s.pad)...)
 	}
 	rng := rand.New(rand.NewPCG(o.Seed, 0))
 	for range o.Random {
-		var in, window, stride, before, after conv.Axes
+		p, after := window.Problem{Type: o.Type}, conv.Axes{}
+		mostDilation := 1 + 2*rng.IntN(2)
 		for axis, most := range (conv.Axes{3, 6, 40}) {
-			window[axis], stride[axis] = 1+rng.IntN(3), 1+rng.IntN(3)
-			before[axis], after[axis] = rng.IntN(window[axis]), rng.IntN(window[axis])
-			in[axis] = max(1+rng.IntN(most), window[axis]-before[axis]-after[axis])
+			p.Window[axis], p.Stride[axis], p.Dilation[axis] = 1+rng.IntN(3), 1+rng.IntN(3), 1+rng.IntN(mostDilation)
+			p.Pad[axis], after[axis] = rng.IntN(p.Extent(axis)), rng.IntN(p.Extent(axis))
+			p.In[axis] = max(1+rng.IntN(most), p.Dilation[axis], p.Extent(axis)-p.Pad[axis]-after[axis])
 		}
-		problems = append(problems, pooled(o.Type, 1+rng.IntN(4), in, window, stride, before, after)...)
+		problems = append(problems, pooled(p, 1+rng.IntN(4), after)...)
 	}
 	return problems
 }
 
-func pooled(t conv.Type, planes int, in, size, stride, before, after conv.Axes) []window.Problem {
-	forward := window.Problem{
-		Kind: window.MaxPool, Type: t, N: 1, C: planes, In: in, Window: size, Stride: stride, Pad: before,
-	}
+// pooled completes a problem from its planes and the padding after them, and returns it in every kind.
+func pooled(p window.Problem, planes int, after conv.Axes) (problems []window.Problem) {
+	p.N, p.C = 1, planes
 	if planes%2 == 0 {
-		forward.N, forward.C = 2, planes/2
+		p.N, p.C = 2, planes/2
 	}
-	for axis := range in {
-		forward.Out[axis] = (in[axis]+before[axis]+after[axis]-size[axis])/stride[axis] + 1
+	for axis, in := range p.In {
+		p.Out[axis] = (in+p.Pad[axis]+after[axis]-p.Extent(axis))/p.Stride[axis] + 1
 	}
-	backward := forward
-	backward.Kind = window.MaxPoolGradient
-	return []window.Problem{forward, backward}
+	for p.Kind = range window.Kinds {
+		problems = append(problems, p)
+	}
+	return problems
 }
 
 // filling gives the values of a tensor, which float32 holds exactly.
@@ -90,6 +109,7 @@ var (
 var fillings = [window.Kinds][]filling{
 	window.MaxPool:         {plain, special, allNegativeInfinity, rising},
 	window.MaxPoolGradient: {plain, special},
+	window.MaxPoolGather:   {plain, special},
 }
 
 // poolingInputs returns a problem's inputs as window.Reference takes them.
@@ -107,5 +127,6 @@ func poolingInputs(p window.Problem, first filling) [][]float64 {
 	forward := p
 	forward.Kind = window.MaxPool
 	places := window.Reference(forward, [][]float64{fill(plain, 2, p.Len())})[1]
-	return [][]float64{fill(first, 1, len(places)), places}
+	sizes, _ := p.Sizes()
+	return [][]float64{fill(first, 1, sizes[0]/p.Type.Size()), places}
 }

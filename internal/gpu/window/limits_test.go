@@ -39,7 +39,9 @@ func TestTheLargestTensorsFitAGrid(t *testing.T) {
 	for _, shape := range [][3]int{{most, 1, 1}, {1, most, 1}, {1, 1, most}, {most / 2, 2, 1}, {4095, 4095, 4095}} {
 		for kind := range window.Kinds {
 			in := conv.Axes{1, 1, shape[2]}
-			p := window.Problem{Kind: kind, N: shape[0], C: shape[1], In: in, Out: in, Window: ones, Stride: ones}
+			p := window.Problem{
+				Kind: kind, N: shape[0], C: shape[1], In: in, Out: in, Window: ones, Stride: ones, Dilation: ones,
+			}
 			var r recorder
 			plan, err := gpuwindow.New(&r).Prepare(p)
 			if err != nil {
@@ -91,6 +93,7 @@ func checkChain(t *testing.T, device driver.Device, in conv.Axes) {
 
 	two := conv.Axes{1, 2, 2}
 	p := window.Problem{N: 1, C: 3, In: in, Window: two, Stride: two, Out: conv.Axes{1, in[1] / 2, in[2] / 2}}
+	p.Dilation = conv.Axes{1, 1, 1}
 	whole, pooled := alloc(4*p.Len()), []driver.Buffer{alloc(4 * p.PooledLen()), alloc(2 * p.PooledLen())}
 	row := func(channel, i int) driver.Buffer { return whole.Slice(4*(channel*in[1]+i)*in[2], 4*in[2]) }
 	values := []float32{-2, 1, 3}
@@ -100,7 +103,7 @@ func checkChain(t *testing.T, device driver.Device, in conv.Axes) {
 			must(stream.Upload(row(channel, i), data))
 		}
 	}
-	for kind, args := range [window.Kinds]driver.WindowArgs{
+	for kind, args := range []driver.WindowArgs{
 		window.MaxPool:         {Inputs: []driver.Buffer{whole}, Outputs: pooled},
 		window.MaxPoolGradient: {Inputs: pooled, Outputs: []driver.Buffer{whole}},
 	} {

@@ -1,5 +1,5 @@
-// Package window is the GPU's driver.Windows. Each window.Kind is one kernel for each
-// element type, which takes all its sizes as arguments.
+// Package window is the GPU's driver.Windows. Each window.Kind, and resampling, is one kernel for
+// each element type, which takes all its sizes as arguments.
 package window
 
 import (
@@ -24,25 +24,36 @@ var (
 	narrowLimit = 1 << 30
 )
 
-//go:embed hip/pool.hip
-var poolSource string
+var (
+	//go:embed hip/common.hip
+	commonSource string
+	//go:embed hip/pool.hip
+	poolSource string
+	//go:embed hip/resample.hip
+	resampleSource string
+)
 
-// New returns the pooling kernels of the loader's GPU.
+// New returns the pooling and resampling kernels of the loader's GPU.
 func New(l kernel.Loader) driver.Windows { return backEnd{l} }
 
 type backEnd struct{ loader kernel.Loader }
 
-// Specs lists the kernels for an element type, by window.Kind.
-func Specs(t conv.Type) (specs []kernel.Spec) {
+func defines(t conv.Type) []string {
 	element := [...]string{conv.Float32: "float", conv.Float64: "double"}[t]
-	for _, kind := range [window.Kinds]string{window.MaxPool: "MaxPool", window.MaxPoolGradient: "MaxPoolGradient"} {
+	return []string{"REAL=" + element, fmt.Sprint("THREADS=", threads)}
+}
+
+// Specs lists the kernels for an element type: by window.Kind, and then that of resampling.
+func Specs(t conv.Type) (specs []kernel.Spec) {
+	for _, kind := range [window.Kinds]string{
+		window.MaxPool: "MaxPool", window.MaxPoolGradient: "MaxPoolGradient", window.MaxPoolGather: "MaxPoolGather",
+	} {
 		specs = append(specs, kernel.Spec{
-			Name: "pool", Sources: []string{poolSource}, Template: []string{kind},
-			Defines:  []string{"REAL=" + element, fmt.Sprint("THREADS=", threads)},
+			Name: "pool", Sources: []string{commonSource, poolSource}, Template: []string{kind}, Defines: defines(t),
 			ArgsType: "PoolArgs", ArgsSize: int(unsafe.Sizeof(poolArgs{})), Threads: threads,
 		})
 	}
-	return specs
+	return append(specs, resampleSpec(t))
 }
 
 func (b backEnd) Prepare(p window.Problem) (driver.WindowPlan, error) {

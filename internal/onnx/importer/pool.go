@@ -125,11 +125,11 @@ func maxPool(n *node) *ir.Value {
 	x := n.in(0)
 	windows, ones := n.windows(x), conv.Axes{1, 1, 1}
 	p := window.Problem{Type: x.Type, N: x.Shape[0], C: x.Shape[1], In: ones, Window: ones, Stride: ones, Out: ones}
+	p.Dilation = ones
 	for i, w := range windows {
 		axis := 3 - len(windows) + i
 		p.In[axis], p.Out[axis], p.Pad[axis] = w.in, w.out, w.start
-		p.Window[axis], p.Stride[axis] = w.size, w.stride
-		require(w.dilation == 1, "dilation is not supported")
+		p.Window[axis], p.Stride[axis], p.Dilation[axis] = w.size, w.stride, w.dilation
 	}
 	check(p.Check())
 	pooled, _ := x.MaxPool(p)

@@ -20,6 +20,7 @@ func (l *library) emitPools() {
 	m := l.machine.(poolMachine)
 	l.routine("maxPool", "MaxPool", poolParameters, func() { emitMaxPool(m, 1) })
 	l.routine("maxPoolEven", "MaxPoolEven", poolParameters, func() { emitMaxPool(m, 2) })
+	l.emitWeightedSums()
 }
 
 // sweep is a loop over as many elements as an argument says, with its registers.
