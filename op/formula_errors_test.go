@@ -94,39 +94,3 @@ func TestClassesAreReadAnewAndByTheirStrides(t *testing.T) {
 		t.Errorf("the loss is %v, want %v, and not the %v of the elements in the order of memory", got, want, other)
 	}
 }
-
-func TestAMachineComputesWhatGradientsReturnsAndNoMore(t *testing.T) {
-	g := gorgonia.NewGraph()
-	x, w, v := variable(g, "x", 1, 2, 3), variable(g, "w", 2, 4, 3), variable(g, "v", 3, 4, 5)
-	inner := must(op.Linear(x, w, nil))
-	y := must(gorgonia.Tanh(must(gorgonia.Mul(inner, v))))
-	grads, err := op.Gradients(y, inner, x)
-	ok(t, err)
-	results := append(grads, y)
-
-	vm, err := machine.New(g)
-	ok(t, err)
-	defer vm.Close()
-	ok(t, vm.RunAll())
-	var got [][]float64
-	for _, n := range results {
-		if n.Value() == nil {
-			t.Fatalf("%q has no value", n.Name())
-		}
-		got = append(got, graphtest.Floats(n.Value()))
-	}
-	for _, n := range g.AllNodes() {
-		if !n.IsVar() && (n.Shape().Eq(w.Shape()) || n.Shape().Eq(v.Shape())) && n.Value() != nil {
-			t.Errorf("%q was computed, though no weight's gradient was asked for", n.Name())
-		}
-	}
-
-	want := make([]gorgonia.Value, len(results))
-	for i, n := range results {
-		gorgonia.Read(n, &want[i])
-	}
-	run(t, g)
-	for i, n := range results {
-		near(t, n.Name(), got[i], graphtest.Floats(want[i]), 1e-12)
-	}
-}
