@@ -14,6 +14,8 @@ import (
 //
 // If y is not a scalar, the gradients are those of the sum of its elements. The nodes of wrt may be inputs or
 // inner nodes, and y must vary with each. Their Grad methods, which solvers use, are left to gorgonia.Grad.
+// It is an error if the path from one of them to y has an op whose gradient Gorgonia cannot differentiate
+// again, such as its own convolution, pooling, dropout or batch norm.
 func Gradients(y *gorgonia.Node, wrt ...*gorgonia.Node) (grads gorgonia.Nodes, err error) {
 	defer bridge.Explain("op.Gradients", &err)
 	if len(wrt) == 0 {

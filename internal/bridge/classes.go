@@ -3,7 +3,6 @@ package bridge
 import (
 	"fmt"
 	"hash"
-	"hash/fnv"
 	"slices"
 	"unsafe"
 
@@ -113,11 +112,7 @@ func (c *Classes) WriteHash(h hash.Hash) {
 	fmt.Fprintln(h, "findconv classes", c.Result, c.Count, c.Ignore)
 }
 
-func (c *Classes) Hashcode() uint32 {
-	h := fnv.New32a()
-	c.WriteHash(h)
-	return h.Sum32()
-}
+func (c *Classes) Hashcode() uint32 { return hashOf(c) }
 
 // Indices have no gradient. Gorgonia wants to be told so, or it refuses to differentiate the rest of the graph.
 

@@ -80,6 +80,10 @@ func (d *differentiation) visit(n *gorgonia.Node, wrt gorgonia.Nodes) error {
 	if _, ok := n.Op().(gorgonia.SDOp); !ok {
 		return errors.Errorf("node %q is a %v, which has no gradient", n.Name(), n.Op())
 	}
+	if slices.Contains(differentiableOnce, OpType(n)) {
+		return errors.Errorf("node %q is Gorgonia's %v, whose gradient it cannot differentiate again: "+
+			"use a layer of package op", n.Name(), n.Op())
+	}
 	d.order = append(d.order, n)
 	return nil
 }
@@ -102,7 +106,7 @@ func (d *differentiation) passOn(n *gorgonia.Node) (err error) {
 	if o, ours := n.Op().(*Op); ours {
 		parts, err = o.gradients(children, n, d.grads[n], wanted)
 	} else {
-		parts, err = n.Op().(gorgonia.SDOp).SymDiff(children, n, d.grads[n])
+		parts, err = foreignGradients(n, d.grads[n])
 	}
 	for i := 0; err == nil && i < len(children); i++ {
 		switch child := children[i]; {

@@ -101,7 +101,9 @@ func (o *Op) WriteHash(h hash.Hash) {
 	fmt.Fprintln(h, "findconv", o.id)
 }
 
-func (o *Op) Hashcode() uint32 {
+func (o *Op) Hashcode() uint32 { return hashOf(o) }
+
+func hashOf(o gorgonia.Op) uint32 {
 	h := fnv.New32a()
 	o.WriteHash(h)
 	return h.Sum32()

@@ -16,3 +16,11 @@ func LogSoftmax(x *ir.Value, axis int) *ir.Value {
 	shifted := x.Sub(x.Reduce(expr.Greatest, axis))
 	return shifted.Sub(shifted.Map(expr.Exp).Reduce(expr.Sum, axis).Map(expr.Log))
 }
+
+// SoftmaxGradient returns that of the input, from the output y of a Softmax or a LogSoftmax and its gradient.
+func SoftmaxGradient(y, dy *ir.Value, axis int, isLog bool) *ir.Value {
+	if isLog {
+		return dy.Sub(y.Map(expr.Exp).Mul(dy.Reduce(expr.Sum, axis)))
+	}
+	return y.Mul(dy.Sub(y.Mul(dy).Reduce(expr.Sum, axis)))
+}

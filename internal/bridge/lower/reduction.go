@@ -1,6 +1,7 @@
 package lower
 
 import (
+	"github.com/findconv/findconv/internal/bridge"
 	"github.com/findconv/findconv/internal/expr"
 	"github.com/findconv/findconv/internal/ir"
 	"github.com/findconv/findconv/internal/nn"
@@ -14,16 +15,8 @@ func reduce(r expr.Reduction) rule {
 	}
 }
 
-// softmaxAxis is by default the last axis, or a column's first.
 func softmaxAxis(n *gorgonia.Node, shape tensor.Shape) int {
-	switch axis := setting[int](n, "axis"); {
-	case axis == -1 && shape.IsColVec():
-		return 0
-	case axis < 0:
-		return axis + len(shape)
-	default:
-		return axis
-	}
+	return bridge.SoftmaxAxis(setting[int](n, "axis"), shape)
 }
 
 func softmax(_ *Graph, n *gorgonia.Node, inputs []*ir.Value) *ir.Value {
@@ -38,9 +31,5 @@ func softmax(_ *Graph, n *gorgonia.Node, inputs []*ir.Value) *ir.Value {
 // softmaxGradient is given the softmax's input, its output and the output's gradient.
 func softmaxGradient(_ *Graph, n *gorgonia.Node, inputs []*ir.Value) *ir.Value {
 	y := inputs[1]
-	dy, axis := inputs[2].Reshape(y.Shape...), softmaxAxis(n, y.Shape)
-	if setting[bool](n, "isLog") {
-		return dy.Sub(y.Map(expr.Exp).Mul(dy.Reduce(expr.Sum, axis)))
-	}
-	return y.Mul(dy.Sub(y.Mul(dy).Reduce(expr.Sum, axis)))
+	return nn.SoftmaxGradient(y, inputs[2].Reshape(y.Shape...), softmaxAxis(n, y.Shape), setting[bool](n, "isLog"))
 }
