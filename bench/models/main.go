@@ -9,6 +9,7 @@ import (
 	"flag"
 	"log"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,7 +20,7 @@ import (
 var (
 	python  = flag.String("python", "python3", "an interpreter that has PyTorch")
 	device  = flag.String("device", "cpu", "cpu, rocm, cuda, or a GPU by its index, such as rocm:1")
-	only    = flag.String("only", "networks,small", "names of models, or the groups networks, small and torchvision, with commas")
+	only    = flag.String("only", "networks,small", "models, or groups (networks, small, torchvision), with commas")
 	turns   = flag.Int("turns", 5, "how often each side gets the machine for a model")
 	turn    = flag.Duration("turn", 250*time.Millisecond, "the length of a turn, which has at least one step")
 	alone   = flag.Bool("alone", false, "time findconv alone, with no PyTorch and no check of the results")
@@ -29,6 +30,7 @@ var (
 	timeout = flag.Duration("timeout", 3*time.Minute, "give up on a side whose first steps or turn take longer")
 
 	gorgoniaOnly = flag.Bool("gorgonia-only", false, "write the convnet with no call to package op")
+	stateDict    = flag.Bool("state-dict", false, "time nothing, and exchange weights with torchvision's models")
 	isWorker     = flag.Bool("worker", false, "serve as our side's process; the command sets this itself")
 )
 
@@ -53,6 +55,8 @@ func run() error {
 		return errors.Errorf("-batch is %d: want a positive number", *batch)
 	case !deviceName.MatchString(*device):
 		return errors.Errorf("-device is %q: want cpu, rocm, cuda, or a GPU by its index", *device)
+	case *stateDict && !slices.Contains([]string{"torchvision", models.ConvNeXt.Name, models.MobileNet.Name}, *only):
+		return errors.New("-state-dict needs -only torchvision, or one of its models")
 	case *gorgoniaOnly && *only != models.ConvNet.Name:
 		return errors.Errorf("-gorgonia-only needs -only %s", models.ConvNet.Name)
 	}
@@ -66,6 +70,9 @@ func run() error {
 	}
 	if *isWorker {
 		return serve(ourRunner)
+	}
+	if *stateDict {
+		return exchangeStateDicts(chosen)
 	}
 	return compare(chosen)
 }
