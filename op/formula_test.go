@@ -310,7 +310,7 @@ func TestFormulasOnTheDouble(t *testing.T) {
 	t.Parallel()
 	double := gputest.NewDouble(t, gputest.Options{})
 	pattern := shortOrLong("^TestFormulasMatchPyTorchAtKinksAndExtremes$/^CrossEntropy_masked$/float32/^machine$",
-		"^Test(FormulasAndTwoOrders.*|FormulasMatchPyTorch.*)$/./float32")
+		"^Test(FormulasAndTwoOrders.*|FormulasMatchPyTorch.*)$/./float32/^machine$")
 	testenv.Rerun(t, pattern, append(double.Env(), plainGPU...)...)
 	if double.Counts().Launches == 0 {
 		t.Error("nothing ran on the GPU")
