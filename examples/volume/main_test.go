@@ -95,11 +95,19 @@ func TestAResumedRunEndsWithTheSameBits(t *testing.T) {
 	}
 }
 
-func TestResumingNeedsACheckpoint(t *testing.T) {
+func TestResumingNeedsACheckpointThatFits(t *testing.T) {
 	c := configure(t, 1, trainingBatch)
 	c.resume = true
 	if _, err := run(t.Context(), c); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("got error %v, want a missing file", err)
+	}
+	unstarted, err := newTrainer(c)
+	ok(t, err)
+	defer unstarted.close()
+	ok(t, unstarted.save())
+	c.volumes *= 2
+	if _, err := run(t.Context(), c); err == nil || !strings.Contains(err.Error(), "on 4 volumes") {
+		t.Errorf("got error %v, want one that names the checkpoint's 4 volumes", err)
 	}
 }
 

@@ -36,6 +36,7 @@ type trainer struct {
 
 // history is how far a run has come. It travels in the checkpoint's metadata.
 type history struct {
+	Volumes    int             // in the training set, which decides what batch a step has
 	Training   []float32       // the loss of each step
 	Validation map[int]float32 // the loss after each epoch, by the number of steps done
 }
@@ -44,7 +45,7 @@ func newTrainer(c config) (t *trainer, err error) {
 	t = &trainer{config: c, net: newUNet(trainingBatch), validationNet: newUNet(validationBatch)}
 	rng := rand.New(rand.NewPCG(seed, 1))
 	t.validationSet, t.trainingSet = generate(2*validationBatch, rng), generate(c.volumes, rng)
-	t.history.Validation = map[int]float32{}
+	t.history = history{Volumes: c.volumes, Validation: map[int]float32{}}
 
 	if _, err := gorgonia.Grad(t.net.loss, t.net.weights...); err != nil {
 		return nil, err
@@ -188,7 +189,14 @@ func (t *trainer) load() error {
 	if err := checkpoint.Load(t.checkpoint, t.net.weights, t.state(notes)...); err != nil {
 		return err
 	}
-	return errors.Wrapf(json.Unmarshal([]byte(notes["history"]), &t.history), "the history in %s", t.checkpoint)
+	if err := json.Unmarshal([]byte(notes["history"]), &t.history); err != nil {
+		return errors.Wrapf(err, "the history in %s", t.checkpoint)
+	}
+	if t.history.Volumes != t.volumes || t.done() > t.steps {
+		return errors.Errorf("%s has taken %d steps on %d volumes, which does not fit -steps %d -volumes %d",
+			t.checkpoint, t.done(), t.history.Volumes, t.steps, t.volumes)
+	}
+	return nil
 }
 
 // state is what a checkpoint holds beside the weights: AdamW's moments, dropout's random state, and our notes.
