@@ -22,7 +22,14 @@ const (
 	settling = 100 * time.Millisecond
 )
 
-// seededInputs returns numbers from −1 to 1.
+// isInk draws lines of shapes like the letter E. A text detector finds nothing in plain noise, and
+// ONNX Runtime's sigmoid has too few good digits near 0 for a relative distance to mean anything there.
+func isInk(row, column int) bool {
+	row, column = row%32, column%11
+	return row >= 8 && row < 24 && (column < 2 || row%7 == 1 && column < 7)
+}
+
+// seededInputs returns numbers from −1 to 1: noise, over a page of print.
 func seededInputs(ours *onnx.Model, s shapes) (map[string]tensor.Tensor, error) {
 	if len(s) != len(ours.Inputs()) {
 		return nil, errors.Errorf("%v does not have a shape for each of the inputs %v", s, ours.Inputs())
@@ -33,8 +40,14 @@ func seededInputs(ours *onnx.Model, s shapes) (map[string]tensor.Tensor, error) 
 			return nil, errors.Errorf("the input %q is %v: this command makes only float32", in.Name, in.Dtype)
 		}
 		data := make([]float32, tensor.Shape(s[i]).TotalSize())
+		width, height := s[i][len(s[i])-1], s[i][max(len(s[i])-2, 0)]
 		for j := range data {
-			data[j] = 2*random.Float32() - 1
+			data[j] = random.Float32() / 2
+			if isInk(j/width%height, j%width) {
+				data[j]--
+			} else {
+				data[j] += 0.5
+			}
 		}
 		inputs[in.Name] = tensor.New(tensor.WithShape(s[i]...), tensor.WithBacking(data))
 	}
@@ -75,7 +88,8 @@ func check(m model) error {
 		}
 		result := "ok"
 		if !(apart <= tolerance) {
-			result, failure = "WRONG", errors.Errorf("the outputs for %v are %.1e apart: want %.0e", s, apart, tolerance)
+			result = "WRONG"
+			failure = errors.Errorf("the outputs for %v are %.1e apart: want %.0e", s, apart, tolerance)
 		}
 		printRow(m.name(), s.String(), fmt.Sprintf("%.1e", apart), fmt.Sprintf("%.2f", took.Seconds()), result)
 	}

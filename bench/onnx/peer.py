@@ -39,8 +39,10 @@ def answer(session: onnxruntime.InferenceSession, request: dict[str, Any]) -> di
 
 def main() -> None:
     session = load(sys.argv[1], sys.argv[2], int(sys.argv[3]))
-    for line in sys.stdin:
-        print(json.dumps(answer(session, json.loads(line))), flush=True)
+    # Under PYTHONUNBUFFERED, sys.stdout drops the rest of a long write that a signal interrupts.
+    with open(sys.stdout.fileno(), "w", closefd=False) as answers:
+        for line in sys.stdin:
+            print(json.dumps(answer(session, json.loads(line))), file=answers, flush=True)
 
 
 if __name__ == "__main__":

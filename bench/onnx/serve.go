@@ -56,7 +56,8 @@ func serve(m model) error {
 		later := median(times[1:])
 		extra, ratios = append(extra, times[0]-later), append(ratios, times[0]/later-1)
 	}
-	printRow(m.name(), "A new image size costs", fmt.Sprintf("%.0f ms, or %.1f runs", 1000*median(extra), median(ratios)))
+	cost := fmt.Sprintf("%.0f ms, or %.1f runs", 1000*median(extra), median(ratios))
+	printRow(m.name(), "A new image size costs", cost)
 
 	if err := callAtOnce(runAt); err != nil {
 		return err
