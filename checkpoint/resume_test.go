@@ -7,7 +7,9 @@ import (
 
 	"github.com/findconv/findconv/checkpoint"
 	"github.com/findconv/findconv/machine"
+	"github.com/findconv/findconv/op"
 	"github.com/findconv/findconv/optim"
+	"gorgonia.org/gorgonia"
 )
 
 func TestAResumedRunEndsWithTheSameBits(t *testing.T) {
@@ -30,7 +32,8 @@ func TestAResumedRunEndsWithTheSameBits(t *testing.T) {
 
 			for name, m := range map[string]*model{"a new graph": newTrainee(t, 2, newSolver()), "rewound": stopped} {
 				notes := map[string]string{}
-				succeed(t, checkpoint.Load(path, m.weights, append(m.withEverything, checkpoint.WithMetadata(notes))...))
+				opts := append(m.withEverything, checkpoint.WithMetadata(notes))
+				succeed(t, checkpoint.Load(path, m.weights, opts...))
 				wantEqual(t, "the notes", notes, map[string]string{"step": "4"})
 				m.train(stop, end)
 				wantEqual(t, name, m.state(), whole.state())
@@ -72,6 +75,23 @@ func TestLoadRefreezes(t *testing.T) {
 		outputs[runsFirst] = m.output()
 	}
 	wantEqual(t, "the output", outputs[true], outputs[false])
+}
+
+// A machine only samples a large frozen weight, so it must be told of a load that changes one element.
+func TestLoadRefreezesAfterTheSmallestChange(t *testing.T) {
+	path, g, one := newPath(t), gorgonia.NewGraph(), []int{1, 1}
+	w := filled(g, "w", 1, 16, 16, 3, 3)
+	y := must(op.Conv2D(filled(g, "x", 2, 1, 16, 4, 4), must(gorgonia.Square(w)), []int{3, 3}, one, one, one))
+	m := &model{t: t, g: g, out: y}
+	first := m.open(machine.WithFrozen(w)).output()
+
+	changed := filled(gorgonia.NewGraph(), "w", 1, w.Shape()...)
+	changed.Value().Data().([]float32)[13] = 5
+	succeed(t, checkpoint.Save(path, gorgonia.Nodes{changed}))
+	succeed(t, checkpoint.Load(path, gorgonia.Nodes{w}))
+	if reflect.DeepEqual(m.output(), first) {
+		t.Error("the machine still uses the old weight")
+	}
 }
 
 func TestBorrowedWeightsAreTheLenders(t *testing.T) {

@@ -108,5 +108,6 @@ func gradientOf(pair gorgonia.ValueGrad) (g gradient, err error) {
 		return g, errors.New("it has no gradient: call gorgonia.Grad, and run the machine before each step")
 	}
 	view, err := bridge.ViewOf(t, value, weight.Shape(), false)
-	return gradient{view: view, typ: t, size: ir.Size(weight.Shape()) * t.Size()}, errors.WithMessage(err, "its gradient")
+	g = gradient{view: view, typ: t, size: ir.Size(weight.Shape()) * t.Size()}
+	return g, errors.WithMessage(err, "its gradient")
 }

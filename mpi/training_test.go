@@ -155,7 +155,8 @@ func TestBroadcastBringsRunningStatistics(t *testing.T) {
 		succeed(t, norm.SetStats(random(dtype, seed, 1, 3), random(dtype, seed, 2, 3)))
 		succeed(t, world.Broadcast(gorgonia.Nodes{scale, bias}))
 		mean, variance := norm.Stats()
-		if got, want := elements(scale.Value(), mean, variance), elements(random(dtype, 0, 0, 9)); !slices.Equal(got, want) {
+		got, want := elements(scale.Value(), mean, variance), elements(random(dtype, 0, 0, 9))
+		if !slices.Equal(got, want) {
 			t.Errorf("the scale and statistics are %v, want %v", got, want)
 		}
 	})

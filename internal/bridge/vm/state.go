@@ -55,7 +55,8 @@ func Parameters(nodes []*gorgonia.Node) (parameters []Parameter, err error) {
 func (p Parameter) Bytes() int { return ir.Size(p.Shape) * p.Type.Size() }
 
 func (p Parameter) residence() *residence {
-	if r := residenceOf(p.Node.Value()); r != nil && r.dense.Dtype() == p.Node.Dtype() && len(r.dense.Raw) == p.Bytes() {
+	r := residenceOf(p.Node.Value())
+	if r != nil && r.dense.Dtype() == p.Node.Dtype() && len(r.dense.Raw) == p.Bytes() {
 		return r
 	}
 	return nil
