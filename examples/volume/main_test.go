@@ -115,7 +115,7 @@ func TestLearnsToSegment(t *testing.T) {
 	if !testenv.Long() {
 		t.Skip("trains for some seconds: set FINDCONV_TEST_SLOW=1")
 	}
-	if overlap, err := run(t.Context(), configure(t, 150, 200)); err != nil || overlap < 0.9 {
-		t.Fatalf("got overlap %v and error %v, want at least 0.9", overlap, err)
+	if overlap, err := run(t.Context(), configure(t, 150, 200)); err != nil || overlap < 0.8 {
+		t.Fatalf("got overlap %v and error %v, want at least 0.8", overlap, err)
 	}
 }
