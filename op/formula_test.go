@@ -251,6 +251,30 @@ func TestFormulasOnALispMachine(t *testing.T) {
 	}
 }
 
+func TestAGradientPenaltyMatchesPyTorch(t *testing.T) {
+	for name, c := range readFormulaResults(t).Penalized {
+		onBothMachines(t, name, func(t *testing.T, elementType conv.Type, run func(nodes) []gorgonia.Value) {
+			in := c.inputs(elementType, 1)
+			number := func(v float64) node {
+				return gorgonia.NewConstant(tensorOf(in[0].Dtype(), ints{1}, func(int) float64 { return v }).Get(0))
+			}
+			convolve := func(x, w node) node { return must(op.Conv2D(x, w, nil, ints{1, 1}, nil, nil)) }
+			rows := func(x node) node { return must(gorgonia.Reshape(x, ints{2, x.Shape().TotalSize() / 2})) }
+			y := must(op.LeakyRelu(must(batchNormWithStats(nodes{convolve(in[0], in[1]), in[2], in[3]})), 0.25))
+			y = convolve(must(op.MaxPool2D(y, ints{2, 2}, nil, nil)), in[4])
+			y = must(op.HardSwish(must(gorgonia.Mul(y, number(1.0/16)))))
+			y = must(gorgonia.Tanh(must(op.Linear(rows(y), in[5], nil))))
+
+			dx, err := op.Gradients(y, in[0])
+			ok(t, err)
+			norms := must(gorgonia.Sqrt(must(gorgonia.Sum(rows(must(gorgonia.Square(dx[0]))), 1))))
+			penalty := must(gorgonia.Mean(must(gorgonia.Square(must(gorgonia.Sub(norms, number(1)))))))
+			cost := must(gorgonia.Add(must(gorgonia.Mean(y)), penalty))
+			matchDigests(t, elementType, run(append(nodes{cost}, grad(t, cost, in[1:]...)...)), c.Want)
+		})
+	}
+}
+
 func entropyOf(first, second int, opts ...op.LossOption) layerFunc {
 	return func(in nodes) (node, error) {
 		classes := gorgonia.NewConstant(tensor.New(tensor.WithBacking(ints{first, second})))
