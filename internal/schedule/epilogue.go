@@ -36,6 +36,7 @@ func (c *compiler) fuseEpilogues() error {
 		}
 		v := f.foldAffine(old, inputs)
 		if v == nil {
+			g.Origin = old.Origin
 			v = g.Copy(old, inputs)
 		}
 		f.foldRectifier(old, v)
@@ -73,6 +74,7 @@ func (f epilogues) foldAffine(old *ir.Value, inputs []*ir.Value) *ir.Value {
 	if slices.Contains(others, nil) {
 		return nil
 	}
+	v.Graph().Origin = v.Origin // so that profiles and errors name the convolution's node
 	switch old.Op {
 	case expr.Add:
 		return shifted(v, others[0])
