@@ -23,8 +23,8 @@ type Network struct {
 	Weights gorgonia.Nodes
 }
 
-// Build adds the network to a graph, with a copy of the weights, for fine-tuning. The inputs
-// must be floats. The prefix starts the name of each new input of the graph, and must differ between models in one.
+// Build adds the network to a graph, with a copy of the weights, for fine-tuning. The inputs must be floats.
+// The prefix starts the name of each new input of the graph, and must differ between models in one.
 //
 // Batch norms keep the model's statistics, and dropout is off. Where and how the network
 // runs is up to the machine that runs the graph, and not to the model's options.

@@ -15,9 +15,9 @@ const recordBytes = 256
 
 // decoder reports a bad file by a panic, which catch turns into an error.
 type decoder struct {
-	folder      fs.FS
-	limit, used int
-	depth       int
+	folder       fs.FS
+	limit, used  int
+	depth, nodes int
 }
 
 type failure struct{ error }

@@ -102,8 +102,8 @@ func (d *decoder) opset(data []byte) (domain string, version int) {
 	return domain, version
 }
 
-// maxDepth bounds graphs within graphs.
-const maxDepth = 16
+// maxDepth bounds graphs within graphs, and maxNodes the nodes of them all. Both bound the depth of recursion.
+const maxDepth, maxNodes = 16, 100_000
 
 func (d *decoder) graph(data []byte) *Graph {
 	d.depth++
@@ -129,6 +129,8 @@ func (d *decoder) graph(data []byte) *Graph {
 
 func (d *decoder) node(data []byte) *Node {
 	d.charge(recordBytes)
+	d.nodes++
+	d.require(d.nodes <= maxNodes, "the model has more than %d nodes", maxNodes)
 	n := &Node{Attributes: map[string]*Attribute{}}
 	for f := range d.fields(data) {
 		switch f.number {

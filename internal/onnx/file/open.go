@@ -10,7 +10,7 @@ import (
 )
 
 // Open reads a model. Its external data must be in its folder, which no link may lead out of.
-// All that is allocated counts towards a limit, in bytes.
+// The limit, in bytes, bounds the file, and also what is made of it.
 func Open(name string, limit int) (*Model, error) {
 	folder, err := os.OpenRoot(filepath.Dir(name))
 	if err != nil {
@@ -20,13 +20,25 @@ func Open(name string, limit int) (*Model, error) {
 	return open(os.DirFS(filepath.Dir(name)), filepath.Base(name), folder.FS(), limit)
 }
 
-// OpenFS is Open for a file system.
+// OpenFS is Open for a file system. Its external data may not be behind a link, since that could lead anywhere.
 func OpenFS(fsys fs.FS, name string, limit int) (*Model, error) {
 	folder, err := fs.Sub(fsys, path.Dir(name))
 	if err != nil {
 		return nil, errors.WithStack(err)
 	}
-	return open(fsys, name, folder, limit)
+	return open(fsys, name, withoutLinks{folder}, limit)
+}
+
+// withoutLinks refuses to describe a file whose path has a link in it. External data is described before it is opened.
+type withoutLinks struct{ fs.FS }
+
+func (w withoutLinks) Stat(name string) (fs.FileInfo, error) {
+	for part := name; part != "."; part = path.Dir(part) {
+		if info, err := fs.Lstat(w.FS, part); err == nil && info.Mode()&fs.ModeSymlink != 0 {
+			return nil, errors.Errorf("%q is a link", part)
+		}
+	}
+	return fs.Stat(w.FS, name)
 }
 
 func open(fsys fs.FS, name string, folder fs.FS, limit int) (*Model, error) {

@@ -124,11 +124,13 @@ func (d *decoder) external(t *Tensor, bytes int, entries map[string]string) []by
 		return n
 	}
 	offset, length := number("offset", 0), number("length", bytes)
-	d.require(length == bytes, "tensor %q has %d bytes in %q: want %d for its shape %v", t.Name, length, name, bytes, t.Shape)
+	d.require(length == bytes,
+		"tensor %q has %d bytes in %q: want %d for its shape %v", t.Name, length, name, bytes, t.Shape)
 
 	info, err := fs.Stat(d.folder, name)
 	d.check(err, "tensor %q keeps its data in %q, which must be in the model's folder", t.Name, name)
-	d.require(info.Mode().IsRegular() && int64(offset) <= info.Size()-int64(length),
+	d.require(info.Mode().IsRegular(), "tensor %q keeps its data in %q, which is not a plain file", t.Name, name)
+	d.require(int64(offset) <= info.Size()-int64(length),
 		"tensor %q needs %d bytes at %d of %q, which has %d: it is cut short, or a Git LFS pointer",
 		t.Name, length, offset, name, info.Size())
 	d.charge(length)

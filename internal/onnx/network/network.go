@@ -36,7 +36,9 @@ type builder struct {
 }
 
 // Build is given a node for each input, of the right type and shape. Its Config needs no Shapes or Trainable.
-func Build(g *gorgonia.ExprGraph, prefix string, m *file.Model, inputs map[string]*gorgonia.Node, c importer.Config) (*Network, error) {
+func Build(
+	g *gorgonia.ExprGraph, prefix string, m *file.Model, inputs map[string]*gorgonia.Node, c importer.Config,
+) (*Network, error) {
 	b := &builder{
 		Network: Network{Values: map[string]*gorgonia.Node{}},
 		graph:   g, prefix: prefix, taken: map[string]bool{}, nodes: map[*ir.Value]*gorgonia.Node{},
@@ -86,7 +88,8 @@ func (b *builder) nameOf(input int) string {
 	return fmt.Sprint(b.prefix, "constant ", input)
 }
 
-// variable adds a copy of a weight. Other constants are variables too, since Gorgonia may merge long constants that differ.
+// variable adds a copy of a weight.
+// Other constants are variables too, since Gorgonia may merge long constants that differ.
 func (b *builder) variable(v *ir.Value) *gorgonia.Node {
 	t, name := b.imported.Inputs[v.Index].Tensor, gorgonia.WithName(b.nameOf(v.Index))
 	var memory driver.Buffer
@@ -120,7 +123,7 @@ func (b *builder) nodeFor(v *ir.Value, proto *file.Node) (n *gorgonia.Node, err 
 	var shapes [][]int
 	for _, operand := range operands {
 		if operand.Type != v.Type {
-			return nil, errors.Wrap(importer.ErrUnsupported, "a layer that mixes float32 with float64 or with integer tensors")
+			return nil, errors.Wrap(importer.ErrUnsupported, "a layer that mixes float32 with float64 or integers")
 		}
 		input, _ := b.nodeFor(operand, proto) // which has its node, or is a variable
 		inputs, shapes = append(inputs, input), append(shapes, input.Shape())

@@ -10,7 +10,8 @@ import (
 // learned lists the inputs of an operator at which a constant is a weight. A batch norm's statistics are not.
 var learned = map[string][]int{
 	"Conv": {1, 2}, "ConvTranspose": {1, 2}, "Gemm": {0, 1, 2}, "MatMul": {0, 1}, "PRelu": {1},
-	"BatchNormalization": {1, 2}, "InstanceNormalization": {1, 2}, "GroupNormalization": {1, 2}, "LayerNormalization": {1, 2},
+	"BatchNormalization": {1, 2}, "InstanceNormalization": {1, 2},
+	"GroupNormalization": {1, 2}, "LayerNormalization": {1, 2},
 }
 
 // rearranges lists the operators that exporters put between a weight and its use.
