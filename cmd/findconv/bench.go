@@ -27,17 +27,21 @@ type bench struct {
 func benchCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "bench FILE",
-		Short: "Time each problem of a file",
+		Short: "Time each problem of a file, or each layer of a model",
 		Long: `Find a solver for each pass of each layer, as a graph would, and time it with the data
 on the device. A time is a median: on the CPU of single runs, and on a GPU of ten
 back-to-back runs between device events. On a GPU a layer's gpu_batch replaces its batch.
 Under --all the last resort, unless it is chosen, is timed on a part and scaled.
+
+A model is run whole, and each layer's time is shown with the total. With a flag that is about
+single convolutions, such as --all, its convolutions are timed alone.
 
 ` + fileHelp,
 		Example: "  findconv bench training.log\n  findconv bench --all --plot solvers.svg layers.json",
 		Args:    cobra.ExactArgs(1),
 	}
 	b := &bench{finding: newFinding(cmd)}
+	b.shapes = shapeFlag(cmd)
 	findModeFlag(cmd, &b.request.Mode)
 	flags := cmd.Flags()
 	flags.BoolVar(&b.all, "all", false, "verify and time every solver that applies")
@@ -53,6 +57,9 @@ Under --all the last resort, unless it is chosen, is timed on a part and scaled.
 }
 
 func (b *bench) run(cmd *cobra.Command, args []string) error {
+	if profilesModel(cmd, args[0]) {
+		return b.profile(cmd, args[0])
+	}
 	if err := checkPlotPath(b.plot); err != nil {
 		return usageError(err)
 	}

@@ -9,7 +9,12 @@ import (
 	"strings"
 
 	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/engine"
+	"github.com/findconv/findconv/internal/expr"
+	"github.com/findconv/findconv/internal/gemm"
 	"github.com/findconv/findconv/internal/gpu"
+	"github.com/findconv/findconv/internal/gpu/expression"
 	"github.com/findconv/findconv/internal/gpu/hsaco"
 	"github.com/findconv/findconv/internal/gpu/kernel"
 	"github.com/findconv/findconv/internal/gpu/solver"
@@ -23,6 +28,7 @@ type compileOptions struct {
 	settings    int
 	layers      bool
 	precision   *precision
+	shapes      shapes
 }
 
 func compileCommand() *cobra.Command {
@@ -44,7 +50,7 @@ each needs of the GPU. It needs the compiler, in the version that the program wi
 		"how many settings of each solver's parameters to compile; a search may try 4, and tuning all")
 	cmd.Flags().BoolVar(&o.layers, "layers", false,
 		"also compile the kernels of max pooling and resampling")
-	o.precision = precisionFlag(cmd)
+	o.precision, o.shapes = precisionFlag(cmd), shapeFlag(cmd)
 	completeWith(cmd, "target", "gfx906", "gfx908", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201")
 	cobra.CheckErr(cmd.MarkFlagRequired("target"))
 	return cmd
@@ -58,23 +64,22 @@ func (o *compileOptions) run(cmd *cobra.Command, path string) error {
 	if err != nil {
 		return err
 	}
-	file, err := readWorkload(cmd, path)
+	var jobs []job
+	var refused int
+	if isModel(path) {
+		jobs, err = o.loadModel(cmd, loader, path)
+	} else {
+		jobs, refused, err = o.load(cmd, path)
+	}
 	if err != nil {
 		return err
-	}
-	for i, item := range file.Items {
-		file.Items[i] = item.OnGPU()
-	}
-	jobs, err := jobsOf(file.Items, *o.precision)
-	if err != nil {
-		return usageError(err)
 	}
 	if o.layers {
 		if _, err := loader.Load(window.Specs(o.precision.element)...); err != nil {
 			return err
 		}
 	}
-	outcome := each(cmd, jobs, len(file.Refused), func(j job) error { return o.compile(cmd, loader, j.problem) })
+	outcome := each(cmd, jobs, refused, func(j job) error { return o.compile(cmd, loader, j.problem) })
 	if err := o.write(loader); err != nil {
 		return err
 	}
@@ -82,6 +87,63 @@ func (o *compileOptions) run(cmd *cobra.Command, path string) error {
 		return err
 	}
 	return cmp.Or(errors.Wrap(loader.CacheErr(), "the kernel cache was not filled"), outcome)
+}
+
+func (o *compileOptions) load(cmd *cobra.Command, path string) (jobs []job, refused int, err error) {
+	if err := o.shapes.refuseFor(path); err != nil {
+		return nil, 0, err
+	}
+	file, err := readWorkload(cmd, path)
+	if err != nil {
+		return nil, 0, err
+	}
+	for i, item := range file.Items {
+		file.Items[i] = item.OnGPU()
+	}
+	if jobs, err = jobsOf(file.Items, *o.precision); err != nil {
+		return nil, 0, usageError(err)
+	}
+	return jobs, len(file.Refused), nil
+}
+
+// loadModel returns a model's convolutions, having compiled its other steps.
+func (o *compileOptions) loadModel(cmd *cobra.Command, loader *gpu.Offline, path string) ([]job, error) {
+	m, err := readModel(path, o.shapes)
+	if err != nil {
+		return nil, err
+	}
+	steps, err := m.steps(cmd, true, *o.precision)
+	if err != nil {
+		return nil, err
+	}
+	var kernels []expr.Kernel
+	for _, step := range steps {
+		switch work := step.Work.(type) {
+		case *engine.Expression:
+			kernels = append(kernels, work.Kernel, expression.Trial(work.Type)) // a device runs the trial first
+		case engine.Window:
+			_, err = window.New(loader).Prepare(work.Problem)
+		case engine.Resample:
+			_, err = loader.Load(window.Specs(work.Problem.Type)...)
+		case engine.Product:
+			err = o.compileProduct(solver.GEMM(loader), work.Geometry)
+		}
+		if err := cmp.Or(err, cmd.Context().Err()); err != nil {
+			return nil, err
+		}
+	}
+	_, err = expression.New(loader).Prepare(kernels...)
+	return convolutionsOf(steps), err
+}
+
+func (o *compileOptions) compileProduct(products driver.GEMM, g gemm.Geometry) error {
+	all := products.Kernels(g)
+	for _, k := range all[:min(o.settings, len(all))] {
+		if _, err := products.Prepare(g, k.Params); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func offlineLoader(target string) (*gpu.Offline, error) {

@@ -16,6 +16,7 @@ import (
 type finding struct {
 	deviceName *string
 	precision  *precision
+	shapes     shapes
 	request    find.Request // the options; each job adds its problem
 
 	device driver.Device
@@ -49,6 +50,13 @@ func openDevice(name string) (driver.Device, error) {
 
 // load reads FILE and opens the device. It returns how many of the problems cannot run.
 func (f *finding) load(cmd *cobra.Command, path string) (jobs []job, refused int, err error) {
+	if isModel(path) {
+		jobs, err = f.loadModel(cmd, path)
+		return jobs, 0, err
+	}
+	if err := f.shapes.refuseFor(path); err != nil {
+		return nil, 0, err
+	}
 	file, err := readWorkload(cmd, path)
 	if err != nil {
 		return nil, 0, err
@@ -63,6 +71,25 @@ func (f *finding) load(cmd *cobra.Command, path string) (jobs []job, refused int
 	}
 	jobs, err = jobsOf(file.Items, *f.precision)
 	return jobs, len(file.Refused), err
+}
+
+func (f *finding) loadModel(cmd *cobra.Command, path string) ([]job, error) {
+	m, err := readModel(path, f.shapes)
+	if err != nil {
+		return nil, err
+	}
+	if err := f.open(); err != nil {
+		return nil, err
+	}
+	steps, err := m.steps(cmd, !f.device.Info().Host, *f.precision)
+	if err != nil {
+		return nil, err
+	}
+	jobs := convolutionsOf(steps)
+	if len(jobs) == 0 {
+		return nil, usageError(errors.Errorf("%s holds no convolution", path))
+	}
+	return jobs, nil
 }
 
 func (f *finding) find(ctx context.Context, j job) (find.Choice, error) {
@@ -107,7 +134,7 @@ func each(cmd *cobra.Command, jobs []job, refused int, do func(job) error) error
 		}
 		bar.Add(1)
 	}
-	if failed == len(jobs) {
+	if failed > 0 && failed == len(jobs) {
 		return errors.New("no problem could run")
 	}
 	return partial(refused + failed)

@@ -12,7 +12,7 @@ import (
 )
 
 const fileHelp = `FILE is a JSON list of layers, or any log that holds MIOpenDriver commands;
-- is standard input.`
+- is standard input. A FILE named .onnx is a model, whose free axes --shape sets.`
 
 // readInput gives read the named file, or standard input for "-". It stops waiting at Ctrl-C.
 func readInput[T any](cmd *cobra.Command, path string, read func(io.Reader) (T, error)) (T, error) {

@@ -37,6 +37,7 @@ Exit codes: 0 done; 1 failed; 2 bad arguments or an unreadable file;
 	root.AddCommand(
 		devicesCommand(),
 		solversCommand(),
+		inspectCommand(),
 		benchCommand(),
 		tuneCommand(),
 		dbCommand(),

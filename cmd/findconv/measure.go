@@ -45,6 +45,10 @@ func (m method) time(ctx context.Context, operands *testbench.Bench, s testbench
 		}
 		samples = append(samples, elapsed/time.Duration(m.runsEach))
 	}
+	return median(samples), nil
+}
+
+func median(samples []time.Duration) time.Duration {
 	slices.Sort(samples)
-	return (samples[(len(samples)-1)/2] + samples[len(samples)/2]) / 2, nil
+	return (samples[(len(samples)-1)/2] + samples[len(samples)/2]) / 2
 }

@@ -24,6 +24,7 @@ layer's gpu_batch replaces its batch.
 		Args:    cobra.ExactArgs(1),
 	}
 	f := newFinding(cmd)
+	f.shapes = shapeFlag(cmd)
 	f.request.Mode, f.request.Tune = findmode.Hybrid, true
 	cmd.Flags().DurationVar(&f.request.Budget, "budget", find.DefaultTuningBudget, "of the device's time for each pass")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error { return tune(cmd, f, args[0]) }

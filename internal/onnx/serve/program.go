@@ -27,7 +27,7 @@ type program struct {
 	users int // the runs under way, and one for the session's list; under the session's lock
 
 	device, host driver.Device
-	auto         bool
+	auto, forGPU bool
 	nodes        []*file.Node
 	outputs      []Output // without their data
 
@@ -95,6 +95,7 @@ func (s *Session) compile(ctx context.Context, inputs map[string]*file.Tensor, k
 	p = &program{
 		device: s.device, host: s.host, auto: s.auto, nodes: g.Nodes, weights: s.weights,
 		inputs: make([]engine.Tensor, len(g.Inputs)), names: map[int]string{},
+		forGPU: s.config.ForGPU || !s.device.Info().Host,
 	}
 	var results []*ir.Value
 	for _, info := range s.model.Graph.Outputs {
@@ -132,7 +133,7 @@ func (p *program) schedule(ctx context.Context, g *importer.Graph, results []*ir
 		p.held, p.inputs = append(p.held, c), append(p.inputs, c.variable)
 		return len(p.inputs) - 1, nil
 	}
-	options := schedule.Options{ForGPU: !p.device.Info().Host, Name: "the model", Share: share}
+	options := schedule.Options{ForGPU: p.forGPU, Name: "the model", Share: share}
 	if p.Program, err = schedule.Compile(results, options); err != nil {
 		return err
 	}

@@ -17,7 +17,6 @@ import (
 	"github.com/findconv/findconv/internal/cpu"
 	"github.com/findconv/findconv/internal/devices"
 	"github.com/findconv/findconv/internal/driver"
-	"github.com/findconv/findconv/internal/engine"
 	"github.com/findconv/findconv/internal/onnx/file"
 	"github.com/findconv/findconv/internal/onnx/importer"
 	"github.com/pkg/errors"
@@ -39,6 +38,7 @@ type Config struct {
 	Mode        findmode.Mode
 	Precision   conv.Precision
 	MemoryLimit int
+	ForGPU      bool // schedules as for a GPU whatever the device, to compile its kernels ahead of time
 }
 
 // Session is safe for concurrent use.
@@ -98,14 +98,18 @@ func (s *Session) Run(ctx context.Context, inputs map[string]*file.Tensor, profi
 	return p.run(ctx, inputs, profile)
 }
 
-// Compile returns the program for some inputs, without running it.
-func (s *Session) Compile(ctx context.Context, inputs map[string]*file.Tensor) (*engine.Program, error) {
+// Compile returns the steps for some inputs, without running them. Those that prepare weights come first.
+func (s *Session) Compile(ctx context.Context, inputs map[string]*file.Tensor) ([]Step, error) {
 	p, err := s.acquire(ctx, inputs)
 	if err != nil {
 		return nil, err
 	}
 	defer s.release(p)
-	return p.Program, nil
+	steps := make([]Step, len(p.Steps))
+	for i, step := range p.Steps {
+		steps[i] = Step{Nodes: p.nodesOf(i), Work: step.Work}
+	}
+	return steps, nil
 }
 
 // acquire returns the program for some inputs, which it compiles if need be.
