@@ -58,7 +58,8 @@ func fit(weights []*float64, samples []sample) error {
 		}
 		// The estimates have kinks, so a full step may overshoot.
 		for i := range halvings {
-			next := floats.AddScaledTo(make([]float64, len(weights)), changes, -math.Ldexp(1, -i), step.RawVector().Data)
+			next := floats.AddScaledTo(make([]float64, len(weights)), changes,
+				-math.Ldexp(1, -i), step.RawVector().Data)
 			residuals(trial, next)
 			if floats.Norm(trial, 2) < floats.Norm(now, 2) {
 				changes = next

@@ -25,7 +25,9 @@ func randomProblem(rng *rand.Rand, host bool) conv.Problem {
 			channels = pick(1, 1, 4, 8)
 			filters = channels
 		}
-		l := conv.Layer{X: []int{1 + rng.IntN(16), groups * channels}, W: []int{groups * filters, channels}, Groups: groups}
+		l := conv.Layer{
+			X: []int{1 + rng.IntN(16), groups * channels}, W: []int{groups * filters, channels}, Groups: groups,
+		}
 		rank, taps, stride := pick(1, 2, 2, 2, 3), pick(1, 3, 3, 3, 5, 7), pick(1, 1, 1, 2)
 		size := int(math.Pow(50+20000*math.Pow(rng.Float64(), 3), 1/float64(rank)))
 		for range rank {

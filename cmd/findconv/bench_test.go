@@ -74,7 +74,8 @@ func TestBenchAll(t *testing.T) {
 		for _, r := range decodeResults(t, stdout) {
 			got = append(got, r.Solver)
 		}
-		if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+		slices.Sort(got)
+		if !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 			t.Errorf("%s timed %q, want %q", flag, got, want)
 		}
 		wantCount(t, stdout, `"source"`, 1)

@@ -116,7 +116,8 @@ func (l *layout) summedAxis() int {
 // partialShape returns the shape of what the blocks leave of a reduction.
 func (l *layout) partialShape(k *kernel) []int {
 	shape := slices.Clone(k.shape)
-	if axis := l.summedAxis(); k.reduced() != 0 {
+	axis := l.summedAxis()
+	if k.reduced() != 0 {
 		shape[axis] = conv.CeilDiv(shape[axis], l.block[axis])
 	}
 	return shape
@@ -145,10 +146,12 @@ func chooseLayout(k *kernel, strip, stripCycles int) layout {
 				if l.first <= l.rowAxis && l.rowAxis <= l.last {
 					continue
 				}
-				if l.along = false; reduced == 0 || l.rowAxis != noRows && reduced.has(l.rowAxis) {
+				l.along = false
+				if reduced == 0 || l.rowAxis != noRows && reduced.has(l.rowAxis) {
 					s.try(l)
 				}
-				if l.along = true; l.first == l.last && reduced.has(l.first) {
+				l.along = true
+				if l.first == l.last && reduced.has(l.first) {
 					s.try(l)
 				}
 			}

@@ -73,7 +73,8 @@ func (p addParts[T]) Do(row int) {
 
 // finish applies the epilogue to a part of a row of a matrix, which starts at a column.
 func (p *plan[T]) finish(e *stencil.Epilogue[T], sums []T, matrix, row, column int) {
-	if group := matrix % p.groups.count; p.channelsAcross {
+	group := matrix % p.groups.count
+	if p.channelsAcross {
 		e.FinishAcross(p.k, sums, group*p.N+column)
 	} else {
 		e.Finish(p.k, sums, group*p.M+row)

@@ -51,13 +51,15 @@ func (l *Lookahead) Within(products int) {
 }
 
 func (l *Lookahead) take() (next span) {
-	if next, l.current = l.current, (span{}); next.bytes > 0 || l.head == len(l.queue) {
+	next, l.current = l.current, (span{})
+	if next.bytes > 0 || l.head == len(l.queue) {
 		return next
 	}
 	r := &l.queue[l.head]
 	next = r.span
 	r.start += uintptr(r.stride)
-	if r.count--; r.count == 0 {
+	r.count--
+	if r.count == 0 {
 		l.head++
 	}
 	return next

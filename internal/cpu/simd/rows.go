@@ -95,7 +95,8 @@ func (k *Kernels[T]) Activate(r Rows[T], bias, slope T) {
 		return
 	}
 	r.twin(func(_, src T) T {
-		if src += bias; src < 0 {
+		src += bias
+		if src < 0 {
 			return src * slope
 		}
 		return src

@@ -226,7 +226,8 @@ func (s *slab[T]) scatter(dx, dy []T, places []uint16, corner int) {
 			dx[at] += v
 		}
 		corner += step
-		if left--; left == 0 {
+		left--
+		if left == 0 {
 			corner, left = corner+s.rowStep-s.width*step, s.width
 		}
 	}

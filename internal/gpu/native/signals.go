@@ -42,7 +42,8 @@ var shield struct {
 // SA_ONSTACK, which makes Ctrl-C crash a Go program, so they are put back afterwards.
 func Shielded(call func()) {
 	shield.Lock()
-	if shield.calls++; shield.calls == 1 {
+	shield.calls++
+	if shield.calls == 1 {
 		C.save_handlers()
 	}
 	shield.Unlock()

@@ -52,7 +52,8 @@ func Verify[T conv.Float](want Digest, shape []int, data []T, tolerance float64)
 	if math.Abs(norm-want.Norm) <= slack && math.Abs(dot-want.Dot) <= slack {
 		return nil
 	}
-	return errors.Errorf("norm and dot are %v and %v, want %v and %v within %.3g", norm, dot, want.Norm, want.Dot, slack)
+	return errors.Errorf("norm and dot are %v and %v, want %v and %v within %.3g",
+		norm, dot, want.Norm, want.Dot, slack)
 }
 
 var (

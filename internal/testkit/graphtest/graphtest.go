@@ -18,7 +18,8 @@ const seedBias = 5
 // Seeded returns a tensor filled from conv.Seeded.
 func Seeded(t conv.Type, seed int, shape ...int) *tensor.Dense {
 	var backing any
-	if size := tensor.Shape(shape).TotalSize(); t == conv.Float32 {
+	size := tensor.Shape(shape).TotalSize()
+	if t == conv.Float32 {
 		backing = conv.SeededSlice[float32](seed, size)
 	} else {
 		backing = conv.SeededSlice[float64](seed, size)
@@ -65,7 +66,9 @@ func Apply(l conv.Layer, x, w, bias *gorgonia.Node, extra ...op.Option) (*gorgon
 	if l.Rectify {
 		opts = append(opts, op.WithLeakyReLU(l.Slope))
 	}
-	type constructor = func(x, w *gorgonia.Node, kernel tensor.Shape, pad, stride, dilation []int, opts ...op.Option) (*gorgonia.Node, error)
+	type constructor = func(
+		x, w *gorgonia.Node, kernel tensor.Shape, pad, stride, dilation []int, opts ...op.Option,
+	) (*gorgonia.Node, error)
 	byRank := [...]constructor{op.Conv1D, op.Conv2D, op.Conv3D}
 	if l.Transposed {
 		byRank = [...]constructor{op.ConvTranspose1D, op.ConvTranspose2D, op.ConvTranspose3D}
@@ -188,5 +191,7 @@ func (m *Model) reference(gotY []float64) [4][]float64 {
 		}
 	}
 	*t.Of(output) = dy
-	return [...][]float64{y, conv.Reference(p.As(conv.PassFor(input)), t), conv.Reference(p.As(conv.BackwardWeights), t), dbias}
+	return [...][]float64{
+		y, conv.Reference(p.As(conv.PassFor(input)), t), conv.Reference(p.As(conv.BackwardWeights), t), dbias,
+	}
 }

@@ -147,7 +147,8 @@ func (s step) dotAcross() {
 func (s step) dotAlong() {
 	total, factor := at(s.pointer(1), 0), s.secondFactor()
 	s.eachVector(func(v vector, bytes int) {
-		if sum := s.spare(int(v) % 2); v < 2 {
+		sum := s.spare(int(v) % 2)
+		if v < 2 {
 			s.binary(times, sum, in(v), factor(v, bytes))
 		} else {
 			s.fused(sum, factor(v, bytes), in(v), in(sum))
