@@ -6,6 +6,7 @@ import (
 
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/gpu/expression"
 	"github.com/findconv/findconv/internal/testkit/gputest"
 	"github.com/findconv/findconv/op"
 	"gorgonia.org/gorgonia"
@@ -56,6 +57,9 @@ func TestATrainedLayerCompilesItsGradientsWithItsOutput(t *testing.T) {
 	}
 	device := &parallelGPU{Device: double.Device(0), double: double}
 	driver.Register("rocm", device)
+	// The first expression to be prepared launches a trial kernel, which is not to be counted.
+	_, err := device.Expressions().Prepare(expression.Trial(conv.Float64))
+	ok(t, err)
 	for i, c := range []struct {
 		name    string
 		trained bool

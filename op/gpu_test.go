@@ -156,7 +156,7 @@ func TestAGPUThatFailsInMidStep(t *testing.T) {
 	if !testenv.InChild() {
 		t.Parallel()
 		for _, site := range []gputest.Site{gputest.LostDevice, gputest.FailedLaunch, gputest.FailedCopy} {
-			for _, after := range shortOrLong([]int{0, 3, 9}, []int{0, 1, 3, 6, 9}) {
+			for _, after := range shortOrLong([]int{0, 6}, []int{0, 1, 3, 6, 9}) {
 				fault := fmt.Sprint("FAULT=", site, " ", after)
 				env := slices.Concat(gputest.NewDouble(t, gputest.Options{}).Env(), slowCPU, []string{fault})
 				if output := testenv.Rerun(t, "^"+t.Name()+"$", env...); strings.Count(output, " WARN ") != 1 {
