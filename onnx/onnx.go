@@ -110,7 +110,7 @@ func describe(infos []file.Info) []Info {
 // Run computes the outputs, which are the caller's to keep. It does not change the inputs.
 //
 // The first run on inputs of a new shape also compiles the model for it, which takes about as long again.
-func (m *Model) Run(ctx context.Context, inputs map[string]tensor.Tensor) (outputs map[string]tensor.Tensor, err error) {
+func (m *Model) Run(ctx context.Context, inputs map[string]tensor.Tensor) (_ map[string]tensor.Tensor, err error) {
 	defer bridge.Explain("onnx.Run", &err)
 	given, err := m.readInputs(inputs)
 	if err != nil {
@@ -120,7 +120,7 @@ func (m *Model) Run(ctx context.Context, inputs map[string]tensor.Tensor) (outpu
 	if err != nil {
 		return nil, err
 	}
-	outputs = map[string]tensor.Tensor{}
+	outputs := map[string]tensor.Tensor{}
 	for _, result := range results {
 		if outputs[result.Name], err = toTensor(result); err != nil {
 			return nil, errors.WithMessagef(err, "output %q", result.Name)

@@ -16,7 +16,8 @@ import (
 )
 
 var dtypes = map[file.Type]tensor.Dtype{
-	file.Float16: tensor.Float32, file.BFloat16: tensor.Float32, file.Float32: tensor.Float32, file.Float64: tensor.Float64,
+	file.Float16: tensor.Float32, file.BFloat16: tensor.Float32,
+	file.Float32: tensor.Float32, file.Float64: tensor.Float64,
 	file.Int8: tensor.Int8, file.Int16: tensor.Int16, file.Int32: tensor.Int32, file.Int64: tensor.Int64,
 	file.Uint8: tensor.Uint8, file.Uint16: tensor.Uint16, file.Uint32: tensor.Uint32, file.Uint64: tensor.Uint64,
 	file.Bool: tensor.Bool,
@@ -115,8 +116,10 @@ func toTensor(out serve.Output) (tensor.Tensor, error) {
 		backing = truths
 	default:
 		backing, err = map[file.Type]func(serve.Output) (any, error){
-			file.Int8: integers[int8], file.Int16: integers[int16], file.Int32: integers[int32], file.Int64: integers[int64],
-			file.Uint8: integers[uint8], file.Uint16: integers[uint16], file.Uint32: integers[uint32], file.Uint64: integers[uint64],
+			file.Int8: integers[int8], file.Int16: integers[int16],
+			file.Int32: integers[int32], file.Int64: integers[int64],
+			file.Uint8: integers[uint8], file.Uint16: integers[uint16],
+			file.Uint32: integers[uint32], file.Uint64: integers[uint64],
 		}[out.Type](out)
 	}
 	if err != nil {

@@ -7,7 +7,8 @@ import (
 	"github.com/findconv/findconv/internal/driver"
 )
 
-// A filter is kept in at most this many layouts, and beyond the first only while they are no more than so many times its size.
+// A filter is kept in at most this many layouts, and beyond the first only while
+// they are no more than so many times its size.
 const maxLayouts, maxPackedRatio = 2, 5
 
 // Filters holds frozen filters as the CPU's plans pack them, for runners that use the same ones.

@@ -7,6 +7,7 @@ package file
 import (
 	"bytes"
 	"io/fs"
+	"slices"
 
 	"github.com/pkg/errors"
 )
@@ -72,7 +73,7 @@ func Decode(data []byte, folder fs.FS, limit int) (m *Model, err error) {
 }
 
 func (d *decoder) model(data []byte) *Model {
-	m := new(Model)
+	m, namesOpsets := new(Model), false
 	for f := range d.fields(data) {
 		switch f.number {
 		case 2:
@@ -80,13 +81,16 @@ func (d *decoder) model(data []byte) *Model {
 		case 7:
 			m.Graph = d.graph(f.bytes)
 		case 8:
+			namesOpsets = true
 			if domain, version := d.opset(f.bytes); domain == "" || domain == "ai.onnx" {
 				m.Opset = version
 			}
 		}
 	}
 	d.require(m.Graph != nil, "the file has no graph: it is cut short, or not an ONNX model")
-	d.require(m.Opset > 0, "the file names no version of ONNX's operators: it is cut short, or not an ONNX model")
+	isStandard := func(n *Node) bool { return n.Domain == "" || n.Domain == "ai.onnx" }
+	d.require(m.Opset > 0 || namesOpsets && !slices.ContainsFunc(m.Graph.Nodes, isStandard),
+		"the file names no version of ONNX's operators: it is cut short, or not an ONNX model")
 	return m
 }
 

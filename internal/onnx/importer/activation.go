@@ -21,20 +21,23 @@ func init() {
 			return elu(x, n.real("alpha", 1), 1/n.real("alpha", 1))
 		},
 		"Selu": func(n *node, x *ir.Value) *ir.Value {
-			return elu(x, n.real("alpha", 1.67326319217681884765625), 1).Times(n.real("gamma", 1.05070102214813232421875))
+			alpha, gamma := n.real("alpha", 1.67326319217681884765625), n.real("gamma", 1.05070102214813232421875)
+			return elu(x, alpha, 1).Times(gamma)
 		},
 		"HardSigmoid": func(n *node, x *ir.Value) *ir.Value {
 			line := x.MulAdd(x.Filled(n.real("alpha", 0.2)), x.Filled(n.real("beta", 0.5)))
-			return ir.Apply(expr.Min, ir.Apply(expr.Max, line, x.Filled(0)), x.Filled(1))
+			return nn.Clip(line, x.Filled(0), x.Filled(1))
 		},
 		"HardSwish": func(_ *node, x *ir.Value) *ir.Value { return nn.HardSwish(x) },
 		"Gelu":      gelu,
-		"Swish":     func(n *node, x *ir.Value) *ir.Value { return x.Mul(x.Times(n.real("alpha", 1)).Map(expr.Sigmoid)) },
-		"Softplus":  func(_ *node, x *ir.Value) *ir.Value { return softplus(x) },
-		"Mish":      func(_ *node, x *ir.Value) *ir.Value { return x.Mul(softplus(x).Map(expr.Tanh)) },
-		"Softsign":  func(_ *node, x *ir.Value) *ir.Value { return x.Div(x.Map(expr.Abs).Plus(1)) },
-		"Shrink":    shrink,
-		"PRelu":     prelu,
+		"Swish": func(n *node, x *ir.Value) *ir.Value {
+			return x.Mul(x.Times(n.real("alpha", 1)).Map(expr.Sigmoid))
+		},
+		"Softplus": func(_ *node, x *ir.Value) *ir.Value { return softplus(x) },
+		"Mish":     func(_ *node, x *ir.Value) *ir.Value { return x.Mul(softplus(x).Map(expr.Tanh)) },
+		"Softsign": func(_ *node, x *ir.Value) *ir.Value { return x.Div(x.Map(expr.Abs).Plus(1)) },
+		"Shrink":   shrink,
+		"PRelu":    prelu,
 
 		"Softmax":    func(n *node, x *ir.Value) *ir.Value { return n.alongAxis(x, nn.Softmax) },
 		"LogSoftmax": func(n *node, x *ir.Value) *ir.Value { return n.alongAxis(x, nn.LogSoftmax) },
@@ -86,7 +89,8 @@ func prelu(n *node, x *ir.Value) *ir.Value {
 	if n.opset < 7 && len(x.Shape) > 1 && slope.Size() == x.Shape[1] {
 		slope = byChannel(slope, x)
 	}
-	require(slices.Equal(broadcastShape(x.Shape, slope.Shape), x.Shape), "the slope %v does not fit the input %v", slope.Shape, x.Shape)
+	require(slices.Equal(broadcastShape(x.Shape, slope.Shape), x.Shape),
+		"the slope %v does not fit the input %v", slope.Shape, x.Shape)
 	return x.Less(x.Filled(0)).Select(x.Mul(slope), x)
 }
 

@@ -183,7 +183,8 @@ func sortNodes(g *file.Graph, given map[string]bool) error {
 	var inOrder []string
 	for _, n := range g.Nodes {
 		if state[n] != unseen {
-			inOrder = append(inOrder, n.Outputs[slices.IndexFunc(n.Outputs, func(name string) bool { return name != "" })])
+			named := slices.IndexFunc(n.Outputs, func(name string) bool { return name != "" })
+			inOrder = append(inOrder, n.Outputs[named])
 		}
 	}
 	state, sorted = map[*file.Node]int{}, nil

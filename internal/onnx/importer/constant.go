@@ -54,7 +54,7 @@ func (g *Graph) spend(numbers int) {
 	const most = 256 << 20
 	g.spent += 8 * numbers
 	if limit := min(most, g.config.MemoryLimit); g.spent > limit {
-		check(errors.Wrapf(file.ErrTooLarge, "the shapes, indices and tables of the model take more than %d bytes", limit))
+		check(errors.Wrapf(file.ErrTooLarge, "the model's shapes, indices and tables take over %d bytes", limit))
 	}
 }
 
@@ -101,7 +101,8 @@ func numberRange(n *node) *ir.Value {
 
 func shapeOf(n *node) *ir.Value {
 	shape := n.maybeEmpty(0).Shape
-	start, end := clampIndex(n.int("start", 0), len(shape), 0, len(shape)), clampIndex(n.int("end", len(shape)), len(shape), 0, len(shape))
+	start := clampIndex(n.int("start", 0), len(shape), 0, len(shape))
+	end := clampIndex(n.int("end", len(shape)), len(shape), 0, len(shape))
 	shape, n.dtype = shape[start:max(start, end)], file.Int64
 	return n.table(conv.Float64, []int{len(shape)}, func(i int) float64 { return float64(shape[i]) })
 }
@@ -168,7 +169,9 @@ type reader func(i int) float64
 
 // onHost returns a tensor whose elements are worked out in Go, for the rare operators that no kernel has.
 // The function may fail with require.
-func (g *Graph) onHost(name string, t conv.Type, shape []int, inputs []*ir.Value, element func(in []reader, i int) float64) *ir.Value {
+func (g *Graph) onHost(
+	name string, t conv.Type, shape []int, inputs []*ir.Value, element func(in []reader, i int) float64,
+) *ir.Value {
 	readers := make([]reader, len(inputs))
 	if !slices.ContainsFunc(inputs, func(v *ir.Value) bool { return !v.Frozen }) {
 		for j, v := range inputs {

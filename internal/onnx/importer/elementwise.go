@@ -31,7 +31,8 @@ func init() {
 		"IsNaN": test(func(_ *node, x *ir.Value) *ir.Value { return ir.Apply(expr.NotEqual, x, x) }),
 		"IsInf": test(isInf),
 
-		"Add": arithmetic(expr.Add), "Sub": arithmetic(expr.Sub), "Mul": arithmetic(expr.Mul), "Div": arithmetic(expr.Div),
+		"Add": arithmetic(expr.Add), "Sub": arithmetic(expr.Sub),
+		"Mul": arithmetic(expr.Mul), "Div": arithmetic(expr.Div),
 		"Sum": arithmetic(expr.Add), "Max": arithmetic(expr.Max), "Min": arithmetic(expr.Min),
 		"Mean": func(n *node) *ir.Value { return arithmetic(expr.Add)(n).Times(1 / float64(len(n.inputs))) },
 		"Pow":  power, "Mod": remainder,
@@ -101,7 +102,8 @@ func broadcastShape(shapes ...[]int) []int {
 		common = append(slices.Repeat([]int{1}, max(len(shape)-len(common), 0)), common...)
 		for axis, size := range shape {
 			at := len(common) - len(shape) + axis
-			require(size == common[at] || size == 1 || common[at] == 1, "the shapes %v cannot be broadcast together", shapes)
+			require(size == common[at] || size == 1 || common[at] == 1,
+				"the shapes %v cannot be broadcast together", shapes)
 			if size != 1 {
 				common[at] = size
 			}
@@ -168,7 +170,8 @@ func arithmetic(op expr.Op) operator {
 // wrapAround gives whole numbers the overflow of a narrow integer type.
 func wrapAround(v *ir.Value, t file.Type) *ir.Value {
 	bounds := map[file.Type][2]float64{
-		file.Uint8: {0, 1 << 8}, file.Int8: {-1 << 7, 1 << 8}, file.Uint16: {0, 1 << 16}, file.Int16: {-1 << 15, 1 << 16},
+		file.Uint8: {0, 1 << 8}, file.Int8: {-1 << 7, 1 << 8},
+		file.Uint16: {0, 1 << 16}, file.Int16: {-1 << 15, 1 << 16},
 	}
 	bound, isNarrow := bounds[t]
 	if !isNarrow {
@@ -188,7 +191,8 @@ func power(n *node) *ir.Value {
 	} else {
 		result = ir.Apply(expr.Pow, x, exponent)
 	}
-	if !n.dtype.IsFloat() { // a power is good to a few units in the last place, and may fall just short of a whole number
+	// A power is good to a few units in the last place, and may fall just short of a whole number.
+	if !n.dtype.IsFloat() {
 		return truncate(result.Times(1 + 0x1p-48))
 	}
 	return result

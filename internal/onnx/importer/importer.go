@@ -182,7 +182,8 @@ func (g *Graph) checkSize(shape []int) {
 	for _, size := range shape {
 		require(size >= 0, "its result would have the shape %v", shape)
 		if size > min(g.config.MemoryLimit, conv.MaxElements)/bytes {
-			check(errors.Wrapf(file.ErrTooLarge, "a tensor of shape %v takes more than %d bytes", shape, g.config.MemoryLimit))
+			check(errors.Wrapf(file.ErrTooLarge,
+				"a tensor of shape %v takes more than %d bytes", shape, g.config.MemoryLimit))
 		}
 		bytes *= max(size, 1)
 	}

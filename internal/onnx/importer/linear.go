@@ -83,7 +83,8 @@ func (n *node) fitOutputShape(l *conv.Layer) {
 	if len(wanted) == 0 {
 		return
 	}
-	require(len(wanted) == rank || len(wanted) == rank+2, "the output's shape %v does not fit the input %v", wanted, l.X)
+	require(len(wanted) == rank || len(wanted) == rank+2,
+		"the output's shape %v does not fit the input %v", wanted, l.X)
 	l.Pad, l.PadEnd = make([]int, rank), make([]int, rank)
 	for axis, size := range wanted[len(wanted)-rank:] {
 		full := (l.X[2+axis]-1)*l.Stride[axis] + (l.W[2+axis]-1)*l.Dilation[axis] + 1 + l.OutputPad[axis]
@@ -151,5 +152,6 @@ func matMul(n *node) *ir.Value {
 	}
 	n.checkSize(slices.Concat(batch, left))
 	n.checkSize(slices.Concat(batch, right))
-	return n.multiply(a.Broadcast(slices.Concat(batch, left)), b.Broadcast(slices.Concat(batch, right))).Reshape(shape...)
+	a, b = a.Broadcast(slices.Concat(batch, left)), b.Broadcast(slices.Concat(batch, right))
+	return n.multiply(a, b).Reshape(shape...)
 }

@@ -18,7 +18,8 @@ func init() {
 
 // byChannel shapes one number a channel so that it broadcasts against x, which is [N, C, ...].
 func byChannel(v, x *ir.Value) *ir.Value {
-	require(len(x.Shape) >= 2 && v.Size() == x.Shape[1], "%v is not one number for each channel of %v", v.Shape, x.Shape)
+	require(len(x.Shape) >= 2 && v.Size() == x.Shape[1],
+		"%v is not one number for each channel of %v", v.Shape, x.Shape)
 	return v.Reshape(alongOne(v.Size(), 1, len(x.Shape))...)
 }
 
@@ -64,7 +65,8 @@ func instanceNorm(n *node) *ir.Value {
 
 func groupNorm(n *node) *ir.Value {
 	x, groups := n.float(0), n.int("num_groups", 0)
-	require(len(x.Shape) >= 2 && groups > 0 && x.Shape[1]%groups == 0, "the input %v does not have %d groups", x.Shape, groups)
+	require(len(x.Shape) >= 2 && groups > 0 && x.Shape[1]%groups == 0,
+		"the input %v does not have %d groups", x.Shape, groups)
 	parameter := func(i int) *ir.Value {
 		if v := n.float(i); n.opset < 21 && v.Size() == groups { // one for each group, until then
 			return v.Reshape(groups).Repeat(0, x.Shape[1]/groups)

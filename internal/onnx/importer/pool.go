@@ -7,6 +7,7 @@ import (
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/expr"
 	"github.com/findconv/findconv/internal/ir"
+	"github.com/findconv/findconv/internal/nn"
 	"github.com/findconv/findconv/internal/onnx/file"
 	"github.com/findconv/findconv/internal/window"
 )
@@ -14,8 +15,10 @@ import (
 func init() {
 	register(map[string]operator{
 		"MaxPool": maxPool, "AveragePool": averagePool, "LpPool": lpPool,
-		"GlobalMaxPool":     func(n *node) *ir.Value { return greatest(n.in(0), span(2, len(n.in(0).Shape))...) },
-		"GlobalAveragePool": func(n *node) *ir.Value { return n.float(0).Reduce(expr.Mean, span(2, len(n.in(0).Shape))...) },
+		"GlobalMaxPool": func(n *node) *ir.Value { return greatest(n.in(0), span(2, len(n.in(0).Shape))...) },
+		"GlobalAveragePool": func(n *node) *ir.Value {
+			return n.float(0).Reduce(expr.Mean, span(2, len(n.in(0).Shape))...)
+		},
 		"GlobalLpPool": func(n *node) *ir.Value {
 			return n.pNorm(func(x *ir.Value) *ir.Value { return sum(x, span(2, len(x.Shape))...) })
 		},
@@ -41,13 +44,17 @@ func (w axisWindow) tapsWithin(output, low, high int) (first, end int) {
 func (n *node) windows(x *ir.Value) []axisWindow {
 	rank := spatialRank(x)
 	require(len(n.attribute("kernel_shape").Ints) > 0, "it has no kernel_shape")
-	sizes, strides, dilations := n.perAxis("kernel_shape", rank, 1), n.perAxis("strides", rank, 1), n.perAxis("dilations", rank, 1)
+	sizes := n.perAxis("kernel_shape", rank, 1)
+	strides, dilations := n.perAxis("strides", rank, 1), n.perAxis("dilations", rank, 1)
 	starts, ends := n.pads(rank)
 	require(min(slices.Min(starts), slices.Min(ends)) >= 0 && max(slices.Max(starts), slices.Max(ends)) < 1<<24,
 		"the pads %v and %v are negative or too large", starts, ends)
 	windows := make([]axisWindow, rank)
 	for i := range windows {
-		w := axisWindow{in: x.Shape[2+i], size: sizes[i], stride: strides[i], dilation: dilations[i], start: starts[i], end: ends[i]}
+		w := axisWindow{
+			in: x.Shape[2+i], size: sizes[i], stride: strides[i], dilation: dilations[i],
+			start: starts[i], end: ends[i],
+		}
 		reach := (w.size-1)*w.dilation + 1
 		if rule := n.autoPad(); rule != conv.ExplicitPad {
 			total := max((conv.CeilDiv(w.in, w.stride)-1)*w.stride+reach-w.in, 0)
@@ -132,7 +139,7 @@ func maxPool(n *node) *ir.Value {
 		p.Window[axis], p.Stride[axis], p.Dilation[axis] = w.size, w.stride, w.dilation
 	}
 	check(p.Check())
-	pooled, _ := x.MaxPool(p)
+	pooled := nn.Maxima(x, p)
 	if n.wants(1) {
 		n.more = []Value{{file.Int64, n.placesOfMaxima(x, pooled.Shape, windows)}}
 	}

@@ -15,8 +15,12 @@ func init() {
 		"ReduceSum": reduction(13, 0, sum), "ReduceMean": reduction(18, math.NaN(), mean),
 		"ReduceMax": reduction(18, math.Inf(-1), greatest), "ReduceMin": reduction(18, math.Inf(1), least),
 		"ReduceProd": reduction(18, 1, product), "ReduceLogSumExp": reduction(18, math.Inf(-1), logSumExp),
-		"ReduceL1":        reduction(18, 0, func(x *ir.Value, axes ...int) *ir.Value { return sum(x.Map(expr.Abs), axes...) }),
-		"ReduceL2":        reduction(18, 0, func(x *ir.Value, axes ...int) *ir.Value { return sum(x.Mul(x), axes...).Map(expr.Sqrt) }),
+		"ReduceL1": reduction(18, 0, func(x *ir.Value, axes ...int) *ir.Value {
+			return sum(x.Map(expr.Abs), axes...)
+		}),
+		"ReduceL2": reduction(18, 0, func(x *ir.Value, axes ...int) *ir.Value {
+			return sum(x.Mul(x), axes...).Map(expr.Sqrt)
+		}),
 		"ReduceSumSquare": reduction(18, 0, func(x *ir.Value, axes ...int) *ir.Value { return sum(x.Mul(x), axes...) }),
 		"ReduceLogSum": reduction(18, math.Inf(-1), func(x *ir.Value, axes ...int) *ir.Value {
 			return sum(x, axes...).Map(expr.Log)

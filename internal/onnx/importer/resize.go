@@ -39,7 +39,8 @@ func resize(n *node) *ir.Value {
 		}
 		x = n.resample(x, axis, rows)
 		if slices.Contains(leaves, 1) {
-			outside = append(outside, n.table(x.Type, alongOne(s.out, axis, len(shape)), func(i int) float64 { return leaves[i] }))
+			along := alongOne(s.out, axis, len(shape))
+			outside = append(outside, n.table(x.Type, along, func(i int) float64 { return leaves[i] }))
 		}
 	}
 	for _, leaves := range outside {
@@ -144,7 +145,7 @@ func (n *node) source(s axisScale, output int) float64 {
 			return 0
 		}
 		return unscale(o+0.5) - 0.5
-	case "align_corners":
+	case "align_corners": // with the output's true length, as in ONNX Runtime and PyTorch, and not in×scale
 		return o * (in - 1) / max(out-1, 1)
 	default:
 		require(mapping == "tf_crop_and_resize", "the coordinate transformation %q is unknown", mapping)

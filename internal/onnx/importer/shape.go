@@ -5,6 +5,7 @@ import (
 
 	"github.com/findconv/findconv/internal/ir"
 	"github.com/findconv/findconv/internal/onnx/file"
+	"github.com/pkg/errors"
 )
 
 func init() {
@@ -18,7 +19,9 @@ func init() {
 
 func dropout(n *node) *ir.Value {
 	x := n.maybeEmpty(0)
-	require(n.number(2, 0) == 0 || n.number(1, 0.5) == 0, "it is in training mode, which is not supported")
+	if n.number(2, 0) != 0 && n.number(1, 0.5) != 0 {
+		check(errors.Wrap(ErrUnsupported, "training mode"))
+	}
 	mask := Value{file.Bool, x.Filled(1)}
 	if n.opset < 10 {
 		mask.Dtype = n.dtype
@@ -121,7 +124,8 @@ func tile(n *node) *ir.Value {
 // image returns an input of four axes, their sizes, and the block's.
 func (n *node) image() (x *ir.Value, batch, channels, height, width, block int) {
 	x, block = n.in(0), n.int("blocksize", 0)
-	require(len(x.Shape) == 4 && block > 0 && block <= x.Size(), "the input %v and block size %d do not fit", x.Shape, block)
+	require(len(x.Shape) == 4 && block > 0 && block <= x.Size(),
+		"the input %v and block size %d do not fit", x.Shape, block)
 	return x, x.Shape[0], x.Shape[1], x.Shape[2], x.Shape[3], block
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/ir"
+	"github.com/findconv/findconv/internal/nn"
 )
 
 func init() {
@@ -23,7 +24,8 @@ func concat(n *node) *ir.Value {
 	var parts []*ir.Value
 	for i := range n.inputs {
 		part := n.convert(n.maybeEmpty(i), t)
-		fits := len(part.Shape) == len(first.Shape) && slices.Equal(withSize(part.Shape, axis, 0), withSize(first.Shape, axis, 0))
+		fits := len(part.Shape) == len(first.Shape) &&
+			slices.Equal(withSize(part.Shape, axis, 0), withSize(first.Shape, axis, 0))
 		require(fits, "%v and %v cannot be joined along axis %d", first.Shape, part.Shape, axis)
 		total += part.Shape[axis]
 		n.checkSize(withSize(first.Shape, axis, total))
@@ -92,14 +94,16 @@ func (n *node) pick(x *ir.Value, axis, count int, index func(i int) int) *ir.Val
 
 func slice(n *node) *ir.Value {
 	x := n.maybeEmpty(0)
-	starts, ends, axes, steps := n.list("starts", 10, 1), n.list("ends", 10, 2), n.list("axes", 10, 3), n.list("", 10, 4)
+	starts, ends := n.list("starts", 10, 1), n.list("ends", 10, 2)
+	axes, steps := n.list("axes", 10, 3), n.list("", 10, 4)
 	if len(axes) == 0 {
 		axes = span(0, len(starts))
 	}
 	if len(steps) == 0 {
 		steps = slices.Repeat([]int{1}, len(starts))
 	}
-	require(len(ends) == len(starts) && len(axes) == len(starts) && len(steps) == len(starts) && !slices.Contains(steps, 0),
+	count := len(starts)
+	require(len(ends) == count && len(axes) == count && len(steps) == count && !slices.Contains(steps, 0),
 		"the starts %v, ends %v, axes %v and steps %v do not fit together", starts, ends, axes, steps)
 	for i, axis := range axesOf(axes, len(x.Shape)) {
 		size, step := x.Shape[axis], steps[i]
@@ -144,48 +148,33 @@ func pad(n *node) *ir.Value {
 		axes = axesOf(n.integers(3), len(x.Shape))
 	}
 	require(len(pads) == 2*len(axes), "the pads %v do not fit %d axes", pads, len(axes))
-	filler := n.Constant(n.real("value", 0), x.Type, nil)
-	if n.has(2) && n.maybeEmpty(2).Size() > 0 {
-		filler = n.convert(n.in(2), x.Type).Reshape()
-	}
+	starts, ends, shape := make([]int, len(x.Shape)), make([]int, len(x.Shape)), slices.Clone(x.Shape)
 	for i, axis := range axes {
 		start, end := pads[i], pads[len(axes)+i]
 		require(max(start, -start, end, -end) <= conv.MaxElements, "the pads %v are too large", pads)
 		kept := x.Shape[axis] + min(start, 0) + min(end, 0)
 		require(kept > 0, "the pads %v leave nothing of %v", pads, n.in(0).Shape)
-		x = x.Slice(axis, max(-start, 0), kept, 1)
-		start, end = max(start, 0), max(end, 0)
-		n.checkSize(withSize(x.Shape, axis, start+kept+end))
-		if mode == "constant" {
-			x = padWith(x, filler, axis, start, end)
-		} else {
-			x = n.pick(x, axis, start+kept+end, func(i int) int { return fold(mode, i-start, kept) })
+		x = x.Slice(axis, max(-start, 0), kept, 1) // cropping comes first
+		starts[axis], ends[axis] = max(start, 0), max(end, 0)
+		shape[axis] = starts[axis] + kept + ends[axis]
+		n.checkSize(shape)
+	}
+	if mode != "constant" {
+		how, known := padModes[mode]
+		require(known, "the mode %q is unknown", mode)
+		for _, size := range shape {
+			n.spend(size)
 		}
+		return nn.Pad(x, starts, ends, how, 0)
 	}
-	return x
+	switch {
+	case !n.has(2) || n.maybeEmpty(2).Size() == 0:
+		return nn.Pad(x, starts, ends, nn.PadConstant, n.real("value", 0))
+	case n.in(2).Frozen:
+		return nn.Pad(x, starts, ends, nn.PadConstant, n.number(2, 0))
+	}
+	inside := nn.Pad(x.Filled(1), starts, ends, nn.PadConstant, 0)
+	return inside.Select(nn.Pad(x, starts, ends, nn.PadConstant, 0), n.convert(n.in(2), x.Type).Reshape())
 }
 
-func padWith(x, filler *ir.Value, axis, start, end int) *ir.Value {
-	parts := []*ir.Value{x}
-	if start > 0 {
-		parts = slices.Insert(parts, 0, filler.Broadcast(withSize(x.Shape, axis, start)))
-	}
-	if end > 0 {
-		parts = append(parts, filler.Broadcast(withSize(x.Shape, axis, end)))
-	}
-	return ir.Concat(axis, parts...)
-}
-
-// fold brings an index back inside an axis.
-func fold(mode string, i, size int) int {
-	modulo := func(period int) int { return (i%period + period) % period }
-	switch mode {
-	case "edge":
-		return max(min(i, size-1), 0)
-	case "wrap":
-		return modulo(size)
-	}
-	require(mode == "reflect", "the mode %q is unknown", mode)
-	period := max(2*(size-1), 1)
-	return min(modulo(period), period-modulo(period))
-}
+var padModes = map[string]nn.PadMode{"reflect": nn.PadReflect, "edge": nn.PadReplicate, "wrap": nn.PadWrap}

@@ -84,7 +84,8 @@ func (s *Session) compile(ctx context.Context, inputs map[string]*file.Tensor, k
 	for name, t := range inputs {
 		settings.Shapes[name] = t.Shape
 		if slices.Contains(known, name) { // the caller's memory must not be kept
-			settings.Values[name] = file.NewTensor(t.Type, t.Shape, func(i int) float64 { return t.Data.At(t.Type.Carrier(), i) })
+			element := func(i int) float64 { return t.Data.At(t.Type.Carrier(), i) }
+			settings.Values[name] = file.NewTensor(t.Type, t.Shape, element)
 		}
 	}
 	g, err := importer.Import(s.model, settings)
@@ -182,7 +183,9 @@ func (p *program) runner() *engine.Runner {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.idle) == 0 {
-		return &engine.Runner{CanFallBack: p.auto, Fallback: p.host, Queue: new(engine.Queue), Filters: &p.weights.filters}
+		return &engine.Runner{
+			CanFallBack: p.auto, Fallback: p.host, Queue: new(engine.Queue), Filters: &p.weights.filters,
+		}
 	}
 	r := p.idle[len(p.idle)-1]
 	p.idle = p.idle[:len(p.idle)-1]

@@ -34,7 +34,8 @@ type constant struct {
 
 func newWeights() *weights { return &weights{constants: map[any]*constant{}} }
 
-// hold returns the constant with a key, having counted one more user. If there is none, it adds the given one, which may be nil.
+// hold returns the constant with a key, having counted one more user.
+// If there is none, it adds the given one, which may be nil.
 func (w *weights) hold(key any, fresh *constant) *constant {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -51,7 +52,9 @@ func (w *weights) hold(key any, fresh *constant) *constant {
 func (w *weights) tensor(t *file.Tensor) *constant { return w.hold(t, &constant{memory: t.Data}) }
 
 // fold returns a frozen value, which it computes unless another shape's program has the same.
-func (w *weights) fold(ctx context.Context, g *importer.Graph, v *ir.Value, host driver.Device, limit int) (*constant, error) {
+func (w *weights) fold(
+	ctx context.Context, g *importer.Graph, v *ir.Value, host driver.Device, limit int,
+) (*constant, error) {
 	fresh := new(constant)
 	args := engine.Args{Inputs: make([]engine.Tensor, len(g.Inputs))}
 	digests := map[*ir.Value][sha256.Size]byte{}
