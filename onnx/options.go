@@ -61,7 +61,8 @@ func WithFindMode(m findmode.Mode) Option {
 	}
 }
 
-// WithThreads caps the cores that each run uses on the CPU. The default is GOMAXPROCS, which runs at once share.
+// WithThreads caps the cores that each run uses on the CPU. The default is GOMAXPROCS, which runs at once share;
+// then only a few runs on large inputs go at a time, to save memory.
 func WithThreads(n int) Option {
 	return func(s *settings) error {
 		if n < 1 {

@@ -28,6 +28,9 @@ const DefaultMemoryLimit = min(4<<30, math.MaxInt)
 // maxPrograms is how many shapes of the inputs are kept compiled.
 const maxPrograms = 32
 
+// A run with this much scratch memory keeps many cores busy by itself.
+const largeRunBytes = 32 << 20
+
 // ErrClosed means that a session was used after Close.
 var ErrClosed = errors.New("the model is closed")
 
@@ -55,6 +58,8 @@ type Session struct {
 	// compiling is a lock that can be waited for under a context.
 	compiling chan struct{}
 	weights   *weights
+	// largeRuns has a place for each that may share all the CPU's cores. More would take memory, and end no sooner.
+	largeRuns chan struct{}
 
 	mu       sync.Mutex
 	programs []*program // the last used first
@@ -65,6 +70,7 @@ type Session struct {
 // New returns a session for a model that has passed importer.Check.
 func New(m *file.Model, config Config) (s *Session, err error) {
 	s = &Session{model: m, config: config, host: cpu.Open(), compiling: make(chan struct{}, 1), weights: newWeights()}
+	s.largeRuns = make(chan struct{}, max(2, runtime.GOMAXPROCS(0)/4))
 	if config.Threads > 0 {
 		s.host = cpu.Limited(config.Threads)
 	}
@@ -95,6 +101,14 @@ func (s *Session) Run(ctx context.Context, inputs map[string]*file.Tensor, profi
 		return nil, err
 	}
 	defer s.release(p)
+	if p.device == s.host && s.config.Threads == 0 && p.TemporaryBytes >= largeRunBytes {
+		select {
+		case s.largeRuns <- struct{}{}:
+			defer func() { <-s.largeRuns }()
+		case <-ctx.Done():
+			return nil, errors.WithStack(ctx.Err())
+		}
+	}
 	return p.run(ctx, inputs, profile)
 }
 

@@ -26,7 +26,7 @@ func ok(t *testing.T, err error) {
 	}
 }
 
-const channels, filterBytes = 64, 2 * channels * channels * 4
+const channels, filterBytes = 32, 2 * channels * channels * 9 * 4
 
 func waves(name string, phase int, shape ...int) *file.Tensor {
 	t := file.NewTensor(file.Float32, shape, func(i int) float64 { return math.Sin(float64(i*i%1009 + phase)) })
@@ -34,7 +34,7 @@ func waves(name string, phase int, shape ...int) *file.Tensor {
 	return t
 }
 
-// newSession serves two 1×1 convolutions. One filter is the file's, and the other has a batch norm folded into it.
+// newSession serves two 3×3 convolutions. One filter is the file's, and the other has a batch norm folded into it.
 func newSession(t *testing.T) *Session {
 	variance := file.NewTensor(file.Float32, []int{channels}, func(i int) float64 { return float64(i + 1) })
 	variance.Name = "variance"
@@ -42,7 +42,7 @@ func newSession(t *testing.T) *Session {
 		Inputs:  []file.Info{{Name: "x", Type: file.Float32}},
 		Outputs: []file.Info{{Name: "y", Type: file.Float32}},
 		Initializers: []*file.Tensor{
-			waves("w1", 1, channels, channels, 1, 1), waves("w2", 2, channels, channels, 1, 1),
+			waves("w1", 1, channels, channels, 3, 3), waves("w2", 2, channels, channels, 3, 3),
 			waves("v", 3, channels), variance,
 		},
 		Nodes: []*file.Node{
@@ -60,7 +60,7 @@ func newSession(t *testing.T) *Session {
 }
 
 func image(width, phase int) map[string]*file.Tensor {
-	return map[string]*file.Tensor{"x": waves("x", phase, 1, channels, 4, width)}
+	return map[string]*file.Tensor{"x": waves("x", phase, 1, channels, 6, 4+width)}
 }
 
 func runOn(ctx context.Context, s *Session, width, phase int) ([]float32, error) {
@@ -158,6 +158,28 @@ func TestOnlyNewShapesWaitForACompile(t *testing.T) {
 	}
 }
 
+func TestOnlyLargeRunsWaitForEachOther(t *testing.T) {
+	s := newSession(t)
+	_, err := runOn(t.Context(), s, 1, 0)
+	ok(t, err)
+	for range cap(s.largeRuns) {
+		s.largeRuns <- struct{}{}
+	}
+	_, err = runOn(t.Context(), s, 1, 0)
+	ok(t, err)
+	s.programs[0].TemporaryBytes = largeRunBytes
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+	defer cancel()
+	if _, err := runOn(ctx, s, 1, 0); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("the error is %v, want the deadline's", err)
+	}
+	<-s.largeRuns
+	for range 2 { // the first must give its place back
+		_, err = runOn(t.Context(), s, 1, 0)
+		ok(t, err)
+	}
+}
+
 func TestWeightsAreHeldAndPackedOnce(t *testing.T) {
 	before, s := bytesInUse(), newSession(t)
 	var constants, packed int
@@ -180,8 +202,8 @@ func TestWeightsAreHeldAndPackedOnce(t *testing.T) {
 	if packed < filterBytes {
 		t.Skipf("this CPU's solvers pack only %d bytes of the filters' %d", packed, filterBytes)
 	}
-	// Another shape may want a second layout, and each of the 32 runners has its own folded bias.
-	if used, most := bytesInUse()-before, 3*filterBytes+32*1024; used > most {
+	// Winograd's layout is larger than the filter, and another shape may want a second. Each runner has its own bias.
+	if used, most := bytesInUse()-before, 5*filterBytes+32*1024; used > most {
 		t.Errorf("16 shapes with two callers each hold %d bytes, want at most %d", used, most)
 	}
 }
