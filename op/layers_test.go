@@ -83,7 +83,9 @@ var layerCases = map[string]struct {
 	"MaxPool": {
 		[]ints{image}, ofOne(spatialCase{Layer: "MaxPool", Kernel: ints{2, 2}, Dilation: ints{3, 2}}.apply), nil, true,
 	},
-	"Resize":              {[]ints{image}, ofOne(spatialCase{Layer: "Resize", Size: ints{4, 9}, Linear: true}.apply), nil, true},
+	"Resize": {
+		[]ints{image}, ofOne(spatialCase{Layer: "Resize", Size: ints{4, 9}, Linear: true}.apply), nil, true,
+	},
 	"Pad by nothing":      {[]ints{image}, ofOne(spatialCase{Layer: "Pad"}.apply), nil, false},
 	"GlobalAveragePool2D": {[]ints{image}, ofOne(op.GlobalAveragePool2D), nil, true},
 	"BatchNorm dense":     {[]ints{{6, 3}, {1, 3}, {1, 3}}, normed(op.BatchNorm), normed(gorgonia.BatchNorm), false},

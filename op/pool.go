@@ -1,7 +1,6 @@
 package op
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/findconv/findconv/internal/bridge"
@@ -86,7 +85,7 @@ func checkWindows(p window.Problem) error {
 }
 
 func maxPool(name string, x *gorgonia.Node, p window.Problem) (*gorgonia.Node, error) {
-	return addLayer(fmt.Sprint(p.Window, p.Stride, p.Dilation, p.Pad, p.Out), gorgonia.Nodes{x}, func(t conv.Type) *nn.Layer {
+	return addLayer(p.String(), gorgonia.Nodes{x}, func(t conv.Type) *nn.Layer {
 		p.Type = t
 		return nn.MaxPool(name, p, x.Shape())
 	})

@@ -67,7 +67,8 @@ func MaxPool(
 	case s.withoutPadInCount:
 		return nil, errors.New("WithoutPadInCount applies only to AveragePool")
 	case slices.Max(kernel) > window.MaxWindow:
-		return nil, errors.Errorf("kernel %v is too large: the limit is %d along an axis", []int(kernel), window.MaxWindow)
+		return nil, errors.Errorf("kernel %v is too large: the limit is %d along an axis",
+			[]int(kernel), window.MaxWindow)
 	case p.Window.Volume() > window.MaxWindow:
 		return elementwise("MaxPool", p.String(), x, func(x *ir.Value) *ir.Value { return nn.Maxima(x, p) })
 	}

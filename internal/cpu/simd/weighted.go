@@ -25,7 +25,8 @@ type WeightedSums[T conv.Float] struct {
 
 type weightedRoutine[T conv.Float] func(dst, src *T, counts, terms *int, rows, dstStride, blocks, overlap int)
 
-// Sum computes the sums. It is fast if they are at least Lanes wide. Callers keep each call short, so it does not yield.
+// Sum computes the sums. It is fast if they are at least Lanes wide.
+// Callers keep each call short, so it does not yield.
 func (k *Kernels[T]) Sum(s WeightedSums[T]) {
 	if k.asm == nil || s.Width < k.Lanes {
 		s.twin()

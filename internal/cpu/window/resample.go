@@ -126,7 +126,8 @@ func multiples(count, of int) []int {
 }
 
 func (r *resampling[T]) run(a call) error {
-	return work.Run[T](a.limit, r.job, resampler[T]{r, driver.Elements[T](a.Inputs[0]), driver.Elements[T](a.Outputs[0])})
+	x, y := driver.Elements[T](a.Inputs[0]), driver.Elements[T](a.Outputs[0])
+	return work.Run[T](a.limit, r.job, resampler[T]{r, x, y})
 }
 
 type resampler[T conv.Float] struct {

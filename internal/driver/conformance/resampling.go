@@ -104,5 +104,6 @@ func checkResampling(device driver.Device, p resample.Problem, x []byte) error {
 			return errors.Errorf("element %d is not a copy of element %d", i, source)
 		}
 	}
-	return compareFinite(decode(p.Type, y), resample.Reference(p, decode(p.Type, x)), conv.Tolerance(p.Type, conv.Exact))
+	want := resample.Reference(p, decode(p.Type, x))
+	return compareFinite(decode(p.Type, y), want, conv.Tolerance(p.Type, conv.Exact))
 }
