@@ -38,6 +38,9 @@ func WithSolver(solver *optim.Solver) Option {
 		if solver == nil || vm.SolverOf(solver).Optimizer == nil {
 			return errors.New("the solver is nil or empty: make one with package optim")
 		}
+		if s.solver != nil {
+			return errors.New("WithSolver is given twice: a file holds one solver")
+		}
 		s.solver = vm.SolverOf(solver)
 		return nil
 	}

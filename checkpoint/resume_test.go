@@ -42,7 +42,8 @@ func TestAResumedRunEndsWithTheSameBits(t *testing.T) {
 			for i := range whole.withEverything {
 				m := newTrainee(t, 2, newSolver())
 				succeed(t, checkpoint.Load(path, m.weights, m.withEverything[i]))
-				if m.train(stop, end); reflect.DeepEqual(m.state(), whole.state()) {
+				m.train(stop, end)
+				if reflect.DeepEqual(m.state(), whole.state()) {
 					t.Errorf("option %d alone gives the same bits, so the test does not show that the other works", i)
 				}
 			}

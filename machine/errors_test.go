@@ -89,7 +89,8 @@ func TestUseAfterClose(t *testing.T) {
 	succeed(t, m.Close())
 	wantError(t, m.RunAll(), machine.ErrClosed, `"cost"`)
 	wantError(t, m.Sync(), machine.ErrClosed)
-	if succeed(t, m.Close()); m.Profile() != nil || n.cost.Value() == nil {
+	succeed(t, m.Close())
+	if m.Profile() != nil || n.cost.Value() == nil {
 		t.Error("want no profile, and the cost of the last run")
 	}
 	n.wantState(trainedState(t, 2))

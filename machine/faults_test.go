@@ -23,7 +23,8 @@ func TestGPUThatIsFullLosesNoWeight(t *testing.T) {
 		double.Device(0).Trim()
 		double.Inject(gputest.Fault{Site: gputest.OutOfMemory, After: after})
 		err := n.step(solver)
-		if double.Heal(); err == nil && after > 0 {
+		double.Heal()
+		if err == nil && after > 0 {
 			return
 		}
 		wantError(t, err, machine.ErrOutOfMemory)

@@ -77,7 +77,8 @@ func TestGPUKeepsWeightsUntilSync(t *testing.T) {
 		t.Fatal("the weight is on the host")
 	}
 	before := double.Counts().DownloadBytes
-	if n.fc.Value().Data(); double.Counts().DownloadBytes-before != int64(own.MemSize()) {
+	n.fc.Value().Data()
+	if double.Counts().DownloadBytes-before != int64(own.MemSize()) {
 		t.Error("a look at the weight did not download it, and it alone")
 	}
 	n.train(m, solver, 1)
@@ -162,7 +163,8 @@ func liveAfterCollecting(double *gputest.Double) int64 {
 	for range 200 {
 		runtime.GC()
 		time.Sleep(5 * time.Millisecond)
-		if double.Device(0).Trim(); double.Counts().LiveBytes == 0 {
+		double.Device(0).Trim()
+		if double.Counts().LiveBytes == 0 {
 			break
 		}
 	}
@@ -187,12 +189,14 @@ func TestGPUMemoryIsFreed(t *testing.T) {
 	}
 	for _, opts := range [][]machine.Option{nil, {machine.WithAccumulation()}} {
 		n, m, solvers := use(opts...)
-		if succeed(t, m.Close()); double.Counts().LiveBytes != 0 {
+		succeed(t, m.Close())
+		if double.Counts().LiveBytes != 0 {
 			t.Errorf("Close leaves %d bytes", double.Counts().LiveBytes)
 		}
 		runtime.KeepAlive([]any{n, m, solvers})
 	}
-	if use(); double.Counts().LiveBytes == 0 || liveAfterCollecting(double) != 0 {
+	use()
+	if double.Counts().LiveBytes == 0 || liveAfterCollecting(double) != 0 {
 		t.Errorf("a dropped machine leaves %d bytes", double.Counts().LiveBytes)
 	}
 }

@@ -120,7 +120,8 @@ func TestWithOutputsLeavesOtherInputsUnbound(t *testing.T) {
 	unbound := gorgonia.NewVector(g, gorgonia.Float64, gorgonia.WithShape(2), gorgonia.WithName("unbound"))
 	root := gorgonia.Must(gorgonia.Add(inner, unbound))
 	openAndRun(t, g, machine.WithOutputs(inner))
-	if wantFloats(t, "the output", inner.Value(), 1, 4); root.Value() != nil {
+	wantFloats(t, "the output", inner.Value(), 1, 4)
+	if root.Value() != nil {
 		t.Error("the root has a value")
 	}
 }

@@ -121,7 +121,8 @@ func TestWithAccumulation(t *testing.T) {
 				solver := newSolver()
 				for i := range 9 {
 					succeed(t, gorgonia.Let(n.x, seeded(10+i, n.x.Shape()...)))
-					if n.run(m); i%2 == 1 {
+					n.run(m)
+					if i%2 == 1 {
 						succeed(t, n.step(solver))
 					}
 				}

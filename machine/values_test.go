@@ -129,7 +129,8 @@ func TestAnOutputThatTheUserReshapesIsWholeAgain(t *testing.T) {
 	y := gorgonia.Must(gorgonia.Neg(addVector(g, "x", 1, 2, 3, 4)))
 	m := openAndRun(t, g)
 	succeed(t, y.Value().(*tensor.Dense).Reshape(2, 2))
-	if succeed(t, m.RunAll()); !slices.Equal(y.Value().Shape(), []int{4}) {
+	succeed(t, m.RunAll())
+	if !slices.Equal(y.Value().Shape(), []int{4}) {
 		t.Errorf("its shape is %v", y.Value().Shape())
 	}
 }

@@ -22,7 +22,8 @@ import (
 func random(dtype tensor.Dtype, seed uint64, skip int, shape ...int) *tensor.Dense {
 	r, t := rand.New(rand.NewPCG(seed, 1)), tensor.New(tensor.Of(dtype), tensor.WithShape(shape...))
 	for i := range (skip + 1) * t.Size() {
-		if x := r.Float64() - 0.5; dtype == tensor.Float32 {
+		x := r.Float64() - 0.5
+		if dtype == tensor.Float32 {
 			t.Set(i%t.Size(), float32(x))
 		} else {
 			t.Set(i%t.Size(), x)

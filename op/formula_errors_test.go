@@ -30,7 +30,7 @@ func TestFormulasRefuseBadArguments(t *testing.T) {
 		"the scale is float32: want float64":    refused(op.GroupNorm(x, single, nil, 2)),
 		"for LayerNorm alone":                   refused(op.InstanceNorm(x, nil, nil, op.WithChannelAxis())),
 		"input [5 3] has no plane":              refused(op.InstanceNorm(w, nil, nil)),
-		"epsilon is -1":                         refused(op.LayerNorm(x, nil, nil, op.WithEpsilon(-1))),
+		"epsilon is -1":                         refused(op.LayerNorm(x, nil, nil, op.WithNormEpsilon(-1))),
 		"option 1 of 1 is nil":                  refused(op.LayerNorm(x, nil, nil, nil)),
 		"want at least the 4 to normalise":      refused(op.LayerNorm(x, nil, nil, op.WithLastAxes(4))),
 		"scale [4] does not fit input [2 4 3]":  refused(op.LayerNorm(x, four, nil)),

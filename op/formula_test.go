@@ -117,7 +117,7 @@ var formulas = map[string]layerFunc{
 	"PReLU shared": func(in nodes) (node, error) { return op.PReLU(in[0], in[1]) },
 	"GroupNorm":    func(in nodes) (node, error) { return op.GroupNorm(in[0], in[1], in[2], 2) },
 	"GroupNorm bare": func(in nodes) (node, error) {
-		return op.GroupNorm(in[0], nil, nil, 2, op.WithEpsilon(0.5))
+		return op.GroupNorm(in[0], nil, nil, 2, op.WithNormEpsilon(0.5))
 	},
 	"InstanceNorm":        func(in nodes) (node, error) { return op.InstanceNorm(in[0], in[1], in[2]) },
 	"InstanceNorm scaled": func(in nodes) (node, error) { return op.InstanceNorm(in[0], in[1], nil) },

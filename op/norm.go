@@ -22,8 +22,8 @@ type normSettings struct {
 	channelAxis bool
 }
 
-// WithEpsilon sets what a norm adds to the variance before it takes the root. The default is 1e-5.
-func WithEpsilon(epsilon float64) NormOption {
+// WithNormEpsilon sets what a norm adds to the variance before it takes the root. The default is 1e-5.
+func WithNormEpsilon(epsilon float64) NormOption {
 	return func(s *normSettings) error {
 		if !(epsilon >= 0 && epsilon <= math.MaxFloat32) {
 			return errors.Errorf("epsilon is %v: want a finite number, 0 or more", epsilon)

@@ -13,12 +13,12 @@ import (
 	"gorgonia.org/tensor"
 )
 
-// Interpolation is how [Resize] finds the values between a tensor's elements.
-type Interpolation int
+// ResizeMode is how [Resize] finds the values between a tensor's elements.
+type ResizeMode int
 
 const (
 	// ResizeNearest is PyTorch's nearest: output i is input ⌊i / factor⌋.
-	ResizeNearest Interpolation = iota
+	ResizeNearest ResizeMode = iota
 	// ResizeLinear is PyTorch's linear, bilinear or trilinear, without antialiasing.
 	ResizeLinear
 )
@@ -53,7 +53,7 @@ func WithAlignCorners() ResizeOption {
 // Resize is PyTorch's interpolate: it gives x, which is [N, C] and then one to three
 // spatial axes, another size along those.
 func Resize(
-	x *gorgonia.Node, size tensor.Shape, how Interpolation, opts ...ResizeOption,
+	x *gorgonia.Node, size tensor.Shape, how ResizeMode, opts ...ResizeOption,
 ) (y *gorgonia.Node, err error) {
 	defer bridge.Explain("op.Resize", &err)
 	shape, err := checkSpatial(x)

@@ -155,7 +155,8 @@ func TestSolversMatchPyTorchOnTheDouble(t *testing.T) {
 	if testenv.Long() {
 		pattern = "^TestSolversMatchPyTorch$/^machine$/./."
 	}
-	if testenv.Rerun(t, pattern, append(double.Env(), "FINDCONV_DEVICE=rocm")...); double.Counts().Launches == 0 {
+	testenv.Rerun(t, pattern, append(double.Env(), "FINDCONV_DEVICE=rocm")...)
+	if double.Counts().Launches == 0 {
 		t.Error("nothing ran on the GPU")
 	}
 }
@@ -289,7 +290,8 @@ func TestBadArguments(t *testing.T) {
 
 	solver, weight := newSGD(t, 1), pair{vector(3, 4), vector(1, 1)}
 	wantError(t, solver.SetRate(-1), "SetRate: the learning rate is -1")
-	if succeed(t, solver.Step([]gorgonia.ValueGrad{weight})); fmt.Sprint(weight.value.Data()) != "[2 3]" {
+	succeed(t, solver.Step([]gorgonia.ValueGrad{weight}))
+	if fmt.Sprint(weight.value.Data()) != "[2 3]" {
 		t.Errorf("after a rate was refused, a step gives %v", weight.value)
 	}
 	wantError(t, new(optim.Solver).Step([]gorgonia.ValueGrad{weight}), "NewSGD")

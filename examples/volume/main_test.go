@@ -48,7 +48,8 @@ type interrupter struct {
 
 func (i *interrupter) Err() error {
 	if i.trainer.done() == i.steps {
-		if i.checks++; i.checks == 30 {
+		i.checks++
+		if i.checks == 30 {
 			i.cancel()
 		}
 	}

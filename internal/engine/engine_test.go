@@ -76,7 +76,8 @@ func newRunner() *engine.Runner { return &engine.Runner{Queue: new(engine.Queue)
 func want(t *testing.T, tensor interface{ Host() (driver.Buffer, error) }, elements ...float64) {
 	t.Helper()
 	host, err := tensor.Host()
-	if succeed(t, err); !slices.Equal(driver.Elements[float64](host), elements) {
+	succeed(t, err)
+	if !slices.Equal(driver.Elements[float64](host), elements) {
 		t.Errorf("got %v, want %v", driver.Elements[float64](host), elements)
 	}
 }
@@ -94,7 +95,8 @@ func TestArraysMoveOnlyWhenTheyAreReadElsewhere(t *testing.T) {
 	x, y, z := array(1, 2), new(engine.Array), new(engine.Array)
 	succeed(t, r.Run(t.Context(), gpu, triple, args(y, x)))
 	succeed(t, r.Run(t.Context(), gpu, triple, args(z, y)))
-	if wantCount(t, "copies", gpu.uploads+gpu.downloads, 1); z.GPU() != driver.Device(gpu) {
+	wantCount(t, "copies", gpu.uploads+gpu.downloads, 1)
+	if z.GPU() != driver.Device(gpu) {
 		t.Error("the result is not on the GPU")
 	}
 	succeed(t, r.Run(t.Context(), cpu.Open(), triple, args(y, z)))

@@ -61,7 +61,8 @@ func (s fakeStream) Upload(dst driver.Buffer, src []byte) error {
 }
 
 func (s fakeStream) Download(dst []byte, src driver.Buffer) error {
-	if s.downloads++; s.lost == nil {
+	s.downloads++
+	if s.lost == nil {
 		copy(dst, driver.Elements[byte](src))
 	}
 	return s.lost

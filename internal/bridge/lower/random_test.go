@@ -59,7 +59,8 @@ func TestEachOpIsTakenOver(t *testing.T) {
 				}
 				ok(t, g.Bind(graph))
 				run(t, graph)
-				if checkGradients(t, g, graph); t.Failed() {
+				checkGradients(t, g, graph)
+				if t.Failed() {
 					t.Fatalf("seed %d:\n%v", seed, g)
 				}
 				checked++

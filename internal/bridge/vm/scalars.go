@@ -107,7 +107,8 @@ func (s *scalars) expose() {
 		}
 	}
 	for _, at := range s.nodes {
-		if memory := at.in(copies[at.typ]); at.node.Dtype() == tensor.Bool {
+		memory := at.in(copies[at.typ])
+		if at.node.Dtype() == tensor.Bool {
 			bridge.Bind(at.node, lower.Value(at.node, at.typ, memory))
 		} else {
 			bridge.Bind(at.node, scalarOver(at.typ, memory))

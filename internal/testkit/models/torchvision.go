@@ -117,12 +117,13 @@ func (b *builder) biasedConv(name string, x *gorgonia.Node, outputs, size, pad, 
 }
 
 func (b *builder) layerNorm(name string, x *gorgonia.Node) *gorgonia.Node {
-	return must(op.LayerNorm(x, b.scale(name, lastSize(x)), b.bias(name, lastSize(x)), op.WithEpsilon(1e-6)))
+	scale, bias := b.scale(name, lastSize(x)), b.bias(name, lastSize(x))
+	return must(op.LayerNorm(x, scale, bias, op.WithNormEpsilon(1e-6)))
 }
 
 func (b *builder) channelNorm(name string, x *gorgonia.Node) *gorgonia.Node {
 	scale, bias := b.scale(name, channelsOf(x)), b.bias(name, channelsOf(x))
-	return must(op.LayerNorm(x, scale, bias, op.WithEpsilon(1e-6), op.WithChannelAxis()))
+	return must(op.LayerNorm(x, scale, bias, op.WithNormEpsilon(1e-6), op.WithChannelAxis()))
 }
 
 func (b *builder) linear(name string, x *gorgonia.Node, outputs int) *gorgonia.Node {
