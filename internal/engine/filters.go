@@ -2,9 +2,11 @@ package engine
 
 import (
 	"bytes"
+	"slices"
 	"sync"
 
 	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/parallel"
 )
 
 // A filter is kept in at most this many layouts, and beyond the first only while
@@ -29,8 +31,12 @@ func (f *Filters) pack(c *call, packer driver.Packer, w driver.Buffer) (driver.B
 	if err != nil {
 		return driver.Buffer{}, err
 	}
-	clear(driver.Elements[byte](fresh)) // a plan need not write its padding
-	if err = packer.Pack(c.Queue.stream, w, fresh); err == nil {
+	// A plan need not write its padding. New pages are slow to touch, so all the cores clear them.
+	pieces := slices.Collect(slices.Chunk(driver.Elements[byte](fresh), 2<<20))
+	if err = parallel.For(parallel.LimitOf(c.Queue.stream), len(pieces), func(i int) { clear(pieces[i]) }); err == nil {
+		err = packer.Pack(c.Queue.stream, w, fresh)
+	}
+	if err == nil {
 		if held := f.keep(w, fresh); held != fresh {
 			free(c.device, fresh)
 			return held, nil
