@@ -3,6 +3,7 @@ package importer
 import (
 	"slices"
 
+	"github.com/findconv/findconv/internal/config"
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/engine"
 	"github.com/findconv/findconv/internal/ir"
@@ -73,6 +74,13 @@ func (n *node) convolve(transposed bool) *ir.Value {
 	}
 	p, err := l.Problem(conv.Forward)
 	check(err)
+	// PyTorch's newer exporter may give two convolutions of one input the same bias, whatever their channels.
+	// ONNX Runtime reads as much as it needs, so such files are in use.
+	if l.Bias && len(inputs[2].Shape) == 1 && inputs[2].Size() > p.BiasLen() {
+		config.Log().Warn("findconv: a bias is too long, so the model may have been exported wrongly; using its start",
+			"node", Describe(n.Node), "length", inputs[2].Size(), "channels", p.BiasLen())
+		inputs[2] = inputs[2].Slice(0, 0, p.BiasLen(), 1)
+	}
 	require(!l.Bias || inputs[2].Size() == p.BiasLen(), "the bias does not have the output's %d channels", p.BiasLen())
 	return ir.Convolve(engine.Convolution{Problem: p, Options: n.config.Options(n.Node)}, inputs...)
 }
