@@ -73,7 +73,7 @@ func floats(v gorgonia.Value) []float32 { return slices.Clone(v.Data().([]float3
 
 const batchSize = 4
 
-// model is the network of testdata/pytorch.py.
+// model is the network of testdata/state_dicts.py.
 type model struct {
 	t              *testing.T
 	g              *gorgonia.ExprGraph

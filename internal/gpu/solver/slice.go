@@ -2,9 +2,13 @@ package solver
 
 import "github.com/findconv/findconv/internal/conv"
 
+// mostTransformedBytes is about the most workspace that Winograd takes, if its batch can be cut.
+// That much fills any GPU, so more would only add to a training step's memory.
+const mostTransformedBytes = 512 << 20
+
 // inSlices writes a setting once for each slice of a batch that is too large for 32-bit
-// indices. The slices take turns with the workspace. Each gives a whole filter gradient,
-// and those are summed at the end.
+// indices, or for its workspace. The slices take turns with the workspace. Each gives a
+// whole filter gradient, and those are summed at the end.
 func (s *schedule) inSlices(p conv.Problem, c setting, o operands) {
 	exampleLen := max(p.Len(conv.X), p.Len(conv.Y)) / p.N
 	count := conv.CeilDiv(p.N, max(s.sliceLen/exampleLen, 1))

@@ -146,6 +146,13 @@ func (s solver) schedule(p conv.Problem, c setting) *schedule {
 	} else {
 		schedule.inSlices(p, c, operandsOf(p.Epilogue))
 	}
+	if s.info.Transforms && schedule.workspace > mostTransformedBytes && p.N > 1 {
+		m, count := machineOf(s.loader.Target()), conv.CeilDiv(schedule.workspace, mostTransformedBytes)
+		examples := conv.CeilDiv(p.N, count)
+		m.sliceLen = min(m.sliceLen, examples*(max(p.Len(conv.X), p.Len(conv.Y))/p.N))
+		schedule = newSchedule(m, p.Type, !s.info.Dynamic)
+		schedule.inSlices(p, c, operandsOf(p.Epilogue))
+	}
 	return schedule
 }
 

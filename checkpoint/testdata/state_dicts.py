@@ -1,6 +1,6 @@
 """Writes the files of PyTorch's that package checkpoint's tests load, and checks that PyTorch loads ours.
 
-python pytorch.py
+python state_dicts.py
 """
 
 import json
