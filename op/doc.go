@@ -10,13 +10,14 @@
 // processes. [Choices] tells what was chosen. The device is an AMD GPU, or else an
 // NVIDIA GPU, or else the CPU, unless [WithDevice] says otherwise.
 //
-// [Rectify], [LeakyRelu], [MaxPool2D], [MaxPool3D], [GlobalAveragePool2D], [BatchNorm],
-// [Dropout], [Add] and [Mul] stand in for Gorgonia's layers of those names, and
-// [SiLU] is one that it lacks. Between them and the convolutions, tensors remain on the GPU.
+// [Rectify], [LeakyRelu], [MaxPool2D], [GlobalAveragePool2D], [BatchNorm],
+// [Dropout], [Add] and [Mul] stand in for Gorgonia's layers of those names, and it lacks
+// [MaxPool3D] and [SiLU]. Between them and the convolutions, tensors remain on the GPU.
 //
 // [GELU], [GELUTanh], [HardSwish], [HardSigmoid], [Clip], [PReLU], [GroupNorm], [InstanceNorm],
-// [LayerNorm], [Linear], [CrossEntropy] and [BinaryCrossEntropy] follow PyTorch, and run on
-// the GPU too. For a gradient penalty, use [Gradients].
+// [LayerNorm], [Linear], [MaxPool], [AveragePool], [AdaptiveAveragePool], [Resize], [Pad],
+// [CrossEntropy] and [BinaryCrossEntropy] follow PyTorch, and run on the GPU too.
+// For a gradient penalty, use [Gradients].
 //
 // A node's result is written to the same memory at every run, so a Value kept from
 // one run changes at the next. Clone it, or use gorgonia.Read on a TapeMachine.

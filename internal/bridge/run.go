@@ -17,14 +17,15 @@ type layerState struct {
 	operands map[int64]*operand
 	tracker  *nn.Tracker
 
-	// The output's last run sets these, and its gradients follow them.
+	// The last forward run sets these, so that the gradients use the same device, mode and random numbers.
 	device   driver.Device
 	training bool
 	key      [1]uint64     // of the random numbers
-	saved    *engine.Array // ownSaved, running, or the output's own array
+	saved    *engine.Array // what the gradients read: ownSaved, running, or the output's own array
 	// savedAtRisk is set if saved is the output's own array, and Gorgonia may have written to it.
 	savedAtRisk bool
 
+	// ownSaved holds the saved value if no other array can, and running is a copy of the running statistics.
 	ownSaved, running engine.Array
 }
 
@@ -61,7 +62,7 @@ func (l *layerState) run(f *nn.Function, inputs []*engine.Array, result *engine.
 	}
 	device := l.device
 	if f.Part && use&download != 0 {
-		device = cpu.Open()
+		device = cpu.Open() // one download of the input then serves all its parts
 	}
 	if err := l.runner.Run(context.Background(), device, program, args); err != nil {
 		return err
@@ -72,7 +73,8 @@ func (l *layerState) run(f *nn.Function, inputs []*engine.Array, result *engine.
 	return nil
 }
 
-// startOutput fixes the mode and the random numbers, and decides where the saved value goes.
+// startOutput fixes the mode and the random numbers, and decides where to keep the value that
+// the gradients will need. If that is the result, it is copied only if Gorgonia may overwrite it first.
 func (l *layerState) startOutput(args *engine.Args, result *engine.Array, use usage) error {
 	l.training, l.key[0] = l.Training(), rand.Uint64()
 	args.GradientsFollow = l.differentiated.Load()
@@ -95,7 +97,7 @@ func (l *layerState) startOutput(args *engine.Args, result *engine.Array, use us
 		args.Outputs = append(args.Outputs, l.saved)
 	}
 	if l.tracks() {
-		args.Early = l.saved
+		args.Early = l.saved // track needs the batch's statistics on the host
 	}
 	return nil
 }

@@ -18,9 +18,10 @@ type call struct {
 	program *Program
 
 	temporary, kept driver.Buffer
-	spare           driver.Buffer // of the step under way
+	spare           driver.Buffer // the part of temporary that the step under way may use as workspace
 
-	// After a failure, suspect is the solver that may be to blame. If final is set, no device is.
+	// These tell the Runner how to retry after a failure. suspect is where to exclude the solver that
+	// may be to blame. final means that a Host step failed, which no other solver or device would mend.
 	suspect *exclusions
 	final   bool
 }
@@ -39,7 +40,8 @@ func resize(buffers []driver.Buffer, count int) []driver.Buffer {
 	return append(buffers[:0], make([]driver.Buffer, count)...)
 }
 
-// run leaves the work in the queue, unless it has failed, ran on the host, or is waited for.
+// run queues the program's steps. A GPU may still be at work when it returns, unless the run has
+// failed or Args asks it to wait.
 func (c *call) run() error {
 	q := c.Queue
 	q.running = true
@@ -82,8 +84,8 @@ func (c *call) spoilOutputs(cause error) (spoiled bool) {
 	return spoiled
 }
 
-// trackArrays tells the queue of the arrays that the run has used, again, since a wait
-// in the middle of it has made the queue forget them.
+// trackArrays registers the run's arrays with the queue once more. A wait in the middle of
+// the run makes the queue forget them, though later steps may still be using them.
 func (c *call) trackArrays() {
 	if c.onHost || c.Queue.isIdle() {
 		return
@@ -141,7 +143,7 @@ func (c *call) runSteps() (err error) {
 	return nil
 }
 
-// lastWriter returns the last step that writes an output, or −1 for nil.
+// lastWriter returns the last step that writes output, or −1 if output is nil or no step does.
 func (c *call) lastWriter(output *Array) int {
 	if output == nil {
 		return -1

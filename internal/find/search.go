@@ -18,9 +18,9 @@ const (
 	extraCostFactor = 2
 )
 
-// On the CPU a small part of a problem fits in the caches, so a solver can be faster on it than on the
-// whole. If the winner was estimated at over surpriseFactor times the cheapest candidate, the benchmark
-// is therefore repeated on a part that takes remeasureLength times as long.
+// A benchmark may time only a part of the problem. On the CPU a small part fits in the caches, so a solver
+// can win on it and lose on the whole. If the winner was estimated at over surpriseFactor times the cheapest
+// candidate, the benchmark is therefore repeated on a part that takes remeasureLength times as long.
 const (
 	surpriseFactor  = 1.25
 	remeasureLength = 4
@@ -58,7 +58,8 @@ func (j *job) searchAmong(ctx context.Context, eligible []*candidate) (decision,
 	})}, true, nil
 }
 
-// runBenchmark times candidates in their order, on a part of length times the usual duration.
+// runBenchmark times candidates in their order, on a part of the problem that takes length times
+// as long as the usual part. It returns the winner, which is nil if there is none.
 func (j *job) runBenchmark(
 	ctx context.Context, eligible []*candidate, length int, budget time.Duration,
 ) (*benchmark, *trial, error) {
@@ -164,7 +165,7 @@ func (j *job) entry(t *trial) db.Entry {
 	case t.err != nil:
 		e.Detail = db.Detail(t.err)
 		if t.Naive {
-			e.Status = db.Failed // so that the next process tries the last resort again
+			e.Status = db.Failed // never Wrong: it is the last resort, so the next process must try it again
 		}
 	case e.WasTimed():
 		e.Time = t.time
@@ -174,7 +175,7 @@ func (j *job) entry(t *trial) db.Entry {
 	return e
 }
 
-// save keeps a record in memory, and writes it unless the policy is to clean.
+// save keeps a record in memory, and writes it unless the policy is to delete the user's records.
 func (j *job) save(r db.Record) {
 	if len(r.Entries) == 0 {
 		return

@@ -16,7 +16,8 @@ const (
 	maxCode   = expr.MaxCode * 3 / 4
 )
 
-// strategy is when a builder cuts a kernel short, by having a value stored that it was to compute.
+// strategy says when a builder may cut a kernel short. A cut leaves a value for another kernel
+// to store, and loads it in place of computing it.
 type strategy uint8
 
 const (
@@ -27,9 +28,9 @@ const (
 
 var errNoFit = errors.New("the values do not fit one kernel")
 
-// kernelBuilder is one attempt at a kernel. Its points are the row-major elements of
-// every value that it stores, or reduces, so reshapes cost nothing. The shape starts
-// as one axis, which is split wherever a view needs it.
+// kernelBuilder is one attempt at a kernel. The kernel loops over points: point i is element i, in
+// row-major order, of every value that it stores or reduces, so reshapes cost nothing. The loop starts
+// as one axis. If a view needs an axis split in two, buildKernel tries again with that shape.
 type kernelBuilder struct {
 	*compiler
 	*task
@@ -37,7 +38,8 @@ type kernelBuilder struct {
 	dense  expr.View
 
 	strategy strategy
-	// Instructions that are begun and not yet added, and their operands that are not yet begun.
+	// An instruction is added after its operands, so the limits must allow for what is still to come:
+	// open counts the values that wait for operands, and pending the operands not yet visited.
 	open, pending int
 
 	emitted map[placed]int
@@ -45,7 +47,8 @@ type kernelBuilder struct {
 	failed  bool
 }
 
-// placed is a value, or a constant's bits, as the kernel's points see it.
+// placed is the key by which emit reuses an instruction: a value and the view that it is read
+// through, or a constant's bits.
 type placed struct {
 	value   *ir.Value
 	offset  int
@@ -114,7 +117,8 @@ func reducedView(v *ir.Value) expr.View {
 	return view
 }
 
-// compose is ir.Compose on the kernel's shape. If a split would help, it ends the attempt.
+// compose is ir.Compose on the kernel's shape. If splitting an axis would help, it ends the
+// attempt, and leaves the split for buildKernel.
 func (b *kernelBuilder) compose(at expr.View, shape []int, view expr.View) (expr.View, bool) {
 	composed, split, ok := ir.Compose(b.kernel.Shape, at, shape, view)
 	if split != (ir.Split{}) && !b.failed && len(b.kernel.Shape) < expr.MaxRank {

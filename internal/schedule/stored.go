@@ -10,8 +10,8 @@ import (
 
 // Bounds on the search for shared work, which keep compiling linear in the graph's size.
 const (
-	maxUses    = 8  // past which a value is stored, not computed for each
-	maxVisited = 64 // values, in one walk
+	maxUses    = 8  // a value with more uses is stored, not computed for each
+	maxVisited = 64 // the most values that one walk lists
 )
 
 // chooseStored decides which values are written to memory. The others are computed
@@ -81,7 +81,8 @@ type path struct {
 	rest *path
 }
 
-// draft is what is known of a kernel while its values are visited, last to first.
+// draft stands for a kernel that is not built yet. It lists the values met so far that the kernel uses
+// through no view, so that storingIsCheaper can tell what the kernel has at hand anyway.
 type draft struct{ operands []*ir.Value }
 
 // storeShared visits values after their readers, and stores one that several kernels
@@ -157,7 +158,8 @@ func (c *compiler) storingIsCheaper(v *ir.Value, uses []use) bool {
 			computingOnce = cost
 		}
 	}
-	const memory = 0.5 // so that a near tie goes to the way that takes none
+	const memory = 0.5 // a charge for the buffer, so that a near tie goes to recomputing
+	// The first kernel writes the value, and each of the others reads it.
 	writeAndReads := float64(len(uses))
 	return computingOnce+writeAndReads+memory < recomputing
 }
@@ -179,7 +181,8 @@ func (c *compiler) walk(operands []*ir.Value) []*ir.Value {
 }
 
 // cost estimates what a value adds to a kernel, where reading or writing a tensor is 1. These are
-// round figures: a CPU core does about eight SIMD operations, or one exponential, in that time.
+// round figures: a CPU core does about eight SIMD operations, or one exponential, in the time
+// that it takes to move their operand. On a GPU, arithmetic is nearly free.
 func (c *compiler) cost(v *ir.Value) float64 {
 	var operations float64
 	switch {
