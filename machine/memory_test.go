@@ -4,12 +4,11 @@ import (
 	"cmp"
 	"math"
 	"runtime"
-	"runtime/debug"
-	"slices"
 	"testing"
 
 	"github.com/findconv/findconv/findmode"
 	"github.com/findconv/findconv/internal/testkit/graphtest"
+	"github.com/findconv/findconv/internal/testkit/testenv"
 	"github.com/findconv/findconv/machine"
 	"github.com/findconv/findconv/op"
 	"github.com/findconv/findconv/optim"
@@ -18,10 +17,7 @@ import (
 
 // steadyStep returns a function that trains for a step on the CPU.
 func steadyStep(t *testing.T, weights gorgonia.Nodes, opts ...machine.Option) func() {
-	info, _ := debug.ReadBuildInfo()
-	if slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		t.Skip("the race detector has sync.Pool drop memory")
-	}
+	testenv.NeedPools(t)
 	opts = append(opts, machine.WithDevice("cpu"), machine.WithFindMode(findmode.Fast))
 	m, solver := open(t, weights[0].Graph(), opts...), newAdam(t, optim.WithClipNorm(1))
 	model := gorgonia.NodesToValueGrads(weights)

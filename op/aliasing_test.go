@@ -61,6 +61,7 @@ func TestInputsThatGorgoniaOverwritesThroughAView(t *testing.T) {
 
 // A layer copies an input at its first run, so what that allocates shows whether it did.
 func TestInputsAreCopiedOnlyWhenAtRisk(t *testing.T) {
+	testenv.NeedPools(t)
 	if !testenv.InChild() { // where no other test allocates
 		t.Parallel()
 		testenv.Rerun(t, "^"+t.Name()+"$", "FINDCONV_DEVICE=cpu", "FINDCONV_FIND_MODE=fast")

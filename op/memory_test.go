@@ -8,6 +8,7 @@ import (
 
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/testkit/graphtest"
+	"github.com/findconv/findconv/internal/testkit/testenv"
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 )
@@ -72,6 +73,7 @@ func checkChurn(t *testing.T) {
 }
 
 func TestASteadyStepAllocatesNoTensor(t *testing.T) {
+	testenv.NeedPools(t)
 	const steps, budget = 10, 64 << 10
 	m := newModel(t, conv.Layer{
 		X: ints{8, 8, 64, 64}, W: ints{8, 8, 3, 3}, Pad: ints{1, 1}, Epilogue: conv.Epilogue{Bias: true, Rectify: true},

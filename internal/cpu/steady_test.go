@@ -149,9 +149,7 @@ func TestALimitedDeviceStartsNoMoreThreads(t *testing.T) {
 }
 
 func TestASteadyRunAllocatesNothing(t *testing.T) {
-	if testenv.RaceDetector() {
-		t.Skip("the race detector makes pools drop their items")
-	}
+	testenv.NeedPools(t)
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
 	for _, threads := range []int{1, 2} {
 		s := must(Limited(threads).Stream())

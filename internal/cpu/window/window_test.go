@@ -13,6 +13,7 @@ import (
 	cpuwindow "github.com/findconv/findconv/internal/cpu/window"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/driver/conformance"
+	"github.com/findconv/findconv/internal/testkit/testenv"
 	"github.com/findconv/findconv/internal/window"
 )
 
@@ -86,6 +87,7 @@ func prepare(t *testing.T, p window.Problem) driver.WindowPlan {
 }
 
 func TestAllocationsDoNotGrowWithTheTensor(t *testing.T) {
+	testenv.NeedPools(t)
 	// The tensor makes 128 tasks. The limit allows for scratch memory that a pool has dropped.
 	const most = 32
 	for kind := range window.Kinds {

@@ -48,6 +48,14 @@ func Slow(t testing.TB) {
 	}
 }
 
+// NeedPools skips a test that counts allocations under the race detector, which has sync.Pool drop items at random.
+func NeedPools(t testing.TB) {
+	t.Helper()
+	if RaceDetector() {
+		t.Skip("the race detector makes pools drop their items")
+	}
+}
+
 // RaceDetector reports whether the tests were built with -race.
 func RaceDetector() bool {
 	build, _ := debug.ReadBuildInfo()
