@@ -1,7 +1,7 @@
 // Command bench compares findconv on the CPU with PyTorch, the two taking turns, and
 // prints Markdown tables. docs/performance.md has the method.
 //
-//	go run ./bench [flags] [suite | held-out | avx2 | float64]...
+//	go run ./bench [flags] [suite | held-out | weak | random | avx2 | float64]...
 package main
 
 import (
@@ -27,22 +27,36 @@ var (
 	turns  = flag.Int("turns", 5, "how often each side gets the machine for a layer")
 	brief  = flag.Bool("brief", false, "leave out channels-last and FAST")
 	chart  = flag.String("chart", "", "write the suite's speed-ups to this SVG file")
+	seed   = flag.Uint64("seed", 1, "of the random layers")
+	count  = flag.Int("count", 200, "how many random layers to compare")
+	skip   = flag.Int("skip", 0, "start at this random layer, to take a sweep in pieces")
 )
 
-//go:embed held_out.json
-var heldOut []byte
+var (
+	//go:embed held_out.json
+	heldOut []byte
+	//go:embed weak.json
+	weak []byte
+)
+
+// shortestRandomMS is how long PyTorch's forward pass must take for a random layer to count.
+// Under that, the cost of a call is much of either side's time.
+const shortestRandomMS = 1
 
 // comparison is one table.
 type comparison struct {
-	name    string
-	heldOut bool
-	typ     conv.Type
-	env     map[string]string // of both sides
+	name   string
+	list   []byte // the layers in JSON, by default the suite's
+	random bool
+	typ    conv.Type
+	env    map[string]string // of both sides
 }
 
 var comparisons = []comparison{
 	{name: "suite"},
-	{name: "held-out", heldOut: true},
+	{name: "held-out", list: heldOut},
+	{name: "weak", list: weak},
+	{name: "random", random: true},
 	{name: "avx2", env: map[string]string{
 		"FINDCONV_CPU_ISA":   "avx2",
 		"ONEDNN_MAX_CPU_ISA": "AVX2", "MKL_ENABLE_INSTRUCTIONS": "AVX2", "ATEN_CPU_CAPABILITY": "avx2",
@@ -59,8 +73,8 @@ func main() {
 }
 
 func run(names []string) error {
-	if *turns < 1 {
-		return errors.Errorf("-turns is %d: want at least 1", *turns)
+	if *turns < 1 || *count < 1 || *skip < 0 {
+		return errors.Errorf("-turns is %d, -count %d and -skip %d: want at least 1, 1 and 0", *turns, *count, *skip)
 	}
 	chosen := comparisons
 	if len(names) > 0 {
@@ -69,7 +83,7 @@ func run(names []string) error {
 	for _, name := range names {
 		i := slices.IndexFunc(comparisons, func(c comparison) bool { return c.name == name })
 		if i < 0 {
-			return errors.Errorf("no comparison %q: want suite, held-out, avx2 or float64", name)
+			return errors.Errorf("no comparison %q: want suite, held-out, weak, random, avx2 or float64", name)
 		}
 		chosen = append(chosen, comparisons[i])
 	}
@@ -115,6 +129,15 @@ func (c comparison) run() error {
 	var rows []row
 	for _, layer := range layers {
 		layer.Type = c.typ
+		if c.random {
+			ms, err := peer.forwardMS(layer.Layer)
+			if err != nil {
+				return errors.Wrap(err, layer.Name)
+			}
+			if ms <= shortestRandomMS {
+				continue
+			}
+		}
 		pair, err := measure(layer, peer)
 		if err != nil {
 			return errors.Wrap(err, layer.Name)
@@ -123,6 +146,12 @@ func (c comparison) run() error {
 			r.print()
 		}
 		rows = append(rows, pair[:]...)
+		if c.random && len(rows) == len(pair)**count {
+			break
+		}
+	}
+	if len(rows) == 0 {
+		return errors.Errorf("no random layer that matches %q takes PyTorch over %d ms", *only, shortestRandomMS)
 	}
 	printSummary(rows)
 	if *chart == "" || c.name != "suite" {
@@ -137,9 +166,14 @@ func (c comparison) layers() ([]cases.Case, error) {
 		return nil, errors.Wrap(err, "-only")
 	}
 	layers := cases.Suite()
-	if c.heldOut {
+	switch {
+	case c.random:
+		// Some are too short to count, and -only may leave out more.
+		const spare = 10
+		layers = randomLayers(*seed, *skip+spare**count)[*skip:]
+	case c.list != nil:
 		layers = nil
-		if err := json.Unmarshal(heldOut, &layers); err != nil {
+		if err := json.Unmarshal(c.list, &layers); err != nil {
 			return nil, errors.WithStack(err)
 		}
 	}

@@ -49,12 +49,24 @@ func startPeer(python string, t conv.Type) (*peer, error) {
 // turn adds to the milliseconds of each pass.
 func (p *peer) turn(layer conv.Layer, channelsLast bool, passes *[3]samples) error {
 	var more [3]samples
-	err := json.NewEncoder(p.requests).Encode(map[string]any{"case": layer, "channels_last": channelsLast})
-	if err == nil {
-		err = p.answers.Decode(&more)
-	}
+	err := p.ask(map[string]any{"case": layer, "channels_last": channelsLast}, &more)
 	for i := range passes {
 		passes[i] = append(passes[i], more[i]...)
+	}
+	return err
+}
+
+// forwardMS times the forward pass alone.
+func (p *peer) forwardMS(layer conv.Layer) (float64, error) {
+	var passes [1]samples
+	err := p.ask(map[string]any{"case": layer, "channels_last": false, "passes": 1}, &passes)
+	return passes[0].median(), err
+}
+
+func (p *peer) ask(request map[string]any, answer any) error {
+	err := json.NewEncoder(p.requests).Encode(request)
+	if err == nil {
+		err = p.answers.Decode(answer)
 	}
 	return errors.Wrap(err, "PyTorch stopped")
 }
