@@ -34,7 +34,7 @@ func complaints(t *testing.T, a *gputest.Assertions, include string) string {
 	// Without the first definition, C++ templates overload some of the functions.
 	return a.Check(t, "-D__HIP_DISABLE_CPP_FUNCTIONS__", "-D__HIP_PLATFORM_AMD__", "-I", include,
 		"-include", "hip/hip_runtime_api.h", "-include", "hip/hiprtc.h",
-		"-include", filepath.Join(testenv.Tool(t, "rocm"), "include/amd_comgr/amd_comgr.h"),
+		"-include", filepath.Join(testenv.Tool(t, "rocm7"), "include/amd_comgr/amd_comgr.h"),
 		"-include", "./hip.h", "-include", "../../internal/gpu/native/functions.h")
 }
 
@@ -49,7 +49,8 @@ func majorVersion(t *testing.T, include string) int {
 }
 
 func TestBindingMatchesTheHeaders(t *testing.T) {
-	for _, prefix := range []string{gputest.DebianHIP(t), filepath.Join(testenv.Tool(t, "headers"), "hip", "usr")} {
+	sid := filepath.Join(testenv.Tool(t, "headers"), "hip", "usr")
+	for _, prefix := range []string{gputest.DebianHIP(t), sid, testenv.Tool(t, "rocm7")} {
 		include := filepath.Join(prefix, "include")
 		major := majorVersion(t, include)
 		t.Run(strconv.Itoa(major), func(t *testing.T) {

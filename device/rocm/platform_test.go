@@ -154,11 +154,12 @@ func TestTheRealLibrariesLoadAndCompile(t *testing.T) {
 	if testing.Short() {
 		t.Skip("runs AMD's compiler")
 	}
-	if !testenv.InChild() {
+	if !testenv.InChild() && !testenv.UnderHIP7() {
 		gputest.DebianHIP(t)
 		for _, root := range []string{"", testenv.Tool(t, "rocm")} {
 			t.Log(testenv.Rerun(t, t.Name(), "ROCM_PATH="+root, "FINDCONV_CACHE_DIR="+t.TempDir()))
 		}
+		testenv.MovedToHIP7(t)
 		return
 	}
 	backend := gpu.BackendNamed("rocm")

@@ -34,13 +34,18 @@ func needLibraries(t testing.TB) {
 
 // RealCompiler returns the backend whose real compiler takes the target, hiprtc for
 // gfx90a or NVRTC for sm_90, with a kernel cache that all tests share. It skips the test without one.
+// The hiprtc is that of HIP 7 in a process that can load it (see testenv.MovedToHIP7), and else 6.3's.
 func RealCompiler(t testing.TB, target string) *gpu.Backend {
 	t.Helper()
 	needLibraries(t)
 	if strings.HasPrefix(target, "sm_") {
 		return gpu.BackendNamed("cuda").Under(config.Config{CUDAPath: testenv.Tool(t, "nvrtc"), CacheDir: keptDir})
 	}
-	return gpu.BackendNamed("rocm").Under(config.Config{ROCmPath: testenv.Tool(t, "rocm"), CacheDir: keptDir})
+	rocm := "rocm"
+	if testenv.UnderHIP7() {
+		rocm = "rocm7"
+	}
+	return gpu.BackendNamed("rocm").Under(config.Config{ROCmPath: testenv.Tool(t, rocm), CacheDir: keptDir})
 }
 
 // Offline returns a loader that compiles for the target with RealCompiler.

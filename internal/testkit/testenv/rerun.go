@@ -3,6 +3,7 @@ package testenv
 import (
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -12,7 +13,30 @@ import (
 	"github.com/pkg/errors"
 )
 
-const childVariable = "FINDCONV_TEST_CHILD"
+const (
+	childVariable    = "FINDCONV_TEST_CHILD"
+	launcherVariable = "FINDCONV_TEST_LAUNCHER"
+)
+
+// HIP7Launcher returns a script that runs the program in its arguments with HIP 7 as its ROCm. Those
+// libraries need a newer glibc, so no other process can load them. The script also suits go test -exec.
+func HIP7Launcher(t testing.TB) string {
+	t.Helper()
+	return filepath.Join(Tool(t, "rocm7"), "run")
+}
+
+// UnderHIP7 reports whether HIP7Launcher started this process.
+func UnderHIP7() bool { return os.Getenv(launcherVariable) != "" }
+
+// MovedToHIP7 reruns the test under HIP 7 and returns true, unless it runs there already.
+func MovedToHIP7(t testing.TB) bool {
+	t.Helper()
+	if UnderHIP7() {
+		return false
+	}
+	t.Log(rerun(t, HIP7Launcher(t), Self(t), nil))
+	return true
+}
 
 // InChild reports whether Rerun started this process.
 func InChild() bool { return os.Getenv(childVariable) != "" }
@@ -29,8 +53,16 @@ func Self(t testing.TB) string {
 // has not. The pattern "^Test(A|B.*)$/c" names two, a subtest c of TestA and one of a TestB.
 func Rerun(t testing.TB, pattern string, env ...string) string {
 	t.Helper()
-	short := "-test.short=" + strconv.FormatBool(testing.Short())
-	child := exec.Command(os.Args[0], "-test.v", "-test.run", pattern, short)
+	return rerun(t, os.Getenv(launcherVariable), pattern, env)
+}
+
+func rerun(t testing.TB, launcher, pattern string, env []string) string {
+	t.Helper()
+	args := []string{os.Args[0], "-test.v", "-test.run", pattern, "-test.short=" + strconv.FormatBool(testing.Short())}
+	if launcher != "" {
+		args = slices.Insert(args, 0, launcher)
+	}
+	child := exec.Command(args[0], args[1:]...)
 	child.Env = append(append(os.Environ(), childVariable+"=1"), env...)
 	output, err := child.CombinedOutput()
 	if err == nil {

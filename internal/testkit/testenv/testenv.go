@@ -19,7 +19,7 @@ func Missing(t testing.TB, what, install string) {
 	t.Skipf("needs %s: %s", what, install)
 }
 
-// Tool returns the prefix in which .ci/install-tools put a conda-forge toolchain.
+// Tool returns the prefix in which .ci/install-tools put a toolchain.
 func Tool(t testing.TB, name string) string {
 	t.Helper()
 	root := os.Getenv("FINDCONV_TEST_TOOLS")
@@ -31,7 +31,7 @@ func Tool(t testing.TB, name string) string {
 		root = filepath.Join(cache, "findconv-tools")
 	}
 	prefix := filepath.Join(root, name)
-	if _, err := os.Stat(filepath.Join(prefix, "conda-meta")); err != nil {
+	if _, err := os.Stat(filepath.Join(prefix, ".packages")); err != nil {
 		Missing(t, name+" in "+root, "run .ci/install-tools")
 	}
 	return prefix
