@@ -51,7 +51,8 @@ each needs of the GPU. It needs the compiler, in the version that the program wi
 	cmd.Flags().BoolVar(&o.layers, "layers", false,
 		"also compile the kernels of max pooling and resampling")
 	o.precision, o.shapes = precisionFlag(cmd), shapeFlag(cmd)
-	completeWith(cmd, "target", "gfx906", "gfx908", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201")
+	completeWith(cmd, "target", "gfx906", "gfx908", "gfx90a", "gfx942", "gfx950",
+		"gfx1030", "gfx1036", "gfx1100", "gfx1103", "gfx1150", "gfx1151", "gfx1200", "gfx1201")
 	cobra.CheckErr(cmd.MarkFlagRequired("target"))
 	return cmd
 }

@@ -40,8 +40,8 @@ func TestDevicesListsAndExplains(t *testing.T) {
 		},
 		"no GPU": {gputest.Options{Targets: []string{}}, exitOK, []string{`^rocm: .*no such device$`}},
 		"unsupported target": {
-			gputest.Options{Targets: []string{gputest.Wave32, "gfx1103"}}, exitFailure,
-			[]string{`^rocm:0 .*  usable$`, `^rocm:1 .*gfx1103.*not usable$`, `^rocm:1: .*HSA_OVERRIDE_GFX_VERSION`},
+			gputest.Options{Targets: []string{gputest.Wave32, "gfx1399"}}, exitFailure,
+			[]string{`^rocm:0 .*  usable$`, `^rocm:1 .*gfx1399.*not usable$`, `^rocm:1: .*HSA_OVERRIDE_GFX_VERSION`},
 		},
 		"no hiprtc": {
 			gputest.Options{Version: [3]int{7, 0, 2}, NoHIPRTC: true}, exitFailure, []string{

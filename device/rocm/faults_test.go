@@ -107,7 +107,7 @@ var failures = []struct {
 	},
 	{name: "old runtime", Options: gputest.Options{Version: [3]int{3, 1, 0}}, lands: "cpu", remedy: "install ROCm"},
 	{
-		name: "unknown target", Options: gputest.Options{Targets: []string{"gfx1103"}}, lands: "cpu",
+		name: "unknown target", Options: gputest.Options{Targets: []string{"gfx1399"}}, lands: "cpu",
 		remedy: "HSA_OVERRIDE_GFX_VERSION",
 	},
 	{

@@ -101,7 +101,7 @@ func TestABrokenInstallIsExplained(t *testing.T) {
 			"install the hiprtc and comgr of HIP 7.0.0",
 		},
 		"old runtime":    {gputest.Options{Version: [3]int{3, 3, 0}}, 0, false, "install ROCm 6 or later"},
-		"unknown target": {gputest.Options{Targets: []string{"gfx1151"}}, 0, false, "HSA_OVERRIDE_GFX_VERSION"},
+		"unknown target": {gputest.Options{Targets: []string{"gfx1399"}}, 0, false, "HSA_OVERRIDE_GFX_VERSION"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := gputest.NewDouble(t, c.Options).Backend().Open(c.index)

@@ -11,6 +11,7 @@ import (
 	"github.com/pkg/errors"
 )
 
+// ldsBytes is the most that we give a block. Only gfx950 would allow more.
 const ldsBytes = 64 << 10
 
 // targetPattern leaves out generic targets, which comgr knows and hiprtc crashes on.
@@ -24,7 +25,7 @@ var archOfCodeName = map[string]string{
 // typicalComputeUnits is for compiling with no card to ask. HIP counts RDNA's in pairs.
 var typicalComputeUnits = map[string]int{
 	"gfx906": 60, "gfx908": 120, "gfx90a": 104, "gfx942": 304, "gfx950": 256,
-	"gfx1030": 40, "gfx1100": 48, "gfx1201": 32,
+	"gfx1030": 40, "gfx1036": 1, "gfx1100": 48, "gfx1103": 6, "gfx1150": 8, "gfx1151": 20, "gfx1200": 16, "gfx1201": 32,
 }
 
 // targetID turns a card's gcnArchName into what this version's compiler takes.

@@ -17,7 +17,7 @@ var doubles = []struct {
 }{
 	{gputest.Wave64, checklist.Formats},
 	{gputest.Wave32, checklist.Formats},
-	{"gfx942", checklist.Formats[2:3]},
+	{"gfx942", checklist.Formats[2:4]},
 	{"gfx1201", checklist.Formats[3:]},
 }
 

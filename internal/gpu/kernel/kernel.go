@@ -23,7 +23,8 @@ type Target struct {
 	Arch         string // without features: gfx90a, sm_90
 	WaveSize     int
 	ComputeUnits int
-	SharedBytes  int // the most that one block may have, static and dynamic together
+	SharedBytes  int  // the most that one block may have, static and dynamic together
+	SharesMemory bool // with the host, by the runtime's account
 }
 
 // Loader turns specs into kernels, through the kernel cache.

@@ -146,7 +146,8 @@ func (t strip) spec(name, file string, p conv.Problem, w window) kernel.Spec {
 // blockCycles returns how long a block keeps its compute unit busy, from what each thread does.
 func (s *schedule) blockCycles(products, loads int, others float64) float64 {
 	size := float64(s.element.Size()) / 4
-	issue := (size*float64(products) + weights.instructionsPerLoad*float64(loads) + others) / float64(s.lanes)
+	instructions := s.productCost(s.element)*float64(products) + weights.instructionsPerLoad*float64(loads) + others
+	issue := instructions / float64(s.hardware.Lanes)
 	return directThreads * math.Hypot(issue, size*float64(loads)*weights.cacheBytesPerLoad/weights.cacheBytesPerCycle)
 }
 

@@ -3,6 +3,7 @@ package solver
 import (
 	"math"
 
+	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/gpu/kernel"
 )
 
@@ -15,33 +16,37 @@ const addressRegisters = 24
 // machine is a target, with what the cost model and the choice of parameters need to know of it.
 type machine struct {
 	kernel.Target
-	lanes       int // float32 multiply-adds a cycle in a compute unit
-	registers   int // 32-bit, in a compute unit
+	hardware    kernel.Hardware
 	sliceLen    int // the most elements of x or y that one launch is given, if the batch can be cut
 	leastListed int // the least capacity of the DirectOutputs, whatever the cost model says
 }
 
 func machineOf(t kernel.Target) machine {
-	m := machine{Target: t, lanes: 64, registers: 1 << 16, sliceLen: 1 << 30}
-	switch t.Arch {
-	case "sm_70", "sm_75", "sm_80", "gfx900", "gfx906", "gfx908":
-	case "gfx90a", "gfx942", "gfx950":
-		m.registers = 1 << 17
-	default:
-		m.lanes = 128
-	}
-	return m
+	return machine{Target: t, hardware: t.Hardware(), sliceLen: 1 << 30}
 }
 
 // moving returns the seconds that it takes to read or write device memory.
 func (m machine) moving(bytes float64) float64 {
-	return bytes / (weights.memoryBytesPerCycle * float64(m.ComputeUnits)) * weights.cycleSeconds
+	seconds := bytes / (weights.memoryBytesPerCycle * float64(m.ComputeUnits)) * weights.cycleSeconds
+	if m.hardware.Integrated() {
+		return max(seconds, bytes/m.hardware.HostBandwidth)
+	}
+	return seconds
+}
+
+// productCost returns how many float32 multiply-adds take as long as one of a type.
+func (m machine) productCost(t conv.Type) float64 {
+	if t == conv.Float64 {
+		return float64(m.hardware.DoubleCost)
+	}
+	return 1
 }
 
 // residents returns how many blocks a compute unit holds at once.
 func (m machine) residents(threads, registers, sharedBytes int) int {
 	const maxThreads = 2048
-	return max(min(m.registers/(threads*registers), m.SharedBytes/max(sharedBytes, 1), maxThreads/threads), 1)
+	byRegisters, byShared := m.hardware.Registers/(threads*registers), m.hardware.SharedBytes/max(sharedBytes, 1)
+	return max(min(byRegisters, byShared, maxThreads/threads), 1)
 }
 
 // running returns the seconds that a grid takes. Each block keeps its compute unit busy for some cycles,

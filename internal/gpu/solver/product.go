@@ -164,7 +164,8 @@ func (s *schedule) productResidents(b blocking) int {
 // cache, and the grid also by device memory.
 func (s *schedule) productSeconds(p product, b blocking, splits int) float64 {
 	size := float64(s.element.Size())
-	arithmetic := float64(b.rows*b.columns*b.depth) / (weights.unitEfficiency * b.unit.speed * float64(s.lanes))
+	productsPerCycle := weights.unitEfficiency * b.unit.speed * float64(s.hardware.Lanes)
+	arithmetic := float64(b.rows*b.columns*b.depth) / productsPerCycle
 	loaded, storePasses := float64(b.rows+b.columns), weights.storePasses
 	if p.gathers {
 		loaded += float64(b.columns) * weights.gatherCost

@@ -110,7 +110,7 @@ func (m machine) fits(b blocking, t conv.Type) bool {
 	if m.Vendor == kernel.AMD && b.unit.name != fma {
 		registers += 72 // its compiler loads all of a step's fragments at once
 	}
-	return b.sharedBytes(t) <= m.SharedBytes && registers <= min(maxRegisters, m.registers/b.threads())
+	return b.sharedBytes(t) <= m.SharedBytes && registers <= min(maxRegisters, m.hardware.Registers/b.threads())
 }
 
 func (b blocking) String() string {

@@ -39,11 +39,13 @@ var (
 	mmaBf16    = unit{name: "MmaBf16", rounds: true, storedBytes: 2, sumBytes: 4, fragment: 4, speed: 10}
 )
 
-// matrixUnits holds each family's unit for the precisions that it has one for.
+// matrixUnits holds each family's unit for the precisions that it has one for. CDNA 2 has one for FP16,
+// but it takes every value under 2⁻¹⁴ for zero, and gradients are often smaller.
 var matrixUnits = map[string]map[conv.Precision]unit{
 	"cdna1":  {conv.Exact: mfmaFp32, conv.FP16: mfmaFp16},
-	"cdna2":  {conv.Exact: mfmaFp32, conv.FP16: mfmaFp16, conv.BF16: mfmaBf16},
+	"cdna2":  {conv.Exact: mfmaFp32, conv.BF16: mfmaBf16},
 	"cdna3":  {conv.Exact: mfmaFp32, conv.TF32: mfmaTf32, conv.FP16: mfmaFp16, conv.BF16: mfmaBf16},
+	"cdna4":  {conv.Exact: mfmaFp32, conv.FP16: mfmaFp16, conv.BF16: mfmaBf16},
 	"rdna3":  {conv.FP16: wmma11Fp16, conv.BF16: wmma11Bf16},
 	"rdna4":  {conv.FP16: wmma12Fp16, conv.BF16: wmma12Bf16},
 	"ampere": {conv.TF32: mmaTf32, conv.FP16: mmaFp16, conv.BF16: mmaBf16},
@@ -56,10 +58,12 @@ func (m machine) family() string {
 	switch {
 	case arch == "gfx908":
 		return "cdna1"
-	case arch == "gfx90a", arch == "gfx950":
+	case arch == "gfx90a":
 		return "cdna2"
 	case arch == "gfx942":
 		return "cdna3"
+	case arch == "gfx950":
+		return "cdna4"
 	case m.WaveSize == 32 && (strings.HasPrefix(arch, "gfx110") || strings.HasPrefix(arch, "gfx115")):
 		return "rdna3"
 	case m.WaveSize == 32 && strings.HasPrefix(arch, "gfx120"):
@@ -87,7 +91,7 @@ func (m machine) unit(t conv.Type, precision conv.Precision) unit {
 	const lanesAcross, registersPerLine, efficiency = 8, 4, 0.65
 	return unit{
 		name: fma, storedBytes: t.Size(), sumBytes: t.Size(),
-		fragment: registersPerLine * unitSize * lanesAcross / m.WaveSize, speed: efficiency * 4 / float64(t.Size()),
+		fragment: registersPerLine * unitSize * lanesAcross / m.WaveSize, speed: efficiency / m.productCost(t),
 	}
 }
 

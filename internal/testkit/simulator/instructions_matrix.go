@@ -17,8 +17,9 @@ func init() {
 	define("v_mfma_f32_32x32x2f32, v_mfma_f32_32x32x2_f32", mfma{32, 2, 32, single}.run)
 	define("v_mfma_f32_16x16x8_xf32", mfma{16, 8, 32, tensorFloat}.run)
 	define("v_mfma_f32_32x32x4_xf32", mfma{32, 4, 32, tensorFloat}.run)
-	define("v_mfma_f32_16x16x16f16, v_mfma_f32_16x16x16_f16", mfma{16, 16, 16, half}.run)
-	define("v_mfma_f32_32x32x8f16, v_mfma_f32_32x32x8_f16", mfma{32, 8, 16, half}.run)
+	// Those of gfx90a flush subnormals, and are left out so that no kernel uses them.
+	define("v_mfma_f32_16x16x16_f16", mfma{16, 16, 16, half}.run)
+	define("v_mfma_f32_32x32x8_f16", mfma{32, 8, 16, half}.run)
 	define("v_mfma_f32_16x16x16bf16_1k, v_mfma_f32_16x16x16_bf16", mfma{16, 16, 16, bfloat}.run)
 	define("v_mfma_f32_32x32x8bf16_1k, v_mfma_f32_32x32x8_bf16", mfma{32, 8, 16, bfloat}.run)
 }

@@ -13,6 +13,15 @@ struct AsFloat {
   static DEVICE Stored round(float x) { return x; }
 };
 
+// The instruction drops the last 13 bits, which alone would make every product too small.
+struct AsTensorFloat {
+  typedef float Stored;
+  static DEVICE Stored round(float x) {
+    unsigned bits = __builtin_bit_cast(unsigned, x);
+    return __builtin_bit_cast(float, x == x ? (bits + 0xFFF + (bits >> 13 & 1)) & ~0x1FFFu : 0x7FC00000u);
+  }
+};
+
 struct AsBFloat {
   typedef short Stored;
   static DEVICE Stored round(float x) {
@@ -76,7 +85,7 @@ struct MfmaFp32 : AmdUnit<AsFloat, 4> {
 #endif
 
 #ifdef UNIT_MfmaTf32
-struct MfmaTf32 : AmdUnit<AsFloat, 4> {
+struct MfmaTf32 : AmdUnit<AsTensorFloat, 4> {
   static DEVICE void multiply(Sums& sums, const Fragment& a, const Fragment& b) {
     UNROLL for (int k = 0; k < 4; k += 2) {
       Float2 left = {a.at[k], a.at[k + 1]}, right = {b.at[k], b.at[k + 1]};

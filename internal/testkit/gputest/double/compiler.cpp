@@ -23,7 +23,8 @@ struct Program {
 Program &program_of(hiprtcProgram handle) { return *reinterpret_cast<Program *>(handle); }
 
 bool known(const std::string &target) {
-  static const std::set<std::string> archs = {"gfx906", "gfx908", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201"};
+  static const std::set<std::string> archs = {"gfx906", "gfx908", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1036",
+                                              "gfx1100", "gfx1103", "gfx1150", "gfx1151", "gfx1200", "gfx1201"};
   const bool takes_features = state().version >= 40100000;
   return archs.count(takes_features ? target.substr(0, target.find(':')) : target);
 }

@@ -5,7 +5,12 @@
 namespace hipdouble {
 
 inline float widen(float value) { return value; }
-inline float widen(_Float16 value) { return value; }
+inline float widen(_Float16 value) {
+#ifdef __gfx90a__
+  if (__builtin_fabsf(value) < 0x1p-14f) return 0;  // it has no subnormals
+#endif
+  return value;
+}
 inline float widen(short bfloat) { return __builtin_bit_cast(float, static_cast<unsigned>(bfloat) << 16); }
 
 template <typename T, int count>
@@ -60,11 +65,11 @@ Vector truncated(Vector values) {
 
 }  // namespace hipdouble
 
-#if defined(__gfx908__) || defined(__gfx90a__) || defined(__gfx942__)
+#if defined(__gfx908__) || defined(__gfx90a__) || defined(__gfx942__) || defined(__gfx950__)
 #define __builtin_amdgcn_mfma_f32_16x16x4f32(a, b, c, ...) hipdouble::mfma<float>(a, b, c)
 #define __builtin_amdgcn_mfma_f32_16x16x16f16(a, b, c, ...) hipdouble::mfma<_Float16>(a, b, c)
 #endif
-#if defined(__gfx90a__) || defined(__gfx942__)
+#if defined(__gfx90a__) || defined(__gfx942__) || defined(__gfx950__)
 #define __builtin_amdgcn_mfma_f32_16x16x16bf16_1k(a, b, c, ...) hipdouble::mfma<short>(a, b, c)
 #endif
 #ifdef __gfx942__
