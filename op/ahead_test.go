@@ -12,8 +12,8 @@ import (
 	"gorgonia.org/gorgonia"
 )
 
-// parallelGPU is the double as a GPU whose compiler takes several kernels at once.
-type parallelGPU struct {
+// watchedGPU is the double, noting when each problem is first prepared.
+type watchedGPU struct {
 	driver.Device
 	double *gputest.Double
 
@@ -21,15 +21,9 @@ type parallelGPU struct {
 	launches map[conv.Problem]int64 // made before each problem was first prepared
 }
 
-func (d *parallelGPU) Open(int) (driver.Device, error) { return d, nil }
+func (d *watchedGPU) Open(int) (driver.Device, error) { return d, nil }
 
-func (d *parallelGPU) Info() driver.DeviceInfo {
-	info := d.Device.Info()
-	info.SerialCompiler = false
-	return info
-}
-
-func (d *parallelGPU) Solvers() (watched []driver.Solver) {
+func (d *watchedGPU) Solvers() (watched []driver.Solver) {
 	for _, s := range d.Device.Solvers() {
 		watched = append(watched, watchedSolver{s, d})
 	}
@@ -38,7 +32,7 @@ func (d *parallelGPU) Solvers() (watched []driver.Solver) {
 
 type watchedSolver struct {
 	driver.Solver
-	device *parallelGPU
+	device *watchedGPU
 }
 
 func (s watchedSolver) Prepare(p conv.Problem, params driver.Params) (driver.Plan, error) {
@@ -55,7 +49,7 @@ func TestATrainedLayerCompilesItsGradientsWithItsOutput(t *testing.T) {
 	if double == nil {
 		return
 	}
-	device := &parallelGPU{Device: double.Device(0), double: double}
+	device := &watchedGPU{Device: double.Device(0), double: double}
 	driver.Register("rocm", device)
 	// The first expression to be prepared launches a trial kernel, which is not to be counted.
 	_, err := device.Expressions().Prepare(expression.Trial(conv.Float64))

@@ -8,6 +8,7 @@ import "C"
 import (
 	"cmp"
 	"fmt"
+	goruntime "runtime"
 	"slices"
 
 	"github.com/findconv/findconv/internal/gpu/kernel"
@@ -70,7 +71,7 @@ func bindNVRTC(library *native.Library) (*nvrtc, error) {
 
 func (c *nvrtc) Version() string { return "nvrtc " + c.release }
 
-func (c *nvrtc) Serial() bool { return false }
+func (c *nvrtc) Parallelism() int { return goruntime.NumCPU() }
 
 func (c *nvrtc) Target(id string) (kernel.Target, error) {
 	if !slices.Contains(c.archs, id) {

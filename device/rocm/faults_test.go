@@ -118,6 +118,10 @@ var failures = []struct {
 		name: "only naive compiles", fault: &gputest.Fault{Site: gputest.CompileError, Spare: "naive"},
 		lands: "rocm:0 gpu-naive",
 	},
+	{
+		name: "the compiler crashes", fault: &gputest.Fault{Site: gputest.CompilerCrash, Spare: "naive"},
+		lands: "rocm:0 gpu-naive",
+	},
 	{name: "no kernel loads", fault: &gputest.Fault{Site: gputest.FailedLoad}, lands: "cpu", remedy: "findconv check"},
 	{
 		name: "no kernel launches", fault: &gputest.Fault{Site: gputest.FailedLaunch}, lands: "cpu",

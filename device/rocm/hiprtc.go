@@ -12,6 +12,7 @@ import (
 	"sync"
 	"unsafe"
 
+	"github.com/findconv/findconv/internal/gpu/helper"
 	"github.com/findconv/findconv/internal/gpu/kernel"
 	"github.com/findconv/findconv/internal/gpu/native"
 	"github.com/pkg/errors"
@@ -37,6 +38,7 @@ type hiprtc struct {
 	library, comgrLibrary *native.Library
 	compiler              native.Compiler
 	comgr                 comgrFunctions
+	helpers               *helper.Pool
 	warm                  sync.Once
 	alone                 sync.Mutex
 }
@@ -65,6 +67,7 @@ func openHIPRTC(h *hip, dirs []string) (*hiprtc, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.helpers = helper.NewPool(c.compiler, h.library, c.comgrLibrary, c.library)
 	return c, c.comgrLibrary.Bind(&c.comgr)
 }
 
@@ -80,8 +83,7 @@ func (v version) comgrNames() []string {
 // Version is the runtime's, because hiprtcVersion gives 9.0 in release after release.
 func (c *hiprtc) Version() string { return "hiprtc " + c.version.String() }
 
-// Serial is true because hiprtc 5 crashes when two threads compile at once, and 6 makes them take turns.
-func (c *hiprtc) Serial() bool { return true }
+func (c *hiprtc) Parallelism() int { return c.helpers.Size() }
 
 // Target asks comgr, because hiprtc crashes on a target that it does not know.
 func (c *hiprtc) Target(id string) (kernel.Target, error) {
@@ -91,6 +93,8 @@ func (c *hiprtc) Target(id string) (kernel.Target, error) {
 	}
 	isa := C.CString("amdgcn-amd-amdhsa--" + id)
 	defer C.free(unsafe.Pointer(isa))
+	c.alone.Lock()
+	defer c.alone.Unlock()
 	var metadata C.uint64_t
 	if C.call_IsaMetadata(c.comgr.IsaMetadata.Address, isa, &metadata) != 0 {
 		return kernel.Target{}, errors.Errorf("unsupported target %q: %s does not know it; install a newer ROCm, "+
@@ -105,12 +109,22 @@ func (c *hiprtc) Options(targetID string) []string {
 }
 
 func (c *hiprtc) Compile(program, targetID string) ([]byte, error) {
-	c.alone.Lock()
-	defer c.alone.Unlock()
 	if _, err := c.Target(targetID); err != nil {
 		return nil, err
 	}
 	options := c.Options(targetID)
+	code, err := c.helpers.Compile(program, options...)
+	if errors.Is(err, helper.ErrUnavailable) {
+		return c.compileHere(program, options)
+	}
+	return code, err
+}
+
+// compileHere takes one program at a time: hiprtc 5 crashes when two threads compile at once,
+// and later versions make them take turns.
+func (c *hiprtc) compileHere(program string, options []string) ([]byte, error) {
+	c.alone.Lock()
+	defer c.alone.Unlock()
 	// The first compile of a process can fail for no fault of the program's. If all
 	// these do, so will the real one, and it has the better error.
 	c.warm.Do(func() {

@@ -57,7 +57,7 @@ func TestEveryVersionRunsAKernel(t *testing.T) {
 			options := gputest.Options{Version: c.version, Targets: []string{c.archName}, NoHIPRTC: c.noHIPRTC}
 			device := gputest.NewDouble(t, options).Device(0)
 			want := driver.DeviceInfo{
-				Name: "rocm:0", Model: "HIP test double", Target: c.want, Threads: 8, SerialCompiler: true,
+				Name: "rocm:0", Model: "HIP test double", Target: c.want, Threads: 8, SlowCompiler: true,
 				Compiler: fmt.Sprintf("hiprtc %d.%d.%d", c.version[0], c.version[1], c.version[2]),
 			}
 			if device.Info() != want {
@@ -196,10 +196,14 @@ func TestTheRealLibrariesLoadAndCompile(t *testing.T) {
 	}
 }
 
-func TestTheFirstCompileIsRetried(t *testing.T) {
+func TestWithNoHelperTheProcessCompilesAndRetriesItsFirst(t *testing.T) {
 	d := gputest.NewDouble(t, gputest.Options{})
 	d.Inject(gputest.Fault{Site: gputest.InterruptedCompile, Times: 2})
 	s := naive(d.Device(0).Solvers())
+	// A helper would have to load this.
+	if err := os.Remove(filepath.Join(d.Root, "lib", "libamdhip64.so.6")); err != nil {
+		t.Fatal(err)
+	}
 	if _, err := s.Prepare(tiny, s.Params(tiny)[0]); err != nil || d.Counts().Faults != 2 {
 		t.Errorf("after %d interruptions: %v", d.Counts().Faults, err)
 	}

@@ -31,7 +31,7 @@ type DeviceInfo struct {
 	Compiler string // the run-time compiler and its version, if there is one
 	Host     bool   // whether plans run on Go's memory, from HostBuffer
 
-	SerialCompiler bool // whether the compiler builds one kernel at a time
+	SlowCompiler bool // whether a search should compile as few kernels as it can
 }
 
 // Device is a processor with its memory.

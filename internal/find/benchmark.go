@@ -82,15 +82,9 @@ func (j *job) newBenchmark(part subproblem) (b *benchmark, err error) {
 // planBenchmark returns a benchmark that has no data on the device: it can compile, but not run.
 func (j *job) planBenchmark(part subproblem) *benchmark {
 	return &benchmark{
-		task: j.task, subproblem: part, budgetLeft: j.budget, compilers: j.compilers(), stopAtFirst: j.byCost,
+		task: j.task, subproblem: part, budgetLeft: j.budget,
+		compilers: runtime.GOMAXPROCS(0), stopAtFirst: j.byCost,
 	}
-}
-
-func (j *job) compilers() int {
-	if j.info.SerialCompiler {
-		return 1
-	}
-	return runtime.GOMAXPROCS(0)
 }
 
 func (b *benchmark) close() { b.bench.Close() }

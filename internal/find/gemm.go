@@ -12,8 +12,12 @@ import (
 	"github.com/findconv/findconv/internal/gemm"
 )
 
-// quickKernels is how many of a GEMM's kernels the default mode tries. They are marked as dynamic to that end.
-const quickKernels = 3
+// QuickKernels is the most of a GEMM's kernels that the default mode tries. They are marked as dynamic to that end.
+const QuickKernels = 3
+
+// A product of fewer operations than smallProduct takes a GPU little longer than its launch, whichever
+// the kernel. So a slow compiler builds only one for it.
+const smallProduct = 1e7
 
 // gemmTask is a matrix product. Each of its kernels is a candidate with one setting.
 type gemmTask struct {
@@ -32,10 +36,14 @@ func (f *Finder) gemmJob(dev driver.Device, r GEMMRequest) (*job, error) {
 		task: &gemmTask{r.Geometry, dev.GEMM(), limitsOn(info).forPolicy(p)}, policy: p,
 		store: f.store, device: dev, info: info, key: db.KeyOfGEMM(info, r.Geometry, r.Deterministic),
 	}
+	quick := QuickKernels
+	if info.SlowCompiler && r.Geometry.FLOP() < smallProduct {
+		quick = 1
+	}
 	for _, kernel := range dev.GEMM().Kernels(r.Geometry) {
 		c := &candidate{
 			SolverInfo: driver.SolverInfo{
-				Name: strings.TrimSpace("gemm " + string(kernel.Params)), Dynamic: len(j.candidates) < quickKernels,
+				Name: strings.TrimSpace("gemm " + string(kernel.Params)), Dynamic: len(j.candidates) < quick,
 			},
 			limit:        r.WorkspaceLimit,
 			askCost:      func() time.Duration { return 0 },

@@ -39,6 +39,7 @@ type job struct {
 	dropped    error        // why the latest candidate was dropped
 
 	following func() []*job // returns the jobs that the caller will ask for next; it may be nil
+	silent    bool          // it only compiles ahead, so a later job meets its failures again and reports them
 }
 
 // decision is a Choice or a GEMMChoice.
@@ -75,7 +76,7 @@ func (j *job) choose(ctx context.Context) (decision, error) {
 	if p, ok, err := j.lookUp(ctx, true); ok || err != nil {
 		return p, err
 	}
-	j.precompile(ctx)
+	j.precompileFollowing(ctx)
 	return j.runSearch(ctx)
 }
 
@@ -169,6 +170,9 @@ func (j *job) exhausted() error {
 }
 
 func (j *job) warn(solver, what string, err error) {
+	if j.silent {
+		return
+	}
 	level := slog.LevelWarn
 	if !j.info.Host {
 		level = config.TroubleLevel(j.info.Name)

@@ -52,11 +52,11 @@ func TestATrainedLayersPassesCompileTogether(t *testing.T) {
 
 func TestNothingCompilesAheadInVain(t *testing.T) {
 	for name, arrange := range map[string]func(*fakeDevice, *Finder, *Request){
-		"inference":       func(_ *fakeDevice, _ *Finder, r *Request) { r.GradientsFollow = false },
-		"no search":       func(_ *fakeDevice, _ *Finder, r *Request) { r.Mode = findmode.Fast },
-		"CPU":             func(d *fakeDevice, _ *Finder, _ *Request) { d.info.Host = true },
-		"serial compiler": func(d *fakeDevice, _ *Finder, _ *Request) { d.info.SerialCompiler = true },
-		"on record":       func(d *fakeDevice, f *Finder, _ *Request) { mustFind(t, f, d, Request{}) },
+		"inference": func(_ *fakeDevice, _ *Finder, r *Request) { r.GradientsFollow = false },
+		"no search": func(_ *fakeDevice, _ *Finder, r *Request) { r.Mode = findmode.Fast },
+		"CPU":       func(d *fakeDevice, _ *Finder, _ *Request) { d.info.Host = true },
+		"one core":  func(*fakeDevice, *Finder, *Request) { runtime.GOMAXPROCS(1) },
+		"on record": func(d *fakeDevice, f *Finder, _ *Request) { mustFind(t, f, d, Request{}) },
 	} {
 		d, r := newFakeGPU(t), Request{GradientsFollow: true}
 		f := d.finder(t.TempDir())

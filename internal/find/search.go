@@ -12,7 +12,7 @@ import (
 )
 
 // Without tuning, a search on a GPU uses idle cores to compile up to extraSettings more settings
-// of each solver that is estimated within extraCostFactor times the cheapest.
+// of each solver that is estimated within extraCostFactor times the cheapest, unless its compiler is slow.
 const (
 	extraSettings   = 3
 	extraCostFactor = 2
@@ -100,7 +100,7 @@ func (j *job) addTrials(b *benchmark, eligible []*candidate) (tuned []*candidate
 		case j.byCost:
 		case j.retune || j.tune && !stored:
 			more[c], tuned = c.others(params, math.MaxInt), append(tuned, c)
-		case !stored && !j.info.Host && c.cost() <= extraCostFactor*eligible[0].cost():
+		case !stored && !j.info.Host && !j.info.SlowCompiler && c.cost() <= extraCostFactor*eligible[0].cost():
 			more[c] = c.others(params, extraSettings)
 		}
 	}

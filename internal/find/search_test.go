@@ -274,13 +274,13 @@ func TestCandidatesCompileInParallel(t *testing.T) {
 func TestIdleCoresCompileMoreSettingsForAGPU(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
 	for _, row := range []struct {
-		cores  int
-		serial bool
-		want   string
+		cores int
+		slow  bool
+		want  string
 	}{{2, false, "steady search"}, {4, false, "steady/tile=4 search"}, {4, true, "steady search"}} {
 		runtime.GOMAXPROCS(row.cores)
 		d := newFake()
-		d.info.Host, d.info.SerialCompiler = false, row.serial
+		d.info.Host, d.info.SlowCompiler = false, row.slow
 		expect(t, fmt.Sprintf("%+v", row), summary(mustFind(t, d.finder(t.TempDir()), d, Request{}).Outcome), row.want)
 	}
 }

@@ -26,7 +26,7 @@ type echo struct {
 }
 
 func (e *echo) Version() string         { return e.version }
-func (e *echo) Serial() bool            { return false }
+func (e *echo) Parallelism() int        { return 4 }
 func (e *echo) Options(string) []string { return []string{e.option} }
 
 func (e *echo) Target(id string) (kernel.Target, error) {

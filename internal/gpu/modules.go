@@ -48,10 +48,7 @@ func (b builder) buildTogether(specs []kernel.Spec) error {
 			count++
 		}
 	}
-	size := moduleKernels
-	if !b.compiler.Serial() {
-		size = min(size, conv.CeilDiv(count, cap(compileSlots)))
-	}
+	size := min(moduleKernels, conv.CeilDiv(count, b.compiler.Parallelism()))
 	var modules [][]job
 	for _, jobs := range missing {
 		modules = slices.AppendSeq(modules, slices.Chunk(jobs, size))

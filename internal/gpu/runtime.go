@@ -48,8 +48,8 @@ type Compiler interface {
 	// Version and Options, with the program, decide the code object.
 	Version() string
 	Options(targetID string) []string
-	// Serial reports whether compiles take turns.
-	Serial() bool
+	// Parallelism returns how many programs are worth giving it at once.
+	Parallelism() int
 	// Target describes a typical GPU with the given target ID, or refuses one that
 	// Compile cannot take.
 	Target(id string) (kernel.Target, error)

@@ -1,6 +1,7 @@
 package expression_test
 
 import (
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -78,6 +79,7 @@ func TestAsIfHugeOnTheDouble(t *testing.T) {
 }
 
 func TestEachProgramIsCompiledOnce(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1)) // or each core would get a module
 	double := gputest.NewDouble(t, gputest.Options{})
 	compiles := func(cases []exprtest.Case) int {
 		before := double.Counts().Compiles

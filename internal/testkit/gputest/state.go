@@ -17,6 +17,8 @@ const (
 	OutOfMemory Site = iota
 	// CompileError fails a kernel's compile, with a log.
 	CompileError
+	// CompilerCrash ends the process that compiles a kernel, as LLVM's abort does.
+	CompilerCrash
 	// InterruptedCompile fails a compile, the warm-up too, as a signal does.
 	InterruptedCompile
 	// FailedLoad refuses a code object.

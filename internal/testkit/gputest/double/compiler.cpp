@@ -126,6 +126,7 @@ hiprtcResult hiprtcCompileProgram(hiprtcProgram handle, int options, const char 
   std::string kernels;
   for (const Entry &entry : entries) kernels += entry.kernel + " ";
   count(state().counts.compiles);
+  if (strikes(kAbort, kernels)) abort();
   if (strikes(kCompile, kernels)) {
     program.log = "kernel.cu:1:1: error: injected compile error";
     return HIPRTC_ERROR_COMPILATION;

@@ -16,7 +16,7 @@ namespace hipdouble {
 
 // These mirror the types in state.go.
 
-enum Site { kAlloc, kCompile, kWarmUp, kLoad, kLaunch, kCopy, kLose, kWrongNumbers, kSites };
+enum Site { kAlloc, kCompile, kAbort, kWarmUp, kLoad, kLaunch, kCopy, kLose, kWrongNumbers, kSites };
 
 struct Fault {
   int64_t after, times;

@@ -1,0 +1,6 @@
+// Package helper compiles kernels in helper processes. AMD's compiler takes one kernel at a time in a
+// process, and ends the process when LLVM aborts.
+//
+// A helper is the program's own executable, started again. A C constructor in serve.c takes that process
+// over before Go's runtime starts, so no Go code runs in it. The package is empty without Linux and cgo.
+package helper
