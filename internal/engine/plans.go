@@ -35,13 +35,12 @@ type programState struct {
 
 // stepState has the fields of every kind of work.
 type stepState struct {
-	convolution     *Found
-	gradientsFollow bool
-	packed          *Array
-	shared          driver.Buffer // in place of packed, from the runner's Filters
-	filterIsInput   bool
-	packedBy        string // the solver
-	pinned          *pinned
+	convolution   *Found
+	packed        *Array
+	shared        driver.Buffer // in place of packed, from the runner's Filters
+	filterIsInput bool
+	packedBy      string // the solver
+	pinned        *pinned
 
 	product    *foundProduct
 	window     driver.WindowPlan
@@ -100,26 +99,23 @@ func (p *plans) Describe(program *Program, step int) (device, solver string) {
 }
 
 // prepare gets the plans of all the program's expressions at once, since a GPU compiles them together.
+// Meanwhile the kernels of its other steps are compiled.
 func (c *call) prepare() error {
 	if c.steps != nil {
 		return nil
 	}
 	steps := make([]stepState, len(c.program.Steps))
 	var kernels []expr.Kernel
-	firstPass := map[*Options]int{}
 	for i, step := range c.program.Steps {
 		switch w := step.Work.(type) {
 		case *Expression:
 			kernels = append(kernels, w.Kernel)
 		case Convolution:
 			steps[i].filterIsInput = step.Inputs[1].Space == Input
-			if first, seen := firstPass[w.Options]; seen {
-				steps[first].gradientsFollow = true
-			} else {
-				firstPass[w.Options] = i
-			}
 		}
 	}
+	wait := c.precompile(len(kernels) > 0)
+	defer wait()
 	if len(kernels) > 0 {
 		plans, err := c.device.Expressions().Prepare(kernels...)
 		if err != nil {

@@ -89,9 +89,8 @@ func (c *call) findConvolution(w Convolution, s *stepState) (found *Found, err e
 	if err := c.pause(); err != nil {
 		return nil, err
 	}
-	request := w.Options.Request
-	request.Problem, request.Exclude = w.Problem, found.failed
-	request.GradientsFollow = c.GradientsFollow || s.gradientsFollow
+	request := w.request()
+	request.Exclude, request.GradientsFollow = found.failed, c.GradientsFollow
 	found.Choice, err = finder().Find(c.ctx, c.device, request)
 	found.current, s.packedBy = found.Solver, ""
 	c.searches++
@@ -112,17 +111,31 @@ func (c *call) findProduct(w Product, s *stepState) (found *foundProduct, err er
 	if err := c.pause(); err != nil {
 		return nil, err
 	}
-	if w.Options != nil && w.Options.Request.Deterministic {
+	if w.isDeterministic() {
 		return found, found.takeFirst(w.Geometry)
 	}
-	request := find.GEMMRequest{Geometry: w.Geometry, Exclude: found.failed, Deterministic: true}
-	if w.Options != nil {
-		request.Mode = w.Options.Request.Mode
-	}
+	request := w.request()
+	request.Exclude = found.failed
 	found.GEMMChoice, err = finder().FindGEMM(c.ctx, c.device, request)
 	found.current = found.Solver
 	return found, err
 }
+
+func (w Convolution) request() find.Request {
+	request := w.Options.Request
+	request.Problem = w.Problem
+	return request
+}
+
+func (w Product) request() find.GEMMRequest {
+	request := find.GEMMRequest{Geometry: w.Geometry, Deterministic: true}
+	if w.Options != nil {
+		request.Mode = w.Options.Request.Mode
+	}
+	return request
+}
+
+func (w Product) isDeterministic() bool { return w.Options != nil && w.Options.Request.Deterministic }
 
 // takeFirst takes the most promising deterministic kernel, which no timing has a say in.
 func (f *foundProduct) takeFirst(g gemm.Geometry) (err error) {
