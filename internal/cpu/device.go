@@ -1,7 +1,7 @@
 // Package cpu is the host device.
 //
-// Each family of solvers has a package below it: implicit, direct, product, winograd and naive. They are
-// built from the others: schedule makes a solver of a list of blockings, cost ranks those, grid and stencil
+// Each family of solvers has a package below it: implicit, direct, product, unfold, winograd and naive.
+// They are built from the others: schedule makes a solver of a list of blockings, cost ranks those, grid and stencil
 // cut up and pack the tensors, work and parallel spread the pieces over threads, and simd has the kernels.
 package cpu
 
@@ -22,6 +22,7 @@ import (
 	"github.com/findconv/findconv/internal/cpu/product"
 	"github.com/findconv/findconv/internal/cpu/schedule"
 	"github.com/findconv/findconv/internal/cpu/simd"
+	"github.com/findconv/findconv/internal/cpu/unfold"
 	"github.com/findconv/findconv/internal/cpu/window"
 	"github.com/findconv/findconv/internal/cpu/winograd"
 	"github.com/findconv/findconv/internal/driver"
@@ -65,7 +66,7 @@ func newDevice(isa simd.ISA) *device {
 func solvers(isa simd.ISA) []driver.Solver {
 	list := slices.Concat(
 		[]driver.Solver{naive.Solver{}},
-		implicit.Solvers(isa), direct.Solvers(isa), product.Solvers(isa), winograd.Solvers(isa),
+		implicit.Solvers(isa), direct.Solvers(isa), product.Solvers(isa), winograd.Solvers(isa), unfold.Solvers(isa),
 	)
 	slices.SortFunc(list, func(a, b driver.Solver) int { return a.Info().Number - b.Info().Number })
 	return list

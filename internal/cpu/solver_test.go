@@ -120,6 +120,7 @@ func TestBitsDoNotDependOnThreads(t *testing.T) {
 	for _, l := range []conv.Layer{
 		{X: ints{5, 40, 23, 29}, W: ints{72, 20, 3, 3}, Pad: ints{1, 1}, Groups: 2},
 		{X: ints{7, 150, 11, 13}, W: ints{70, 150, 1, 1}},
+		{X: ints{1, 1, 9000}, W: ints{66, 1, 256}, Stride: ints{64}},
 		{X: ints{3, 35, 9, 21, 20}, W: ints{35, 1, 3, 3, 3}, Pad: ints{1, 1, 1}, Stride: ints{1, 2, 2}, Groups: 35},
 	} {
 		var names [2]string
