@@ -2,6 +2,17 @@
 
 package cuda
 
+import "github.com/findconv/findconv/internal/gpu"
+
+// CompilerFor returns the NVRTC that a machine with these GPUs would take, under a driver for CUDA 13.
+func CompilerFor(dirs []string, targets ...string) (gpu.Compiler, error) {
+	var cards []gpu.Card
+	for _, id := range targets {
+		cards = append(cards, gpu.Card{TargetID: id})
+	}
+	return nvrtcFor(cards, dirs, 13)
+}
+
 func Tables() []any {
 	driver := driverNames
 	// CUDA 12.8 renamed it, with the same signature. Every driver has the plain name.

@@ -26,6 +26,7 @@ func TestBindingMatchesTheHeaders(t *testing.T) {
 	for _, table := range cuda.Tables() {
 		a.Signatures(table, map[string]string{
 			"DriverVersion": "GetInt", "DeviceCount": "GetInt", "ArchCount": "GetInt", "Archs": "GetInt",
+			"PTXSize": "OutputSize", "PTX": "Output",
 		})
 	}
 	include, _ := filepath.Glob(filepath.Join(testenv.Tool(t, "headers"), "targets", "*", "include"))

@@ -8,9 +8,13 @@ import "C"
 import (
 	"cmp"
 	"fmt"
+	"path/filepath"
 	goruntime "runtime"
 	"slices"
+	"strconv"
+	"strings"
 
+	"github.com/findconv/findconv/internal/gpu"
 	"github.com/findconv/findconv/internal/gpu/kernel"
 	"github.com/findconv/findconv/internal/gpu/native"
 	"github.com/pkg/errors"
@@ -19,12 +23,15 @@ import (
 type nvrtcFunctions struct {
 	native.Compiler
 	Version, ArchCount, Archs native.Function
+	PTXSize, PTX              native.Function
 }
 
 var nvrtcNames = nvrtcFunctions{
 	Version:   native.Named("nvrtcVersion"),
 	ArchCount: native.Named("nvrtcGetNumSupportedArchs"),
 	Archs:     native.Named("nvrtcGetSupportedArchs"),
+	PTXSize:   native.Named("nvrtcGetPTXSize"),
+	PTX:       native.Named("nvrtcGetPTX"),
 	Compiler: native.Compiler{
 		CreateProgram:  native.Named("nvrtcCreateProgram"),
 		CompileProgram: native.Named("nvrtcCompileProgram"),
@@ -45,8 +52,9 @@ var typicalCards = map[string]struct{ multiprocessors, sharedKiB int }{
 type nvrtc struct {
 	functions nvrtcFunctions
 	path      string
+	major     int
 	release   string
-	archs     []string
+	archs     []int // in order: 90 for sm_90
 }
 
 func bindNVRTC(library *native.Library) (*nvrtc, error) {
@@ -60,13 +68,52 @@ func bindNVRTC(library *native.Library) (*nvrtc, error) {
 		count < 1 {
 		return nil, errors.Errorf("%s does not tell its version and targets", c.path)
 	}
-	c.release = fmt.Sprintf("%d.%d", major, minor)
+	c.major, c.release = int(major), fmt.Sprintf("%d.%d", major, minor)
 	archs := make([]C.int, count)
 	C.call_GetInt(f.Archs.Address, &archs[0])
 	for _, arch := range archs {
-		c.archs = append(c.archs, fmt.Sprint("sm_", arch))
+		c.archs = append(c.archs, int(arch))
 	}
-	return c, nil
+	slices.Sort(c.archs)
+	return c, c.preloadBuiltins()
+}
+
+// preloadBuiltins loads the library that NVRTC asks for by name when it first compiles. Some builds
+// of NVRTC do not look beside themselves.
+func (c *nvrtc) preloadBuiltins() error {
+	dirs := []string{filepath.Dir(c.path)}
+	if file, err := filepath.EvalSymlinks(c.path); err == nil {
+		dirs = append(dirs, filepath.Dir(file))
+	}
+	_, err := native.Open(dirs, "libnvrtc-builtins.so."+c.release)
+	if errors.Is(err, native.ErrNotFound) {
+		return nil // the loader may yet find it, and else NVRTC's log names it
+	}
+	return err
+}
+
+// architecture returns what NVRTC is to compile for a target. For a GPU newer than itself that is
+// PTX for the last one before it that it knows, which the driver translates.
+func (c *nvrtc) architecture(id string) (name string, ok bool) {
+	number, _ := strconv.Atoi(strings.TrimPrefix(id, "sm_"))
+	i, known := slices.BinarySearch(c.archs, number)
+	switch {
+	case id != fmt.Sprint("sm_", number):
+		return "", false
+	case known:
+		return id, true
+	// Older PTX lacks the matrix instructions that the kernels for these use.
+	case i == 0, id == "sm_90", number >= 80 && c.archs[i-1] < 80:
+		return "", false
+	}
+	return fmt.Sprint("compute_", c.archs[i-1]), true
+}
+
+func (c *nvrtc) supportsAll(cards []gpu.Card) bool {
+	return !slices.ContainsFunc(cards, func(card gpu.Card) bool {
+		_, ok := c.architecture(card.TargetID)
+		return !ok
+	})
 }
 
 func (c *nvrtc) Version() string { return "nvrtc " + c.release }
@@ -74,9 +121,10 @@ func (c *nvrtc) Version() string { return "nvrtc " + c.release }
 func (c *nvrtc) Parallelism() int { return goruntime.NumCPU() }
 
 func (c *nvrtc) Target(id string) (kernel.Target, error) {
-	if !slices.Contains(c.archs, id) {
-		return kernel.Target{}, errors.Errorf("unsupported target %q: %s knows %v; install an NVRTC that suits the GPU",
-			id, c.Version(), c.archs)
+	if _, ok := c.architecture(id); !ok {
+		return kernel.Target{}, errors.Errorf(
+			"unsupported target %q: %s knows sm_%d to sm_%d; install an NVRTC that suits the GPU, such as 12 for sm_70",
+			id, c.Version(), c.archs[0], c.archs[len(c.archs)-1])
 	}
 	card := typicalCards[id]
 	return kernel.Target{
@@ -86,10 +134,18 @@ func (c *nvrtc) Target(id string) (kernel.Target, error) {
 }
 
 func (c *nvrtc) Options(targetID string) []string {
+	architecture, _ := c.architecture(targetID)
 	// Without -default-device, NVRTC 13.0 takes a generic lambda for host code.
-	return []string{"--gpu-architecture=" + targetID, "-std=c++17", "-default-device"}
+	return []string{"--gpu-architecture=" + architecture, "-std=c++17", "-default-device"}
 }
 
 func (c *nvrtc) Compile(program, targetID string) ([]byte, error) {
-	return c.functions.Compile(program, c.Options(targetID)...)
+	if _, err := c.Target(targetID); err != nil {
+		return nil, err
+	}
+	compiler := c.functions.Compiler
+	if architecture, _ := c.architecture(targetID); architecture != targetID {
+		compiler.CodeSize, compiler.Code = c.functions.PTXSize, c.functions.PTX
+	}
+	return compiler.Compile(program, c.Options(targetID)...)
 }

@@ -5,6 +5,7 @@ package cuda
 import (
 	"fmt"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	"github.com/findconv/findconv/internal/config"
@@ -48,22 +49,44 @@ func openDriver() (*libcuda, error) {
 }
 
 func (p *platform) openNVRTC(cudaPath string) (*nvrtc, error) {
-	var dirs, names []string
+	var dirs []string
 	if cudaPath != "" {
 		dirs = append(dirs, filepath.Join(cudaPath, "lib64"), filepath.Join(cudaPath, "lib"))
 	}
+	sideBySide, _ := filepath.Glob("/usr/local/cuda-*/lib64") // fails only on a bad pattern
+	slices.Reverse(sideBySide)
+	dirs = slices.Concat(dirs, []string{native.LoaderPath, "/usr/local/cuda/lib64"}, sideBySide)
+
 	// A driver runs no code from a later major version.
-	l, noDriver := p.libcuda()
+	newest := nvrtcFiles[0].major
+	if l, err := p.libcuda(); err == nil {
+		newest = max(l.major, 11)
+	}
+	cards, _ := p.Cards() // compiling needs none
+	return nvrtcFor(cards, dirs, newest)
+}
+
+// nvrtcFor opens the first NVRTC up to a major version. Each drops some old GPUs, so if
+// it lacks one of the cards, an older one that has them all takes its place.
+func nvrtcFor(cards []gpu.Card, dirs []string, newest int) (*nvrtc, error) {
+	var names []string
 	for _, file := range nvrtcFiles {
-		if noDriver != nil || file.major <= max(l.major, 11) {
+		if file.major <= newest {
 			names = append(names, file.name)
 		}
 	}
-	library, err := native.Open(append(dirs, native.LoaderPath, "/usr/local/cuda/lib64"), names...)
+	library, err := native.Open(dirs, names...)
 	if err != nil {
 		return nil, err
 	}
-	return bindNVRTC(library)
+	c, err := bindNVRTC(library)
+	if err != nil || c.supportsAll(cards) {
+		return c, err
+	}
+	if older, err := nvrtcFor(cards, dirs, min(c.major, newest)-1); err == nil && older.supportsAll(cards) {
+		return older, nil
+	}
+	return c, nil
 }
 
 func (p *platform) Cards() ([]gpu.Card, error) {
