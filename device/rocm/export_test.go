@@ -32,6 +32,7 @@ func Assumptions(major int) (tables []any, numbers map[string]int) {
 		"name": {layout.name, 256}, "gcnArchName": {layout.gcnArchName, 256},
 		"totalGlobalMem": {layout.totalGlobalMem, 8}, "sharedMemPerBlock": {layout.sharedMemPerBlock, 8},
 		"warpSize": {layout.warpSize, 4}, "multiProcessorCount": {layout.multiProcessorCount, 4},
+		"integrated": {layout.integrated, 4},
 	} {
 		numbers["offsetof(hipDeviceProp_t, "+field+")"] = at.offset
 		numbers["sizeof(hipDeviceProp_t::"+field+")"] = at.size
@@ -39,8 +40,12 @@ func Assumptions(major int) (tables []any, numbers map[string]int) {
 	return []any{&versionNames, &names, &hiprtcNames, &comgrNames}, numbers
 }
 
-// PlatformIn looks for the libraries in one directory, and takes kfd for /dev/kfd.
-func PlatformIn(dir, kfd string) gpu.Platform { return platformIn([]string{dir}, kfd) }
+// PlatformIn looks for the libraries in one directory, and takes other paths for the kernel driver's.
+func PlatformIn(dir, device, nodes string) gpu.Platform {
+	return platformIn([]string{dir}, kfd{device, nodes})
+}
+
+var LibraryDirs = libraryDirs
 
 // SwitchOff adds a solver switch, for one major version, until the test ends.
 func SwitchOff(t *testing.T, major int, solver string, matches func(conv.Problem) bool) {

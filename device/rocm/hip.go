@@ -9,6 +9,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"slices"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/findconv/findconv/internal/driver"
@@ -40,16 +41,17 @@ var fatalStatuses = []int{
 
 // propertiesLayout is the size of hipDeviceProp_t, and the offsets of the fields we read.
 type propertiesLayout struct {
-	function                                                                            string
-	size                                                                                int
-	name, totalGlobalMem, sharedMemPerBlock, warpSize, multiProcessorCount, gcnArchName int
+	function string
+	size     int
+
+	name, totalGlobalMem, sharedMemPerBlock, warpSize, multiProcessorCount, gcnArchName, integrated int
 }
 
 func (v version) propertiesLayout() propertiesLayout {
 	if v.has(properties6) {
-		return propertiesLayout{"hipGetDevicePropertiesR0600", 1472, 0, 288, 296, 308, 388, 1160}
+		return propertiesLayout{"hipGetDevicePropertiesR0600", 1472, 0, 288, 296, 308, 388, 1160, 396}
 	}
-	return propertiesLayout{"hipGetDeviceProperties", 792, 0, 256, 264, 276, 336, 396}
+	return propertiesLayout{"hipGetDeviceProperties", 792, 0, 256, 264, 276, 336, 396, 652}
 }
 
 type hipFunctions struct {
@@ -96,6 +98,7 @@ type hip struct {
 	hipFunctions
 	library *native.Library
 	version version
+	started atomic.Bool // whether hipInit has succeeded
 }
 
 func bindHIP(library *native.Library) (*hip, error) {
@@ -114,7 +117,7 @@ func bindHIP(library *native.Library) (*hip, error) {
 	if !v.has(supported) {
 		return nil, errors.Errorf("%s is HIP %v, which is too old", library.Path, v)
 	}
-	h := &hip{v.hipNames(), library, v}
+	h := &hip{hipFunctions: v.hipNames(), library: library, version: v}
 	return h, library.Bind(&h.hipFunctions)
 }
 
@@ -127,7 +130,7 @@ func (h *hip) Check(f native.Function, status int) error {
 	switch {
 	case status == hipErrorOutOfMemory:
 		return errors.Wrap(driver.ErrOutOfMemory, f.Name)
-	case slices.Contains(fatalStatuses, status):
+	case slices.Contains(fatalStatuses, status) || h.faulted():
 		return errors.Wrapf(driver.ErrDeviceLost,
 			"%s gave %s (%d); see dmesg, and restart the program to use the GPU again",
 			f.Name, name, status)
@@ -135,17 +138,25 @@ func (h *hip) Check(f native.Function, status int) error {
 	return errors.Errorf("%s gave %s (%d)", f.Name, name, status)
 }
 
+// faulted reports whether a GPU has had a fault, after which HIP fails every call in the process. It may then
+// give a status that otherwise means a bad argument or a bad code object, so only a harmless call can tell.
+func (h *hip) faulted() bool {
+	var current C.int
+	return h.started.Load() && h.version.has(lastingErrors) && C.call_GetInt(h.GetDevice.Address, &current) != 0
+}
+
 // deviceCount starts the runtime.
 func (h *hip) deviceCount() (int, error) {
 	var status, count C.int
 	native.Shielded(func() { status = C.call_Init(h.Init.Address) })
-	// With no GPU, HIP 5.2 gives the second.
+	// Either may also mean a GPU that does not start, which whyNoCards tells apart.
 	if status == hipErrorNoDevice || status == hipErrorInvalidDevice {
 		return 0, nil
 	}
 	if err := h.Check(h.Init, int(status)); err != nil {
 		return 0, err
 	}
+	h.started.Store(true)
 	if status = C.call_GetInt(h.DeviceCount.Address, &count); status == hipErrorNoDevice {
 		return 0, nil
 	}
@@ -175,6 +186,7 @@ func (h *hip) card(index int) (gpu.Card, error) {
 			WaveSize:     int(binary.NativeEndian.Uint32(fields[layout.warpSize:])),
 			ComputeUnits: int(binary.NativeEndian.Uint32(fields[layout.multiProcessorCount:])),
 			SharedBytes:  min(int(binary.NativeEndian.Uint64(fields[layout.sharedMemPerBlock:])), ldsBytes),
+			SharesMemory: binary.NativeEndian.Uint32(fields[layout.integrated:]) != 0,
 		},
 		Exclusions: h.version.exclusions(),
 	}, nil

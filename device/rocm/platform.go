@@ -3,15 +3,13 @@
 package rocm
 
 import (
-	"io/fs"
 	"os"
-	"path/filepath"
-	"slices"
 	"sync"
 
 	"github.com/findconv/findconv/internal/config"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/gpu"
+	"github.com/findconv/findconv/internal/gpu/kernel"
 	"github.com/findconv/findconv/internal/gpu/native"
 	"github.com/pkg/errors"
 )
@@ -24,14 +22,14 @@ var runtimeFiles = []string{
 
 // platform implements gpu.Platform.
 type platform struct {
-	kfd    string // the kernel driver's device file
-	askHIP bool   // even without that file
+	kfd    kfd
+	askHIP bool // even without the kernel driver's file
 	hip    func() (*hip, error)
 	hiprtc func() (*hiprtc, error)
 }
 
 func newPlatform(c config.Config) gpu.Platform {
-	p := platformIn(libraryDirs(c.ROCmPath), "/dev/kfd")
+	p := platformIn(libraryDirs("/", c.ROCmPath), systemKFD)
 	// Under WSL a GPU has another file.
 	p.askHIP = c.ROCmPath != "" || exists("/dev/dxg")
 	return p
@@ -42,17 +40,7 @@ func exists(path string) bool {
 	return err == nil
 }
 
-func libraryDirs(rocmPath string) []string {
-	var dirs []string
-	if rocmPath != "" {
-		dirs = append(dirs, filepath.Join(rocmPath, "lib"), filepath.Join(rocmPath, "lib64"))
-	}
-	sideBySide, _ := filepath.Glob("/opt/rocm-*/lib") // fails only on a bad pattern
-	slices.Reverse(sideBySide)
-	return slices.Concat(dirs, []string{native.LoaderPath, "/opt/rocm/lib"}, sideBySide)
-}
-
-func platformIn(dirs []string, kfd string) *platform {
+func platformIn(dirs []string, kfd kfd) *platform {
 	p := &platform{kfd: kfd}
 	p.hip = sync.OnceValues(func() (*hip, error) {
 		const remedy = "no usable HIP runtime (install ROCm 6 or later, or set ROCM_PATH to where it is)"
@@ -76,12 +64,12 @@ func platformIn(dirs []string, kfd string) *platform {
 
 func (p *platform) Cards() ([]gpu.Card, error) {
 	// Loading HIP, and LLVM with it, is slow.
-	if !p.askHIP && !exists(p.kfd) {
-		return nil, p.whyNoCards()
+	if !p.askHIP && !exists(p.kfd.device) {
+		return nil, p.kfd.whyNoCards()
 	}
 	h, err := p.hip()
-	if errors.Is(err, native.ErrNotFound) && !exists(p.kfd) {
-		return nil, errors.Wrapf(driver.ErrNoDevice, "found neither ROCm nor %s", p.kfd)
+	if errors.Is(err, native.ErrNotFound) && !exists(p.kfd.device) {
+		return nil, errors.Wrapf(driver.ErrNoDevice, "found neither ROCm nor %s", p.kfd.device)
 	}
 	if err != nil {
 		return nil, err
@@ -92,26 +80,13 @@ func (p *platform) Cards() ([]gpu.Card, error) {
 			"HIP does not start (see that rocminfo runs, and that the amdgpu driver suits this ROCm)")
 	}
 	if count == 0 {
-		return nil, p.whyNoCards()
+		return nil, p.kfd.whyNoCards()
 	}
 	return native.Cards(count, h.card)
 }
 
-// whyNoCards tells a machine with no GPU from a user who may not reach it, as HIP does not.
-func (p *platform) whyNoCards() error {
-	file, err := os.OpenFile(p.kfd, os.O_RDWR, 0)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return errors.Wrapf(driver.ErrNoDevice, "there is no %s (with an AMD GPU, load the amdgpu driver, "+
-			"and give a container --device /dev/kfd --device /dev/dri)", p.kfd)
-	case err != nil:
-		return errors.Wrap(err,
-			"no access to the AMD GPU (add this user to the render and video groups, and log in again)")
-	}
-	file.Close()
-	return errors.Wrap(driver.ErrNoDevice, "HIP sees no GPU (check HIP_VISIBLE_DEVICES, ROCR_VISIBLE_DEVICES, "+
-		"access to /dev/dri/renderD*, and that rocminfo lists it)")
-}
+// DriverTargets implements gpu.KernelDriver.
+func (p *platform) DriverTargets() []kernel.Target { return p.kfd.targets() }
 
 func (p *platform) Open(index int) (gpu.Runtime, error) {
 	h, err := p.hip()

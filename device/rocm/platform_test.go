@@ -60,6 +60,7 @@ func TestEveryVersionRunsAKernel(t *testing.T) {
 				Name: "rocm:0", Model: "HIP test double", Target: c.want, Threads: 8, SlowCompiler: true,
 				Compiler: fmt.Sprintf("hiprtc %d.%d.%d", c.version[0], c.version[1], c.version[2]),
 			}
+			want.DoubleCost = device.Target().Hardware().DoubleCost
 			if device.Info() != want {
 				t.Errorf("the device is %+v, want %+v", device.Info(), want)
 			}
@@ -127,9 +128,9 @@ func TestTheKernelDriverTellsNoGPUFromAnUnusableOne(t *testing.T) {
 		{empty, file, false, "set ROCM_PATH"},
 		{torn, file, false, "libamdhip64.so.6 does not load"},
 		{seesNone, empty, false, "render and video groups"},
-		{seesNone, file, true, "HIP_VISIBLE_DEVICES"},
+		{seesNone, file, true, "HIP sees no GPU"},
 	} {
-		_, err := rocm.PlatformIn(c.libraries, c.kfd).Cards()
+		_, err := rocm.PlatformIn(c.libraries, c.kfd, empty).Cards()
 		wantError(t, err, c.noDevice, c.remedy)
 	}
 }

@@ -2,8 +2,8 @@
 //
 // It opens the HIP runtime and hiprtc when a GPU is first asked for, so a program
 // builds with no SDK and runs with or without ROCm. It looks for them in
-// $ROCM_PATH/lib, on the loader's path, and then under /opt/rocm. Package op imports
-// it: a program need do so only to list the GPUs.
+// $ROCM_PATH/lib, on the loader's path, under /opt/rocm, and then among pip's packages.
+// Package op imports it: a program need do so only to list the GPUs.
 package rocm
 
 import "github.com/findconv/findconv/internal/gpu"

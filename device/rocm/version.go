@@ -59,6 +59,8 @@ const (
 	properties6
 	// comgr3: hiprtc stands on the third major version of comgr.
 	comgr3
+	// lastingErrors: a GPU's fault fails every later call. Before, it aborted the process.
+	lastingErrors
 )
 
 // features is read at run time, so that one binary serves every version. Nothing is
@@ -74,6 +76,7 @@ var features = [...]versions{
 	hiprtcInRuntime:         before(7, 0),
 	properties6:             from(6, 0, 0),
 	comgr3:                  from(6, 4, 0),
+	lastingErrors:           from(7, 0, 0),
 }
 
 func (v version) has(f feature) bool { return features[f].hold(v) }

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/findconv/findconv/internal/config"
 	"github.com/findconv/findconv/internal/cpu"
@@ -18,7 +17,7 @@ import (
 	_ "github.com/findconv/findconv/device/rocm" // registers its backend
 )
 
-// backends lists the makers of GPUs in the order that auto tries them.
+// backends lists the makers of GPUs. Between equal GPUs, auto takes the first.
 var backends = []string{"rocm", "cuda"}
 
 // ErrUnknown is the cause of an error for a name that no device could have.
@@ -48,19 +47,6 @@ func Open(name string) (driver.Device, error) {
 
 // IsAuto reports whether the name leaves the choice to us, and so allows falling back.
 func IsAuto(name string) bool { return strings.EqualFold(cmp.Or(name, config.Get().Device), "auto") }
-
-var auto = sync.OnceValue(func() driver.Device {
-	for _, name := range backends {
-		device, err := driver.BackendNamed(name).Open(0)
-		if err == nil {
-			return device
-		}
-		if !errors.Is(err, driver.ErrNoDevice) {
-			config.Log().Warn("findconv: not using the "+name+" GPU", "error", err.Error())
-		}
-	}
-	return cpu.Open()
-})
 
 // Solvers lists the solvers of every kind of device, whether or not one is present.
 func Solvers() []driver.SolverInfo {

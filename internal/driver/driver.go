@@ -31,6 +31,9 @@ type DeviceInfo struct {
 	Compiler string // the run-time compiler and its version, if there is one
 	Host     bool   // whether plans run on Go's memory, from HostBuffer
 
+	DoubleCost    int     // how many times as long a GPU's arithmetic takes in float64
+	HostBandwidth float64 // bytes a second, for a GPU that shares the host's memory; 0 for any other
+
 	SlowCompiler bool // whether a search should compile as few kernels as it can
 }
 

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/cpu"
 	"github.com/findconv/findconv/internal/driver"
 )
@@ -47,7 +48,11 @@ func memorySeconds(device driver.Device, bytes int) float64 {
 	if info.Host {
 		return float64(bytes) / coreBytes / float64(min(info.Threads, memoryBoundThreads))
 	}
-	return float64(bytes) / unitBytes / float64(info.Threads)
+	bandwidth := unitBytes * float64(info.Threads)
+	if info.HostBandwidth > 0 {
+		bandwidth = min(bandwidth, info.HostBandwidth)
+	}
+	return float64(bytes) / bandwidth
 }
 
 func arithmeticSeconds(device driver.Device, work Work) float64 {
@@ -57,6 +62,10 @@ func arithmeticSeconds(device driver.Device, work Work) float64 {
 	case Product:
 		if info.Host {
 			return w.Geometry.FLOP() / coreFLOPs / units
+		}
+		// Both figures are for float32, and float64 takes a CPU twice as long.
+		if w.Geometry.Type == conv.Float64 {
+			units /= max(float64(info.DoubleCost)/2, 1)
 		}
 		return w.Geometry.FLOP() / unitFLOPs / units
 	case Convolution:

@@ -41,6 +41,7 @@ func NewDevice(name string, card Card, runtime Runtime, compiler Compiler, cache
 		builder: builder{card.Target, card.TargetID, compiler, cache},
 		info: driver.DeviceInfo{
 			Name: name, Model: card.Model, Target: card.TargetID, Threads: card.ComputeUnits,
+			DoubleCost: card.Hardware().DoubleCost, HostBandwidth: card.Hardware().HostBandwidth,
 			Compiler: compiler.Version(), SlowCompiler: card.Vendor == kernel.AMD,
 		},
 		runtime: runtime,

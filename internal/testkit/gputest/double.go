@@ -27,6 +27,11 @@ type Options struct {
 	Memory  int64  // bytes for all GPUs together; by default 4 GiB
 	// NoHIPRTC leaves out libhiprtc, which matters from HIP 7 on.
 	NoHIPRTC bool
+
+	Units      map[int]int // the compute units of GPUs, by index; by default 8
+	Integrated []int       // the indices of the GPUs that share the host's memory
+	InitStatus int         // what hipInit gives, if it is to fail
+	LostStatus int         // what calls give after a LostDevice fault; by default hipErrorLaunchFailure
 }
 
 // Double is one installation of the test double. No two share anything but compiled kernels.
@@ -64,10 +69,13 @@ func NewDouble(t testing.TB, o Options) *Double {
 	}
 	s := settings{
 		Version: int64(version[0]*1e7 + version[1]*1e5 + version[2]), Memory: cmp.Or(o.Memory, 4<<30),
-		GPUs: int64(len(o.Targets)),
+		GPUs: int64(len(o.Targets)), InitStatus: int64(o.InitStatus), LostStatus: int64(o.LostStatus),
 	}
 	for i, target := range o.Targets {
-		s.Targets[i] = newName(target)
+		s.Targets[i], s.Units[i] = newName(target), int64(cmp.Or(o.Units[i], 8))
+	}
+	for _, i := range o.Integrated {
+		s.Integrated[i] = 1
 	}
 	d.openState(os.O_CREATE)
 	d.write(0, state{Settings: s})

@@ -57,8 +57,10 @@ type Counts struct {
 // The state file is these three in turn. They mirror the types in double/state.h.
 type (
 	settings struct {
-		Version, Memory, GPUs int64
-		Targets               [8]name
+		Version, Memory, GPUs  int64
+		Targets                [8]name
+		Units, Integrated      [8]int64
+		InitStatus, LostStatus int64
 	}
 	fault struct {
 		After, Times  int64

@@ -143,8 +143,8 @@ struct Properties6 {
   size_t totalGlobalMem, sharedMemPerBlock;
   int regsPerBlock, warpSize;
   char before_multiprocessors[76];
-  int multiProcessorCount;
-  char before_arch[768], gcnArchName[256], rest[56];
+  int multiProcessorCount, kernelExecTimeoutEnabled, integrated;
+  char before_arch[760], gcnArchName[256], rest[56];
 };
 static_assert(sizeof(Properties6) == 1472 && offsetof(Properties6, gcnArchName) == 1160);
 
@@ -157,7 +157,8 @@ hipError_t describe(Properties *p, int gpu) {
   p->totalGlobalMem = state().memory;
   p->sharedMemPerBlock = kLdsBytes;
   p->warpSize = wave_size(target_of(gpu));
-  p->multiProcessorCount = 8;
+  p->multiProcessorCount = state().units[gpu];
+  p->integrated = state().integrated[gpu];
   return hipSuccess;
 }
 
@@ -168,12 +169,18 @@ hipError_t hipRuntimeGetVersion(int *version) {
   return hipSuccess;
 }
 
-hipError_t hipInit(unsigned) { return state().gpus ? hipSuccess : hipErrorNoDevice; }
+hipError_t hipInit(unsigned) {
+  if (state().init_status) return hipError_t(state().init_status);
+  return state().gpus ? hipSuccess : hipErrorNoDevice;
+}
 
 hipError_t hipGetDeviceCount(int *gpus) { return (*gpus = state().gpus) ? hipSuccess : hipErrorNoDevice; }
 
 hipError_t hipGetDevice(int *gpu) {
   *gpu = current_gpu;
+  // From HIP 7 on, one GPU's fault fails even the calls that need no GPU.
+  for (int i = 0; i < state().gpus && state().version >= 70000000; i++)
+    if (lost[i]) return lost[i];
   return hipSuccess;
 }
 
@@ -311,7 +318,9 @@ hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned x, unsigned y,
     if (!Fibers::run(*module, args.data(), {x, y, z}, threads, shared_bytes, wave_size(target_of(gpu))))
       lost[gpu] = hipErrorIllegalAddress;
   };
-  if (strikes(kLose, kernel)) run = [gpu = gpu] { lost[gpu] = hipErrorLaunchFailure; };
+  if (strikes(kLose, kernel)) {
+    run = [gpu = gpu] { lost[gpu] = state().lost_status ? hipError_t(state().lost_status) : hipErrorLaunchFailure; };
+  }
   if (strikes(kWrongNumbers, kernel)) run = [=, gpu = gpu] { spoil(args, gpu, run); };
   stream->work.push_back(run);
   return hipSuccess;

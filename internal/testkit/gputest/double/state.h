@@ -26,6 +26,7 @@ struct Fault {
 struct State {
   int64_t version, memory, gpus;
   char targets[8][64];
+  int64_t units[8], integrated[8], init_status, lost_status;
   struct {
     int64_t live_bytes, live_blocks, pinned_bytes, streams, events, allocations;
     int64_t uploads, upload_bytes, downloads, download_bytes, compiles, launches, faults;
