@@ -23,7 +23,7 @@ import (
 const (
 	// debianData holds ONNX's own tests. The counts are those of version 1.12; later releases have more.
 	debianData                = "/usr/share/libonnx-testdata/data"
-	debianTests, debianPassed = 1072, 742
+	debianTests, debianPassed = 1072, 747
 )
 
 // leftOut has all that a test may be refused for, by the words of the error.
@@ -41,15 +41,8 @@ var leftOut = map[string][]string{
 	"other operators": {"BitShift", "CumSum", "Det", "Einsum", "EyeLike", "Trilu"},
 }
 
-// asInRuntime has the tests where ONNX's reference aligns the corners of an output of fractional length.
-// ONNX Runtime and PyTorch take its true length, and give these numbers, as findconv does.
-var asInRuntime = map[string][]float64{
-	"test_resize_downsample_scales_linear_align_corners": {1, 4},
-	"test_resize_downsample_scales_cubic_align_corners":  {1, 2.5, 4, 7, 8.5, 10, 13, 14.5, 16},
-}
-
-// truncates reports whether a test may cut a bfloat16 short, as ONNX 1.12 did. Later releases round it, as
-// findconv does, so the last of its 8 bits may differ.
+// truncates reports whether a test's data cuts a bfloat16 short, where later releases of ONNX round it. ONNX's
+// runner passes either, since it compares the bits as integers, to a thousandth. Here only the last bit may differ.
 func truncates(folder string) bool { return strings.Contains(folder, "FLOAT_to_BFLOAT16") }
 
 func debianFolders(t *testing.T) (folders []string) {
@@ -79,10 +72,6 @@ func TestONNXsOwnTests(t *testing.T) {
 				counts[reasonFor(t, strings.TrimPrefix(err.Error(), "onnx.Open "+folder))]++
 			case err != nil:
 				t.Fatal(err)
-			case asInRuntime[filepath.Base(folder)] != nil:
-				counts["as in ONNX Runtime"]++
-			case truncates(folder):
-				counts["rounded, not truncated"]++
 			default:
 				counts["passed"]++
 			}
@@ -183,9 +172,6 @@ func checkONNXTest(t *testing.T, folder string) error {
 	}
 	for i, out := range model.Outputs() {
 		got, want := outputs[out.Name], readTensor(t, data, "output", i)
-		if numbers := asInRuntime[filepath.Base(folder)]; numbers != nil {
-			want = file.NewTensor(want.Type, want.Shape, func(i int) float64 { return numbers[i] })
-		}
 		if got.Dtype() != out.Dtype || !slices.Equal(got.Shape(), want.Shape) {
 			t.Fatalf("%s is %v %v, want %v %v", out.Name, got.Dtype(), []int(got.Shape()), out.Dtype, want.Shape)
 		}

@@ -49,6 +49,7 @@ type Graph struct {
 
 	config    Config
 	opset     int
+	producer  string
 	evaluated map[*ir.Value][]float64
 	spent     int // bytes, on evaluating
 }
@@ -70,7 +71,7 @@ func (e *NeedsValuesError) Error() string {
 func Import(m *file.Model, config Config) (g *Graph, err error) {
 	g = &Graph{
 		Graph: new(ir.Graph), Named: map[string]Value{},
-		config: config, opset: m.Opset, evaluated: map[*ir.Value][]float64{},
+		config: config, opset: m.Opset, producer: m.Producer, evaluated: map[*ir.Value][]float64{},
 	}
 	defer func() {
 		cause := recover()

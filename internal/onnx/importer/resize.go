@@ -3,6 +3,7 @@ package importer
 import (
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/ir"
@@ -145,8 +146,11 @@ func (n *node) source(s axisScale, output int) float64 {
 			return 0
 		}
 		return unscale(o+0.5) - 0.5
-	case "align_corners": // with the output's true length, as in ONNX Runtime and PyTorch, and not in×scale
-		return o * (in - 1) / max(out-1, 1)
+	case "align_corners":
+		if n.alignsWholeLengths() || s.out == 1 || float32(in*s.scale) == float32(out) {
+			return o * (in - 1) / max(out-1, 1)
+		}
+		return o * (in - 1) / (in*s.scale - 1)
 	default:
 		require(mapping == "tf_crop_and_resize", "the coordinate transformation %q is unknown", mapping)
 	}
@@ -154,6 +158,13 @@ func (n *node) source(s axisScale, output int) float64 {
 		return (s.from + s.to) / 2 * (in - 1)
 	}
 	return (s.from + o*(s.to-s.from)/(out-1)) * (in - 1)
+}
+
+// alignsWholeLengths reports whether the model was trained with the last output aligned to the last input. Where
+// a scale gives a fractional length, ONNX aligns the end of that length, but these frameworks export no correction.
+func (n *node) alignsWholeLengths() bool {
+	producer := strings.ToLower(n.producer)
+	return strings.Contains(producer, "torch") || strings.Contains(producer, "paddle")
 }
 
 // neighbours returns the inputs that make up the value at a position.
