@@ -71,11 +71,18 @@ type benchmark struct {
 	budgetLeft  time.Duration
 	compilers   int  // how many trials can be prepared at once
 	stopAtFirst bool // the first trial that works wins, whatever its time
+	host        bool // the device is the CPU
+
+	load driver.LoadWatch // nil if the device has none
+	busy bool             // whether other work competed with the timings
 }
 
 func (j *job) newBenchmark(part subproblem) (b *benchmark, err error) {
 	b = j.planBenchmark(part)
 	b.bench, err = testbench.New(j.device, part.spec())
+	if shared, ok := j.device.(driver.Shared); ok && !j.byCost {
+		b.load = shared.WatchLoad()
+	}
 	return b, err
 }
 
@@ -84,6 +91,7 @@ func (j *job) planBenchmark(part subproblem) *benchmark {
 	return &benchmark{
 		task: j.task, subproblem: part, budgetLeft: j.budget,
 		compilers: runtime.GOMAXPROCS(0), stopAtFirst: j.byCost,
+		host: j.info.Host,
 	}
 }
 
@@ -117,6 +125,7 @@ func (b *benchmark) run(ctx context.Context) (*trial, error) {
 		if err := b.retimeClose(ctx); err != nil {
 			return nil, err
 		}
+		b.busy = b.load != nil && b.load.Busy()
 		best := b.best()
 		if best == nil {
 			return nil, nil
@@ -228,18 +237,22 @@ func (b *benchmark) timing(t *trial) error {
 	if err != nil {
 		return err
 	}
+	if b.load != nil {
+		b.load.Sample()
+	}
 	b.budgetLeft -= elapsed
 	t.time = min(t.time, scaled(elapsed, t.scale/float64(t.repeats)))
 	return nil
 }
 
 // retimeClose times the closest trials again. They alternate, so that a change in the
-// clock rate or in the machine's load affects all alike.
+// clock rate or in the machine's load affects all alike. On the CPU the first trial is always among
+// them: it was expected to win, and it ran while the threads were waking and the clock was rising.
 func (b *benchmark) retimeClose(ctx context.Context) error {
 	for range retimeRounds {
 		best := b.best()
 		near := slices.DeleteFunc(slices.Clone(b.trials), func(t *trial) bool {
-			return t.status != db.Timed || t.time > scaled(best.time, closeFactor)
+			return t.status != db.Timed || t.time > scaled(best.time, closeFactor) && !(b.host && t == b.trials[0])
 		})
 		// A benchmark of a single trial repeats it too, since TRUST_VERIFY compares its time with a record.
 		if len(near) < min(2, len(b.trials)) {

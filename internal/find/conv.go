@@ -28,6 +28,7 @@ func (f *Finder) convJob(dev driver.Device, r Request) (*job, error) {
 		device: dev, info: info, key: db.KeyOfConv(info, r.Problem, r.Deterministic), byCost: r.Deterministic,
 	}
 	j.key.DirectSums = r.DirectSums
+	j.memoryBound = r.Problem.FLOP() < memoryBoundFLOP*float64(r.Problem.Bytes(conv.X)+r.Problem.Bytes(conv.Y))
 	for _, s := range dev.Solvers() {
 		c := &candidate{
 			SolverInfo: s.Info(), limit: r.WorkspaceLimit,

@@ -30,6 +30,7 @@ type fakeDevice struct {
 	maxAlloc  int           // 0 for no limit
 	compiling time.Duration // by which each Prepare advances the clock
 	preparing func(conv.Problem) error
+	busy      bool // what a watch on its load reports
 
 	mu       sync.Mutex
 	now      time.Duration

@@ -38,6 +38,8 @@ type job struct {
 	byCost     bool         // the first that works wins, with its default parameters
 	dropped    error        // why the latest candidate was dropped
 
+	memoryBound bool // whether the problem does few operations for each byte
+
 	following func() []*job // returns the jobs that the caller will ask for next; it may be nil
 	silent    bool          // it only compiles ahead, so a later job meets its failures again and reports them
 }
@@ -135,12 +137,13 @@ func (j *job) outcome(c *candidate, o Outcome) Outcome {
 }
 
 // storedParams returns a candidate's tuned parameters, or else its default.
+// Expired ones are still used, but no longer count as tuned.
 func (j *job) storedParams(c *candidate) (params driver.Params, tuned bool) {
 	if !j.byCost {
 		for _, get := range []func(db.Kind, db.Key) db.Record{j.store.user, j.store.system().Get} {
 			e, ok := get(db.Perf, j.key).Entry(c.SolverInfo)
 			if ok && e.Status == db.Verified && c.accepts(e.Params) {
-				return e.Params, true
+				return e.Params, !expired(e)
 			}
 		}
 	}

@@ -17,7 +17,7 @@ func (j *job) lookUp(ctx context.Context, holdsLock bool) (decision, bool, error
 	user := j.store.user(db.Find, j.key)
 	system := j.store.system().Get(db.Find, j.key)
 	j.dropKnownWrong(user, system)
-	p, ok, err := j.useRecord(user)
+	p, ok, err := j.useRecord(j.unexpired(user))
 	if ok || err != nil || !j.trustStored {
 		return p, ok, err
 	}
@@ -48,7 +48,7 @@ func (j *job) lookUpNearby() (decision, bool, error) {
 	}
 	for _, nearby := range places {
 		for _, r := range nearby(j.key) {
-			if p, ok, err := j.useRecord(r); ok || err != nil {
+			if p, ok, err := j.useRecord(j.unexpired(r)); ok || err != nil {
 				return p, ok, err
 			}
 		}

@@ -9,7 +9,11 @@ import (
 	"github.com/findconv/findconv/internal/find/testbench"
 )
 
-const largePartBytes = 768 << 20
+const (
+	largePartBytes = 768 << 20
+	// On the CPU a part has threadPartBytes for each thread, and at most hostPartBytes.
+	threadPartBytes, hostPartBytes = 12 << 20, 72 << 20
+)
 
 // partLimits bounds the part of a problem that a benchmark runs. A GPU's limits are high, so that
 // it mostly times and verifies the very kernel that it will use.
@@ -26,7 +30,8 @@ func limitsOn(device driver.DeviceInfo) partLimits {
 	}
 	threads := max(device.Threads, 1)
 	return partLimits{
-		bytes: min(threads, 6) * 12 << 20, time: 3 * time.Millisecond, flop: 4e8 * float64(threads), threads: threads,
+		bytes: min(threads, hostPartBytes/threadPartBytes) * threadPartBytes,
+		time:  3 * time.Millisecond, flop: 4e8 * float64(threads), threads: threads,
 	}
 }
 
@@ -40,6 +45,7 @@ func (l partLimits) forPolicy(p policy) partLimits {
 }
 
 func (l partLimits) lengthened(times int) partLimits {
+	l.bytes = max(l.bytes, min(times, hostPartBytes/l.bytes)*l.bytes)
 	l.time, l.flop = time.Duration(times)*l.time, float64(times)*l.flop
 	return l
 }

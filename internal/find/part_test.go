@@ -6,6 +6,7 @@ import (
 
 	"github.com/findconv/findconv/findmode"
 	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/find/testbench"
 	"github.com/findconv/findconv/internal/testkit/cases"
 )
@@ -79,4 +80,36 @@ func TestSettingsCutToTheSizeAreTunedAndUsed(t *testing.T) {
 			"steady/tile=4 search")
 	}
 	expect(t, "on the part, ran", d.ran(), "steady")
+}
+
+// The rival is estimated only a little slower, and is faster only while the part fits the caches.
+func TestAMemoryBoundWinnerIsRemeasuredOutsideTheCaches(t *testing.T) {
+	d := newFake()
+	p := problemOf(conv.Layer{X: []int{64, 2, 18, 18}, W: []int{2, 2, 1, 1}, Groups: 1}, conv.Forward)
+	steady := d.solver("steady")
+	steady.cost, steady.takes, steady.fasterUpTo = 11*ms/10, 5*ms, Part(d.info, d.solver("hopeful"), p).N
+	expect(t, "solver", mustFind(t, d.finder(t.TempDir()), d, Request{Problem: p, Budget: time.Second}).Solver, "hopeful")
+}
+
+func TestALongerPartHasMoreBytesUpToALimit(t *testing.T) {
+	for threads, want := range map[int]int{1: 48 << 20, 2: 72 << 20, 64: 72 << 20} {
+		limits := limitsOn(driver.DeviceInfo{Host: true, Threads: threads})
+		expect(t, "bytes", limits.lengthened(remeasureLength).bytes, want)
+	}
+}
+
+func TestASlowStartDoesNotCostTheFirstSolverItsWin(t *testing.T) {
+	d, runs := newFake(), 0
+	hopeful := d.solver("hopeful")
+	hopeful.takes = 6 * ms
+	hopeful.hook = func(method string) error {
+		if method == "Run" {
+			runs++
+		}
+		if runs == 2 {
+			hopeful.takes = 2 * ms
+		}
+		return nil
+	}
+	expect(t, "solver", mustFind(t, d.finder(t.TempDir()), d, Request{}).Solver, "hopeful")
 }

@@ -21,9 +21,12 @@ const (
 // A benchmark may time only a part of the problem. On the CPU a small part fits in the caches, so a solver
 // can win on it and lose on the whole. If the winner was estimated at over surpriseFactor times the cheapest
 // candidate, the benchmark is therefore repeated on a part that takes remeasureLength times as long.
+// A problem of under memoryBoundFLOP operations for each byte, as most with 1×1 filters are, depends so
+// much on the caches that any winner but the cheapest is a surprise.
 const (
 	surpriseFactor  = 1.25
 	remeasureLength = 4
+	memoryBoundFLOP = 64
 )
 
 // runSearch benchmarks the eligible candidates, and stores the result. If they all fail, it goes on
@@ -86,7 +89,11 @@ func (j *job) needsRemeasuring(b *benchmark, winner *trial) bool {
 		return false
 	}
 	spent := j.budget - b.budgetLeft
-	return winner.estimate > scaled(b.trials[0].estimate, surpriseFactor) && remeasureLength*spent < b.budgetLeft
+	expected := b.trials[0].estimate
+	if !j.memoryBound {
+		expected = scaled(expected, surpriseFactor)
+	}
+	return winner.estimate > expected && remeasureLength*spent < b.budgetLeft
 }
 
 // addTrials adds each candidate's first setting before any second one, so that a
@@ -134,7 +141,7 @@ func (j *job) storeTuned(ctx context.Context, b *benchmark, tuned []*candidate) 
 			record.Entries = append(record.Entries, j.entry(best))
 		}
 	}
-	j.save(record)
+	j.save(j.markedIfBusy(record, b))
 	return nil
 }
 
@@ -156,7 +163,7 @@ func (j *job) storeRanking(b *benchmark, eligible []*candidate) {
 		}
 		j.drop(c, best.err)
 	}
-	j.save(record)
+	j.save(j.markedIfBusy(record, b))
 }
 
 func (j *job) entry(t *trial) db.Entry {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/pkg/errors"
 )
@@ -13,10 +14,15 @@ const exportFormat = "findconv-database"
 // MaxExportBytes bounds an exported database: about 100,000 records.
 const MaxExportBytes = 128 << 20
 
-// Export returns records as one file, with a line for each.
+// Export returns records as one file, with a line for each. Its entries never expire: a system
+// database cannot be updated, so an expired one would cost each new machine a search.
 func Export(records []Record) []byte {
 	lines := make([][]byte, len(records))
 	for i, r := range records {
+		r.Entries = slices.Clone(r.Entries)
+		for j := range r.Entries {
+			r.Entries[j].Busy, r.Entries[j].Expires = 0, 0
+		}
 		lines[i] = encode(r)
 	}
 	return fmt.Appendf(nil, "{\"format\":%q,\"version\":%d,\"records\":[\n%s\n]}\n",

@@ -72,6 +72,11 @@ type Entry struct {
 	Tuned   bool          `json:"tuned,omitempty"`
 	Detail  string        `json:"detail,omitempty"` // why it failed or is wrong
 
+	// Busy counts the searches in a row that ran while the device had other work.
+	// The entry is to be measured again once Expires, in Unix seconds, has passed. 0 is never.
+	Busy    int   `json:"busy,omitempty"`
+	Expires int64 `json:"expires,omitempty"`
+
 	// Fresh marks what this process found out itself.
 	Fresh bool `json:"-"`
 }
