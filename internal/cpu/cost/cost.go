@@ -84,6 +84,11 @@ func (e Estimate) Score() float64 {
 	return e.Cycles * (1 + 0.5*idling(2) + 0.15*idling(16) + 0.3/float64(e.Units))
 }
 
+// On returns the cycles that the busiest of so many threads takes, with a margin for those that run slower.
+func (e Estimate) On(threads int) float64 {
+	return e.Cycles / float64(e.Units) * (float64(conv.CeilDiv(e.Units, threads)) + 0.05)
+}
+
 // Duration is the score as a time.
 func (e Estimate) Duration() time.Duration {
 	return time.Duration(min(e.Score()/cyclesPerNanosecond, 1<<62))

@@ -34,10 +34,21 @@ func (m GEMM) Prepare(g gemm.Geometry, params driver.Params) (driver.GEMMPlan, e
 	return prepareGEMM(m.ISA.Float64, g, params)
 }
 
-// gemmShortlist always has a schedule that does not split, and so needs no workspace.
+// gemmShortlist always has a schedule that does not split, and so needs no workspace. The first suits any
+// number of threads. The next suit few, with the deepest blocks, which the model tends to underrate.
 func gemmShortlist[T conv.Float](k *simd.Kernels[T], g gemm.Geometry) []schedule.Ranked[*blocking[T]] {
 	all := blockings(k, &geometry{Geometry: g, groups: once, terms: once})
 	list := schedule.Shortlist(all)
+	deepest := slices.DeleteFunc(slices.Collect(all), func(s *blocking[T]) bool {
+		return s.depthBlocks.Count > conv.CeilDiv(g.K, simd.MaxDepth)
+	})
+	for _, threads := range []int{8, 2} {
+		best := schedule.BestOn(slices.Values(deepest), threads)
+		if best.Name != list[0].Name {
+			list = slices.DeleteFunc(list, func(r schedule.Ranked[*blocking[T]]) bool { return r.Name == best.Name })
+			list = slices.Insert(list, 1, best)
+		}
+	}
 	whole := func(r schedule.Ranked[*blocking[T]]) bool { return r.Schedule.parts == 1 }
 	if slices.ContainsFunc(list, whole) {
 		return list

@@ -38,13 +38,13 @@ func (c *blocking[T]) plan() *plan[T] {
 	rowA := c.LDA
 	if c.TransA {
 		rowA = c.pitchA()
-		p.toA, p.fromA = grid.Multiples(c.rowBlocks.Size, rowA), grid.Multiples(c.depthBlocks.Size, c.LDA)
+		p.toA, p.fromA = grid.Multiples(c.band, rowA), grid.Multiples(c.depthBlocks.Size, c.LDA)
 	}
 	if c.TransB {
 		p.toB, p.fromB = grid.Multiples(c.depthBlocks.Size, lanes), grid.Multiples(lanes, c.LDB)
 	}
-	p.tileRows = grid.Strided(c.rowBlocks.Size, rowA, c.pitchC())
-	p.resultRows = grid.Strided(c.rowBlocks.Size, rowA, c.LDC)
+	p.tileRows = grid.Strided(c.band, rowA, c.pitchC())
+	p.resultRows = grid.Strided(c.band, rowA, c.LDC)
 	return p
 }
 
@@ -152,67 +152,94 @@ func (w *worker[T]) operands(u *block[T], depth int) (a, b []T, steps int) {
 	return u.a[term*w.terms.a+w.IndexA(0, 0, step):], u.b[term*w.terms.b+w.IndexB(0, step, 0):], steps
 }
 
-// inPlace reports whether the kernel can store straight to C. Its last vector then overlaps the one before.
+// inPlace reports whether the kernel can store straight to C. If the sum has one depth block, a
+// last vector that is not full overlaps the one before.
 func (w *worker[T]) inPlace(u *block[T]) bool {
-	return w.depths() == 1 && w.alpha == 1 && u.beta == 0 && u.out.Width >= w.k.Lanes
+	if w.alpha != 1 || u.beta != 0 || u.out.DstStride != w.LDC {
+		return false
+	}
+	return w.depths() == 1 && u.out.Width >= w.k.Lanes || u.out.Width%w.k.Lanes == 0 && u.end-u.first < work.FlushEvery
 }
 
 func (w *worker[T]) do(unit int) {
-	u := w.unitAt(unit)
+	u, next := w.unitAt(unit), w.unitAt(unit+1)
 	rows, columns, inPlace := u.out.Count, u.out.Width, w.inPlace(&u)
 	sum := simd.Contraction[T]{
-		B: w.packedB, C: w.sums, Rows: w.tileRows[:rows], Columns: w.columns[:conv.CeilDiv(columns, w.k.Lanes)],
-		Mode: w.mode(), Later: w.later,
+		B: w.packedB, Columns: w.columns[:conv.CeilDiv(columns, w.k.Lanes)], Mode: w.mode(), Later: w.later,
 	}
+	sums, pitch, table := w.sums, w.pitchC(), w.tileRows
 	if inPlace {
 		w.overlapping = append(w.overlapping[:0], sum.Columns...)
 		w.overlapping[len(sum.Columns)-1][1] = columns - w.k.Lanes
-		sum.C, sum.Rows, sum.Columns = u.out.Dst, w.resultRows[:rows], w.overlapping
+		sums, pitch, table, sum.Columns = u.out.Dst, w.LDC, w.resultRows, w.overlapping
 	}
 	var long work.LongSum[T]
 	for depth := u.first; depth < u.end; depth++ {
 		a, b, steps := w.operands(&u, depth)
 		w.packB(b, steps, columns, inPlace)
-		sum.A, sum.Steps = w.packA(a, rows, steps), w.steps[:steps/w.k.Terms(sum.Mode)]
-		w.lookAhead(unit, u, depth+1)
-		w.later.Within(rows * len(sum.Columns) * steps)
-		w.k.Contract(&sum)
+		sum.Steps, sum.Add = w.steps[:steps/w.k.Terms(sum.Mode)], depth > u.first
+		for row := 0; row < rows; row += w.band {
+			count := min(w.band, rows-row)
+			sum.A, sum.C, sum.Rows = w.packA(a[w.IndexA(0, row, 0):], count, steps), sums[row*pitch:], table[:count]
+			w.lookAhead(&u, &next, depth, row)
+			w.later.Within(count * len(sum.Columns) * steps)
+			w.k.Contract(&sum)
+			if inPlace && depth+1 == u.end {
+				w.finishRows(&u, row, count)
+			}
+		}
 		long.Added(w.sums)
-		sum.Add = true
 	}
-	long.Finish(w.sums)
 	if !inPlace {
+		long.Finish(w.sums)
 		w.k.Blend(u.out, w.alpha, u.beta)
-	}
-	for i := 0; i < rows && w.parts == 1 && !w.Idle(); i++ {
-		w.finish(&w.Epilogue, u.out.Dst[i*w.LDC:][:columns], u.matrix, u.row+i, u.column)
+		w.finishRows(&u, 0, rows)
 	}
 }
 
-// lookAhead queues the prefetching of a unit's next depth block. After its last, it takes
-// the next unit's first, and the block of C that is written next.
-func (w *worker[T]) lookAhead(unit int, u block[T], depth int) {
-	w.later.Reset()
-	if depth == u.end {
-		out, inPlace := u.out, w.inPlace(&u)
-		u = w.unitAt(unit + 1)
-		if inPlace {
-			out = u.out
-		}
-		simd.Expect(w.later, out.Dst, out.Count, out.Width, out.DstStride)
-		depth = u.first
+func (w *worker[T]) finishRows(u *block[T], first, count int) {
+	for i := first; i < first+count && w.parts == 1 && !w.Idle(); i++ {
+		w.finish(&w.Epilogue, u.out.Dst[i*w.LDC:][:u.out.Width], u.matrix, u.row+i, u.column)
 	}
-	expect := func(matrix []T, rows, columns, stride int, transposed bool, held origin[T]) {
+}
+
+// lookAhead queues the prefetching of what follows the band at a row: the next band of A and of C, and
+// this band's share of the next depth block of B, which may be the next unit's.
+func (w *worker[T]) lookAhead(u, next *block[T], depth, row int) {
+	w.later.Reset()
+	expectC := func(u *block[T], row int) {
+		simd.Expect(w.later, u.out.Dst[row*u.out.DstStride:], min(w.band, u.out.Count-row), u.out.Width, u.out.DstStride)
+	}
+	after, depthAfter := u, depth+1
+	if depthAfter == u.end {
+		after, depthAfter = next, next.first
+		if !w.inPlace(u) {
+			expectC(u, row)
+		}
+	}
+	band, bands := row/w.band, conv.CeilDiv(u.out.Count, w.band)
+	if band+1 < bands {
+		row += w.band
+	} else {
+		u, depth, row = after, depthAfter, 0
+	}
+	if w.inPlace(u) && (depth == u.first || bands > 1) {
+		expectC(u, row)
+	}
+	expect := func(matrix []T, rows, columns, stride int, transposed bool, part, parts int) {
 		if transposed {
 			rows, columns = columns, rows
 		}
-		if &matrix[0] != held.start {
-			simd.Expect(w.later, matrix, rows, columns, stride)
+		if lo, hi := grid.Share(rows, part, parts); lo < hi {
+			simd.Expect(w.later, matrix[lo*stride:], hi-lo, columns, stride)
 		}
 	}
-	a, b, steps := w.operands(&u, depth)
-	expect(b, steps, u.out.Width, w.LDB, w.TransB, w.holdsB)
-	expect(a, u.out.Count, steps, w.LDA, w.TransA, w.holdsA)
+	if a, _, steps := w.operands(u, depth); &a[w.IndexA(0, row, 0)] != w.holdsA.start {
+		expect(a[w.IndexA(0, row, 0):], min(w.band, u.out.Count-row), steps, w.LDA, w.TransA, 0, 1)
+	}
+	if _, b, steps := w.operands(after, depthAfter); &b[0] != w.holdsB.start {
+		expect(b, steps, after.out.Width, w.LDB, w.TransB, band, bands)
+	}
 }
 
 func (w *worker[T]) packA(a []T, rows, steps int) []T {

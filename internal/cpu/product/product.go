@@ -35,13 +35,23 @@ type blocking[T conv.Float] struct {
 	*geometry
 	rowBlocks, columnBlocks, depthBlocks grid.Blocks
 	parts                                int // of the sum
+	// band is the rows of a block that are multiplied at a time. Only one band's A and C need be in the
+	// cache, so a block can be tall, and pack its B for many rows.
+	band int
 }
+
+// bandRows keeps a band of A well within the second-level cache, at the greatest depth.
+const bandRows = 48
 
 func blockings[T conv.Float](k *simd.Kernels[T], p *geometry) iter.Seq[*blocking[T]] {
 	return func(yield func(*blocking[T]) bool) {
 		c := blocking[T]{k: k, geometry: p}
 		for _, c.depthBlocks = range grid.Cuts(p.K, k.Lanes, 128, 256, simd.MaxDepth) {
 			for _, c.rowBlocks = range grid.Cuts(p.M, 1, 32, 64, 128, 256, 512) {
+				c.band = c.rowBlocks.Size
+				if height, _ := k.Tile(bandRows, k.Panel, c.mode()); c.depths() > 1 && c.band > 3*bandRows {
+					c.band = grid.Cut(c.band, bandRows, height).Size
+				}
 				for _, c.columnBlocks = range grid.Cuts(p.N, k.Lanes, 64, 128, 256, 512, 1024) {
 					for _, c.parts = range work.PartsToTry(c.depths(), c.blocks(), cost.BytesOf[T](c.resultLen())) {
 						if !yield(new(c)) {
@@ -79,7 +89,7 @@ func (c *blocking[T]) mode() simd.Mode { return stencil.ModeFor(c.k, c.K) }
 func (c *blocking[T]) tiles() []int {
 	a := 0
 	if c.TransA {
-		a = c.rowBlocks.Size * c.pitchA()
+		a = c.band * c.pitchA()
 	}
 	return []int{a, c.vectors() * c.stripLen(), c.rowBlocks.Size * c.pitchC()}
 }
@@ -91,20 +101,25 @@ func (c *blocking[T]) Estimate() cost.Estimate {
 	rows, columns, depth := c.rowBlocks.Size, c.columnBlocks.Size, c.depthBlocks.Size
 	matrices := float64(c.matrices()) * c.rowBlocks.Filled() * c.columnBlocks.Filled()
 	blocks := matrices * c.depthBlocks.Filled() * float64(c.terms.count)
+	bands, bandA := blocks*float64(rows)/float64(c.band), cost.BytesOf[T](c.band*depth)
 	t := cost.Tally{
-		Products: blocks * cost.ContractCycles(c.k, cost.Contraction{
-			Rows: rows, Columns: c.vectors(), Terms: depth, Mode: c.mode(),
+		Products: bands * cost.ContractCycles(c.k, cost.Contraction{
+			Rows: c.band, Columns: c.vectors(), Terms: depth, Mode: c.mode(),
 		}),
-		Moves: blocks * cost.CyclesPerBlock, Expected: cost.RunBytes[T](matrices*float64(rows), columns),
+		Moves: bands * cost.CyclesPerBlock, Expected: cost.RunBytes[T](matrices*float64(rows), columns),
 		Unexpected: work.PartsBytes[T](c.parts, c.resultLen()),
-		Footprint:  e.Tiles + cost.BytesOf[T](depth*columns+2*rows*depth+rows*columns),
+		Footprint:  work.TileBytes[T](c.tiles()[:2]...) + 2*bandA + cost.BytesOf[T](depth*columns+2*c.band*columns),
 	}
-	t.Revisited = blocks * float64(cost.BytesOf[T](depth*columns+rows*depth*conv.CeilDiv(c.vectors(), c.k.Panel)))
+	// Every panel of B reads the band of A again, which so stays in the cache unless it is large itself.
+	panels := float64(conv.CeilDiv(c.vectors(), c.k.Panel))
+	t.Revisited = bands * (float64(cost.BytesOf[T](depth*columns)) + float64(bandA)*(1+panels*cost.Evicted(3*bandA)))
 	if c.depths() > 1 {
-		t.Moves += matrices * cost.CopyCycles(c.k, rows, columns)
-		t.Revisited += blocks * grid.Times(2, cost.BytesOf[T](rows*columns))
-	} else {
-		t.Footprint += cost.BytesOf[T](rows*columns) - work.TileBytes[T](c.tiles()[2])
+		sums := cost.BytesOf[T](rows * columns)
+		t.Revisited += blocks * grid.Times(2, sums)
+		t.Expected += cost.Evicted(t.Footprint+sums) * cost.RunBytes[T](2*(blocks-matrices)*float64(rows), columns)
+		if columns%c.k.Lanes != 0 {
+			t.Moves += matrices * cost.CopyCycles(c.k, rows, columns)
+		}
 	}
 	c.tallyOperands(&t, blocks)
 	e.Cycles = t.Cycles()

@@ -64,6 +64,17 @@ func Shortlist[S setting](schedules iter.Seq[S]) (best []Ranked[S]) {
 	return best
 }
 
+// BestOn returns the schedule that should end first on so many threads. One must be feasible.
+func BestOn[S setting](schedules iter.Seq[S], threads int) (best Ranked[S]) {
+	for s := range schedules {
+		if e := s.Estimate(); e.Feasible() && (best.Units == 0 || e.On(threads) < best.On(threads)) {
+			best = Ranked[S]{Estimate: e, Schedule: s}
+		}
+	}
+	best.Name = best.Schedule.Params()
+	return best
+}
+
 // Named finds the entry that has the parameters.
 func Named[S setting](list []Ranked[S], params driver.Params) (Ranked[S], bool) {
 	if i := slices.IndexFunc(list, func(r Ranked[S]) bool { return r.Name == params }); i >= 0 {

@@ -7,9 +7,9 @@ import (
 	"github.com/findconv/findconv/internal/conv"
 )
 
-// flushEvery is the most blocks that are added up in a tile. Like terms round the same
+// FlushEvery is the most blocks that are added up in a tile. Like terms round the same
 // way each time, so the error of a running sum grows with its length.
-const flushEvery = 128
+const FlushEvery = 128
 
 var spareTotals = sync.Pool{New: func() any { return new([]float64) }}
 
@@ -22,7 +22,7 @@ type LongSum[T conv.Float] struct {
 // Added counts a block that has been added to the sums, and may leave them zero.
 func (c *LongSum[T]) Added(sums []T) {
 	c.blocks++
-	if c.blocks%flushEvery != 0 {
+	if c.blocks%FlushEvery != 0 {
 		return
 	}
 	if c.totals == nil {
