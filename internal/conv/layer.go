@@ -41,6 +41,8 @@ type Layer struct {
 	Type      Type      `json:"-"`
 	Precision Precision `json:"-"`
 	Epilogue  `json:"-"`
+	// ChannelsLast is passed on to the problems that can be so. X is still stated channels-first.
+	ChannelsLast bool `json:"-"`
 }
 
 // Problem checks the layer and returns the problem for one of its passes, named as
@@ -52,6 +54,7 @@ func (l Layer) Problem(pass Pass) (Problem, error) {
 		return Problem{}, err
 	}
 	p.Pass, p.Type, p.Precision = pass, l.Type, l.Precision
+	p.ChannelsLast = l.ChannelsLast && pass != BackwardWeights
 	if pass == Forward {
 		p.Epilogue = l.Epilogue
 	}
@@ -63,13 +66,14 @@ func (l Layer) Problem(pass Pass) (Problem, error) {
 
 // Shape returns the shape of one of the tensors, with the given number of spatial axes.
 func (p Problem) Shape(r Role, rank int) []int {
-	switch r {
-	case X:
-		return append([]int{p.N, p.C}, p.In[3-rank:]...)
-	case W:
+	channels, size := p.Images(r)
+	switch {
+	case r == W:
 		return append([]int{p.K, p.C / p.Groups}, p.Filter[3-rank:]...)
+	case p.ChannelsLast:
+		return append(append([]int{p.N}, size[3-rank:]...), channels)
 	}
-	return append([]int{p.N, p.K}, p.Out[3-rank:]...)
+	return append([]int{p.N, channels}, size[3-rank:]...)
 }
 
 func (l Layer) geometry() (Problem, error) {

@@ -16,7 +16,8 @@ func (a Axes) Volume() int { return a[0] * a[1] * a[2] }
 
 func (a Axes) String() string { return fmt.Sprintf("%dx%dx%d", a[0], a[1], a[2]) }
 
-// Role is one of a convolution's three tensors. All are dense and row-major.
+// Role is one of a convolution's three tensors. All are dense and row-major, with these axes unless
+// the problem is ChannelsLast.
 type Role uint8
 
 const (
@@ -86,7 +87,28 @@ type Problem struct {
 	In, Filter, Out       Axes
 	Pad, Stride, Dilation Axes
 
+	// ChannelsLast says that x and y have their channels after their spatial axes. It is for forward and
+	// backward-data with a frozen filter, so estimates and timings leave out the filter's packing.
+	ChannelsLast bool
+
 	Epilogue
+}
+
+// Strides returns the distances in x or y from one channel to the next, and from one pixel to the next.
+func (p *Problem) Strides(r Role) (channel, pixel int) {
+	channels, size := p.Images(r)
+	if p.ChannelsLast {
+		return 1, channels
+	}
+	return size.Volume(), 1
+}
+
+// Images returns the channels and the size of each image of x or y.
+func (p *Problem) Images(r Role) (channels int, size Axes) {
+	if r == X {
+		return p.C, p.In
+	}
+	return p.K, p.Out
 }
 
 // Len returns the elements of one of the tensors.
@@ -187,6 +209,9 @@ func (p Problem) String() string {
 		p.Pass, p.Type, p.N, p.C, p.K, p.Groups, p.In, p.Filter, p.Out, p.Pad, p.Stride, p.Dilation)
 	if p.Precision != Exact {
 		fmt.Fprintf(&s, " %v", p.Precision)
+	}
+	if p.ChannelsLast {
+		s.WriteString(" channels-last")
 	}
 	if p.Bias {
 		s.WriteString(" bias")

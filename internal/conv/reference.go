@@ -53,15 +53,15 @@ type Run struct {
 }
 
 // Terms visits the products that sum to element i of the result, and returns that
-// element's index along the result's second axis. It touches no tensor.
+// element's channel. It touches no tensor.
 func (p *Problem) Terms(i int, visit func(Run)) (channel int) {
 	switch p.Pass {
 	case Forward:
-		n, k, out := split(i, p.K, p.Out)
+		n, k, out := p.Locate(Y, i)
 		p.forwardTerms(n, k, out, visit)
 		return k
 	case BackwardData:
-		n, c, in := split(i, p.C, p.In)
+		n, c, in := p.Locate(X, i)
 		p.backwardDataTerms(n, c, in, visit)
 		return c
 	}
@@ -73,13 +73,14 @@ func (p *Problem) Terms(i int, visit func(Run)) (channel int) {
 // forwardTerms visits runs along the channels of x and w.
 func (p *Problem) forwardTerms(n, k int, out Axes, visit func(Run)) {
 	channels, filters := p.C/p.Groups, p.K/p.Groups
+	step, _ := p.Strides(X)
 	var lo, hi Axes
 	for axis := range out {
 		lo[axis], hi[axis] = p.Taps(axis, out[axis])
 	}
 	eachPoint(lo, hi, func(tap Axes) {
 		visit(Run{
-			A: join(n, k/filters*channels, p.C, p.input(out, tap), p.In), StepA: p.In.Volume(),
+			A: p.Index(X, n, k/filters*channels, p.input(out, tap)), StepA: step,
 			B: join(k, 0, channels, tap, p.Filter), StepB: p.Filter.Volume(),
 			Count: channels,
 		})
@@ -90,6 +91,7 @@ func (p *Problem) forwardTerms(n, k int, out Axes, visit func(Run)) {
 func (p *Problem) backwardDataTerms(n, c int, in Axes, visit func(Run)) {
 	channels, filters := p.C/p.Groups, p.K/p.Groups
 	first := c / channels * filters
+	step, _ := p.Strides(Y)
 	eachPoint(Axes{}, p.Filter, func(tap Axes) {
 		var out Axes
 		for axis := range out {
@@ -100,7 +102,7 @@ func (p *Problem) backwardDataTerms(n, c int, in Axes, visit func(Run)) {
 			}
 		}
 		visit(Run{
-			A: join(n, first, p.K, out, p.Out), StepA: p.Out.Volume(),
+			A: p.Index(Y, n, first, out), StepA: step,
 			B: join(first, c%channels, channels, tap, p.Filter), StepB: channels * p.Filter.Volume(),
 			Count: filters,
 		})
@@ -142,6 +144,25 @@ func eachPoint(lo, hi Axes, visit func(Axes)) {
 			}
 		}
 	}
+}
+
+// Index returns where a channel of a pixel of an image is in x or y.
+func (p *Problem) Index(r Role, image, channel int, at Axes) int {
+	channels, size := p.Images(r)
+	if p.ChannelsLast {
+		return join(image, 0, 1, at, size)*channels + channel
+	}
+	return join(image, channel, channels, at, size)
+}
+
+// Locate undoes Index.
+func (p *Problem) Locate(r Role, i int) (image, channel int, at Axes) {
+	channels, size := p.Images(r)
+	if p.ChannelsLast {
+		image, _, at = split(i/channels, 1, size)
+		return image, i % channels, at
+	}
+	return split(i, channels, size)
 }
 
 // join returns the row-major index of [outer, inner, at...] in a tensor [_, inners, size...].

@@ -1,6 +1,6 @@
 // Package cpu is the host device.
 //
-// Each family of solvers has a package below it: implicit, direct, product, unfold, winograd and naive.
+// Each family of solvers has a package below it: implicit, indirect, direct, product, unfold, winograd and naive.
 // They are built from the others: schedule makes a solver of a list of blockings, cost ranks those, grid and stencil
 // cut up and pack the tensors, work and parallel spread the pieces over threads, and simd has the kernels.
 package cpu
@@ -18,6 +18,7 @@ import (
 	"github.com/findconv/findconv/internal/cpu/direct"
 	"github.com/findconv/findconv/internal/cpu/expression"
 	"github.com/findconv/findconv/internal/cpu/implicit"
+	"github.com/findconv/findconv/internal/cpu/indirect"
 	"github.com/findconv/findconv/internal/cpu/naive"
 	"github.com/findconv/findconv/internal/cpu/product"
 	"github.com/findconv/findconv/internal/cpu/schedule"
@@ -67,6 +68,7 @@ func solvers(isa simd.ISA) []driver.Solver {
 	list := slices.Concat(
 		[]driver.Solver{naive.Solver{}},
 		implicit.Solvers(isa), direct.Solvers(isa), product.Solvers(isa), winograd.Solvers(isa), unfold.Solvers(isa),
+		indirect.Solvers(isa),
 	)
 	slices.SortFunc(list, func(a, b driver.Solver) int { return a.Info().Number - b.Info().Number })
 	return list

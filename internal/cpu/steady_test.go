@@ -57,6 +57,8 @@ func convolutions(d driver.Device) (list []workload) {
 		{X: ints{8, 32, 20, 20}, W: ints{32, 32, 1, 1}, Groups: 1},
 		{X: ints{8, 8, 30, 30}, W: ints{16, 8, 4, 4}, Stride: ints{2, 2}, Groups: 1},
 		{X: ints{8, 8, 3, 12, 12}, W: ints{8, 4, 3, 3, 3}, Pad: ints{1, 1, 1}, Groups: 2},
+		{X: ints{8, 16, 20, 20}, W: ints{20, 16, 3, 3}, Pad: ints{1, 1}, Groups: 1, ChannelsLast: true},
+		{X: ints{8, 32, 30, 30}, W: ints{32, 1, 3, 3}, Pad: ints{1, 1}, Groups: 32, ChannelsLast: true},
 	} {
 		for _, pass := range conv.Passes {
 			p := must(l.Problem(pass))

@@ -21,6 +21,21 @@ type ExpressionPlan interface {
 	Run(s Stream, args ExpressionArgs) error
 }
 
+// Finishers is an Expressions whose kernels can be a convolution's Finisher.
+type Finishers interface {
+	// PrepareFinisher takes a kernel over pixels and channels that has one output, and no reduction and no
+	// random input. Its tensors' channels are adjacent or broadcast.
+	PrepareFinisher(k expr.Kernel) (FinisherPlan, error)
+}
+
+// FinisherPlan is such a kernel, with the arguments of one run at a time.
+type FinisherPlan interface {
+	// Bind gives the arguments, which Finish uses until Unbind.
+	Bind(args ExpressionArgs) error
+	Unbind()
+	Finisher
+}
+
 // ExpressionArgs holds what a kernel reads and writes. Tensors are aligned only to
 // their elements, but may be faster at a multiple of Alignment. Buffers may overlap, so
 // long as no element is written twice, and one that is both read and written belongs

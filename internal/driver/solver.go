@@ -20,7 +20,8 @@ type SolverInfo struct {
 	Deterministic bool
 	// Transforms marks a solver that sums transformed tiles, as Winograd does, and not each window's products.
 	Transforms bool
-	// Naive marks the last resort, which applies to every problem with no workspace.
+	// Naive marks the last resort, which applies to every problem with no workspace. Only
+	// the host is given channels-last problems, and no other device's solver may apply to one that it cannot do.
 	Naive bool
 }
 
@@ -63,6 +64,16 @@ type Packer interface {
 	Pack(s Stream, w, packed Buffer) error
 }
 
+// Finishing is a Plan that may take a Finisher.
+type Finishing interface{ TakesFinisher() bool }
+
+// Finisher is elementwise work on a channels-last result, in place. A host's plan calls it on each
+// block of the result as soon as that is written, and so is still in the cache. Threads call it at once.
+type Finisher interface{ Finish(Block) }
+
+// Block is some channels of some pixels, which are counted through the batch.
+type Block struct{ Pixel, Pixels, Channel, Channels int }
+
 // Args holds a plan's buffers, which do not overlap. Each starts at a multiple of
 // Alignment, except that a host device's tensors are aligned only to their elements.
 type Args struct {
@@ -70,6 +81,8 @@ type Args struct {
 	Bias      Buffer
 	Workspace Buffer // uninitialised
 	Packed    Buffer // what Pack made of W, or empty. It changes no bit of the result.
+
+	Finisher Finisher // nil unless the plan takes one
 }
 
 // Of returns the field for one of the three tensors.

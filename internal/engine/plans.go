@@ -41,6 +41,7 @@ type stepState struct {
 	filterIsInput bool
 	packedBy      string // the solver
 	pinned        *pinned
+	finisher      driver.FinisherPlan
 
 	product    *foundProduct
 	window     driver.WindowPlan

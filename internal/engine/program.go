@@ -15,7 +15,7 @@ import (
 	"github.com/findconv/findconv/internal/window"
 )
 
-// Program is steps that run in order, on any one device.
+// Program is steps that run in order, on any one device. Only the host has channels-last convolutions.
 type Program struct {
 	Steps []Step
 	// Setup is how many of the first steps read only frozen inputs. They run again only when those change.
@@ -61,12 +61,15 @@ type Work interface {
 	run(c *call, s *stepState, inputs, outputs []driver.Buffer) error
 }
 
-// Convolution reads a pass's two operands, and then its bias if it has one.
+// Convolution reads a pass's two operands, then its bias if it has one, and then the inputs of Then.
 type Convolution struct {
 	Problem conv.Problem
 	Options *Options
 	// FrozenFilter lets a plan pack the filter once.
 	FrozenFilter bool
+	// Then, unless it is nil, is a kernel over the pixels and channels of a channels-last result, which it
+	// overwrites. A plan may run it on each block of the result while that is still in the cache.
+	Then *Expression
 }
 
 // Options are a convolution layer's own, and shared by its passes.
@@ -100,7 +103,13 @@ type Host struct {
 	Do   func(inputs, outputs []driver.Buffer) error
 }
 
-func (c Convolution) String() string { return c.Problem.String() }
-func (p Product) String() string     { return "product " + p.Geometry.String() }
-func (w Window) String() string      { return w.Problem.String() }
-func (h *Host) String() string       { return h.Name }
+func (c Convolution) String() string {
+	if c.Then != nil {
+		return c.Problem.String() + ", then " + c.Then.String()
+	}
+	return c.Problem.String()
+}
+
+func (p Product) String() string { return "product " + p.Geometry.String() }
+func (w Window) String() string  { return w.Problem.String() }
+func (h *Host) String() string   { return h.Name }

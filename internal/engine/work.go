@@ -20,8 +20,9 @@ func (w Convolution) run(c *call, s *stepState, inputs, outputs []driver.Buffer)
 	for i, role := range p.Pass.Operands() {
 		*args.Of(role) = inputs[i]
 	}
+	inputs = inputs[2:]
 	if p.Bias {
-		args.Bias = inputs[2]
+		args.Bias, inputs = inputs[0], inputs[1:]
 	}
 	*args.Of(p.Pass.Result()) = outputs[0]
 
@@ -29,10 +30,34 @@ func (w Convolution) run(c *call, s *stepState, inputs, outputs []driver.Buffer)
 	if packer, ok := found.Plan.(driver.Packer); ok && w.FrozenFilter && err == nil {
 		args.Packed, err = c.packedFilter(s, found, packer, args.W)
 	}
+	finishing, ok := found.Plan.(driver.Finishing)
+	if ok && w.Then != nil && finishing.TakesFinisher() && err == nil {
+		args.Finisher, err = c.finisher(w.Then, s, inputs, outputs)
+	}
 	if err == nil {
 		err = found.Plan.Run(c.Queue.stream, args)
 	}
+	switch {
+	case args.Finisher != nil:
+		s.finisher.Unbind()
+	case w.Then != nil && err == nil:
+		return w.Then.run(c, s, inputs, outputs)
+	}
 	return c.blame(&found.exclusions, err)
+}
+
+// finisher returns a kernel with its arguments bound, or nil if the device must run it as a step of its own.
+func (c *call) finisher(w *Expression, s *stepState, inputs, outputs []driver.Buffer) (_ driver.Finisher, err error) {
+	backEnd, ok := c.device.Expressions().(driver.Finishers)
+	if !ok {
+		return nil, nil
+	}
+	if s.finisher == nil {
+		if s.finisher, err = backEnd.PrepareFinisher(w.Kernel); err != nil {
+			return nil, err
+		}
+	}
+	return s.finisher, s.finisher.Bind(driver.ExpressionArgs{Inputs: inputs, Outputs: outputs, Scalars: c.Scalars})
 }
 
 // packedFilter returns a frozen filter as its plan wants it, and packs it only if either has changed.
@@ -87,6 +112,13 @@ func (w Window) run(c *call, s *stepState, inputs, outputs []driver.Buffer) (err
 }
 
 func (w *Expression) run(c *call, s *stepState, inputs, outputs []driver.Buffer) (err error) {
+	if s.expression == nil { // a convolution's, which most plans run themselves
+		plans, err := c.device.Expressions().Prepare(w.Kernel)
+		if err != nil {
+			return err
+		}
+		s.expression = plans[0]
+	}
 	args := driver.ExpressionArgs{Inputs: inputs, Outputs: outputs, Scalars: c.Scalars}
 	for i, in := range w.Inputs {
 		if in.Random {

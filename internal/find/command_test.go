@@ -23,7 +23,7 @@ func randomLayer(rng *rand.Rand) conv.Layer {
 	l := conv.Layer{
 		X: append([]int{2, 2 * groups}, list(1, 9)...), W: append([]int{3 * groups, 2}, list(1, 4)...), Groups: groups,
 		Stride: list(1, 3), Dilation: list(1, 3), AutoPad: conv.AutoPad(rng.IntN(3)),
-		Epilogue: epilogues[rng.IntN(len(epilogues))],
+		Epilogue: epilogues[rng.IntN(len(epilogues))], ChannelsLast: rng.IntN(4) == 0,
 	}
 	if l.AutoPad == conv.ExplicitPad {
 		l.Pad, l.PadEnd = list(0, 3), list(0, 3)

@@ -108,6 +108,24 @@ func (v *Value) Transpose(order ...int) *Value {
 	return v.View(permute(v.Shape, order), expr.View{Strides: permute(RowMajor(v.Shape).Strides, order)})
 }
 
+// MemoryOrder returns the transpose that puts a View's axes in the order of their strides, the greatest first.
+// Axes of size 1 stay where they are.
+func (v *Value) MemoryOrder() []int {
+	var order, long []int
+	for axis, size := range v.Shape {
+		order = append(order, axis)
+		if size > 1 {
+			long = append(long, axis)
+		}
+	}
+	strides, sorted := v.Views[0].Strides, slices.Clone(long)
+	slices.SortStableFunc(sorted, func(a, b int) int { return cmp.Compare(strides[b], strides[a]) })
+	for i, axis := range long {
+		order[axis] = sorted[i]
+	}
+	return order
+}
+
 func permute(numbers, order []int) []int {
 	permuted := make([]int, len(order))
 	for i, axis := range order {
@@ -150,25 +168,50 @@ func (v *Value) Pad(before, after []int, number float64) *Value {
 	}
 	var parts []*Value
 	var views []expr.View
-	place := func(part *Value, view expr.View) { // in the order of the offsets, for viewOfPart
-		at := sort.Search(len(views), func(i int) bool { return views[i].Offset > view.Offset })
-		parts, views = slices.Insert(parts, at, part), slices.Insert(views, at, tidy(part.Shape, view))
-	}
 	// Each axis in turn cuts a slab off either end of what the axes before it have left.
 	left, view := slices.Clone(shape), RowMajor(shape)
 	for axis, size := range v.Shape {
 		for _, slab := range []struct{ start, size int }{{0, before[axis]}, {before[axis] + size, after[axis]}} {
 			if slab.size > 0 {
 				left[axis] = slab.size
-				offset := view.Offset + slab.start*view.Strides[axis]
-				place(v.graph.Constant(number, v.Type, left), expr.View{Offset: offset, Strides: view.Strides})
+				at := expr.View{Offset: view.Offset + slab.start*view.Strides[axis], Strides: view.Strides}
+				parts, views = place(parts, views, v.graph.Constant(number, v.Type, left), at)
 			}
 		}
 		left[axis] = size
 		view.Offset += before[axis] * view.Strides[axis]
 	}
-	place(v, view)
+	parts, views = place(parts, views, v, view)
 	return join(shape, parts, views)
+}
+
+// JoinTransposed returns the transpose of a join like v, but of the given parts, as a join of their transposes.
+// It returns nil unless each part fills a box of the join, as those of Concat and Pad do.
+func (v *Value) JoinTransposed(order []int, parts []*Value) *Value {
+	dense, shape := RowMajor(v.Shape), permute(v.Shape, order)
+	var moved []*Value
+	var views []expr.View
+	for i, part := range parts {
+		if len(part.Shape) != len(v.Shape) || !slices.Equal(v.Views[i].Strides, tidy(part.Shape, dense).Strides) {
+			return nil
+		}
+		view := RowMajor(shape)
+		for to, axis := range order {
+			start := v.Views[i].Offset / dense.Strides[axis] % v.Shape[axis]
+			if start+part.Shape[axis] > v.Shape[axis] {
+				return nil
+			}
+			view.Offset += start * view.Strides[to]
+		}
+		moved, views = place(moved, views, part.Transpose(order...), view)
+	}
+	return join(shape, moved, views)
+}
+
+// place adds a part to those of a join, in the order of their offsets, which viewOfPart relies on.
+func place(parts []*Value, views []expr.View, part *Value, view expr.View) ([]*Value, []expr.View) {
+	at := sort.Search(len(views), func(i int) bool { return views[i].Offset > view.Offset })
+	return slices.Insert(parts, at, part), slices.Insert(views, at, tidy(part.Shape, view))
 }
 
 func join(shape []int, parts []*Value, views []expr.View) *Value {

@@ -14,10 +14,12 @@ import (
 	"github.com/pkg/errors"
 )
 
-// Options steer a compilation. Whatever they are, the program runs on any device.
+// Options steer a compilation. Unless they say HostOnly, the program runs on any device.
 type Options struct {
 	// ForGPU says that arithmetic is cheap beside memory traffic, so that more is computed twice and less stored.
 	ForGPU bool
+	// HostOnly promises that the program will run on the CPU alone, so that frozen layers may be channels-last.
+	HostOnly bool
 	// Name, if it is not empty, has the program logged under it after each pass, at the debug level.
 	Name string
 	// Share, if it is not nil, is given each large frozen value that would otherwise be computed by the
@@ -32,9 +34,11 @@ var passes = []struct {
 }{
 	{"pruning and folding", (*compiler).prune},
 	{"fusing into convolutions", (*compiler).fuseEpilogues},
+	{"choosing layouts", (*compiler).chooseLayouts},
 	{"sharing frozen values", (*compiler).shareFrozen},
 	{"choosing what to store", (*compiler).chooseStored},
 	{"building kernels", (*compiler).buildTasks},
+	{"fusing kernels into convolutions", (*compiler).fuseFinishers},
 	{"merging kernels", (*compiler).mergeKernels},
 	{"recomputing activations", (*compiler).recompute},
 	{"laying out memory", (*compiler).layOutMemory},

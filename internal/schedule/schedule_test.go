@@ -2,6 +2,7 @@ package schedule_test
 
 import (
 	"math"
+	"slices"
 	"strings"
 	"testing"
 
@@ -18,6 +19,8 @@ import (
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
+
+var fast = &engine.Options{Request: find.Request{Mode: findmode.Fast}}
 
 // builder is a graph of float64 inputs.
 type builder struct {
@@ -41,17 +44,22 @@ func (b *builder) convolve(x, w *ir.Value) *ir.Value {
 	if err != nil {
 		b.t.Fatal(err)
 	}
-	options := &engine.Options{Request: find.Request{Mode: findmode.Fast}}
-	return ir.Convolve(engine.Convolution{Problem: p, Options: options}, x, w)
+	return ir.Convolve(engine.Convolution{Problem: p, Options: fast}, x, w)
 }
 
-// compile checks the steps that a value takes at every run: e is an expression, and c a convolution.
 func (b *builder) compile(v *ir.Value, steps string) *engine.Program {
 	b.t.Helper()
 	p, err := schedule.Compile([]*ir.Value{v}, schedule.Options{})
 	if err != nil {
 		b.t.Fatal(err)
 	}
+	b.wantSteps(p, steps)
+	return p
+}
+
+// wantSteps checks the steps of every run: e is an expression, and c a convolution.
+func (b *builder) wantSteps(p *engine.Program, steps string) {
+	b.t.Helper()
 	var got string
 	for _, s := range p.Steps[p.Setup:] {
 		if _, isConvolution := s.Work.(engine.Convolution); isConvolution {
@@ -63,17 +71,18 @@ func (b *builder) compile(v *ir.Value, steps string) *engine.Program {
 	if got != steps {
 		b.t.Fatalf("the steps are %q, want %q:\n%v", got, steps, p)
 	}
-	return p
 }
 
 // at returns an element of an input, as check fills it.
 func at(input *ir.Value, i int) float64 { return conv.Seeded(input.Index+1, i) }
 
-// check runs a program, and compares each element of its output.
-func (b *builder) check(p *engine.Program, want func(i int) float64) {
+// run returns the elements of each of a program's outputs.
+func (b *builder) run(p *engine.Program, outputs int) (results [][]float64) {
 	b.t.Helper()
-	output := new(engine.Array)
-	args := engine.Args{Outputs: []engine.Tensor{output}}
+	var args engine.Args
+	for range outputs {
+		args.Outputs = append(args.Outputs, new(engine.Array))
+	}
 	for _, v := range b.inputs {
 		array := new(engine.Array)
 		array.Adopt(driver.HostBuffer(conv.SeededSlice[float64](v.Index+1, v.Size())))
@@ -83,7 +92,16 @@ func (b *builder) check(p *engine.Program, want func(i int) float64) {
 	if err := runner.Run(b.t.Context(), cpu.Open(), p, args); err != nil {
 		b.t.Fatal(err)
 	}
-	for i, got := range driver.Elements[float64](output.HostMemory()) {
+	for _, output := range args.Outputs {
+		results = append(results, slices.Clone(driver.Elements[float64](output.(*engine.Array).HostMemory())))
+	}
+	return results
+}
+
+// check runs a program, and compares each element of its output.
+func (b *builder) check(p *engine.Program, want func(i int) float64) {
+	b.t.Helper()
+	for i, got := range b.run(p, 1)[0] {
 		if !(math.Abs(got-want(i)) <= 1e-12) {
 			b.t.Fatalf("element %d is %v, want %v:\n%v", i, got, want(i), p)
 		}

@@ -26,6 +26,7 @@ func (c *compiler) chooseStored() error {
 	for _, v := range c.values {
 		c.storeRequired(v)
 	}
+	c.storeFinished()
 	c.storeShared()
 	return nil
 }

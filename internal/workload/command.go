@@ -34,6 +34,7 @@ type Command struct {
 	rank, passes, bias, padValue     int
 	mode, padMode, mathType          string
 	slope                            float64
+	channelsLast                     int
 	layouts                          [3]string
 }
 
@@ -90,6 +91,7 @@ func (c *Command) defineConvFlags() {
 	c.number(&c.passes, "forw", "F", 0, "sum of 1 forward, 2 backward-data, 4 backward-weights; 0 is all")
 	c.number(&c.bias, "bias", "b", 0, "1 adds a bias in the forward pass")
 	c.flags.Float64Var(&c.slope, "relu_slope", 0, "not MIOpen's: adds a leaky ReLU of this slope to the forward pass")
+	c.number(&c.channelsLast, "channels_last", "", 0, "not MIOpen's: 1 runs it as the CPU runs an ONNX model's layer")
 	c.flags.StringVarP(&c.mathType, "math_type", "M", "-1", "0 allows TF32 for float32")
 	c.hide("verification_cache", "C", "")
 	c.hide("dump_output", "o", "")
@@ -208,7 +210,7 @@ func (c *Command) Item() (item Item, notes []string, err error) {
 		W:      append([]int{c.filters, c.channels / groups}, c.filter[first:]...),
 		Groups: groups, Pad: slices.Clone(c.pad[first:]),
 		Stride: slices.Clone(c.stride[first:]), Dilation: slices.Clone(c.dilation[first:]),
-		Precision: c.precision, Epilogue: epilogue,
+		Precision: c.precision, Epilogue: epilogue, ChannelsLast: c.channelsLast != 0,
 	}
 	if c.mathType == "0" && l.Precision == conv.Exact {
 		l.Precision = conv.TF32

@@ -57,8 +57,14 @@ type plan[T conv.Float] struct {
 }
 
 func newPlan[T conv.Float](kernels *simd.Kernels[T], k expr.Kernel) *plan[T] {
+	p, whole := describe(kernels, k.Simplify())
+	p.add(whole)
+	return p
+}
+
+// describe returns a plan with no passes yet, and the kernel in terms of its buffers.
+func describe[T conv.Float](kernels *simd.Kernels[T], k expr.Kernel) (*plan[T], kernel) {
 	k.Code = slices.Clone(k.Code)
-	k = k.Simplify()
 	p := &plan[T]{kernels: kernels, source: k, scalars: k.Scalars()}
 	whole := kernel{shape: k.Shape, code: k.Code}
 	for i, in := range k.Inputs {
@@ -76,8 +82,7 @@ func newPlan[T conv.Float](kernels *simd.Kernels[T], k expr.Kernel) *plan[T] {
 	}
 	p.needs = append(p.needs, 0)
 	whole.count = whole.reducedPoints()
-	p.add(whole)
-	return p
+	return p, whole
 }
 
 // temporary returns a packed tensor in the workspace. It is broadcast along its axes of size 1.
@@ -100,8 +105,8 @@ func (p *plan[T]) Workspace() int { return p.needs[len(p.needs)-1] * p.source.Ty
 func (p *plan[T]) Run(s driver.Stream, args driver.ExpressionArgs) error {
 	w := takeWorker[T]()
 	defer w.release()
-	if !p.accept(&w.call, &args) {
-		return cmp.Or(args.Check(p.source, p.Workspace()), errors.New("a kernel's arguments do not fit it"))
+	if err := p.bind(&w.call, &args); err != nil {
+		return err
 	}
 	for _, pass := range p.passes {
 		if err := w.run(parallel.LimitOf(s), pass); err != nil {
@@ -109,6 +114,13 @@ func (p *plan[T]) Run(s driver.Stream, args driver.ExpressionArgs) error {
 		}
 	}
 	return nil
+}
+
+func (p *plan[T]) bind(c *call[T], args *driver.ExpressionArgs) error {
+	if p.accept(c, args) {
+		return nil
+	}
+	return cmp.Or(args.Check(p.source, p.Workspace()), errors.New("a kernel's arguments do not fit it"))
 }
 
 // accept fills in a call, and reports whether the arguments are good. It is quicker than their own Check.

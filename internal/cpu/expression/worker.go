@@ -54,10 +54,14 @@ func takeWorker[T conv.Float]() *worker[T] {
 
 // release lets go of the caller's memory.
 func (w *worker[T]) release() {
-	clear(w.call.buffers)
+	w.call.reset()
 	clear(w.frame.Table)
-	w.call = call[T]{buffers: w.call.buffers[:0]}
 	poolOf[T]().Put(w)
+}
+
+func (c *call[T]) reset() {
+	clear(c.buffers)
+	*c = call[T]{buffers: c.buffers[:0]}
 }
 
 func (w *worker[T]) run(limit parallel.Limit, p *pass[T]) error {
@@ -125,10 +129,17 @@ func (w *worker[T]) doBlock(c *call[T]) {
 	for axis, size := range p.block {
 		w.size[axis] = min(size, p.shape[axis]-w.piece[axis]*size)
 	}
-	rows, columns, strip := 1, product(w.size[p.first:p.last+1]), p.kernels.Strip()
+	rows := 1
 	if p.rowAxis != noRows {
 		rows = w.size[p.rowAxis]
 	}
+	w.interpret(c, rows, product(w.size[p.first:p.last+1]))
+}
+
+// interpret runs the pass on the block that starts at the worker's piece.
+func (w *worker[T]) interpret(c *call[T], rows, columns int) {
+	p := c.pass
+	strip := p.kernels.Strip()
 	left, reach := columns&(strip-1), (columns+strip-1)&-strip
 
 	program, unstages := &p.program, false

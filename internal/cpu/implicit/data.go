@@ -53,7 +53,11 @@ func (c *Data[T]) Estimate() cost.Estimate {
 		Units: c.sourceLanes.Sets() * c.resultBlocks.Count * c.Slabs.Count(),
 		Tiles: work.TileBytes[T](c.tiles()...),
 	}
-	phases, t := c.Phases.Volume(), c.Packing()
+	var t cost.Tally
+	if !c.ChannelsLast {
+		t = c.Packing()
+	}
+	phases := c.Phases.Volume()
 	terms := conv.CeilDiv(c.sourceBlocks.Size*c.TapCounts().Volume(), phases)
 	slabs := float64(c.sourceLanes.Sets()) * c.Slabs.Filled()
 	panels := slabs * c.sourceBlocks.Filled() * float64(c.resultLanes.Vectors(c.Results)) / float64(c.panel)

@@ -25,7 +25,7 @@ func Solvers(isa simd.ISA) []driver.Solver {
 		schedule.NewSolver(driver.SolverInfo{
 			Name: "cpu-implicit-gemm", Number: 2, Version: version,
 			Summary: "vectors across channels, for dense layers of any geometry",
-		}, isa, Dense, Dense),
+		}, isa, Dense, Dense).WithChannelsLast(),
 		schedule.NewSolver(driver.SolverInfo{
 			Name: "cpu-depthwise", Number: 4, Version: version,
 			Summary: "vectors across groups, for depthwise layers and small groups",
@@ -41,7 +41,7 @@ func Dense[T conv.Float](k *simd.Kernels[T], p conv.Problem) iter.Seq[schedule.S
 			return
 		}
 		// Planes leave no lane empty, and a strided sum over their points uses all of each cache line.
-		if s.Sources%k.Lanes != 0 || s.Pass == conv.BackwardWeights && s.Step[2] > 1 {
+		if !s.ChannelsLast && (s.Sources%k.Lanes != 0 || s.Pass == conv.BackwardWeights && s.Step[2] > 1) {
 			yieldSchedules(k, s, s.SourceLanes(1), yield)
 		}
 	}

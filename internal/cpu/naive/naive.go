@@ -58,22 +58,24 @@ func (c *call[T]) Do(mine parallel.Tasks) {
 	x, w, y := driver.Elements[T](c.args.X), driver.Elements[T](c.args.W), driver.Elements[T](c.args.Y)
 	bias := driver.Elements[T](c.args.Bias)
 	result, elements := driver.Elements[T](*c.args.Of(c.Pass.Result())), c.Len(c.Pass.Result())
-	channels, size := c.K, c.Out
+	locate := func(i int) (n, channel int, at conv.Axes) { return c.Locate(c.Pass.Result(), i) }
 	sum := func(n, k int, at conv.Axes) float64 { return c.forward(x, w, n, k, at) }
 	switch c.Pass {
 	case conv.BackwardData:
-		channels, size = c.C, c.In
 		sum = func(n, channel int, at conv.Axes) float64 { return c.backwardData(y, w, n, channel, at) }
 	case conv.BackwardWeights:
-		channels, size = c.C/c.Groups, c.Filter
+		channels, taps := c.C/c.Groups, c.Filter.Volume()
+		locate = func(i int) (k, channel int, at conv.Axes) {
+			return i / taps / channels, i / taps % channels, grid.PointAt(i%taps, c.Filter)
+		}
 		sum = func(k, channel int, at conv.Axes) float64 { return c.backwardWeights(x, y, k, channel, at) }
 	}
 	for task := range mine.All {
 		for i := task * c.chunk; i < min((task+1)*c.chunk, elements); i++ {
-			plane := i / size.Volume()
-			v := sum(plane/channels, plane%channels, grid.PointAt(i%size.Volume(), size))
+			outer, channel, at := locate(i)
+			v := sum(outer, channel, at)
 			if c.Bias {
-				v += float64(bias[plane%channels])
+				v += float64(bias[channel])
 			}
 			if c.Rectify && v < 0 {
 				v *= c.Slope
@@ -84,8 +86,9 @@ func (c *call[T]) Do(mine parallel.Tasks) {
 }
 
 func (p *plan[T]) forward(x, w []T, n, k int, out conv.Axes) (sum float64) {
-	channels, volume, taps := p.C/p.Groups, p.In.Volume(), p.Filter.Volume()
-	x, w = x[(n*p.C+k/(p.K/p.Groups)*channels)*volume:], w[k*channels*taps:]
+	channels, taps := p.C/p.Groups, p.Filter.Volume()
+	channelStride, pixelStride := p.Strides(conv.X)
+	x, w = x[n*p.C*p.In.Volume()+k/(p.K/p.Groups)*channels*channelStride:], w[k*channels*taps:]
 	var lo, hi conv.Axes
 	for axis := range out {
 		lo[axis], hi[axis] = p.Taps(axis, out[axis])
@@ -93,16 +96,17 @@ func (p *plan[T]) forward(x, w []T, n, k int, out conv.Axes) (sum float64) {
 	for tap := range grid.Points(lo, hi) {
 		i, j := p.inputIndex(out, tap), grid.IndexOf(tap, p.Filter)
 		for c := range channels {
-			sum += float64(x[c*volume+i]) * float64(w[c*taps+j])
+			sum += float64(x[c*channelStride+i*pixelStride]) * float64(w[c*taps+j])
 		}
 	}
 	return sum
 }
 
 func (p *plan[T]) backwardData(y, w []T, n, c int, in conv.Axes) (sum float64) {
-	channels, filters, volume, taps := p.C/p.Groups, p.K/p.Groups, p.Out.Volume(), p.Filter.Volume()
+	channels, filters, taps := p.C/p.Groups, p.K/p.Groups, p.Filter.Volume()
+	channelStride, pixelStride := p.Strides(conv.Y)
 	first := c / channels * filters
-	y, w = y[(n*p.K+first)*volume:], w[(first*channels+c%channels)*taps:]
+	y, w = y[n*p.K*p.Out.Volume()+first*channelStride:], w[(first*channels+c%channels)*taps:]
 	// The taps that join the input to an output are evenly spaced, so no other is visited.
 	var lo, spacing, count conv.Axes
 	for axis := range in {
@@ -126,7 +130,7 @@ func (p *plan[T]) backwardData(y, w []T, n, c int, in conv.Axes) (sum float64) {
 		}
 		i, j := grid.IndexOf(out, p.Out), grid.IndexOf(tap, p.Filter)
 		for k := range filters {
-			sum += float64(y[k*volume+i]) * float64(w[k*channels*taps+j])
+			sum += float64(y[k*channelStride+i*pixelStride]) * float64(w[k*channels*taps+j])
 		}
 	}
 	return sum

@@ -208,7 +208,8 @@ func (w *worker[T]) finishRows(u *block[T], first, count int) {
 func (w *worker[T]) lookAhead(u, next *block[T], depth, row int) {
 	w.later.Reset()
 	expectC := func(u *block[T], row int) {
-		simd.Expect(w.later, u.out.Dst[row*u.out.DstStride:], min(w.band, u.out.Count-row), u.out.Width, u.out.DstStride)
+		out := &u.out
+		simd.Expect(w.later, out.Dst[row*out.DstStride:], min(w.band, out.Count-row), out.Width, out.DstStride)
 	}
 	after, depthAfter := u, depth+1
 	if depthAfter == u.end {

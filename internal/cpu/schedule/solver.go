@@ -19,6 +19,8 @@ type Solver struct {
 	isa    simd.ISA
 	single Algorithm[float32]
 	double Algorithm[float64]
+	// channelsLast says that the algorithm heeds a problem's layout.
+	channelsLast bool
 	// latest saves ranking the schedules again, as the methods are called in a row for one problem.
 	latest atomic.Pointer[ranking]
 }
@@ -27,6 +29,12 @@ type Solver struct {
 func NewSolver(info driver.SolverInfo, isa simd.ISA, single Algorithm[float32], double Algorithm[float64]) *Solver {
 	info.Dynamic, info.Deterministic = true, true
 	return &Solver{info: info, isa: isa, single: single, double: double}
+}
+
+// WithChannelsLast lets the solver have channels-last problems too, and returns it.
+func (s *Solver) WithChannelsLast() *Solver {
+	s.channelsLast = true
+	return s
 }
 
 type ranking struct {
@@ -47,6 +55,9 @@ func (s *Solver) Info() driver.SolverInfo { return s.info }
 
 // Schedules lists every schedule for the problem, shortlisted or not.
 func (s *Solver) Schedules(p conv.Problem) iter.Seq[Schedule] {
+	if p.ChannelsLast && (!s.channelsLast || p.Pass == conv.BackwardWeights) {
+		return func(func(Schedule) bool) {}
+	}
 	if p.Type == conv.Float32 {
 		return s.single(s.isa.Float32, p)
 	}
@@ -121,6 +132,11 @@ type plan struct {
 }
 
 func (p *plan) PackedBytes() int { return p.packed }
+
+func (p *plan) TakesFinisher() bool {
+	f, ok := p.unchecked.(driver.Finishing)
+	return ok && f.TakesFinisher()
+}
 
 func (p *plan) Pack(stream driver.Stream, w, packed driver.Buffer) error {
 	err := cmp.Or(Holds("w", w, p.problem.Bytes(conv.W)), Holds("the packed filter", packed, p.packed))

@@ -153,11 +153,49 @@ var avx2F32 = routines[float32]{
 			7: {},
 			8: {},
 		},
+		Channelwise: {
+			1: {
+				1: avx2F32Channelwise1x1,
+				2: avx2F32Channelwise1x2,
+				3: avx2F32Channelwise1x3,
+				4: avx2F32Channelwise1x4,
+			},
+			2: {
+				1: avx2F32Channelwise2x1,
+				2: avx2F32Channelwise2x2,
+				3: avx2F32Channelwise2x3,
+				4: avx2F32Channelwise2x4,
+			},
+			3: {
+				1: avx2F32Channelwise3x1,
+				2: avx2F32Channelwise3x2,
+				3: avx2F32Channelwise3x3,
+				4: avx2F32Channelwise3x4,
+			},
+			4: {
+				1: avx2F32Channelwise4x1,
+				2: avx2F32Channelwise4x2,
+				3: avx2F32Channelwise4x3,
+			},
+			5: {
+				1: avx2F32Channelwise5x1,
+				2: avx2F32Channelwise5x2,
+			},
+			6: {
+				1: avx2F32Channelwise6x1,
+				2: avx2F32Channelwise6x2,
+			},
+			7: {},
+			8: {},
+		},
 	},
 	peak:            avx2F32Peak,
 	transposePiece:  avx2F32TransposePiece,
 	transposeSquare: avx2F32TransposeSquare,
 	greatest:        avx2F32Greatest,
+	greatestAlong:   avx2F32GreatestAlong,
+	moveVectors:     avx2F32MoveVectors,
+	activateVectors: avx2F32ActivateVectors,
 	copy:            avx2F32Copy,
 	copyEven:        avx2F32CopyEven,
 	scale:           avx2F32Scale,
@@ -201,163 +239,201 @@ var avx2F32 = routines[float32]{
 	},
 }
 
-func avx2F32Outer1x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Outer1x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Outer1x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Outer1x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Outer1x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Outer1x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Outer1x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Outer1x4(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Outer1x5(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Outer1x5(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Outer1x6(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Outer1x6(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Outer1x7(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Outer1x7(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Outer1x8(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Outer1x8(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Outer2x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Outer2x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Outer2x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Outer2x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Outer2x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Outer2x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Outer2x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Outer2x4(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Outer2x5(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Outer2x5(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Outer2x6(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Outer2x6(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Outer3x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Outer3x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Outer3x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Outer3x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Outer3x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Outer3x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Outer3x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Outer3x4(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Outer4x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Outer4x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Outer4x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Outer4x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Outer4x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Outer4x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Outer5x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Outer5x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Outer5x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Outer5x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Outer6x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Outer6x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Outer6x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Outer6x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Outer7x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Outer7x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Outer8x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Outer8x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Burst1x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Burst1x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Burst1x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Burst1x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Burst1x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Burst1x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Burst1x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Burst1x4(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Burst2x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Burst2x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Burst2x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Burst2x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Burst2x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Burst2x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Burst2x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Burst2x4(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Burst3x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Burst3x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Burst3x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Burst3x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Burst3x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Burst3x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Burst3x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Burst3x4(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Burst4x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Burst4x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Burst4x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Burst4x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Burst4x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Burst4x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Burst5x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Burst5x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Burst5x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Burst5x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Burst6x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Burst6x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Burst6x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Burst6x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Burst7x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Burst7x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Burst8x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Burst8x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Lanewise1x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Lanewise1x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Lanewise1x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Lanewise1x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Lanewise1x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Lanewise1x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Lanewise1x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Lanewise1x4(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Lanewise2x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Lanewise2x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Lanewise2x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Lanewise2x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Lanewise2x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Lanewise2x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Lanewise2x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Lanewise2x4(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Lanewise3x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Lanewise3x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Lanewise3x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Lanewise3x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Lanewise3x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Lanewise3x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Lanewise3x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Lanewise3x4(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Lanewise4x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Lanewise4x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Lanewise4x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Lanewise4x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Lanewise4x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Lanewise4x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Lanewise5x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Lanewise5x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Lanewise5x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Lanewise5x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Lanewise6x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Lanewise6x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Lanewise6x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Lanewise6x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Lanewise7x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Lanewise7x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Lanewise8x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Lanewise8x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Sliding1x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Sliding1x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Sliding1x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Sliding1x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Sliding1x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Sliding1x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Sliding1x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Sliding1x4(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Sliding1x5(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Sliding1x5(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Sliding1x6(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Sliding1x6(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Sliding1x7(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Sliding1x7(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Sliding2x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Sliding2x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Sliding2x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Sliding2x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F32Sliding2x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F32Sliding2x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+
+func avx2F32Channelwise1x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+
+func avx2F32Channelwise1x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+
+func avx2F32Channelwise1x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+
+func avx2F32Channelwise1x4(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+
+func avx2F32Channelwise2x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+
+func avx2F32Channelwise2x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+
+func avx2F32Channelwise2x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+
+func avx2F32Channelwise2x4(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+
+func avx2F32Channelwise3x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+
+func avx2F32Channelwise3x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+
+func avx2F32Channelwise3x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+
+func avx2F32Channelwise3x4(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+
+func avx2F32Channelwise4x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+
+func avx2F32Channelwise4x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+
+func avx2F32Channelwise4x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+
+func avx2F32Channelwise5x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+
+func avx2F32Channelwise5x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+
+func avx2F32Channelwise6x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+
+func avx2F32Channelwise6x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
 func avx2F32Peak(turns int)
 
@@ -366,6 +442,12 @@ func avx2F32TransposePiece(dst *float32, src *float32, dstRows *int, srcRows *in
 func avx2F32TransposeSquare(dst *float32, src *float32, dstRows *int, srcRows *int, across int, down int)
 
 func avx2F32Greatest(dst *float32, src *float32, srcStride int, quads int, width int, magnitudeBits float32)
+
+func avx2F32GreatestAlong(dst *float32, src *float32, srcStride int, rows int, width int, magnitudeBits float32)
+
+func avx2F32MoveVectors(dst *float32, src *float32, bias *float32, lines int, points int, dstLine int, dstPoint int, srcLine int, srcPoint int, slope float32)
+
+func avx2F32ActivateVectors(dst *float32, src *float32, bias *float32, lines int, points int, dstLine int, dstPoint int, srcLine int, srcPoint int, slope float32)
 
 func avx2F32Copy(dst *float32, src *float32, dstStride int, dstVector int, srcStride int, rows int, width int, u float32, v float32)
 
@@ -594,11 +676,49 @@ var avx2F64 = routines[float64]{
 			7: {},
 			8: {},
 		},
+		Channelwise: {
+			1: {
+				1: avx2F64Channelwise1x1,
+				2: avx2F64Channelwise1x2,
+				3: avx2F64Channelwise1x3,
+				4: avx2F64Channelwise1x4,
+			},
+			2: {
+				1: avx2F64Channelwise2x1,
+				2: avx2F64Channelwise2x2,
+				3: avx2F64Channelwise2x3,
+				4: avx2F64Channelwise2x4,
+			},
+			3: {
+				1: avx2F64Channelwise3x1,
+				2: avx2F64Channelwise3x2,
+				3: avx2F64Channelwise3x3,
+				4: avx2F64Channelwise3x4,
+			},
+			4: {
+				1: avx2F64Channelwise4x1,
+				2: avx2F64Channelwise4x2,
+				3: avx2F64Channelwise4x3,
+			},
+			5: {
+				1: avx2F64Channelwise5x1,
+				2: avx2F64Channelwise5x2,
+			},
+			6: {
+				1: avx2F64Channelwise6x1,
+				2: avx2F64Channelwise6x2,
+			},
+			7: {},
+			8: {},
+		},
 	},
 	peak:            avx2F64Peak,
 	transposePiece:  avx2F64TransposePiece,
 	transposeSquare: avx2F64TransposeSquare,
 	greatest:        avx2F64Greatest,
+	greatestAlong:   avx2F64GreatestAlong,
+	moveVectors:     avx2F64MoveVectors,
+	activateVectors: avx2F64ActivateVectors,
 	copy:            avx2F64Copy,
 	copyEven:        avx2F64CopyEven,
 	scale:           avx2F64Scale,
@@ -642,163 +762,201 @@ var avx2F64 = routines[float64]{
 	},
 }
 
-func avx2F64Outer1x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Outer1x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Outer1x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Outer1x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Outer1x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Outer1x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Outer1x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Outer1x4(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Outer1x5(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Outer1x5(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Outer1x6(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Outer1x6(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Outer1x7(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Outer1x7(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Outer1x8(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Outer1x8(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Outer2x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Outer2x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Outer2x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Outer2x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Outer2x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Outer2x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Outer2x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Outer2x4(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Outer2x5(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Outer2x5(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Outer2x6(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Outer2x6(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Outer3x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Outer3x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Outer3x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Outer3x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Outer3x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Outer3x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Outer3x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Outer3x4(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Outer4x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Outer4x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Outer4x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Outer4x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Outer4x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Outer4x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Outer5x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Outer5x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Outer5x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Outer5x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Outer6x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Outer6x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Outer6x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Outer6x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Outer7x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Outer7x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Outer8x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Outer8x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Burst1x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Burst1x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Burst1x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Burst1x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Burst1x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Burst1x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Burst1x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Burst1x4(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Burst2x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Burst2x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Burst2x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Burst2x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Burst2x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Burst2x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Burst2x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Burst2x4(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Burst3x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Burst3x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Burst3x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Burst3x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Burst3x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Burst3x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Burst3x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Burst3x4(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Burst4x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Burst4x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Burst4x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Burst4x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Burst4x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Burst4x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Burst5x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Burst5x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Burst5x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Burst5x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Burst6x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Burst6x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Burst6x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Burst6x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Burst7x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Burst7x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Burst8x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Burst8x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Lanewise1x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Lanewise1x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Lanewise1x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Lanewise1x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Lanewise1x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Lanewise1x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Lanewise1x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Lanewise1x4(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Lanewise2x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Lanewise2x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Lanewise2x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Lanewise2x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Lanewise2x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Lanewise2x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Lanewise2x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Lanewise2x4(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Lanewise3x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Lanewise3x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Lanewise3x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Lanewise3x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Lanewise3x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Lanewise3x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Lanewise3x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Lanewise3x4(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Lanewise4x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Lanewise4x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Lanewise4x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Lanewise4x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Lanewise4x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Lanewise4x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Lanewise5x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Lanewise5x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Lanewise5x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Lanewise5x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Lanewise6x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Lanewise6x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Lanewise6x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Lanewise6x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Lanewise7x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Lanewise7x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Lanewise8x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Lanewise8x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Sliding1x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Sliding1x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Sliding1x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Sliding1x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Sliding1x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Sliding1x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Sliding1x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Sliding1x4(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Sliding1x5(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Sliding1x5(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Sliding1x6(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Sliding1x6(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Sliding1x7(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Sliding1x7(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Sliding2x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Sliding2x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Sliding2x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Sliding2x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
-func avx2F64Sliding2x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+func avx2F64Sliding2x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+
+func avx2F64Channelwise1x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+
+func avx2F64Channelwise1x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+
+func avx2F64Channelwise1x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+
+func avx2F64Channelwise1x4(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+
+func avx2F64Channelwise2x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+
+func avx2F64Channelwise2x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+
+func avx2F64Channelwise2x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+
+func avx2F64Channelwise2x4(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+
+func avx2F64Channelwise3x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+
+func avx2F64Channelwise3x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+
+func avx2F64Channelwise3x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+
+func avx2F64Channelwise3x4(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+
+func avx2F64Channelwise4x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+
+func avx2F64Channelwise4x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+
+func avx2F64Channelwise4x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+
+func avx2F64Channelwise5x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+
+func avx2F64Channelwise5x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+
+func avx2F64Channelwise6x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+
+func avx2F64Channelwise6x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 
 func avx2F64Peak(turns int)
 
@@ -807,6 +965,12 @@ func avx2F64TransposePiece(dst *float64, src *float64, dstRows *int, srcRows *in
 func avx2F64TransposeSquare(dst *float64, src *float64, dstRows *int, srcRows *int, across int, down int)
 
 func avx2F64Greatest(dst *float64, src *float64, srcStride int, quads int, width int, magnitudeBits float64)
+
+func avx2F64GreatestAlong(dst *float64, src *float64, srcStride int, rows int, width int, magnitudeBits float64)
+
+func avx2F64MoveVectors(dst *float64, src *float64, bias *float64, lines int, points int, dstLine int, dstPoint int, srcLine int, srcPoint int, slope float64)
+
+func avx2F64ActivateVectors(dst *float64, src *float64, bias *float64, lines int, points int, dstLine int, dstPoint int, srcLine int, srcPoint int, slope float64)
 
 func avx2F64Copy(dst *float64, src *float64, dstStride int, dstVector int, srcStride int, rows int, width int, u float64, v float64)
 

@@ -14,28 +14,28 @@ DATA masks<>+48(SB)/8, $+0
 DATA masks<>+56(SB)/8, $+0
 GLOBL masks<>(SB), RODATA|NOPTR, $64
 
-// func avx2F32Outer1x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer1x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer1x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Outer1x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
 	VXORPS Y0, Y0, Y0
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -56,53 +56,60 @@ second_step:
 	VBROADCASTSS (AX)(CX*4), Y2
 	VFMADD231PS  Y1, Y2, Y0
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), BX
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(BX*4), Y1
+	JEQ          biased
+	VMOVUPS      (CX)(BX*4), Y1
 	VADDPS       Y1, Y0, Y0
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(BX*4), Y1
+	VADDPS  Y1, Y0, Y0
 
 store:
 	VMOVUPS Y0, (AX)(BX*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer1x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer1x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer1x2(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Outer1x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
@@ -110,9 +117,9 @@ next_tile:
 	LEAQ   (CX)(DX*4), DX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -137,57 +144,66 @@ second_step:
 	VMOVUPS      (DX)(CX*4), Y3
 	VFMADD231PS  Y2, Y3, Y1
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(BX*4), Y2
+	JEQ          biased
+	VMOVUPS      (CX)(BX*4), Y2
 	VADDPS       Y2, Y0, Y0
-	VMOVUPS      (AX)(DX*4), Y2
+	VMOVUPS      (CX)(DX*4), Y2
 	VADDPS       Y2, Y1, Y1
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(BX*4), Y2
+	VADDPS  Y2, Y0, Y0
+	VMOVUPS (AX)(DX*4), Y2
+	VADDPS  Y2, Y1, Y1
 
 store:
 	VMOVUPS Y0, (AX)(BX*4)
 	VMOVUPS Y1, (AX)(DX*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer1x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer1x3(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer1x3(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Outer1x3(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
@@ -198,9 +214,9 @@ next_tile:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -229,61 +245,72 @@ second_step:
 	VMOVUPS      (SI)(CX*4), Y4
 	VFMADD231PS  Y3, Y4, Y2
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(BX*4), Y3
+	JEQ          biased
+	VMOVUPS      (CX)(BX*4), Y3
 	VADDPS       Y3, Y0, Y0
-	VMOVUPS      (AX)(DX*4), Y3
+	VMOVUPS      (CX)(DX*4), Y3
 	VADDPS       Y3, Y1, Y1
-	VMOVUPS      (AX)(SI*4), Y3
+	VMOVUPS      (CX)(SI*4), Y3
 	VADDPS       Y3, Y2, Y2
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(BX*4), Y3
+	VADDPS  Y3, Y0, Y0
+	VMOVUPS (AX)(DX*4), Y3
+	VADDPS  Y3, Y1, Y1
+	VMOVUPS (AX)(SI*4), Y3
+	VADDPS  Y3, Y2, Y2
 
 store:
 	VMOVUPS Y0, (AX)(BX*4)
 	VMOVUPS Y1, (AX)(DX*4)
 	VMOVUPS Y2, (AX)(SI*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer1x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer1x4(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer1x4(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Outer1x4(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
@@ -297,9 +324,9 @@ next_tile:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -332,65 +359,78 @@ second_step:
 	VMOVUPS      (DI)(CX*4), Y5
 	VFMADD231PS  Y4, Y5, Y3
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
 	MOVQ         56(R15), DI
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(BX*4), Y4
+	JEQ          biased
+	VMOVUPS      (CX)(BX*4), Y4
 	VADDPS       Y4, Y0, Y0
-	VMOVUPS      (AX)(DX*4), Y4
+	VMOVUPS      (CX)(DX*4), Y4
 	VADDPS       Y4, Y1, Y1
-	VMOVUPS      (AX)(SI*4), Y4
+	VMOVUPS      (CX)(SI*4), Y4
 	VADDPS       Y4, Y2, Y2
-	VMOVUPS      (AX)(DI*4), Y4
+	VMOVUPS      (CX)(DI*4), Y4
 	VADDPS       Y4, Y3, Y3
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(BX*4), Y4
+	VADDPS  Y4, Y0, Y0
+	VMOVUPS (AX)(DX*4), Y4
+	VADDPS  Y4, Y1, Y1
+	VMOVUPS (AX)(SI*4), Y4
+	VADDPS  Y4, Y2, Y2
+	VMOVUPS (AX)(DI*4), Y4
+	VADDPS  Y4, Y3, Y3
 
 store:
 	VMOVUPS Y0, (AX)(BX*4)
 	VMOVUPS Y1, (AX)(DX*4)
 	VMOVUPS Y2, (AX)(SI*4)
 	VMOVUPS Y3, (AX)(DI*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer1x5(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer1x5(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer1x5(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Outer1x5(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
@@ -407,9 +447,9 @@ next_tile:
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -446,33 +486,48 @@ second_step:
 	VMOVUPS      (R8)(CX*4), Y6
 	VFMADD231PS  Y5, Y6, Y4
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
 	MOVQ         56(R15), DI
 	MOVQ         72(R15), R8
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(BX*4), Y5
+	JEQ          biased
+	VMOVUPS      (CX)(BX*4), Y5
 	VADDPS       Y5, Y0, Y0
-	VMOVUPS      (AX)(DX*4), Y5
+	VMOVUPS      (CX)(DX*4), Y5
 	VADDPS       Y5, Y1, Y1
-	VMOVUPS      (AX)(SI*4), Y5
+	VMOVUPS      (CX)(SI*4), Y5
 	VADDPS       Y5, Y2, Y2
-	VMOVUPS      (AX)(DI*4), Y5
+	VMOVUPS      (CX)(DI*4), Y5
 	VADDPS       Y5, Y3, Y3
-	VMOVUPS      (AX)(R8*4), Y5
+	VMOVUPS      (CX)(R8*4), Y5
 	VADDPS       Y5, Y4, Y4
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(BX*4), Y5
+	VADDPS  Y5, Y0, Y0
+	VMOVUPS (AX)(DX*4), Y5
+	VADDPS  Y5, Y1, Y1
+	VMOVUPS (AX)(SI*4), Y5
+	VADDPS  Y5, Y2, Y2
+	VMOVUPS (AX)(DI*4), Y5
+	VADDPS  Y5, Y3, Y3
+	VMOVUPS (AX)(R8*4), Y5
+	VADDPS  Y5, Y4, Y4
 
 store:
 	VMOVUPS Y0, (AX)(BX*4)
@@ -480,35 +535,35 @@ store:
 	VMOVUPS Y2, (AX)(SI*4)
 	VMOVUPS Y3, (AX)(DI*4)
 	VMOVUPS Y4, (AX)(R8*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer1x6(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer1x6(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer1x6(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Outer1x6(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
@@ -528,9 +583,9 @@ next_tile:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -571,36 +626,53 @@ second_step:
 	VMOVUPS      (R9)(CX*4), Y7
 	VFMADD231PS  Y6, Y7, Y5
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
 	MOVQ         56(R15), DI
 	MOVQ         72(R15), R8
 	MOVQ         88(R15), R9
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(BX*4), Y6
+	JEQ          biased
+	VMOVUPS      (CX)(BX*4), Y6
 	VADDPS       Y6, Y0, Y0
-	VMOVUPS      (AX)(DX*4), Y6
+	VMOVUPS      (CX)(DX*4), Y6
 	VADDPS       Y6, Y1, Y1
-	VMOVUPS      (AX)(SI*4), Y6
+	VMOVUPS      (CX)(SI*4), Y6
 	VADDPS       Y6, Y2, Y2
-	VMOVUPS      (AX)(DI*4), Y6
+	VMOVUPS      (CX)(DI*4), Y6
 	VADDPS       Y6, Y3, Y3
-	VMOVUPS      (AX)(R8*4), Y6
+	VMOVUPS      (CX)(R8*4), Y6
 	VADDPS       Y6, Y4, Y4
-	VMOVUPS      (AX)(R9*4), Y6
+	VMOVUPS      (CX)(R9*4), Y6
 	VADDPS       Y6, Y5, Y5
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(BX*4), Y6
+	VADDPS  Y6, Y0, Y0
+	VMOVUPS (AX)(DX*4), Y6
+	VADDPS  Y6, Y1, Y1
+	VMOVUPS (AX)(SI*4), Y6
+	VADDPS  Y6, Y2, Y2
+	VMOVUPS (AX)(DI*4), Y6
+	VADDPS  Y6, Y3, Y3
+	VMOVUPS (AX)(R8*4), Y6
+	VADDPS  Y6, Y4, Y4
+	VMOVUPS (AX)(R9*4), Y6
+	VADDPS  Y6, Y5, Y5
 
 store:
 	VMOVUPS Y0, (AX)(BX*4)
@@ -609,35 +681,35 @@ store:
 	VMOVUPS Y3, (AX)(DI*4)
 	VMOVUPS Y4, (AX)(R8*4)
 	VMOVUPS Y5, (AX)(R9*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer1x7(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer1x7(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer1x7(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Outer1x7(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
@@ -660,9 +732,9 @@ next_tile:
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -707,15 +779,15 @@ second_step:
 	VMOVUPS      (R10)(CX*4), Y8
 	VFMADD231PS  Y7, Y8, Y6
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
@@ -723,23 +795,42 @@ second_step:
 	MOVQ         72(R15), R8
 	MOVQ         88(R15), R9
 	MOVQ         104(R15), R10
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(BX*4), Y7
+	JEQ          biased
+	VMOVUPS      (CX)(BX*4), Y7
 	VADDPS       Y7, Y0, Y0
-	VMOVUPS      (AX)(DX*4), Y7
+	VMOVUPS      (CX)(DX*4), Y7
 	VADDPS       Y7, Y1, Y1
-	VMOVUPS      (AX)(SI*4), Y7
+	VMOVUPS      (CX)(SI*4), Y7
 	VADDPS       Y7, Y2, Y2
-	VMOVUPS      (AX)(DI*4), Y7
+	VMOVUPS      (CX)(DI*4), Y7
 	VADDPS       Y7, Y3, Y3
-	VMOVUPS      (AX)(R8*4), Y7
+	VMOVUPS      (CX)(R8*4), Y7
 	VADDPS       Y7, Y4, Y4
-	VMOVUPS      (AX)(R9*4), Y7
+	VMOVUPS      (CX)(R9*4), Y7
 	VADDPS       Y7, Y5, Y5
-	VMOVUPS      (AX)(R10*4), Y7
+	VMOVUPS      (CX)(R10*4), Y7
 	VADDPS       Y7, Y6, Y6
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(BX*4), Y7
+	VADDPS  Y7, Y0, Y0
+	VMOVUPS (AX)(DX*4), Y7
+	VADDPS  Y7, Y1, Y1
+	VMOVUPS (AX)(SI*4), Y7
+	VADDPS  Y7, Y2, Y2
+	VMOVUPS (AX)(DI*4), Y7
+	VADDPS  Y7, Y3, Y3
+	VMOVUPS (AX)(R8*4), Y7
+	VADDPS  Y7, Y4, Y4
+	VMOVUPS (AX)(R9*4), Y7
+	VADDPS  Y7, Y5, Y5
+	VMOVUPS (AX)(R10*4), Y7
+	VADDPS  Y7, Y6, Y6
 
 store:
 	VMOVUPS Y0, (AX)(BX*4)
@@ -749,35 +840,35 @@ store:
 	VMOVUPS Y4, (AX)(R8*4)
 	VMOVUPS Y5, (AX)(R9*4)
 	VMOVUPS Y6, (AX)(R10*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer1x8(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer1x8(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer1x8(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Outer1x8(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
@@ -803,9 +894,9 @@ next_tile:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -854,15 +945,15 @@ second_step:
 	VMOVUPS      (R11)(CX*4), Y9
 	VFMADD231PS  Y8, Y9, Y7
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
@@ -871,25 +962,46 @@ second_step:
 	MOVQ         88(R15), R9
 	MOVQ         104(R15), R10
 	MOVQ         120(R15), R11
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(BX*4), Y8
+	JEQ          biased
+	VMOVUPS      (CX)(BX*4), Y8
 	VADDPS       Y8, Y0, Y0
-	VMOVUPS      (AX)(DX*4), Y8
+	VMOVUPS      (CX)(DX*4), Y8
 	VADDPS       Y8, Y1, Y1
-	VMOVUPS      (AX)(SI*4), Y8
+	VMOVUPS      (CX)(SI*4), Y8
 	VADDPS       Y8, Y2, Y2
-	VMOVUPS      (AX)(DI*4), Y8
+	VMOVUPS      (CX)(DI*4), Y8
 	VADDPS       Y8, Y3, Y3
-	VMOVUPS      (AX)(R8*4), Y8
+	VMOVUPS      (CX)(R8*4), Y8
 	VADDPS       Y8, Y4, Y4
-	VMOVUPS      (AX)(R9*4), Y8
+	VMOVUPS      (CX)(R9*4), Y8
 	VADDPS       Y8, Y5, Y5
-	VMOVUPS      (AX)(R10*4), Y8
+	VMOVUPS      (CX)(R10*4), Y8
 	VADDPS       Y8, Y6, Y6
-	VMOVUPS      (AX)(R11*4), Y8
+	VMOVUPS      (CX)(R11*4), Y8
 	VADDPS       Y8, Y7, Y7
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(BX*4), Y8
+	VADDPS  Y8, Y0, Y0
+	VMOVUPS (AX)(DX*4), Y8
+	VADDPS  Y8, Y1, Y1
+	VMOVUPS (AX)(SI*4), Y8
+	VADDPS  Y8, Y2, Y2
+	VMOVUPS (AX)(DI*4), Y8
+	VADDPS  Y8, Y3, Y3
+	VMOVUPS (AX)(R8*4), Y8
+	VADDPS  Y8, Y4, Y4
+	VMOVUPS (AX)(R9*4), Y8
+	VADDPS  Y8, Y5, Y5
+	VMOVUPS (AX)(R10*4), Y8
+	VADDPS  Y8, Y6, Y6
+	VMOVUPS (AX)(R11*4), Y8
+	VADDPS  Y8, Y7, Y7
 
 store:
 	VMOVUPS Y0, (AX)(BX*4)
@@ -900,45 +1012,45 @@ store:
 	VMOVUPS Y5, (AX)(R9*4)
 	VMOVUPS Y6, (AX)(R10*4)
 	VMOVUPS Y7, (AX)(R11*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer2x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer2x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer2x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Outer2x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*4), BX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*4), DX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -963,60 +1075,68 @@ second_step:
 	VBROADCASTSS (BX)(CX*4), Y3
 	VFMADD231PS  Y2, Y3, Y1
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*4), BX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), DX
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(DX*4), Y2
+	JEQ          biased
+	VMOVUPS      (CX)(DX*4), Y2
 	VADDPS       Y2, Y0, Y0
-	VMOVUPS      (BX)(DX*4), Y2
 	VADDPS       Y2, Y1, Y1
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(DX*4), Y2
+	VADDPS  Y2, Y0, Y0
+	VMOVUPS (BX)(DX*4), Y2
+	VADDPS  Y2, Y1, Y1
 
 store:
 	VMOVUPS Y0, (AX)(DX*4)
 	VMOVUPS Y1, (BX)(DX*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer2x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer2x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer2x2(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Outer2x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*4), BX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*4), DX
@@ -1026,9 +1146,9 @@ next_tile:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -1059,67 +1179,78 @@ second_step:
 	VFMADD231PS  Y4, Y6, Y2
 	VFMADD231PS  Y5, Y6, Y3
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*4), BX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         24(R15), SI
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(DX*4), Y4
+	JEQ          biased
+	VMOVUPS      (CX)(DX*4), Y4
 	VADDPS       Y4, Y0, Y0
-	VMOVUPS      (AX)(SI*4), Y4
-	VADDPS       Y4, Y1, Y1
-	VMOVUPS      (BX)(DX*4), Y4
 	VADDPS       Y4, Y2, Y2
-	VMOVUPS      (BX)(SI*4), Y4
+	VMOVUPS      (CX)(SI*4), Y4
+	VADDPS       Y4, Y1, Y1
 	VADDPS       Y4, Y3, Y3
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(DX*4), Y4
+	VADDPS  Y4, Y0, Y0
+	VMOVUPS (AX)(SI*4), Y4
+	VADDPS  Y4, Y1, Y1
+	VMOVUPS (BX)(DX*4), Y4
+	VADDPS  Y4, Y2, Y2
+	VMOVUPS (BX)(SI*4), Y4
+	VADDPS  Y4, Y3, Y3
 
 store:
 	VMOVUPS Y0, (AX)(DX*4)
 	VMOVUPS Y1, (AX)(SI*4)
 	VMOVUPS Y2, (BX)(DX*4)
 	VMOVUPS Y3, (BX)(SI*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer2x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer2x3(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer2x3(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Outer2x3(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*4), BX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*4), DX
@@ -1133,9 +1264,9 @@ next_tile:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -1172,35 +1303,49 @@ second_step:
 	VFMADD231PS  Y6, Y8, Y2
 	VFMADD231PS  Y7, Y8, Y5
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*4), BX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         24(R15), SI
 	MOVQ         40(R15), DI
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(DX*4), Y6
+	JEQ          biased
+	VMOVUPS      (CX)(DX*4), Y6
 	VADDPS       Y6, Y0, Y0
-	VMOVUPS      (AX)(SI*4), Y6
-	VADDPS       Y6, Y1, Y1
-	VMOVUPS      (AX)(DI*4), Y6
-	VADDPS       Y6, Y2, Y2
-	VMOVUPS      (BX)(DX*4), Y6
 	VADDPS       Y6, Y3, Y3
-	VMOVUPS      (BX)(SI*4), Y6
+	VMOVUPS      (CX)(SI*4), Y6
+	VADDPS       Y6, Y1, Y1
 	VADDPS       Y6, Y4, Y4
-	VMOVUPS      (BX)(DI*4), Y6
+	VMOVUPS      (CX)(DI*4), Y6
+	VADDPS       Y6, Y2, Y2
 	VADDPS       Y6, Y5, Y5
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(DX*4), Y6
+	VADDPS  Y6, Y0, Y0
+	VMOVUPS (AX)(SI*4), Y6
+	VADDPS  Y6, Y1, Y1
+	VMOVUPS (AX)(DI*4), Y6
+	VADDPS  Y6, Y2, Y2
+	VMOVUPS (BX)(DX*4), Y6
+	VADDPS  Y6, Y3, Y3
+	VMOVUPS (BX)(SI*4), Y6
+	VADDPS  Y6, Y4, Y4
+	VMOVUPS (BX)(DI*4), Y6
+	VADDPS  Y6, Y5, Y5
 
 store:
 	VMOVUPS Y0, (AX)(DX*4)
@@ -1209,37 +1354,37 @@ store:
 	VMOVUPS Y3, (BX)(DX*4)
 	VMOVUPS Y4, (BX)(SI*4)
 	VMOVUPS Y5, (BX)(DI*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer2x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer2x4(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer2x4(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Outer2x4(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*4), BX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*4), DX
@@ -1257,9 +1402,9 @@ next_tile:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -1302,40 +1447,57 @@ second_step:
 	VFMADD231PS  Y8, Y10, Y3
 	VFMADD231PS  Y9, Y10, Y7
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*4), BX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         24(R15), SI
 	MOVQ         40(R15), DI
 	MOVQ         56(R15), R8
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(DX*4), Y8
+	JEQ          biased
+	VMOVUPS      (CX)(DX*4), Y8
 	VADDPS       Y8, Y0, Y0
-	VMOVUPS      (AX)(SI*4), Y8
-	VADDPS       Y8, Y1, Y1
-	VMOVUPS      (AX)(DI*4), Y8
-	VADDPS       Y8, Y2, Y2
-	VMOVUPS      (AX)(R8*4), Y8
-	VADDPS       Y8, Y3, Y3
-	VMOVUPS      (BX)(DX*4), Y8
 	VADDPS       Y8, Y4, Y4
-	VMOVUPS      (BX)(SI*4), Y8
+	VMOVUPS      (CX)(SI*4), Y8
+	VADDPS       Y8, Y1, Y1
 	VADDPS       Y8, Y5, Y5
-	VMOVUPS      (BX)(DI*4), Y8
+	VMOVUPS      (CX)(DI*4), Y8
+	VADDPS       Y8, Y2, Y2
 	VADDPS       Y8, Y6, Y6
-	VMOVUPS      (BX)(R8*4), Y8
+	VMOVUPS      (CX)(R8*4), Y8
+	VADDPS       Y8, Y3, Y3
 	VADDPS       Y8, Y7, Y7
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(DX*4), Y8
+	VADDPS  Y8, Y0, Y0
+	VMOVUPS (AX)(SI*4), Y8
+	VADDPS  Y8, Y1, Y1
+	VMOVUPS (AX)(DI*4), Y8
+	VADDPS  Y8, Y2, Y2
+	VMOVUPS (AX)(R8*4), Y8
+	VADDPS  Y8, Y3, Y3
+	VMOVUPS (BX)(DX*4), Y8
+	VADDPS  Y8, Y4, Y4
+	VMOVUPS (BX)(SI*4), Y8
+	VADDPS  Y8, Y5, Y5
+	VMOVUPS (BX)(DI*4), Y8
+	VADDPS  Y8, Y6, Y6
+	VMOVUPS (BX)(R8*4), Y8
+	VADDPS  Y8, Y7, Y7
 
 store:
 	VMOVUPS Y0, (AX)(DX*4)
@@ -1346,37 +1508,37 @@ store:
 	VMOVUPS Y5, (BX)(SI*4)
 	VMOVUPS Y6, (BX)(DI*4)
 	VMOVUPS Y7, (BX)(R8*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer2x5(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer2x5(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer2x5(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Outer2x5(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*4), BX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*4), DX
@@ -1398,9 +1560,9 @@ next_tile:
 	VXORPS Y7, Y7, Y7
 	VXORPS Y8, Y8, Y8
 	VXORPS Y9, Y9, Y9
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -1449,45 +1611,65 @@ second_step:
 	VFMADD231PS  Y10, Y12, Y4
 	VFMADD231PS  Y11, Y12, Y9
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*4), BX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         24(R15), SI
 	MOVQ         40(R15), DI
 	MOVQ         56(R15), R8
 	MOVQ         72(R15), R9
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(DX*4), Y10
+	JEQ          biased
+	VMOVUPS      (CX)(DX*4), Y10
 	VADDPS       Y10, Y0, Y0
-	VMOVUPS      (AX)(SI*4), Y10
-	VADDPS       Y10, Y1, Y1
-	VMOVUPS      (AX)(DI*4), Y10
-	VADDPS       Y10, Y2, Y2
-	VMOVUPS      (AX)(R8*4), Y10
-	VADDPS       Y10, Y3, Y3
-	VMOVUPS      (AX)(R9*4), Y10
-	VADDPS       Y10, Y4, Y4
-	VMOVUPS      (BX)(DX*4), Y10
 	VADDPS       Y10, Y5, Y5
-	VMOVUPS      (BX)(SI*4), Y10
+	VMOVUPS      (CX)(SI*4), Y10
+	VADDPS       Y10, Y1, Y1
 	VADDPS       Y10, Y6, Y6
-	VMOVUPS      (BX)(DI*4), Y10
+	VMOVUPS      (CX)(DI*4), Y10
+	VADDPS       Y10, Y2, Y2
 	VADDPS       Y10, Y7, Y7
-	VMOVUPS      (BX)(R8*4), Y10
+	VMOVUPS      (CX)(R8*4), Y10
+	VADDPS       Y10, Y3, Y3
 	VADDPS       Y10, Y8, Y8
-	VMOVUPS      (BX)(R9*4), Y10
+	VMOVUPS      (CX)(R9*4), Y10
+	VADDPS       Y10, Y4, Y4
 	VADDPS       Y10, Y9, Y9
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(DX*4), Y10
+	VADDPS  Y10, Y0, Y0
+	VMOVUPS (AX)(SI*4), Y10
+	VADDPS  Y10, Y1, Y1
+	VMOVUPS (AX)(DI*4), Y10
+	VADDPS  Y10, Y2, Y2
+	VMOVUPS (AX)(R8*4), Y10
+	VADDPS  Y10, Y3, Y3
+	VMOVUPS (AX)(R9*4), Y10
+	VADDPS  Y10, Y4, Y4
+	VMOVUPS (BX)(DX*4), Y10
+	VADDPS  Y10, Y5, Y5
+	VMOVUPS (BX)(SI*4), Y10
+	VADDPS  Y10, Y6, Y6
+	VMOVUPS (BX)(DI*4), Y10
+	VADDPS  Y10, Y7, Y7
+	VMOVUPS (BX)(R8*4), Y10
+	VADDPS  Y10, Y8, Y8
+	VMOVUPS (BX)(R9*4), Y10
+	VADDPS  Y10, Y9, Y9
 
 store:
 	VMOVUPS Y0, (AX)(DX*4)
@@ -1500,37 +1682,37 @@ store:
 	VMOVUPS Y7, (BX)(DI*4)
 	VMOVUPS Y8, (BX)(R8*4)
 	VMOVUPS Y9, (BX)(R9*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer2x6(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer2x6(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer2x6(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Outer2x6(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*4), BX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*4), DX
@@ -1556,9 +1738,9 @@ next_tile:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -1613,50 +1795,73 @@ second_step:
 	VFMADD231PS  Y12, Y14, Y5
 	VFMADD231PS  Y13, Y14, Y11
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*4), BX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         24(R15), SI
 	MOVQ         40(R15), DI
 	MOVQ         56(R15), R8
 	MOVQ         72(R15), R9
 	MOVQ         88(R15), R10
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(DX*4), Y12
+	JEQ          biased
+	VMOVUPS      (CX)(DX*4), Y12
 	VADDPS       Y12, Y0, Y0
-	VMOVUPS      (AX)(SI*4), Y12
-	VADDPS       Y12, Y1, Y1
-	VMOVUPS      (AX)(DI*4), Y12
-	VADDPS       Y12, Y2, Y2
-	VMOVUPS      (AX)(R8*4), Y12
-	VADDPS       Y12, Y3, Y3
-	VMOVUPS      (AX)(R9*4), Y12
-	VADDPS       Y12, Y4, Y4
-	VMOVUPS      (AX)(R10*4), Y12
-	VADDPS       Y12, Y5, Y5
-	VMOVUPS      (BX)(DX*4), Y12
 	VADDPS       Y12, Y6, Y6
-	VMOVUPS      (BX)(SI*4), Y12
+	VMOVUPS      (CX)(SI*4), Y12
+	VADDPS       Y12, Y1, Y1
 	VADDPS       Y12, Y7, Y7
-	VMOVUPS      (BX)(DI*4), Y12
+	VMOVUPS      (CX)(DI*4), Y12
+	VADDPS       Y12, Y2, Y2
 	VADDPS       Y12, Y8, Y8
-	VMOVUPS      (BX)(R8*4), Y12
+	VMOVUPS      (CX)(R8*4), Y12
+	VADDPS       Y12, Y3, Y3
 	VADDPS       Y12, Y9, Y9
-	VMOVUPS      (BX)(R9*4), Y12
+	VMOVUPS      (CX)(R9*4), Y12
+	VADDPS       Y12, Y4, Y4
 	VADDPS       Y12, Y10, Y10
-	VMOVUPS      (BX)(R10*4), Y12
+	VMOVUPS      (CX)(R10*4), Y12
+	VADDPS       Y12, Y5, Y5
 	VADDPS       Y12, Y11, Y11
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(DX*4), Y12
+	VADDPS  Y12, Y0, Y0
+	VMOVUPS (AX)(SI*4), Y12
+	VADDPS  Y12, Y1, Y1
+	VMOVUPS (AX)(DI*4), Y12
+	VADDPS  Y12, Y2, Y2
+	VMOVUPS (AX)(R8*4), Y12
+	VADDPS  Y12, Y3, Y3
+	VMOVUPS (AX)(R9*4), Y12
+	VADDPS  Y12, Y4, Y4
+	VMOVUPS (AX)(R10*4), Y12
+	VADDPS  Y12, Y5, Y5
+	VMOVUPS (BX)(DX*4), Y12
+	VADDPS  Y12, Y6, Y6
+	VMOVUPS (BX)(SI*4), Y12
+	VADDPS  Y12, Y7, Y7
+	VMOVUPS (BX)(DI*4), Y12
+	VADDPS  Y12, Y8, Y8
+	VMOVUPS (BX)(R8*4), Y12
+	VADDPS  Y12, Y9, Y9
+	VMOVUPS (BX)(R9*4), Y12
+	VADDPS  Y12, Y10, Y10
+	VMOVUPS (BX)(R10*4), Y12
+	VADDPS  Y12, Y11, Y11
 
 store:
 	VMOVUPS Y0, (AX)(DX*4)
@@ -1671,31 +1876,31 @@ store:
 	VMOVUPS Y9, (BX)(R8*4)
 	VMOVUPS Y10, (BX)(R9*4)
 	VMOVUPS Y11, (BX)(R10*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer3x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer3x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer3x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Outer3x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -1703,16 +1908,16 @@ next_tile:
 	LEAQ   (CX)(BX*4), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*4), DX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*4), SI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -1741,11 +1946,11 @@ second_step:
 	VBROADCASTSS (DX)(CX*4), Y4
 	VFMADD231PS  Y3, Y4, Y2
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -1753,47 +1958,56 @@ second_step:
 	LEAQ         (CX)(BX*4), BX
 	MOVQ         40(R15), DX
 	LEAQ         (CX)(DX*4), DX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), SI
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(SI*4), Y3
+	JEQ          biased
+	VMOVUPS      (CX)(SI*4), Y3
 	VADDPS       Y3, Y0, Y0
-	VMOVUPS      (BX)(SI*4), Y3
 	VADDPS       Y3, Y1, Y1
-	VMOVUPS      (DX)(SI*4), Y3
 	VADDPS       Y3, Y2, Y2
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(SI*4), Y3
+	VADDPS  Y3, Y0, Y0
+	VMOVUPS (BX)(SI*4), Y3
+	VADDPS  Y3, Y1, Y1
+	VMOVUPS (DX)(SI*4), Y3
+	VADDPS  Y3, Y2, Y2
 
 store:
 	VMOVUPS Y0, (AX)(SI*4)
 	VMOVUPS Y1, (BX)(SI*4)
 	VMOVUPS Y2, (DX)(SI*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer3x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer3x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer3x2(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Outer3x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -1801,7 +2015,7 @@ next_tile:
 	LEAQ   (CX)(BX*4), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*4), DX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*4), SI
@@ -1813,9 +2027,9 @@ next_tile:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -1852,11 +2066,11 @@ second_step:
 	VFMADD231PS  Y6, Y8, Y4
 	VFMADD231PS  Y7, Y8, Y5
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -1864,24 +2078,37 @@ second_step:
 	LEAQ         (CX)(BX*4), BX
 	MOVQ         40(R15), DX
 	LEAQ         (CX)(DX*4), DX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), SI
 	MOVQ         24(R15), DI
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(SI*4), Y6
+	JEQ          biased
+	VMOVUPS      (CX)(SI*4), Y6
 	VADDPS       Y6, Y0, Y0
-	VMOVUPS      (AX)(DI*4), Y6
-	VADDPS       Y6, Y1, Y1
-	VMOVUPS      (BX)(SI*4), Y6
 	VADDPS       Y6, Y2, Y2
-	VMOVUPS      (BX)(DI*4), Y6
-	VADDPS       Y6, Y3, Y3
-	VMOVUPS      (DX)(SI*4), Y6
 	VADDPS       Y6, Y4, Y4
-	VMOVUPS      (DX)(DI*4), Y6
+	VMOVUPS      (CX)(DI*4), Y6
+	VADDPS       Y6, Y1, Y1
+	VADDPS       Y6, Y3, Y3
 	VADDPS       Y6, Y5, Y5
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(SI*4), Y6
+	VADDPS  Y6, Y0, Y0
+	VMOVUPS (AX)(DI*4), Y6
+	VADDPS  Y6, Y1, Y1
+	VMOVUPS (BX)(SI*4), Y6
+	VADDPS  Y6, Y2, Y2
+	VMOVUPS (BX)(DI*4), Y6
+	VADDPS  Y6, Y3, Y3
+	VMOVUPS (DX)(SI*4), Y6
+	VADDPS  Y6, Y4, Y4
+	VMOVUPS (DX)(DI*4), Y6
+	VADDPS  Y6, Y5, Y5
 
 store:
 	VMOVUPS Y0, (AX)(SI*4)
@@ -1890,31 +2117,31 @@ store:
 	VMOVUPS Y3, (BX)(DI*4)
 	VMOVUPS Y4, (DX)(SI*4)
 	VMOVUPS Y5, (DX)(DI*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer3x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer3x3(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer3x3(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Outer3x3(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -1922,7 +2149,7 @@ next_tile:
 	LEAQ   (CX)(BX*4), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*4), DX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*4), SI
@@ -1939,9 +2166,9 @@ next_tile:
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
 	VXORPS Y8, Y8, Y8
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -1986,11 +2213,11 @@ second_step:
 	VFMADD231PS  Y10, Y12, Y7
 	VFMADD231PS  Y11, Y12, Y8
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -1998,31 +2225,48 @@ second_step:
 	LEAQ         (CX)(BX*4), BX
 	MOVQ         40(R15), DX
 	LEAQ         (CX)(DX*4), DX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), SI
 	MOVQ         24(R15), DI
 	MOVQ         40(R15), R8
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(SI*4), Y9
+	JEQ          biased
+	VMOVUPS      (CX)(SI*4), Y9
 	VADDPS       Y9, Y0, Y0
-	VMOVUPS      (AX)(DI*4), Y9
-	VADDPS       Y9, Y1, Y1
-	VMOVUPS      (AX)(R8*4), Y9
-	VADDPS       Y9, Y2, Y2
-	VMOVUPS      (BX)(SI*4), Y9
 	VADDPS       Y9, Y3, Y3
-	VMOVUPS      (BX)(DI*4), Y9
-	VADDPS       Y9, Y4, Y4
-	VMOVUPS      (BX)(R8*4), Y9
-	VADDPS       Y9, Y5, Y5
-	VMOVUPS      (DX)(SI*4), Y9
 	VADDPS       Y9, Y6, Y6
-	VMOVUPS      (DX)(DI*4), Y9
+	VMOVUPS      (CX)(DI*4), Y9
+	VADDPS       Y9, Y1, Y1
+	VADDPS       Y9, Y4, Y4
 	VADDPS       Y9, Y7, Y7
-	VMOVUPS      (DX)(R8*4), Y9
+	VMOVUPS      (CX)(R8*4), Y9
+	VADDPS       Y9, Y2, Y2
+	VADDPS       Y9, Y5, Y5
 	VADDPS       Y9, Y8, Y8
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(SI*4), Y9
+	VADDPS  Y9, Y0, Y0
+	VMOVUPS (AX)(DI*4), Y9
+	VADDPS  Y9, Y1, Y1
+	VMOVUPS (AX)(R8*4), Y9
+	VADDPS  Y9, Y2, Y2
+	VMOVUPS (BX)(SI*4), Y9
+	VADDPS  Y9, Y3, Y3
+	VMOVUPS (BX)(DI*4), Y9
+	VADDPS  Y9, Y4, Y4
+	VMOVUPS (BX)(R8*4), Y9
+	VADDPS  Y9, Y5, Y5
+	VMOVUPS (DX)(SI*4), Y9
+	VADDPS  Y9, Y6, Y6
+	VMOVUPS (DX)(DI*4), Y9
+	VADDPS  Y9, Y7, Y7
+	VMOVUPS (DX)(R8*4), Y9
+	VADDPS  Y9, Y8, Y8
 
 store:
 	VMOVUPS Y0, (AX)(SI*4)
@@ -2034,31 +2278,31 @@ store:
 	VMOVUPS Y6, (DX)(SI*4)
 	VMOVUPS Y7, (DX)(DI*4)
 	VMOVUPS Y8, (DX)(R8*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer3x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer3x4(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer3x4(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Outer3x4(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -2066,7 +2310,7 @@ next_tile:
 	LEAQ   (CX)(BX*4), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*4), DX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*4), SI
@@ -2088,9 +2332,9 @@ next_tile:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -2143,11 +2387,11 @@ second_step:
 	VFMADD231PS  Y13, Y15, Y7
 	VFMADD231PS  Y14, Y15, Y11
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -2155,38 +2399,59 @@ second_step:
 	LEAQ         (CX)(BX*4), BX
 	MOVQ         40(R15), DX
 	LEAQ         (CX)(DX*4), DX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), SI
 	MOVQ         24(R15), DI
 	MOVQ         40(R15), R8
 	MOVQ         56(R15), R9
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(SI*4), Y12
+	JEQ          biased
+	VMOVUPS      (CX)(SI*4), Y12
 	VADDPS       Y12, Y0, Y0
-	VMOVUPS      (AX)(DI*4), Y12
-	VADDPS       Y12, Y1, Y1
-	VMOVUPS      (AX)(R8*4), Y12
-	VADDPS       Y12, Y2, Y2
-	VMOVUPS      (AX)(R9*4), Y12
-	VADDPS       Y12, Y3, Y3
-	VMOVUPS      (BX)(SI*4), Y12
 	VADDPS       Y12, Y4, Y4
-	VMOVUPS      (BX)(DI*4), Y12
-	VADDPS       Y12, Y5, Y5
-	VMOVUPS      (BX)(R8*4), Y12
-	VADDPS       Y12, Y6, Y6
-	VMOVUPS      (BX)(R9*4), Y12
-	VADDPS       Y12, Y7, Y7
-	VMOVUPS      (DX)(SI*4), Y12
 	VADDPS       Y12, Y8, Y8
-	VMOVUPS      (DX)(DI*4), Y12
+	VMOVUPS      (CX)(DI*4), Y12
+	VADDPS       Y12, Y1, Y1
+	VADDPS       Y12, Y5, Y5
 	VADDPS       Y12, Y9, Y9
-	VMOVUPS      (DX)(R8*4), Y12
+	VMOVUPS      (CX)(R8*4), Y12
+	VADDPS       Y12, Y2, Y2
+	VADDPS       Y12, Y6, Y6
 	VADDPS       Y12, Y10, Y10
-	VMOVUPS      (DX)(R9*4), Y12
+	VMOVUPS      (CX)(R9*4), Y12
+	VADDPS       Y12, Y3, Y3
+	VADDPS       Y12, Y7, Y7
 	VADDPS       Y12, Y11, Y11
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(SI*4), Y12
+	VADDPS  Y12, Y0, Y0
+	VMOVUPS (AX)(DI*4), Y12
+	VADDPS  Y12, Y1, Y1
+	VMOVUPS (AX)(R8*4), Y12
+	VADDPS  Y12, Y2, Y2
+	VMOVUPS (AX)(R9*4), Y12
+	VADDPS  Y12, Y3, Y3
+	VMOVUPS (BX)(SI*4), Y12
+	VADDPS  Y12, Y4, Y4
+	VMOVUPS (BX)(DI*4), Y12
+	VADDPS  Y12, Y5, Y5
+	VMOVUPS (BX)(R8*4), Y12
+	VADDPS  Y12, Y6, Y6
+	VMOVUPS (BX)(R9*4), Y12
+	VADDPS  Y12, Y7, Y7
+	VMOVUPS (DX)(SI*4), Y12
+	VADDPS  Y12, Y8, Y8
+	VMOVUPS (DX)(DI*4), Y12
+	VADDPS  Y12, Y9, Y9
+	VMOVUPS (DX)(R8*4), Y12
+	VADDPS  Y12, Y10, Y10
+	VMOVUPS (DX)(R9*4), Y12
+	VADDPS  Y12, Y11, Y11
 
 store:
 	VMOVUPS Y0, (AX)(SI*4)
@@ -2201,31 +2466,31 @@ store:
 	VMOVUPS Y9, (DX)(DI*4)
 	VMOVUPS Y10, (DX)(R8*4)
 	VMOVUPS Y11, (DX)(R9*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer4x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer4x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer4x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Outer4x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -2235,7 +2500,7 @@ next_tile:
 	LEAQ   (CX)(DX*4), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*4), SI
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*4), DI
@@ -2243,9 +2508,9 @@ next_tile:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -2278,11 +2543,11 @@ second_step:
 	VBROADCASTSS (SI)(CX*4), Y5
 	VFMADD231PS  Y4, Y5, Y3
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -2292,50 +2557,60 @@ second_step:
 	LEAQ         (CX)(DX*4), DX
 	MOVQ         56(R15), SI
 	LEAQ         (CX)(SI*4), SI
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), DI
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(DI*4), Y4
+	JEQ          biased
+	VMOVUPS      (CX)(DI*4), Y4
 	VADDPS       Y4, Y0, Y0
-	VMOVUPS      (BX)(DI*4), Y4
 	VADDPS       Y4, Y1, Y1
-	VMOVUPS      (DX)(DI*4), Y4
 	VADDPS       Y4, Y2, Y2
-	VMOVUPS      (SI)(DI*4), Y4
 	VADDPS       Y4, Y3, Y3
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(DI*4), Y4
+	VADDPS  Y4, Y0, Y0
+	VMOVUPS (BX)(DI*4), Y4
+	VADDPS  Y4, Y1, Y1
+	VMOVUPS (DX)(DI*4), Y4
+	VADDPS  Y4, Y2, Y2
+	VMOVUPS (SI)(DI*4), Y4
+	VADDPS  Y4, Y3, Y3
 
 store:
 	VMOVUPS Y0, (AX)(DI*4)
 	VMOVUPS Y1, (BX)(DI*4)
 	VMOVUPS Y2, (DX)(DI*4)
 	VMOVUPS Y3, (SI)(DI*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer4x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer4x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer4x2(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Outer4x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -2345,7 +2620,7 @@ next_tile:
 	LEAQ   (CX)(DX*4), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*4), SI
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*4), DI
@@ -2359,9 +2634,9 @@ next_tile:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -2404,11 +2679,11 @@ second_step:
 	VFMADD231PS  Y8, Y10, Y6
 	VFMADD231PS  Y9, Y10, Y7
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -2418,28 +2693,43 @@ second_step:
 	LEAQ         (CX)(DX*4), DX
 	MOVQ         56(R15), SI
 	LEAQ         (CX)(SI*4), SI
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), DI
 	MOVQ         24(R15), R8
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(DI*4), Y8
+	JEQ          biased
+	VMOVUPS      (CX)(DI*4), Y8
 	VADDPS       Y8, Y0, Y0
-	VMOVUPS      (AX)(R8*4), Y8
-	VADDPS       Y8, Y1, Y1
-	VMOVUPS      (BX)(DI*4), Y8
 	VADDPS       Y8, Y2, Y2
-	VMOVUPS      (BX)(R8*4), Y8
-	VADDPS       Y8, Y3, Y3
-	VMOVUPS      (DX)(DI*4), Y8
 	VADDPS       Y8, Y4, Y4
-	VMOVUPS      (DX)(R8*4), Y8
-	VADDPS       Y8, Y5, Y5
-	VMOVUPS      (SI)(DI*4), Y8
 	VADDPS       Y8, Y6, Y6
-	VMOVUPS      (SI)(R8*4), Y8
+	VMOVUPS      (CX)(R8*4), Y8
+	VADDPS       Y8, Y1, Y1
+	VADDPS       Y8, Y3, Y3
+	VADDPS       Y8, Y5, Y5
 	VADDPS       Y8, Y7, Y7
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(DI*4), Y8
+	VADDPS  Y8, Y0, Y0
+	VMOVUPS (AX)(R8*4), Y8
+	VADDPS  Y8, Y1, Y1
+	VMOVUPS (BX)(DI*4), Y8
+	VADDPS  Y8, Y2, Y2
+	VMOVUPS (BX)(R8*4), Y8
+	VADDPS  Y8, Y3, Y3
+	VMOVUPS (DX)(DI*4), Y8
+	VADDPS  Y8, Y4, Y4
+	VMOVUPS (DX)(R8*4), Y8
+	VADDPS  Y8, Y5, Y5
+	VMOVUPS (SI)(DI*4), Y8
+	VADDPS  Y8, Y6, Y6
+	VMOVUPS (SI)(R8*4), Y8
+	VADDPS  Y8, Y7, Y7
 
 store:
 	VMOVUPS Y0, (AX)(DI*4)
@@ -2450,31 +2740,31 @@ store:
 	VMOVUPS Y5, (DX)(R8*4)
 	VMOVUPS Y6, (SI)(DI*4)
 	VMOVUPS Y7, (SI)(R8*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer4x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer4x3(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer4x3(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Outer4x3(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -2484,7 +2774,7 @@ next_tile:
 	LEAQ   (CX)(DX*4), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*4), SI
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*4), DI
@@ -2504,9 +2794,9 @@ next_tile:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -2559,11 +2849,11 @@ second_step:
 	VFMADD231PS  Y13, Y15, Y10
 	VFMADD231PS  Y14, Y15, Y11
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -2573,37 +2863,57 @@ second_step:
 	LEAQ         (CX)(DX*4), DX
 	MOVQ         56(R15), SI
 	LEAQ         (CX)(SI*4), SI
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), DI
 	MOVQ         24(R15), R8
 	MOVQ         40(R15), R9
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(DI*4), Y12
+	JEQ          biased
+	VMOVUPS      (CX)(DI*4), Y12
 	VADDPS       Y12, Y0, Y0
-	VMOVUPS      (AX)(R8*4), Y12
-	VADDPS       Y12, Y1, Y1
-	VMOVUPS      (AX)(R9*4), Y12
-	VADDPS       Y12, Y2, Y2
-	VMOVUPS      (BX)(DI*4), Y12
 	VADDPS       Y12, Y3, Y3
-	VMOVUPS      (BX)(R8*4), Y12
-	VADDPS       Y12, Y4, Y4
-	VMOVUPS      (BX)(R9*4), Y12
-	VADDPS       Y12, Y5, Y5
-	VMOVUPS      (DX)(DI*4), Y12
 	VADDPS       Y12, Y6, Y6
-	VMOVUPS      (DX)(R8*4), Y12
-	VADDPS       Y12, Y7, Y7
-	VMOVUPS      (DX)(R9*4), Y12
-	VADDPS       Y12, Y8, Y8
-	VMOVUPS      (SI)(DI*4), Y12
 	VADDPS       Y12, Y9, Y9
-	VMOVUPS      (SI)(R8*4), Y12
+	VMOVUPS      (CX)(R8*4), Y12
+	VADDPS       Y12, Y1, Y1
+	VADDPS       Y12, Y4, Y4
+	VADDPS       Y12, Y7, Y7
 	VADDPS       Y12, Y10, Y10
-	VMOVUPS      (SI)(R9*4), Y12
+	VMOVUPS      (CX)(R9*4), Y12
+	VADDPS       Y12, Y2, Y2
+	VADDPS       Y12, Y5, Y5
+	VADDPS       Y12, Y8, Y8
 	VADDPS       Y12, Y11, Y11
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(DI*4), Y12
+	VADDPS  Y12, Y0, Y0
+	VMOVUPS (AX)(R8*4), Y12
+	VADDPS  Y12, Y1, Y1
+	VMOVUPS (AX)(R9*4), Y12
+	VADDPS  Y12, Y2, Y2
+	VMOVUPS (BX)(DI*4), Y12
+	VADDPS  Y12, Y3, Y3
+	VMOVUPS (BX)(R8*4), Y12
+	VADDPS  Y12, Y4, Y4
+	VMOVUPS (BX)(R9*4), Y12
+	VADDPS  Y12, Y5, Y5
+	VMOVUPS (DX)(DI*4), Y12
+	VADDPS  Y12, Y6, Y6
+	VMOVUPS (DX)(R8*4), Y12
+	VADDPS  Y12, Y7, Y7
+	VMOVUPS (DX)(R9*4), Y12
+	VADDPS  Y12, Y8, Y8
+	VMOVUPS (SI)(DI*4), Y12
+	VADDPS  Y12, Y9, Y9
+	VMOVUPS (SI)(R8*4), Y12
+	VADDPS  Y12, Y10, Y10
+	VMOVUPS (SI)(R9*4), Y12
+	VADDPS  Y12, Y11, Y11
 
 store:
 	VMOVUPS Y0, (AX)(DI*4)
@@ -2618,31 +2928,31 @@ store:
 	VMOVUPS Y9, (SI)(DI*4)
 	VMOVUPS Y10, (SI)(R8*4)
 	VMOVUPS Y11, (SI)(R9*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer5x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer5x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer5x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Outer5x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -2654,7 +2964,7 @@ next_tile:
 	LEAQ   (CX)(SI*4), SI
 	MOVQ   64(R15), DI
 	LEAQ   (CX)(DI*4), DI
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R8
 	LEAQ   (CX)(R8*4), R8
@@ -2663,9 +2973,9 @@ next_tile:
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -2702,11 +3012,11 @@ second_step:
 	VBROADCASTSS (DI)(CX*4), Y6
 	VFMADD231PS  Y5, Y6, Y4
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -2718,21 +3028,32 @@ second_step:
 	LEAQ         (CX)(SI*4), SI
 	MOVQ         72(R15), DI
 	LEAQ         (CX)(DI*4), DI
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), R8
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(R8*4), Y5
+	JEQ          biased
+	VMOVUPS      (CX)(R8*4), Y5
 	VADDPS       Y5, Y0, Y0
-	VMOVUPS      (BX)(R8*4), Y5
 	VADDPS       Y5, Y1, Y1
-	VMOVUPS      (DX)(R8*4), Y5
 	VADDPS       Y5, Y2, Y2
-	VMOVUPS      (SI)(R8*4), Y5
 	VADDPS       Y5, Y3, Y3
-	VMOVUPS      (DI)(R8*4), Y5
 	VADDPS       Y5, Y4, Y4
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(R8*4), Y5
+	VADDPS  Y5, Y0, Y0
+	VMOVUPS (BX)(R8*4), Y5
+	VADDPS  Y5, Y1, Y1
+	VMOVUPS (DX)(R8*4), Y5
+	VADDPS  Y5, Y2, Y2
+	VMOVUPS (SI)(R8*4), Y5
+	VADDPS  Y5, Y3, Y3
+	VMOVUPS (DI)(R8*4), Y5
+	VADDPS  Y5, Y4, Y4
 
 store:
 	VMOVUPS Y0, (AX)(R8*4)
@@ -2740,31 +3061,31 @@ store:
 	VMOVUPS Y2, (DX)(R8*4)
 	VMOVUPS Y3, (SI)(R8*4)
 	VMOVUPS Y4, (DI)(R8*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer5x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer5x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer5x2(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Outer5x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -2776,7 +3097,7 @@ next_tile:
 	LEAQ   (CX)(SI*4), SI
 	MOVQ   64(R15), DI
 	LEAQ   (CX)(DI*4), DI
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R8
 	LEAQ   (CX)(R8*4), R8
@@ -2792,9 +3113,9 @@ next_tile:
 	VXORPS Y7, Y7, Y7
 	VXORPS Y8, Y8, Y8
 	VXORPS Y9, Y9, Y9
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -2843,11 +3164,11 @@ second_step:
 	VFMADD231PS  Y10, Y12, Y8
 	VFMADD231PS  Y11, Y12, Y9
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -2859,32 +3180,49 @@ second_step:
 	LEAQ         (CX)(SI*4), SI
 	MOVQ         72(R15), DI
 	LEAQ         (CX)(DI*4), DI
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), R8
 	MOVQ         24(R15), R9
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(R8*4), Y10
+	JEQ          biased
+	VMOVUPS      (CX)(R8*4), Y10
 	VADDPS       Y10, Y0, Y0
-	VMOVUPS      (AX)(R9*4), Y10
-	VADDPS       Y10, Y1, Y1
-	VMOVUPS      (BX)(R8*4), Y10
 	VADDPS       Y10, Y2, Y2
-	VMOVUPS      (BX)(R9*4), Y10
-	VADDPS       Y10, Y3, Y3
-	VMOVUPS      (DX)(R8*4), Y10
 	VADDPS       Y10, Y4, Y4
-	VMOVUPS      (DX)(R9*4), Y10
-	VADDPS       Y10, Y5, Y5
-	VMOVUPS      (SI)(R8*4), Y10
 	VADDPS       Y10, Y6, Y6
-	VMOVUPS      (SI)(R9*4), Y10
-	VADDPS       Y10, Y7, Y7
-	VMOVUPS      (DI)(R8*4), Y10
 	VADDPS       Y10, Y8, Y8
-	VMOVUPS      (DI)(R9*4), Y10
+	VMOVUPS      (CX)(R9*4), Y10
+	VADDPS       Y10, Y1, Y1
+	VADDPS       Y10, Y3, Y3
+	VADDPS       Y10, Y5, Y5
+	VADDPS       Y10, Y7, Y7
 	VADDPS       Y10, Y9, Y9
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(R8*4), Y10
+	VADDPS  Y10, Y0, Y0
+	VMOVUPS (AX)(R9*4), Y10
+	VADDPS  Y10, Y1, Y1
+	VMOVUPS (BX)(R8*4), Y10
+	VADDPS  Y10, Y2, Y2
+	VMOVUPS (BX)(R9*4), Y10
+	VADDPS  Y10, Y3, Y3
+	VMOVUPS (DX)(R8*4), Y10
+	VADDPS  Y10, Y4, Y4
+	VMOVUPS (DX)(R9*4), Y10
+	VADDPS  Y10, Y5, Y5
+	VMOVUPS (SI)(R8*4), Y10
+	VADDPS  Y10, Y6, Y6
+	VMOVUPS (SI)(R9*4), Y10
+	VADDPS  Y10, Y7, Y7
+	VMOVUPS (DI)(R8*4), Y10
+	VADDPS  Y10, Y8, Y8
+	VMOVUPS (DI)(R9*4), Y10
+	VADDPS  Y10, Y9, Y9
 
 store:
 	VMOVUPS Y0, (AX)(R8*4)
@@ -2897,31 +3235,31 @@ store:
 	VMOVUPS Y7, (SI)(R9*4)
 	VMOVUPS Y8, (DI)(R8*4)
 	VMOVUPS Y9, (DI)(R9*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer6x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer6x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer6x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Outer6x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -2935,7 +3273,7 @@ next_tile:
 	LEAQ   (CX)(DI*4), DI
 	MOVQ   80(R15), R8
 	LEAQ   (CX)(R8*4), R8
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R9
 	LEAQ   (CX)(R9*4), R9
@@ -2945,9 +3283,9 @@ next_tile:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -2988,11 +3326,11 @@ second_step:
 	VBROADCASTSS (R8)(CX*4), Y7
 	VFMADD231PS  Y6, Y7, Y5
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -3006,23 +3344,35 @@ second_step:
 	LEAQ         (CX)(DI*4), DI
 	MOVQ         88(R15), R8
 	LEAQ         (CX)(R8*4), R8
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), R9
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(R9*4), Y6
+	JEQ          biased
+	VMOVUPS      (CX)(R9*4), Y6
 	VADDPS       Y6, Y0, Y0
-	VMOVUPS      (BX)(R9*4), Y6
 	VADDPS       Y6, Y1, Y1
-	VMOVUPS      (DX)(R9*4), Y6
 	VADDPS       Y6, Y2, Y2
-	VMOVUPS      (SI)(R9*4), Y6
 	VADDPS       Y6, Y3, Y3
-	VMOVUPS      (DI)(R9*4), Y6
 	VADDPS       Y6, Y4, Y4
-	VMOVUPS      (R8)(R9*4), Y6
 	VADDPS       Y6, Y5, Y5
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(R9*4), Y6
+	VADDPS  Y6, Y0, Y0
+	VMOVUPS (BX)(R9*4), Y6
+	VADDPS  Y6, Y1, Y1
+	VMOVUPS (DX)(R9*4), Y6
+	VADDPS  Y6, Y2, Y2
+	VMOVUPS (SI)(R9*4), Y6
+	VADDPS  Y6, Y3, Y3
+	VMOVUPS (DI)(R9*4), Y6
+	VADDPS  Y6, Y4, Y4
+	VMOVUPS (R8)(R9*4), Y6
+	VADDPS  Y6, Y5, Y5
 
 store:
 	VMOVUPS Y0, (AX)(R9*4)
@@ -3031,31 +3381,31 @@ store:
 	VMOVUPS Y3, (SI)(R9*4)
 	VMOVUPS Y4, (DI)(R9*4)
 	VMOVUPS Y5, (R8)(R9*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer6x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer6x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer6x2(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Outer6x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -3069,7 +3419,7 @@ next_tile:
 	LEAQ   (CX)(DI*4), DI
 	MOVQ   80(R15), R8
 	LEAQ   (CX)(R8*4), R8
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R9
 	LEAQ   (CX)(R9*4), R9
@@ -3087,9 +3437,9 @@ next_tile:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -3144,11 +3494,11 @@ second_step:
 	VFMADD231PS  Y12, Y14, Y10
 	VFMADD231PS  Y13, Y14, Y11
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -3162,36 +3512,55 @@ second_step:
 	LEAQ         (CX)(DI*4), DI
 	MOVQ         88(R15), R8
 	LEAQ         (CX)(R8*4), R8
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), R9
 	MOVQ         24(R15), R10
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(R9*4), Y12
+	JEQ          biased
+	VMOVUPS      (CX)(R9*4), Y12
 	VADDPS       Y12, Y0, Y0
-	VMOVUPS      (AX)(R10*4), Y12
-	VADDPS       Y12, Y1, Y1
-	VMOVUPS      (BX)(R9*4), Y12
 	VADDPS       Y12, Y2, Y2
-	VMOVUPS      (BX)(R10*4), Y12
-	VADDPS       Y12, Y3, Y3
-	VMOVUPS      (DX)(R9*4), Y12
 	VADDPS       Y12, Y4, Y4
-	VMOVUPS      (DX)(R10*4), Y12
-	VADDPS       Y12, Y5, Y5
-	VMOVUPS      (SI)(R9*4), Y12
 	VADDPS       Y12, Y6, Y6
-	VMOVUPS      (SI)(R10*4), Y12
-	VADDPS       Y12, Y7, Y7
-	VMOVUPS      (DI)(R9*4), Y12
 	VADDPS       Y12, Y8, Y8
-	VMOVUPS      (DI)(R10*4), Y12
-	VADDPS       Y12, Y9, Y9
-	VMOVUPS      (R8)(R9*4), Y12
 	VADDPS       Y12, Y10, Y10
-	VMOVUPS      (R8)(R10*4), Y12
+	VMOVUPS      (CX)(R10*4), Y12
+	VADDPS       Y12, Y1, Y1
+	VADDPS       Y12, Y3, Y3
+	VADDPS       Y12, Y5, Y5
+	VADDPS       Y12, Y7, Y7
+	VADDPS       Y12, Y9, Y9
 	VADDPS       Y12, Y11, Y11
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(R9*4), Y12
+	VADDPS  Y12, Y0, Y0
+	VMOVUPS (AX)(R10*4), Y12
+	VADDPS  Y12, Y1, Y1
+	VMOVUPS (BX)(R9*4), Y12
+	VADDPS  Y12, Y2, Y2
+	VMOVUPS (BX)(R10*4), Y12
+	VADDPS  Y12, Y3, Y3
+	VMOVUPS (DX)(R9*4), Y12
+	VADDPS  Y12, Y4, Y4
+	VMOVUPS (DX)(R10*4), Y12
+	VADDPS  Y12, Y5, Y5
+	VMOVUPS (SI)(R9*4), Y12
+	VADDPS  Y12, Y6, Y6
+	VMOVUPS (SI)(R10*4), Y12
+	VADDPS  Y12, Y7, Y7
+	VMOVUPS (DI)(R9*4), Y12
+	VADDPS  Y12, Y8, Y8
+	VMOVUPS (DI)(R10*4), Y12
+	VADDPS  Y12, Y9, Y9
+	VMOVUPS (R8)(R9*4), Y12
+	VADDPS  Y12, Y10, Y10
+	VMOVUPS (R8)(R10*4), Y12
+	VADDPS  Y12, Y11, Y11
 
 store:
 	VMOVUPS Y0, (AX)(R9*4)
@@ -3206,31 +3575,31 @@ store:
 	VMOVUPS Y9, (DI)(R10*4)
 	VMOVUPS Y10, (R8)(R9*4)
 	VMOVUPS Y11, (R8)(R10*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer7x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer7x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer7x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Outer7x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -3246,7 +3615,7 @@ next_tile:
 	LEAQ   (CX)(R8*4), R8
 	MOVQ   96(R15), R9
 	LEAQ   (CX)(R9*4), R9
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R10
 	LEAQ   (CX)(R10*4), R10
@@ -3257,9 +3626,9 @@ next_tile:
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -3304,11 +3673,11 @@ second_step:
 	VBROADCASTSS (R9)(CX*4), Y8
 	VFMADD231PS  Y7, Y8, Y6
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -3324,25 +3693,38 @@ second_step:
 	LEAQ         (CX)(R8*4), R8
 	MOVQ         104(R15), R9
 	LEAQ         (CX)(R9*4), R9
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), R10
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(R10*4), Y7
+	JEQ          biased
+	VMOVUPS      (CX)(R10*4), Y7
 	VADDPS       Y7, Y0, Y0
-	VMOVUPS      (BX)(R10*4), Y7
 	VADDPS       Y7, Y1, Y1
-	VMOVUPS      (DX)(R10*4), Y7
 	VADDPS       Y7, Y2, Y2
-	VMOVUPS      (SI)(R10*4), Y7
 	VADDPS       Y7, Y3, Y3
-	VMOVUPS      (DI)(R10*4), Y7
 	VADDPS       Y7, Y4, Y4
-	VMOVUPS      (R8)(R10*4), Y7
 	VADDPS       Y7, Y5, Y5
-	VMOVUPS      (R9)(R10*4), Y7
 	VADDPS       Y7, Y6, Y6
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(R10*4), Y7
+	VADDPS  Y7, Y0, Y0
+	VMOVUPS (BX)(R10*4), Y7
+	VADDPS  Y7, Y1, Y1
+	VMOVUPS (DX)(R10*4), Y7
+	VADDPS  Y7, Y2, Y2
+	VMOVUPS (SI)(R10*4), Y7
+	VADDPS  Y7, Y3, Y3
+	VMOVUPS (DI)(R10*4), Y7
+	VADDPS  Y7, Y4, Y4
+	VMOVUPS (R8)(R10*4), Y7
+	VADDPS  Y7, Y5, Y5
+	VMOVUPS (R9)(R10*4), Y7
+	VADDPS  Y7, Y6, Y6
 
 store:
 	VMOVUPS Y0, (AX)(R10*4)
@@ -3352,31 +3734,31 @@ store:
 	VMOVUPS Y4, (DI)(R10*4)
 	VMOVUPS Y5, (R8)(R10*4)
 	VMOVUPS Y6, (R9)(R10*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer8x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer8x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer8x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Outer8x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -3394,7 +3776,7 @@ next_tile:
 	LEAQ   (CX)(R9*4), R9
 	MOVQ   112(R15), R10
 	LEAQ   (CX)(R10*4), R10
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R11
 	LEAQ   (CX)(R11*4), R11
@@ -3406,9 +3788,9 @@ next_tile:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -3457,11 +3839,11 @@ second_step:
 	VBROADCASTSS (R10)(CX*4), Y9
 	VFMADD231PS  Y8, Y9, Y7
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -3479,27 +3861,41 @@ second_step:
 	LEAQ         (CX)(R9*4), R9
 	MOVQ         120(R15), R10
 	LEAQ         (CX)(R10*4), R10
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), R11
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(R11*4), Y8
+	JEQ          biased
+	VMOVUPS      (CX)(R11*4), Y8
 	VADDPS       Y8, Y0, Y0
-	VMOVUPS      (BX)(R11*4), Y8
 	VADDPS       Y8, Y1, Y1
-	VMOVUPS      (DX)(R11*4), Y8
 	VADDPS       Y8, Y2, Y2
-	VMOVUPS      (SI)(R11*4), Y8
 	VADDPS       Y8, Y3, Y3
-	VMOVUPS      (DI)(R11*4), Y8
 	VADDPS       Y8, Y4, Y4
-	VMOVUPS      (R8)(R11*4), Y8
 	VADDPS       Y8, Y5, Y5
-	VMOVUPS      (R9)(R11*4), Y8
 	VADDPS       Y8, Y6, Y6
-	VMOVUPS      (R10)(R11*4), Y8
 	VADDPS       Y8, Y7, Y7
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(R11*4), Y8
+	VADDPS  Y8, Y0, Y0
+	VMOVUPS (BX)(R11*4), Y8
+	VADDPS  Y8, Y1, Y1
+	VMOVUPS (DX)(R11*4), Y8
+	VADDPS  Y8, Y2, Y2
+	VMOVUPS (SI)(R11*4), Y8
+	VADDPS  Y8, Y3, Y3
+	VMOVUPS (DI)(R11*4), Y8
+	VADDPS  Y8, Y4, Y4
+	VMOVUPS (R8)(R11*4), Y8
+	VADDPS  Y8, Y5, Y5
+	VMOVUPS (R9)(R11*4), Y8
+	VADDPS  Y8, Y6, Y6
+	VMOVUPS (R10)(R11*4), Y8
+	VADDPS  Y8, Y7, Y7
 
 store:
 	VMOVUPS Y0, (AX)(R11*4)
@@ -3510,40 +3906,40 @@ store:
 	VMOVUPS Y5, (R8)(R11*4)
 	VMOVUPS Y6, (R9)(R11*4)
 	VMOVUPS Y7, (R10)(R11*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst1x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst1x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst1x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Burst1x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
 	VXORPS Y0, Y0, Y0
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -3562,53 +3958,60 @@ first_step:
 	VMOVUPS      96(BX)(R13*4), Y1
 	VBROADCASTSS 12(AX)(CX*4), Y2
 	VFMADD231PS  Y1, Y2, Y0
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), BX
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(BX*4), Y1
+	JEQ          biased
+	VMOVUPS      (CX)(BX*4), Y1
 	VADDPS       Y1, Y0, Y0
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(BX*4), Y1
+	VADDPS  Y1, Y0, Y0
 
 store:
 	VMOVUPS Y0, (AX)(BX*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst1x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst1x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst1x2(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Burst1x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
@@ -3616,7 +4019,7 @@ next_tile:
 	LEAQ   (CX)(DX*4), DX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -3643,57 +4046,66 @@ first_step:
 	VFMADD231PS  Y2, Y3, Y0
 	VMOVUPS      96(DX)(R13*4), Y3
 	VFMADD231PS  Y2, Y3, Y1
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(BX*4), Y2
+	JEQ          biased
+	VMOVUPS      (CX)(BX*4), Y2
 	VADDPS       Y2, Y0, Y0
-	VMOVUPS      (AX)(DX*4), Y2
+	VMOVUPS      (CX)(DX*4), Y2
 	VADDPS       Y2, Y1, Y1
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(BX*4), Y2
+	VADDPS  Y2, Y0, Y0
+	VMOVUPS (AX)(DX*4), Y2
+	VADDPS  Y2, Y1, Y1
 
 store:
 	VMOVUPS Y0, (AX)(BX*4)
 	VMOVUPS Y1, (AX)(DX*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst1x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst1x3(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst1x3(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Burst1x3(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
@@ -3704,7 +4116,7 @@ next_tile:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -3739,61 +4151,72 @@ first_step:
 	VFMADD231PS  Y3, Y4, Y1
 	VMOVUPS      96(SI)(R13*4), Y4
 	VFMADD231PS  Y3, Y4, Y2
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(BX*4), Y3
+	JEQ          biased
+	VMOVUPS      (CX)(BX*4), Y3
 	VADDPS       Y3, Y0, Y0
-	VMOVUPS      (AX)(DX*4), Y3
+	VMOVUPS      (CX)(DX*4), Y3
 	VADDPS       Y3, Y1, Y1
-	VMOVUPS      (AX)(SI*4), Y3
+	VMOVUPS      (CX)(SI*4), Y3
 	VADDPS       Y3, Y2, Y2
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(BX*4), Y3
+	VADDPS  Y3, Y0, Y0
+	VMOVUPS (AX)(DX*4), Y3
+	VADDPS  Y3, Y1, Y1
+	VMOVUPS (AX)(SI*4), Y3
+	VADDPS  Y3, Y2, Y2
 
 store:
 	VMOVUPS Y0, (AX)(BX*4)
 	VMOVUPS Y1, (AX)(DX*4)
 	VMOVUPS Y2, (AX)(SI*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst1x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst1x4(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst1x4(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Burst1x4(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
@@ -3807,7 +4230,7 @@ next_tile:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -3850,73 +4273,86 @@ first_step:
 	VFMADD231PS  Y4, Y5, Y2
 	VMOVUPS      96(DI)(R13*4), Y5
 	VFMADD231PS  Y4, Y5, Y3
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
 	MOVQ         56(R15), DI
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(BX*4), Y4
+	JEQ          biased
+	VMOVUPS      (CX)(BX*4), Y4
 	VADDPS       Y4, Y0, Y0
-	VMOVUPS      (AX)(DX*4), Y4
+	VMOVUPS      (CX)(DX*4), Y4
 	VADDPS       Y4, Y1, Y1
-	VMOVUPS      (AX)(SI*4), Y4
+	VMOVUPS      (CX)(SI*4), Y4
 	VADDPS       Y4, Y2, Y2
-	VMOVUPS      (AX)(DI*4), Y4
+	VMOVUPS      (CX)(DI*4), Y4
 	VADDPS       Y4, Y3, Y3
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(BX*4), Y4
+	VADDPS  Y4, Y0, Y0
+	VMOVUPS (AX)(DX*4), Y4
+	VADDPS  Y4, Y1, Y1
+	VMOVUPS (AX)(SI*4), Y4
+	VADDPS  Y4, Y2, Y2
+	VMOVUPS (AX)(DI*4), Y4
+	VADDPS  Y4, Y3, Y3
 
 store:
 	VMOVUPS Y0, (AX)(BX*4)
 	VMOVUPS Y1, (AX)(DX*4)
 	VMOVUPS Y2, (AX)(SI*4)
 	VMOVUPS Y3, (AX)(DI*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst2x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst2x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst2x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Burst2x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*4), BX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*4), DX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -3943,60 +4379,68 @@ first_step:
 	VFMADD231PS  Y2, Y3, Y0
 	VBROADCASTSS 12(BX)(CX*4), Y3
 	VFMADD231PS  Y2, Y3, Y1
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*4), BX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), DX
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(DX*4), Y2
+	JEQ          biased
+	VMOVUPS      (CX)(DX*4), Y2
 	VADDPS       Y2, Y0, Y0
-	VMOVUPS      (BX)(DX*4), Y2
 	VADDPS       Y2, Y1, Y1
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(DX*4), Y2
+	VADDPS  Y2, Y0, Y0
+	VMOVUPS (BX)(DX*4), Y2
+	VADDPS  Y2, Y1, Y1
 
 store:
 	VMOVUPS Y0, (AX)(DX*4)
 	VMOVUPS Y1, (BX)(DX*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst2x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst2x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst2x2(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Burst2x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*4), BX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*4), DX
@@ -4006,7 +4450,7 @@ next_tile:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -4045,67 +4489,78 @@ first_step:
 	VBROADCASTSS 12(BX)(CX*4), Y6
 	VFMADD231PS  Y4, Y6, Y2
 	VFMADD231PS  Y5, Y6, Y3
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*4), BX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         24(R15), SI
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(DX*4), Y4
+	JEQ          biased
+	VMOVUPS      (CX)(DX*4), Y4
 	VADDPS       Y4, Y0, Y0
-	VMOVUPS      (AX)(SI*4), Y4
-	VADDPS       Y4, Y1, Y1
-	VMOVUPS      (BX)(DX*4), Y4
 	VADDPS       Y4, Y2, Y2
-	VMOVUPS      (BX)(SI*4), Y4
+	VMOVUPS      (CX)(SI*4), Y4
+	VADDPS       Y4, Y1, Y1
 	VADDPS       Y4, Y3, Y3
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(DX*4), Y4
+	VADDPS  Y4, Y0, Y0
+	VMOVUPS (AX)(SI*4), Y4
+	VADDPS  Y4, Y1, Y1
+	VMOVUPS (BX)(DX*4), Y4
+	VADDPS  Y4, Y2, Y2
+	VMOVUPS (BX)(SI*4), Y4
+	VADDPS  Y4, Y3, Y3
 
 store:
 	VMOVUPS Y0, (AX)(DX*4)
 	VMOVUPS Y1, (AX)(SI*4)
 	VMOVUPS Y2, (BX)(DX*4)
 	VMOVUPS Y3, (BX)(SI*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst2x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst2x3(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst2x3(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Burst2x3(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*4), BX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*4), DX
@@ -4119,7 +4574,7 @@ next_tile:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -4170,35 +4625,49 @@ first_step:
 	VMOVUPS      96(DI)(R13*4), Y8
 	VFMADD231PS  Y6, Y8, Y2
 	VFMADD231PS  Y7, Y8, Y5
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*4), BX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         24(R15), SI
 	MOVQ         40(R15), DI
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(DX*4), Y6
+	JEQ          biased
+	VMOVUPS      (CX)(DX*4), Y6
 	VADDPS       Y6, Y0, Y0
-	VMOVUPS      (AX)(SI*4), Y6
-	VADDPS       Y6, Y1, Y1
-	VMOVUPS      (AX)(DI*4), Y6
-	VADDPS       Y6, Y2, Y2
-	VMOVUPS      (BX)(DX*4), Y6
 	VADDPS       Y6, Y3, Y3
-	VMOVUPS      (BX)(SI*4), Y6
+	VMOVUPS      (CX)(SI*4), Y6
+	VADDPS       Y6, Y1, Y1
 	VADDPS       Y6, Y4, Y4
-	VMOVUPS      (BX)(DI*4), Y6
+	VMOVUPS      (CX)(DI*4), Y6
+	VADDPS       Y6, Y2, Y2
 	VADDPS       Y6, Y5, Y5
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(DX*4), Y6
+	VADDPS  Y6, Y0, Y0
+	VMOVUPS (AX)(SI*4), Y6
+	VADDPS  Y6, Y1, Y1
+	VMOVUPS (AX)(DI*4), Y6
+	VADDPS  Y6, Y2, Y2
+	VMOVUPS (BX)(DX*4), Y6
+	VADDPS  Y6, Y3, Y3
+	VMOVUPS (BX)(SI*4), Y6
+	VADDPS  Y6, Y4, Y4
+	VMOVUPS (BX)(DI*4), Y6
+	VADDPS  Y6, Y5, Y5
 
 store:
 	VMOVUPS Y0, (AX)(DX*4)
@@ -4207,37 +4676,37 @@ store:
 	VMOVUPS Y3, (BX)(DX*4)
 	VMOVUPS Y4, (BX)(SI*4)
 	VMOVUPS Y5, (BX)(DI*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst2x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst2x4(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst2x4(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Burst2x4(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*4), BX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*4), DX
@@ -4255,7 +4724,7 @@ next_tile:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -4318,40 +4787,57 @@ first_step:
 	VMOVUPS      96(R8)(R13*4), Y10
 	VFMADD231PS  Y8, Y10, Y3
 	VFMADD231PS  Y9, Y10, Y7
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*4), BX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         24(R15), SI
 	MOVQ         40(R15), DI
 	MOVQ         56(R15), R8
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(DX*4), Y8
+	JEQ          biased
+	VMOVUPS      (CX)(DX*4), Y8
 	VADDPS       Y8, Y0, Y0
-	VMOVUPS      (AX)(SI*4), Y8
-	VADDPS       Y8, Y1, Y1
-	VMOVUPS      (AX)(DI*4), Y8
-	VADDPS       Y8, Y2, Y2
-	VMOVUPS      (AX)(R8*4), Y8
-	VADDPS       Y8, Y3, Y3
-	VMOVUPS      (BX)(DX*4), Y8
 	VADDPS       Y8, Y4, Y4
-	VMOVUPS      (BX)(SI*4), Y8
+	VMOVUPS      (CX)(SI*4), Y8
+	VADDPS       Y8, Y1, Y1
 	VADDPS       Y8, Y5, Y5
-	VMOVUPS      (BX)(DI*4), Y8
+	VMOVUPS      (CX)(DI*4), Y8
+	VADDPS       Y8, Y2, Y2
 	VADDPS       Y8, Y6, Y6
-	VMOVUPS      (BX)(R8*4), Y8
+	VMOVUPS      (CX)(R8*4), Y8
+	VADDPS       Y8, Y3, Y3
 	VADDPS       Y8, Y7, Y7
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(DX*4), Y8
+	VADDPS  Y8, Y0, Y0
+	VMOVUPS (AX)(SI*4), Y8
+	VADDPS  Y8, Y1, Y1
+	VMOVUPS (AX)(DI*4), Y8
+	VADDPS  Y8, Y2, Y2
+	VMOVUPS (AX)(R8*4), Y8
+	VADDPS  Y8, Y3, Y3
+	VMOVUPS (BX)(DX*4), Y8
+	VADDPS  Y8, Y4, Y4
+	VMOVUPS (BX)(SI*4), Y8
+	VADDPS  Y8, Y5, Y5
+	VMOVUPS (BX)(DI*4), Y8
+	VADDPS  Y8, Y6, Y6
+	VMOVUPS (BX)(R8*4), Y8
+	VADDPS  Y8, Y7, Y7
 
 store:
 	VMOVUPS Y0, (AX)(DX*4)
@@ -4362,31 +4848,31 @@ store:
 	VMOVUPS Y5, (BX)(SI*4)
 	VMOVUPS Y6, (BX)(DI*4)
 	VMOVUPS Y7, (BX)(R8*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst3x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst3x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst3x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Burst3x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -4394,14 +4880,14 @@ next_tile:
 	LEAQ   (CX)(BX*4), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*4), DX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*4), SI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -4436,11 +4922,11 @@ first_step:
 	VFMADD231PS  Y3, Y4, Y1
 	VBROADCASTSS 12(DX)(CX*4), Y4
 	VFMADD231PS  Y3, Y4, Y2
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -4448,47 +4934,56 @@ first_step:
 	LEAQ         (CX)(BX*4), BX
 	MOVQ         40(R15), DX
 	LEAQ         (CX)(DX*4), DX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), SI
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(SI*4), Y3
+	JEQ          biased
+	VMOVUPS      (CX)(SI*4), Y3
 	VADDPS       Y3, Y0, Y0
-	VMOVUPS      (BX)(SI*4), Y3
 	VADDPS       Y3, Y1, Y1
-	VMOVUPS      (DX)(SI*4), Y3
 	VADDPS       Y3, Y2, Y2
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(SI*4), Y3
+	VADDPS  Y3, Y0, Y0
+	VMOVUPS (BX)(SI*4), Y3
+	VADDPS  Y3, Y1, Y1
+	VMOVUPS (DX)(SI*4), Y3
+	VADDPS  Y3, Y2, Y2
 
 store:
 	VMOVUPS Y0, (AX)(SI*4)
 	VMOVUPS Y1, (BX)(SI*4)
 	VMOVUPS Y2, (DX)(SI*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst3x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst3x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst3x2(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Burst3x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -4496,7 +4991,7 @@ next_tile:
 	LEAQ   (CX)(BX*4), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*4), DX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*4), SI
@@ -4508,7 +5003,7 @@ next_tile:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -4559,11 +5054,11 @@ first_step:
 	VBROADCASTSS 12(DX)(CX*4), Y8
 	VFMADD231PS  Y6, Y8, Y4
 	VFMADD231PS  Y7, Y8, Y5
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -4571,24 +5066,37 @@ first_step:
 	LEAQ         (CX)(BX*4), BX
 	MOVQ         40(R15), DX
 	LEAQ         (CX)(DX*4), DX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), SI
 	MOVQ         24(R15), DI
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(SI*4), Y6
+	JEQ          biased
+	VMOVUPS      (CX)(SI*4), Y6
 	VADDPS       Y6, Y0, Y0
-	VMOVUPS      (AX)(DI*4), Y6
-	VADDPS       Y6, Y1, Y1
-	VMOVUPS      (BX)(SI*4), Y6
 	VADDPS       Y6, Y2, Y2
-	VMOVUPS      (BX)(DI*4), Y6
-	VADDPS       Y6, Y3, Y3
-	VMOVUPS      (DX)(SI*4), Y6
 	VADDPS       Y6, Y4, Y4
-	VMOVUPS      (DX)(DI*4), Y6
+	VMOVUPS      (CX)(DI*4), Y6
+	VADDPS       Y6, Y1, Y1
+	VADDPS       Y6, Y3, Y3
 	VADDPS       Y6, Y5, Y5
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(SI*4), Y6
+	VADDPS  Y6, Y0, Y0
+	VMOVUPS (AX)(DI*4), Y6
+	VADDPS  Y6, Y1, Y1
+	VMOVUPS (BX)(SI*4), Y6
+	VADDPS  Y6, Y2, Y2
+	VMOVUPS (BX)(DI*4), Y6
+	VADDPS  Y6, Y3, Y3
+	VMOVUPS (DX)(SI*4), Y6
+	VADDPS  Y6, Y4, Y4
+	VMOVUPS (DX)(DI*4), Y6
+	VADDPS  Y6, Y5, Y5
 
 store:
 	VMOVUPS Y0, (AX)(SI*4)
@@ -4597,31 +5105,31 @@ store:
 	VMOVUPS Y3, (BX)(DI*4)
 	VMOVUPS Y4, (DX)(SI*4)
 	VMOVUPS Y5, (DX)(DI*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst3x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst3x3(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst3x3(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Burst3x3(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -4629,7 +5137,7 @@ next_tile:
 	LEAQ   (CX)(BX*4), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*4), DX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*4), SI
@@ -4646,7 +5154,7 @@ next_tile:
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
 	VXORPS Y8, Y8, Y8
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -4713,11 +5221,11 @@ first_step:
 	VFMADD231PS  Y9, Y12, Y6
 	VFMADD231PS  Y10, Y12, Y7
 	VFMADD231PS  Y11, Y12, Y8
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -4725,31 +5233,48 @@ first_step:
 	LEAQ         (CX)(BX*4), BX
 	MOVQ         40(R15), DX
 	LEAQ         (CX)(DX*4), DX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), SI
 	MOVQ         24(R15), DI
 	MOVQ         40(R15), R8
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(SI*4), Y9
+	JEQ          biased
+	VMOVUPS      (CX)(SI*4), Y9
 	VADDPS       Y9, Y0, Y0
-	VMOVUPS      (AX)(DI*4), Y9
-	VADDPS       Y9, Y1, Y1
-	VMOVUPS      (AX)(R8*4), Y9
-	VADDPS       Y9, Y2, Y2
-	VMOVUPS      (BX)(SI*4), Y9
 	VADDPS       Y9, Y3, Y3
-	VMOVUPS      (BX)(DI*4), Y9
-	VADDPS       Y9, Y4, Y4
-	VMOVUPS      (BX)(R8*4), Y9
-	VADDPS       Y9, Y5, Y5
-	VMOVUPS      (DX)(SI*4), Y9
 	VADDPS       Y9, Y6, Y6
-	VMOVUPS      (DX)(DI*4), Y9
+	VMOVUPS      (CX)(DI*4), Y9
+	VADDPS       Y9, Y1, Y1
+	VADDPS       Y9, Y4, Y4
 	VADDPS       Y9, Y7, Y7
-	VMOVUPS      (DX)(R8*4), Y9
+	VMOVUPS      (CX)(R8*4), Y9
+	VADDPS       Y9, Y2, Y2
+	VADDPS       Y9, Y5, Y5
 	VADDPS       Y9, Y8, Y8
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(SI*4), Y9
+	VADDPS  Y9, Y0, Y0
+	VMOVUPS (AX)(DI*4), Y9
+	VADDPS  Y9, Y1, Y1
+	VMOVUPS (AX)(R8*4), Y9
+	VADDPS  Y9, Y2, Y2
+	VMOVUPS (BX)(SI*4), Y9
+	VADDPS  Y9, Y3, Y3
+	VMOVUPS (BX)(DI*4), Y9
+	VADDPS  Y9, Y4, Y4
+	VMOVUPS (BX)(R8*4), Y9
+	VADDPS  Y9, Y5, Y5
+	VMOVUPS (DX)(SI*4), Y9
+	VADDPS  Y9, Y6, Y6
+	VMOVUPS (DX)(DI*4), Y9
+	VADDPS  Y9, Y7, Y7
+	VMOVUPS (DX)(R8*4), Y9
+	VADDPS  Y9, Y8, Y8
 
 store:
 	VMOVUPS Y0, (AX)(SI*4)
@@ -4761,31 +5286,31 @@ store:
 	VMOVUPS Y6, (DX)(SI*4)
 	VMOVUPS Y7, (DX)(DI*4)
 	VMOVUPS Y8, (DX)(R8*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst3x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst3x4(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst3x4(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Burst3x4(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -4793,7 +5318,7 @@ next_tile:
 	LEAQ   (CX)(BX*4), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*4), DX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*4), SI
@@ -4815,7 +5340,7 @@ next_tile:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -4898,11 +5423,11 @@ first_step:
 	VFMADD231PS  Y12, Y15, Y3
 	VFMADD231PS  Y13, Y15, Y7
 	VFMADD231PS  Y14, Y15, Y11
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -4910,38 +5435,59 @@ first_step:
 	LEAQ         (CX)(BX*4), BX
 	MOVQ         40(R15), DX
 	LEAQ         (CX)(DX*4), DX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), SI
 	MOVQ         24(R15), DI
 	MOVQ         40(R15), R8
 	MOVQ         56(R15), R9
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(SI*4), Y12
+	JEQ          biased
+	VMOVUPS      (CX)(SI*4), Y12
 	VADDPS       Y12, Y0, Y0
-	VMOVUPS      (AX)(DI*4), Y12
-	VADDPS       Y12, Y1, Y1
-	VMOVUPS      (AX)(R8*4), Y12
-	VADDPS       Y12, Y2, Y2
-	VMOVUPS      (AX)(R9*4), Y12
-	VADDPS       Y12, Y3, Y3
-	VMOVUPS      (BX)(SI*4), Y12
 	VADDPS       Y12, Y4, Y4
-	VMOVUPS      (BX)(DI*4), Y12
-	VADDPS       Y12, Y5, Y5
-	VMOVUPS      (BX)(R8*4), Y12
-	VADDPS       Y12, Y6, Y6
-	VMOVUPS      (BX)(R9*4), Y12
-	VADDPS       Y12, Y7, Y7
-	VMOVUPS      (DX)(SI*4), Y12
 	VADDPS       Y12, Y8, Y8
-	VMOVUPS      (DX)(DI*4), Y12
+	VMOVUPS      (CX)(DI*4), Y12
+	VADDPS       Y12, Y1, Y1
+	VADDPS       Y12, Y5, Y5
 	VADDPS       Y12, Y9, Y9
-	VMOVUPS      (DX)(R8*4), Y12
+	VMOVUPS      (CX)(R8*4), Y12
+	VADDPS       Y12, Y2, Y2
+	VADDPS       Y12, Y6, Y6
 	VADDPS       Y12, Y10, Y10
-	VMOVUPS      (DX)(R9*4), Y12
+	VMOVUPS      (CX)(R9*4), Y12
+	VADDPS       Y12, Y3, Y3
+	VADDPS       Y12, Y7, Y7
 	VADDPS       Y12, Y11, Y11
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(SI*4), Y12
+	VADDPS  Y12, Y0, Y0
+	VMOVUPS (AX)(DI*4), Y12
+	VADDPS  Y12, Y1, Y1
+	VMOVUPS (AX)(R8*4), Y12
+	VADDPS  Y12, Y2, Y2
+	VMOVUPS (AX)(R9*4), Y12
+	VADDPS  Y12, Y3, Y3
+	VMOVUPS (BX)(SI*4), Y12
+	VADDPS  Y12, Y4, Y4
+	VMOVUPS (BX)(DI*4), Y12
+	VADDPS  Y12, Y5, Y5
+	VMOVUPS (BX)(R8*4), Y12
+	VADDPS  Y12, Y6, Y6
+	VMOVUPS (BX)(R9*4), Y12
+	VADDPS  Y12, Y7, Y7
+	VMOVUPS (DX)(SI*4), Y12
+	VADDPS  Y12, Y8, Y8
+	VMOVUPS (DX)(DI*4), Y12
+	VADDPS  Y12, Y9, Y9
+	VMOVUPS (DX)(R8*4), Y12
+	VADDPS  Y12, Y10, Y10
+	VMOVUPS (DX)(R9*4), Y12
+	VADDPS  Y12, Y11, Y11
 
 store:
 	VMOVUPS Y0, (AX)(SI*4)
@@ -4956,31 +5502,31 @@ store:
 	VMOVUPS Y9, (DX)(DI*4)
 	VMOVUPS Y10, (DX)(R8*4)
 	VMOVUPS Y11, (DX)(R9*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst4x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst4x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst4x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Burst4x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -4990,7 +5536,7 @@ next_tile:
 	LEAQ   (CX)(DX*4), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*4), SI
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*4), DI
@@ -4998,7 +5544,7 @@ next_tile:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -5041,11 +5587,11 @@ first_step:
 	VFMADD231PS  Y4, Y5, Y2
 	VBROADCASTSS 12(SI)(CX*4), Y5
 	VFMADD231PS  Y4, Y5, Y3
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -5055,50 +5601,60 @@ first_step:
 	LEAQ         (CX)(DX*4), DX
 	MOVQ         56(R15), SI
 	LEAQ         (CX)(SI*4), SI
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), DI
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(DI*4), Y4
+	JEQ          biased
+	VMOVUPS      (CX)(DI*4), Y4
 	VADDPS       Y4, Y0, Y0
-	VMOVUPS      (BX)(DI*4), Y4
 	VADDPS       Y4, Y1, Y1
-	VMOVUPS      (DX)(DI*4), Y4
 	VADDPS       Y4, Y2, Y2
-	VMOVUPS      (SI)(DI*4), Y4
 	VADDPS       Y4, Y3, Y3
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(DI*4), Y4
+	VADDPS  Y4, Y0, Y0
+	VMOVUPS (BX)(DI*4), Y4
+	VADDPS  Y4, Y1, Y1
+	VMOVUPS (DX)(DI*4), Y4
+	VADDPS  Y4, Y2, Y2
+	VMOVUPS (SI)(DI*4), Y4
+	VADDPS  Y4, Y3, Y3
 
 store:
 	VMOVUPS Y0, (AX)(DI*4)
 	VMOVUPS Y1, (BX)(DI*4)
 	VMOVUPS Y2, (DX)(DI*4)
 	VMOVUPS Y3, (SI)(DI*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst4x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst4x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst4x2(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Burst4x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -5108,7 +5664,7 @@ next_tile:
 	LEAQ   (CX)(DX*4), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*4), SI
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*4), DI
@@ -5122,7 +5678,7 @@ next_tile:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -5185,11 +5741,11 @@ first_step:
 	VBROADCASTSS 12(SI)(CX*4), Y10
 	VFMADD231PS  Y8, Y10, Y6
 	VFMADD231PS  Y9, Y10, Y7
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -5199,28 +5755,43 @@ first_step:
 	LEAQ         (CX)(DX*4), DX
 	MOVQ         56(R15), SI
 	LEAQ         (CX)(SI*4), SI
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), DI
 	MOVQ         24(R15), R8
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(DI*4), Y8
+	JEQ          biased
+	VMOVUPS      (CX)(DI*4), Y8
 	VADDPS       Y8, Y0, Y0
-	VMOVUPS      (AX)(R8*4), Y8
-	VADDPS       Y8, Y1, Y1
-	VMOVUPS      (BX)(DI*4), Y8
 	VADDPS       Y8, Y2, Y2
-	VMOVUPS      (BX)(R8*4), Y8
-	VADDPS       Y8, Y3, Y3
-	VMOVUPS      (DX)(DI*4), Y8
 	VADDPS       Y8, Y4, Y4
-	VMOVUPS      (DX)(R8*4), Y8
-	VADDPS       Y8, Y5, Y5
-	VMOVUPS      (SI)(DI*4), Y8
 	VADDPS       Y8, Y6, Y6
-	VMOVUPS      (SI)(R8*4), Y8
+	VMOVUPS      (CX)(R8*4), Y8
+	VADDPS       Y8, Y1, Y1
+	VADDPS       Y8, Y3, Y3
+	VADDPS       Y8, Y5, Y5
 	VADDPS       Y8, Y7, Y7
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(DI*4), Y8
+	VADDPS  Y8, Y0, Y0
+	VMOVUPS (AX)(R8*4), Y8
+	VADDPS  Y8, Y1, Y1
+	VMOVUPS (BX)(DI*4), Y8
+	VADDPS  Y8, Y2, Y2
+	VMOVUPS (BX)(R8*4), Y8
+	VADDPS  Y8, Y3, Y3
+	VMOVUPS (DX)(DI*4), Y8
+	VADDPS  Y8, Y4, Y4
+	VMOVUPS (DX)(R8*4), Y8
+	VADDPS  Y8, Y5, Y5
+	VMOVUPS (SI)(DI*4), Y8
+	VADDPS  Y8, Y6, Y6
+	VMOVUPS (SI)(R8*4), Y8
+	VADDPS  Y8, Y7, Y7
 
 store:
 	VMOVUPS Y0, (AX)(DI*4)
@@ -5231,31 +5802,31 @@ store:
 	VMOVUPS Y5, (DX)(R8*4)
 	VMOVUPS Y6, (SI)(DI*4)
 	VMOVUPS Y7, (SI)(R8*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst4x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst4x3(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst4x3(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Burst4x3(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -5265,7 +5836,7 @@ next_tile:
 	LEAQ   (CX)(DX*4), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*4), SI
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*4), DI
@@ -5285,7 +5856,7 @@ next_tile:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -5368,11 +5939,11 @@ first_step:
 	VFMADD231PS  Y12, Y15, Y9
 	VFMADD231PS  Y13, Y15, Y10
 	VFMADD231PS  Y14, Y15, Y11
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -5382,37 +5953,57 @@ first_step:
 	LEAQ         (CX)(DX*4), DX
 	MOVQ         56(R15), SI
 	LEAQ         (CX)(SI*4), SI
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), DI
 	MOVQ         24(R15), R8
 	MOVQ         40(R15), R9
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(DI*4), Y12
+	JEQ          biased
+	VMOVUPS      (CX)(DI*4), Y12
 	VADDPS       Y12, Y0, Y0
-	VMOVUPS      (AX)(R8*4), Y12
-	VADDPS       Y12, Y1, Y1
-	VMOVUPS      (AX)(R9*4), Y12
-	VADDPS       Y12, Y2, Y2
-	VMOVUPS      (BX)(DI*4), Y12
 	VADDPS       Y12, Y3, Y3
-	VMOVUPS      (BX)(R8*4), Y12
-	VADDPS       Y12, Y4, Y4
-	VMOVUPS      (BX)(R9*4), Y12
-	VADDPS       Y12, Y5, Y5
-	VMOVUPS      (DX)(DI*4), Y12
 	VADDPS       Y12, Y6, Y6
-	VMOVUPS      (DX)(R8*4), Y12
-	VADDPS       Y12, Y7, Y7
-	VMOVUPS      (DX)(R9*4), Y12
-	VADDPS       Y12, Y8, Y8
-	VMOVUPS      (SI)(DI*4), Y12
 	VADDPS       Y12, Y9, Y9
-	VMOVUPS      (SI)(R8*4), Y12
+	VMOVUPS      (CX)(R8*4), Y12
+	VADDPS       Y12, Y1, Y1
+	VADDPS       Y12, Y4, Y4
+	VADDPS       Y12, Y7, Y7
 	VADDPS       Y12, Y10, Y10
-	VMOVUPS      (SI)(R9*4), Y12
+	VMOVUPS      (CX)(R9*4), Y12
+	VADDPS       Y12, Y2, Y2
+	VADDPS       Y12, Y5, Y5
+	VADDPS       Y12, Y8, Y8
 	VADDPS       Y12, Y11, Y11
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(DI*4), Y12
+	VADDPS  Y12, Y0, Y0
+	VMOVUPS (AX)(R8*4), Y12
+	VADDPS  Y12, Y1, Y1
+	VMOVUPS (AX)(R9*4), Y12
+	VADDPS  Y12, Y2, Y2
+	VMOVUPS (BX)(DI*4), Y12
+	VADDPS  Y12, Y3, Y3
+	VMOVUPS (BX)(R8*4), Y12
+	VADDPS  Y12, Y4, Y4
+	VMOVUPS (BX)(R9*4), Y12
+	VADDPS  Y12, Y5, Y5
+	VMOVUPS (DX)(DI*4), Y12
+	VADDPS  Y12, Y6, Y6
+	VMOVUPS (DX)(R8*4), Y12
+	VADDPS  Y12, Y7, Y7
+	VMOVUPS (DX)(R9*4), Y12
+	VADDPS  Y12, Y8, Y8
+	VMOVUPS (SI)(DI*4), Y12
+	VADDPS  Y12, Y9, Y9
+	VMOVUPS (SI)(R8*4), Y12
+	VADDPS  Y12, Y10, Y10
+	VMOVUPS (SI)(R9*4), Y12
+	VADDPS  Y12, Y11, Y11
 
 store:
 	VMOVUPS Y0, (AX)(DI*4)
@@ -5427,31 +6018,31 @@ store:
 	VMOVUPS Y9, (SI)(DI*4)
 	VMOVUPS Y10, (SI)(R8*4)
 	VMOVUPS Y11, (SI)(R9*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst5x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst5x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst5x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Burst5x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -5463,7 +6054,7 @@ next_tile:
 	LEAQ   (CX)(SI*4), SI
 	MOVQ   64(R15), DI
 	LEAQ   (CX)(DI*4), DI
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R8
 	LEAQ   (CX)(R8*4), R8
@@ -5472,7 +6063,7 @@ next_tile:
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -5523,11 +6114,11 @@ first_step:
 	VFMADD231PS  Y5, Y6, Y3
 	VBROADCASTSS 12(DI)(CX*4), Y6
 	VFMADD231PS  Y5, Y6, Y4
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -5539,21 +6130,32 @@ first_step:
 	LEAQ         (CX)(SI*4), SI
 	MOVQ         72(R15), DI
 	LEAQ         (CX)(DI*4), DI
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), R8
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(R8*4), Y5
+	JEQ          biased
+	VMOVUPS      (CX)(R8*4), Y5
 	VADDPS       Y5, Y0, Y0
-	VMOVUPS      (BX)(R8*4), Y5
 	VADDPS       Y5, Y1, Y1
-	VMOVUPS      (DX)(R8*4), Y5
 	VADDPS       Y5, Y2, Y2
-	VMOVUPS      (SI)(R8*4), Y5
 	VADDPS       Y5, Y3, Y3
-	VMOVUPS      (DI)(R8*4), Y5
 	VADDPS       Y5, Y4, Y4
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(R8*4), Y5
+	VADDPS  Y5, Y0, Y0
+	VMOVUPS (BX)(R8*4), Y5
+	VADDPS  Y5, Y1, Y1
+	VMOVUPS (DX)(R8*4), Y5
+	VADDPS  Y5, Y2, Y2
+	VMOVUPS (SI)(R8*4), Y5
+	VADDPS  Y5, Y3, Y3
+	VMOVUPS (DI)(R8*4), Y5
+	VADDPS  Y5, Y4, Y4
 
 store:
 	VMOVUPS Y0, (AX)(R8*4)
@@ -5561,31 +6163,31 @@ store:
 	VMOVUPS Y2, (DX)(R8*4)
 	VMOVUPS Y3, (SI)(R8*4)
 	VMOVUPS Y4, (DI)(R8*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst5x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst5x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst5x2(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Burst5x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -5597,7 +6199,7 @@ next_tile:
 	LEAQ   (CX)(SI*4), SI
 	MOVQ   64(R15), DI
 	LEAQ   (CX)(DI*4), DI
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R8
 	LEAQ   (CX)(R8*4), R8
@@ -5613,7 +6215,7 @@ next_tile:
 	VXORPS Y7, Y7, Y7
 	VXORPS Y8, Y8, Y8
 	VXORPS Y9, Y9, Y9
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -5688,11 +6290,11 @@ first_step:
 	VBROADCASTSS 12(DI)(CX*4), Y12
 	VFMADD231PS  Y10, Y12, Y8
 	VFMADD231PS  Y11, Y12, Y9
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -5704,32 +6306,49 @@ first_step:
 	LEAQ         (CX)(SI*4), SI
 	MOVQ         72(R15), DI
 	LEAQ         (CX)(DI*4), DI
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), R8
 	MOVQ         24(R15), R9
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(R8*4), Y10
+	JEQ          biased
+	VMOVUPS      (CX)(R8*4), Y10
 	VADDPS       Y10, Y0, Y0
-	VMOVUPS      (AX)(R9*4), Y10
-	VADDPS       Y10, Y1, Y1
-	VMOVUPS      (BX)(R8*4), Y10
 	VADDPS       Y10, Y2, Y2
-	VMOVUPS      (BX)(R9*4), Y10
-	VADDPS       Y10, Y3, Y3
-	VMOVUPS      (DX)(R8*4), Y10
 	VADDPS       Y10, Y4, Y4
-	VMOVUPS      (DX)(R9*4), Y10
-	VADDPS       Y10, Y5, Y5
-	VMOVUPS      (SI)(R8*4), Y10
 	VADDPS       Y10, Y6, Y6
-	VMOVUPS      (SI)(R9*4), Y10
-	VADDPS       Y10, Y7, Y7
-	VMOVUPS      (DI)(R8*4), Y10
 	VADDPS       Y10, Y8, Y8
-	VMOVUPS      (DI)(R9*4), Y10
+	VMOVUPS      (CX)(R9*4), Y10
+	VADDPS       Y10, Y1, Y1
+	VADDPS       Y10, Y3, Y3
+	VADDPS       Y10, Y5, Y5
+	VADDPS       Y10, Y7, Y7
 	VADDPS       Y10, Y9, Y9
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(R8*4), Y10
+	VADDPS  Y10, Y0, Y0
+	VMOVUPS (AX)(R9*4), Y10
+	VADDPS  Y10, Y1, Y1
+	VMOVUPS (BX)(R8*4), Y10
+	VADDPS  Y10, Y2, Y2
+	VMOVUPS (BX)(R9*4), Y10
+	VADDPS  Y10, Y3, Y3
+	VMOVUPS (DX)(R8*4), Y10
+	VADDPS  Y10, Y4, Y4
+	VMOVUPS (DX)(R9*4), Y10
+	VADDPS  Y10, Y5, Y5
+	VMOVUPS (SI)(R8*4), Y10
+	VADDPS  Y10, Y6, Y6
+	VMOVUPS (SI)(R9*4), Y10
+	VADDPS  Y10, Y7, Y7
+	VMOVUPS (DI)(R8*4), Y10
+	VADDPS  Y10, Y8, Y8
+	VMOVUPS (DI)(R9*4), Y10
+	VADDPS  Y10, Y9, Y9
 
 store:
 	VMOVUPS Y0, (AX)(R8*4)
@@ -5742,31 +6361,31 @@ store:
 	VMOVUPS Y7, (SI)(R9*4)
 	VMOVUPS Y8, (DI)(R8*4)
 	VMOVUPS Y9, (DI)(R9*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst6x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst6x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst6x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Burst6x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -5780,7 +6399,7 @@ next_tile:
 	LEAQ   (CX)(DI*4), DI
 	MOVQ   80(R15), R8
 	LEAQ   (CX)(R8*4), R8
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R9
 	LEAQ   (CX)(R9*4), R9
@@ -5790,7 +6409,7 @@ next_tile:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -5849,11 +6468,11 @@ first_step:
 	VFMADD231PS  Y6, Y7, Y4
 	VBROADCASTSS 12(R8)(CX*4), Y7
 	VFMADD231PS  Y6, Y7, Y5
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -5867,23 +6486,35 @@ first_step:
 	LEAQ         (CX)(DI*4), DI
 	MOVQ         88(R15), R8
 	LEAQ         (CX)(R8*4), R8
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), R9
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(R9*4), Y6
+	JEQ          biased
+	VMOVUPS      (CX)(R9*4), Y6
 	VADDPS       Y6, Y0, Y0
-	VMOVUPS      (BX)(R9*4), Y6
 	VADDPS       Y6, Y1, Y1
-	VMOVUPS      (DX)(R9*4), Y6
 	VADDPS       Y6, Y2, Y2
-	VMOVUPS      (SI)(R9*4), Y6
 	VADDPS       Y6, Y3, Y3
-	VMOVUPS      (DI)(R9*4), Y6
 	VADDPS       Y6, Y4, Y4
-	VMOVUPS      (R8)(R9*4), Y6
 	VADDPS       Y6, Y5, Y5
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(R9*4), Y6
+	VADDPS  Y6, Y0, Y0
+	VMOVUPS (BX)(R9*4), Y6
+	VADDPS  Y6, Y1, Y1
+	VMOVUPS (DX)(R9*4), Y6
+	VADDPS  Y6, Y2, Y2
+	VMOVUPS (SI)(R9*4), Y6
+	VADDPS  Y6, Y3, Y3
+	VMOVUPS (DI)(R9*4), Y6
+	VADDPS  Y6, Y4, Y4
+	VMOVUPS (R8)(R9*4), Y6
+	VADDPS  Y6, Y5, Y5
 
 store:
 	VMOVUPS Y0, (AX)(R9*4)
@@ -5892,31 +6523,31 @@ store:
 	VMOVUPS Y3, (SI)(R9*4)
 	VMOVUPS Y4, (DI)(R9*4)
 	VMOVUPS Y5, (R8)(R9*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst6x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst6x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst6x2(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Burst6x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -5930,7 +6561,7 @@ next_tile:
 	LEAQ   (CX)(DI*4), DI
 	MOVQ   80(R15), R8
 	LEAQ   (CX)(R8*4), R8
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R9
 	LEAQ   (CX)(R9*4), R9
@@ -5948,7 +6579,7 @@ next_tile:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -6035,11 +6666,11 @@ first_step:
 	VBROADCASTSS 12(R8)(CX*4), Y14
 	VFMADD231PS  Y12, Y14, Y10
 	VFMADD231PS  Y13, Y14, Y11
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -6053,36 +6684,55 @@ first_step:
 	LEAQ         (CX)(DI*4), DI
 	MOVQ         88(R15), R8
 	LEAQ         (CX)(R8*4), R8
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), R9
 	MOVQ         24(R15), R10
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(R9*4), Y12
+	JEQ          biased
+	VMOVUPS      (CX)(R9*4), Y12
 	VADDPS       Y12, Y0, Y0
-	VMOVUPS      (AX)(R10*4), Y12
-	VADDPS       Y12, Y1, Y1
-	VMOVUPS      (BX)(R9*4), Y12
 	VADDPS       Y12, Y2, Y2
-	VMOVUPS      (BX)(R10*4), Y12
-	VADDPS       Y12, Y3, Y3
-	VMOVUPS      (DX)(R9*4), Y12
 	VADDPS       Y12, Y4, Y4
-	VMOVUPS      (DX)(R10*4), Y12
-	VADDPS       Y12, Y5, Y5
-	VMOVUPS      (SI)(R9*4), Y12
 	VADDPS       Y12, Y6, Y6
-	VMOVUPS      (SI)(R10*4), Y12
-	VADDPS       Y12, Y7, Y7
-	VMOVUPS      (DI)(R9*4), Y12
 	VADDPS       Y12, Y8, Y8
-	VMOVUPS      (DI)(R10*4), Y12
-	VADDPS       Y12, Y9, Y9
-	VMOVUPS      (R8)(R9*4), Y12
 	VADDPS       Y12, Y10, Y10
-	VMOVUPS      (R8)(R10*4), Y12
+	VMOVUPS      (CX)(R10*4), Y12
+	VADDPS       Y12, Y1, Y1
+	VADDPS       Y12, Y3, Y3
+	VADDPS       Y12, Y5, Y5
+	VADDPS       Y12, Y7, Y7
+	VADDPS       Y12, Y9, Y9
 	VADDPS       Y12, Y11, Y11
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(R9*4), Y12
+	VADDPS  Y12, Y0, Y0
+	VMOVUPS (AX)(R10*4), Y12
+	VADDPS  Y12, Y1, Y1
+	VMOVUPS (BX)(R9*4), Y12
+	VADDPS  Y12, Y2, Y2
+	VMOVUPS (BX)(R10*4), Y12
+	VADDPS  Y12, Y3, Y3
+	VMOVUPS (DX)(R9*4), Y12
+	VADDPS  Y12, Y4, Y4
+	VMOVUPS (DX)(R10*4), Y12
+	VADDPS  Y12, Y5, Y5
+	VMOVUPS (SI)(R9*4), Y12
+	VADDPS  Y12, Y6, Y6
+	VMOVUPS (SI)(R10*4), Y12
+	VADDPS  Y12, Y7, Y7
+	VMOVUPS (DI)(R9*4), Y12
+	VADDPS  Y12, Y8, Y8
+	VMOVUPS (DI)(R10*4), Y12
+	VADDPS  Y12, Y9, Y9
+	VMOVUPS (R8)(R9*4), Y12
+	VADDPS  Y12, Y10, Y10
+	VMOVUPS (R8)(R10*4), Y12
+	VADDPS  Y12, Y11, Y11
 
 store:
 	VMOVUPS Y0, (AX)(R9*4)
@@ -6097,31 +6747,31 @@ store:
 	VMOVUPS Y9, (DI)(R10*4)
 	VMOVUPS Y10, (R8)(R9*4)
 	VMOVUPS Y11, (R8)(R10*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst7x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst7x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst7x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Burst7x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -6137,7 +6787,7 @@ next_tile:
 	LEAQ   (CX)(R8*4), R8
 	MOVQ   96(R15), R9
 	LEAQ   (CX)(R9*4), R9
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R10
 	LEAQ   (CX)(R10*4), R10
@@ -6148,7 +6798,7 @@ next_tile:
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -6215,11 +6865,11 @@ first_step:
 	VFMADD231PS  Y7, Y8, Y5
 	VBROADCASTSS 12(R9)(CX*4), Y8
 	VFMADD231PS  Y7, Y8, Y6
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -6235,25 +6885,38 @@ first_step:
 	LEAQ         (CX)(R8*4), R8
 	MOVQ         104(R15), R9
 	LEAQ         (CX)(R9*4), R9
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), R10
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(R10*4), Y7
+	JEQ          biased
+	VMOVUPS      (CX)(R10*4), Y7
 	VADDPS       Y7, Y0, Y0
-	VMOVUPS      (BX)(R10*4), Y7
 	VADDPS       Y7, Y1, Y1
-	VMOVUPS      (DX)(R10*4), Y7
 	VADDPS       Y7, Y2, Y2
-	VMOVUPS      (SI)(R10*4), Y7
 	VADDPS       Y7, Y3, Y3
-	VMOVUPS      (DI)(R10*4), Y7
 	VADDPS       Y7, Y4, Y4
-	VMOVUPS      (R8)(R10*4), Y7
 	VADDPS       Y7, Y5, Y5
-	VMOVUPS      (R9)(R10*4), Y7
 	VADDPS       Y7, Y6, Y6
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(R10*4), Y7
+	VADDPS  Y7, Y0, Y0
+	VMOVUPS (BX)(R10*4), Y7
+	VADDPS  Y7, Y1, Y1
+	VMOVUPS (DX)(R10*4), Y7
+	VADDPS  Y7, Y2, Y2
+	VMOVUPS (SI)(R10*4), Y7
+	VADDPS  Y7, Y3, Y3
+	VMOVUPS (DI)(R10*4), Y7
+	VADDPS  Y7, Y4, Y4
+	VMOVUPS (R8)(R10*4), Y7
+	VADDPS  Y7, Y5, Y5
+	VMOVUPS (R9)(R10*4), Y7
+	VADDPS  Y7, Y6, Y6
 
 store:
 	VMOVUPS Y0, (AX)(R10*4)
@@ -6263,31 +6926,31 @@ store:
 	VMOVUPS Y4, (DI)(R10*4)
 	VMOVUPS Y5, (R8)(R10*4)
 	VMOVUPS Y6, (R9)(R10*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst8x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst8x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst8x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Burst8x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -6305,7 +6968,7 @@ next_tile:
 	LEAQ   (CX)(R9*4), R9
 	MOVQ   112(R15), R10
 	LEAQ   (CX)(R10*4), R10
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R11
 	LEAQ   (CX)(R11*4), R11
@@ -6317,7 +6980,7 @@ next_tile:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -6392,11 +7055,11 @@ first_step:
 	VFMADD231PS  Y8, Y9, Y6
 	VBROADCASTSS 12(R10)(CX*4), Y9
 	VFMADD231PS  Y8, Y9, Y7
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -6414,27 +7077,41 @@ first_step:
 	LEAQ         (CX)(R9*4), R9
 	MOVQ         120(R15), R10
 	LEAQ         (CX)(R10*4), R10
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), R11
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPS      (AX)(R11*4), Y8
+	JEQ          biased
+	VMOVUPS      (CX)(R11*4), Y8
 	VADDPS       Y8, Y0, Y0
-	VMOVUPS      (BX)(R11*4), Y8
 	VADDPS       Y8, Y1, Y1
-	VMOVUPS      (DX)(R11*4), Y8
 	VADDPS       Y8, Y2, Y2
-	VMOVUPS      (SI)(R11*4), Y8
 	VADDPS       Y8, Y3, Y3
-	VMOVUPS      (DI)(R11*4), Y8
 	VADDPS       Y8, Y4, Y4
-	VMOVUPS      (R8)(R11*4), Y8
 	VADDPS       Y8, Y5, Y5
-	VMOVUPS      (R9)(R11*4), Y8
 	VADDPS       Y8, Y6, Y6
-	VMOVUPS      (R10)(R11*4), Y8
 	VADDPS       Y8, Y7, Y7
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(R11*4), Y8
+	VADDPS  Y8, Y0, Y0
+	VMOVUPS (BX)(R11*4), Y8
+	VADDPS  Y8, Y1, Y1
+	VMOVUPS (DX)(R11*4), Y8
+	VADDPS  Y8, Y2, Y2
+	VMOVUPS (SI)(R11*4), Y8
+	VADDPS  Y8, Y3, Y3
+	VMOVUPS (DI)(R11*4), Y8
+	VADDPS  Y8, Y4, Y4
+	VMOVUPS (R8)(R11*4), Y8
+	VADDPS  Y8, Y5, Y5
+	VMOVUPS (R9)(R11*4), Y8
+	VADDPS  Y8, Y6, Y6
+	VMOVUPS (R10)(R11*4), Y8
+	VADDPS  Y8, Y7, Y7
 
 store:
 	VMOVUPS Y0, (AX)(R11*4)
@@ -6445,42 +7122,42 @@ store:
 	VMOVUPS Y5, (R8)(R11*4)
 	VMOVUPS Y6, (R9)(R11*4)
 	VMOVUPS Y7, (R10)(R11*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise1x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise1x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise1x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Lanewise1x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
 	VXORPS Y0, Y0, Y0
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -6501,17 +7178,17 @@ second_step:
 	VMOVUPS     (AX)(CX*4), Y2
 	VFMADD231PS Y1, Y2, Y0
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+48(FP)
+	CMPQ        R15, depth+56(FP)
 	JCS         first_step
-	MOVQ        rows+24(FP), R15
+	MOVQ        rows+32(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
-	MOVQ        columns+32(FP), R15
+	MOVQ        columns+40(FP), R15
 	MOVQ        8(R15), BX
-	MOVQ        add+80(FP), CX
+	MOVQ        add+88(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(BX*4), Y1
@@ -6519,35 +7196,35 @@ second_step:
 
 store:
 	VMOVUPS Y0, (AX)(BX*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise1x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise1x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise1x2(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Lanewise1x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
@@ -6555,9 +7232,9 @@ next_tile:
 	LEAQ   (CX)(DX*4), DX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -6582,18 +7259,18 @@ second_step:
 	VMOVUPS     (DX)(CX*4), Y3
 	VFMADD231PS Y2, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+48(FP)
+	CMPQ        R15, depth+56(FP)
 	JCS         first_step
-	MOVQ        rows+24(FP), R15
+	MOVQ        rows+32(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
-	MOVQ        columns+32(FP), R15
+	MOVQ        columns+40(FP), R15
 	MOVQ        8(R15), BX
 	MOVQ        24(R15), DX
-	MOVQ        add+80(FP), CX
+	MOVQ        add+88(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(BX*4), Y2
@@ -6604,35 +7281,35 @@ second_step:
 store:
 	VMOVUPS Y0, (AX)(BX*4)
 	VMOVUPS Y1, (AX)(DX*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise1x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise1x3(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise1x3(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Lanewise1x3(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
@@ -6643,9 +7320,9 @@ next_tile:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -6674,19 +7351,19 @@ second_step:
 	VMOVUPS     (SI)(CX*4), Y4
 	VFMADD231PS Y3, Y4, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+48(FP)
+	CMPQ        R15, depth+56(FP)
 	JCS         first_step
-	MOVQ        rows+24(FP), R15
+	MOVQ        rows+32(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
-	MOVQ        columns+32(FP), R15
+	MOVQ        columns+40(FP), R15
 	MOVQ        8(R15), BX
 	MOVQ        24(R15), DX
 	MOVQ        40(R15), SI
-	MOVQ        add+80(FP), CX
+	MOVQ        add+88(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(BX*4), Y3
@@ -6700,35 +7377,35 @@ store:
 	VMOVUPS Y0, (AX)(BX*4)
 	VMOVUPS Y1, (AX)(DX*4)
 	VMOVUPS Y2, (AX)(SI*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise1x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise1x4(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise1x4(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Lanewise1x4(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
@@ -6742,9 +7419,9 @@ next_tile:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -6777,20 +7454,20 @@ second_step:
 	VMOVUPS     (DI)(CX*4), Y5
 	VFMADD231PS Y4, Y5, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+48(FP)
+	CMPQ        R15, depth+56(FP)
 	JCS         first_step
-	MOVQ        rows+24(FP), R15
+	MOVQ        rows+32(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
-	MOVQ        columns+32(FP), R15
+	MOVQ        columns+40(FP), R15
 	MOVQ        8(R15), BX
 	MOVQ        24(R15), DX
 	MOVQ        40(R15), SI
 	MOVQ        56(R15), DI
-	MOVQ        add+80(FP), CX
+	MOVQ        add+88(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(BX*4), Y4
@@ -6807,45 +7484,45 @@ store:
 	VMOVUPS Y1, (AX)(DX*4)
 	VMOVUPS Y2, (AX)(SI*4)
 	VMOVUPS Y3, (AX)(DI*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise2x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise2x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise2x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Lanewise2x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*4), BX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*4), DX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -6870,19 +7547,19 @@ second_step:
 	VMOVUPS     (BX)(CX*4), Y3
 	VFMADD231PS Y2, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+48(FP)
+	CMPQ        R15, depth+56(FP)
 	JCS         first_step
-	MOVQ        rows+24(FP), R15
+	MOVQ        rows+32(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
 	MOVQ        24(R15), BX
 	LEAQ        (CX)(BX*4), BX
-	MOVQ        columns+32(FP), R15
+	MOVQ        columns+40(FP), R15
 	MOVQ        8(R15), DX
-	MOVQ        add+80(FP), CX
+	MOVQ        add+88(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(DX*4), Y2
@@ -6893,37 +7570,37 @@ second_step:
 store:
 	VMOVUPS Y0, (AX)(DX*4)
 	VMOVUPS Y1, (BX)(DX*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise2x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise2x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise2x2(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Lanewise2x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*4), BX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*4), DX
@@ -6933,9 +7610,9 @@ next_tile:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -6966,20 +7643,20 @@ second_step:
 	VFMADD231PS Y4, Y6, Y2
 	VFMADD231PS Y5, Y6, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+48(FP)
+	CMPQ        R15, depth+56(FP)
 	JCS         first_step
-	MOVQ        rows+24(FP), R15
+	MOVQ        rows+32(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
 	MOVQ        24(R15), BX
 	LEAQ        (CX)(BX*4), BX
-	MOVQ        columns+32(FP), R15
+	MOVQ        columns+40(FP), R15
 	MOVQ        8(R15), DX
 	MOVQ        24(R15), SI
-	MOVQ        add+80(FP), CX
+	MOVQ        add+88(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(DX*4), Y4
@@ -6996,37 +7673,37 @@ store:
 	VMOVUPS Y1, (AX)(SI*4)
 	VMOVUPS Y2, (BX)(DX*4)
 	VMOVUPS Y3, (BX)(SI*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise2x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise2x3(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise2x3(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Lanewise2x3(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*4), BX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*4), DX
@@ -7040,9 +7717,9 @@ next_tile:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -7079,21 +7756,21 @@ second_step:
 	VFMADD231PS Y6, Y8, Y2
 	VFMADD231PS Y7, Y8, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+48(FP)
+	CMPQ        R15, depth+56(FP)
 	JCS         first_step
-	MOVQ        rows+24(FP), R15
+	MOVQ        rows+32(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
 	MOVQ        24(R15), BX
 	LEAQ        (CX)(BX*4), BX
-	MOVQ        columns+32(FP), R15
+	MOVQ        columns+40(FP), R15
 	MOVQ        8(R15), DX
 	MOVQ        24(R15), SI
 	MOVQ        40(R15), DI
-	MOVQ        add+80(FP), CX
+	MOVQ        add+88(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(DX*4), Y6
@@ -7116,37 +7793,37 @@ store:
 	VMOVUPS Y3, (BX)(DX*4)
 	VMOVUPS Y4, (BX)(SI*4)
 	VMOVUPS Y5, (BX)(DI*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise2x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise2x4(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise2x4(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Lanewise2x4(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*4), BX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*4), DX
@@ -7164,9 +7841,9 @@ next_tile:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -7209,22 +7886,22 @@ second_step:
 	VFMADD231PS Y8, Y10, Y3
 	VFMADD231PS Y9, Y10, Y7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+48(FP)
+	CMPQ        R15, depth+56(FP)
 	JCS         first_step
-	MOVQ        rows+24(FP), R15
+	MOVQ        rows+32(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
 	MOVQ        24(R15), BX
 	LEAQ        (CX)(BX*4), BX
-	MOVQ        columns+32(FP), R15
+	MOVQ        columns+40(FP), R15
 	MOVQ        8(R15), DX
 	MOVQ        24(R15), SI
 	MOVQ        40(R15), DI
 	MOVQ        56(R15), R8
-	MOVQ        add+80(FP), CX
+	MOVQ        add+88(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(DX*4), Y8
@@ -7253,31 +7930,31 @@ store:
 	VMOVUPS Y5, (BX)(SI*4)
 	VMOVUPS Y6, (BX)(DI*4)
 	VMOVUPS Y7, (BX)(R8*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise3x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise3x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise3x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Lanewise3x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -7285,16 +7962,16 @@ next_tile:
 	LEAQ   (CX)(BX*4), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*4), DX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*4), SI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -7323,11 +8000,11 @@ second_step:
 	VMOVUPS     (DX)(CX*4), Y4
 	VFMADD231PS Y3, Y4, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+48(FP)
+	CMPQ        R15, depth+56(FP)
 	JCS         first_step
-	MOVQ        rows+24(FP), R15
+	MOVQ        rows+32(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -7335,9 +8012,9 @@ second_step:
 	LEAQ        (CX)(BX*4), BX
 	MOVQ        40(R15), DX
 	LEAQ        (CX)(DX*4), DX
-	MOVQ        columns+32(FP), R15
+	MOVQ        columns+40(FP), R15
 	MOVQ        8(R15), SI
-	MOVQ        add+80(FP), CX
+	MOVQ        add+88(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(SI*4), Y3
@@ -7351,31 +8028,31 @@ store:
 	VMOVUPS Y0, (AX)(SI*4)
 	VMOVUPS Y1, (BX)(SI*4)
 	VMOVUPS Y2, (DX)(SI*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise3x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise3x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise3x2(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Lanewise3x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -7383,7 +8060,7 @@ next_tile:
 	LEAQ   (CX)(BX*4), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*4), DX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*4), SI
@@ -7395,9 +8072,9 @@ next_tile:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -7434,11 +8111,11 @@ second_step:
 	VFMADD231PS Y6, Y8, Y4
 	VFMADD231PS Y7, Y8, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+48(FP)
+	CMPQ        R15, depth+56(FP)
 	JCS         first_step
-	MOVQ        rows+24(FP), R15
+	MOVQ        rows+32(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -7446,10 +8123,10 @@ second_step:
 	LEAQ        (CX)(BX*4), BX
 	MOVQ        40(R15), DX
 	LEAQ        (CX)(DX*4), DX
-	MOVQ        columns+32(FP), R15
+	MOVQ        columns+40(FP), R15
 	MOVQ        8(R15), SI
 	MOVQ        24(R15), DI
-	MOVQ        add+80(FP), CX
+	MOVQ        add+88(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(SI*4), Y6
@@ -7472,31 +8149,31 @@ store:
 	VMOVUPS Y3, (BX)(DI*4)
 	VMOVUPS Y4, (DX)(SI*4)
 	VMOVUPS Y5, (DX)(DI*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise3x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise3x3(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise3x3(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Lanewise3x3(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -7504,7 +8181,7 @@ next_tile:
 	LEAQ   (CX)(BX*4), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*4), DX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*4), SI
@@ -7521,9 +8198,9 @@ next_tile:
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
 	VXORPS Y8, Y8, Y8
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -7568,11 +8245,11 @@ second_step:
 	VFMADD231PS Y10, Y12, Y7
 	VFMADD231PS Y11, Y12, Y8
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+48(FP)
+	CMPQ        R15, depth+56(FP)
 	JCS         first_step
-	MOVQ        rows+24(FP), R15
+	MOVQ        rows+32(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -7580,11 +8257,11 @@ second_step:
 	LEAQ        (CX)(BX*4), BX
 	MOVQ        40(R15), DX
 	LEAQ        (CX)(DX*4), DX
-	MOVQ        columns+32(FP), R15
+	MOVQ        columns+40(FP), R15
 	MOVQ        8(R15), SI
 	MOVQ        24(R15), DI
 	MOVQ        40(R15), R8
-	MOVQ        add+80(FP), CX
+	MOVQ        add+88(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(SI*4), Y9
@@ -7616,31 +8293,31 @@ store:
 	VMOVUPS Y6, (DX)(SI*4)
 	VMOVUPS Y7, (DX)(DI*4)
 	VMOVUPS Y8, (DX)(R8*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise3x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise3x4(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise3x4(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Lanewise3x4(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -7648,7 +8325,7 @@ next_tile:
 	LEAQ   (CX)(BX*4), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*4), DX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*4), SI
@@ -7670,9 +8347,9 @@ next_tile:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -7725,11 +8402,11 @@ second_step:
 	VFMADD231PS Y13, Y15, Y7
 	VFMADD231PS Y14, Y15, Y11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+48(FP)
+	CMPQ        R15, depth+56(FP)
 	JCS         first_step
-	MOVQ        rows+24(FP), R15
+	MOVQ        rows+32(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -7737,12 +8414,12 @@ second_step:
 	LEAQ        (CX)(BX*4), BX
 	MOVQ        40(R15), DX
 	LEAQ        (CX)(DX*4), DX
-	MOVQ        columns+32(FP), R15
+	MOVQ        columns+40(FP), R15
 	MOVQ        8(R15), SI
 	MOVQ        24(R15), DI
 	MOVQ        40(R15), R8
 	MOVQ        56(R15), R9
-	MOVQ        add+80(FP), CX
+	MOVQ        add+88(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(SI*4), Y12
@@ -7783,31 +8460,31 @@ store:
 	VMOVUPS Y9, (DX)(DI*4)
 	VMOVUPS Y10, (DX)(R8*4)
 	VMOVUPS Y11, (DX)(R9*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise4x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise4x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise4x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Lanewise4x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -7817,7 +8494,7 @@ next_tile:
 	LEAQ   (CX)(DX*4), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*4), SI
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*4), DI
@@ -7825,9 +8502,9 @@ next_tile:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -7860,11 +8537,11 @@ second_step:
 	VMOVUPS     (SI)(CX*4), Y5
 	VFMADD231PS Y4, Y5, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+48(FP)
+	CMPQ        R15, depth+56(FP)
 	JCS         first_step
-	MOVQ        rows+24(FP), R15
+	MOVQ        rows+32(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -7874,9 +8551,9 @@ second_step:
 	LEAQ        (CX)(DX*4), DX
 	MOVQ        56(R15), SI
 	LEAQ        (CX)(SI*4), SI
-	MOVQ        columns+32(FP), R15
+	MOVQ        columns+40(FP), R15
 	MOVQ        8(R15), DI
-	MOVQ        add+80(FP), CX
+	MOVQ        add+88(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(DI*4), Y4
@@ -7893,31 +8570,31 @@ store:
 	VMOVUPS Y1, (BX)(DI*4)
 	VMOVUPS Y2, (DX)(DI*4)
 	VMOVUPS Y3, (SI)(DI*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise4x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise4x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise4x2(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Lanewise4x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -7927,7 +8604,7 @@ next_tile:
 	LEAQ   (CX)(DX*4), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*4), SI
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*4), DI
@@ -7941,9 +8618,9 @@ next_tile:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -7986,11 +8663,11 @@ second_step:
 	VFMADD231PS Y8, Y10, Y6
 	VFMADD231PS Y9, Y10, Y7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+48(FP)
+	CMPQ        R15, depth+56(FP)
 	JCS         first_step
-	MOVQ        rows+24(FP), R15
+	MOVQ        rows+32(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -8000,10 +8677,10 @@ second_step:
 	LEAQ        (CX)(DX*4), DX
 	MOVQ        56(R15), SI
 	LEAQ        (CX)(SI*4), SI
-	MOVQ        columns+32(FP), R15
+	MOVQ        columns+40(FP), R15
 	MOVQ        8(R15), DI
 	MOVQ        24(R15), R8
-	MOVQ        add+80(FP), CX
+	MOVQ        add+88(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(DI*4), Y8
@@ -8032,31 +8709,31 @@ store:
 	VMOVUPS Y5, (DX)(R8*4)
 	VMOVUPS Y6, (SI)(DI*4)
 	VMOVUPS Y7, (SI)(R8*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise4x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise4x3(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise4x3(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Lanewise4x3(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -8066,7 +8743,7 @@ next_tile:
 	LEAQ   (CX)(DX*4), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*4), SI
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*4), DI
@@ -8086,9 +8763,9 @@ next_tile:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -8141,11 +8818,11 @@ second_step:
 	VFMADD231PS Y13, Y15, Y10
 	VFMADD231PS Y14, Y15, Y11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+48(FP)
+	CMPQ        R15, depth+56(FP)
 	JCS         first_step
-	MOVQ        rows+24(FP), R15
+	MOVQ        rows+32(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -8155,11 +8832,11 @@ second_step:
 	LEAQ        (CX)(DX*4), DX
 	MOVQ        56(R15), SI
 	LEAQ        (CX)(SI*4), SI
-	MOVQ        columns+32(FP), R15
+	MOVQ        columns+40(FP), R15
 	MOVQ        8(R15), DI
 	MOVQ        24(R15), R8
 	MOVQ        40(R15), R9
-	MOVQ        add+80(FP), CX
+	MOVQ        add+88(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(DI*4), Y12
@@ -8200,31 +8877,31 @@ store:
 	VMOVUPS Y9, (SI)(DI*4)
 	VMOVUPS Y10, (SI)(R8*4)
 	VMOVUPS Y11, (SI)(R9*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise5x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise5x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise5x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Lanewise5x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -8236,7 +8913,7 @@ next_tile:
 	LEAQ   (CX)(SI*4), SI
 	MOVQ   64(R15), DI
 	LEAQ   (CX)(DI*4), DI
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R8
 	LEAQ   (CX)(R8*4), R8
@@ -8245,9 +8922,9 @@ next_tile:
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -8284,11 +8961,11 @@ second_step:
 	VMOVUPS     (DI)(CX*4), Y6
 	VFMADD231PS Y5, Y6, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+48(FP)
+	CMPQ        R15, depth+56(FP)
 	JCS         first_step
-	MOVQ        rows+24(FP), R15
+	MOVQ        rows+32(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -8300,9 +8977,9 @@ second_step:
 	LEAQ        (CX)(SI*4), SI
 	MOVQ        72(R15), DI
 	LEAQ        (CX)(DI*4), DI
-	MOVQ        columns+32(FP), R15
+	MOVQ        columns+40(FP), R15
 	MOVQ        8(R15), R8
-	MOVQ        add+80(FP), CX
+	MOVQ        add+88(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(R8*4), Y5
@@ -8322,31 +8999,31 @@ store:
 	VMOVUPS Y2, (DX)(R8*4)
 	VMOVUPS Y3, (SI)(R8*4)
 	VMOVUPS Y4, (DI)(R8*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise5x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise5x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise5x2(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Lanewise5x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -8358,7 +9035,7 @@ next_tile:
 	LEAQ   (CX)(SI*4), SI
 	MOVQ   64(R15), DI
 	LEAQ   (CX)(DI*4), DI
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R8
 	LEAQ   (CX)(R8*4), R8
@@ -8374,9 +9051,9 @@ next_tile:
 	VXORPS Y7, Y7, Y7
 	VXORPS Y8, Y8, Y8
 	VXORPS Y9, Y9, Y9
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -8425,11 +9102,11 @@ second_step:
 	VFMADD231PS Y10, Y12, Y8
 	VFMADD231PS Y11, Y12, Y9
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+48(FP)
+	CMPQ        R15, depth+56(FP)
 	JCS         first_step
-	MOVQ        rows+24(FP), R15
+	MOVQ        rows+32(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -8441,10 +9118,10 @@ second_step:
 	LEAQ        (CX)(SI*4), SI
 	MOVQ        72(R15), DI
 	LEAQ        (CX)(DI*4), DI
-	MOVQ        columns+32(FP), R15
+	MOVQ        columns+40(FP), R15
 	MOVQ        8(R15), R8
 	MOVQ        24(R15), R9
-	MOVQ        add+80(FP), CX
+	MOVQ        add+88(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(R8*4), Y10
@@ -8479,31 +9156,31 @@ store:
 	VMOVUPS Y7, (SI)(R9*4)
 	VMOVUPS Y8, (DI)(R8*4)
 	VMOVUPS Y9, (DI)(R9*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise6x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise6x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise6x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Lanewise6x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -8517,7 +9194,7 @@ next_tile:
 	LEAQ   (CX)(DI*4), DI
 	MOVQ   80(R15), R8
 	LEAQ   (CX)(R8*4), R8
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R9
 	LEAQ   (CX)(R9*4), R9
@@ -8527,9 +9204,9 @@ next_tile:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -8570,11 +9247,11 @@ second_step:
 	VMOVUPS     (R8)(CX*4), Y7
 	VFMADD231PS Y6, Y7, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+48(FP)
+	CMPQ        R15, depth+56(FP)
 	JCS         first_step
-	MOVQ        rows+24(FP), R15
+	MOVQ        rows+32(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -8588,9 +9265,9 @@ second_step:
 	LEAQ        (CX)(DI*4), DI
 	MOVQ        88(R15), R8
 	LEAQ        (CX)(R8*4), R8
-	MOVQ        columns+32(FP), R15
+	MOVQ        columns+40(FP), R15
 	MOVQ        8(R15), R9
-	MOVQ        add+80(FP), CX
+	MOVQ        add+88(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(R9*4), Y6
@@ -8613,31 +9290,31 @@ store:
 	VMOVUPS Y3, (SI)(R9*4)
 	VMOVUPS Y4, (DI)(R9*4)
 	VMOVUPS Y5, (R8)(R9*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise6x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise6x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise6x2(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Lanewise6x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -8651,7 +9328,7 @@ next_tile:
 	LEAQ   (CX)(DI*4), DI
 	MOVQ   80(R15), R8
 	LEAQ   (CX)(R8*4), R8
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R9
 	LEAQ   (CX)(R9*4), R9
@@ -8669,9 +9346,9 @@ next_tile:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -8726,11 +9403,11 @@ second_step:
 	VFMADD231PS Y12, Y14, Y10
 	VFMADD231PS Y13, Y14, Y11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+48(FP)
+	CMPQ        R15, depth+56(FP)
 	JCS         first_step
-	MOVQ        rows+24(FP), R15
+	MOVQ        rows+32(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -8744,10 +9421,10 @@ second_step:
 	LEAQ        (CX)(DI*4), DI
 	MOVQ        88(R15), R8
 	LEAQ        (CX)(R8*4), R8
-	MOVQ        columns+32(FP), R15
+	MOVQ        columns+40(FP), R15
 	MOVQ        8(R15), R9
 	MOVQ        24(R15), R10
-	MOVQ        add+80(FP), CX
+	MOVQ        add+88(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(R9*4), Y12
@@ -8788,31 +9465,31 @@ store:
 	VMOVUPS Y9, (DI)(R10*4)
 	VMOVUPS Y10, (R8)(R9*4)
 	VMOVUPS Y11, (R8)(R10*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise7x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise7x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise7x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Lanewise7x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -8828,7 +9505,7 @@ next_tile:
 	LEAQ   (CX)(R8*4), R8
 	MOVQ   96(R15), R9
 	LEAQ   (CX)(R9*4), R9
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R10
 	LEAQ   (CX)(R10*4), R10
@@ -8839,9 +9516,9 @@ next_tile:
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -8886,11 +9563,11 @@ second_step:
 	VMOVUPS     (R9)(CX*4), Y8
 	VFMADD231PS Y7, Y8, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+48(FP)
+	CMPQ        R15, depth+56(FP)
 	JCS         first_step
-	MOVQ        rows+24(FP), R15
+	MOVQ        rows+32(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -8906,9 +9583,9 @@ second_step:
 	LEAQ        (CX)(R8*4), R8
 	MOVQ        104(R15), R9
 	LEAQ        (CX)(R9*4), R9
-	MOVQ        columns+32(FP), R15
+	MOVQ        columns+40(FP), R15
 	MOVQ        8(R15), R10
-	MOVQ        add+80(FP), CX
+	MOVQ        add+88(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(R10*4), Y7
@@ -8934,31 +9611,31 @@ store:
 	VMOVUPS Y4, (DI)(R10*4)
 	VMOVUPS Y5, (R8)(R10*4)
 	VMOVUPS Y6, (R9)(R10*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise8x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise8x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise8x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Lanewise8x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -8976,7 +9653,7 @@ next_tile:
 	LEAQ   (CX)(R9*4), R9
 	MOVQ   112(R15), R10
 	LEAQ   (CX)(R10*4), R10
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R11
 	LEAQ   (CX)(R11*4), R11
@@ -8988,9 +9665,9 @@ next_tile:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -9039,11 +9716,11 @@ second_step:
 	VMOVUPS     (R10)(CX*4), Y9
 	VFMADD231PS Y8, Y9, Y7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+48(FP)
+	CMPQ        R15, depth+56(FP)
 	JCS         first_step
-	MOVQ        rows+24(FP), R15
+	MOVQ        rows+32(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -9061,9 +9738,9 @@ second_step:
 	LEAQ        (CX)(R9*4), R9
 	MOVQ        120(R15), R10
 	LEAQ        (CX)(R10*4), R10
-	MOVQ        columns+32(FP), R15
+	MOVQ        columns+40(FP), R15
 	MOVQ        8(R15), R11
-	MOVQ        add+80(FP), CX
+	MOVQ        add+88(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(R11*4), Y8
@@ -9092,39 +9769,39 @@ store:
 	VMOVUPS Y5, (R8)(R11*4)
 	VMOVUPS Y6, (R9)(R11*4)
 	VMOVUPS Y7, (R10)(R11*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Sliding1x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Sliding1x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Sliding1x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Sliding1x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	VXORPS Y0, Y0, Y0
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*4), AX
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 next_step:
 	MOVQ (R15), CX
@@ -9132,14 +9809,14 @@ next_step:
 	MOVQ b+8(FP), DX
 	MOVQ 8(R15), CX
 	LEAQ (DX)(CX*4), DX
-	MOVQ terms+104(FP), SI
+	MOVQ terms+112(FP), SI
 
 next_turn:
 	VMOVUPS     (BX), Y1
 	VMOVUPS     (DX), Y2
 	VFMADD231PS Y2, Y1, Y0
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -9149,15 +9826,15 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+48(FP)
+	CMPQ    R15, depth+56(FP)
 	JCS     next_step
-	MOVQ    rows+24(FP), R15
+	MOVQ    rows+32(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
-	MOVQ    columns+32(FP), R15
+	MOVQ    columns+40(FP), R15
 	MOVQ    8(R15), BX
-	MOVQ    add+80(FP), CX
+	MOVQ    add+88(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y1
@@ -9165,40 +9842,40 @@ end_of_step:
 
 store:
 	VMOVUPS Y0, (AX)(BX*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Sliding1x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Sliding1x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Sliding1x2(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Sliding1x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*4), AX
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -9206,7 +9883,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*4), DX
-	MOVQ    terms+104(FP), SI
+	MOVQ    terms+112(FP), SI
 	VMOVUPS (BX), Y2
 
 next_turn:
@@ -9215,7 +9892,7 @@ next_turn:
 	VFMADD231PS Y4, Y2, Y0
 	VFMADD231PS Y4, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -9224,7 +9901,7 @@ next_turn:
 	VFMADD231PS Y4, Y3, Y0
 	VFMADD231PS Y4, Y2, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -9234,16 +9911,16 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+48(FP)
+	CMPQ    R15, depth+56(FP)
 	JCS     next_step
-	MOVQ    rows+24(FP), R15
+	MOVQ    rows+32(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
-	MOVQ    columns+32(FP), R15
+	MOVQ    columns+40(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    24(R15), DX
-	MOVQ    add+80(FP), CX
+	MOVQ    add+88(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y2
@@ -9254,41 +9931,41 @@ end_of_step:
 store:
 	VMOVUPS Y0, (AX)(BX*4)
 	VMOVUPS Y1, (AX)(DX*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Sliding1x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Sliding1x3(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Sliding1x3(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Sliding1x3(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*4), AX
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -9296,7 +9973,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*4), DX
-	MOVQ    terms+104(FP), SI
+	MOVQ    terms+112(FP), SI
 	VMOVUPS (BX), Y3
 	VMOVUPS 32(BX), Y4
 
@@ -9307,7 +9984,7 @@ next_turn:
 	VFMADD231PS Y6, Y4, Y1
 	VFMADD231PS Y6, Y5, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -9317,7 +9994,7 @@ next_turn:
 	VFMADD231PS Y6, Y5, Y1
 	VFMADD231PS Y6, Y3, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -9327,7 +10004,7 @@ next_turn:
 	VFMADD231PS Y6, Y3, Y1
 	VFMADD231PS Y6, Y4, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -9337,17 +10014,17 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+48(FP)
+	CMPQ    R15, depth+56(FP)
 	JCS     next_step
-	MOVQ    rows+24(FP), R15
+	MOVQ    rows+32(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
-	MOVQ    columns+32(FP), R15
+	MOVQ    columns+40(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    24(R15), DX
 	MOVQ    40(R15), SI
-	MOVQ    add+80(FP), CX
+	MOVQ    add+88(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y3
@@ -9361,31 +10038,31 @@ store:
 	VMOVUPS Y0, (AX)(BX*4)
 	VMOVUPS Y1, (AX)(DX*4)
 	VMOVUPS Y2, (AX)(SI*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Sliding1x4(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Sliding1x4(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Sliding1x4(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Sliding1x4(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -9393,10 +10070,10 @@ next_tile:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*4), AX
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -9404,7 +10081,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*4), DX
-	MOVQ    terms+104(FP), SI
+	MOVQ    terms+112(FP), SI
 	VMOVUPS (BX), Y4
 	VMOVUPS 32(BX), Y5
 	VMOVUPS 64(BX), Y6
@@ -9417,7 +10094,7 @@ next_turn:
 	VFMADD231PS Y8, Y6, Y2
 	VFMADD231PS Y8, Y7, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -9428,7 +10105,7 @@ next_turn:
 	VFMADD231PS Y8, Y7, Y2
 	VFMADD231PS Y8, Y4, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -9439,7 +10116,7 @@ next_turn:
 	VFMADD231PS Y8, Y4, Y2
 	VFMADD231PS Y8, Y5, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -9450,7 +10127,7 @@ next_turn:
 	VFMADD231PS Y8, Y5, Y2
 	VFMADD231PS Y8, Y6, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -9460,18 +10137,18 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+48(FP)
+	CMPQ    R15, depth+56(FP)
 	JCS     next_step
-	MOVQ    rows+24(FP), R15
+	MOVQ    rows+32(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
-	MOVQ    columns+32(FP), R15
+	MOVQ    columns+40(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    24(R15), DX
 	MOVQ    40(R15), SI
 	MOVQ    56(R15), DI
-	MOVQ    add+80(FP), CX
+	MOVQ    add+88(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y4
@@ -9488,31 +10165,31 @@ store:
 	VMOVUPS Y1, (AX)(DX*4)
 	VMOVUPS Y2, (AX)(SI*4)
 	VMOVUPS Y3, (AX)(DI*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Sliding1x5(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Sliding1x5(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Sliding1x5(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Sliding1x5(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -9521,10 +10198,10 @@ next_tile:
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*4), AX
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -9532,7 +10209,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*4), DX
-	MOVQ    terms+104(FP), SI
+	MOVQ    terms+112(FP), SI
 	VMOVUPS (BX), Y5
 	VMOVUPS 32(BX), Y6
 	VMOVUPS 64(BX), Y7
@@ -9547,7 +10224,7 @@ next_turn:
 	VFMADD231PS Y10, Y8, Y3
 	VFMADD231PS Y10, Y9, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -9559,7 +10236,7 @@ next_turn:
 	VFMADD231PS Y10, Y9, Y3
 	VFMADD231PS Y10, Y5, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -9571,7 +10248,7 @@ next_turn:
 	VFMADD231PS Y10, Y5, Y3
 	VFMADD231PS Y10, Y6, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -9583,7 +10260,7 @@ next_turn:
 	VFMADD231PS Y10, Y6, Y3
 	VFMADD231PS Y10, Y7, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -9595,7 +10272,7 @@ next_turn:
 	VFMADD231PS Y10, Y7, Y3
 	VFMADD231PS Y10, Y8, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -9605,19 +10282,19 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+48(FP)
+	CMPQ    R15, depth+56(FP)
 	JCS     next_step
-	MOVQ    rows+24(FP), R15
+	MOVQ    rows+32(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
-	MOVQ    columns+32(FP), R15
+	MOVQ    columns+40(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    24(R15), DX
 	MOVQ    40(R15), SI
 	MOVQ    56(R15), DI
 	MOVQ    72(R15), R8
-	MOVQ    add+80(FP), CX
+	MOVQ    add+88(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y5
@@ -9637,31 +10314,31 @@ store:
 	VMOVUPS Y2, (AX)(SI*4)
 	VMOVUPS Y3, (AX)(DI*4)
 	VMOVUPS Y4, (AX)(R8*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Sliding1x6(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Sliding1x6(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Sliding1x6(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Sliding1x6(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -9671,10 +10348,10 @@ next_tile:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*4), AX
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -9682,7 +10359,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*4), DX
-	MOVQ    terms+104(FP), SI
+	MOVQ    terms+112(FP), SI
 	VMOVUPS (BX), Y6
 	VMOVUPS 32(BX), Y7
 	VMOVUPS 64(BX), Y8
@@ -9699,7 +10376,7 @@ next_turn:
 	VFMADD231PS Y12, Y10, Y4
 	VFMADD231PS Y12, Y11, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -9712,7 +10389,7 @@ next_turn:
 	VFMADD231PS Y12, Y11, Y4
 	VFMADD231PS Y12, Y6, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -9725,7 +10402,7 @@ next_turn:
 	VFMADD231PS Y12, Y6, Y4
 	VFMADD231PS Y12, Y7, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -9738,7 +10415,7 @@ next_turn:
 	VFMADD231PS Y12, Y7, Y4
 	VFMADD231PS Y12, Y8, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -9751,7 +10428,7 @@ next_turn:
 	VFMADD231PS Y12, Y8, Y4
 	VFMADD231PS Y12, Y9, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -9764,7 +10441,7 @@ next_turn:
 	VFMADD231PS Y12, Y9, Y4
 	VFMADD231PS Y12, Y10, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -9774,20 +10451,20 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+48(FP)
+	CMPQ    R15, depth+56(FP)
 	JCS     next_step
-	MOVQ    rows+24(FP), R15
+	MOVQ    rows+32(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
-	MOVQ    columns+32(FP), R15
+	MOVQ    columns+40(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    24(R15), DX
 	MOVQ    40(R15), SI
 	MOVQ    56(R15), DI
 	MOVQ    72(R15), R8
 	MOVQ    88(R15), R9
-	MOVQ    add+80(FP), CX
+	MOVQ    add+88(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y6
@@ -9810,31 +10487,31 @@ store:
 	VMOVUPS Y3, (AX)(DI*4)
 	VMOVUPS Y4, (AX)(R8*4)
 	VMOVUPS Y5, (AX)(R9*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Sliding1x7(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Sliding1x7(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Sliding1x7(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Sliding1x7(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -9845,10 +10522,10 @@ next_tile:
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*4), AX
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -9856,7 +10533,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*4), DX
-	MOVQ    terms+104(FP), SI
+	MOVQ    terms+112(FP), SI
 	VMOVUPS (BX), Y7
 	VMOVUPS 32(BX), Y8
 	VMOVUPS 64(BX), Y9
@@ -9875,7 +10552,7 @@ next_turn:
 	VFMADD231PS Y14, Y12, Y5
 	VFMADD231PS Y14, Y13, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -9889,7 +10566,7 @@ next_turn:
 	VFMADD231PS Y14, Y13, Y5
 	VFMADD231PS Y14, Y7, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -9903,7 +10580,7 @@ next_turn:
 	VFMADD231PS Y14, Y7, Y5
 	VFMADD231PS Y14, Y8, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -9917,7 +10594,7 @@ next_turn:
 	VFMADD231PS Y14, Y8, Y5
 	VFMADD231PS Y14, Y9, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -9931,7 +10608,7 @@ next_turn:
 	VFMADD231PS Y14, Y9, Y5
 	VFMADD231PS Y14, Y10, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -9945,7 +10622,7 @@ next_turn:
 	VFMADD231PS Y14, Y10, Y5
 	VFMADD231PS Y14, Y11, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -9959,7 +10636,7 @@ next_turn:
 	VFMADD231PS Y14, Y11, Y5
 	VFMADD231PS Y14, Y12, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -9969,13 +10646,13 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+48(FP)
+	CMPQ    R15, depth+56(FP)
 	JCS     next_step
-	MOVQ    rows+24(FP), R15
+	MOVQ    rows+32(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
-	MOVQ    columns+32(FP), R15
+	MOVQ    columns+40(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    24(R15), DX
 	MOVQ    40(R15), SI
@@ -9983,7 +10660,7 @@ end_of_step:
 	MOVQ    72(R15), R8
 	MOVQ    88(R15), R9
 	MOVQ    104(R15), R10
-	MOVQ    add+80(FP), CX
+	MOVQ    add+88(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y7
@@ -10009,31 +10686,31 @@ store:
 	VMOVUPS Y4, (AX)(R8*4)
 	VMOVUPS Y5, (AX)(R9*4)
 	VMOVUPS Y6, (AX)(R10*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Sliding2x1(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Sliding2x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Sliding2x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Sliding2x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -10041,11 +10718,11 @@ next_tile:
 	LEAQ   (CX)(BX*4), BX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*4), AX
 	LEAQ   (BX)(CX*4), BX
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 next_step:
 	MOVQ (R15), CX
@@ -10054,7 +10731,7 @@ next_step:
 	MOVQ b+8(FP), DI
 	MOVQ 8(R15), CX
 	LEAQ (DI)(CX*4), DI
-	MOVQ terms+104(FP), R8
+	MOVQ terms+112(FP), R8
 
 next_turn:
 	VMOVUPS     (DX), Y2
@@ -10063,7 +10740,7 @@ next_turn:
 	VFMADD231PS Y4, Y2, Y0
 	VFMADD231PS Y4, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -10074,17 +10751,17 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+48(FP)
+	CMPQ    R15, depth+56(FP)
 	JCS     next_step
-	MOVQ    rows+24(FP), R15
+	MOVQ    rows+32(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
 	MOVQ    24(R15), BX
 	LEAQ    (CX)(BX*4), BX
-	MOVQ    columns+32(FP), R15
+	MOVQ    columns+40(FP), R15
 	MOVQ    8(R15), DX
-	MOVQ    add+80(FP), CX
+	MOVQ    add+88(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DX*4), Y2
@@ -10095,31 +10772,31 @@ end_of_step:
 store:
 	VMOVUPS Y0, (AX)(DX*4)
 	VMOVUPS Y1, (BX)(DX*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Sliding2x2(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Sliding2x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Sliding2x2(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Sliding2x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -10129,11 +10806,11 @@ next_tile:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*4), AX
 	LEAQ   (BX)(CX*4), BX
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -10142,7 +10819,7 @@ next_step:
 	MOVQ    b+8(FP), DI
 	MOVQ    8(R15), CX
 	LEAQ    (DI)(CX*4), DI
-	MOVQ    terms+104(FP), R8
+	MOVQ    terms+112(FP), R8
 	VMOVUPS (DX), Y4
 	VMOVUPS (SI), Y6
 
@@ -10155,7 +10832,7 @@ next_turn:
 	VFMADD231PS Y8, Y5, Y1
 	VFMADD231PS Y8, Y7, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -10167,7 +10844,7 @@ next_turn:
 	VFMADD231PS Y8, Y4, Y1
 	VFMADD231PS Y8, Y6, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -10178,18 +10855,18 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+48(FP)
+	CMPQ    R15, depth+56(FP)
 	JCS     next_step
-	MOVQ    rows+24(FP), R15
+	MOVQ    rows+32(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
 	MOVQ    24(R15), BX
 	LEAQ    (CX)(BX*4), BX
-	MOVQ    columns+32(FP), R15
+	MOVQ    columns+40(FP), R15
 	MOVQ    8(R15), DX
 	MOVQ    24(R15), SI
-	MOVQ    add+80(FP), CX
+	MOVQ    add+88(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DX*4), Y4
@@ -10206,31 +10883,31 @@ store:
 	VMOVUPS Y1, (AX)(SI*4)
 	VMOVUPS Y2, (BX)(DX*4)
 	VMOVUPS Y3, (BX)(SI*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Sliding2x3(a *float32, b *float32, c *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Sliding2x3(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Sliding2x3(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F32Sliding2x3(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -10242,11 +10919,11 @@ next_tile:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*4), AX
 	LEAQ   (BX)(CX*4), BX
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -10255,7 +10932,7 @@ next_step:
 	MOVQ    b+8(FP), DI
 	MOVQ    8(R15), CX
 	LEAQ    (DI)(CX*4), DI
-	MOVQ    terms+104(FP), R8
+	MOVQ    terms+112(FP), R8
 	VMOVUPS (DX), Y6
 	VMOVUPS (SI), Y9
 	VMOVUPS 32(DX), Y7
@@ -10272,7 +10949,7 @@ next_turn:
 	VFMADD231PS Y12, Y8, Y2
 	VFMADD231PS Y12, Y11, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -10286,7 +10963,7 @@ next_turn:
 	VFMADD231PS Y12, Y6, Y2
 	VFMADD231PS Y12, Y9, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -10300,7 +10977,7 @@ next_turn:
 	VFMADD231PS Y12, Y7, Y2
 	VFMADD231PS Y12, Y10, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -10311,19 +10988,19 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+48(FP)
+	CMPQ    R15, depth+56(FP)
 	JCS     next_step
-	MOVQ    rows+24(FP), R15
+	MOVQ    rows+32(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
 	MOVQ    24(R15), BX
 	LEAQ    (CX)(BX*4), BX
-	MOVQ    columns+32(FP), R15
+	MOVQ    columns+40(FP), R15
 	MOVQ    8(R15), DX
 	MOVQ    24(R15), SI
 	MOVQ    40(R15), DI
-	MOVQ    add+80(FP), CX
+	MOVQ    add+88(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DX*4), Y6
@@ -10346,15 +11023,2257 @@ store:
 	VMOVUPS Y3, (BX)(DX*4)
 	VMOVUPS Y4, (BX)(SI*4)
 	VMOVUPS Y5, (BX)(DI*4)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Channelwise1x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Channelwise1x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
+
+next_tile:
+	MOVQ   rows+32(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	VXORPS Y0, Y0, Y0
+	MOVQ   columns+40(FP), R15
+	MOVQ   (R15), CX
+	MOVQ   b+8(FP), BX
+	LEAQ   (AX)(CX*4), AX
+	LEAQ   (BX)(CX*4), BX
+	MOVQ   steps+48(FP), R15
+
+first_step:
+	MOVQ        (R15), CX
+	MOVQ        8(R15), R13
+	VMOVUPS     (BX)(R13*4), Y1
+	VMOVUPS     (AX)(CX*4), Y2
+	VFMADD231PS Y1, Y2, Y0
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+104(FP), R14
+	LEAQ        16(R15), R15
+	CMPQ        R15, depth+56(FP)
+	JCS         first_step
+	MOVQ        rows+32(FP), R15
+	MOVQ        c+16(FP), CX
+	MOVQ        8(R15), AX
+	LEAQ        (CX)(AX*4), AX
+	MOVQ        columns+40(FP), R15
+	MOVQ        8(R15), BX
+	MOVQ        bias+24(FP), CX
+	CMPQ        CX, $+0
+	JEQ         biased
+	VMOVUPS     (CX)(BX*4), Y1
+	VADDPS      Y1, Y0, Y0
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(BX*4), Y1
+	VADDPS  Y1, Y0, Y0
+
+store:
+	VMOVUPS Y0, (AX)(BX*4)
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+64(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Channelwise1x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Channelwise1x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
+
+next_tile:
+	MOVQ   rows+32(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	MOVQ   columns+40(FP), R15
+	MOVQ   (R15), CX
+	MOVQ   b+8(FP), BX
+	LEAQ   (AX)(CX*4), AX
+	LEAQ   (BX)(CX*4), BX
+	MOVQ   steps+48(FP), R15
+
+first_step:
+	MOVQ        (R15), CX
+	MOVQ        8(R15), R13
+	VMOVUPS     (BX)(R13*4), Y2
+	VMOVUPS     (AX)(CX*4), Y3
+	VFMADD231PS Y2, Y3, Y0
+	VMOVUPS     32(BX)(R13*4), Y2
+	VMOVUPS     32(AX)(CX*4), Y3
+	VFMADD231PS Y2, Y3, Y1
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+104(FP), R14
+	LEAQ        16(R15), R15
+	CMPQ        R15, depth+56(FP)
+	JCS         first_step
+	MOVQ        rows+32(FP), R15
+	MOVQ        c+16(FP), CX
+	MOVQ        8(R15), AX
+	LEAQ        (CX)(AX*4), AX
+	MOVQ        columns+40(FP), R15
+	MOVQ        8(R15), BX
+	MOVQ        24(R15), DX
+	MOVQ        bias+24(FP), CX
+	CMPQ        CX, $+0
+	JEQ         biased
+	VMOVUPS     (CX)(BX*4), Y2
+	VADDPS      Y2, Y0, Y0
+	VMOVUPS     (CX)(DX*4), Y2
+	VADDPS      Y2, Y1, Y1
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(BX*4), Y2
+	VADDPS  Y2, Y0, Y0
+	VMOVUPS (AX)(DX*4), Y2
+	VADDPS  Y2, Y1, Y1
+
+store:
+	VMOVUPS Y0, (AX)(BX*4)
+	VMOVUPS Y1, (AX)(DX*4)
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+64(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Channelwise1x3(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Channelwise1x3(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
+
+next_tile:
+	MOVQ   rows+32(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	MOVQ   columns+40(FP), R15
+	MOVQ   (R15), CX
+	MOVQ   b+8(FP), BX
+	LEAQ   (AX)(CX*4), AX
+	LEAQ   (BX)(CX*4), BX
+	MOVQ   steps+48(FP), R15
+
+first_step:
+	MOVQ        (R15), CX
+	MOVQ        8(R15), R13
+	VMOVUPS     (BX)(R13*4), Y3
+	VMOVUPS     (AX)(CX*4), Y4
+	VFMADD231PS Y3, Y4, Y0
+	VMOVUPS     32(BX)(R13*4), Y3
+	VMOVUPS     32(AX)(CX*4), Y4
+	VFMADD231PS Y3, Y4, Y1
+	VMOVUPS     64(BX)(R13*4), Y3
+	VMOVUPS     64(AX)(CX*4), Y4
+	VFMADD231PS Y3, Y4, Y2
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+104(FP), R14
+	LEAQ        16(R15), R15
+	CMPQ        R15, depth+56(FP)
+	JCS         first_step
+	MOVQ        rows+32(FP), R15
+	MOVQ        c+16(FP), CX
+	MOVQ        8(R15), AX
+	LEAQ        (CX)(AX*4), AX
+	MOVQ        columns+40(FP), R15
+	MOVQ        8(R15), BX
+	MOVQ        24(R15), DX
+	MOVQ        40(R15), SI
+	MOVQ        bias+24(FP), CX
+	CMPQ        CX, $+0
+	JEQ         biased
+	VMOVUPS     (CX)(BX*4), Y3
+	VADDPS      Y3, Y0, Y0
+	VMOVUPS     (CX)(DX*4), Y3
+	VADDPS      Y3, Y1, Y1
+	VMOVUPS     (CX)(SI*4), Y3
+	VADDPS      Y3, Y2, Y2
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(BX*4), Y3
+	VADDPS  Y3, Y0, Y0
+	VMOVUPS (AX)(DX*4), Y3
+	VADDPS  Y3, Y1, Y1
+	VMOVUPS (AX)(SI*4), Y3
+	VADDPS  Y3, Y2, Y2
+
+store:
+	VMOVUPS Y0, (AX)(BX*4)
+	VMOVUPS Y1, (AX)(DX*4)
+	VMOVUPS Y2, (AX)(SI*4)
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+64(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Channelwise1x4(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Channelwise1x4(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
+
+next_tile:
+	MOVQ   rows+32(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   columns+40(FP), R15
+	MOVQ   (R15), CX
+	MOVQ   b+8(FP), BX
+	LEAQ   (AX)(CX*4), AX
+	LEAQ   (BX)(CX*4), BX
+	MOVQ   steps+48(FP), R15
+
+first_step:
+	MOVQ        (R15), CX
+	MOVQ        8(R15), R13
+	VMOVUPS     (BX)(R13*4), Y4
+	VMOVUPS     (AX)(CX*4), Y5
+	VFMADD231PS Y4, Y5, Y0
+	VMOVUPS     32(BX)(R13*4), Y4
+	VMOVUPS     32(AX)(CX*4), Y5
+	VFMADD231PS Y4, Y5, Y1
+	VMOVUPS     64(BX)(R13*4), Y4
+	VMOVUPS     64(AX)(CX*4), Y5
+	VFMADD231PS Y4, Y5, Y2
+	VMOVUPS     96(BX)(R13*4), Y4
+	VMOVUPS     96(AX)(CX*4), Y5
+	VFMADD231PS Y4, Y5, Y3
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+104(FP), R14
+	LEAQ        16(R15), R15
+	CMPQ        R15, depth+56(FP)
+	JCS         first_step
+	MOVQ        rows+32(FP), R15
+	MOVQ        c+16(FP), CX
+	MOVQ        8(R15), AX
+	LEAQ        (CX)(AX*4), AX
+	MOVQ        columns+40(FP), R15
+	MOVQ        8(R15), BX
+	MOVQ        24(R15), DX
+	MOVQ        40(R15), SI
+	MOVQ        56(R15), DI
+	MOVQ        bias+24(FP), CX
+	CMPQ        CX, $+0
+	JEQ         biased
+	VMOVUPS     (CX)(BX*4), Y4
+	VADDPS      Y4, Y0, Y0
+	VMOVUPS     (CX)(DX*4), Y4
+	VADDPS      Y4, Y1, Y1
+	VMOVUPS     (CX)(SI*4), Y4
+	VADDPS      Y4, Y2, Y2
+	VMOVUPS     (CX)(DI*4), Y4
+	VADDPS      Y4, Y3, Y3
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(BX*4), Y4
+	VADDPS  Y4, Y0, Y0
+	VMOVUPS (AX)(DX*4), Y4
+	VADDPS  Y4, Y1, Y1
+	VMOVUPS (AX)(SI*4), Y4
+	VADDPS  Y4, Y2, Y2
+	VMOVUPS (AX)(DI*4), Y4
+	VADDPS  Y4, Y3, Y3
+
+store:
+	VMOVUPS Y0, (AX)(BX*4)
+	VMOVUPS Y1, (AX)(DX*4)
+	VMOVUPS Y2, (AX)(SI*4)
+	VMOVUPS Y3, (AX)(DI*4)
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+64(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Channelwise2x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Channelwise2x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
+
+next_tile:
+	MOVQ   rows+32(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	MOVQ   columns+40(FP), R15
+	MOVQ   (R15), CX
+	MOVQ   b+8(FP), DX
+	LEAQ   (AX)(CX*4), AX
+	LEAQ   (BX)(CX*4), BX
+	LEAQ   (DX)(CX*4), DX
+	MOVQ   steps+48(FP), R15
+
+first_step:
+	MOVQ        (R15), CX
+	MOVQ        8(R15), R13
+	VMOVUPS     (DX)(R13*4), Y2
+	VMOVUPS     (AX)(CX*4), Y3
+	VFMADD231PS Y2, Y3, Y0
+	VMOVUPS     (BX)(CX*4), Y3
+	VFMADD231PS Y2, Y3, Y1
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+104(FP), R14
+	LEAQ        16(R15), R15
+	CMPQ        R15, depth+56(FP)
+	JCS         first_step
+	MOVQ        rows+32(FP), R15
+	MOVQ        c+16(FP), CX
+	MOVQ        8(R15), AX
+	LEAQ        (CX)(AX*4), AX
+	MOVQ        24(R15), BX
+	LEAQ        (CX)(BX*4), BX
+	MOVQ        columns+40(FP), R15
+	MOVQ        8(R15), DX
+	MOVQ        bias+24(FP), CX
+	CMPQ        CX, $+0
+	JEQ         biased
+	VMOVUPS     (CX)(DX*4), Y2
+	VADDPS      Y2, Y0, Y0
+	VADDPS      Y2, Y1, Y1
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(DX*4), Y2
+	VADDPS  Y2, Y0, Y0
+	VMOVUPS (BX)(DX*4), Y2
+	VADDPS  Y2, Y1, Y1
+
+store:
+	VMOVUPS Y0, (AX)(DX*4)
+	VMOVUPS Y1, (BX)(DX*4)
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+64(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Channelwise2x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Channelwise2x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
+
+next_tile:
+	MOVQ   rows+32(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   columns+40(FP), R15
+	MOVQ   (R15), CX
+	MOVQ   b+8(FP), DX
+	LEAQ   (AX)(CX*4), AX
+	LEAQ   (BX)(CX*4), BX
+	LEAQ   (DX)(CX*4), DX
+	MOVQ   steps+48(FP), R15
+
+first_step:
+	MOVQ        (R15), CX
+	MOVQ        8(R15), R13
+	VMOVUPS     (DX)(R13*4), Y4
+	VMOVUPS     (AX)(CX*4), Y5
+	VFMADD231PS Y4, Y5, Y0
+	VMOVUPS     (BX)(CX*4), Y5
+	VFMADD231PS Y4, Y5, Y2
+	VMOVUPS     32(DX)(R13*4), Y4
+	VMOVUPS     32(AX)(CX*4), Y5
+	VFMADD231PS Y4, Y5, Y1
+	VMOVUPS     32(BX)(CX*4), Y5
+	VFMADD231PS Y4, Y5, Y3
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+104(FP), R14
+	LEAQ        16(R15), R15
+	CMPQ        R15, depth+56(FP)
+	JCS         first_step
+	MOVQ        rows+32(FP), R15
+	MOVQ        c+16(FP), CX
+	MOVQ        8(R15), AX
+	LEAQ        (CX)(AX*4), AX
+	MOVQ        24(R15), BX
+	LEAQ        (CX)(BX*4), BX
+	MOVQ        columns+40(FP), R15
+	MOVQ        8(R15), DX
+	MOVQ        24(R15), SI
+	MOVQ        bias+24(FP), CX
+	CMPQ        CX, $+0
+	JEQ         biased
+	VMOVUPS     (CX)(DX*4), Y4
+	VADDPS      Y4, Y0, Y0
+	VADDPS      Y4, Y2, Y2
+	VMOVUPS     (CX)(SI*4), Y4
+	VADDPS      Y4, Y1, Y1
+	VADDPS      Y4, Y3, Y3
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(DX*4), Y4
+	VADDPS  Y4, Y0, Y0
+	VMOVUPS (AX)(SI*4), Y4
+	VADDPS  Y4, Y1, Y1
+	VMOVUPS (BX)(DX*4), Y4
+	VADDPS  Y4, Y2, Y2
+	VMOVUPS (BX)(SI*4), Y4
+	VADDPS  Y4, Y3, Y3
+
+store:
+	VMOVUPS Y0, (AX)(DX*4)
+	VMOVUPS Y1, (AX)(SI*4)
+	VMOVUPS Y2, (BX)(DX*4)
+	VMOVUPS Y3, (BX)(SI*4)
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+64(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Channelwise2x3(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Channelwise2x3(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
+
+next_tile:
+	MOVQ   rows+32(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	MOVQ   columns+40(FP), R15
+	MOVQ   (R15), CX
+	MOVQ   b+8(FP), DX
+	LEAQ   (AX)(CX*4), AX
+	LEAQ   (BX)(CX*4), BX
+	LEAQ   (DX)(CX*4), DX
+	MOVQ   steps+48(FP), R15
+
+first_step:
+	MOVQ        (R15), CX
+	MOVQ        8(R15), R13
+	VMOVUPS     (DX)(R13*4), Y6
+	VMOVUPS     (AX)(CX*4), Y7
+	VFMADD231PS Y6, Y7, Y0
+	VMOVUPS     (BX)(CX*4), Y7
+	VFMADD231PS Y6, Y7, Y3
+	VMOVUPS     32(DX)(R13*4), Y6
+	VMOVUPS     32(AX)(CX*4), Y7
+	VFMADD231PS Y6, Y7, Y1
+	VMOVUPS     32(BX)(CX*4), Y7
+	VFMADD231PS Y6, Y7, Y4
+	VMOVUPS     64(DX)(R13*4), Y6
+	VMOVUPS     64(AX)(CX*4), Y7
+	VFMADD231PS Y6, Y7, Y2
+	VMOVUPS     64(BX)(CX*4), Y7
+	VFMADD231PS Y6, Y7, Y5
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+104(FP), R14
+	LEAQ        16(R15), R15
+	CMPQ        R15, depth+56(FP)
+	JCS         first_step
+	MOVQ        rows+32(FP), R15
+	MOVQ        c+16(FP), CX
+	MOVQ        8(R15), AX
+	LEAQ        (CX)(AX*4), AX
+	MOVQ        24(R15), BX
+	LEAQ        (CX)(BX*4), BX
+	MOVQ        columns+40(FP), R15
+	MOVQ        8(R15), DX
+	MOVQ        24(R15), SI
+	MOVQ        40(R15), DI
+	MOVQ        bias+24(FP), CX
+	CMPQ        CX, $+0
+	JEQ         biased
+	VMOVUPS     (CX)(DX*4), Y6
+	VADDPS      Y6, Y0, Y0
+	VADDPS      Y6, Y3, Y3
+	VMOVUPS     (CX)(SI*4), Y6
+	VADDPS      Y6, Y1, Y1
+	VADDPS      Y6, Y4, Y4
+	VMOVUPS     (CX)(DI*4), Y6
+	VADDPS      Y6, Y2, Y2
+	VADDPS      Y6, Y5, Y5
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(DX*4), Y6
+	VADDPS  Y6, Y0, Y0
+	VMOVUPS (AX)(SI*4), Y6
+	VADDPS  Y6, Y1, Y1
+	VMOVUPS (AX)(DI*4), Y6
+	VADDPS  Y6, Y2, Y2
+	VMOVUPS (BX)(DX*4), Y6
+	VADDPS  Y6, Y3, Y3
+	VMOVUPS (BX)(SI*4), Y6
+	VADDPS  Y6, Y4, Y4
+	VMOVUPS (BX)(DI*4), Y6
+	VADDPS  Y6, Y5, Y5
+
+store:
+	VMOVUPS Y0, (AX)(DX*4)
+	VMOVUPS Y1, (AX)(SI*4)
+	VMOVUPS Y2, (AX)(DI*4)
+	VMOVUPS Y3, (BX)(DX*4)
+	VMOVUPS Y4, (BX)(SI*4)
+	VMOVUPS Y5, (BX)(DI*4)
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+64(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Channelwise2x4(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Channelwise2x4(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
+
+next_tile:
+	MOVQ   rows+32(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   columns+40(FP), R15
+	MOVQ   (R15), CX
+	MOVQ   b+8(FP), DX
+	LEAQ   (AX)(CX*4), AX
+	LEAQ   (BX)(CX*4), BX
+	LEAQ   (DX)(CX*4), DX
+	MOVQ   steps+48(FP), R15
+
+first_step:
+	MOVQ        (R15), CX
+	MOVQ        8(R15), R13
+	VMOVUPS     (DX)(R13*4), Y8
+	VMOVUPS     (AX)(CX*4), Y9
+	VFMADD231PS Y8, Y9, Y0
+	VMOVUPS     (BX)(CX*4), Y9
+	VFMADD231PS Y8, Y9, Y4
+	VMOVUPS     32(DX)(R13*4), Y8
+	VMOVUPS     32(AX)(CX*4), Y9
+	VFMADD231PS Y8, Y9, Y1
+	VMOVUPS     32(BX)(CX*4), Y9
+	VFMADD231PS Y8, Y9, Y5
+	VMOVUPS     64(DX)(R13*4), Y8
+	VMOVUPS     64(AX)(CX*4), Y9
+	VFMADD231PS Y8, Y9, Y2
+	VMOVUPS     64(BX)(CX*4), Y9
+	VFMADD231PS Y8, Y9, Y6
+	VMOVUPS     96(DX)(R13*4), Y8
+	VMOVUPS     96(AX)(CX*4), Y9
+	VFMADD231PS Y8, Y9, Y3
+	VMOVUPS     96(BX)(CX*4), Y9
+	VFMADD231PS Y8, Y9, Y7
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+104(FP), R14
+	LEAQ        16(R15), R15
+	CMPQ        R15, depth+56(FP)
+	JCS         first_step
+	MOVQ        rows+32(FP), R15
+	MOVQ        c+16(FP), CX
+	MOVQ        8(R15), AX
+	LEAQ        (CX)(AX*4), AX
+	MOVQ        24(R15), BX
+	LEAQ        (CX)(BX*4), BX
+	MOVQ        columns+40(FP), R15
+	MOVQ        8(R15), DX
+	MOVQ        24(R15), SI
+	MOVQ        40(R15), DI
+	MOVQ        56(R15), R8
+	MOVQ        bias+24(FP), CX
+	CMPQ        CX, $+0
+	JEQ         biased
+	VMOVUPS     (CX)(DX*4), Y8
+	VADDPS      Y8, Y0, Y0
+	VADDPS      Y8, Y4, Y4
+	VMOVUPS     (CX)(SI*4), Y8
+	VADDPS      Y8, Y1, Y1
+	VADDPS      Y8, Y5, Y5
+	VMOVUPS     (CX)(DI*4), Y8
+	VADDPS      Y8, Y2, Y2
+	VADDPS      Y8, Y6, Y6
+	VMOVUPS     (CX)(R8*4), Y8
+	VADDPS      Y8, Y3, Y3
+	VADDPS      Y8, Y7, Y7
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(DX*4), Y8
+	VADDPS  Y8, Y0, Y0
+	VMOVUPS (AX)(SI*4), Y8
+	VADDPS  Y8, Y1, Y1
+	VMOVUPS (AX)(DI*4), Y8
+	VADDPS  Y8, Y2, Y2
+	VMOVUPS (AX)(R8*4), Y8
+	VADDPS  Y8, Y3, Y3
+	VMOVUPS (BX)(DX*4), Y8
+	VADDPS  Y8, Y4, Y4
+	VMOVUPS (BX)(SI*4), Y8
+	VADDPS  Y8, Y5, Y5
+	VMOVUPS (BX)(DI*4), Y8
+	VADDPS  Y8, Y6, Y6
+	VMOVUPS (BX)(R8*4), Y8
+	VADDPS  Y8, Y7, Y7
+
+store:
+	VMOVUPS Y0, (AX)(DX*4)
+	VMOVUPS Y1, (AX)(SI*4)
+	VMOVUPS Y2, (AX)(DI*4)
+	VMOVUPS Y3, (AX)(R8*4)
+	VMOVUPS Y4, (BX)(DX*4)
+	VMOVUPS Y5, (BX)(SI*4)
+	VMOVUPS Y6, (BX)(DI*4)
+	VMOVUPS Y7, (BX)(R8*4)
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+64(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Channelwise3x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Channelwise3x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
+
+next_tile:
+	MOVQ   rows+32(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	MOVQ   columns+40(FP), R15
+	MOVQ   (R15), CX
+	MOVQ   b+8(FP), SI
+	LEAQ   (AX)(CX*4), AX
+	LEAQ   (BX)(CX*4), BX
+	LEAQ   (DX)(CX*4), DX
+	LEAQ   (SI)(CX*4), SI
+	MOVQ   steps+48(FP), R15
+
+first_step:
+	MOVQ        (R15), CX
+	MOVQ        8(R15), R13
+	VMOVUPS     (SI)(R13*4), Y3
+	VMOVUPS     (AX)(CX*4), Y4
+	VFMADD231PS Y3, Y4, Y0
+	VMOVUPS     (BX)(CX*4), Y4
+	VFMADD231PS Y3, Y4, Y1
+	VMOVUPS     (DX)(CX*4), Y4
+	VFMADD231PS Y3, Y4, Y2
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+104(FP), R14
+	LEAQ        16(R15), R15
+	CMPQ        R15, depth+56(FP)
+	JCS         first_step
+	MOVQ        rows+32(FP), R15
+	MOVQ        c+16(FP), CX
+	MOVQ        8(R15), AX
+	LEAQ        (CX)(AX*4), AX
+	MOVQ        24(R15), BX
+	LEAQ        (CX)(BX*4), BX
+	MOVQ        40(R15), DX
+	LEAQ        (CX)(DX*4), DX
+	MOVQ        columns+40(FP), R15
+	MOVQ        8(R15), SI
+	MOVQ        bias+24(FP), CX
+	CMPQ        CX, $+0
+	JEQ         biased
+	VMOVUPS     (CX)(SI*4), Y3
+	VADDPS      Y3, Y0, Y0
+	VADDPS      Y3, Y1, Y1
+	VADDPS      Y3, Y2, Y2
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(SI*4), Y3
+	VADDPS  Y3, Y0, Y0
+	VMOVUPS (BX)(SI*4), Y3
+	VADDPS  Y3, Y1, Y1
+	VMOVUPS (DX)(SI*4), Y3
+	VADDPS  Y3, Y2, Y2
+
+store:
+	VMOVUPS Y0, (AX)(SI*4)
+	VMOVUPS Y1, (BX)(SI*4)
+	VMOVUPS Y2, (DX)(SI*4)
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+64(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Channelwise3x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Channelwise3x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
+
+next_tile:
+	MOVQ   rows+32(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	MOVQ   columns+40(FP), R15
+	MOVQ   (R15), CX
+	MOVQ   b+8(FP), SI
+	LEAQ   (AX)(CX*4), AX
+	LEAQ   (BX)(CX*4), BX
+	LEAQ   (DX)(CX*4), DX
+	LEAQ   (SI)(CX*4), SI
+	MOVQ   steps+48(FP), R15
+
+first_step:
+	MOVQ        (R15), CX
+	MOVQ        8(R15), R13
+	VMOVUPS     (SI)(R13*4), Y6
+	VMOVUPS     (AX)(CX*4), Y7
+	VFMADD231PS Y6, Y7, Y0
+	VMOVUPS     (BX)(CX*4), Y7
+	VFMADD231PS Y6, Y7, Y2
+	VMOVUPS     (DX)(CX*4), Y7
+	VFMADD231PS Y6, Y7, Y4
+	VMOVUPS     32(SI)(R13*4), Y6
+	VMOVUPS     32(AX)(CX*4), Y7
+	VFMADD231PS Y6, Y7, Y1
+	VMOVUPS     32(BX)(CX*4), Y7
+	VFMADD231PS Y6, Y7, Y3
+	VMOVUPS     32(DX)(CX*4), Y7
+	VFMADD231PS Y6, Y7, Y5
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+104(FP), R14
+	LEAQ        16(R15), R15
+	CMPQ        R15, depth+56(FP)
+	JCS         first_step
+	MOVQ        rows+32(FP), R15
+	MOVQ        c+16(FP), CX
+	MOVQ        8(R15), AX
+	LEAQ        (CX)(AX*4), AX
+	MOVQ        24(R15), BX
+	LEAQ        (CX)(BX*4), BX
+	MOVQ        40(R15), DX
+	LEAQ        (CX)(DX*4), DX
+	MOVQ        columns+40(FP), R15
+	MOVQ        8(R15), SI
+	MOVQ        24(R15), DI
+	MOVQ        bias+24(FP), CX
+	CMPQ        CX, $+0
+	JEQ         biased
+	VMOVUPS     (CX)(SI*4), Y6
+	VADDPS      Y6, Y0, Y0
+	VADDPS      Y6, Y2, Y2
+	VADDPS      Y6, Y4, Y4
+	VMOVUPS     (CX)(DI*4), Y6
+	VADDPS      Y6, Y1, Y1
+	VADDPS      Y6, Y3, Y3
+	VADDPS      Y6, Y5, Y5
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(SI*4), Y6
+	VADDPS  Y6, Y0, Y0
+	VMOVUPS (AX)(DI*4), Y6
+	VADDPS  Y6, Y1, Y1
+	VMOVUPS (BX)(SI*4), Y6
+	VADDPS  Y6, Y2, Y2
+	VMOVUPS (BX)(DI*4), Y6
+	VADDPS  Y6, Y3, Y3
+	VMOVUPS (DX)(SI*4), Y6
+	VADDPS  Y6, Y4, Y4
+	VMOVUPS (DX)(DI*4), Y6
+	VADDPS  Y6, Y5, Y5
+
+store:
+	VMOVUPS Y0, (AX)(SI*4)
+	VMOVUPS Y1, (AX)(DI*4)
+	VMOVUPS Y2, (BX)(SI*4)
+	VMOVUPS Y3, (BX)(DI*4)
+	VMOVUPS Y4, (DX)(SI*4)
+	VMOVUPS Y5, (DX)(DI*4)
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+64(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Channelwise3x3(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Channelwise3x3(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
+
+next_tile:
+	MOVQ   rows+32(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	MOVQ   columns+40(FP), R15
+	MOVQ   (R15), CX
+	MOVQ   b+8(FP), SI
+	LEAQ   (AX)(CX*4), AX
+	LEAQ   (BX)(CX*4), BX
+	LEAQ   (DX)(CX*4), DX
+	LEAQ   (SI)(CX*4), SI
+	MOVQ   steps+48(FP), R15
+
+first_step:
+	MOVQ        (R15), CX
+	MOVQ        8(R15), R13
+	VMOVUPS     (SI)(R13*4), Y9
+	VMOVUPS     (AX)(CX*4), Y10
+	VFMADD231PS Y9, Y10, Y0
+	VMOVUPS     (BX)(CX*4), Y10
+	VFMADD231PS Y9, Y10, Y3
+	VMOVUPS     (DX)(CX*4), Y10
+	VFMADD231PS Y9, Y10, Y6
+	VMOVUPS     32(SI)(R13*4), Y9
+	VMOVUPS     32(AX)(CX*4), Y10
+	VFMADD231PS Y9, Y10, Y1
+	VMOVUPS     32(BX)(CX*4), Y10
+	VFMADD231PS Y9, Y10, Y4
+	VMOVUPS     32(DX)(CX*4), Y10
+	VFMADD231PS Y9, Y10, Y7
+	VMOVUPS     64(SI)(R13*4), Y9
+	VMOVUPS     64(AX)(CX*4), Y10
+	VFMADD231PS Y9, Y10, Y2
+	VMOVUPS     64(BX)(CX*4), Y10
+	VFMADD231PS Y9, Y10, Y5
+	VMOVUPS     64(DX)(CX*4), Y10
+	VFMADD231PS Y9, Y10, Y8
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+104(FP), R14
+	LEAQ        16(R15), R15
+	CMPQ        R15, depth+56(FP)
+	JCS         first_step
+	MOVQ        rows+32(FP), R15
+	MOVQ        c+16(FP), CX
+	MOVQ        8(R15), AX
+	LEAQ        (CX)(AX*4), AX
+	MOVQ        24(R15), BX
+	LEAQ        (CX)(BX*4), BX
+	MOVQ        40(R15), DX
+	LEAQ        (CX)(DX*4), DX
+	MOVQ        columns+40(FP), R15
+	MOVQ        8(R15), SI
+	MOVQ        24(R15), DI
+	MOVQ        40(R15), R8
+	MOVQ        bias+24(FP), CX
+	CMPQ        CX, $+0
+	JEQ         biased
+	VMOVUPS     (CX)(SI*4), Y9
+	VADDPS      Y9, Y0, Y0
+	VADDPS      Y9, Y3, Y3
+	VADDPS      Y9, Y6, Y6
+	VMOVUPS     (CX)(DI*4), Y9
+	VADDPS      Y9, Y1, Y1
+	VADDPS      Y9, Y4, Y4
+	VADDPS      Y9, Y7, Y7
+	VMOVUPS     (CX)(R8*4), Y9
+	VADDPS      Y9, Y2, Y2
+	VADDPS      Y9, Y5, Y5
+	VADDPS      Y9, Y8, Y8
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(SI*4), Y9
+	VADDPS  Y9, Y0, Y0
+	VMOVUPS (AX)(DI*4), Y9
+	VADDPS  Y9, Y1, Y1
+	VMOVUPS (AX)(R8*4), Y9
+	VADDPS  Y9, Y2, Y2
+	VMOVUPS (BX)(SI*4), Y9
+	VADDPS  Y9, Y3, Y3
+	VMOVUPS (BX)(DI*4), Y9
+	VADDPS  Y9, Y4, Y4
+	VMOVUPS (BX)(R8*4), Y9
+	VADDPS  Y9, Y5, Y5
+	VMOVUPS (DX)(SI*4), Y9
+	VADDPS  Y9, Y6, Y6
+	VMOVUPS (DX)(DI*4), Y9
+	VADDPS  Y9, Y7, Y7
+	VMOVUPS (DX)(R8*4), Y9
+	VADDPS  Y9, Y8, Y8
+
+store:
+	VMOVUPS Y0, (AX)(SI*4)
+	VMOVUPS Y1, (AX)(DI*4)
+	VMOVUPS Y2, (AX)(R8*4)
+	VMOVUPS Y3, (BX)(SI*4)
+	VMOVUPS Y4, (BX)(DI*4)
+	VMOVUPS Y5, (BX)(R8*4)
+	VMOVUPS Y6, (DX)(SI*4)
+	VMOVUPS Y7, (DX)(DI*4)
+	VMOVUPS Y8, (DX)(R8*4)
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+64(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Channelwise3x4(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Channelwise3x4(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
+
+next_tile:
+	MOVQ   rows+32(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	MOVQ   columns+40(FP), R15
+	MOVQ   (R15), CX
+	MOVQ   b+8(FP), SI
+	LEAQ   (AX)(CX*4), AX
+	LEAQ   (BX)(CX*4), BX
+	LEAQ   (DX)(CX*4), DX
+	LEAQ   (SI)(CX*4), SI
+	MOVQ   steps+48(FP), R15
+
+first_step:
+	MOVQ        (R15), CX
+	MOVQ        8(R15), R13
+	VMOVUPS     (SI)(R13*4), Y12
+	VMOVUPS     (AX)(CX*4), Y13
+	VFMADD231PS Y12, Y13, Y0
+	VMOVUPS     (BX)(CX*4), Y13
+	VFMADD231PS Y12, Y13, Y4
+	VMOVUPS     (DX)(CX*4), Y13
+	VFMADD231PS Y12, Y13, Y8
+	VMOVUPS     32(SI)(R13*4), Y12
+	VMOVUPS     32(AX)(CX*4), Y13
+	VFMADD231PS Y12, Y13, Y1
+	VMOVUPS     32(BX)(CX*4), Y13
+	VFMADD231PS Y12, Y13, Y5
+	VMOVUPS     32(DX)(CX*4), Y13
+	VFMADD231PS Y12, Y13, Y9
+	VMOVUPS     64(SI)(R13*4), Y12
+	VMOVUPS     64(AX)(CX*4), Y13
+	VFMADD231PS Y12, Y13, Y2
+	VMOVUPS     64(BX)(CX*4), Y13
+	VFMADD231PS Y12, Y13, Y6
+	VMOVUPS     64(DX)(CX*4), Y13
+	VFMADD231PS Y12, Y13, Y10
+	VMOVUPS     96(SI)(R13*4), Y12
+	VMOVUPS     96(AX)(CX*4), Y13
+	VFMADD231PS Y12, Y13, Y3
+	VMOVUPS     96(BX)(CX*4), Y13
+	VFMADD231PS Y12, Y13, Y7
+	VMOVUPS     96(DX)(CX*4), Y13
+	VFMADD231PS Y12, Y13, Y11
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+104(FP), R14
+	LEAQ        16(R15), R15
+	CMPQ        R15, depth+56(FP)
+	JCS         first_step
+	MOVQ        rows+32(FP), R15
+	MOVQ        c+16(FP), CX
+	MOVQ        8(R15), AX
+	LEAQ        (CX)(AX*4), AX
+	MOVQ        24(R15), BX
+	LEAQ        (CX)(BX*4), BX
+	MOVQ        40(R15), DX
+	LEAQ        (CX)(DX*4), DX
+	MOVQ        columns+40(FP), R15
+	MOVQ        8(R15), SI
+	MOVQ        24(R15), DI
+	MOVQ        40(R15), R8
+	MOVQ        56(R15), R9
+	MOVQ        bias+24(FP), CX
+	CMPQ        CX, $+0
+	JEQ         biased
+	VMOVUPS     (CX)(SI*4), Y12
+	VADDPS      Y12, Y0, Y0
+	VADDPS      Y12, Y4, Y4
+	VADDPS      Y12, Y8, Y8
+	VMOVUPS     (CX)(DI*4), Y12
+	VADDPS      Y12, Y1, Y1
+	VADDPS      Y12, Y5, Y5
+	VADDPS      Y12, Y9, Y9
+	VMOVUPS     (CX)(R8*4), Y12
+	VADDPS      Y12, Y2, Y2
+	VADDPS      Y12, Y6, Y6
+	VADDPS      Y12, Y10, Y10
+	VMOVUPS     (CX)(R9*4), Y12
+	VADDPS      Y12, Y3, Y3
+	VADDPS      Y12, Y7, Y7
+	VADDPS      Y12, Y11, Y11
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(SI*4), Y12
+	VADDPS  Y12, Y0, Y0
+	VMOVUPS (AX)(DI*4), Y12
+	VADDPS  Y12, Y1, Y1
+	VMOVUPS (AX)(R8*4), Y12
+	VADDPS  Y12, Y2, Y2
+	VMOVUPS (AX)(R9*4), Y12
+	VADDPS  Y12, Y3, Y3
+	VMOVUPS (BX)(SI*4), Y12
+	VADDPS  Y12, Y4, Y4
+	VMOVUPS (BX)(DI*4), Y12
+	VADDPS  Y12, Y5, Y5
+	VMOVUPS (BX)(R8*4), Y12
+	VADDPS  Y12, Y6, Y6
+	VMOVUPS (BX)(R9*4), Y12
+	VADDPS  Y12, Y7, Y7
+	VMOVUPS (DX)(SI*4), Y12
+	VADDPS  Y12, Y8, Y8
+	VMOVUPS (DX)(DI*4), Y12
+	VADDPS  Y12, Y9, Y9
+	VMOVUPS (DX)(R8*4), Y12
+	VADDPS  Y12, Y10, Y10
+	VMOVUPS (DX)(R9*4), Y12
+	VADDPS  Y12, Y11, Y11
+
+store:
+	VMOVUPS Y0, (AX)(SI*4)
+	VMOVUPS Y1, (AX)(DI*4)
+	VMOVUPS Y2, (AX)(R8*4)
+	VMOVUPS Y3, (AX)(R9*4)
+	VMOVUPS Y4, (BX)(SI*4)
+	VMOVUPS Y5, (BX)(DI*4)
+	VMOVUPS Y6, (BX)(R8*4)
+	VMOVUPS Y7, (BX)(R9*4)
+	VMOVUPS Y8, (DX)(SI*4)
+	VMOVUPS Y9, (DX)(DI*4)
+	VMOVUPS Y10, (DX)(R8*4)
+	VMOVUPS Y11, (DX)(R9*4)
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+64(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Channelwise4x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Channelwise4x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
+
+next_tile:
+	MOVQ   rows+32(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*4), SI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   columns+40(FP), R15
+	MOVQ   (R15), CX
+	MOVQ   b+8(FP), DI
+	LEAQ   (AX)(CX*4), AX
+	LEAQ   (BX)(CX*4), BX
+	LEAQ   (DX)(CX*4), DX
+	LEAQ   (SI)(CX*4), SI
+	LEAQ   (DI)(CX*4), DI
+	MOVQ   steps+48(FP), R15
+
+first_step:
+	MOVQ        (R15), CX
+	MOVQ        8(R15), R13
+	VMOVUPS     (DI)(R13*4), Y4
+	VMOVUPS     (AX)(CX*4), Y5
+	VFMADD231PS Y4, Y5, Y0
+	VMOVUPS     (BX)(CX*4), Y5
+	VFMADD231PS Y4, Y5, Y1
+	VMOVUPS     (DX)(CX*4), Y5
+	VFMADD231PS Y4, Y5, Y2
+	VMOVUPS     (SI)(CX*4), Y5
+	VFMADD231PS Y4, Y5, Y3
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+104(FP), R14
+	LEAQ        16(R15), R15
+	CMPQ        R15, depth+56(FP)
+	JCS         first_step
+	MOVQ        rows+32(FP), R15
+	MOVQ        c+16(FP), CX
+	MOVQ        8(R15), AX
+	LEAQ        (CX)(AX*4), AX
+	MOVQ        24(R15), BX
+	LEAQ        (CX)(BX*4), BX
+	MOVQ        40(R15), DX
+	LEAQ        (CX)(DX*4), DX
+	MOVQ        56(R15), SI
+	LEAQ        (CX)(SI*4), SI
+	MOVQ        columns+40(FP), R15
+	MOVQ        8(R15), DI
+	MOVQ        bias+24(FP), CX
+	CMPQ        CX, $+0
+	JEQ         biased
+	VMOVUPS     (CX)(DI*4), Y4
+	VADDPS      Y4, Y0, Y0
+	VADDPS      Y4, Y1, Y1
+	VADDPS      Y4, Y2, Y2
+	VADDPS      Y4, Y3, Y3
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(DI*4), Y4
+	VADDPS  Y4, Y0, Y0
+	VMOVUPS (BX)(DI*4), Y4
+	VADDPS  Y4, Y1, Y1
+	VMOVUPS (DX)(DI*4), Y4
+	VADDPS  Y4, Y2, Y2
+	VMOVUPS (SI)(DI*4), Y4
+	VADDPS  Y4, Y3, Y3
+
+store:
+	VMOVUPS Y0, (AX)(DI*4)
+	VMOVUPS Y1, (BX)(DI*4)
+	VMOVUPS Y2, (DX)(DI*4)
+	VMOVUPS Y3, (SI)(DI*4)
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+64(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Channelwise4x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Channelwise4x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
+
+next_tile:
+	MOVQ   rows+32(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*4), SI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   columns+40(FP), R15
+	MOVQ   (R15), CX
+	MOVQ   b+8(FP), DI
+	LEAQ   (AX)(CX*4), AX
+	LEAQ   (BX)(CX*4), BX
+	LEAQ   (DX)(CX*4), DX
+	LEAQ   (SI)(CX*4), SI
+	LEAQ   (DI)(CX*4), DI
+	MOVQ   steps+48(FP), R15
+
+first_step:
+	MOVQ        (R15), CX
+	MOVQ        8(R15), R13
+	VMOVUPS     (DI)(R13*4), Y8
+	VMOVUPS     (AX)(CX*4), Y9
+	VFMADD231PS Y8, Y9, Y0
+	VMOVUPS     (BX)(CX*4), Y9
+	VFMADD231PS Y8, Y9, Y2
+	VMOVUPS     (DX)(CX*4), Y9
+	VFMADD231PS Y8, Y9, Y4
+	VMOVUPS     (SI)(CX*4), Y9
+	VFMADD231PS Y8, Y9, Y6
+	VMOVUPS     32(DI)(R13*4), Y8
+	VMOVUPS     32(AX)(CX*4), Y9
+	VFMADD231PS Y8, Y9, Y1
+	VMOVUPS     32(BX)(CX*4), Y9
+	VFMADD231PS Y8, Y9, Y3
+	VMOVUPS     32(DX)(CX*4), Y9
+	VFMADD231PS Y8, Y9, Y5
+	VMOVUPS     32(SI)(CX*4), Y9
+	VFMADD231PS Y8, Y9, Y7
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+104(FP), R14
+	LEAQ        16(R15), R15
+	CMPQ        R15, depth+56(FP)
+	JCS         first_step
+	MOVQ        rows+32(FP), R15
+	MOVQ        c+16(FP), CX
+	MOVQ        8(R15), AX
+	LEAQ        (CX)(AX*4), AX
+	MOVQ        24(R15), BX
+	LEAQ        (CX)(BX*4), BX
+	MOVQ        40(R15), DX
+	LEAQ        (CX)(DX*4), DX
+	MOVQ        56(R15), SI
+	LEAQ        (CX)(SI*4), SI
+	MOVQ        columns+40(FP), R15
+	MOVQ        8(R15), DI
+	MOVQ        24(R15), R8
+	MOVQ        bias+24(FP), CX
+	CMPQ        CX, $+0
+	JEQ         biased
+	VMOVUPS     (CX)(DI*4), Y8
+	VADDPS      Y8, Y0, Y0
+	VADDPS      Y8, Y2, Y2
+	VADDPS      Y8, Y4, Y4
+	VADDPS      Y8, Y6, Y6
+	VMOVUPS     (CX)(R8*4), Y8
+	VADDPS      Y8, Y1, Y1
+	VADDPS      Y8, Y3, Y3
+	VADDPS      Y8, Y5, Y5
+	VADDPS      Y8, Y7, Y7
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(DI*4), Y8
+	VADDPS  Y8, Y0, Y0
+	VMOVUPS (AX)(R8*4), Y8
+	VADDPS  Y8, Y1, Y1
+	VMOVUPS (BX)(DI*4), Y8
+	VADDPS  Y8, Y2, Y2
+	VMOVUPS (BX)(R8*4), Y8
+	VADDPS  Y8, Y3, Y3
+	VMOVUPS (DX)(DI*4), Y8
+	VADDPS  Y8, Y4, Y4
+	VMOVUPS (DX)(R8*4), Y8
+	VADDPS  Y8, Y5, Y5
+	VMOVUPS (SI)(DI*4), Y8
+	VADDPS  Y8, Y6, Y6
+	VMOVUPS (SI)(R8*4), Y8
+	VADDPS  Y8, Y7, Y7
+
+store:
+	VMOVUPS Y0, (AX)(DI*4)
+	VMOVUPS Y1, (AX)(R8*4)
+	VMOVUPS Y2, (BX)(DI*4)
+	VMOVUPS Y3, (BX)(R8*4)
+	VMOVUPS Y4, (DX)(DI*4)
+	VMOVUPS Y5, (DX)(R8*4)
+	VMOVUPS Y6, (SI)(DI*4)
+	VMOVUPS Y7, (SI)(R8*4)
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+64(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Channelwise4x3(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Channelwise4x3(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
+
+next_tile:
+	MOVQ   rows+32(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*4), SI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	MOVQ   columns+40(FP), R15
+	MOVQ   (R15), CX
+	MOVQ   b+8(FP), DI
+	LEAQ   (AX)(CX*4), AX
+	LEAQ   (BX)(CX*4), BX
+	LEAQ   (DX)(CX*4), DX
+	LEAQ   (SI)(CX*4), SI
+	LEAQ   (DI)(CX*4), DI
+	MOVQ   steps+48(FP), R15
+
+first_step:
+	MOVQ        (R15), CX
+	MOVQ        8(R15), R13
+	VMOVUPS     (DI)(R13*4), Y12
+	VMOVUPS     (AX)(CX*4), Y13
+	VFMADD231PS Y12, Y13, Y0
+	VMOVUPS     (BX)(CX*4), Y13
+	VFMADD231PS Y12, Y13, Y3
+	VMOVUPS     (DX)(CX*4), Y13
+	VFMADD231PS Y12, Y13, Y6
+	VMOVUPS     (SI)(CX*4), Y13
+	VFMADD231PS Y12, Y13, Y9
+	VMOVUPS     32(DI)(R13*4), Y12
+	VMOVUPS     32(AX)(CX*4), Y13
+	VFMADD231PS Y12, Y13, Y1
+	VMOVUPS     32(BX)(CX*4), Y13
+	VFMADD231PS Y12, Y13, Y4
+	VMOVUPS     32(DX)(CX*4), Y13
+	VFMADD231PS Y12, Y13, Y7
+	VMOVUPS     32(SI)(CX*4), Y13
+	VFMADD231PS Y12, Y13, Y10
+	VMOVUPS     64(DI)(R13*4), Y12
+	VMOVUPS     64(AX)(CX*4), Y13
+	VFMADD231PS Y12, Y13, Y2
+	VMOVUPS     64(BX)(CX*4), Y13
+	VFMADD231PS Y12, Y13, Y5
+	VMOVUPS     64(DX)(CX*4), Y13
+	VFMADD231PS Y12, Y13, Y8
+	VMOVUPS     64(SI)(CX*4), Y13
+	VFMADD231PS Y12, Y13, Y11
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+104(FP), R14
+	LEAQ        16(R15), R15
+	CMPQ        R15, depth+56(FP)
+	JCS         first_step
+	MOVQ        rows+32(FP), R15
+	MOVQ        c+16(FP), CX
+	MOVQ        8(R15), AX
+	LEAQ        (CX)(AX*4), AX
+	MOVQ        24(R15), BX
+	LEAQ        (CX)(BX*4), BX
+	MOVQ        40(R15), DX
+	LEAQ        (CX)(DX*4), DX
+	MOVQ        56(R15), SI
+	LEAQ        (CX)(SI*4), SI
+	MOVQ        columns+40(FP), R15
+	MOVQ        8(R15), DI
+	MOVQ        24(R15), R8
+	MOVQ        40(R15), R9
+	MOVQ        bias+24(FP), CX
+	CMPQ        CX, $+0
+	JEQ         biased
+	VMOVUPS     (CX)(DI*4), Y12
+	VADDPS      Y12, Y0, Y0
+	VADDPS      Y12, Y3, Y3
+	VADDPS      Y12, Y6, Y6
+	VADDPS      Y12, Y9, Y9
+	VMOVUPS     (CX)(R8*4), Y12
+	VADDPS      Y12, Y1, Y1
+	VADDPS      Y12, Y4, Y4
+	VADDPS      Y12, Y7, Y7
+	VADDPS      Y12, Y10, Y10
+	VMOVUPS     (CX)(R9*4), Y12
+	VADDPS      Y12, Y2, Y2
+	VADDPS      Y12, Y5, Y5
+	VADDPS      Y12, Y8, Y8
+	VADDPS      Y12, Y11, Y11
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(DI*4), Y12
+	VADDPS  Y12, Y0, Y0
+	VMOVUPS (AX)(R8*4), Y12
+	VADDPS  Y12, Y1, Y1
+	VMOVUPS (AX)(R9*4), Y12
+	VADDPS  Y12, Y2, Y2
+	VMOVUPS (BX)(DI*4), Y12
+	VADDPS  Y12, Y3, Y3
+	VMOVUPS (BX)(R8*4), Y12
+	VADDPS  Y12, Y4, Y4
+	VMOVUPS (BX)(R9*4), Y12
+	VADDPS  Y12, Y5, Y5
+	VMOVUPS (DX)(DI*4), Y12
+	VADDPS  Y12, Y6, Y6
+	VMOVUPS (DX)(R8*4), Y12
+	VADDPS  Y12, Y7, Y7
+	VMOVUPS (DX)(R9*4), Y12
+	VADDPS  Y12, Y8, Y8
+	VMOVUPS (SI)(DI*4), Y12
+	VADDPS  Y12, Y9, Y9
+	VMOVUPS (SI)(R8*4), Y12
+	VADDPS  Y12, Y10, Y10
+	VMOVUPS (SI)(R9*4), Y12
+	VADDPS  Y12, Y11, Y11
+
+store:
+	VMOVUPS Y0, (AX)(DI*4)
+	VMOVUPS Y1, (AX)(R8*4)
+	VMOVUPS Y2, (AX)(R9*4)
+	VMOVUPS Y3, (BX)(DI*4)
+	VMOVUPS Y4, (BX)(R8*4)
+	VMOVUPS Y5, (BX)(R9*4)
+	VMOVUPS Y6, (DX)(DI*4)
+	VMOVUPS Y7, (DX)(R8*4)
+	VMOVUPS Y8, (DX)(R9*4)
+	VMOVUPS Y9, (SI)(DI*4)
+	VMOVUPS Y10, (SI)(R8*4)
+	VMOVUPS Y11, (SI)(R9*4)
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+64(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Channelwise5x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Channelwise5x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
+
+next_tile:
+	MOVQ   rows+32(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*4), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*4), DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	MOVQ   columns+40(FP), R15
+	MOVQ   (R15), CX
+	MOVQ   b+8(FP), R8
+	LEAQ   (AX)(CX*4), AX
+	LEAQ   (BX)(CX*4), BX
+	LEAQ   (DX)(CX*4), DX
+	LEAQ   (SI)(CX*4), SI
+	LEAQ   (DI)(CX*4), DI
+	LEAQ   (R8)(CX*4), R8
+	MOVQ   steps+48(FP), R15
+
+first_step:
+	MOVQ        (R15), CX
+	MOVQ        8(R15), R13
+	VMOVUPS     (R8)(R13*4), Y5
+	VMOVUPS     (AX)(CX*4), Y6
+	VFMADD231PS Y5, Y6, Y0
+	VMOVUPS     (BX)(CX*4), Y6
+	VFMADD231PS Y5, Y6, Y1
+	VMOVUPS     (DX)(CX*4), Y6
+	VFMADD231PS Y5, Y6, Y2
+	VMOVUPS     (SI)(CX*4), Y6
+	VFMADD231PS Y5, Y6, Y3
+	VMOVUPS     (DI)(CX*4), Y6
+	VFMADD231PS Y5, Y6, Y4
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+104(FP), R14
+	LEAQ        16(R15), R15
+	CMPQ        R15, depth+56(FP)
+	JCS         first_step
+	MOVQ        rows+32(FP), R15
+	MOVQ        c+16(FP), CX
+	MOVQ        8(R15), AX
+	LEAQ        (CX)(AX*4), AX
+	MOVQ        24(R15), BX
+	LEAQ        (CX)(BX*4), BX
+	MOVQ        40(R15), DX
+	LEAQ        (CX)(DX*4), DX
+	MOVQ        56(R15), SI
+	LEAQ        (CX)(SI*4), SI
+	MOVQ        72(R15), DI
+	LEAQ        (CX)(DI*4), DI
+	MOVQ        columns+40(FP), R15
+	MOVQ        8(R15), R8
+	MOVQ        bias+24(FP), CX
+	CMPQ        CX, $+0
+	JEQ         biased
+	VMOVUPS     (CX)(R8*4), Y5
+	VADDPS      Y5, Y0, Y0
+	VADDPS      Y5, Y1, Y1
+	VADDPS      Y5, Y2, Y2
+	VADDPS      Y5, Y3, Y3
+	VADDPS      Y5, Y4, Y4
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(R8*4), Y5
+	VADDPS  Y5, Y0, Y0
+	VMOVUPS (BX)(R8*4), Y5
+	VADDPS  Y5, Y1, Y1
+	VMOVUPS (DX)(R8*4), Y5
+	VADDPS  Y5, Y2, Y2
+	VMOVUPS (SI)(R8*4), Y5
+	VADDPS  Y5, Y3, Y3
+	VMOVUPS (DI)(R8*4), Y5
+	VADDPS  Y5, Y4, Y4
+
+store:
+	VMOVUPS Y0, (AX)(R8*4)
+	VMOVUPS Y1, (BX)(R8*4)
+	VMOVUPS Y2, (DX)(R8*4)
+	VMOVUPS Y3, (SI)(R8*4)
+	VMOVUPS Y4, (DI)(R8*4)
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+64(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Channelwise5x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Channelwise5x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
+
+next_tile:
+	MOVQ   rows+32(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*4), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*4), DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	MOVQ   columns+40(FP), R15
+	MOVQ   (R15), CX
+	MOVQ   b+8(FP), R8
+	LEAQ   (AX)(CX*4), AX
+	LEAQ   (BX)(CX*4), BX
+	LEAQ   (DX)(CX*4), DX
+	LEAQ   (SI)(CX*4), SI
+	LEAQ   (DI)(CX*4), DI
+	LEAQ   (R8)(CX*4), R8
+	MOVQ   steps+48(FP), R15
+
+first_step:
+	MOVQ        (R15), CX
+	MOVQ        8(R15), R13
+	VMOVUPS     (R8)(R13*4), Y10
+	VMOVUPS     (AX)(CX*4), Y11
+	VFMADD231PS Y10, Y11, Y0
+	VMOVUPS     (BX)(CX*4), Y11
+	VFMADD231PS Y10, Y11, Y2
+	VMOVUPS     (DX)(CX*4), Y11
+	VFMADD231PS Y10, Y11, Y4
+	VMOVUPS     (SI)(CX*4), Y11
+	VFMADD231PS Y10, Y11, Y6
+	VMOVUPS     (DI)(CX*4), Y11
+	VFMADD231PS Y10, Y11, Y8
+	VMOVUPS     32(R8)(R13*4), Y10
+	VMOVUPS     32(AX)(CX*4), Y11
+	VFMADD231PS Y10, Y11, Y1
+	VMOVUPS     32(BX)(CX*4), Y11
+	VFMADD231PS Y10, Y11, Y3
+	VMOVUPS     32(DX)(CX*4), Y11
+	VFMADD231PS Y10, Y11, Y5
+	VMOVUPS     32(SI)(CX*4), Y11
+	VFMADD231PS Y10, Y11, Y7
+	VMOVUPS     32(DI)(CX*4), Y11
+	VFMADD231PS Y10, Y11, Y9
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+104(FP), R14
+	LEAQ        16(R15), R15
+	CMPQ        R15, depth+56(FP)
+	JCS         first_step
+	MOVQ        rows+32(FP), R15
+	MOVQ        c+16(FP), CX
+	MOVQ        8(R15), AX
+	LEAQ        (CX)(AX*4), AX
+	MOVQ        24(R15), BX
+	LEAQ        (CX)(BX*4), BX
+	MOVQ        40(R15), DX
+	LEAQ        (CX)(DX*4), DX
+	MOVQ        56(R15), SI
+	LEAQ        (CX)(SI*4), SI
+	MOVQ        72(R15), DI
+	LEAQ        (CX)(DI*4), DI
+	MOVQ        columns+40(FP), R15
+	MOVQ        8(R15), R8
+	MOVQ        24(R15), R9
+	MOVQ        bias+24(FP), CX
+	CMPQ        CX, $+0
+	JEQ         biased
+	VMOVUPS     (CX)(R8*4), Y10
+	VADDPS      Y10, Y0, Y0
+	VADDPS      Y10, Y2, Y2
+	VADDPS      Y10, Y4, Y4
+	VADDPS      Y10, Y6, Y6
+	VADDPS      Y10, Y8, Y8
+	VMOVUPS     (CX)(R9*4), Y10
+	VADDPS      Y10, Y1, Y1
+	VADDPS      Y10, Y3, Y3
+	VADDPS      Y10, Y5, Y5
+	VADDPS      Y10, Y7, Y7
+	VADDPS      Y10, Y9, Y9
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(R8*4), Y10
+	VADDPS  Y10, Y0, Y0
+	VMOVUPS (AX)(R9*4), Y10
+	VADDPS  Y10, Y1, Y1
+	VMOVUPS (BX)(R8*4), Y10
+	VADDPS  Y10, Y2, Y2
+	VMOVUPS (BX)(R9*4), Y10
+	VADDPS  Y10, Y3, Y3
+	VMOVUPS (DX)(R8*4), Y10
+	VADDPS  Y10, Y4, Y4
+	VMOVUPS (DX)(R9*4), Y10
+	VADDPS  Y10, Y5, Y5
+	VMOVUPS (SI)(R8*4), Y10
+	VADDPS  Y10, Y6, Y6
+	VMOVUPS (SI)(R9*4), Y10
+	VADDPS  Y10, Y7, Y7
+	VMOVUPS (DI)(R8*4), Y10
+	VADDPS  Y10, Y8, Y8
+	VMOVUPS (DI)(R9*4), Y10
+	VADDPS  Y10, Y9, Y9
+
+store:
+	VMOVUPS Y0, (AX)(R8*4)
+	VMOVUPS Y1, (AX)(R9*4)
+	VMOVUPS Y2, (BX)(R8*4)
+	VMOVUPS Y3, (BX)(R9*4)
+	VMOVUPS Y4, (DX)(R8*4)
+	VMOVUPS Y5, (DX)(R9*4)
+	VMOVUPS Y6, (SI)(R8*4)
+	VMOVUPS Y7, (SI)(R9*4)
+	VMOVUPS Y8, (DI)(R8*4)
+	VMOVUPS Y9, (DI)(R9*4)
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+64(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Channelwise6x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Channelwise6x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
+
+next_tile:
+	MOVQ   rows+32(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*4), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*4), DI
+	MOVQ   80(R15), R8
+	LEAQ   (CX)(R8*4), R8
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	MOVQ   columns+40(FP), R15
+	MOVQ   (R15), CX
+	MOVQ   b+8(FP), R9
+	LEAQ   (AX)(CX*4), AX
+	LEAQ   (BX)(CX*4), BX
+	LEAQ   (DX)(CX*4), DX
+	LEAQ   (SI)(CX*4), SI
+	LEAQ   (DI)(CX*4), DI
+	LEAQ   (R8)(CX*4), R8
+	LEAQ   (R9)(CX*4), R9
+	MOVQ   steps+48(FP), R15
+
+first_step:
+	MOVQ        (R15), CX
+	MOVQ        8(R15), R13
+	VMOVUPS     (R9)(R13*4), Y6
+	VMOVUPS     (AX)(CX*4), Y7
+	VFMADD231PS Y6, Y7, Y0
+	VMOVUPS     (BX)(CX*4), Y7
+	VFMADD231PS Y6, Y7, Y1
+	VMOVUPS     (DX)(CX*4), Y7
+	VFMADD231PS Y6, Y7, Y2
+	VMOVUPS     (SI)(CX*4), Y7
+	VFMADD231PS Y6, Y7, Y3
+	VMOVUPS     (DI)(CX*4), Y7
+	VFMADD231PS Y6, Y7, Y4
+	VMOVUPS     (R8)(CX*4), Y7
+	VFMADD231PS Y6, Y7, Y5
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+104(FP), R14
+	LEAQ        16(R15), R15
+	CMPQ        R15, depth+56(FP)
+	JCS         first_step
+	MOVQ        rows+32(FP), R15
+	MOVQ        c+16(FP), CX
+	MOVQ        8(R15), AX
+	LEAQ        (CX)(AX*4), AX
+	MOVQ        24(R15), BX
+	LEAQ        (CX)(BX*4), BX
+	MOVQ        40(R15), DX
+	LEAQ        (CX)(DX*4), DX
+	MOVQ        56(R15), SI
+	LEAQ        (CX)(SI*4), SI
+	MOVQ        72(R15), DI
+	LEAQ        (CX)(DI*4), DI
+	MOVQ        88(R15), R8
+	LEAQ        (CX)(R8*4), R8
+	MOVQ        columns+40(FP), R15
+	MOVQ        8(R15), R9
+	MOVQ        bias+24(FP), CX
+	CMPQ        CX, $+0
+	JEQ         biased
+	VMOVUPS     (CX)(R9*4), Y6
+	VADDPS      Y6, Y0, Y0
+	VADDPS      Y6, Y1, Y1
+	VADDPS      Y6, Y2, Y2
+	VADDPS      Y6, Y3, Y3
+	VADDPS      Y6, Y4, Y4
+	VADDPS      Y6, Y5, Y5
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(R9*4), Y6
+	VADDPS  Y6, Y0, Y0
+	VMOVUPS (BX)(R9*4), Y6
+	VADDPS  Y6, Y1, Y1
+	VMOVUPS (DX)(R9*4), Y6
+	VADDPS  Y6, Y2, Y2
+	VMOVUPS (SI)(R9*4), Y6
+	VADDPS  Y6, Y3, Y3
+	VMOVUPS (DI)(R9*4), Y6
+	VADDPS  Y6, Y4, Y4
+	VMOVUPS (R8)(R9*4), Y6
+	VADDPS  Y6, Y5, Y5
+
+store:
+	VMOVUPS Y0, (AX)(R9*4)
+	VMOVUPS Y1, (BX)(R9*4)
+	VMOVUPS Y2, (DX)(R9*4)
+	VMOVUPS Y3, (SI)(R9*4)
+	VMOVUPS Y4, (DI)(R9*4)
+	VMOVUPS Y5, (R8)(R9*4)
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+64(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F32Channelwise6x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Channelwise6x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
+
+next_tile:
+	MOVQ   rows+32(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*4), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*4), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*4), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*4), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*4), DI
+	MOVQ   80(R15), R8
+	LEAQ   (CX)(R8*4), R8
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	MOVQ   columns+40(FP), R15
+	MOVQ   (R15), CX
+	MOVQ   b+8(FP), R9
+	LEAQ   (AX)(CX*4), AX
+	LEAQ   (BX)(CX*4), BX
+	LEAQ   (DX)(CX*4), DX
+	LEAQ   (SI)(CX*4), SI
+	LEAQ   (DI)(CX*4), DI
+	LEAQ   (R8)(CX*4), R8
+	LEAQ   (R9)(CX*4), R9
+	MOVQ   steps+48(FP), R15
+
+first_step:
+	MOVQ        (R15), CX
+	MOVQ        8(R15), R13
+	VMOVUPS     (R9)(R13*4), Y12
+	VMOVUPS     (AX)(CX*4), Y13
+	VFMADD231PS Y12, Y13, Y0
+	VMOVUPS     (BX)(CX*4), Y13
+	VFMADD231PS Y12, Y13, Y2
+	VMOVUPS     (DX)(CX*4), Y13
+	VFMADD231PS Y12, Y13, Y4
+	VMOVUPS     (SI)(CX*4), Y13
+	VFMADD231PS Y12, Y13, Y6
+	VMOVUPS     (DI)(CX*4), Y13
+	VFMADD231PS Y12, Y13, Y8
+	VMOVUPS     (R8)(CX*4), Y13
+	VFMADD231PS Y12, Y13, Y10
+	VMOVUPS     32(R9)(R13*4), Y12
+	VMOVUPS     32(AX)(CX*4), Y13
+	VFMADD231PS Y12, Y13, Y1
+	VMOVUPS     32(BX)(CX*4), Y13
+	VFMADD231PS Y12, Y13, Y3
+	VMOVUPS     32(DX)(CX*4), Y13
+	VFMADD231PS Y12, Y13, Y5
+	VMOVUPS     32(SI)(CX*4), Y13
+	VFMADD231PS Y12, Y13, Y7
+	VMOVUPS     32(DI)(CX*4), Y13
+	VFMADD231PS Y12, Y13, Y9
+	VMOVUPS     32(R8)(CX*4), Y13
+	VFMADD231PS Y12, Y13, Y11
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+104(FP), R14
+	LEAQ        16(R15), R15
+	CMPQ        R15, depth+56(FP)
+	JCS         first_step
+	MOVQ        rows+32(FP), R15
+	MOVQ        c+16(FP), CX
+	MOVQ        8(R15), AX
+	LEAQ        (CX)(AX*4), AX
+	MOVQ        24(R15), BX
+	LEAQ        (CX)(BX*4), BX
+	MOVQ        40(R15), DX
+	LEAQ        (CX)(DX*4), DX
+	MOVQ        56(R15), SI
+	LEAQ        (CX)(SI*4), SI
+	MOVQ        72(R15), DI
+	LEAQ        (CX)(DI*4), DI
+	MOVQ        88(R15), R8
+	LEAQ        (CX)(R8*4), R8
+	MOVQ        columns+40(FP), R15
+	MOVQ        8(R15), R9
+	MOVQ        24(R15), R10
+	MOVQ        bias+24(FP), CX
+	CMPQ        CX, $+0
+	JEQ         biased
+	VMOVUPS     (CX)(R9*4), Y12
+	VADDPS      Y12, Y0, Y0
+	VADDPS      Y12, Y2, Y2
+	VADDPS      Y12, Y4, Y4
+	VADDPS      Y12, Y6, Y6
+	VADDPS      Y12, Y8, Y8
+	VADDPS      Y12, Y10, Y10
+	VMOVUPS     (CX)(R10*4), Y12
+	VADDPS      Y12, Y1, Y1
+	VADDPS      Y12, Y3, Y3
+	VADDPS      Y12, Y5, Y5
+	VADDPS      Y12, Y7, Y7
+	VADDPS      Y12, Y9, Y9
+	VADDPS      Y12, Y11, Y11
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPS (AX)(R9*4), Y12
+	VADDPS  Y12, Y0, Y0
+	VMOVUPS (AX)(R10*4), Y12
+	VADDPS  Y12, Y1, Y1
+	VMOVUPS (BX)(R9*4), Y12
+	VADDPS  Y12, Y2, Y2
+	VMOVUPS (BX)(R10*4), Y12
+	VADDPS  Y12, Y3, Y3
+	VMOVUPS (DX)(R9*4), Y12
+	VADDPS  Y12, Y4, Y4
+	VMOVUPS (DX)(R10*4), Y12
+	VADDPS  Y12, Y5, Y5
+	VMOVUPS (SI)(R9*4), Y12
+	VADDPS  Y12, Y6, Y6
+	VMOVUPS (SI)(R10*4), Y12
+	VADDPS  Y12, Y7, Y7
+	VMOVUPS (DI)(R9*4), Y12
+	VADDPS  Y12, Y8, Y8
+	VMOVUPS (DI)(R10*4), Y12
+	VADDPS  Y12, Y9, Y9
+	VMOVUPS (R8)(R9*4), Y12
+	VADDPS  Y12, Y10, Y10
+	VMOVUPS (R8)(R10*4), Y12
+	VADDPS  Y12, Y11, Y11
+
+store:
+	VMOVUPS Y0, (AX)(R9*4)
+	VMOVUPS Y1, (AX)(R10*4)
+	VMOVUPS Y2, (BX)(R9*4)
+	VMOVUPS Y3, (BX)(R10*4)
+	VMOVUPS Y4, (DX)(R9*4)
+	VMOVUPS Y5, (DX)(R10*4)
+	VMOVUPS Y6, (SI)(R9*4)
+	VMOVUPS Y7, (SI)(R10*4)
+	VMOVUPS Y8, (DI)(R9*4)
+	VMOVUPS Y9, (DI)(R10*4)
+	VMOVUPS Y10, (R8)(R9*4)
+	VMOVUPS Y11, (R8)(R10*4)
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
@@ -10594,6 +13513,109 @@ test:
 	LEAQ    (DX)(R10*4), DX
 	DECQ    SI
 	JNE     next_quads
+	VZEROUPPER
+	RET
+
+// func avx2F32GreatestAlong(dst *float32, src *float32, srcStride int, rows int, width int, magnitudeBits float32)
+// Requires: AVX
+TEXT ·avx2F32GreatestAlong(SB), NOSPLIT, $0-44
+	VBROADCASTSS magnitudeBits+40(FP), Y0
+	MOVQ         dst+0(FP), AX
+	MOVQ         src+8(FP), DX
+	MOVQ         width+32(FP), R8
+	MOVQ         rows+24(FP), SI
+
+next_rows:
+	VXORPS Y1, Y1, Y1
+	LEAQ   (DX), BX
+	MOVQ   width+32(FP), DI
+	JMP    test
+
+next_vector:
+	VMOVUPS (BX), Y2
+	VANDPS  Y0, Y2, Y2
+	VPMAXUD Y2, Y1, Y1
+	LEAQ    32(BX), BX
+	LEAQ    -8(DI), DI
+
+test:
+	CMPQ    DI, $+9
+	JGE     next_vector
+	VMOVUPS -32(DX)(R8*4), Y2
+	VANDPS  Y0, Y2, Y2
+	VPMAXUD Y2, Y1, Y1
+	VMOVUPS Y1, (AX)
+	LEAQ    32(AX), AX
+	MOVQ    srcStride+16(FP), R9
+	LEAQ    (DX)(R9*4), DX
+	DECQ    SI
+	JNE     next_rows
+	VZEROUPPER
+	RET
+
+// func avx2F32MoveVectors(dst *float32, src *float32, bias *float32, lines int, points int, dstLine int, dstPoint int, srcLine int, srcPoint int, slope float32)
+// Requires: AVX
+TEXT ·avx2F32MoveVectors(SB), NOSPLIT, $0-76
+	MOVQ dst+0(FP), DX
+	MOVQ src+8(FP), SI
+	MOVQ dstPoint+48(FP), DI
+	MOVQ srcPoint+64(FP), R8
+	MOVQ lines+24(FP), R9
+
+next_lines:
+	LEAQ (DX), AX
+	LEAQ (SI), BX
+	MOVQ points+32(FP), R10
+
+next_points:
+	VMOVUPS (BX), Y2
+	VMOVUPS Y2, (AX)
+	LEAQ    (AX)(DI*4), AX
+	LEAQ    (BX)(R8*4), BX
+	DECQ    R10
+	JNE     next_points
+	MOVQ    dstLine+40(FP), R11
+	LEAQ    (DX)(R11*4), DX
+	MOVQ    srcLine+56(FP), R11
+	LEAQ    (SI)(R11*4), SI
+	DECQ    R9
+	JNE     next_lines
+	VZEROUPPER
+	RET
+
+// func avx2F32ActivateVectors(dst *float32, src *float32, bias *float32, lines int, points int, dstLine int, dstPoint int, srcLine int, srcPoint int, slope float32)
+// Requires: AVX
+TEXT ·avx2F32ActivateVectors(SB), NOSPLIT, $0-76
+	MOVQ         bias+16(FP), R11
+	VMOVUPS      (R11), Y0
+	VBROADCASTSS slope+72(FP), Y1
+	MOVQ         dst+0(FP), DX
+	MOVQ         src+8(FP), SI
+	MOVQ         dstPoint+48(FP), DI
+	MOVQ         srcPoint+64(FP), R8
+	MOVQ         lines+24(FP), R9
+
+next_lines:
+	LEAQ (DX), AX
+	LEAQ (SI), BX
+	MOVQ points+32(FP), R10
+
+next_points:
+	VMOVUPS   (BX), Y2
+	VADDPS    Y0, Y2, Y2
+	VMULPS    Y1, Y2, Y3
+	VBLENDVPS Y2, Y3, Y2, Y2
+	VMOVUPS   Y2, (AX)
+	LEAQ      (AX)(DI*4), AX
+	LEAQ      (BX)(R8*4), BX
+	DECQ      R10
+	JNE       next_points
+	MOVQ      dstLine+40(FP), R11
+	LEAQ      (DX)(R11*4), DX
+	MOVQ      srcLine+56(FP), R11
+	LEAQ      (SI)(R11*4), SI
+	DECQ      R9
+	JNE       next_lines
 	VZEROUPPER
 	RET
 
@@ -13469,28 +16491,28 @@ next_run:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer1x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer1x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer1x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Outer1x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
 	VXORPD Y0, Y0, Y0
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -13511,53 +16533,60 @@ second_step:
 	VBROADCASTSD (AX)(CX*8), Y2
 	VFMADD231PD  Y1, Y2, Y0
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), BX
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(BX*8), Y1
+	JEQ          biased
+	VMOVUPD      (CX)(BX*8), Y1
 	VADDPD       Y1, Y0, Y0
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(BX*8), Y1
+	VADDPD  Y1, Y0, Y0
 
 store:
 	VMOVUPD Y0, (AX)(BX*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer1x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer1x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer1x2(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Outer1x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
@@ -13565,9 +16594,9 @@ next_tile:
 	LEAQ   (CX)(DX*8), DX
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -13592,57 +16621,66 @@ second_step:
 	VMOVUPD      (DX)(CX*8), Y3
 	VFMADD231PD  Y2, Y3, Y1
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(BX*8), Y2
+	JEQ          biased
+	VMOVUPD      (CX)(BX*8), Y2
 	VADDPD       Y2, Y0, Y0
-	VMOVUPD      (AX)(DX*8), Y2
+	VMOVUPD      (CX)(DX*8), Y2
 	VADDPD       Y2, Y1, Y1
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(BX*8), Y2
+	VADDPD  Y2, Y0, Y0
+	VMOVUPD (AX)(DX*8), Y2
+	VADDPD  Y2, Y1, Y1
 
 store:
 	VMOVUPD Y0, (AX)(BX*8)
 	VMOVUPD Y1, (AX)(DX*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer1x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer1x3(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer1x3(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Outer1x3(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
@@ -13653,9 +16691,9 @@ next_tile:
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -13684,61 +16722,72 @@ second_step:
 	VMOVUPD      (SI)(CX*8), Y4
 	VFMADD231PD  Y3, Y4, Y2
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(BX*8), Y3
+	JEQ          biased
+	VMOVUPD      (CX)(BX*8), Y3
 	VADDPD       Y3, Y0, Y0
-	VMOVUPD      (AX)(DX*8), Y3
+	VMOVUPD      (CX)(DX*8), Y3
 	VADDPD       Y3, Y1, Y1
-	VMOVUPD      (AX)(SI*8), Y3
+	VMOVUPD      (CX)(SI*8), Y3
 	VADDPD       Y3, Y2, Y2
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(BX*8), Y3
+	VADDPD  Y3, Y0, Y0
+	VMOVUPD (AX)(DX*8), Y3
+	VADDPD  Y3, Y1, Y1
+	VMOVUPD (AX)(SI*8), Y3
+	VADDPD  Y3, Y2, Y2
 
 store:
 	VMOVUPD Y0, (AX)(BX*8)
 	VMOVUPD Y1, (AX)(DX*8)
 	VMOVUPD Y2, (AX)(SI*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer1x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer1x4(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer1x4(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Outer1x4(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
@@ -13752,9 +16801,9 @@ next_tile:
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -13787,65 +16836,78 @@ second_step:
 	VMOVUPD      (DI)(CX*8), Y5
 	VFMADD231PD  Y4, Y5, Y3
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
 	MOVQ         56(R15), DI
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(BX*8), Y4
+	JEQ          biased
+	VMOVUPD      (CX)(BX*8), Y4
 	VADDPD       Y4, Y0, Y0
-	VMOVUPD      (AX)(DX*8), Y4
+	VMOVUPD      (CX)(DX*8), Y4
 	VADDPD       Y4, Y1, Y1
-	VMOVUPD      (AX)(SI*8), Y4
+	VMOVUPD      (CX)(SI*8), Y4
 	VADDPD       Y4, Y2, Y2
-	VMOVUPD      (AX)(DI*8), Y4
+	VMOVUPD      (CX)(DI*8), Y4
 	VADDPD       Y4, Y3, Y3
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(BX*8), Y4
+	VADDPD  Y4, Y0, Y0
+	VMOVUPD (AX)(DX*8), Y4
+	VADDPD  Y4, Y1, Y1
+	VMOVUPD (AX)(SI*8), Y4
+	VADDPD  Y4, Y2, Y2
+	VMOVUPD (AX)(DI*8), Y4
+	VADDPD  Y4, Y3, Y3
 
 store:
 	VMOVUPD Y0, (AX)(BX*8)
 	VMOVUPD Y1, (AX)(DX*8)
 	VMOVUPD Y2, (AX)(SI*8)
 	VMOVUPD Y3, (AX)(DI*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer1x5(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer1x5(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer1x5(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Outer1x5(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
@@ -13862,9 +16924,9 @@ next_tile:
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -13901,33 +16963,48 @@ second_step:
 	VMOVUPD      (R8)(CX*8), Y6
 	VFMADD231PD  Y5, Y6, Y4
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
 	MOVQ         56(R15), DI
 	MOVQ         72(R15), R8
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(BX*8), Y5
+	JEQ          biased
+	VMOVUPD      (CX)(BX*8), Y5
 	VADDPD       Y5, Y0, Y0
-	VMOVUPD      (AX)(DX*8), Y5
+	VMOVUPD      (CX)(DX*8), Y5
 	VADDPD       Y5, Y1, Y1
-	VMOVUPD      (AX)(SI*8), Y5
+	VMOVUPD      (CX)(SI*8), Y5
 	VADDPD       Y5, Y2, Y2
-	VMOVUPD      (AX)(DI*8), Y5
+	VMOVUPD      (CX)(DI*8), Y5
 	VADDPD       Y5, Y3, Y3
-	VMOVUPD      (AX)(R8*8), Y5
+	VMOVUPD      (CX)(R8*8), Y5
 	VADDPD       Y5, Y4, Y4
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(BX*8), Y5
+	VADDPD  Y5, Y0, Y0
+	VMOVUPD (AX)(DX*8), Y5
+	VADDPD  Y5, Y1, Y1
+	VMOVUPD (AX)(SI*8), Y5
+	VADDPD  Y5, Y2, Y2
+	VMOVUPD (AX)(DI*8), Y5
+	VADDPD  Y5, Y3, Y3
+	VMOVUPD (AX)(R8*8), Y5
+	VADDPD  Y5, Y4, Y4
 
 store:
 	VMOVUPD Y0, (AX)(BX*8)
@@ -13935,35 +17012,35 @@ store:
 	VMOVUPD Y2, (AX)(SI*8)
 	VMOVUPD Y3, (AX)(DI*8)
 	VMOVUPD Y4, (AX)(R8*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer1x6(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer1x6(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer1x6(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Outer1x6(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
@@ -13983,9 +17060,9 @@ next_tile:
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -14026,36 +17103,53 @@ second_step:
 	VMOVUPD      (R9)(CX*8), Y7
 	VFMADD231PD  Y6, Y7, Y5
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
 	MOVQ         56(R15), DI
 	MOVQ         72(R15), R8
 	MOVQ         88(R15), R9
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(BX*8), Y6
+	JEQ          biased
+	VMOVUPD      (CX)(BX*8), Y6
 	VADDPD       Y6, Y0, Y0
-	VMOVUPD      (AX)(DX*8), Y6
+	VMOVUPD      (CX)(DX*8), Y6
 	VADDPD       Y6, Y1, Y1
-	VMOVUPD      (AX)(SI*8), Y6
+	VMOVUPD      (CX)(SI*8), Y6
 	VADDPD       Y6, Y2, Y2
-	VMOVUPD      (AX)(DI*8), Y6
+	VMOVUPD      (CX)(DI*8), Y6
 	VADDPD       Y6, Y3, Y3
-	VMOVUPD      (AX)(R8*8), Y6
+	VMOVUPD      (CX)(R8*8), Y6
 	VADDPD       Y6, Y4, Y4
-	VMOVUPD      (AX)(R9*8), Y6
+	VMOVUPD      (CX)(R9*8), Y6
 	VADDPD       Y6, Y5, Y5
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(BX*8), Y6
+	VADDPD  Y6, Y0, Y0
+	VMOVUPD (AX)(DX*8), Y6
+	VADDPD  Y6, Y1, Y1
+	VMOVUPD (AX)(SI*8), Y6
+	VADDPD  Y6, Y2, Y2
+	VMOVUPD (AX)(DI*8), Y6
+	VADDPD  Y6, Y3, Y3
+	VMOVUPD (AX)(R8*8), Y6
+	VADDPD  Y6, Y4, Y4
+	VMOVUPD (AX)(R9*8), Y6
+	VADDPD  Y6, Y5, Y5
 
 store:
 	VMOVUPD Y0, (AX)(BX*8)
@@ -14064,35 +17158,35 @@ store:
 	VMOVUPD Y3, (AX)(DI*8)
 	VMOVUPD Y4, (AX)(R8*8)
 	VMOVUPD Y5, (AX)(R9*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer1x7(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer1x7(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer1x7(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Outer1x7(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
@@ -14115,9 +17209,9 @@ next_tile:
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -14162,15 +17256,15 @@ second_step:
 	VMOVUPD      (R10)(CX*8), Y8
 	VFMADD231PD  Y7, Y8, Y6
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
@@ -14178,23 +17272,42 @@ second_step:
 	MOVQ         72(R15), R8
 	MOVQ         88(R15), R9
 	MOVQ         104(R15), R10
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(BX*8), Y7
+	JEQ          biased
+	VMOVUPD      (CX)(BX*8), Y7
 	VADDPD       Y7, Y0, Y0
-	VMOVUPD      (AX)(DX*8), Y7
+	VMOVUPD      (CX)(DX*8), Y7
 	VADDPD       Y7, Y1, Y1
-	VMOVUPD      (AX)(SI*8), Y7
+	VMOVUPD      (CX)(SI*8), Y7
 	VADDPD       Y7, Y2, Y2
-	VMOVUPD      (AX)(DI*8), Y7
+	VMOVUPD      (CX)(DI*8), Y7
 	VADDPD       Y7, Y3, Y3
-	VMOVUPD      (AX)(R8*8), Y7
+	VMOVUPD      (CX)(R8*8), Y7
 	VADDPD       Y7, Y4, Y4
-	VMOVUPD      (AX)(R9*8), Y7
+	VMOVUPD      (CX)(R9*8), Y7
 	VADDPD       Y7, Y5, Y5
-	VMOVUPD      (AX)(R10*8), Y7
+	VMOVUPD      (CX)(R10*8), Y7
 	VADDPD       Y7, Y6, Y6
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(BX*8), Y7
+	VADDPD  Y7, Y0, Y0
+	VMOVUPD (AX)(DX*8), Y7
+	VADDPD  Y7, Y1, Y1
+	VMOVUPD (AX)(SI*8), Y7
+	VADDPD  Y7, Y2, Y2
+	VMOVUPD (AX)(DI*8), Y7
+	VADDPD  Y7, Y3, Y3
+	VMOVUPD (AX)(R8*8), Y7
+	VADDPD  Y7, Y4, Y4
+	VMOVUPD (AX)(R9*8), Y7
+	VADDPD  Y7, Y5, Y5
+	VMOVUPD (AX)(R10*8), Y7
+	VADDPD  Y7, Y6, Y6
 
 store:
 	VMOVUPD Y0, (AX)(BX*8)
@@ -14204,35 +17317,35 @@ store:
 	VMOVUPD Y4, (AX)(R8*8)
 	VMOVUPD Y5, (AX)(R9*8)
 	VMOVUPD Y6, (AX)(R10*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer1x8(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer1x8(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer1x8(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Outer1x8(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
@@ -14258,9 +17371,9 @@ next_tile:
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -14309,15 +17422,15 @@ second_step:
 	VMOVUPD      (R11)(CX*8), Y9
 	VFMADD231PD  Y8, Y9, Y7
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
@@ -14326,25 +17439,46 @@ second_step:
 	MOVQ         88(R15), R9
 	MOVQ         104(R15), R10
 	MOVQ         120(R15), R11
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(BX*8), Y8
+	JEQ          biased
+	VMOVUPD      (CX)(BX*8), Y8
 	VADDPD       Y8, Y0, Y0
-	VMOVUPD      (AX)(DX*8), Y8
+	VMOVUPD      (CX)(DX*8), Y8
 	VADDPD       Y8, Y1, Y1
-	VMOVUPD      (AX)(SI*8), Y8
+	VMOVUPD      (CX)(SI*8), Y8
 	VADDPD       Y8, Y2, Y2
-	VMOVUPD      (AX)(DI*8), Y8
+	VMOVUPD      (CX)(DI*8), Y8
 	VADDPD       Y8, Y3, Y3
-	VMOVUPD      (AX)(R8*8), Y8
+	VMOVUPD      (CX)(R8*8), Y8
 	VADDPD       Y8, Y4, Y4
-	VMOVUPD      (AX)(R9*8), Y8
+	VMOVUPD      (CX)(R9*8), Y8
 	VADDPD       Y8, Y5, Y5
-	VMOVUPD      (AX)(R10*8), Y8
+	VMOVUPD      (CX)(R10*8), Y8
 	VADDPD       Y8, Y6, Y6
-	VMOVUPD      (AX)(R11*8), Y8
+	VMOVUPD      (CX)(R11*8), Y8
 	VADDPD       Y8, Y7, Y7
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(BX*8), Y8
+	VADDPD  Y8, Y0, Y0
+	VMOVUPD (AX)(DX*8), Y8
+	VADDPD  Y8, Y1, Y1
+	VMOVUPD (AX)(SI*8), Y8
+	VADDPD  Y8, Y2, Y2
+	VMOVUPD (AX)(DI*8), Y8
+	VADDPD  Y8, Y3, Y3
+	VMOVUPD (AX)(R8*8), Y8
+	VADDPD  Y8, Y4, Y4
+	VMOVUPD (AX)(R9*8), Y8
+	VADDPD  Y8, Y5, Y5
+	VMOVUPD (AX)(R10*8), Y8
+	VADDPD  Y8, Y6, Y6
+	VMOVUPD (AX)(R11*8), Y8
+	VADDPD  Y8, Y7, Y7
 
 store:
 	VMOVUPD Y0, (AX)(BX*8)
@@ -14355,45 +17489,45 @@ store:
 	VMOVUPD Y5, (AX)(R9*8)
 	VMOVUPD Y6, (AX)(R10*8)
 	VMOVUPD Y7, (AX)(R11*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer2x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer2x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer2x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Outer2x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*8), BX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*8), DX
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -14418,60 +17552,68 @@ second_step:
 	VBROADCASTSD (BX)(CX*8), Y3
 	VFMADD231PD  Y2, Y3, Y1
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*8), BX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), DX
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(DX*8), Y2
+	JEQ          biased
+	VMOVUPD      (CX)(DX*8), Y2
 	VADDPD       Y2, Y0, Y0
-	VMOVUPD      (BX)(DX*8), Y2
 	VADDPD       Y2, Y1, Y1
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(DX*8), Y2
+	VADDPD  Y2, Y0, Y0
+	VMOVUPD (BX)(DX*8), Y2
+	VADDPD  Y2, Y1, Y1
 
 store:
 	VMOVUPD Y0, (AX)(DX*8)
 	VMOVUPD Y1, (BX)(DX*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer2x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer2x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer2x2(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Outer2x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*8), BX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*8), DX
@@ -14481,9 +17623,9 @@ next_tile:
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -14514,67 +17656,78 @@ second_step:
 	VFMADD231PD  Y4, Y6, Y2
 	VFMADD231PD  Y5, Y6, Y3
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*8), BX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         24(R15), SI
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(DX*8), Y4
+	JEQ          biased
+	VMOVUPD      (CX)(DX*8), Y4
 	VADDPD       Y4, Y0, Y0
-	VMOVUPD      (AX)(SI*8), Y4
-	VADDPD       Y4, Y1, Y1
-	VMOVUPD      (BX)(DX*8), Y4
 	VADDPD       Y4, Y2, Y2
-	VMOVUPD      (BX)(SI*8), Y4
+	VMOVUPD      (CX)(SI*8), Y4
+	VADDPD       Y4, Y1, Y1
 	VADDPD       Y4, Y3, Y3
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(DX*8), Y4
+	VADDPD  Y4, Y0, Y0
+	VMOVUPD (AX)(SI*8), Y4
+	VADDPD  Y4, Y1, Y1
+	VMOVUPD (BX)(DX*8), Y4
+	VADDPD  Y4, Y2, Y2
+	VMOVUPD (BX)(SI*8), Y4
+	VADDPD  Y4, Y3, Y3
 
 store:
 	VMOVUPD Y0, (AX)(DX*8)
 	VMOVUPD Y1, (AX)(SI*8)
 	VMOVUPD Y2, (BX)(DX*8)
 	VMOVUPD Y3, (BX)(SI*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer2x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer2x3(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer2x3(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Outer2x3(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*8), BX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*8), DX
@@ -14588,9 +17741,9 @@ next_tile:
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -14627,35 +17780,49 @@ second_step:
 	VFMADD231PD  Y6, Y8, Y2
 	VFMADD231PD  Y7, Y8, Y5
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*8), BX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         24(R15), SI
 	MOVQ         40(R15), DI
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(DX*8), Y6
+	JEQ          biased
+	VMOVUPD      (CX)(DX*8), Y6
 	VADDPD       Y6, Y0, Y0
-	VMOVUPD      (AX)(SI*8), Y6
-	VADDPD       Y6, Y1, Y1
-	VMOVUPD      (AX)(DI*8), Y6
-	VADDPD       Y6, Y2, Y2
-	VMOVUPD      (BX)(DX*8), Y6
 	VADDPD       Y6, Y3, Y3
-	VMOVUPD      (BX)(SI*8), Y6
+	VMOVUPD      (CX)(SI*8), Y6
+	VADDPD       Y6, Y1, Y1
 	VADDPD       Y6, Y4, Y4
-	VMOVUPD      (BX)(DI*8), Y6
+	VMOVUPD      (CX)(DI*8), Y6
+	VADDPD       Y6, Y2, Y2
 	VADDPD       Y6, Y5, Y5
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(DX*8), Y6
+	VADDPD  Y6, Y0, Y0
+	VMOVUPD (AX)(SI*8), Y6
+	VADDPD  Y6, Y1, Y1
+	VMOVUPD (AX)(DI*8), Y6
+	VADDPD  Y6, Y2, Y2
+	VMOVUPD (BX)(DX*8), Y6
+	VADDPD  Y6, Y3, Y3
+	VMOVUPD (BX)(SI*8), Y6
+	VADDPD  Y6, Y4, Y4
+	VMOVUPD (BX)(DI*8), Y6
+	VADDPD  Y6, Y5, Y5
 
 store:
 	VMOVUPD Y0, (AX)(DX*8)
@@ -14664,37 +17831,37 @@ store:
 	VMOVUPD Y3, (BX)(DX*8)
 	VMOVUPD Y4, (BX)(SI*8)
 	VMOVUPD Y5, (BX)(DI*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer2x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer2x4(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer2x4(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Outer2x4(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*8), BX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*8), DX
@@ -14712,9 +17879,9 @@ next_tile:
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -14757,40 +17924,57 @@ second_step:
 	VFMADD231PD  Y8, Y10, Y3
 	VFMADD231PD  Y9, Y10, Y7
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*8), BX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         24(R15), SI
 	MOVQ         40(R15), DI
 	MOVQ         56(R15), R8
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(DX*8), Y8
+	JEQ          biased
+	VMOVUPD      (CX)(DX*8), Y8
 	VADDPD       Y8, Y0, Y0
-	VMOVUPD      (AX)(SI*8), Y8
-	VADDPD       Y8, Y1, Y1
-	VMOVUPD      (AX)(DI*8), Y8
-	VADDPD       Y8, Y2, Y2
-	VMOVUPD      (AX)(R8*8), Y8
-	VADDPD       Y8, Y3, Y3
-	VMOVUPD      (BX)(DX*8), Y8
 	VADDPD       Y8, Y4, Y4
-	VMOVUPD      (BX)(SI*8), Y8
+	VMOVUPD      (CX)(SI*8), Y8
+	VADDPD       Y8, Y1, Y1
 	VADDPD       Y8, Y5, Y5
-	VMOVUPD      (BX)(DI*8), Y8
+	VMOVUPD      (CX)(DI*8), Y8
+	VADDPD       Y8, Y2, Y2
 	VADDPD       Y8, Y6, Y6
-	VMOVUPD      (BX)(R8*8), Y8
+	VMOVUPD      (CX)(R8*8), Y8
+	VADDPD       Y8, Y3, Y3
 	VADDPD       Y8, Y7, Y7
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(DX*8), Y8
+	VADDPD  Y8, Y0, Y0
+	VMOVUPD (AX)(SI*8), Y8
+	VADDPD  Y8, Y1, Y1
+	VMOVUPD (AX)(DI*8), Y8
+	VADDPD  Y8, Y2, Y2
+	VMOVUPD (AX)(R8*8), Y8
+	VADDPD  Y8, Y3, Y3
+	VMOVUPD (BX)(DX*8), Y8
+	VADDPD  Y8, Y4, Y4
+	VMOVUPD (BX)(SI*8), Y8
+	VADDPD  Y8, Y5, Y5
+	VMOVUPD (BX)(DI*8), Y8
+	VADDPD  Y8, Y6, Y6
+	VMOVUPD (BX)(R8*8), Y8
+	VADDPD  Y8, Y7, Y7
 
 store:
 	VMOVUPD Y0, (AX)(DX*8)
@@ -14801,37 +17985,37 @@ store:
 	VMOVUPD Y5, (BX)(SI*8)
 	VMOVUPD Y6, (BX)(DI*8)
 	VMOVUPD Y7, (BX)(R8*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer2x5(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer2x5(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer2x5(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Outer2x5(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*8), BX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*8), DX
@@ -14853,9 +18037,9 @@ next_tile:
 	VXORPD Y7, Y7, Y7
 	VXORPD Y8, Y8, Y8
 	VXORPD Y9, Y9, Y9
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -14904,45 +18088,65 @@ second_step:
 	VFMADD231PD  Y10, Y12, Y4
 	VFMADD231PD  Y11, Y12, Y9
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*8), BX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         24(R15), SI
 	MOVQ         40(R15), DI
 	MOVQ         56(R15), R8
 	MOVQ         72(R15), R9
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(DX*8), Y10
+	JEQ          biased
+	VMOVUPD      (CX)(DX*8), Y10
 	VADDPD       Y10, Y0, Y0
-	VMOVUPD      (AX)(SI*8), Y10
-	VADDPD       Y10, Y1, Y1
-	VMOVUPD      (AX)(DI*8), Y10
-	VADDPD       Y10, Y2, Y2
-	VMOVUPD      (AX)(R8*8), Y10
-	VADDPD       Y10, Y3, Y3
-	VMOVUPD      (AX)(R9*8), Y10
-	VADDPD       Y10, Y4, Y4
-	VMOVUPD      (BX)(DX*8), Y10
 	VADDPD       Y10, Y5, Y5
-	VMOVUPD      (BX)(SI*8), Y10
+	VMOVUPD      (CX)(SI*8), Y10
+	VADDPD       Y10, Y1, Y1
 	VADDPD       Y10, Y6, Y6
-	VMOVUPD      (BX)(DI*8), Y10
+	VMOVUPD      (CX)(DI*8), Y10
+	VADDPD       Y10, Y2, Y2
 	VADDPD       Y10, Y7, Y7
-	VMOVUPD      (BX)(R8*8), Y10
+	VMOVUPD      (CX)(R8*8), Y10
+	VADDPD       Y10, Y3, Y3
 	VADDPD       Y10, Y8, Y8
-	VMOVUPD      (BX)(R9*8), Y10
+	VMOVUPD      (CX)(R9*8), Y10
+	VADDPD       Y10, Y4, Y4
 	VADDPD       Y10, Y9, Y9
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(DX*8), Y10
+	VADDPD  Y10, Y0, Y0
+	VMOVUPD (AX)(SI*8), Y10
+	VADDPD  Y10, Y1, Y1
+	VMOVUPD (AX)(DI*8), Y10
+	VADDPD  Y10, Y2, Y2
+	VMOVUPD (AX)(R8*8), Y10
+	VADDPD  Y10, Y3, Y3
+	VMOVUPD (AX)(R9*8), Y10
+	VADDPD  Y10, Y4, Y4
+	VMOVUPD (BX)(DX*8), Y10
+	VADDPD  Y10, Y5, Y5
+	VMOVUPD (BX)(SI*8), Y10
+	VADDPD  Y10, Y6, Y6
+	VMOVUPD (BX)(DI*8), Y10
+	VADDPD  Y10, Y7, Y7
+	VMOVUPD (BX)(R8*8), Y10
+	VADDPD  Y10, Y8, Y8
+	VMOVUPD (BX)(R9*8), Y10
+	VADDPD  Y10, Y9, Y9
 
 store:
 	VMOVUPD Y0, (AX)(DX*8)
@@ -14955,37 +18159,37 @@ store:
 	VMOVUPD Y7, (BX)(DI*8)
 	VMOVUPD Y8, (BX)(R8*8)
 	VMOVUPD Y9, (BX)(R9*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer2x6(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer2x6(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer2x6(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Outer2x6(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*8), BX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*8), DX
@@ -15011,9 +18215,9 @@ next_tile:
 	VXORPD Y9, Y9, Y9
 	VXORPD Y10, Y10, Y10
 	VXORPD Y11, Y11, Y11
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -15068,50 +18272,73 @@ second_step:
 	VFMADD231PD  Y12, Y14, Y5
 	VFMADD231PD  Y13, Y14, Y11
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*8), BX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         24(R15), SI
 	MOVQ         40(R15), DI
 	MOVQ         56(R15), R8
 	MOVQ         72(R15), R9
 	MOVQ         88(R15), R10
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(DX*8), Y12
+	JEQ          biased
+	VMOVUPD      (CX)(DX*8), Y12
 	VADDPD       Y12, Y0, Y0
-	VMOVUPD      (AX)(SI*8), Y12
-	VADDPD       Y12, Y1, Y1
-	VMOVUPD      (AX)(DI*8), Y12
-	VADDPD       Y12, Y2, Y2
-	VMOVUPD      (AX)(R8*8), Y12
-	VADDPD       Y12, Y3, Y3
-	VMOVUPD      (AX)(R9*8), Y12
-	VADDPD       Y12, Y4, Y4
-	VMOVUPD      (AX)(R10*8), Y12
-	VADDPD       Y12, Y5, Y5
-	VMOVUPD      (BX)(DX*8), Y12
 	VADDPD       Y12, Y6, Y6
-	VMOVUPD      (BX)(SI*8), Y12
+	VMOVUPD      (CX)(SI*8), Y12
+	VADDPD       Y12, Y1, Y1
 	VADDPD       Y12, Y7, Y7
-	VMOVUPD      (BX)(DI*8), Y12
+	VMOVUPD      (CX)(DI*8), Y12
+	VADDPD       Y12, Y2, Y2
 	VADDPD       Y12, Y8, Y8
-	VMOVUPD      (BX)(R8*8), Y12
+	VMOVUPD      (CX)(R8*8), Y12
+	VADDPD       Y12, Y3, Y3
 	VADDPD       Y12, Y9, Y9
-	VMOVUPD      (BX)(R9*8), Y12
+	VMOVUPD      (CX)(R9*8), Y12
+	VADDPD       Y12, Y4, Y4
 	VADDPD       Y12, Y10, Y10
-	VMOVUPD      (BX)(R10*8), Y12
+	VMOVUPD      (CX)(R10*8), Y12
+	VADDPD       Y12, Y5, Y5
 	VADDPD       Y12, Y11, Y11
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(DX*8), Y12
+	VADDPD  Y12, Y0, Y0
+	VMOVUPD (AX)(SI*8), Y12
+	VADDPD  Y12, Y1, Y1
+	VMOVUPD (AX)(DI*8), Y12
+	VADDPD  Y12, Y2, Y2
+	VMOVUPD (AX)(R8*8), Y12
+	VADDPD  Y12, Y3, Y3
+	VMOVUPD (AX)(R9*8), Y12
+	VADDPD  Y12, Y4, Y4
+	VMOVUPD (AX)(R10*8), Y12
+	VADDPD  Y12, Y5, Y5
+	VMOVUPD (BX)(DX*8), Y12
+	VADDPD  Y12, Y6, Y6
+	VMOVUPD (BX)(SI*8), Y12
+	VADDPD  Y12, Y7, Y7
+	VMOVUPD (BX)(DI*8), Y12
+	VADDPD  Y12, Y8, Y8
+	VMOVUPD (BX)(R8*8), Y12
+	VADDPD  Y12, Y9, Y9
+	VMOVUPD (BX)(R9*8), Y12
+	VADDPD  Y12, Y10, Y10
+	VMOVUPD (BX)(R10*8), Y12
+	VADDPD  Y12, Y11, Y11
 
 store:
 	VMOVUPD Y0, (AX)(DX*8)
@@ -15126,31 +18353,31 @@ store:
 	VMOVUPD Y9, (BX)(R8*8)
 	VMOVUPD Y10, (BX)(R9*8)
 	VMOVUPD Y11, (BX)(R10*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer3x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer3x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer3x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Outer3x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -15158,16 +18385,16 @@ next_tile:
 	LEAQ   (CX)(BX*8), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*8), DX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*8), SI
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -15196,11 +18423,11 @@ second_step:
 	VBROADCASTSD (DX)(CX*8), Y4
 	VFMADD231PD  Y3, Y4, Y2
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -15208,47 +18435,56 @@ second_step:
 	LEAQ         (CX)(BX*8), BX
 	MOVQ         40(R15), DX
 	LEAQ         (CX)(DX*8), DX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), SI
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(SI*8), Y3
+	JEQ          biased
+	VMOVUPD      (CX)(SI*8), Y3
 	VADDPD       Y3, Y0, Y0
-	VMOVUPD      (BX)(SI*8), Y3
 	VADDPD       Y3, Y1, Y1
-	VMOVUPD      (DX)(SI*8), Y3
 	VADDPD       Y3, Y2, Y2
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(SI*8), Y3
+	VADDPD  Y3, Y0, Y0
+	VMOVUPD (BX)(SI*8), Y3
+	VADDPD  Y3, Y1, Y1
+	VMOVUPD (DX)(SI*8), Y3
+	VADDPD  Y3, Y2, Y2
 
 store:
 	VMOVUPD Y0, (AX)(SI*8)
 	VMOVUPD Y1, (BX)(SI*8)
 	VMOVUPD Y2, (DX)(SI*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer3x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer3x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer3x2(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Outer3x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -15256,7 +18492,7 @@ next_tile:
 	LEAQ   (CX)(BX*8), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*8), DX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*8), SI
@@ -15268,9 +18504,9 @@ next_tile:
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -15307,11 +18543,11 @@ second_step:
 	VFMADD231PD  Y6, Y8, Y4
 	VFMADD231PD  Y7, Y8, Y5
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -15319,24 +18555,37 @@ second_step:
 	LEAQ         (CX)(BX*8), BX
 	MOVQ         40(R15), DX
 	LEAQ         (CX)(DX*8), DX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), SI
 	MOVQ         24(R15), DI
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(SI*8), Y6
+	JEQ          biased
+	VMOVUPD      (CX)(SI*8), Y6
 	VADDPD       Y6, Y0, Y0
-	VMOVUPD      (AX)(DI*8), Y6
-	VADDPD       Y6, Y1, Y1
-	VMOVUPD      (BX)(SI*8), Y6
 	VADDPD       Y6, Y2, Y2
-	VMOVUPD      (BX)(DI*8), Y6
-	VADDPD       Y6, Y3, Y3
-	VMOVUPD      (DX)(SI*8), Y6
 	VADDPD       Y6, Y4, Y4
-	VMOVUPD      (DX)(DI*8), Y6
+	VMOVUPD      (CX)(DI*8), Y6
+	VADDPD       Y6, Y1, Y1
+	VADDPD       Y6, Y3, Y3
 	VADDPD       Y6, Y5, Y5
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(SI*8), Y6
+	VADDPD  Y6, Y0, Y0
+	VMOVUPD (AX)(DI*8), Y6
+	VADDPD  Y6, Y1, Y1
+	VMOVUPD (BX)(SI*8), Y6
+	VADDPD  Y6, Y2, Y2
+	VMOVUPD (BX)(DI*8), Y6
+	VADDPD  Y6, Y3, Y3
+	VMOVUPD (DX)(SI*8), Y6
+	VADDPD  Y6, Y4, Y4
+	VMOVUPD (DX)(DI*8), Y6
+	VADDPD  Y6, Y5, Y5
 
 store:
 	VMOVUPD Y0, (AX)(SI*8)
@@ -15345,31 +18594,31 @@ store:
 	VMOVUPD Y3, (BX)(DI*8)
 	VMOVUPD Y4, (DX)(SI*8)
 	VMOVUPD Y5, (DX)(DI*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer3x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer3x3(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer3x3(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Outer3x3(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -15377,7 +18626,7 @@ next_tile:
 	LEAQ   (CX)(BX*8), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*8), DX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*8), SI
@@ -15394,9 +18643,9 @@ next_tile:
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
 	VXORPD Y8, Y8, Y8
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -15441,11 +18690,11 @@ second_step:
 	VFMADD231PD  Y10, Y12, Y7
 	VFMADD231PD  Y11, Y12, Y8
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -15453,31 +18702,48 @@ second_step:
 	LEAQ         (CX)(BX*8), BX
 	MOVQ         40(R15), DX
 	LEAQ         (CX)(DX*8), DX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), SI
 	MOVQ         24(R15), DI
 	MOVQ         40(R15), R8
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(SI*8), Y9
+	JEQ          biased
+	VMOVUPD      (CX)(SI*8), Y9
 	VADDPD       Y9, Y0, Y0
-	VMOVUPD      (AX)(DI*8), Y9
-	VADDPD       Y9, Y1, Y1
-	VMOVUPD      (AX)(R8*8), Y9
-	VADDPD       Y9, Y2, Y2
-	VMOVUPD      (BX)(SI*8), Y9
 	VADDPD       Y9, Y3, Y3
-	VMOVUPD      (BX)(DI*8), Y9
-	VADDPD       Y9, Y4, Y4
-	VMOVUPD      (BX)(R8*8), Y9
-	VADDPD       Y9, Y5, Y5
-	VMOVUPD      (DX)(SI*8), Y9
 	VADDPD       Y9, Y6, Y6
-	VMOVUPD      (DX)(DI*8), Y9
+	VMOVUPD      (CX)(DI*8), Y9
+	VADDPD       Y9, Y1, Y1
+	VADDPD       Y9, Y4, Y4
 	VADDPD       Y9, Y7, Y7
-	VMOVUPD      (DX)(R8*8), Y9
+	VMOVUPD      (CX)(R8*8), Y9
+	VADDPD       Y9, Y2, Y2
+	VADDPD       Y9, Y5, Y5
 	VADDPD       Y9, Y8, Y8
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(SI*8), Y9
+	VADDPD  Y9, Y0, Y0
+	VMOVUPD (AX)(DI*8), Y9
+	VADDPD  Y9, Y1, Y1
+	VMOVUPD (AX)(R8*8), Y9
+	VADDPD  Y9, Y2, Y2
+	VMOVUPD (BX)(SI*8), Y9
+	VADDPD  Y9, Y3, Y3
+	VMOVUPD (BX)(DI*8), Y9
+	VADDPD  Y9, Y4, Y4
+	VMOVUPD (BX)(R8*8), Y9
+	VADDPD  Y9, Y5, Y5
+	VMOVUPD (DX)(SI*8), Y9
+	VADDPD  Y9, Y6, Y6
+	VMOVUPD (DX)(DI*8), Y9
+	VADDPD  Y9, Y7, Y7
+	VMOVUPD (DX)(R8*8), Y9
+	VADDPD  Y9, Y8, Y8
 
 store:
 	VMOVUPD Y0, (AX)(SI*8)
@@ -15489,31 +18755,31 @@ store:
 	VMOVUPD Y6, (DX)(SI*8)
 	VMOVUPD Y7, (DX)(DI*8)
 	VMOVUPD Y8, (DX)(R8*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer3x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer3x4(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer3x4(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Outer3x4(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -15521,7 +18787,7 @@ next_tile:
 	LEAQ   (CX)(BX*8), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*8), DX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*8), SI
@@ -15543,9 +18809,9 @@ next_tile:
 	VXORPD Y9, Y9, Y9
 	VXORPD Y10, Y10, Y10
 	VXORPD Y11, Y11, Y11
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -15598,11 +18864,11 @@ second_step:
 	VFMADD231PD  Y13, Y15, Y7
 	VFMADD231PD  Y14, Y15, Y11
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -15610,38 +18876,59 @@ second_step:
 	LEAQ         (CX)(BX*8), BX
 	MOVQ         40(R15), DX
 	LEAQ         (CX)(DX*8), DX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), SI
 	MOVQ         24(R15), DI
 	MOVQ         40(R15), R8
 	MOVQ         56(R15), R9
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(SI*8), Y12
+	JEQ          biased
+	VMOVUPD      (CX)(SI*8), Y12
 	VADDPD       Y12, Y0, Y0
-	VMOVUPD      (AX)(DI*8), Y12
-	VADDPD       Y12, Y1, Y1
-	VMOVUPD      (AX)(R8*8), Y12
-	VADDPD       Y12, Y2, Y2
-	VMOVUPD      (AX)(R9*8), Y12
-	VADDPD       Y12, Y3, Y3
-	VMOVUPD      (BX)(SI*8), Y12
 	VADDPD       Y12, Y4, Y4
-	VMOVUPD      (BX)(DI*8), Y12
-	VADDPD       Y12, Y5, Y5
-	VMOVUPD      (BX)(R8*8), Y12
-	VADDPD       Y12, Y6, Y6
-	VMOVUPD      (BX)(R9*8), Y12
-	VADDPD       Y12, Y7, Y7
-	VMOVUPD      (DX)(SI*8), Y12
 	VADDPD       Y12, Y8, Y8
-	VMOVUPD      (DX)(DI*8), Y12
+	VMOVUPD      (CX)(DI*8), Y12
+	VADDPD       Y12, Y1, Y1
+	VADDPD       Y12, Y5, Y5
 	VADDPD       Y12, Y9, Y9
-	VMOVUPD      (DX)(R8*8), Y12
+	VMOVUPD      (CX)(R8*8), Y12
+	VADDPD       Y12, Y2, Y2
+	VADDPD       Y12, Y6, Y6
 	VADDPD       Y12, Y10, Y10
-	VMOVUPD      (DX)(R9*8), Y12
+	VMOVUPD      (CX)(R9*8), Y12
+	VADDPD       Y12, Y3, Y3
+	VADDPD       Y12, Y7, Y7
 	VADDPD       Y12, Y11, Y11
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(SI*8), Y12
+	VADDPD  Y12, Y0, Y0
+	VMOVUPD (AX)(DI*8), Y12
+	VADDPD  Y12, Y1, Y1
+	VMOVUPD (AX)(R8*8), Y12
+	VADDPD  Y12, Y2, Y2
+	VMOVUPD (AX)(R9*8), Y12
+	VADDPD  Y12, Y3, Y3
+	VMOVUPD (BX)(SI*8), Y12
+	VADDPD  Y12, Y4, Y4
+	VMOVUPD (BX)(DI*8), Y12
+	VADDPD  Y12, Y5, Y5
+	VMOVUPD (BX)(R8*8), Y12
+	VADDPD  Y12, Y6, Y6
+	VMOVUPD (BX)(R9*8), Y12
+	VADDPD  Y12, Y7, Y7
+	VMOVUPD (DX)(SI*8), Y12
+	VADDPD  Y12, Y8, Y8
+	VMOVUPD (DX)(DI*8), Y12
+	VADDPD  Y12, Y9, Y9
+	VMOVUPD (DX)(R8*8), Y12
+	VADDPD  Y12, Y10, Y10
+	VMOVUPD (DX)(R9*8), Y12
+	VADDPD  Y12, Y11, Y11
 
 store:
 	VMOVUPD Y0, (AX)(SI*8)
@@ -15656,31 +18943,31 @@ store:
 	VMOVUPD Y9, (DX)(DI*8)
 	VMOVUPD Y10, (DX)(R8*8)
 	VMOVUPD Y11, (DX)(R9*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer4x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer4x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer4x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Outer4x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -15690,7 +18977,7 @@ next_tile:
 	LEAQ   (CX)(DX*8), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*8), SI
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*8), DI
@@ -15698,9 +18985,9 @@ next_tile:
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -15733,11 +19020,11 @@ second_step:
 	VBROADCASTSD (SI)(CX*8), Y5
 	VFMADD231PD  Y4, Y5, Y3
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -15747,50 +19034,60 @@ second_step:
 	LEAQ         (CX)(DX*8), DX
 	MOVQ         56(R15), SI
 	LEAQ         (CX)(SI*8), SI
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), DI
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(DI*8), Y4
+	JEQ          biased
+	VMOVUPD      (CX)(DI*8), Y4
 	VADDPD       Y4, Y0, Y0
-	VMOVUPD      (BX)(DI*8), Y4
 	VADDPD       Y4, Y1, Y1
-	VMOVUPD      (DX)(DI*8), Y4
 	VADDPD       Y4, Y2, Y2
-	VMOVUPD      (SI)(DI*8), Y4
 	VADDPD       Y4, Y3, Y3
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(DI*8), Y4
+	VADDPD  Y4, Y0, Y0
+	VMOVUPD (BX)(DI*8), Y4
+	VADDPD  Y4, Y1, Y1
+	VMOVUPD (DX)(DI*8), Y4
+	VADDPD  Y4, Y2, Y2
+	VMOVUPD (SI)(DI*8), Y4
+	VADDPD  Y4, Y3, Y3
 
 store:
 	VMOVUPD Y0, (AX)(DI*8)
 	VMOVUPD Y1, (BX)(DI*8)
 	VMOVUPD Y2, (DX)(DI*8)
 	VMOVUPD Y3, (SI)(DI*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer4x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer4x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer4x2(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Outer4x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -15800,7 +19097,7 @@ next_tile:
 	LEAQ   (CX)(DX*8), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*8), SI
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*8), DI
@@ -15814,9 +19111,9 @@ next_tile:
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -15859,11 +19156,11 @@ second_step:
 	VFMADD231PD  Y8, Y10, Y6
 	VFMADD231PD  Y9, Y10, Y7
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -15873,28 +19170,43 @@ second_step:
 	LEAQ         (CX)(DX*8), DX
 	MOVQ         56(R15), SI
 	LEAQ         (CX)(SI*8), SI
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), DI
 	MOVQ         24(R15), R8
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(DI*8), Y8
+	JEQ          biased
+	VMOVUPD      (CX)(DI*8), Y8
 	VADDPD       Y8, Y0, Y0
-	VMOVUPD      (AX)(R8*8), Y8
-	VADDPD       Y8, Y1, Y1
-	VMOVUPD      (BX)(DI*8), Y8
 	VADDPD       Y8, Y2, Y2
-	VMOVUPD      (BX)(R8*8), Y8
-	VADDPD       Y8, Y3, Y3
-	VMOVUPD      (DX)(DI*8), Y8
 	VADDPD       Y8, Y4, Y4
-	VMOVUPD      (DX)(R8*8), Y8
-	VADDPD       Y8, Y5, Y5
-	VMOVUPD      (SI)(DI*8), Y8
 	VADDPD       Y8, Y6, Y6
-	VMOVUPD      (SI)(R8*8), Y8
+	VMOVUPD      (CX)(R8*8), Y8
+	VADDPD       Y8, Y1, Y1
+	VADDPD       Y8, Y3, Y3
+	VADDPD       Y8, Y5, Y5
 	VADDPD       Y8, Y7, Y7
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(DI*8), Y8
+	VADDPD  Y8, Y0, Y0
+	VMOVUPD (AX)(R8*8), Y8
+	VADDPD  Y8, Y1, Y1
+	VMOVUPD (BX)(DI*8), Y8
+	VADDPD  Y8, Y2, Y2
+	VMOVUPD (BX)(R8*8), Y8
+	VADDPD  Y8, Y3, Y3
+	VMOVUPD (DX)(DI*8), Y8
+	VADDPD  Y8, Y4, Y4
+	VMOVUPD (DX)(R8*8), Y8
+	VADDPD  Y8, Y5, Y5
+	VMOVUPD (SI)(DI*8), Y8
+	VADDPD  Y8, Y6, Y6
+	VMOVUPD (SI)(R8*8), Y8
+	VADDPD  Y8, Y7, Y7
 
 store:
 	VMOVUPD Y0, (AX)(DI*8)
@@ -15905,31 +19217,31 @@ store:
 	VMOVUPD Y5, (DX)(R8*8)
 	VMOVUPD Y6, (SI)(DI*8)
 	VMOVUPD Y7, (SI)(R8*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer4x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer4x3(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer4x3(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Outer4x3(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -15939,7 +19251,7 @@ next_tile:
 	LEAQ   (CX)(DX*8), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*8), SI
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*8), DI
@@ -15959,9 +19271,9 @@ next_tile:
 	VXORPD Y9, Y9, Y9
 	VXORPD Y10, Y10, Y10
 	VXORPD Y11, Y11, Y11
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -16014,11 +19326,11 @@ second_step:
 	VFMADD231PD  Y13, Y15, Y10
 	VFMADD231PD  Y14, Y15, Y11
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -16028,37 +19340,57 @@ second_step:
 	LEAQ         (CX)(DX*8), DX
 	MOVQ         56(R15), SI
 	LEAQ         (CX)(SI*8), SI
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), DI
 	MOVQ         24(R15), R8
 	MOVQ         40(R15), R9
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(DI*8), Y12
+	JEQ          biased
+	VMOVUPD      (CX)(DI*8), Y12
 	VADDPD       Y12, Y0, Y0
-	VMOVUPD      (AX)(R8*8), Y12
-	VADDPD       Y12, Y1, Y1
-	VMOVUPD      (AX)(R9*8), Y12
-	VADDPD       Y12, Y2, Y2
-	VMOVUPD      (BX)(DI*8), Y12
 	VADDPD       Y12, Y3, Y3
-	VMOVUPD      (BX)(R8*8), Y12
-	VADDPD       Y12, Y4, Y4
-	VMOVUPD      (BX)(R9*8), Y12
-	VADDPD       Y12, Y5, Y5
-	VMOVUPD      (DX)(DI*8), Y12
 	VADDPD       Y12, Y6, Y6
-	VMOVUPD      (DX)(R8*8), Y12
-	VADDPD       Y12, Y7, Y7
-	VMOVUPD      (DX)(R9*8), Y12
-	VADDPD       Y12, Y8, Y8
-	VMOVUPD      (SI)(DI*8), Y12
 	VADDPD       Y12, Y9, Y9
-	VMOVUPD      (SI)(R8*8), Y12
+	VMOVUPD      (CX)(R8*8), Y12
+	VADDPD       Y12, Y1, Y1
+	VADDPD       Y12, Y4, Y4
+	VADDPD       Y12, Y7, Y7
 	VADDPD       Y12, Y10, Y10
-	VMOVUPD      (SI)(R9*8), Y12
+	VMOVUPD      (CX)(R9*8), Y12
+	VADDPD       Y12, Y2, Y2
+	VADDPD       Y12, Y5, Y5
+	VADDPD       Y12, Y8, Y8
 	VADDPD       Y12, Y11, Y11
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(DI*8), Y12
+	VADDPD  Y12, Y0, Y0
+	VMOVUPD (AX)(R8*8), Y12
+	VADDPD  Y12, Y1, Y1
+	VMOVUPD (AX)(R9*8), Y12
+	VADDPD  Y12, Y2, Y2
+	VMOVUPD (BX)(DI*8), Y12
+	VADDPD  Y12, Y3, Y3
+	VMOVUPD (BX)(R8*8), Y12
+	VADDPD  Y12, Y4, Y4
+	VMOVUPD (BX)(R9*8), Y12
+	VADDPD  Y12, Y5, Y5
+	VMOVUPD (DX)(DI*8), Y12
+	VADDPD  Y12, Y6, Y6
+	VMOVUPD (DX)(R8*8), Y12
+	VADDPD  Y12, Y7, Y7
+	VMOVUPD (DX)(R9*8), Y12
+	VADDPD  Y12, Y8, Y8
+	VMOVUPD (SI)(DI*8), Y12
+	VADDPD  Y12, Y9, Y9
+	VMOVUPD (SI)(R8*8), Y12
+	VADDPD  Y12, Y10, Y10
+	VMOVUPD (SI)(R9*8), Y12
+	VADDPD  Y12, Y11, Y11
 
 store:
 	VMOVUPD Y0, (AX)(DI*8)
@@ -16073,31 +19405,31 @@ store:
 	VMOVUPD Y9, (SI)(DI*8)
 	VMOVUPD Y10, (SI)(R8*8)
 	VMOVUPD Y11, (SI)(R9*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer5x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer5x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer5x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Outer5x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -16109,7 +19441,7 @@ next_tile:
 	LEAQ   (CX)(SI*8), SI
 	MOVQ   64(R15), DI
 	LEAQ   (CX)(DI*8), DI
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R8
 	LEAQ   (CX)(R8*8), R8
@@ -16118,9 +19450,9 @@ next_tile:
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -16157,11 +19489,11 @@ second_step:
 	VBROADCASTSD (DI)(CX*8), Y6
 	VFMADD231PD  Y5, Y6, Y4
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -16173,21 +19505,32 @@ second_step:
 	LEAQ         (CX)(SI*8), SI
 	MOVQ         72(R15), DI
 	LEAQ         (CX)(DI*8), DI
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), R8
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(R8*8), Y5
+	JEQ          biased
+	VMOVUPD      (CX)(R8*8), Y5
 	VADDPD       Y5, Y0, Y0
-	VMOVUPD      (BX)(R8*8), Y5
 	VADDPD       Y5, Y1, Y1
-	VMOVUPD      (DX)(R8*8), Y5
 	VADDPD       Y5, Y2, Y2
-	VMOVUPD      (SI)(R8*8), Y5
 	VADDPD       Y5, Y3, Y3
-	VMOVUPD      (DI)(R8*8), Y5
 	VADDPD       Y5, Y4, Y4
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(R8*8), Y5
+	VADDPD  Y5, Y0, Y0
+	VMOVUPD (BX)(R8*8), Y5
+	VADDPD  Y5, Y1, Y1
+	VMOVUPD (DX)(R8*8), Y5
+	VADDPD  Y5, Y2, Y2
+	VMOVUPD (SI)(R8*8), Y5
+	VADDPD  Y5, Y3, Y3
+	VMOVUPD (DI)(R8*8), Y5
+	VADDPD  Y5, Y4, Y4
 
 store:
 	VMOVUPD Y0, (AX)(R8*8)
@@ -16195,31 +19538,31 @@ store:
 	VMOVUPD Y2, (DX)(R8*8)
 	VMOVUPD Y3, (SI)(R8*8)
 	VMOVUPD Y4, (DI)(R8*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer5x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer5x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer5x2(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Outer5x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -16231,7 +19574,7 @@ next_tile:
 	LEAQ   (CX)(SI*8), SI
 	MOVQ   64(R15), DI
 	LEAQ   (CX)(DI*8), DI
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R8
 	LEAQ   (CX)(R8*8), R8
@@ -16247,9 +19590,9 @@ next_tile:
 	VXORPD Y7, Y7, Y7
 	VXORPD Y8, Y8, Y8
 	VXORPD Y9, Y9, Y9
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -16298,11 +19641,11 @@ second_step:
 	VFMADD231PD  Y10, Y12, Y8
 	VFMADD231PD  Y11, Y12, Y9
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -16314,32 +19657,49 @@ second_step:
 	LEAQ         (CX)(SI*8), SI
 	MOVQ         72(R15), DI
 	LEAQ         (CX)(DI*8), DI
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), R8
 	MOVQ         24(R15), R9
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(R8*8), Y10
+	JEQ          biased
+	VMOVUPD      (CX)(R8*8), Y10
 	VADDPD       Y10, Y0, Y0
-	VMOVUPD      (AX)(R9*8), Y10
-	VADDPD       Y10, Y1, Y1
-	VMOVUPD      (BX)(R8*8), Y10
 	VADDPD       Y10, Y2, Y2
-	VMOVUPD      (BX)(R9*8), Y10
-	VADDPD       Y10, Y3, Y3
-	VMOVUPD      (DX)(R8*8), Y10
 	VADDPD       Y10, Y4, Y4
-	VMOVUPD      (DX)(R9*8), Y10
-	VADDPD       Y10, Y5, Y5
-	VMOVUPD      (SI)(R8*8), Y10
 	VADDPD       Y10, Y6, Y6
-	VMOVUPD      (SI)(R9*8), Y10
-	VADDPD       Y10, Y7, Y7
-	VMOVUPD      (DI)(R8*8), Y10
 	VADDPD       Y10, Y8, Y8
-	VMOVUPD      (DI)(R9*8), Y10
+	VMOVUPD      (CX)(R9*8), Y10
+	VADDPD       Y10, Y1, Y1
+	VADDPD       Y10, Y3, Y3
+	VADDPD       Y10, Y5, Y5
+	VADDPD       Y10, Y7, Y7
 	VADDPD       Y10, Y9, Y9
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(R8*8), Y10
+	VADDPD  Y10, Y0, Y0
+	VMOVUPD (AX)(R9*8), Y10
+	VADDPD  Y10, Y1, Y1
+	VMOVUPD (BX)(R8*8), Y10
+	VADDPD  Y10, Y2, Y2
+	VMOVUPD (BX)(R9*8), Y10
+	VADDPD  Y10, Y3, Y3
+	VMOVUPD (DX)(R8*8), Y10
+	VADDPD  Y10, Y4, Y4
+	VMOVUPD (DX)(R9*8), Y10
+	VADDPD  Y10, Y5, Y5
+	VMOVUPD (SI)(R8*8), Y10
+	VADDPD  Y10, Y6, Y6
+	VMOVUPD (SI)(R9*8), Y10
+	VADDPD  Y10, Y7, Y7
+	VMOVUPD (DI)(R8*8), Y10
+	VADDPD  Y10, Y8, Y8
+	VMOVUPD (DI)(R9*8), Y10
+	VADDPD  Y10, Y9, Y9
 
 store:
 	VMOVUPD Y0, (AX)(R8*8)
@@ -16352,31 +19712,31 @@ store:
 	VMOVUPD Y7, (SI)(R9*8)
 	VMOVUPD Y8, (DI)(R8*8)
 	VMOVUPD Y9, (DI)(R9*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer6x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer6x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer6x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Outer6x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -16390,7 +19750,7 @@ next_tile:
 	LEAQ   (CX)(DI*8), DI
 	MOVQ   80(R15), R8
 	LEAQ   (CX)(R8*8), R8
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R9
 	LEAQ   (CX)(R9*8), R9
@@ -16400,9 +19760,9 @@ next_tile:
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -16443,11 +19803,11 @@ second_step:
 	VBROADCASTSD (R8)(CX*8), Y7
 	VFMADD231PD  Y6, Y7, Y5
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -16461,23 +19821,35 @@ second_step:
 	LEAQ         (CX)(DI*8), DI
 	MOVQ         88(R15), R8
 	LEAQ         (CX)(R8*8), R8
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), R9
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(R9*8), Y6
+	JEQ          biased
+	VMOVUPD      (CX)(R9*8), Y6
 	VADDPD       Y6, Y0, Y0
-	VMOVUPD      (BX)(R9*8), Y6
 	VADDPD       Y6, Y1, Y1
-	VMOVUPD      (DX)(R9*8), Y6
 	VADDPD       Y6, Y2, Y2
-	VMOVUPD      (SI)(R9*8), Y6
 	VADDPD       Y6, Y3, Y3
-	VMOVUPD      (DI)(R9*8), Y6
 	VADDPD       Y6, Y4, Y4
-	VMOVUPD      (R8)(R9*8), Y6
 	VADDPD       Y6, Y5, Y5
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(R9*8), Y6
+	VADDPD  Y6, Y0, Y0
+	VMOVUPD (BX)(R9*8), Y6
+	VADDPD  Y6, Y1, Y1
+	VMOVUPD (DX)(R9*8), Y6
+	VADDPD  Y6, Y2, Y2
+	VMOVUPD (SI)(R9*8), Y6
+	VADDPD  Y6, Y3, Y3
+	VMOVUPD (DI)(R9*8), Y6
+	VADDPD  Y6, Y4, Y4
+	VMOVUPD (R8)(R9*8), Y6
+	VADDPD  Y6, Y5, Y5
 
 store:
 	VMOVUPD Y0, (AX)(R9*8)
@@ -16486,31 +19858,31 @@ store:
 	VMOVUPD Y3, (SI)(R9*8)
 	VMOVUPD Y4, (DI)(R9*8)
 	VMOVUPD Y5, (R8)(R9*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer6x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer6x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer6x2(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Outer6x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -16524,7 +19896,7 @@ next_tile:
 	LEAQ   (CX)(DI*8), DI
 	MOVQ   80(R15), R8
 	LEAQ   (CX)(R8*8), R8
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R9
 	LEAQ   (CX)(R9*8), R9
@@ -16542,9 +19914,9 @@ next_tile:
 	VXORPD Y9, Y9, Y9
 	VXORPD Y10, Y10, Y10
 	VXORPD Y11, Y11, Y11
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -16599,11 +19971,11 @@ second_step:
 	VFMADD231PD  Y12, Y14, Y10
 	VFMADD231PD  Y13, Y14, Y11
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -16617,36 +19989,55 @@ second_step:
 	LEAQ         (CX)(DI*8), DI
 	MOVQ         88(R15), R8
 	LEAQ         (CX)(R8*8), R8
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), R9
 	MOVQ         24(R15), R10
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(R9*8), Y12
+	JEQ          biased
+	VMOVUPD      (CX)(R9*8), Y12
 	VADDPD       Y12, Y0, Y0
-	VMOVUPD      (AX)(R10*8), Y12
-	VADDPD       Y12, Y1, Y1
-	VMOVUPD      (BX)(R9*8), Y12
 	VADDPD       Y12, Y2, Y2
-	VMOVUPD      (BX)(R10*8), Y12
-	VADDPD       Y12, Y3, Y3
-	VMOVUPD      (DX)(R9*8), Y12
 	VADDPD       Y12, Y4, Y4
-	VMOVUPD      (DX)(R10*8), Y12
-	VADDPD       Y12, Y5, Y5
-	VMOVUPD      (SI)(R9*8), Y12
 	VADDPD       Y12, Y6, Y6
-	VMOVUPD      (SI)(R10*8), Y12
-	VADDPD       Y12, Y7, Y7
-	VMOVUPD      (DI)(R9*8), Y12
 	VADDPD       Y12, Y8, Y8
-	VMOVUPD      (DI)(R10*8), Y12
-	VADDPD       Y12, Y9, Y9
-	VMOVUPD      (R8)(R9*8), Y12
 	VADDPD       Y12, Y10, Y10
-	VMOVUPD      (R8)(R10*8), Y12
+	VMOVUPD      (CX)(R10*8), Y12
+	VADDPD       Y12, Y1, Y1
+	VADDPD       Y12, Y3, Y3
+	VADDPD       Y12, Y5, Y5
+	VADDPD       Y12, Y7, Y7
+	VADDPD       Y12, Y9, Y9
 	VADDPD       Y12, Y11, Y11
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(R9*8), Y12
+	VADDPD  Y12, Y0, Y0
+	VMOVUPD (AX)(R10*8), Y12
+	VADDPD  Y12, Y1, Y1
+	VMOVUPD (BX)(R9*8), Y12
+	VADDPD  Y12, Y2, Y2
+	VMOVUPD (BX)(R10*8), Y12
+	VADDPD  Y12, Y3, Y3
+	VMOVUPD (DX)(R9*8), Y12
+	VADDPD  Y12, Y4, Y4
+	VMOVUPD (DX)(R10*8), Y12
+	VADDPD  Y12, Y5, Y5
+	VMOVUPD (SI)(R9*8), Y12
+	VADDPD  Y12, Y6, Y6
+	VMOVUPD (SI)(R10*8), Y12
+	VADDPD  Y12, Y7, Y7
+	VMOVUPD (DI)(R9*8), Y12
+	VADDPD  Y12, Y8, Y8
+	VMOVUPD (DI)(R10*8), Y12
+	VADDPD  Y12, Y9, Y9
+	VMOVUPD (R8)(R9*8), Y12
+	VADDPD  Y12, Y10, Y10
+	VMOVUPD (R8)(R10*8), Y12
+	VADDPD  Y12, Y11, Y11
 
 store:
 	VMOVUPD Y0, (AX)(R9*8)
@@ -16661,31 +20052,31 @@ store:
 	VMOVUPD Y9, (DI)(R10*8)
 	VMOVUPD Y10, (R8)(R9*8)
 	VMOVUPD Y11, (R8)(R10*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer7x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer7x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer7x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Outer7x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -16701,7 +20092,7 @@ next_tile:
 	LEAQ   (CX)(R8*8), R8
 	MOVQ   96(R15), R9
 	LEAQ   (CX)(R9*8), R9
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R10
 	LEAQ   (CX)(R10*8), R10
@@ -16712,9 +20103,9 @@ next_tile:
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -16759,11 +20150,11 @@ second_step:
 	VBROADCASTSD (R9)(CX*8), Y8
 	VFMADD231PD  Y7, Y8, Y6
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -16779,25 +20170,38 @@ second_step:
 	LEAQ         (CX)(R8*8), R8
 	MOVQ         104(R15), R9
 	LEAQ         (CX)(R9*8), R9
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), R10
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(R10*8), Y7
+	JEQ          biased
+	VMOVUPD      (CX)(R10*8), Y7
 	VADDPD       Y7, Y0, Y0
-	VMOVUPD      (BX)(R10*8), Y7
 	VADDPD       Y7, Y1, Y1
-	VMOVUPD      (DX)(R10*8), Y7
 	VADDPD       Y7, Y2, Y2
-	VMOVUPD      (SI)(R10*8), Y7
 	VADDPD       Y7, Y3, Y3
-	VMOVUPD      (DI)(R10*8), Y7
 	VADDPD       Y7, Y4, Y4
-	VMOVUPD      (R8)(R10*8), Y7
 	VADDPD       Y7, Y5, Y5
-	VMOVUPD      (R9)(R10*8), Y7
 	VADDPD       Y7, Y6, Y6
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(R10*8), Y7
+	VADDPD  Y7, Y0, Y0
+	VMOVUPD (BX)(R10*8), Y7
+	VADDPD  Y7, Y1, Y1
+	VMOVUPD (DX)(R10*8), Y7
+	VADDPD  Y7, Y2, Y2
+	VMOVUPD (SI)(R10*8), Y7
+	VADDPD  Y7, Y3, Y3
+	VMOVUPD (DI)(R10*8), Y7
+	VADDPD  Y7, Y4, Y4
+	VMOVUPD (R8)(R10*8), Y7
+	VADDPD  Y7, Y5, Y5
+	VMOVUPD (R9)(R10*8), Y7
+	VADDPD  Y7, Y6, Y6
 
 store:
 	VMOVUPD Y0, (AX)(R10*8)
@@ -16807,31 +20211,31 @@ store:
 	VMOVUPD Y4, (DI)(R10*8)
 	VMOVUPD Y5, (R8)(R10*8)
 	VMOVUPD Y6, (R9)(R10*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer8x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer8x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer8x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Outer8x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -16849,7 +20253,7 @@ next_tile:
 	LEAQ   (CX)(R9*8), R9
 	MOVQ   112(R15), R10
 	LEAQ   (CX)(R10*8), R10
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R11
 	LEAQ   (CX)(R11*8), R11
@@ -16861,9 +20265,9 @@ next_tile:
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -16912,11 +20316,11 @@ second_step:
 	VBROADCASTSD (R10)(CX*8), Y9
 	VFMADD231PD  Y8, Y9, Y7
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -16934,27 +20338,41 @@ second_step:
 	LEAQ         (CX)(R9*8), R9
 	MOVQ         120(R15), R10
 	LEAQ         (CX)(R10*8), R10
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), R11
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(R11*8), Y8
+	JEQ          biased
+	VMOVUPD      (CX)(R11*8), Y8
 	VADDPD       Y8, Y0, Y0
-	VMOVUPD      (BX)(R11*8), Y8
 	VADDPD       Y8, Y1, Y1
-	VMOVUPD      (DX)(R11*8), Y8
 	VADDPD       Y8, Y2, Y2
-	VMOVUPD      (SI)(R11*8), Y8
 	VADDPD       Y8, Y3, Y3
-	VMOVUPD      (DI)(R11*8), Y8
 	VADDPD       Y8, Y4, Y4
-	VMOVUPD      (R8)(R11*8), Y8
 	VADDPD       Y8, Y5, Y5
-	VMOVUPD      (R9)(R11*8), Y8
 	VADDPD       Y8, Y6, Y6
-	VMOVUPD      (R10)(R11*8), Y8
 	VADDPD       Y8, Y7, Y7
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(R11*8), Y8
+	VADDPD  Y8, Y0, Y0
+	VMOVUPD (BX)(R11*8), Y8
+	VADDPD  Y8, Y1, Y1
+	VMOVUPD (DX)(R11*8), Y8
+	VADDPD  Y8, Y2, Y2
+	VMOVUPD (SI)(R11*8), Y8
+	VADDPD  Y8, Y3, Y3
+	VMOVUPD (DI)(R11*8), Y8
+	VADDPD  Y8, Y4, Y4
+	VMOVUPD (R8)(R11*8), Y8
+	VADDPD  Y8, Y5, Y5
+	VMOVUPD (R9)(R11*8), Y8
+	VADDPD  Y8, Y6, Y6
+	VMOVUPD (R10)(R11*8), Y8
+	VADDPD  Y8, Y7, Y7
 
 store:
 	VMOVUPD Y0, (AX)(R11*8)
@@ -16965,40 +20383,40 @@ store:
 	VMOVUPD Y5, (R8)(R11*8)
 	VMOVUPD Y6, (R9)(R11*8)
 	VMOVUPD Y7, (R10)(R11*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst1x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst1x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst1x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Burst1x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
 	VXORPD Y0, Y0, Y0
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -17017,53 +20435,60 @@ first_step:
 	VMOVUPD      96(BX)(R13*8), Y1
 	VBROADCASTSD 24(AX)(CX*8), Y2
 	VFMADD231PD  Y1, Y2, Y0
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), BX
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(BX*8), Y1
+	JEQ          biased
+	VMOVUPD      (CX)(BX*8), Y1
 	VADDPD       Y1, Y0, Y0
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(BX*8), Y1
+	VADDPD  Y1, Y0, Y0
 
 store:
 	VMOVUPD Y0, (AX)(BX*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst1x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst1x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst1x2(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Burst1x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
@@ -17071,7 +20496,7 @@ next_tile:
 	LEAQ   (CX)(DX*8), DX
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -17098,57 +20523,66 @@ first_step:
 	VFMADD231PD  Y2, Y3, Y0
 	VMOVUPD      96(DX)(R13*8), Y3
 	VFMADD231PD  Y2, Y3, Y1
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(BX*8), Y2
+	JEQ          biased
+	VMOVUPD      (CX)(BX*8), Y2
 	VADDPD       Y2, Y0, Y0
-	VMOVUPD      (AX)(DX*8), Y2
+	VMOVUPD      (CX)(DX*8), Y2
 	VADDPD       Y2, Y1, Y1
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(BX*8), Y2
+	VADDPD  Y2, Y0, Y0
+	VMOVUPD (AX)(DX*8), Y2
+	VADDPD  Y2, Y1, Y1
 
 store:
 	VMOVUPD Y0, (AX)(BX*8)
 	VMOVUPD Y1, (AX)(DX*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst1x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst1x3(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst1x3(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Burst1x3(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
@@ -17159,7 +20593,7 @@ next_tile:
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -17194,61 +20628,72 @@ first_step:
 	VFMADD231PD  Y3, Y4, Y1
 	VMOVUPD      96(SI)(R13*8), Y4
 	VFMADD231PD  Y3, Y4, Y2
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(BX*8), Y3
+	JEQ          biased
+	VMOVUPD      (CX)(BX*8), Y3
 	VADDPD       Y3, Y0, Y0
-	VMOVUPD      (AX)(DX*8), Y3
+	VMOVUPD      (CX)(DX*8), Y3
 	VADDPD       Y3, Y1, Y1
-	VMOVUPD      (AX)(SI*8), Y3
+	VMOVUPD      (CX)(SI*8), Y3
 	VADDPD       Y3, Y2, Y2
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(BX*8), Y3
+	VADDPD  Y3, Y0, Y0
+	VMOVUPD (AX)(DX*8), Y3
+	VADDPD  Y3, Y1, Y1
+	VMOVUPD (AX)(SI*8), Y3
+	VADDPD  Y3, Y2, Y2
 
 store:
 	VMOVUPD Y0, (AX)(BX*8)
 	VMOVUPD Y1, (AX)(DX*8)
 	VMOVUPD Y2, (AX)(SI*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst1x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst1x4(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst1x4(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Burst1x4(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
@@ -17262,7 +20707,7 @@ next_tile:
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -17305,73 +20750,86 @@ first_step:
 	VFMADD231PD  Y4, Y5, Y2
 	VMOVUPD      96(DI)(R13*8), Y5
 	VFMADD231PD  Y4, Y5, Y3
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
 	MOVQ         56(R15), DI
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(BX*8), Y4
+	JEQ          biased
+	VMOVUPD      (CX)(BX*8), Y4
 	VADDPD       Y4, Y0, Y0
-	VMOVUPD      (AX)(DX*8), Y4
+	VMOVUPD      (CX)(DX*8), Y4
 	VADDPD       Y4, Y1, Y1
-	VMOVUPD      (AX)(SI*8), Y4
+	VMOVUPD      (CX)(SI*8), Y4
 	VADDPD       Y4, Y2, Y2
-	VMOVUPD      (AX)(DI*8), Y4
+	VMOVUPD      (CX)(DI*8), Y4
 	VADDPD       Y4, Y3, Y3
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(BX*8), Y4
+	VADDPD  Y4, Y0, Y0
+	VMOVUPD (AX)(DX*8), Y4
+	VADDPD  Y4, Y1, Y1
+	VMOVUPD (AX)(SI*8), Y4
+	VADDPD  Y4, Y2, Y2
+	VMOVUPD (AX)(DI*8), Y4
+	VADDPD  Y4, Y3, Y3
 
 store:
 	VMOVUPD Y0, (AX)(BX*8)
 	VMOVUPD Y1, (AX)(DX*8)
 	VMOVUPD Y2, (AX)(SI*8)
 	VMOVUPD Y3, (AX)(DI*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst2x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst2x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst2x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Burst2x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*8), BX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*8), DX
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -17398,60 +20856,68 @@ first_step:
 	VFMADD231PD  Y2, Y3, Y0
 	VBROADCASTSD 24(BX)(CX*8), Y3
 	VFMADD231PD  Y2, Y3, Y1
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*8), BX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), DX
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(DX*8), Y2
+	JEQ          biased
+	VMOVUPD      (CX)(DX*8), Y2
 	VADDPD       Y2, Y0, Y0
-	VMOVUPD      (BX)(DX*8), Y2
 	VADDPD       Y2, Y1, Y1
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(DX*8), Y2
+	VADDPD  Y2, Y0, Y0
+	VMOVUPD (BX)(DX*8), Y2
+	VADDPD  Y2, Y1, Y1
 
 store:
 	VMOVUPD Y0, (AX)(DX*8)
 	VMOVUPD Y1, (BX)(DX*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst2x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst2x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst2x2(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Burst2x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*8), BX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*8), DX
@@ -17461,7 +20927,7 @@ next_tile:
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -17500,67 +20966,78 @@ first_step:
 	VBROADCASTSD 24(BX)(CX*8), Y6
 	VFMADD231PD  Y4, Y6, Y2
 	VFMADD231PD  Y5, Y6, Y3
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*8), BX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         24(R15), SI
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(DX*8), Y4
+	JEQ          biased
+	VMOVUPD      (CX)(DX*8), Y4
 	VADDPD       Y4, Y0, Y0
-	VMOVUPD      (AX)(SI*8), Y4
-	VADDPD       Y4, Y1, Y1
-	VMOVUPD      (BX)(DX*8), Y4
 	VADDPD       Y4, Y2, Y2
-	VMOVUPD      (BX)(SI*8), Y4
+	VMOVUPD      (CX)(SI*8), Y4
+	VADDPD       Y4, Y1, Y1
 	VADDPD       Y4, Y3, Y3
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(DX*8), Y4
+	VADDPD  Y4, Y0, Y0
+	VMOVUPD (AX)(SI*8), Y4
+	VADDPD  Y4, Y1, Y1
+	VMOVUPD (BX)(DX*8), Y4
+	VADDPD  Y4, Y2, Y2
+	VMOVUPD (BX)(SI*8), Y4
+	VADDPD  Y4, Y3, Y3
 
 store:
 	VMOVUPD Y0, (AX)(DX*8)
 	VMOVUPD Y1, (AX)(SI*8)
 	VMOVUPD Y2, (BX)(DX*8)
 	VMOVUPD Y3, (BX)(SI*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst2x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst2x3(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst2x3(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Burst2x3(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*8), BX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*8), DX
@@ -17574,7 +21051,7 @@ next_tile:
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -17625,35 +21102,49 @@ first_step:
 	VMOVUPD      96(DI)(R13*8), Y8
 	VFMADD231PD  Y6, Y8, Y2
 	VFMADD231PD  Y7, Y8, Y5
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*8), BX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         24(R15), SI
 	MOVQ         40(R15), DI
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(DX*8), Y6
+	JEQ          biased
+	VMOVUPD      (CX)(DX*8), Y6
 	VADDPD       Y6, Y0, Y0
-	VMOVUPD      (AX)(SI*8), Y6
-	VADDPD       Y6, Y1, Y1
-	VMOVUPD      (AX)(DI*8), Y6
-	VADDPD       Y6, Y2, Y2
-	VMOVUPD      (BX)(DX*8), Y6
 	VADDPD       Y6, Y3, Y3
-	VMOVUPD      (BX)(SI*8), Y6
+	VMOVUPD      (CX)(SI*8), Y6
+	VADDPD       Y6, Y1, Y1
 	VADDPD       Y6, Y4, Y4
-	VMOVUPD      (BX)(DI*8), Y6
+	VMOVUPD      (CX)(DI*8), Y6
+	VADDPD       Y6, Y2, Y2
 	VADDPD       Y6, Y5, Y5
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(DX*8), Y6
+	VADDPD  Y6, Y0, Y0
+	VMOVUPD (AX)(SI*8), Y6
+	VADDPD  Y6, Y1, Y1
+	VMOVUPD (AX)(DI*8), Y6
+	VADDPD  Y6, Y2, Y2
+	VMOVUPD (BX)(DX*8), Y6
+	VADDPD  Y6, Y3, Y3
+	VMOVUPD (BX)(SI*8), Y6
+	VADDPD  Y6, Y4, Y4
+	VMOVUPD (BX)(DI*8), Y6
+	VADDPD  Y6, Y5, Y5
 
 store:
 	VMOVUPD Y0, (AX)(DX*8)
@@ -17662,37 +21153,37 @@ store:
 	VMOVUPD Y3, (BX)(DX*8)
 	VMOVUPD Y4, (BX)(SI*8)
 	VMOVUPD Y5, (BX)(DI*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst2x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst2x4(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst2x4(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Burst2x4(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*8), BX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*8), DX
@@ -17710,7 +21201,7 @@ next_tile:
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -17773,40 +21264,57 @@ first_step:
 	VMOVUPD      96(R8)(R13*8), Y10
 	VFMADD231PD  Y8, Y10, Y3
 	VFMADD231PD  Y9, Y10, Y7
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*8), BX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         24(R15), SI
 	MOVQ         40(R15), DI
 	MOVQ         56(R15), R8
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(DX*8), Y8
+	JEQ          biased
+	VMOVUPD      (CX)(DX*8), Y8
 	VADDPD       Y8, Y0, Y0
-	VMOVUPD      (AX)(SI*8), Y8
-	VADDPD       Y8, Y1, Y1
-	VMOVUPD      (AX)(DI*8), Y8
-	VADDPD       Y8, Y2, Y2
-	VMOVUPD      (AX)(R8*8), Y8
-	VADDPD       Y8, Y3, Y3
-	VMOVUPD      (BX)(DX*8), Y8
 	VADDPD       Y8, Y4, Y4
-	VMOVUPD      (BX)(SI*8), Y8
+	VMOVUPD      (CX)(SI*8), Y8
+	VADDPD       Y8, Y1, Y1
 	VADDPD       Y8, Y5, Y5
-	VMOVUPD      (BX)(DI*8), Y8
+	VMOVUPD      (CX)(DI*8), Y8
+	VADDPD       Y8, Y2, Y2
 	VADDPD       Y8, Y6, Y6
-	VMOVUPD      (BX)(R8*8), Y8
+	VMOVUPD      (CX)(R8*8), Y8
+	VADDPD       Y8, Y3, Y3
 	VADDPD       Y8, Y7, Y7
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(DX*8), Y8
+	VADDPD  Y8, Y0, Y0
+	VMOVUPD (AX)(SI*8), Y8
+	VADDPD  Y8, Y1, Y1
+	VMOVUPD (AX)(DI*8), Y8
+	VADDPD  Y8, Y2, Y2
+	VMOVUPD (AX)(R8*8), Y8
+	VADDPD  Y8, Y3, Y3
+	VMOVUPD (BX)(DX*8), Y8
+	VADDPD  Y8, Y4, Y4
+	VMOVUPD (BX)(SI*8), Y8
+	VADDPD  Y8, Y5, Y5
+	VMOVUPD (BX)(DI*8), Y8
+	VADDPD  Y8, Y6, Y6
+	VMOVUPD (BX)(R8*8), Y8
+	VADDPD  Y8, Y7, Y7
 
 store:
 	VMOVUPD Y0, (AX)(DX*8)
@@ -17817,31 +21325,31 @@ store:
 	VMOVUPD Y5, (BX)(SI*8)
 	VMOVUPD Y6, (BX)(DI*8)
 	VMOVUPD Y7, (BX)(R8*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst3x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst3x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst3x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Burst3x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -17849,14 +21357,14 @@ next_tile:
 	LEAQ   (CX)(BX*8), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*8), DX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*8), SI
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -17891,11 +21399,11 @@ first_step:
 	VFMADD231PD  Y3, Y4, Y1
 	VBROADCASTSD 24(DX)(CX*8), Y4
 	VFMADD231PD  Y3, Y4, Y2
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -17903,47 +21411,56 @@ first_step:
 	LEAQ         (CX)(BX*8), BX
 	MOVQ         40(R15), DX
 	LEAQ         (CX)(DX*8), DX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), SI
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(SI*8), Y3
+	JEQ          biased
+	VMOVUPD      (CX)(SI*8), Y3
 	VADDPD       Y3, Y0, Y0
-	VMOVUPD      (BX)(SI*8), Y3
 	VADDPD       Y3, Y1, Y1
-	VMOVUPD      (DX)(SI*8), Y3
 	VADDPD       Y3, Y2, Y2
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(SI*8), Y3
+	VADDPD  Y3, Y0, Y0
+	VMOVUPD (BX)(SI*8), Y3
+	VADDPD  Y3, Y1, Y1
+	VMOVUPD (DX)(SI*8), Y3
+	VADDPD  Y3, Y2, Y2
 
 store:
 	VMOVUPD Y0, (AX)(SI*8)
 	VMOVUPD Y1, (BX)(SI*8)
 	VMOVUPD Y2, (DX)(SI*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst3x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst3x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst3x2(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Burst3x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -17951,7 +21468,7 @@ next_tile:
 	LEAQ   (CX)(BX*8), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*8), DX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*8), SI
@@ -17963,7 +21480,7 @@ next_tile:
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -18014,11 +21531,11 @@ first_step:
 	VBROADCASTSD 24(DX)(CX*8), Y8
 	VFMADD231PD  Y6, Y8, Y4
 	VFMADD231PD  Y7, Y8, Y5
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -18026,24 +21543,37 @@ first_step:
 	LEAQ         (CX)(BX*8), BX
 	MOVQ         40(R15), DX
 	LEAQ         (CX)(DX*8), DX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), SI
 	MOVQ         24(R15), DI
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(SI*8), Y6
+	JEQ          biased
+	VMOVUPD      (CX)(SI*8), Y6
 	VADDPD       Y6, Y0, Y0
-	VMOVUPD      (AX)(DI*8), Y6
-	VADDPD       Y6, Y1, Y1
-	VMOVUPD      (BX)(SI*8), Y6
 	VADDPD       Y6, Y2, Y2
-	VMOVUPD      (BX)(DI*8), Y6
-	VADDPD       Y6, Y3, Y3
-	VMOVUPD      (DX)(SI*8), Y6
 	VADDPD       Y6, Y4, Y4
-	VMOVUPD      (DX)(DI*8), Y6
+	VMOVUPD      (CX)(DI*8), Y6
+	VADDPD       Y6, Y1, Y1
+	VADDPD       Y6, Y3, Y3
 	VADDPD       Y6, Y5, Y5
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(SI*8), Y6
+	VADDPD  Y6, Y0, Y0
+	VMOVUPD (AX)(DI*8), Y6
+	VADDPD  Y6, Y1, Y1
+	VMOVUPD (BX)(SI*8), Y6
+	VADDPD  Y6, Y2, Y2
+	VMOVUPD (BX)(DI*8), Y6
+	VADDPD  Y6, Y3, Y3
+	VMOVUPD (DX)(SI*8), Y6
+	VADDPD  Y6, Y4, Y4
+	VMOVUPD (DX)(DI*8), Y6
+	VADDPD  Y6, Y5, Y5
 
 store:
 	VMOVUPD Y0, (AX)(SI*8)
@@ -18052,31 +21582,31 @@ store:
 	VMOVUPD Y3, (BX)(DI*8)
 	VMOVUPD Y4, (DX)(SI*8)
 	VMOVUPD Y5, (DX)(DI*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst3x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst3x3(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst3x3(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Burst3x3(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -18084,7 +21614,7 @@ next_tile:
 	LEAQ   (CX)(BX*8), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*8), DX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*8), SI
@@ -18101,7 +21631,7 @@ next_tile:
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
 	VXORPD Y8, Y8, Y8
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -18168,11 +21698,11 @@ first_step:
 	VFMADD231PD  Y9, Y12, Y6
 	VFMADD231PD  Y10, Y12, Y7
 	VFMADD231PD  Y11, Y12, Y8
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -18180,31 +21710,48 @@ first_step:
 	LEAQ         (CX)(BX*8), BX
 	MOVQ         40(R15), DX
 	LEAQ         (CX)(DX*8), DX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), SI
 	MOVQ         24(R15), DI
 	MOVQ         40(R15), R8
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(SI*8), Y9
+	JEQ          biased
+	VMOVUPD      (CX)(SI*8), Y9
 	VADDPD       Y9, Y0, Y0
-	VMOVUPD      (AX)(DI*8), Y9
-	VADDPD       Y9, Y1, Y1
-	VMOVUPD      (AX)(R8*8), Y9
-	VADDPD       Y9, Y2, Y2
-	VMOVUPD      (BX)(SI*8), Y9
 	VADDPD       Y9, Y3, Y3
-	VMOVUPD      (BX)(DI*8), Y9
-	VADDPD       Y9, Y4, Y4
-	VMOVUPD      (BX)(R8*8), Y9
-	VADDPD       Y9, Y5, Y5
-	VMOVUPD      (DX)(SI*8), Y9
 	VADDPD       Y9, Y6, Y6
-	VMOVUPD      (DX)(DI*8), Y9
+	VMOVUPD      (CX)(DI*8), Y9
+	VADDPD       Y9, Y1, Y1
+	VADDPD       Y9, Y4, Y4
 	VADDPD       Y9, Y7, Y7
-	VMOVUPD      (DX)(R8*8), Y9
+	VMOVUPD      (CX)(R8*8), Y9
+	VADDPD       Y9, Y2, Y2
+	VADDPD       Y9, Y5, Y5
 	VADDPD       Y9, Y8, Y8
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(SI*8), Y9
+	VADDPD  Y9, Y0, Y0
+	VMOVUPD (AX)(DI*8), Y9
+	VADDPD  Y9, Y1, Y1
+	VMOVUPD (AX)(R8*8), Y9
+	VADDPD  Y9, Y2, Y2
+	VMOVUPD (BX)(SI*8), Y9
+	VADDPD  Y9, Y3, Y3
+	VMOVUPD (BX)(DI*8), Y9
+	VADDPD  Y9, Y4, Y4
+	VMOVUPD (BX)(R8*8), Y9
+	VADDPD  Y9, Y5, Y5
+	VMOVUPD (DX)(SI*8), Y9
+	VADDPD  Y9, Y6, Y6
+	VMOVUPD (DX)(DI*8), Y9
+	VADDPD  Y9, Y7, Y7
+	VMOVUPD (DX)(R8*8), Y9
+	VADDPD  Y9, Y8, Y8
 
 store:
 	VMOVUPD Y0, (AX)(SI*8)
@@ -18216,31 +21763,31 @@ store:
 	VMOVUPD Y6, (DX)(SI*8)
 	VMOVUPD Y7, (DX)(DI*8)
 	VMOVUPD Y8, (DX)(R8*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst3x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst3x4(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst3x4(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Burst3x4(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -18248,7 +21795,7 @@ next_tile:
 	LEAQ   (CX)(BX*8), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*8), DX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*8), SI
@@ -18270,7 +21817,7 @@ next_tile:
 	VXORPD Y9, Y9, Y9
 	VXORPD Y10, Y10, Y10
 	VXORPD Y11, Y11, Y11
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -18353,11 +21900,11 @@ first_step:
 	VFMADD231PD  Y12, Y15, Y3
 	VFMADD231PD  Y13, Y15, Y7
 	VFMADD231PD  Y14, Y15, Y11
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -18365,38 +21912,59 @@ first_step:
 	LEAQ         (CX)(BX*8), BX
 	MOVQ         40(R15), DX
 	LEAQ         (CX)(DX*8), DX
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), SI
 	MOVQ         24(R15), DI
 	MOVQ         40(R15), R8
 	MOVQ         56(R15), R9
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(SI*8), Y12
+	JEQ          biased
+	VMOVUPD      (CX)(SI*8), Y12
 	VADDPD       Y12, Y0, Y0
-	VMOVUPD      (AX)(DI*8), Y12
-	VADDPD       Y12, Y1, Y1
-	VMOVUPD      (AX)(R8*8), Y12
-	VADDPD       Y12, Y2, Y2
-	VMOVUPD      (AX)(R9*8), Y12
-	VADDPD       Y12, Y3, Y3
-	VMOVUPD      (BX)(SI*8), Y12
 	VADDPD       Y12, Y4, Y4
-	VMOVUPD      (BX)(DI*8), Y12
-	VADDPD       Y12, Y5, Y5
-	VMOVUPD      (BX)(R8*8), Y12
-	VADDPD       Y12, Y6, Y6
-	VMOVUPD      (BX)(R9*8), Y12
-	VADDPD       Y12, Y7, Y7
-	VMOVUPD      (DX)(SI*8), Y12
 	VADDPD       Y12, Y8, Y8
-	VMOVUPD      (DX)(DI*8), Y12
+	VMOVUPD      (CX)(DI*8), Y12
+	VADDPD       Y12, Y1, Y1
+	VADDPD       Y12, Y5, Y5
 	VADDPD       Y12, Y9, Y9
-	VMOVUPD      (DX)(R8*8), Y12
+	VMOVUPD      (CX)(R8*8), Y12
+	VADDPD       Y12, Y2, Y2
+	VADDPD       Y12, Y6, Y6
 	VADDPD       Y12, Y10, Y10
-	VMOVUPD      (DX)(R9*8), Y12
+	VMOVUPD      (CX)(R9*8), Y12
+	VADDPD       Y12, Y3, Y3
+	VADDPD       Y12, Y7, Y7
 	VADDPD       Y12, Y11, Y11
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(SI*8), Y12
+	VADDPD  Y12, Y0, Y0
+	VMOVUPD (AX)(DI*8), Y12
+	VADDPD  Y12, Y1, Y1
+	VMOVUPD (AX)(R8*8), Y12
+	VADDPD  Y12, Y2, Y2
+	VMOVUPD (AX)(R9*8), Y12
+	VADDPD  Y12, Y3, Y3
+	VMOVUPD (BX)(SI*8), Y12
+	VADDPD  Y12, Y4, Y4
+	VMOVUPD (BX)(DI*8), Y12
+	VADDPD  Y12, Y5, Y5
+	VMOVUPD (BX)(R8*8), Y12
+	VADDPD  Y12, Y6, Y6
+	VMOVUPD (BX)(R9*8), Y12
+	VADDPD  Y12, Y7, Y7
+	VMOVUPD (DX)(SI*8), Y12
+	VADDPD  Y12, Y8, Y8
+	VMOVUPD (DX)(DI*8), Y12
+	VADDPD  Y12, Y9, Y9
+	VMOVUPD (DX)(R8*8), Y12
+	VADDPD  Y12, Y10, Y10
+	VMOVUPD (DX)(R9*8), Y12
+	VADDPD  Y12, Y11, Y11
 
 store:
 	VMOVUPD Y0, (AX)(SI*8)
@@ -18411,31 +21979,31 @@ store:
 	VMOVUPD Y9, (DX)(DI*8)
 	VMOVUPD Y10, (DX)(R8*8)
 	VMOVUPD Y11, (DX)(R9*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst4x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst4x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst4x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Burst4x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -18445,7 +22013,7 @@ next_tile:
 	LEAQ   (CX)(DX*8), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*8), SI
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*8), DI
@@ -18453,7 +22021,7 @@ next_tile:
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -18496,11 +22064,11 @@ first_step:
 	VFMADD231PD  Y4, Y5, Y2
 	VBROADCASTSD 24(SI)(CX*8), Y5
 	VFMADD231PD  Y4, Y5, Y3
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -18510,50 +22078,60 @@ first_step:
 	LEAQ         (CX)(DX*8), DX
 	MOVQ         56(R15), SI
 	LEAQ         (CX)(SI*8), SI
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), DI
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(DI*8), Y4
+	JEQ          biased
+	VMOVUPD      (CX)(DI*8), Y4
 	VADDPD       Y4, Y0, Y0
-	VMOVUPD      (BX)(DI*8), Y4
 	VADDPD       Y4, Y1, Y1
-	VMOVUPD      (DX)(DI*8), Y4
 	VADDPD       Y4, Y2, Y2
-	VMOVUPD      (SI)(DI*8), Y4
 	VADDPD       Y4, Y3, Y3
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(DI*8), Y4
+	VADDPD  Y4, Y0, Y0
+	VMOVUPD (BX)(DI*8), Y4
+	VADDPD  Y4, Y1, Y1
+	VMOVUPD (DX)(DI*8), Y4
+	VADDPD  Y4, Y2, Y2
+	VMOVUPD (SI)(DI*8), Y4
+	VADDPD  Y4, Y3, Y3
 
 store:
 	VMOVUPD Y0, (AX)(DI*8)
 	VMOVUPD Y1, (BX)(DI*8)
 	VMOVUPD Y2, (DX)(DI*8)
 	VMOVUPD Y3, (SI)(DI*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst4x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst4x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst4x2(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Burst4x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -18563,7 +22141,7 @@ next_tile:
 	LEAQ   (CX)(DX*8), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*8), SI
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*8), DI
@@ -18577,7 +22155,7 @@ next_tile:
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -18640,11 +22218,11 @@ first_step:
 	VBROADCASTSD 24(SI)(CX*8), Y10
 	VFMADD231PD  Y8, Y10, Y6
 	VFMADD231PD  Y9, Y10, Y7
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -18654,28 +22232,43 @@ first_step:
 	LEAQ         (CX)(DX*8), DX
 	MOVQ         56(R15), SI
 	LEAQ         (CX)(SI*8), SI
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), DI
 	MOVQ         24(R15), R8
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(DI*8), Y8
+	JEQ          biased
+	VMOVUPD      (CX)(DI*8), Y8
 	VADDPD       Y8, Y0, Y0
-	VMOVUPD      (AX)(R8*8), Y8
-	VADDPD       Y8, Y1, Y1
-	VMOVUPD      (BX)(DI*8), Y8
 	VADDPD       Y8, Y2, Y2
-	VMOVUPD      (BX)(R8*8), Y8
-	VADDPD       Y8, Y3, Y3
-	VMOVUPD      (DX)(DI*8), Y8
 	VADDPD       Y8, Y4, Y4
-	VMOVUPD      (DX)(R8*8), Y8
-	VADDPD       Y8, Y5, Y5
-	VMOVUPD      (SI)(DI*8), Y8
 	VADDPD       Y8, Y6, Y6
-	VMOVUPD      (SI)(R8*8), Y8
+	VMOVUPD      (CX)(R8*8), Y8
+	VADDPD       Y8, Y1, Y1
+	VADDPD       Y8, Y3, Y3
+	VADDPD       Y8, Y5, Y5
 	VADDPD       Y8, Y7, Y7
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(DI*8), Y8
+	VADDPD  Y8, Y0, Y0
+	VMOVUPD (AX)(R8*8), Y8
+	VADDPD  Y8, Y1, Y1
+	VMOVUPD (BX)(DI*8), Y8
+	VADDPD  Y8, Y2, Y2
+	VMOVUPD (BX)(R8*8), Y8
+	VADDPD  Y8, Y3, Y3
+	VMOVUPD (DX)(DI*8), Y8
+	VADDPD  Y8, Y4, Y4
+	VMOVUPD (DX)(R8*8), Y8
+	VADDPD  Y8, Y5, Y5
+	VMOVUPD (SI)(DI*8), Y8
+	VADDPD  Y8, Y6, Y6
+	VMOVUPD (SI)(R8*8), Y8
+	VADDPD  Y8, Y7, Y7
 
 store:
 	VMOVUPD Y0, (AX)(DI*8)
@@ -18686,31 +22279,31 @@ store:
 	VMOVUPD Y5, (DX)(R8*8)
 	VMOVUPD Y6, (SI)(DI*8)
 	VMOVUPD Y7, (SI)(R8*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst4x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst4x3(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst4x3(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Burst4x3(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -18720,7 +22313,7 @@ next_tile:
 	LEAQ   (CX)(DX*8), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*8), SI
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*8), DI
@@ -18740,7 +22333,7 @@ next_tile:
 	VXORPD Y9, Y9, Y9
 	VXORPD Y10, Y10, Y10
 	VXORPD Y11, Y11, Y11
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -18823,11 +22416,11 @@ first_step:
 	VFMADD231PD  Y12, Y15, Y9
 	VFMADD231PD  Y13, Y15, Y10
 	VFMADD231PD  Y14, Y15, Y11
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -18837,37 +22430,57 @@ first_step:
 	LEAQ         (CX)(DX*8), DX
 	MOVQ         56(R15), SI
 	LEAQ         (CX)(SI*8), SI
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), DI
 	MOVQ         24(R15), R8
 	MOVQ         40(R15), R9
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(DI*8), Y12
+	JEQ          biased
+	VMOVUPD      (CX)(DI*8), Y12
 	VADDPD       Y12, Y0, Y0
-	VMOVUPD      (AX)(R8*8), Y12
-	VADDPD       Y12, Y1, Y1
-	VMOVUPD      (AX)(R9*8), Y12
-	VADDPD       Y12, Y2, Y2
-	VMOVUPD      (BX)(DI*8), Y12
 	VADDPD       Y12, Y3, Y3
-	VMOVUPD      (BX)(R8*8), Y12
-	VADDPD       Y12, Y4, Y4
-	VMOVUPD      (BX)(R9*8), Y12
-	VADDPD       Y12, Y5, Y5
-	VMOVUPD      (DX)(DI*8), Y12
 	VADDPD       Y12, Y6, Y6
-	VMOVUPD      (DX)(R8*8), Y12
-	VADDPD       Y12, Y7, Y7
-	VMOVUPD      (DX)(R9*8), Y12
-	VADDPD       Y12, Y8, Y8
-	VMOVUPD      (SI)(DI*8), Y12
 	VADDPD       Y12, Y9, Y9
-	VMOVUPD      (SI)(R8*8), Y12
+	VMOVUPD      (CX)(R8*8), Y12
+	VADDPD       Y12, Y1, Y1
+	VADDPD       Y12, Y4, Y4
+	VADDPD       Y12, Y7, Y7
 	VADDPD       Y12, Y10, Y10
-	VMOVUPD      (SI)(R9*8), Y12
+	VMOVUPD      (CX)(R9*8), Y12
+	VADDPD       Y12, Y2, Y2
+	VADDPD       Y12, Y5, Y5
+	VADDPD       Y12, Y8, Y8
 	VADDPD       Y12, Y11, Y11
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(DI*8), Y12
+	VADDPD  Y12, Y0, Y0
+	VMOVUPD (AX)(R8*8), Y12
+	VADDPD  Y12, Y1, Y1
+	VMOVUPD (AX)(R9*8), Y12
+	VADDPD  Y12, Y2, Y2
+	VMOVUPD (BX)(DI*8), Y12
+	VADDPD  Y12, Y3, Y3
+	VMOVUPD (BX)(R8*8), Y12
+	VADDPD  Y12, Y4, Y4
+	VMOVUPD (BX)(R9*8), Y12
+	VADDPD  Y12, Y5, Y5
+	VMOVUPD (DX)(DI*8), Y12
+	VADDPD  Y12, Y6, Y6
+	VMOVUPD (DX)(R8*8), Y12
+	VADDPD  Y12, Y7, Y7
+	VMOVUPD (DX)(R9*8), Y12
+	VADDPD  Y12, Y8, Y8
+	VMOVUPD (SI)(DI*8), Y12
+	VADDPD  Y12, Y9, Y9
+	VMOVUPD (SI)(R8*8), Y12
+	VADDPD  Y12, Y10, Y10
+	VMOVUPD (SI)(R9*8), Y12
+	VADDPD  Y12, Y11, Y11
 
 store:
 	VMOVUPD Y0, (AX)(DI*8)
@@ -18882,31 +22495,31 @@ store:
 	VMOVUPD Y9, (SI)(DI*8)
 	VMOVUPD Y10, (SI)(R8*8)
 	VMOVUPD Y11, (SI)(R9*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst5x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst5x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst5x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Burst5x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -18918,7 +22531,7 @@ next_tile:
 	LEAQ   (CX)(SI*8), SI
 	MOVQ   64(R15), DI
 	LEAQ   (CX)(DI*8), DI
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R8
 	LEAQ   (CX)(R8*8), R8
@@ -18927,7 +22540,7 @@ next_tile:
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -18978,11 +22591,11 @@ first_step:
 	VFMADD231PD  Y5, Y6, Y3
 	VBROADCASTSD 24(DI)(CX*8), Y6
 	VFMADD231PD  Y5, Y6, Y4
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -18994,21 +22607,32 @@ first_step:
 	LEAQ         (CX)(SI*8), SI
 	MOVQ         72(R15), DI
 	LEAQ         (CX)(DI*8), DI
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), R8
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(R8*8), Y5
+	JEQ          biased
+	VMOVUPD      (CX)(R8*8), Y5
 	VADDPD       Y5, Y0, Y0
-	VMOVUPD      (BX)(R8*8), Y5
 	VADDPD       Y5, Y1, Y1
-	VMOVUPD      (DX)(R8*8), Y5
 	VADDPD       Y5, Y2, Y2
-	VMOVUPD      (SI)(R8*8), Y5
 	VADDPD       Y5, Y3, Y3
-	VMOVUPD      (DI)(R8*8), Y5
 	VADDPD       Y5, Y4, Y4
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(R8*8), Y5
+	VADDPD  Y5, Y0, Y0
+	VMOVUPD (BX)(R8*8), Y5
+	VADDPD  Y5, Y1, Y1
+	VMOVUPD (DX)(R8*8), Y5
+	VADDPD  Y5, Y2, Y2
+	VMOVUPD (SI)(R8*8), Y5
+	VADDPD  Y5, Y3, Y3
+	VMOVUPD (DI)(R8*8), Y5
+	VADDPD  Y5, Y4, Y4
 
 store:
 	VMOVUPD Y0, (AX)(R8*8)
@@ -19016,31 +22640,31 @@ store:
 	VMOVUPD Y2, (DX)(R8*8)
 	VMOVUPD Y3, (SI)(R8*8)
 	VMOVUPD Y4, (DI)(R8*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst5x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst5x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst5x2(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Burst5x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -19052,7 +22676,7 @@ next_tile:
 	LEAQ   (CX)(SI*8), SI
 	MOVQ   64(R15), DI
 	LEAQ   (CX)(DI*8), DI
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R8
 	LEAQ   (CX)(R8*8), R8
@@ -19068,7 +22692,7 @@ next_tile:
 	VXORPD Y7, Y7, Y7
 	VXORPD Y8, Y8, Y8
 	VXORPD Y9, Y9, Y9
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -19143,11 +22767,11 @@ first_step:
 	VBROADCASTSD 24(DI)(CX*8), Y12
 	VFMADD231PD  Y10, Y12, Y8
 	VFMADD231PD  Y11, Y12, Y9
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -19159,32 +22783,49 @@ first_step:
 	LEAQ         (CX)(SI*8), SI
 	MOVQ         72(R15), DI
 	LEAQ         (CX)(DI*8), DI
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), R8
 	MOVQ         24(R15), R9
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(R8*8), Y10
+	JEQ          biased
+	VMOVUPD      (CX)(R8*8), Y10
 	VADDPD       Y10, Y0, Y0
-	VMOVUPD      (AX)(R9*8), Y10
-	VADDPD       Y10, Y1, Y1
-	VMOVUPD      (BX)(R8*8), Y10
 	VADDPD       Y10, Y2, Y2
-	VMOVUPD      (BX)(R9*8), Y10
-	VADDPD       Y10, Y3, Y3
-	VMOVUPD      (DX)(R8*8), Y10
 	VADDPD       Y10, Y4, Y4
-	VMOVUPD      (DX)(R9*8), Y10
-	VADDPD       Y10, Y5, Y5
-	VMOVUPD      (SI)(R8*8), Y10
 	VADDPD       Y10, Y6, Y6
-	VMOVUPD      (SI)(R9*8), Y10
-	VADDPD       Y10, Y7, Y7
-	VMOVUPD      (DI)(R8*8), Y10
 	VADDPD       Y10, Y8, Y8
-	VMOVUPD      (DI)(R9*8), Y10
+	VMOVUPD      (CX)(R9*8), Y10
+	VADDPD       Y10, Y1, Y1
+	VADDPD       Y10, Y3, Y3
+	VADDPD       Y10, Y5, Y5
+	VADDPD       Y10, Y7, Y7
 	VADDPD       Y10, Y9, Y9
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(R8*8), Y10
+	VADDPD  Y10, Y0, Y0
+	VMOVUPD (AX)(R9*8), Y10
+	VADDPD  Y10, Y1, Y1
+	VMOVUPD (BX)(R8*8), Y10
+	VADDPD  Y10, Y2, Y2
+	VMOVUPD (BX)(R9*8), Y10
+	VADDPD  Y10, Y3, Y3
+	VMOVUPD (DX)(R8*8), Y10
+	VADDPD  Y10, Y4, Y4
+	VMOVUPD (DX)(R9*8), Y10
+	VADDPD  Y10, Y5, Y5
+	VMOVUPD (SI)(R8*8), Y10
+	VADDPD  Y10, Y6, Y6
+	VMOVUPD (SI)(R9*8), Y10
+	VADDPD  Y10, Y7, Y7
+	VMOVUPD (DI)(R8*8), Y10
+	VADDPD  Y10, Y8, Y8
+	VMOVUPD (DI)(R9*8), Y10
+	VADDPD  Y10, Y9, Y9
 
 store:
 	VMOVUPD Y0, (AX)(R8*8)
@@ -19197,31 +22838,31 @@ store:
 	VMOVUPD Y7, (SI)(R9*8)
 	VMOVUPD Y8, (DI)(R8*8)
 	VMOVUPD Y9, (DI)(R9*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst6x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst6x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst6x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Burst6x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -19235,7 +22876,7 @@ next_tile:
 	LEAQ   (CX)(DI*8), DI
 	MOVQ   80(R15), R8
 	LEAQ   (CX)(R8*8), R8
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R9
 	LEAQ   (CX)(R9*8), R9
@@ -19245,7 +22886,7 @@ next_tile:
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -19304,11 +22945,11 @@ first_step:
 	VFMADD231PD  Y6, Y7, Y4
 	VBROADCASTSD 24(R8)(CX*8), Y7
 	VFMADD231PD  Y6, Y7, Y5
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -19322,23 +22963,35 @@ first_step:
 	LEAQ         (CX)(DI*8), DI
 	MOVQ         88(R15), R8
 	LEAQ         (CX)(R8*8), R8
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), R9
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(R9*8), Y6
+	JEQ          biased
+	VMOVUPD      (CX)(R9*8), Y6
 	VADDPD       Y6, Y0, Y0
-	VMOVUPD      (BX)(R9*8), Y6
 	VADDPD       Y6, Y1, Y1
-	VMOVUPD      (DX)(R9*8), Y6
 	VADDPD       Y6, Y2, Y2
-	VMOVUPD      (SI)(R9*8), Y6
 	VADDPD       Y6, Y3, Y3
-	VMOVUPD      (DI)(R9*8), Y6
 	VADDPD       Y6, Y4, Y4
-	VMOVUPD      (R8)(R9*8), Y6
 	VADDPD       Y6, Y5, Y5
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(R9*8), Y6
+	VADDPD  Y6, Y0, Y0
+	VMOVUPD (BX)(R9*8), Y6
+	VADDPD  Y6, Y1, Y1
+	VMOVUPD (DX)(R9*8), Y6
+	VADDPD  Y6, Y2, Y2
+	VMOVUPD (SI)(R9*8), Y6
+	VADDPD  Y6, Y3, Y3
+	VMOVUPD (DI)(R9*8), Y6
+	VADDPD  Y6, Y4, Y4
+	VMOVUPD (R8)(R9*8), Y6
+	VADDPD  Y6, Y5, Y5
 
 store:
 	VMOVUPD Y0, (AX)(R9*8)
@@ -19347,31 +23000,31 @@ store:
 	VMOVUPD Y3, (SI)(R9*8)
 	VMOVUPD Y4, (DI)(R9*8)
 	VMOVUPD Y5, (R8)(R9*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst6x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst6x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst6x2(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Burst6x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -19385,7 +23038,7 @@ next_tile:
 	LEAQ   (CX)(DI*8), DI
 	MOVQ   80(R15), R8
 	LEAQ   (CX)(R8*8), R8
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R9
 	LEAQ   (CX)(R9*8), R9
@@ -19403,7 +23056,7 @@ next_tile:
 	VXORPD Y9, Y9, Y9
 	VXORPD Y10, Y10, Y10
 	VXORPD Y11, Y11, Y11
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -19490,11 +23143,11 @@ first_step:
 	VBROADCASTSD 24(R8)(CX*8), Y14
 	VFMADD231PD  Y12, Y14, Y10
 	VFMADD231PD  Y13, Y14, Y11
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -19508,36 +23161,55 @@ first_step:
 	LEAQ         (CX)(DI*8), DI
 	MOVQ         88(R15), R8
 	LEAQ         (CX)(R8*8), R8
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), R9
 	MOVQ         24(R15), R10
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(R9*8), Y12
+	JEQ          biased
+	VMOVUPD      (CX)(R9*8), Y12
 	VADDPD       Y12, Y0, Y0
-	VMOVUPD      (AX)(R10*8), Y12
-	VADDPD       Y12, Y1, Y1
-	VMOVUPD      (BX)(R9*8), Y12
 	VADDPD       Y12, Y2, Y2
-	VMOVUPD      (BX)(R10*8), Y12
-	VADDPD       Y12, Y3, Y3
-	VMOVUPD      (DX)(R9*8), Y12
 	VADDPD       Y12, Y4, Y4
-	VMOVUPD      (DX)(R10*8), Y12
-	VADDPD       Y12, Y5, Y5
-	VMOVUPD      (SI)(R9*8), Y12
 	VADDPD       Y12, Y6, Y6
-	VMOVUPD      (SI)(R10*8), Y12
-	VADDPD       Y12, Y7, Y7
-	VMOVUPD      (DI)(R9*8), Y12
 	VADDPD       Y12, Y8, Y8
-	VMOVUPD      (DI)(R10*8), Y12
-	VADDPD       Y12, Y9, Y9
-	VMOVUPD      (R8)(R9*8), Y12
 	VADDPD       Y12, Y10, Y10
-	VMOVUPD      (R8)(R10*8), Y12
+	VMOVUPD      (CX)(R10*8), Y12
+	VADDPD       Y12, Y1, Y1
+	VADDPD       Y12, Y3, Y3
+	VADDPD       Y12, Y5, Y5
+	VADDPD       Y12, Y7, Y7
+	VADDPD       Y12, Y9, Y9
 	VADDPD       Y12, Y11, Y11
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(R9*8), Y12
+	VADDPD  Y12, Y0, Y0
+	VMOVUPD (AX)(R10*8), Y12
+	VADDPD  Y12, Y1, Y1
+	VMOVUPD (BX)(R9*8), Y12
+	VADDPD  Y12, Y2, Y2
+	VMOVUPD (BX)(R10*8), Y12
+	VADDPD  Y12, Y3, Y3
+	VMOVUPD (DX)(R9*8), Y12
+	VADDPD  Y12, Y4, Y4
+	VMOVUPD (DX)(R10*8), Y12
+	VADDPD  Y12, Y5, Y5
+	VMOVUPD (SI)(R9*8), Y12
+	VADDPD  Y12, Y6, Y6
+	VMOVUPD (SI)(R10*8), Y12
+	VADDPD  Y12, Y7, Y7
+	VMOVUPD (DI)(R9*8), Y12
+	VADDPD  Y12, Y8, Y8
+	VMOVUPD (DI)(R10*8), Y12
+	VADDPD  Y12, Y9, Y9
+	VMOVUPD (R8)(R9*8), Y12
+	VADDPD  Y12, Y10, Y10
+	VMOVUPD (R8)(R10*8), Y12
+	VADDPD  Y12, Y11, Y11
 
 store:
 	VMOVUPD Y0, (AX)(R9*8)
@@ -19552,31 +23224,31 @@ store:
 	VMOVUPD Y9, (DI)(R10*8)
 	VMOVUPD Y10, (R8)(R9*8)
 	VMOVUPD Y11, (R8)(R10*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst7x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst7x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst7x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Burst7x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -19592,7 +23264,7 @@ next_tile:
 	LEAQ   (CX)(R8*8), R8
 	MOVQ   96(R15), R9
 	LEAQ   (CX)(R9*8), R9
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R10
 	LEAQ   (CX)(R10*8), R10
@@ -19603,7 +23275,7 @@ next_tile:
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -19670,11 +23342,11 @@ first_step:
 	VFMADD231PD  Y7, Y8, Y5
 	VBROADCASTSD 24(R9)(CX*8), Y8
 	VFMADD231PD  Y7, Y8, Y6
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -19690,25 +23362,38 @@ first_step:
 	LEAQ         (CX)(R8*8), R8
 	MOVQ         104(R15), R9
 	LEAQ         (CX)(R9*8), R9
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), R10
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(R10*8), Y7
+	JEQ          biased
+	VMOVUPD      (CX)(R10*8), Y7
 	VADDPD       Y7, Y0, Y0
-	VMOVUPD      (BX)(R10*8), Y7
 	VADDPD       Y7, Y1, Y1
-	VMOVUPD      (DX)(R10*8), Y7
 	VADDPD       Y7, Y2, Y2
-	VMOVUPD      (SI)(R10*8), Y7
 	VADDPD       Y7, Y3, Y3
-	VMOVUPD      (DI)(R10*8), Y7
 	VADDPD       Y7, Y4, Y4
-	VMOVUPD      (R8)(R10*8), Y7
 	VADDPD       Y7, Y5, Y5
-	VMOVUPD      (R9)(R10*8), Y7
 	VADDPD       Y7, Y6, Y6
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(R10*8), Y7
+	VADDPD  Y7, Y0, Y0
+	VMOVUPD (BX)(R10*8), Y7
+	VADDPD  Y7, Y1, Y1
+	VMOVUPD (DX)(R10*8), Y7
+	VADDPD  Y7, Y2, Y2
+	VMOVUPD (SI)(R10*8), Y7
+	VADDPD  Y7, Y3, Y3
+	VMOVUPD (DI)(R10*8), Y7
+	VADDPD  Y7, Y4, Y4
+	VMOVUPD (R8)(R10*8), Y7
+	VADDPD  Y7, Y5, Y5
+	VMOVUPD (R9)(R10*8), Y7
+	VADDPD  Y7, Y6, Y6
 
 store:
 	VMOVUPD Y0, (AX)(R10*8)
@@ -19718,31 +23403,31 @@ store:
 	VMOVUPD Y4, (DI)(R10*8)
 	VMOVUPD Y5, (R8)(R10*8)
 	VMOVUPD Y6, (R9)(R10*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst8x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst8x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst8x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Burst8x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -19760,7 +23445,7 @@ next_tile:
 	LEAQ   (CX)(R9*8), R9
 	MOVQ   112(R15), R10
 	LEAQ   (CX)(R10*8), R10
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R11
 	LEAQ   (CX)(R11*8), R11
@@ -19772,7 +23457,7 @@ next_tile:
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -19847,11 +23532,11 @@ first_step:
 	VFMADD231PD  Y8, Y9, Y6
 	VBROADCASTSD 24(R10)(CX*8), Y9
 	VFMADD231PD  Y8, Y9, Y7
-	ADDQ         aheadBytes+96(FP), R14
+	ADDQ         aheadBytes+104(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+48(FP)
+	CMPQ         R15, depth+56(FP)
 	JCS          first_step
-	MOVQ         rows+24(FP), R15
+	MOVQ         rows+32(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -19869,27 +23554,41 @@ first_step:
 	LEAQ         (CX)(R9*8), R9
 	MOVQ         120(R15), R10
 	LEAQ         (CX)(R10*8), R10
-	MOVQ         columns+32(FP), R15
+	MOVQ         columns+40(FP), R15
 	MOVQ         8(R15), R11
-	MOVQ         add+80(FP), CX
+	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
-	JEQ          store
-	VMOVUPD      (AX)(R11*8), Y8
+	JEQ          biased
+	VMOVUPD      (CX)(R11*8), Y8
 	VADDPD       Y8, Y0, Y0
-	VMOVUPD      (BX)(R11*8), Y8
 	VADDPD       Y8, Y1, Y1
-	VMOVUPD      (DX)(R11*8), Y8
 	VADDPD       Y8, Y2, Y2
-	VMOVUPD      (SI)(R11*8), Y8
 	VADDPD       Y8, Y3, Y3
-	VMOVUPD      (DI)(R11*8), Y8
 	VADDPD       Y8, Y4, Y4
-	VMOVUPD      (R8)(R11*8), Y8
 	VADDPD       Y8, Y5, Y5
-	VMOVUPD      (R9)(R11*8), Y8
 	VADDPD       Y8, Y6, Y6
-	VMOVUPD      (R10)(R11*8), Y8
 	VADDPD       Y8, Y7, Y7
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(R11*8), Y8
+	VADDPD  Y8, Y0, Y0
+	VMOVUPD (BX)(R11*8), Y8
+	VADDPD  Y8, Y1, Y1
+	VMOVUPD (DX)(R11*8), Y8
+	VADDPD  Y8, Y2, Y2
+	VMOVUPD (SI)(R11*8), Y8
+	VADDPD  Y8, Y3, Y3
+	VMOVUPD (DI)(R11*8), Y8
+	VADDPD  Y8, Y4, Y4
+	VMOVUPD (R8)(R11*8), Y8
+	VADDPD  Y8, Y5, Y5
+	VMOVUPD (R9)(R11*8), Y8
+	VADDPD  Y8, Y6, Y6
+	VMOVUPD (R10)(R11*8), Y8
+	VADDPD  Y8, Y7, Y7
 
 store:
 	VMOVUPD Y0, (AX)(R11*8)
@@ -19900,42 +23599,42 @@ store:
 	VMOVUPD Y5, (R8)(R11*8)
 	VMOVUPD Y6, (R9)(R11*8)
 	VMOVUPD Y7, (R10)(R11*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise1x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise1x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise1x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Lanewise1x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
 	VXORPD Y0, Y0, Y0
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -19956,17 +23655,17 @@ second_step:
 	VMOVUPD     (AX)(CX*8), Y2
 	VFMADD231PD Y1, Y2, Y0
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+48(FP)
+	CMPQ        R15, depth+56(FP)
 	JCS         first_step
-	MOVQ        rows+24(FP), R15
+	MOVQ        rows+32(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
-	MOVQ        columns+32(FP), R15
+	MOVQ        columns+40(FP), R15
 	MOVQ        8(R15), BX
-	MOVQ        add+80(FP), CX
+	MOVQ        add+88(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(BX*8), Y1
@@ -19974,35 +23673,35 @@ second_step:
 
 store:
 	VMOVUPD Y0, (AX)(BX*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise1x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise1x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise1x2(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Lanewise1x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
@@ -20010,9 +23709,9 @@ next_tile:
 	LEAQ   (CX)(DX*8), DX
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -20037,18 +23736,18 @@ second_step:
 	VMOVUPD     (DX)(CX*8), Y3
 	VFMADD231PD Y2, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+48(FP)
+	CMPQ        R15, depth+56(FP)
 	JCS         first_step
-	MOVQ        rows+24(FP), R15
+	MOVQ        rows+32(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
-	MOVQ        columns+32(FP), R15
+	MOVQ        columns+40(FP), R15
 	MOVQ        8(R15), BX
 	MOVQ        24(R15), DX
-	MOVQ        add+80(FP), CX
+	MOVQ        add+88(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(BX*8), Y2
@@ -20059,35 +23758,35 @@ second_step:
 store:
 	VMOVUPD Y0, (AX)(BX*8)
 	VMOVUPD Y1, (AX)(DX*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise1x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise1x3(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise1x3(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Lanewise1x3(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
@@ -20098,9 +23797,9 @@ next_tile:
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -20129,19 +23828,19 @@ second_step:
 	VMOVUPD     (SI)(CX*8), Y4
 	VFMADD231PD Y3, Y4, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+48(FP)
+	CMPQ        R15, depth+56(FP)
 	JCS         first_step
-	MOVQ        rows+24(FP), R15
+	MOVQ        rows+32(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
-	MOVQ        columns+32(FP), R15
+	MOVQ        columns+40(FP), R15
 	MOVQ        8(R15), BX
 	MOVQ        24(R15), DX
 	MOVQ        40(R15), SI
-	MOVQ        add+80(FP), CX
+	MOVQ        add+88(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(BX*8), Y3
@@ -20155,35 +23854,35 @@ store:
 	VMOVUPD Y0, (AX)(BX*8)
 	VMOVUPD Y1, (AX)(DX*8)
 	VMOVUPD Y2, (AX)(SI*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise1x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise1x4(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise1x4(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Lanewise1x4(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
@@ -20197,9 +23896,9 @@ next_tile:
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -20232,20 +23931,20 @@ second_step:
 	VMOVUPD     (DI)(CX*8), Y5
 	VFMADD231PD Y4, Y5, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+48(FP)
+	CMPQ        R15, depth+56(FP)
 	JCS         first_step
-	MOVQ        rows+24(FP), R15
+	MOVQ        rows+32(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
-	MOVQ        columns+32(FP), R15
+	MOVQ        columns+40(FP), R15
 	MOVQ        8(R15), BX
 	MOVQ        24(R15), DX
 	MOVQ        40(R15), SI
 	MOVQ        56(R15), DI
-	MOVQ        add+80(FP), CX
+	MOVQ        add+88(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(BX*8), Y4
@@ -20262,45 +23961,45 @@ store:
 	VMOVUPD Y1, (AX)(DX*8)
 	VMOVUPD Y2, (AX)(SI*8)
 	VMOVUPD Y3, (AX)(DI*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise2x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise2x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise2x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Lanewise2x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*8), BX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*8), DX
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -20325,19 +24024,19 @@ second_step:
 	VMOVUPD     (BX)(CX*8), Y3
 	VFMADD231PD Y2, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+48(FP)
+	CMPQ        R15, depth+56(FP)
 	JCS         first_step
-	MOVQ        rows+24(FP), R15
+	MOVQ        rows+32(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
 	MOVQ        24(R15), BX
 	LEAQ        (CX)(BX*8), BX
-	MOVQ        columns+32(FP), R15
+	MOVQ        columns+40(FP), R15
 	MOVQ        8(R15), DX
-	MOVQ        add+80(FP), CX
+	MOVQ        add+88(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(DX*8), Y2
@@ -20348,37 +24047,37 @@ second_step:
 store:
 	VMOVUPD Y0, (AX)(DX*8)
 	VMOVUPD Y1, (BX)(DX*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise2x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise2x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise2x2(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Lanewise2x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*8), BX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*8), DX
@@ -20388,9 +24087,9 @@ next_tile:
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -20421,20 +24120,20 @@ second_step:
 	VFMADD231PD Y4, Y6, Y2
 	VFMADD231PD Y5, Y6, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+48(FP)
+	CMPQ        R15, depth+56(FP)
 	JCS         first_step
-	MOVQ        rows+24(FP), R15
+	MOVQ        rows+32(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
 	MOVQ        24(R15), BX
 	LEAQ        (CX)(BX*8), BX
-	MOVQ        columns+32(FP), R15
+	MOVQ        columns+40(FP), R15
 	MOVQ        8(R15), DX
 	MOVQ        24(R15), SI
-	MOVQ        add+80(FP), CX
+	MOVQ        add+88(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(DX*8), Y4
@@ -20451,37 +24150,37 @@ store:
 	VMOVUPD Y1, (AX)(SI*8)
 	VMOVUPD Y2, (BX)(DX*8)
 	VMOVUPD Y3, (BX)(SI*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise2x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise2x3(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise2x3(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Lanewise2x3(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*8), BX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*8), DX
@@ -20495,9 +24194,9 @@ next_tile:
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -20534,21 +24233,21 @@ second_step:
 	VFMADD231PD Y6, Y8, Y2
 	VFMADD231PD Y7, Y8, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+48(FP)
+	CMPQ        R15, depth+56(FP)
 	JCS         first_step
-	MOVQ        rows+24(FP), R15
+	MOVQ        rows+32(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
 	MOVQ        24(R15), BX
 	LEAQ        (CX)(BX*8), BX
-	MOVQ        columns+32(FP), R15
+	MOVQ        columns+40(FP), R15
 	MOVQ        8(R15), DX
 	MOVQ        24(R15), SI
 	MOVQ        40(R15), DI
-	MOVQ        add+80(FP), CX
+	MOVQ        add+88(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(DX*8), Y6
@@ -20571,37 +24270,37 @@ store:
 	VMOVUPD Y3, (BX)(DX*8)
 	VMOVUPD Y4, (BX)(SI*8)
 	VMOVUPD Y5, (BX)(DI*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise2x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise2x4(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise2x4(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Lanewise2x4(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*8), BX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*8), DX
@@ -20619,9 +24318,9 @@ next_tile:
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -20664,22 +24363,22 @@ second_step:
 	VFMADD231PD Y8, Y10, Y3
 	VFMADD231PD Y9, Y10, Y7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+48(FP)
+	CMPQ        R15, depth+56(FP)
 	JCS         first_step
-	MOVQ        rows+24(FP), R15
+	MOVQ        rows+32(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
 	MOVQ        24(R15), BX
 	LEAQ        (CX)(BX*8), BX
-	MOVQ        columns+32(FP), R15
+	MOVQ        columns+40(FP), R15
 	MOVQ        8(R15), DX
 	MOVQ        24(R15), SI
 	MOVQ        40(R15), DI
 	MOVQ        56(R15), R8
-	MOVQ        add+80(FP), CX
+	MOVQ        add+88(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(DX*8), Y8
@@ -20708,31 +24407,31 @@ store:
 	VMOVUPD Y5, (BX)(SI*8)
 	VMOVUPD Y6, (BX)(DI*8)
 	VMOVUPD Y7, (BX)(R8*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise3x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise3x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise3x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Lanewise3x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -20740,16 +24439,16 @@ next_tile:
 	LEAQ   (CX)(BX*8), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*8), DX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*8), SI
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -20778,11 +24477,11 @@ second_step:
 	VMOVUPD     (DX)(CX*8), Y4
 	VFMADD231PD Y3, Y4, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+48(FP)
+	CMPQ        R15, depth+56(FP)
 	JCS         first_step
-	MOVQ        rows+24(FP), R15
+	MOVQ        rows+32(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -20790,9 +24489,9 @@ second_step:
 	LEAQ        (CX)(BX*8), BX
 	MOVQ        40(R15), DX
 	LEAQ        (CX)(DX*8), DX
-	MOVQ        columns+32(FP), R15
+	MOVQ        columns+40(FP), R15
 	MOVQ        8(R15), SI
-	MOVQ        add+80(FP), CX
+	MOVQ        add+88(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(SI*8), Y3
@@ -20806,31 +24505,31 @@ store:
 	VMOVUPD Y0, (AX)(SI*8)
 	VMOVUPD Y1, (BX)(SI*8)
 	VMOVUPD Y2, (DX)(SI*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise3x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise3x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise3x2(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Lanewise3x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -20838,7 +24537,7 @@ next_tile:
 	LEAQ   (CX)(BX*8), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*8), DX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*8), SI
@@ -20850,9 +24549,9 @@ next_tile:
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -20889,11 +24588,11 @@ second_step:
 	VFMADD231PD Y6, Y8, Y4
 	VFMADD231PD Y7, Y8, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+48(FP)
+	CMPQ        R15, depth+56(FP)
 	JCS         first_step
-	MOVQ        rows+24(FP), R15
+	MOVQ        rows+32(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -20901,10 +24600,10 @@ second_step:
 	LEAQ        (CX)(BX*8), BX
 	MOVQ        40(R15), DX
 	LEAQ        (CX)(DX*8), DX
-	MOVQ        columns+32(FP), R15
+	MOVQ        columns+40(FP), R15
 	MOVQ        8(R15), SI
 	MOVQ        24(R15), DI
-	MOVQ        add+80(FP), CX
+	MOVQ        add+88(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(SI*8), Y6
@@ -20927,31 +24626,31 @@ store:
 	VMOVUPD Y3, (BX)(DI*8)
 	VMOVUPD Y4, (DX)(SI*8)
 	VMOVUPD Y5, (DX)(DI*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise3x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise3x3(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise3x3(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Lanewise3x3(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -20959,7 +24658,7 @@ next_tile:
 	LEAQ   (CX)(BX*8), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*8), DX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*8), SI
@@ -20976,9 +24675,9 @@ next_tile:
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
 	VXORPD Y8, Y8, Y8
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -21023,11 +24722,11 @@ second_step:
 	VFMADD231PD Y10, Y12, Y7
 	VFMADD231PD Y11, Y12, Y8
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+48(FP)
+	CMPQ        R15, depth+56(FP)
 	JCS         first_step
-	MOVQ        rows+24(FP), R15
+	MOVQ        rows+32(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -21035,11 +24734,11 @@ second_step:
 	LEAQ        (CX)(BX*8), BX
 	MOVQ        40(R15), DX
 	LEAQ        (CX)(DX*8), DX
-	MOVQ        columns+32(FP), R15
+	MOVQ        columns+40(FP), R15
 	MOVQ        8(R15), SI
 	MOVQ        24(R15), DI
 	MOVQ        40(R15), R8
-	MOVQ        add+80(FP), CX
+	MOVQ        add+88(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(SI*8), Y9
@@ -21071,31 +24770,31 @@ store:
 	VMOVUPD Y6, (DX)(SI*8)
 	VMOVUPD Y7, (DX)(DI*8)
 	VMOVUPD Y8, (DX)(R8*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise3x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise3x4(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise3x4(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Lanewise3x4(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -21103,7 +24802,7 @@ next_tile:
 	LEAQ   (CX)(BX*8), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*8), DX
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*8), SI
@@ -21125,9 +24824,9 @@ next_tile:
 	VXORPD Y9, Y9, Y9
 	VXORPD Y10, Y10, Y10
 	VXORPD Y11, Y11, Y11
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -21180,11 +24879,11 @@ second_step:
 	VFMADD231PD Y13, Y15, Y7
 	VFMADD231PD Y14, Y15, Y11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+48(FP)
+	CMPQ        R15, depth+56(FP)
 	JCS         first_step
-	MOVQ        rows+24(FP), R15
+	MOVQ        rows+32(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -21192,12 +24891,12 @@ second_step:
 	LEAQ        (CX)(BX*8), BX
 	MOVQ        40(R15), DX
 	LEAQ        (CX)(DX*8), DX
-	MOVQ        columns+32(FP), R15
+	MOVQ        columns+40(FP), R15
 	MOVQ        8(R15), SI
 	MOVQ        24(R15), DI
 	MOVQ        40(R15), R8
 	MOVQ        56(R15), R9
-	MOVQ        add+80(FP), CX
+	MOVQ        add+88(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(SI*8), Y12
@@ -21238,31 +24937,31 @@ store:
 	VMOVUPD Y9, (DX)(DI*8)
 	VMOVUPD Y10, (DX)(R8*8)
 	VMOVUPD Y11, (DX)(R9*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise4x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise4x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise4x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Lanewise4x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -21272,7 +24971,7 @@ next_tile:
 	LEAQ   (CX)(DX*8), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*8), SI
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*8), DI
@@ -21280,9 +24979,9 @@ next_tile:
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -21315,11 +25014,11 @@ second_step:
 	VMOVUPD     (SI)(CX*8), Y5
 	VFMADD231PD Y4, Y5, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+48(FP)
+	CMPQ        R15, depth+56(FP)
 	JCS         first_step
-	MOVQ        rows+24(FP), R15
+	MOVQ        rows+32(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -21329,9 +25028,9 @@ second_step:
 	LEAQ        (CX)(DX*8), DX
 	MOVQ        56(R15), SI
 	LEAQ        (CX)(SI*8), SI
-	MOVQ        columns+32(FP), R15
+	MOVQ        columns+40(FP), R15
 	MOVQ        8(R15), DI
-	MOVQ        add+80(FP), CX
+	MOVQ        add+88(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(DI*8), Y4
@@ -21348,31 +25047,31 @@ store:
 	VMOVUPD Y1, (BX)(DI*8)
 	VMOVUPD Y2, (DX)(DI*8)
 	VMOVUPD Y3, (SI)(DI*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise4x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise4x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise4x2(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Lanewise4x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -21382,7 +25081,7 @@ next_tile:
 	LEAQ   (CX)(DX*8), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*8), SI
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*8), DI
@@ -21396,9 +25095,9 @@ next_tile:
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -21441,11 +25140,11 @@ second_step:
 	VFMADD231PD Y8, Y10, Y6
 	VFMADD231PD Y9, Y10, Y7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+48(FP)
+	CMPQ        R15, depth+56(FP)
 	JCS         first_step
-	MOVQ        rows+24(FP), R15
+	MOVQ        rows+32(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -21455,10 +25154,10 @@ second_step:
 	LEAQ        (CX)(DX*8), DX
 	MOVQ        56(R15), SI
 	LEAQ        (CX)(SI*8), SI
-	MOVQ        columns+32(FP), R15
+	MOVQ        columns+40(FP), R15
 	MOVQ        8(R15), DI
 	MOVQ        24(R15), R8
-	MOVQ        add+80(FP), CX
+	MOVQ        add+88(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(DI*8), Y8
@@ -21487,31 +25186,31 @@ store:
 	VMOVUPD Y5, (DX)(R8*8)
 	VMOVUPD Y6, (SI)(DI*8)
 	VMOVUPD Y7, (SI)(R8*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise4x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise4x3(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise4x3(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Lanewise4x3(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -21521,7 +25220,7 @@ next_tile:
 	LEAQ   (CX)(DX*8), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*8), SI
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*8), DI
@@ -21541,9 +25240,9 @@ next_tile:
 	VXORPD Y9, Y9, Y9
 	VXORPD Y10, Y10, Y10
 	VXORPD Y11, Y11, Y11
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -21596,11 +25295,11 @@ second_step:
 	VFMADD231PD Y13, Y15, Y10
 	VFMADD231PD Y14, Y15, Y11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+48(FP)
+	CMPQ        R15, depth+56(FP)
 	JCS         first_step
-	MOVQ        rows+24(FP), R15
+	MOVQ        rows+32(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -21610,11 +25309,11 @@ second_step:
 	LEAQ        (CX)(DX*8), DX
 	MOVQ        56(R15), SI
 	LEAQ        (CX)(SI*8), SI
-	MOVQ        columns+32(FP), R15
+	MOVQ        columns+40(FP), R15
 	MOVQ        8(R15), DI
 	MOVQ        24(R15), R8
 	MOVQ        40(R15), R9
-	MOVQ        add+80(FP), CX
+	MOVQ        add+88(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(DI*8), Y12
@@ -21655,31 +25354,31 @@ store:
 	VMOVUPD Y9, (SI)(DI*8)
 	VMOVUPD Y10, (SI)(R8*8)
 	VMOVUPD Y11, (SI)(R9*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise5x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise5x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise5x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Lanewise5x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -21691,7 +25390,7 @@ next_tile:
 	LEAQ   (CX)(SI*8), SI
 	MOVQ   64(R15), DI
 	LEAQ   (CX)(DI*8), DI
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R8
 	LEAQ   (CX)(R8*8), R8
@@ -21700,9 +25399,9 @@ next_tile:
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -21739,11 +25438,11 @@ second_step:
 	VMOVUPD     (DI)(CX*8), Y6
 	VFMADD231PD Y5, Y6, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+48(FP)
+	CMPQ        R15, depth+56(FP)
 	JCS         first_step
-	MOVQ        rows+24(FP), R15
+	MOVQ        rows+32(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -21755,9 +25454,9 @@ second_step:
 	LEAQ        (CX)(SI*8), SI
 	MOVQ        72(R15), DI
 	LEAQ        (CX)(DI*8), DI
-	MOVQ        columns+32(FP), R15
+	MOVQ        columns+40(FP), R15
 	MOVQ        8(R15), R8
-	MOVQ        add+80(FP), CX
+	MOVQ        add+88(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(R8*8), Y5
@@ -21777,31 +25476,31 @@ store:
 	VMOVUPD Y2, (DX)(R8*8)
 	VMOVUPD Y3, (SI)(R8*8)
 	VMOVUPD Y4, (DI)(R8*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise5x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise5x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise5x2(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Lanewise5x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -21813,7 +25512,7 @@ next_tile:
 	LEAQ   (CX)(SI*8), SI
 	MOVQ   64(R15), DI
 	LEAQ   (CX)(DI*8), DI
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R8
 	LEAQ   (CX)(R8*8), R8
@@ -21829,9 +25528,9 @@ next_tile:
 	VXORPD Y7, Y7, Y7
 	VXORPD Y8, Y8, Y8
 	VXORPD Y9, Y9, Y9
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -21880,11 +25579,11 @@ second_step:
 	VFMADD231PD Y10, Y12, Y8
 	VFMADD231PD Y11, Y12, Y9
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+48(FP)
+	CMPQ        R15, depth+56(FP)
 	JCS         first_step
-	MOVQ        rows+24(FP), R15
+	MOVQ        rows+32(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -21896,10 +25595,10 @@ second_step:
 	LEAQ        (CX)(SI*8), SI
 	MOVQ        72(R15), DI
 	LEAQ        (CX)(DI*8), DI
-	MOVQ        columns+32(FP), R15
+	MOVQ        columns+40(FP), R15
 	MOVQ        8(R15), R8
 	MOVQ        24(R15), R9
-	MOVQ        add+80(FP), CX
+	MOVQ        add+88(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(R8*8), Y10
@@ -21934,31 +25633,31 @@ store:
 	VMOVUPD Y7, (SI)(R9*8)
 	VMOVUPD Y8, (DI)(R8*8)
 	VMOVUPD Y9, (DI)(R9*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise6x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise6x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise6x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Lanewise6x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -21972,7 +25671,7 @@ next_tile:
 	LEAQ   (CX)(DI*8), DI
 	MOVQ   80(R15), R8
 	LEAQ   (CX)(R8*8), R8
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R9
 	LEAQ   (CX)(R9*8), R9
@@ -21982,9 +25681,9 @@ next_tile:
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -22025,11 +25724,11 @@ second_step:
 	VMOVUPD     (R8)(CX*8), Y7
 	VFMADD231PD Y6, Y7, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+48(FP)
+	CMPQ        R15, depth+56(FP)
 	JCS         first_step
-	MOVQ        rows+24(FP), R15
+	MOVQ        rows+32(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -22043,9 +25742,9 @@ second_step:
 	LEAQ        (CX)(DI*8), DI
 	MOVQ        88(R15), R8
 	LEAQ        (CX)(R8*8), R8
-	MOVQ        columns+32(FP), R15
+	MOVQ        columns+40(FP), R15
 	MOVQ        8(R15), R9
-	MOVQ        add+80(FP), CX
+	MOVQ        add+88(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(R9*8), Y6
@@ -22068,31 +25767,31 @@ store:
 	VMOVUPD Y3, (SI)(R9*8)
 	VMOVUPD Y4, (DI)(R9*8)
 	VMOVUPD Y5, (R8)(R9*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise6x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise6x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise6x2(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Lanewise6x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -22106,7 +25805,7 @@ next_tile:
 	LEAQ   (CX)(DI*8), DI
 	MOVQ   80(R15), R8
 	LEAQ   (CX)(R8*8), R8
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R9
 	LEAQ   (CX)(R9*8), R9
@@ -22124,9 +25823,9 @@ next_tile:
 	VXORPD Y9, Y9, Y9
 	VXORPD Y10, Y10, Y10
 	VXORPD Y11, Y11, Y11
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -22181,11 +25880,11 @@ second_step:
 	VFMADD231PD Y12, Y14, Y10
 	VFMADD231PD Y13, Y14, Y11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+48(FP)
+	CMPQ        R15, depth+56(FP)
 	JCS         first_step
-	MOVQ        rows+24(FP), R15
+	MOVQ        rows+32(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -22199,10 +25898,10 @@ second_step:
 	LEAQ        (CX)(DI*8), DI
 	MOVQ        88(R15), R8
 	LEAQ        (CX)(R8*8), R8
-	MOVQ        columns+32(FP), R15
+	MOVQ        columns+40(FP), R15
 	MOVQ        8(R15), R9
 	MOVQ        24(R15), R10
-	MOVQ        add+80(FP), CX
+	MOVQ        add+88(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(R9*8), Y12
@@ -22243,31 +25942,31 @@ store:
 	VMOVUPD Y9, (DI)(R10*8)
 	VMOVUPD Y10, (R8)(R9*8)
 	VMOVUPD Y11, (R8)(R10*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise7x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise7x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise7x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Lanewise7x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -22283,7 +25982,7 @@ next_tile:
 	LEAQ   (CX)(R8*8), R8
 	MOVQ   96(R15), R9
 	LEAQ   (CX)(R9*8), R9
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R10
 	LEAQ   (CX)(R10*8), R10
@@ -22294,9 +25993,9 @@ next_tile:
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -22341,11 +26040,11 @@ second_step:
 	VMOVUPD     (R9)(CX*8), Y8
 	VFMADD231PD Y7, Y8, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+48(FP)
+	CMPQ        R15, depth+56(FP)
 	JCS         first_step
-	MOVQ        rows+24(FP), R15
+	MOVQ        rows+32(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -22361,9 +26060,9 @@ second_step:
 	LEAQ        (CX)(R8*8), R8
 	MOVQ        104(R15), R9
 	LEAQ        (CX)(R9*8), R9
-	MOVQ        columns+32(FP), R15
+	MOVQ        columns+40(FP), R15
 	MOVQ        8(R15), R10
-	MOVQ        add+80(FP), CX
+	MOVQ        add+88(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(R10*8), Y7
@@ -22389,31 +26088,31 @@ store:
 	VMOVUPD Y4, (DI)(R10*8)
 	VMOVUPD Y5, (R8)(R10*8)
 	VMOVUPD Y6, (R9)(R10*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise8x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise8x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise8x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Lanewise8x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -22431,7 +26130,7 @@ next_tile:
 	LEAQ   (CX)(R9*8), R9
 	MOVQ   112(R15), R10
 	LEAQ   (CX)(R10*8), R10
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R11
 	LEAQ   (CX)(R11*8), R11
@@ -22443,9 +26142,9 @@ next_tile:
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
-	MOVQ   steps+40(FP), R15
-	MOVQ   depth+48(FP), CX
-	SUBQ   steps+40(FP), CX
+	MOVQ   steps+48(FP), R15
+	MOVQ   depth+56(FP), CX
+	SUBQ   steps+48(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -22494,11 +26193,11 @@ second_step:
 	VMOVUPD     (R10)(CX*8), Y9
 	VFMADD231PD Y8, Y9, Y7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+48(FP)
+	CMPQ        R15, depth+56(FP)
 	JCS         first_step
-	MOVQ        rows+24(FP), R15
+	MOVQ        rows+32(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -22516,9 +26215,9 @@ second_step:
 	LEAQ        (CX)(R9*8), R9
 	MOVQ        120(R15), R10
 	LEAQ        (CX)(R10*8), R10
-	MOVQ        columns+32(FP), R15
+	MOVQ        columns+40(FP), R15
 	MOVQ        8(R15), R11
-	MOVQ        add+80(FP), CX
+	MOVQ        add+88(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(R11*8), Y8
@@ -22547,39 +26246,39 @@ store:
 	VMOVUPD Y5, (R8)(R11*8)
 	VMOVUPD Y6, (R9)(R11*8)
 	VMOVUPD Y7, (R10)(R11*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Sliding1x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Sliding1x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Sliding1x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Sliding1x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	VXORPD Y0, Y0, Y0
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*8), AX
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 next_step:
 	MOVQ (R15), CX
@@ -22587,14 +26286,14 @@ next_step:
 	MOVQ b+8(FP), DX
 	MOVQ 8(R15), CX
 	LEAQ (DX)(CX*8), DX
-	MOVQ terms+104(FP), SI
+	MOVQ terms+112(FP), SI
 
 next_turn:
 	VMOVUPD     (BX), Y1
 	VMOVUPD     (DX), Y2
 	VFMADD231PD Y2, Y1, Y0
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -22604,15 +26303,15 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+48(FP)
+	CMPQ    R15, depth+56(FP)
 	JCS     next_step
-	MOVQ    rows+24(FP), R15
+	MOVQ    rows+32(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
-	MOVQ    columns+32(FP), R15
+	MOVQ    columns+40(FP), R15
 	MOVQ    8(R15), BX
-	MOVQ    add+80(FP), CX
+	MOVQ    add+88(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y1
@@ -22620,40 +26319,40 @@ end_of_step:
 
 store:
 	VMOVUPD Y0, (AX)(BX*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Sliding1x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Sliding1x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Sliding1x2(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Sliding1x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*8), AX
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -22661,7 +26360,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*8), DX
-	MOVQ    terms+104(FP), SI
+	MOVQ    terms+112(FP), SI
 	VMOVUPD (BX), Y2
 
 next_turn:
@@ -22670,7 +26369,7 @@ next_turn:
 	VFMADD231PD Y4, Y2, Y0
 	VFMADD231PD Y4, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -22679,7 +26378,7 @@ next_turn:
 	VFMADD231PD Y4, Y3, Y0
 	VFMADD231PD Y4, Y2, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -22689,16 +26388,16 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+48(FP)
+	CMPQ    R15, depth+56(FP)
 	JCS     next_step
-	MOVQ    rows+24(FP), R15
+	MOVQ    rows+32(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
-	MOVQ    columns+32(FP), R15
+	MOVQ    columns+40(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    24(R15), DX
-	MOVQ    add+80(FP), CX
+	MOVQ    add+88(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y2
@@ -22709,41 +26408,41 @@ end_of_step:
 store:
 	VMOVUPD Y0, (AX)(BX*8)
 	VMOVUPD Y1, (AX)(DX*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Sliding1x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Sliding1x3(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Sliding1x3(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Sliding1x3(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*8), AX
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -22751,7 +26450,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*8), DX
-	MOVQ    terms+104(FP), SI
+	MOVQ    terms+112(FP), SI
 	VMOVUPD (BX), Y3
 	VMOVUPD 32(BX), Y4
 
@@ -22762,7 +26461,7 @@ next_turn:
 	VFMADD231PD Y6, Y4, Y1
 	VFMADD231PD Y6, Y5, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -22772,7 +26471,7 @@ next_turn:
 	VFMADD231PD Y6, Y5, Y1
 	VFMADD231PD Y6, Y3, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -22782,7 +26481,7 @@ next_turn:
 	VFMADD231PD Y6, Y3, Y1
 	VFMADD231PD Y6, Y4, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -22792,17 +26491,17 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+48(FP)
+	CMPQ    R15, depth+56(FP)
 	JCS     next_step
-	MOVQ    rows+24(FP), R15
+	MOVQ    rows+32(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
-	MOVQ    columns+32(FP), R15
+	MOVQ    columns+40(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    24(R15), DX
 	MOVQ    40(R15), SI
-	MOVQ    add+80(FP), CX
+	MOVQ    add+88(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y3
@@ -22816,31 +26515,31 @@ store:
 	VMOVUPD Y0, (AX)(BX*8)
 	VMOVUPD Y1, (AX)(DX*8)
 	VMOVUPD Y2, (AX)(SI*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Sliding1x4(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Sliding1x4(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Sliding1x4(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Sliding1x4(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -22848,10 +26547,10 @@ next_tile:
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*8), AX
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -22859,7 +26558,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*8), DX
-	MOVQ    terms+104(FP), SI
+	MOVQ    terms+112(FP), SI
 	VMOVUPD (BX), Y4
 	VMOVUPD 32(BX), Y5
 	VMOVUPD 64(BX), Y6
@@ -22872,7 +26571,7 @@ next_turn:
 	VFMADD231PD Y8, Y6, Y2
 	VFMADD231PD Y8, Y7, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -22883,7 +26582,7 @@ next_turn:
 	VFMADD231PD Y8, Y7, Y2
 	VFMADD231PD Y8, Y4, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -22894,7 +26593,7 @@ next_turn:
 	VFMADD231PD Y8, Y4, Y2
 	VFMADD231PD Y8, Y5, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -22905,7 +26604,7 @@ next_turn:
 	VFMADD231PD Y8, Y5, Y2
 	VFMADD231PD Y8, Y6, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -22915,18 +26614,18 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+48(FP)
+	CMPQ    R15, depth+56(FP)
 	JCS     next_step
-	MOVQ    rows+24(FP), R15
+	MOVQ    rows+32(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
-	MOVQ    columns+32(FP), R15
+	MOVQ    columns+40(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    24(R15), DX
 	MOVQ    40(R15), SI
 	MOVQ    56(R15), DI
-	MOVQ    add+80(FP), CX
+	MOVQ    add+88(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y4
@@ -22943,31 +26642,31 @@ store:
 	VMOVUPD Y1, (AX)(DX*8)
 	VMOVUPD Y2, (AX)(SI*8)
 	VMOVUPD Y3, (AX)(DI*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Sliding1x5(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Sliding1x5(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Sliding1x5(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Sliding1x5(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -22976,10 +26675,10 @@ next_tile:
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*8), AX
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -22987,7 +26686,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*8), DX
-	MOVQ    terms+104(FP), SI
+	MOVQ    terms+112(FP), SI
 	VMOVUPD (BX), Y5
 	VMOVUPD 32(BX), Y6
 	VMOVUPD 64(BX), Y7
@@ -23002,7 +26701,7 @@ next_turn:
 	VFMADD231PD Y10, Y8, Y3
 	VFMADD231PD Y10, Y9, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -23014,7 +26713,7 @@ next_turn:
 	VFMADD231PD Y10, Y9, Y3
 	VFMADD231PD Y10, Y5, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -23026,7 +26725,7 @@ next_turn:
 	VFMADD231PD Y10, Y5, Y3
 	VFMADD231PD Y10, Y6, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -23038,7 +26737,7 @@ next_turn:
 	VFMADD231PD Y10, Y6, Y3
 	VFMADD231PD Y10, Y7, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -23050,7 +26749,7 @@ next_turn:
 	VFMADD231PD Y10, Y7, Y3
 	VFMADD231PD Y10, Y8, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -23060,19 +26759,19 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+48(FP)
+	CMPQ    R15, depth+56(FP)
 	JCS     next_step
-	MOVQ    rows+24(FP), R15
+	MOVQ    rows+32(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
-	MOVQ    columns+32(FP), R15
+	MOVQ    columns+40(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    24(R15), DX
 	MOVQ    40(R15), SI
 	MOVQ    56(R15), DI
 	MOVQ    72(R15), R8
-	MOVQ    add+80(FP), CX
+	MOVQ    add+88(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y5
@@ -23092,31 +26791,31 @@ store:
 	VMOVUPD Y2, (AX)(SI*8)
 	VMOVUPD Y3, (AX)(DI*8)
 	VMOVUPD Y4, (AX)(R8*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Sliding1x6(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Sliding1x6(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Sliding1x6(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Sliding1x6(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -23126,10 +26825,10 @@ next_tile:
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*8), AX
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -23137,7 +26836,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*8), DX
-	MOVQ    terms+104(FP), SI
+	MOVQ    terms+112(FP), SI
 	VMOVUPD (BX), Y6
 	VMOVUPD 32(BX), Y7
 	VMOVUPD 64(BX), Y8
@@ -23154,7 +26853,7 @@ next_turn:
 	VFMADD231PD Y12, Y10, Y4
 	VFMADD231PD Y12, Y11, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -23167,7 +26866,7 @@ next_turn:
 	VFMADD231PD Y12, Y11, Y4
 	VFMADD231PD Y12, Y6, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -23180,7 +26879,7 @@ next_turn:
 	VFMADD231PD Y12, Y6, Y4
 	VFMADD231PD Y12, Y7, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -23193,7 +26892,7 @@ next_turn:
 	VFMADD231PD Y12, Y7, Y4
 	VFMADD231PD Y12, Y8, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -23206,7 +26905,7 @@ next_turn:
 	VFMADD231PD Y12, Y8, Y4
 	VFMADD231PD Y12, Y9, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -23219,7 +26918,7 @@ next_turn:
 	VFMADD231PD Y12, Y9, Y4
 	VFMADD231PD Y12, Y10, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -23229,20 +26928,20 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+48(FP)
+	CMPQ    R15, depth+56(FP)
 	JCS     next_step
-	MOVQ    rows+24(FP), R15
+	MOVQ    rows+32(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
-	MOVQ    columns+32(FP), R15
+	MOVQ    columns+40(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    24(R15), DX
 	MOVQ    40(R15), SI
 	MOVQ    56(R15), DI
 	MOVQ    72(R15), R8
 	MOVQ    88(R15), R9
-	MOVQ    add+80(FP), CX
+	MOVQ    add+88(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y6
@@ -23265,31 +26964,31 @@ store:
 	VMOVUPD Y3, (AX)(DI*8)
 	VMOVUPD Y4, (AX)(R8*8)
 	VMOVUPD Y5, (AX)(R9*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Sliding1x7(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Sliding1x7(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Sliding1x7(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Sliding1x7(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -23300,10 +26999,10 @@ next_tile:
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*8), AX
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -23311,7 +27010,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*8), DX
-	MOVQ    terms+104(FP), SI
+	MOVQ    terms+112(FP), SI
 	VMOVUPD (BX), Y7
 	VMOVUPD 32(BX), Y8
 	VMOVUPD 64(BX), Y9
@@ -23330,7 +27029,7 @@ next_turn:
 	VFMADD231PD Y14, Y12, Y5
 	VFMADD231PD Y14, Y13, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -23344,7 +27043,7 @@ next_turn:
 	VFMADD231PD Y14, Y13, Y5
 	VFMADD231PD Y14, Y7, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -23358,7 +27057,7 @@ next_turn:
 	VFMADD231PD Y14, Y7, Y5
 	VFMADD231PD Y14, Y8, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -23372,7 +27071,7 @@ next_turn:
 	VFMADD231PD Y14, Y8, Y5
 	VFMADD231PD Y14, Y9, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -23386,7 +27085,7 @@ next_turn:
 	VFMADD231PD Y14, Y9, Y5
 	VFMADD231PD Y14, Y10, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -23400,7 +27099,7 @@ next_turn:
 	VFMADD231PD Y14, Y10, Y5
 	VFMADD231PD Y14, Y11, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -23414,7 +27113,7 @@ next_turn:
 	VFMADD231PD Y14, Y11, Y5
 	VFMADD231PD Y14, Y12, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -23424,13 +27123,13 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+48(FP)
+	CMPQ    R15, depth+56(FP)
 	JCS     next_step
-	MOVQ    rows+24(FP), R15
+	MOVQ    rows+32(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
-	MOVQ    columns+32(FP), R15
+	MOVQ    columns+40(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    24(R15), DX
 	MOVQ    40(R15), SI
@@ -23438,7 +27137,7 @@ end_of_step:
 	MOVQ    72(R15), R8
 	MOVQ    88(R15), R9
 	MOVQ    104(R15), R10
-	MOVQ    add+80(FP), CX
+	MOVQ    add+88(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y7
@@ -23464,31 +27163,31 @@ store:
 	VMOVUPD Y4, (AX)(R8*8)
 	VMOVUPD Y5, (AX)(R9*8)
 	VMOVUPD Y6, (AX)(R10*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Sliding2x1(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Sliding2x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Sliding2x1(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Sliding2x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -23496,11 +27195,11 @@ next_tile:
 	LEAQ   (CX)(BX*8), BX
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*8), AX
 	LEAQ   (BX)(CX*8), BX
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 next_step:
 	MOVQ (R15), CX
@@ -23509,7 +27208,7 @@ next_step:
 	MOVQ b+8(FP), DI
 	MOVQ 8(R15), CX
 	LEAQ (DI)(CX*8), DI
-	MOVQ terms+104(FP), R8
+	MOVQ terms+112(FP), R8
 
 next_turn:
 	VMOVUPD     (DX), Y2
@@ -23518,7 +27217,7 @@ next_turn:
 	VFMADD231PD Y4, Y2, Y0
 	VFMADD231PD Y4, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -23529,17 +27228,17 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+48(FP)
+	CMPQ    R15, depth+56(FP)
 	JCS     next_step
-	MOVQ    rows+24(FP), R15
+	MOVQ    rows+32(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
 	MOVQ    24(R15), BX
 	LEAQ    (CX)(BX*8), BX
-	MOVQ    columns+32(FP), R15
+	MOVQ    columns+40(FP), R15
 	MOVQ    8(R15), DX
-	MOVQ    add+80(FP), CX
+	MOVQ    add+88(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DX*8), Y2
@@ -23550,31 +27249,31 @@ end_of_step:
 store:
 	VMOVUPD Y0, (AX)(DX*8)
 	VMOVUPD Y1, (BX)(DX*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Sliding2x2(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Sliding2x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Sliding2x2(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Sliding2x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -23584,11 +27283,11 @@ next_tile:
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*8), AX
 	LEAQ   (BX)(CX*8), BX
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -23597,7 +27296,7 @@ next_step:
 	MOVQ    b+8(FP), DI
 	MOVQ    8(R15), CX
 	LEAQ    (DI)(CX*8), DI
-	MOVQ    terms+104(FP), R8
+	MOVQ    terms+112(FP), R8
 	VMOVUPD (DX), Y4
 	VMOVUPD (SI), Y6
 
@@ -23610,7 +27309,7 @@ next_turn:
 	VFMADD231PD Y8, Y5, Y1
 	VFMADD231PD Y8, Y7, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -23622,7 +27321,7 @@ next_turn:
 	VFMADD231PD Y8, Y4, Y1
 	VFMADD231PD Y8, Y6, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -23633,18 +27332,18 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+48(FP)
+	CMPQ    R15, depth+56(FP)
 	JCS     next_step
-	MOVQ    rows+24(FP), R15
+	MOVQ    rows+32(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
 	MOVQ    24(R15), BX
 	LEAQ    (CX)(BX*8), BX
-	MOVQ    columns+32(FP), R15
+	MOVQ    columns+40(FP), R15
 	MOVQ    8(R15), DX
 	MOVQ    24(R15), SI
-	MOVQ    add+80(FP), CX
+	MOVQ    add+88(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DX*8), Y4
@@ -23661,31 +27360,31 @@ store:
 	VMOVUPD Y1, (AX)(SI*8)
 	VMOVUPD Y2, (BX)(DX*8)
 	VMOVUPD Y3, (BX)(SI*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Sliding2x3(a *float64, b *float64, c *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Sliding2x3(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Sliding2x3(SB), NOSPLIT, $0-112
-	MOVQ depth+48(FP), R15
+TEXT ·avx2F64Sliding2x3(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+40(FP), R15
-	MOVQ R15, depth+48(FP)
-	MOVQ ahead+88(FP), R14
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
 
 next_tile:
-	MOVQ   rows+24(FP), R15
+	MOVQ   rows+32(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -23697,11 +27396,11 @@ next_tile:
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
-	MOVQ   columns+32(FP), R15
+	MOVQ   columns+40(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*8), AX
 	LEAQ   (BX)(CX*8), BX
-	MOVQ   steps+40(FP), R15
+	MOVQ   steps+48(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -23710,7 +27409,7 @@ next_step:
 	MOVQ    b+8(FP), DI
 	MOVQ    8(R15), CX
 	LEAQ    (DI)(CX*8), DI
-	MOVQ    terms+104(FP), R8
+	MOVQ    terms+112(FP), R8
 	VMOVUPD (DX), Y6
 	VMOVUPD (SI), Y9
 	VMOVUPD 32(DX), Y7
@@ -23727,7 +27426,7 @@ next_turn:
 	VFMADD231PD Y12, Y8, Y2
 	VFMADD231PD Y12, Y11, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -23741,7 +27440,7 @@ next_turn:
 	VFMADD231PD Y12, Y6, Y2
 	VFMADD231PD Y12, Y9, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -23755,7 +27454,7 @@ next_turn:
 	VFMADD231PD Y12, Y7, Y2
 	VFMADD231PD Y12, Y10, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+96(FP), R14
+	ADDQ        aheadBytes+104(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -23766,19 +27465,19 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+48(FP)
+	CMPQ    R15, depth+56(FP)
 	JCS     next_step
-	MOVQ    rows+24(FP), R15
+	MOVQ    rows+32(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
 	MOVQ    24(R15), BX
 	LEAQ    (CX)(BX*8), BX
-	MOVQ    columns+32(FP), R15
+	MOVQ    columns+40(FP), R15
 	MOVQ    8(R15), DX
 	MOVQ    24(R15), SI
 	MOVQ    40(R15), DI
-	MOVQ    add+80(FP), CX
+	MOVQ    add+88(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DX*8), Y6
@@ -23801,15 +27500,2257 @@ store:
 	VMOVUPD Y3, (BX)(DX*8)
 	VMOVUPD Y4, (BX)(SI*8)
 	VMOVUPD Y5, (BX)(DI*8)
-	MOVQ    rows+24(FP), R15
-	ADDQ    rowBytes+64(FP), R15
-	MOVQ    R15, rows+24(FP)
-	MOVQ    columns+32(FP), R15
-	ADDQ    columnBytes+72(FP), R15
-	MOVQ    R15, columns+32(FP)
-	MOVQ    tiles+56(FP), R15
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+56(FP)
+	MOVQ    R15, tiles+64(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Channelwise1x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Channelwise1x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
+
+next_tile:
+	MOVQ   rows+32(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	VXORPD Y0, Y0, Y0
+	MOVQ   columns+40(FP), R15
+	MOVQ   (R15), CX
+	MOVQ   b+8(FP), BX
+	LEAQ   (AX)(CX*8), AX
+	LEAQ   (BX)(CX*8), BX
+	MOVQ   steps+48(FP), R15
+
+first_step:
+	MOVQ        (R15), CX
+	MOVQ        8(R15), R13
+	VMOVUPD     (BX)(R13*8), Y1
+	VMOVUPD     (AX)(CX*8), Y2
+	VFMADD231PD Y1, Y2, Y0
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+104(FP), R14
+	LEAQ        16(R15), R15
+	CMPQ        R15, depth+56(FP)
+	JCS         first_step
+	MOVQ        rows+32(FP), R15
+	MOVQ        c+16(FP), CX
+	MOVQ        8(R15), AX
+	LEAQ        (CX)(AX*8), AX
+	MOVQ        columns+40(FP), R15
+	MOVQ        8(R15), BX
+	MOVQ        bias+24(FP), CX
+	CMPQ        CX, $+0
+	JEQ         biased
+	VMOVUPD     (CX)(BX*8), Y1
+	VADDPD      Y1, Y0, Y0
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(BX*8), Y1
+	VADDPD  Y1, Y0, Y0
+
+store:
+	VMOVUPD Y0, (AX)(BX*8)
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+64(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Channelwise1x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Channelwise1x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
+
+next_tile:
+	MOVQ   rows+32(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	MOVQ   columns+40(FP), R15
+	MOVQ   (R15), CX
+	MOVQ   b+8(FP), BX
+	LEAQ   (AX)(CX*8), AX
+	LEAQ   (BX)(CX*8), BX
+	MOVQ   steps+48(FP), R15
+
+first_step:
+	MOVQ        (R15), CX
+	MOVQ        8(R15), R13
+	VMOVUPD     (BX)(R13*8), Y2
+	VMOVUPD     (AX)(CX*8), Y3
+	VFMADD231PD Y2, Y3, Y0
+	VMOVUPD     32(BX)(R13*8), Y2
+	VMOVUPD     32(AX)(CX*8), Y3
+	VFMADD231PD Y2, Y3, Y1
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+104(FP), R14
+	LEAQ        16(R15), R15
+	CMPQ        R15, depth+56(FP)
+	JCS         first_step
+	MOVQ        rows+32(FP), R15
+	MOVQ        c+16(FP), CX
+	MOVQ        8(R15), AX
+	LEAQ        (CX)(AX*8), AX
+	MOVQ        columns+40(FP), R15
+	MOVQ        8(R15), BX
+	MOVQ        24(R15), DX
+	MOVQ        bias+24(FP), CX
+	CMPQ        CX, $+0
+	JEQ         biased
+	VMOVUPD     (CX)(BX*8), Y2
+	VADDPD      Y2, Y0, Y0
+	VMOVUPD     (CX)(DX*8), Y2
+	VADDPD      Y2, Y1, Y1
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(BX*8), Y2
+	VADDPD  Y2, Y0, Y0
+	VMOVUPD (AX)(DX*8), Y2
+	VADDPD  Y2, Y1, Y1
+
+store:
+	VMOVUPD Y0, (AX)(BX*8)
+	VMOVUPD Y1, (AX)(DX*8)
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+64(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Channelwise1x3(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Channelwise1x3(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
+
+next_tile:
+	MOVQ   rows+32(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	MOVQ   columns+40(FP), R15
+	MOVQ   (R15), CX
+	MOVQ   b+8(FP), BX
+	LEAQ   (AX)(CX*8), AX
+	LEAQ   (BX)(CX*8), BX
+	MOVQ   steps+48(FP), R15
+
+first_step:
+	MOVQ        (R15), CX
+	MOVQ        8(R15), R13
+	VMOVUPD     (BX)(R13*8), Y3
+	VMOVUPD     (AX)(CX*8), Y4
+	VFMADD231PD Y3, Y4, Y0
+	VMOVUPD     32(BX)(R13*8), Y3
+	VMOVUPD     32(AX)(CX*8), Y4
+	VFMADD231PD Y3, Y4, Y1
+	VMOVUPD     64(BX)(R13*8), Y3
+	VMOVUPD     64(AX)(CX*8), Y4
+	VFMADD231PD Y3, Y4, Y2
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+104(FP), R14
+	LEAQ        16(R15), R15
+	CMPQ        R15, depth+56(FP)
+	JCS         first_step
+	MOVQ        rows+32(FP), R15
+	MOVQ        c+16(FP), CX
+	MOVQ        8(R15), AX
+	LEAQ        (CX)(AX*8), AX
+	MOVQ        columns+40(FP), R15
+	MOVQ        8(R15), BX
+	MOVQ        24(R15), DX
+	MOVQ        40(R15), SI
+	MOVQ        bias+24(FP), CX
+	CMPQ        CX, $+0
+	JEQ         biased
+	VMOVUPD     (CX)(BX*8), Y3
+	VADDPD      Y3, Y0, Y0
+	VMOVUPD     (CX)(DX*8), Y3
+	VADDPD      Y3, Y1, Y1
+	VMOVUPD     (CX)(SI*8), Y3
+	VADDPD      Y3, Y2, Y2
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(BX*8), Y3
+	VADDPD  Y3, Y0, Y0
+	VMOVUPD (AX)(DX*8), Y3
+	VADDPD  Y3, Y1, Y1
+	VMOVUPD (AX)(SI*8), Y3
+	VADDPD  Y3, Y2, Y2
+
+store:
+	VMOVUPD Y0, (AX)(BX*8)
+	VMOVUPD Y1, (AX)(DX*8)
+	VMOVUPD Y2, (AX)(SI*8)
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+64(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Channelwise1x4(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Channelwise1x4(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
+
+next_tile:
+	MOVQ   rows+32(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	MOVQ   columns+40(FP), R15
+	MOVQ   (R15), CX
+	MOVQ   b+8(FP), BX
+	LEAQ   (AX)(CX*8), AX
+	LEAQ   (BX)(CX*8), BX
+	MOVQ   steps+48(FP), R15
+
+first_step:
+	MOVQ        (R15), CX
+	MOVQ        8(R15), R13
+	VMOVUPD     (BX)(R13*8), Y4
+	VMOVUPD     (AX)(CX*8), Y5
+	VFMADD231PD Y4, Y5, Y0
+	VMOVUPD     32(BX)(R13*8), Y4
+	VMOVUPD     32(AX)(CX*8), Y5
+	VFMADD231PD Y4, Y5, Y1
+	VMOVUPD     64(BX)(R13*8), Y4
+	VMOVUPD     64(AX)(CX*8), Y5
+	VFMADD231PD Y4, Y5, Y2
+	VMOVUPD     96(BX)(R13*8), Y4
+	VMOVUPD     96(AX)(CX*8), Y5
+	VFMADD231PD Y4, Y5, Y3
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+104(FP), R14
+	LEAQ        16(R15), R15
+	CMPQ        R15, depth+56(FP)
+	JCS         first_step
+	MOVQ        rows+32(FP), R15
+	MOVQ        c+16(FP), CX
+	MOVQ        8(R15), AX
+	LEAQ        (CX)(AX*8), AX
+	MOVQ        columns+40(FP), R15
+	MOVQ        8(R15), BX
+	MOVQ        24(R15), DX
+	MOVQ        40(R15), SI
+	MOVQ        56(R15), DI
+	MOVQ        bias+24(FP), CX
+	CMPQ        CX, $+0
+	JEQ         biased
+	VMOVUPD     (CX)(BX*8), Y4
+	VADDPD      Y4, Y0, Y0
+	VMOVUPD     (CX)(DX*8), Y4
+	VADDPD      Y4, Y1, Y1
+	VMOVUPD     (CX)(SI*8), Y4
+	VADDPD      Y4, Y2, Y2
+	VMOVUPD     (CX)(DI*8), Y4
+	VADDPD      Y4, Y3, Y3
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(BX*8), Y4
+	VADDPD  Y4, Y0, Y0
+	VMOVUPD (AX)(DX*8), Y4
+	VADDPD  Y4, Y1, Y1
+	VMOVUPD (AX)(SI*8), Y4
+	VADDPD  Y4, Y2, Y2
+	VMOVUPD (AX)(DI*8), Y4
+	VADDPD  Y4, Y3, Y3
+
+store:
+	VMOVUPD Y0, (AX)(BX*8)
+	VMOVUPD Y1, (AX)(DX*8)
+	VMOVUPD Y2, (AX)(SI*8)
+	VMOVUPD Y3, (AX)(DI*8)
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+64(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Channelwise2x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Channelwise2x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
+
+next_tile:
+	MOVQ   rows+32(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	MOVQ   columns+40(FP), R15
+	MOVQ   (R15), CX
+	MOVQ   b+8(FP), DX
+	LEAQ   (AX)(CX*8), AX
+	LEAQ   (BX)(CX*8), BX
+	LEAQ   (DX)(CX*8), DX
+	MOVQ   steps+48(FP), R15
+
+first_step:
+	MOVQ        (R15), CX
+	MOVQ        8(R15), R13
+	VMOVUPD     (DX)(R13*8), Y2
+	VMOVUPD     (AX)(CX*8), Y3
+	VFMADD231PD Y2, Y3, Y0
+	VMOVUPD     (BX)(CX*8), Y3
+	VFMADD231PD Y2, Y3, Y1
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+104(FP), R14
+	LEAQ        16(R15), R15
+	CMPQ        R15, depth+56(FP)
+	JCS         first_step
+	MOVQ        rows+32(FP), R15
+	MOVQ        c+16(FP), CX
+	MOVQ        8(R15), AX
+	LEAQ        (CX)(AX*8), AX
+	MOVQ        24(R15), BX
+	LEAQ        (CX)(BX*8), BX
+	MOVQ        columns+40(FP), R15
+	MOVQ        8(R15), DX
+	MOVQ        bias+24(FP), CX
+	CMPQ        CX, $+0
+	JEQ         biased
+	VMOVUPD     (CX)(DX*8), Y2
+	VADDPD      Y2, Y0, Y0
+	VADDPD      Y2, Y1, Y1
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(DX*8), Y2
+	VADDPD  Y2, Y0, Y0
+	VMOVUPD (BX)(DX*8), Y2
+	VADDPD  Y2, Y1, Y1
+
+store:
+	VMOVUPD Y0, (AX)(DX*8)
+	VMOVUPD Y1, (BX)(DX*8)
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+64(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Channelwise2x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Channelwise2x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
+
+next_tile:
+	MOVQ   rows+32(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	MOVQ   columns+40(FP), R15
+	MOVQ   (R15), CX
+	MOVQ   b+8(FP), DX
+	LEAQ   (AX)(CX*8), AX
+	LEAQ   (BX)(CX*8), BX
+	LEAQ   (DX)(CX*8), DX
+	MOVQ   steps+48(FP), R15
+
+first_step:
+	MOVQ        (R15), CX
+	MOVQ        8(R15), R13
+	VMOVUPD     (DX)(R13*8), Y4
+	VMOVUPD     (AX)(CX*8), Y5
+	VFMADD231PD Y4, Y5, Y0
+	VMOVUPD     (BX)(CX*8), Y5
+	VFMADD231PD Y4, Y5, Y2
+	VMOVUPD     32(DX)(R13*8), Y4
+	VMOVUPD     32(AX)(CX*8), Y5
+	VFMADD231PD Y4, Y5, Y1
+	VMOVUPD     32(BX)(CX*8), Y5
+	VFMADD231PD Y4, Y5, Y3
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+104(FP), R14
+	LEAQ        16(R15), R15
+	CMPQ        R15, depth+56(FP)
+	JCS         first_step
+	MOVQ        rows+32(FP), R15
+	MOVQ        c+16(FP), CX
+	MOVQ        8(R15), AX
+	LEAQ        (CX)(AX*8), AX
+	MOVQ        24(R15), BX
+	LEAQ        (CX)(BX*8), BX
+	MOVQ        columns+40(FP), R15
+	MOVQ        8(R15), DX
+	MOVQ        24(R15), SI
+	MOVQ        bias+24(FP), CX
+	CMPQ        CX, $+0
+	JEQ         biased
+	VMOVUPD     (CX)(DX*8), Y4
+	VADDPD      Y4, Y0, Y0
+	VADDPD      Y4, Y2, Y2
+	VMOVUPD     (CX)(SI*8), Y4
+	VADDPD      Y4, Y1, Y1
+	VADDPD      Y4, Y3, Y3
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(DX*8), Y4
+	VADDPD  Y4, Y0, Y0
+	VMOVUPD (AX)(SI*8), Y4
+	VADDPD  Y4, Y1, Y1
+	VMOVUPD (BX)(DX*8), Y4
+	VADDPD  Y4, Y2, Y2
+	VMOVUPD (BX)(SI*8), Y4
+	VADDPD  Y4, Y3, Y3
+
+store:
+	VMOVUPD Y0, (AX)(DX*8)
+	VMOVUPD Y1, (AX)(SI*8)
+	VMOVUPD Y2, (BX)(DX*8)
+	VMOVUPD Y3, (BX)(SI*8)
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+64(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Channelwise2x3(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Channelwise2x3(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
+
+next_tile:
+	MOVQ   rows+32(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	VXORPD Y4, Y4, Y4
+	VXORPD Y5, Y5, Y5
+	MOVQ   columns+40(FP), R15
+	MOVQ   (R15), CX
+	MOVQ   b+8(FP), DX
+	LEAQ   (AX)(CX*8), AX
+	LEAQ   (BX)(CX*8), BX
+	LEAQ   (DX)(CX*8), DX
+	MOVQ   steps+48(FP), R15
+
+first_step:
+	MOVQ        (R15), CX
+	MOVQ        8(R15), R13
+	VMOVUPD     (DX)(R13*8), Y6
+	VMOVUPD     (AX)(CX*8), Y7
+	VFMADD231PD Y6, Y7, Y0
+	VMOVUPD     (BX)(CX*8), Y7
+	VFMADD231PD Y6, Y7, Y3
+	VMOVUPD     32(DX)(R13*8), Y6
+	VMOVUPD     32(AX)(CX*8), Y7
+	VFMADD231PD Y6, Y7, Y1
+	VMOVUPD     32(BX)(CX*8), Y7
+	VFMADD231PD Y6, Y7, Y4
+	VMOVUPD     64(DX)(R13*8), Y6
+	VMOVUPD     64(AX)(CX*8), Y7
+	VFMADD231PD Y6, Y7, Y2
+	VMOVUPD     64(BX)(CX*8), Y7
+	VFMADD231PD Y6, Y7, Y5
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+104(FP), R14
+	LEAQ        16(R15), R15
+	CMPQ        R15, depth+56(FP)
+	JCS         first_step
+	MOVQ        rows+32(FP), R15
+	MOVQ        c+16(FP), CX
+	MOVQ        8(R15), AX
+	LEAQ        (CX)(AX*8), AX
+	MOVQ        24(R15), BX
+	LEAQ        (CX)(BX*8), BX
+	MOVQ        columns+40(FP), R15
+	MOVQ        8(R15), DX
+	MOVQ        24(R15), SI
+	MOVQ        40(R15), DI
+	MOVQ        bias+24(FP), CX
+	CMPQ        CX, $+0
+	JEQ         biased
+	VMOVUPD     (CX)(DX*8), Y6
+	VADDPD      Y6, Y0, Y0
+	VADDPD      Y6, Y3, Y3
+	VMOVUPD     (CX)(SI*8), Y6
+	VADDPD      Y6, Y1, Y1
+	VADDPD      Y6, Y4, Y4
+	VMOVUPD     (CX)(DI*8), Y6
+	VADDPD      Y6, Y2, Y2
+	VADDPD      Y6, Y5, Y5
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(DX*8), Y6
+	VADDPD  Y6, Y0, Y0
+	VMOVUPD (AX)(SI*8), Y6
+	VADDPD  Y6, Y1, Y1
+	VMOVUPD (AX)(DI*8), Y6
+	VADDPD  Y6, Y2, Y2
+	VMOVUPD (BX)(DX*8), Y6
+	VADDPD  Y6, Y3, Y3
+	VMOVUPD (BX)(SI*8), Y6
+	VADDPD  Y6, Y4, Y4
+	VMOVUPD (BX)(DI*8), Y6
+	VADDPD  Y6, Y5, Y5
+
+store:
+	VMOVUPD Y0, (AX)(DX*8)
+	VMOVUPD Y1, (AX)(SI*8)
+	VMOVUPD Y2, (AX)(DI*8)
+	VMOVUPD Y3, (BX)(DX*8)
+	VMOVUPD Y4, (BX)(SI*8)
+	VMOVUPD Y5, (BX)(DI*8)
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+64(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Channelwise2x4(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Channelwise2x4(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
+
+next_tile:
+	MOVQ   rows+32(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	VXORPD Y4, Y4, Y4
+	VXORPD Y5, Y5, Y5
+	VXORPD Y6, Y6, Y6
+	VXORPD Y7, Y7, Y7
+	MOVQ   columns+40(FP), R15
+	MOVQ   (R15), CX
+	MOVQ   b+8(FP), DX
+	LEAQ   (AX)(CX*8), AX
+	LEAQ   (BX)(CX*8), BX
+	LEAQ   (DX)(CX*8), DX
+	MOVQ   steps+48(FP), R15
+
+first_step:
+	MOVQ        (R15), CX
+	MOVQ        8(R15), R13
+	VMOVUPD     (DX)(R13*8), Y8
+	VMOVUPD     (AX)(CX*8), Y9
+	VFMADD231PD Y8, Y9, Y0
+	VMOVUPD     (BX)(CX*8), Y9
+	VFMADD231PD Y8, Y9, Y4
+	VMOVUPD     32(DX)(R13*8), Y8
+	VMOVUPD     32(AX)(CX*8), Y9
+	VFMADD231PD Y8, Y9, Y1
+	VMOVUPD     32(BX)(CX*8), Y9
+	VFMADD231PD Y8, Y9, Y5
+	VMOVUPD     64(DX)(R13*8), Y8
+	VMOVUPD     64(AX)(CX*8), Y9
+	VFMADD231PD Y8, Y9, Y2
+	VMOVUPD     64(BX)(CX*8), Y9
+	VFMADD231PD Y8, Y9, Y6
+	VMOVUPD     96(DX)(R13*8), Y8
+	VMOVUPD     96(AX)(CX*8), Y9
+	VFMADD231PD Y8, Y9, Y3
+	VMOVUPD     96(BX)(CX*8), Y9
+	VFMADD231PD Y8, Y9, Y7
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+104(FP), R14
+	LEAQ        16(R15), R15
+	CMPQ        R15, depth+56(FP)
+	JCS         first_step
+	MOVQ        rows+32(FP), R15
+	MOVQ        c+16(FP), CX
+	MOVQ        8(R15), AX
+	LEAQ        (CX)(AX*8), AX
+	MOVQ        24(R15), BX
+	LEAQ        (CX)(BX*8), BX
+	MOVQ        columns+40(FP), R15
+	MOVQ        8(R15), DX
+	MOVQ        24(R15), SI
+	MOVQ        40(R15), DI
+	MOVQ        56(R15), R8
+	MOVQ        bias+24(FP), CX
+	CMPQ        CX, $+0
+	JEQ         biased
+	VMOVUPD     (CX)(DX*8), Y8
+	VADDPD      Y8, Y0, Y0
+	VADDPD      Y8, Y4, Y4
+	VMOVUPD     (CX)(SI*8), Y8
+	VADDPD      Y8, Y1, Y1
+	VADDPD      Y8, Y5, Y5
+	VMOVUPD     (CX)(DI*8), Y8
+	VADDPD      Y8, Y2, Y2
+	VADDPD      Y8, Y6, Y6
+	VMOVUPD     (CX)(R8*8), Y8
+	VADDPD      Y8, Y3, Y3
+	VADDPD      Y8, Y7, Y7
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(DX*8), Y8
+	VADDPD  Y8, Y0, Y0
+	VMOVUPD (AX)(SI*8), Y8
+	VADDPD  Y8, Y1, Y1
+	VMOVUPD (AX)(DI*8), Y8
+	VADDPD  Y8, Y2, Y2
+	VMOVUPD (AX)(R8*8), Y8
+	VADDPD  Y8, Y3, Y3
+	VMOVUPD (BX)(DX*8), Y8
+	VADDPD  Y8, Y4, Y4
+	VMOVUPD (BX)(SI*8), Y8
+	VADDPD  Y8, Y5, Y5
+	VMOVUPD (BX)(DI*8), Y8
+	VADDPD  Y8, Y6, Y6
+	VMOVUPD (BX)(R8*8), Y8
+	VADDPD  Y8, Y7, Y7
+
+store:
+	VMOVUPD Y0, (AX)(DX*8)
+	VMOVUPD Y1, (AX)(SI*8)
+	VMOVUPD Y2, (AX)(DI*8)
+	VMOVUPD Y3, (AX)(R8*8)
+	VMOVUPD Y4, (BX)(DX*8)
+	VMOVUPD Y5, (BX)(SI*8)
+	VMOVUPD Y6, (BX)(DI*8)
+	VMOVUPD Y7, (BX)(R8*8)
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+64(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Channelwise3x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Channelwise3x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
+
+next_tile:
+	MOVQ   rows+32(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	MOVQ   columns+40(FP), R15
+	MOVQ   (R15), CX
+	MOVQ   b+8(FP), SI
+	LEAQ   (AX)(CX*8), AX
+	LEAQ   (BX)(CX*8), BX
+	LEAQ   (DX)(CX*8), DX
+	LEAQ   (SI)(CX*8), SI
+	MOVQ   steps+48(FP), R15
+
+first_step:
+	MOVQ        (R15), CX
+	MOVQ        8(R15), R13
+	VMOVUPD     (SI)(R13*8), Y3
+	VMOVUPD     (AX)(CX*8), Y4
+	VFMADD231PD Y3, Y4, Y0
+	VMOVUPD     (BX)(CX*8), Y4
+	VFMADD231PD Y3, Y4, Y1
+	VMOVUPD     (DX)(CX*8), Y4
+	VFMADD231PD Y3, Y4, Y2
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+104(FP), R14
+	LEAQ        16(R15), R15
+	CMPQ        R15, depth+56(FP)
+	JCS         first_step
+	MOVQ        rows+32(FP), R15
+	MOVQ        c+16(FP), CX
+	MOVQ        8(R15), AX
+	LEAQ        (CX)(AX*8), AX
+	MOVQ        24(R15), BX
+	LEAQ        (CX)(BX*8), BX
+	MOVQ        40(R15), DX
+	LEAQ        (CX)(DX*8), DX
+	MOVQ        columns+40(FP), R15
+	MOVQ        8(R15), SI
+	MOVQ        bias+24(FP), CX
+	CMPQ        CX, $+0
+	JEQ         biased
+	VMOVUPD     (CX)(SI*8), Y3
+	VADDPD      Y3, Y0, Y0
+	VADDPD      Y3, Y1, Y1
+	VADDPD      Y3, Y2, Y2
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(SI*8), Y3
+	VADDPD  Y3, Y0, Y0
+	VMOVUPD (BX)(SI*8), Y3
+	VADDPD  Y3, Y1, Y1
+	VMOVUPD (DX)(SI*8), Y3
+	VADDPD  Y3, Y2, Y2
+
+store:
+	VMOVUPD Y0, (AX)(SI*8)
+	VMOVUPD Y1, (BX)(SI*8)
+	VMOVUPD Y2, (DX)(SI*8)
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+64(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Channelwise3x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Channelwise3x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
+
+next_tile:
+	MOVQ   rows+32(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	VXORPD Y4, Y4, Y4
+	VXORPD Y5, Y5, Y5
+	MOVQ   columns+40(FP), R15
+	MOVQ   (R15), CX
+	MOVQ   b+8(FP), SI
+	LEAQ   (AX)(CX*8), AX
+	LEAQ   (BX)(CX*8), BX
+	LEAQ   (DX)(CX*8), DX
+	LEAQ   (SI)(CX*8), SI
+	MOVQ   steps+48(FP), R15
+
+first_step:
+	MOVQ        (R15), CX
+	MOVQ        8(R15), R13
+	VMOVUPD     (SI)(R13*8), Y6
+	VMOVUPD     (AX)(CX*8), Y7
+	VFMADD231PD Y6, Y7, Y0
+	VMOVUPD     (BX)(CX*8), Y7
+	VFMADD231PD Y6, Y7, Y2
+	VMOVUPD     (DX)(CX*8), Y7
+	VFMADD231PD Y6, Y7, Y4
+	VMOVUPD     32(SI)(R13*8), Y6
+	VMOVUPD     32(AX)(CX*8), Y7
+	VFMADD231PD Y6, Y7, Y1
+	VMOVUPD     32(BX)(CX*8), Y7
+	VFMADD231PD Y6, Y7, Y3
+	VMOVUPD     32(DX)(CX*8), Y7
+	VFMADD231PD Y6, Y7, Y5
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+104(FP), R14
+	LEAQ        16(R15), R15
+	CMPQ        R15, depth+56(FP)
+	JCS         first_step
+	MOVQ        rows+32(FP), R15
+	MOVQ        c+16(FP), CX
+	MOVQ        8(R15), AX
+	LEAQ        (CX)(AX*8), AX
+	MOVQ        24(R15), BX
+	LEAQ        (CX)(BX*8), BX
+	MOVQ        40(R15), DX
+	LEAQ        (CX)(DX*8), DX
+	MOVQ        columns+40(FP), R15
+	MOVQ        8(R15), SI
+	MOVQ        24(R15), DI
+	MOVQ        bias+24(FP), CX
+	CMPQ        CX, $+0
+	JEQ         biased
+	VMOVUPD     (CX)(SI*8), Y6
+	VADDPD      Y6, Y0, Y0
+	VADDPD      Y6, Y2, Y2
+	VADDPD      Y6, Y4, Y4
+	VMOVUPD     (CX)(DI*8), Y6
+	VADDPD      Y6, Y1, Y1
+	VADDPD      Y6, Y3, Y3
+	VADDPD      Y6, Y5, Y5
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(SI*8), Y6
+	VADDPD  Y6, Y0, Y0
+	VMOVUPD (AX)(DI*8), Y6
+	VADDPD  Y6, Y1, Y1
+	VMOVUPD (BX)(SI*8), Y6
+	VADDPD  Y6, Y2, Y2
+	VMOVUPD (BX)(DI*8), Y6
+	VADDPD  Y6, Y3, Y3
+	VMOVUPD (DX)(SI*8), Y6
+	VADDPD  Y6, Y4, Y4
+	VMOVUPD (DX)(DI*8), Y6
+	VADDPD  Y6, Y5, Y5
+
+store:
+	VMOVUPD Y0, (AX)(SI*8)
+	VMOVUPD Y1, (AX)(DI*8)
+	VMOVUPD Y2, (BX)(SI*8)
+	VMOVUPD Y3, (BX)(DI*8)
+	VMOVUPD Y4, (DX)(SI*8)
+	VMOVUPD Y5, (DX)(DI*8)
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+64(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Channelwise3x3(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Channelwise3x3(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
+
+next_tile:
+	MOVQ   rows+32(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	VXORPD Y4, Y4, Y4
+	VXORPD Y5, Y5, Y5
+	VXORPD Y6, Y6, Y6
+	VXORPD Y7, Y7, Y7
+	VXORPD Y8, Y8, Y8
+	MOVQ   columns+40(FP), R15
+	MOVQ   (R15), CX
+	MOVQ   b+8(FP), SI
+	LEAQ   (AX)(CX*8), AX
+	LEAQ   (BX)(CX*8), BX
+	LEAQ   (DX)(CX*8), DX
+	LEAQ   (SI)(CX*8), SI
+	MOVQ   steps+48(FP), R15
+
+first_step:
+	MOVQ        (R15), CX
+	MOVQ        8(R15), R13
+	VMOVUPD     (SI)(R13*8), Y9
+	VMOVUPD     (AX)(CX*8), Y10
+	VFMADD231PD Y9, Y10, Y0
+	VMOVUPD     (BX)(CX*8), Y10
+	VFMADD231PD Y9, Y10, Y3
+	VMOVUPD     (DX)(CX*8), Y10
+	VFMADD231PD Y9, Y10, Y6
+	VMOVUPD     32(SI)(R13*8), Y9
+	VMOVUPD     32(AX)(CX*8), Y10
+	VFMADD231PD Y9, Y10, Y1
+	VMOVUPD     32(BX)(CX*8), Y10
+	VFMADD231PD Y9, Y10, Y4
+	VMOVUPD     32(DX)(CX*8), Y10
+	VFMADD231PD Y9, Y10, Y7
+	VMOVUPD     64(SI)(R13*8), Y9
+	VMOVUPD     64(AX)(CX*8), Y10
+	VFMADD231PD Y9, Y10, Y2
+	VMOVUPD     64(BX)(CX*8), Y10
+	VFMADD231PD Y9, Y10, Y5
+	VMOVUPD     64(DX)(CX*8), Y10
+	VFMADD231PD Y9, Y10, Y8
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+104(FP), R14
+	LEAQ        16(R15), R15
+	CMPQ        R15, depth+56(FP)
+	JCS         first_step
+	MOVQ        rows+32(FP), R15
+	MOVQ        c+16(FP), CX
+	MOVQ        8(R15), AX
+	LEAQ        (CX)(AX*8), AX
+	MOVQ        24(R15), BX
+	LEAQ        (CX)(BX*8), BX
+	MOVQ        40(R15), DX
+	LEAQ        (CX)(DX*8), DX
+	MOVQ        columns+40(FP), R15
+	MOVQ        8(R15), SI
+	MOVQ        24(R15), DI
+	MOVQ        40(R15), R8
+	MOVQ        bias+24(FP), CX
+	CMPQ        CX, $+0
+	JEQ         biased
+	VMOVUPD     (CX)(SI*8), Y9
+	VADDPD      Y9, Y0, Y0
+	VADDPD      Y9, Y3, Y3
+	VADDPD      Y9, Y6, Y6
+	VMOVUPD     (CX)(DI*8), Y9
+	VADDPD      Y9, Y1, Y1
+	VADDPD      Y9, Y4, Y4
+	VADDPD      Y9, Y7, Y7
+	VMOVUPD     (CX)(R8*8), Y9
+	VADDPD      Y9, Y2, Y2
+	VADDPD      Y9, Y5, Y5
+	VADDPD      Y9, Y8, Y8
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(SI*8), Y9
+	VADDPD  Y9, Y0, Y0
+	VMOVUPD (AX)(DI*8), Y9
+	VADDPD  Y9, Y1, Y1
+	VMOVUPD (AX)(R8*8), Y9
+	VADDPD  Y9, Y2, Y2
+	VMOVUPD (BX)(SI*8), Y9
+	VADDPD  Y9, Y3, Y3
+	VMOVUPD (BX)(DI*8), Y9
+	VADDPD  Y9, Y4, Y4
+	VMOVUPD (BX)(R8*8), Y9
+	VADDPD  Y9, Y5, Y5
+	VMOVUPD (DX)(SI*8), Y9
+	VADDPD  Y9, Y6, Y6
+	VMOVUPD (DX)(DI*8), Y9
+	VADDPD  Y9, Y7, Y7
+	VMOVUPD (DX)(R8*8), Y9
+	VADDPD  Y9, Y8, Y8
+
+store:
+	VMOVUPD Y0, (AX)(SI*8)
+	VMOVUPD Y1, (AX)(DI*8)
+	VMOVUPD Y2, (AX)(R8*8)
+	VMOVUPD Y3, (BX)(SI*8)
+	VMOVUPD Y4, (BX)(DI*8)
+	VMOVUPD Y5, (BX)(R8*8)
+	VMOVUPD Y6, (DX)(SI*8)
+	VMOVUPD Y7, (DX)(DI*8)
+	VMOVUPD Y8, (DX)(R8*8)
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+64(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Channelwise3x4(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Channelwise3x4(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
+
+next_tile:
+	MOVQ   rows+32(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	VXORPD Y4, Y4, Y4
+	VXORPD Y5, Y5, Y5
+	VXORPD Y6, Y6, Y6
+	VXORPD Y7, Y7, Y7
+	VXORPD Y8, Y8, Y8
+	VXORPD Y9, Y9, Y9
+	VXORPD Y10, Y10, Y10
+	VXORPD Y11, Y11, Y11
+	MOVQ   columns+40(FP), R15
+	MOVQ   (R15), CX
+	MOVQ   b+8(FP), SI
+	LEAQ   (AX)(CX*8), AX
+	LEAQ   (BX)(CX*8), BX
+	LEAQ   (DX)(CX*8), DX
+	LEAQ   (SI)(CX*8), SI
+	MOVQ   steps+48(FP), R15
+
+first_step:
+	MOVQ        (R15), CX
+	MOVQ        8(R15), R13
+	VMOVUPD     (SI)(R13*8), Y12
+	VMOVUPD     (AX)(CX*8), Y13
+	VFMADD231PD Y12, Y13, Y0
+	VMOVUPD     (BX)(CX*8), Y13
+	VFMADD231PD Y12, Y13, Y4
+	VMOVUPD     (DX)(CX*8), Y13
+	VFMADD231PD Y12, Y13, Y8
+	VMOVUPD     32(SI)(R13*8), Y12
+	VMOVUPD     32(AX)(CX*8), Y13
+	VFMADD231PD Y12, Y13, Y1
+	VMOVUPD     32(BX)(CX*8), Y13
+	VFMADD231PD Y12, Y13, Y5
+	VMOVUPD     32(DX)(CX*8), Y13
+	VFMADD231PD Y12, Y13, Y9
+	VMOVUPD     64(SI)(R13*8), Y12
+	VMOVUPD     64(AX)(CX*8), Y13
+	VFMADD231PD Y12, Y13, Y2
+	VMOVUPD     64(BX)(CX*8), Y13
+	VFMADD231PD Y12, Y13, Y6
+	VMOVUPD     64(DX)(CX*8), Y13
+	VFMADD231PD Y12, Y13, Y10
+	VMOVUPD     96(SI)(R13*8), Y12
+	VMOVUPD     96(AX)(CX*8), Y13
+	VFMADD231PD Y12, Y13, Y3
+	VMOVUPD     96(BX)(CX*8), Y13
+	VFMADD231PD Y12, Y13, Y7
+	VMOVUPD     96(DX)(CX*8), Y13
+	VFMADD231PD Y12, Y13, Y11
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+104(FP), R14
+	LEAQ        16(R15), R15
+	CMPQ        R15, depth+56(FP)
+	JCS         first_step
+	MOVQ        rows+32(FP), R15
+	MOVQ        c+16(FP), CX
+	MOVQ        8(R15), AX
+	LEAQ        (CX)(AX*8), AX
+	MOVQ        24(R15), BX
+	LEAQ        (CX)(BX*8), BX
+	MOVQ        40(R15), DX
+	LEAQ        (CX)(DX*8), DX
+	MOVQ        columns+40(FP), R15
+	MOVQ        8(R15), SI
+	MOVQ        24(R15), DI
+	MOVQ        40(R15), R8
+	MOVQ        56(R15), R9
+	MOVQ        bias+24(FP), CX
+	CMPQ        CX, $+0
+	JEQ         biased
+	VMOVUPD     (CX)(SI*8), Y12
+	VADDPD      Y12, Y0, Y0
+	VADDPD      Y12, Y4, Y4
+	VADDPD      Y12, Y8, Y8
+	VMOVUPD     (CX)(DI*8), Y12
+	VADDPD      Y12, Y1, Y1
+	VADDPD      Y12, Y5, Y5
+	VADDPD      Y12, Y9, Y9
+	VMOVUPD     (CX)(R8*8), Y12
+	VADDPD      Y12, Y2, Y2
+	VADDPD      Y12, Y6, Y6
+	VADDPD      Y12, Y10, Y10
+	VMOVUPD     (CX)(R9*8), Y12
+	VADDPD      Y12, Y3, Y3
+	VADDPD      Y12, Y7, Y7
+	VADDPD      Y12, Y11, Y11
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(SI*8), Y12
+	VADDPD  Y12, Y0, Y0
+	VMOVUPD (AX)(DI*8), Y12
+	VADDPD  Y12, Y1, Y1
+	VMOVUPD (AX)(R8*8), Y12
+	VADDPD  Y12, Y2, Y2
+	VMOVUPD (AX)(R9*8), Y12
+	VADDPD  Y12, Y3, Y3
+	VMOVUPD (BX)(SI*8), Y12
+	VADDPD  Y12, Y4, Y4
+	VMOVUPD (BX)(DI*8), Y12
+	VADDPD  Y12, Y5, Y5
+	VMOVUPD (BX)(R8*8), Y12
+	VADDPD  Y12, Y6, Y6
+	VMOVUPD (BX)(R9*8), Y12
+	VADDPD  Y12, Y7, Y7
+	VMOVUPD (DX)(SI*8), Y12
+	VADDPD  Y12, Y8, Y8
+	VMOVUPD (DX)(DI*8), Y12
+	VADDPD  Y12, Y9, Y9
+	VMOVUPD (DX)(R8*8), Y12
+	VADDPD  Y12, Y10, Y10
+	VMOVUPD (DX)(R9*8), Y12
+	VADDPD  Y12, Y11, Y11
+
+store:
+	VMOVUPD Y0, (AX)(SI*8)
+	VMOVUPD Y1, (AX)(DI*8)
+	VMOVUPD Y2, (AX)(R8*8)
+	VMOVUPD Y3, (AX)(R9*8)
+	VMOVUPD Y4, (BX)(SI*8)
+	VMOVUPD Y5, (BX)(DI*8)
+	VMOVUPD Y6, (BX)(R8*8)
+	VMOVUPD Y7, (BX)(R9*8)
+	VMOVUPD Y8, (DX)(SI*8)
+	VMOVUPD Y9, (DX)(DI*8)
+	VMOVUPD Y10, (DX)(R8*8)
+	VMOVUPD Y11, (DX)(R9*8)
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+64(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Channelwise4x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Channelwise4x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
+
+next_tile:
+	MOVQ   rows+32(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*8), SI
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	MOVQ   columns+40(FP), R15
+	MOVQ   (R15), CX
+	MOVQ   b+8(FP), DI
+	LEAQ   (AX)(CX*8), AX
+	LEAQ   (BX)(CX*8), BX
+	LEAQ   (DX)(CX*8), DX
+	LEAQ   (SI)(CX*8), SI
+	LEAQ   (DI)(CX*8), DI
+	MOVQ   steps+48(FP), R15
+
+first_step:
+	MOVQ        (R15), CX
+	MOVQ        8(R15), R13
+	VMOVUPD     (DI)(R13*8), Y4
+	VMOVUPD     (AX)(CX*8), Y5
+	VFMADD231PD Y4, Y5, Y0
+	VMOVUPD     (BX)(CX*8), Y5
+	VFMADD231PD Y4, Y5, Y1
+	VMOVUPD     (DX)(CX*8), Y5
+	VFMADD231PD Y4, Y5, Y2
+	VMOVUPD     (SI)(CX*8), Y5
+	VFMADD231PD Y4, Y5, Y3
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+104(FP), R14
+	LEAQ        16(R15), R15
+	CMPQ        R15, depth+56(FP)
+	JCS         first_step
+	MOVQ        rows+32(FP), R15
+	MOVQ        c+16(FP), CX
+	MOVQ        8(R15), AX
+	LEAQ        (CX)(AX*8), AX
+	MOVQ        24(R15), BX
+	LEAQ        (CX)(BX*8), BX
+	MOVQ        40(R15), DX
+	LEAQ        (CX)(DX*8), DX
+	MOVQ        56(R15), SI
+	LEAQ        (CX)(SI*8), SI
+	MOVQ        columns+40(FP), R15
+	MOVQ        8(R15), DI
+	MOVQ        bias+24(FP), CX
+	CMPQ        CX, $+0
+	JEQ         biased
+	VMOVUPD     (CX)(DI*8), Y4
+	VADDPD      Y4, Y0, Y0
+	VADDPD      Y4, Y1, Y1
+	VADDPD      Y4, Y2, Y2
+	VADDPD      Y4, Y3, Y3
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(DI*8), Y4
+	VADDPD  Y4, Y0, Y0
+	VMOVUPD (BX)(DI*8), Y4
+	VADDPD  Y4, Y1, Y1
+	VMOVUPD (DX)(DI*8), Y4
+	VADDPD  Y4, Y2, Y2
+	VMOVUPD (SI)(DI*8), Y4
+	VADDPD  Y4, Y3, Y3
+
+store:
+	VMOVUPD Y0, (AX)(DI*8)
+	VMOVUPD Y1, (BX)(DI*8)
+	VMOVUPD Y2, (DX)(DI*8)
+	VMOVUPD Y3, (SI)(DI*8)
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+64(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Channelwise4x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Channelwise4x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
+
+next_tile:
+	MOVQ   rows+32(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*8), SI
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	VXORPD Y4, Y4, Y4
+	VXORPD Y5, Y5, Y5
+	VXORPD Y6, Y6, Y6
+	VXORPD Y7, Y7, Y7
+	MOVQ   columns+40(FP), R15
+	MOVQ   (R15), CX
+	MOVQ   b+8(FP), DI
+	LEAQ   (AX)(CX*8), AX
+	LEAQ   (BX)(CX*8), BX
+	LEAQ   (DX)(CX*8), DX
+	LEAQ   (SI)(CX*8), SI
+	LEAQ   (DI)(CX*8), DI
+	MOVQ   steps+48(FP), R15
+
+first_step:
+	MOVQ        (R15), CX
+	MOVQ        8(R15), R13
+	VMOVUPD     (DI)(R13*8), Y8
+	VMOVUPD     (AX)(CX*8), Y9
+	VFMADD231PD Y8, Y9, Y0
+	VMOVUPD     (BX)(CX*8), Y9
+	VFMADD231PD Y8, Y9, Y2
+	VMOVUPD     (DX)(CX*8), Y9
+	VFMADD231PD Y8, Y9, Y4
+	VMOVUPD     (SI)(CX*8), Y9
+	VFMADD231PD Y8, Y9, Y6
+	VMOVUPD     32(DI)(R13*8), Y8
+	VMOVUPD     32(AX)(CX*8), Y9
+	VFMADD231PD Y8, Y9, Y1
+	VMOVUPD     32(BX)(CX*8), Y9
+	VFMADD231PD Y8, Y9, Y3
+	VMOVUPD     32(DX)(CX*8), Y9
+	VFMADD231PD Y8, Y9, Y5
+	VMOVUPD     32(SI)(CX*8), Y9
+	VFMADD231PD Y8, Y9, Y7
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+104(FP), R14
+	LEAQ        16(R15), R15
+	CMPQ        R15, depth+56(FP)
+	JCS         first_step
+	MOVQ        rows+32(FP), R15
+	MOVQ        c+16(FP), CX
+	MOVQ        8(R15), AX
+	LEAQ        (CX)(AX*8), AX
+	MOVQ        24(R15), BX
+	LEAQ        (CX)(BX*8), BX
+	MOVQ        40(R15), DX
+	LEAQ        (CX)(DX*8), DX
+	MOVQ        56(R15), SI
+	LEAQ        (CX)(SI*8), SI
+	MOVQ        columns+40(FP), R15
+	MOVQ        8(R15), DI
+	MOVQ        24(R15), R8
+	MOVQ        bias+24(FP), CX
+	CMPQ        CX, $+0
+	JEQ         biased
+	VMOVUPD     (CX)(DI*8), Y8
+	VADDPD      Y8, Y0, Y0
+	VADDPD      Y8, Y2, Y2
+	VADDPD      Y8, Y4, Y4
+	VADDPD      Y8, Y6, Y6
+	VMOVUPD     (CX)(R8*8), Y8
+	VADDPD      Y8, Y1, Y1
+	VADDPD      Y8, Y3, Y3
+	VADDPD      Y8, Y5, Y5
+	VADDPD      Y8, Y7, Y7
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(DI*8), Y8
+	VADDPD  Y8, Y0, Y0
+	VMOVUPD (AX)(R8*8), Y8
+	VADDPD  Y8, Y1, Y1
+	VMOVUPD (BX)(DI*8), Y8
+	VADDPD  Y8, Y2, Y2
+	VMOVUPD (BX)(R8*8), Y8
+	VADDPD  Y8, Y3, Y3
+	VMOVUPD (DX)(DI*8), Y8
+	VADDPD  Y8, Y4, Y4
+	VMOVUPD (DX)(R8*8), Y8
+	VADDPD  Y8, Y5, Y5
+	VMOVUPD (SI)(DI*8), Y8
+	VADDPD  Y8, Y6, Y6
+	VMOVUPD (SI)(R8*8), Y8
+	VADDPD  Y8, Y7, Y7
+
+store:
+	VMOVUPD Y0, (AX)(DI*8)
+	VMOVUPD Y1, (AX)(R8*8)
+	VMOVUPD Y2, (BX)(DI*8)
+	VMOVUPD Y3, (BX)(R8*8)
+	VMOVUPD Y4, (DX)(DI*8)
+	VMOVUPD Y5, (DX)(R8*8)
+	VMOVUPD Y6, (SI)(DI*8)
+	VMOVUPD Y7, (SI)(R8*8)
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+64(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Channelwise4x3(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Channelwise4x3(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
+
+next_tile:
+	MOVQ   rows+32(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*8), SI
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	VXORPD Y4, Y4, Y4
+	VXORPD Y5, Y5, Y5
+	VXORPD Y6, Y6, Y6
+	VXORPD Y7, Y7, Y7
+	VXORPD Y8, Y8, Y8
+	VXORPD Y9, Y9, Y9
+	VXORPD Y10, Y10, Y10
+	VXORPD Y11, Y11, Y11
+	MOVQ   columns+40(FP), R15
+	MOVQ   (R15), CX
+	MOVQ   b+8(FP), DI
+	LEAQ   (AX)(CX*8), AX
+	LEAQ   (BX)(CX*8), BX
+	LEAQ   (DX)(CX*8), DX
+	LEAQ   (SI)(CX*8), SI
+	LEAQ   (DI)(CX*8), DI
+	MOVQ   steps+48(FP), R15
+
+first_step:
+	MOVQ        (R15), CX
+	MOVQ        8(R15), R13
+	VMOVUPD     (DI)(R13*8), Y12
+	VMOVUPD     (AX)(CX*8), Y13
+	VFMADD231PD Y12, Y13, Y0
+	VMOVUPD     (BX)(CX*8), Y13
+	VFMADD231PD Y12, Y13, Y3
+	VMOVUPD     (DX)(CX*8), Y13
+	VFMADD231PD Y12, Y13, Y6
+	VMOVUPD     (SI)(CX*8), Y13
+	VFMADD231PD Y12, Y13, Y9
+	VMOVUPD     32(DI)(R13*8), Y12
+	VMOVUPD     32(AX)(CX*8), Y13
+	VFMADD231PD Y12, Y13, Y1
+	VMOVUPD     32(BX)(CX*8), Y13
+	VFMADD231PD Y12, Y13, Y4
+	VMOVUPD     32(DX)(CX*8), Y13
+	VFMADD231PD Y12, Y13, Y7
+	VMOVUPD     32(SI)(CX*8), Y13
+	VFMADD231PD Y12, Y13, Y10
+	VMOVUPD     64(DI)(R13*8), Y12
+	VMOVUPD     64(AX)(CX*8), Y13
+	VFMADD231PD Y12, Y13, Y2
+	VMOVUPD     64(BX)(CX*8), Y13
+	VFMADD231PD Y12, Y13, Y5
+	VMOVUPD     64(DX)(CX*8), Y13
+	VFMADD231PD Y12, Y13, Y8
+	VMOVUPD     64(SI)(CX*8), Y13
+	VFMADD231PD Y12, Y13, Y11
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+104(FP), R14
+	LEAQ        16(R15), R15
+	CMPQ        R15, depth+56(FP)
+	JCS         first_step
+	MOVQ        rows+32(FP), R15
+	MOVQ        c+16(FP), CX
+	MOVQ        8(R15), AX
+	LEAQ        (CX)(AX*8), AX
+	MOVQ        24(R15), BX
+	LEAQ        (CX)(BX*8), BX
+	MOVQ        40(R15), DX
+	LEAQ        (CX)(DX*8), DX
+	MOVQ        56(R15), SI
+	LEAQ        (CX)(SI*8), SI
+	MOVQ        columns+40(FP), R15
+	MOVQ        8(R15), DI
+	MOVQ        24(R15), R8
+	MOVQ        40(R15), R9
+	MOVQ        bias+24(FP), CX
+	CMPQ        CX, $+0
+	JEQ         biased
+	VMOVUPD     (CX)(DI*8), Y12
+	VADDPD      Y12, Y0, Y0
+	VADDPD      Y12, Y3, Y3
+	VADDPD      Y12, Y6, Y6
+	VADDPD      Y12, Y9, Y9
+	VMOVUPD     (CX)(R8*8), Y12
+	VADDPD      Y12, Y1, Y1
+	VADDPD      Y12, Y4, Y4
+	VADDPD      Y12, Y7, Y7
+	VADDPD      Y12, Y10, Y10
+	VMOVUPD     (CX)(R9*8), Y12
+	VADDPD      Y12, Y2, Y2
+	VADDPD      Y12, Y5, Y5
+	VADDPD      Y12, Y8, Y8
+	VADDPD      Y12, Y11, Y11
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(DI*8), Y12
+	VADDPD  Y12, Y0, Y0
+	VMOVUPD (AX)(R8*8), Y12
+	VADDPD  Y12, Y1, Y1
+	VMOVUPD (AX)(R9*8), Y12
+	VADDPD  Y12, Y2, Y2
+	VMOVUPD (BX)(DI*8), Y12
+	VADDPD  Y12, Y3, Y3
+	VMOVUPD (BX)(R8*8), Y12
+	VADDPD  Y12, Y4, Y4
+	VMOVUPD (BX)(R9*8), Y12
+	VADDPD  Y12, Y5, Y5
+	VMOVUPD (DX)(DI*8), Y12
+	VADDPD  Y12, Y6, Y6
+	VMOVUPD (DX)(R8*8), Y12
+	VADDPD  Y12, Y7, Y7
+	VMOVUPD (DX)(R9*8), Y12
+	VADDPD  Y12, Y8, Y8
+	VMOVUPD (SI)(DI*8), Y12
+	VADDPD  Y12, Y9, Y9
+	VMOVUPD (SI)(R8*8), Y12
+	VADDPD  Y12, Y10, Y10
+	VMOVUPD (SI)(R9*8), Y12
+	VADDPD  Y12, Y11, Y11
+
+store:
+	VMOVUPD Y0, (AX)(DI*8)
+	VMOVUPD Y1, (AX)(R8*8)
+	VMOVUPD Y2, (AX)(R9*8)
+	VMOVUPD Y3, (BX)(DI*8)
+	VMOVUPD Y4, (BX)(R8*8)
+	VMOVUPD Y5, (BX)(R9*8)
+	VMOVUPD Y6, (DX)(DI*8)
+	VMOVUPD Y7, (DX)(R8*8)
+	VMOVUPD Y8, (DX)(R9*8)
+	VMOVUPD Y9, (SI)(DI*8)
+	VMOVUPD Y10, (SI)(R8*8)
+	VMOVUPD Y11, (SI)(R9*8)
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+64(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Channelwise5x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Channelwise5x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
+
+next_tile:
+	MOVQ   rows+32(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*8), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*8), DI
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	VXORPD Y4, Y4, Y4
+	MOVQ   columns+40(FP), R15
+	MOVQ   (R15), CX
+	MOVQ   b+8(FP), R8
+	LEAQ   (AX)(CX*8), AX
+	LEAQ   (BX)(CX*8), BX
+	LEAQ   (DX)(CX*8), DX
+	LEAQ   (SI)(CX*8), SI
+	LEAQ   (DI)(CX*8), DI
+	LEAQ   (R8)(CX*8), R8
+	MOVQ   steps+48(FP), R15
+
+first_step:
+	MOVQ        (R15), CX
+	MOVQ        8(R15), R13
+	VMOVUPD     (R8)(R13*8), Y5
+	VMOVUPD     (AX)(CX*8), Y6
+	VFMADD231PD Y5, Y6, Y0
+	VMOVUPD     (BX)(CX*8), Y6
+	VFMADD231PD Y5, Y6, Y1
+	VMOVUPD     (DX)(CX*8), Y6
+	VFMADD231PD Y5, Y6, Y2
+	VMOVUPD     (SI)(CX*8), Y6
+	VFMADD231PD Y5, Y6, Y3
+	VMOVUPD     (DI)(CX*8), Y6
+	VFMADD231PD Y5, Y6, Y4
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+104(FP), R14
+	LEAQ        16(R15), R15
+	CMPQ        R15, depth+56(FP)
+	JCS         first_step
+	MOVQ        rows+32(FP), R15
+	MOVQ        c+16(FP), CX
+	MOVQ        8(R15), AX
+	LEAQ        (CX)(AX*8), AX
+	MOVQ        24(R15), BX
+	LEAQ        (CX)(BX*8), BX
+	MOVQ        40(R15), DX
+	LEAQ        (CX)(DX*8), DX
+	MOVQ        56(R15), SI
+	LEAQ        (CX)(SI*8), SI
+	MOVQ        72(R15), DI
+	LEAQ        (CX)(DI*8), DI
+	MOVQ        columns+40(FP), R15
+	MOVQ        8(R15), R8
+	MOVQ        bias+24(FP), CX
+	CMPQ        CX, $+0
+	JEQ         biased
+	VMOVUPD     (CX)(R8*8), Y5
+	VADDPD      Y5, Y0, Y0
+	VADDPD      Y5, Y1, Y1
+	VADDPD      Y5, Y2, Y2
+	VADDPD      Y5, Y3, Y3
+	VADDPD      Y5, Y4, Y4
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(R8*8), Y5
+	VADDPD  Y5, Y0, Y0
+	VMOVUPD (BX)(R8*8), Y5
+	VADDPD  Y5, Y1, Y1
+	VMOVUPD (DX)(R8*8), Y5
+	VADDPD  Y5, Y2, Y2
+	VMOVUPD (SI)(R8*8), Y5
+	VADDPD  Y5, Y3, Y3
+	VMOVUPD (DI)(R8*8), Y5
+	VADDPD  Y5, Y4, Y4
+
+store:
+	VMOVUPD Y0, (AX)(R8*8)
+	VMOVUPD Y1, (BX)(R8*8)
+	VMOVUPD Y2, (DX)(R8*8)
+	VMOVUPD Y3, (SI)(R8*8)
+	VMOVUPD Y4, (DI)(R8*8)
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+64(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Channelwise5x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Channelwise5x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
+
+next_tile:
+	MOVQ   rows+32(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*8), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*8), DI
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	VXORPD Y4, Y4, Y4
+	VXORPD Y5, Y5, Y5
+	VXORPD Y6, Y6, Y6
+	VXORPD Y7, Y7, Y7
+	VXORPD Y8, Y8, Y8
+	VXORPD Y9, Y9, Y9
+	MOVQ   columns+40(FP), R15
+	MOVQ   (R15), CX
+	MOVQ   b+8(FP), R8
+	LEAQ   (AX)(CX*8), AX
+	LEAQ   (BX)(CX*8), BX
+	LEAQ   (DX)(CX*8), DX
+	LEAQ   (SI)(CX*8), SI
+	LEAQ   (DI)(CX*8), DI
+	LEAQ   (R8)(CX*8), R8
+	MOVQ   steps+48(FP), R15
+
+first_step:
+	MOVQ        (R15), CX
+	MOVQ        8(R15), R13
+	VMOVUPD     (R8)(R13*8), Y10
+	VMOVUPD     (AX)(CX*8), Y11
+	VFMADD231PD Y10, Y11, Y0
+	VMOVUPD     (BX)(CX*8), Y11
+	VFMADD231PD Y10, Y11, Y2
+	VMOVUPD     (DX)(CX*8), Y11
+	VFMADD231PD Y10, Y11, Y4
+	VMOVUPD     (SI)(CX*8), Y11
+	VFMADD231PD Y10, Y11, Y6
+	VMOVUPD     (DI)(CX*8), Y11
+	VFMADD231PD Y10, Y11, Y8
+	VMOVUPD     32(R8)(R13*8), Y10
+	VMOVUPD     32(AX)(CX*8), Y11
+	VFMADD231PD Y10, Y11, Y1
+	VMOVUPD     32(BX)(CX*8), Y11
+	VFMADD231PD Y10, Y11, Y3
+	VMOVUPD     32(DX)(CX*8), Y11
+	VFMADD231PD Y10, Y11, Y5
+	VMOVUPD     32(SI)(CX*8), Y11
+	VFMADD231PD Y10, Y11, Y7
+	VMOVUPD     32(DI)(CX*8), Y11
+	VFMADD231PD Y10, Y11, Y9
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+104(FP), R14
+	LEAQ        16(R15), R15
+	CMPQ        R15, depth+56(FP)
+	JCS         first_step
+	MOVQ        rows+32(FP), R15
+	MOVQ        c+16(FP), CX
+	MOVQ        8(R15), AX
+	LEAQ        (CX)(AX*8), AX
+	MOVQ        24(R15), BX
+	LEAQ        (CX)(BX*8), BX
+	MOVQ        40(R15), DX
+	LEAQ        (CX)(DX*8), DX
+	MOVQ        56(R15), SI
+	LEAQ        (CX)(SI*8), SI
+	MOVQ        72(R15), DI
+	LEAQ        (CX)(DI*8), DI
+	MOVQ        columns+40(FP), R15
+	MOVQ        8(R15), R8
+	MOVQ        24(R15), R9
+	MOVQ        bias+24(FP), CX
+	CMPQ        CX, $+0
+	JEQ         biased
+	VMOVUPD     (CX)(R8*8), Y10
+	VADDPD      Y10, Y0, Y0
+	VADDPD      Y10, Y2, Y2
+	VADDPD      Y10, Y4, Y4
+	VADDPD      Y10, Y6, Y6
+	VADDPD      Y10, Y8, Y8
+	VMOVUPD     (CX)(R9*8), Y10
+	VADDPD      Y10, Y1, Y1
+	VADDPD      Y10, Y3, Y3
+	VADDPD      Y10, Y5, Y5
+	VADDPD      Y10, Y7, Y7
+	VADDPD      Y10, Y9, Y9
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(R8*8), Y10
+	VADDPD  Y10, Y0, Y0
+	VMOVUPD (AX)(R9*8), Y10
+	VADDPD  Y10, Y1, Y1
+	VMOVUPD (BX)(R8*8), Y10
+	VADDPD  Y10, Y2, Y2
+	VMOVUPD (BX)(R9*8), Y10
+	VADDPD  Y10, Y3, Y3
+	VMOVUPD (DX)(R8*8), Y10
+	VADDPD  Y10, Y4, Y4
+	VMOVUPD (DX)(R9*8), Y10
+	VADDPD  Y10, Y5, Y5
+	VMOVUPD (SI)(R8*8), Y10
+	VADDPD  Y10, Y6, Y6
+	VMOVUPD (SI)(R9*8), Y10
+	VADDPD  Y10, Y7, Y7
+	VMOVUPD (DI)(R8*8), Y10
+	VADDPD  Y10, Y8, Y8
+	VMOVUPD (DI)(R9*8), Y10
+	VADDPD  Y10, Y9, Y9
+
+store:
+	VMOVUPD Y0, (AX)(R8*8)
+	VMOVUPD Y1, (AX)(R9*8)
+	VMOVUPD Y2, (BX)(R8*8)
+	VMOVUPD Y3, (BX)(R9*8)
+	VMOVUPD Y4, (DX)(R8*8)
+	VMOVUPD Y5, (DX)(R9*8)
+	VMOVUPD Y6, (SI)(R8*8)
+	VMOVUPD Y7, (SI)(R9*8)
+	VMOVUPD Y8, (DI)(R8*8)
+	VMOVUPD Y9, (DI)(R9*8)
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+64(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Channelwise6x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Channelwise6x1(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
+
+next_tile:
+	MOVQ   rows+32(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*8), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*8), DI
+	MOVQ   80(R15), R8
+	LEAQ   (CX)(R8*8), R8
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	VXORPD Y4, Y4, Y4
+	VXORPD Y5, Y5, Y5
+	MOVQ   columns+40(FP), R15
+	MOVQ   (R15), CX
+	MOVQ   b+8(FP), R9
+	LEAQ   (AX)(CX*8), AX
+	LEAQ   (BX)(CX*8), BX
+	LEAQ   (DX)(CX*8), DX
+	LEAQ   (SI)(CX*8), SI
+	LEAQ   (DI)(CX*8), DI
+	LEAQ   (R8)(CX*8), R8
+	LEAQ   (R9)(CX*8), R9
+	MOVQ   steps+48(FP), R15
+
+first_step:
+	MOVQ        (R15), CX
+	MOVQ        8(R15), R13
+	VMOVUPD     (R9)(R13*8), Y6
+	VMOVUPD     (AX)(CX*8), Y7
+	VFMADD231PD Y6, Y7, Y0
+	VMOVUPD     (BX)(CX*8), Y7
+	VFMADD231PD Y6, Y7, Y1
+	VMOVUPD     (DX)(CX*8), Y7
+	VFMADD231PD Y6, Y7, Y2
+	VMOVUPD     (SI)(CX*8), Y7
+	VFMADD231PD Y6, Y7, Y3
+	VMOVUPD     (DI)(CX*8), Y7
+	VFMADD231PD Y6, Y7, Y4
+	VMOVUPD     (R8)(CX*8), Y7
+	VFMADD231PD Y6, Y7, Y5
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+104(FP), R14
+	LEAQ        16(R15), R15
+	CMPQ        R15, depth+56(FP)
+	JCS         first_step
+	MOVQ        rows+32(FP), R15
+	MOVQ        c+16(FP), CX
+	MOVQ        8(R15), AX
+	LEAQ        (CX)(AX*8), AX
+	MOVQ        24(R15), BX
+	LEAQ        (CX)(BX*8), BX
+	MOVQ        40(R15), DX
+	LEAQ        (CX)(DX*8), DX
+	MOVQ        56(R15), SI
+	LEAQ        (CX)(SI*8), SI
+	MOVQ        72(R15), DI
+	LEAQ        (CX)(DI*8), DI
+	MOVQ        88(R15), R8
+	LEAQ        (CX)(R8*8), R8
+	MOVQ        columns+40(FP), R15
+	MOVQ        8(R15), R9
+	MOVQ        bias+24(FP), CX
+	CMPQ        CX, $+0
+	JEQ         biased
+	VMOVUPD     (CX)(R9*8), Y6
+	VADDPD      Y6, Y0, Y0
+	VADDPD      Y6, Y1, Y1
+	VADDPD      Y6, Y2, Y2
+	VADDPD      Y6, Y3, Y3
+	VADDPD      Y6, Y4, Y4
+	VADDPD      Y6, Y5, Y5
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(R9*8), Y6
+	VADDPD  Y6, Y0, Y0
+	VMOVUPD (BX)(R9*8), Y6
+	VADDPD  Y6, Y1, Y1
+	VMOVUPD (DX)(R9*8), Y6
+	VADDPD  Y6, Y2, Y2
+	VMOVUPD (SI)(R9*8), Y6
+	VADDPD  Y6, Y3, Y3
+	VMOVUPD (DI)(R9*8), Y6
+	VADDPD  Y6, Y4, Y4
+	VMOVUPD (R8)(R9*8), Y6
+	VADDPD  Y6, Y5, Y5
+
+store:
+	VMOVUPD Y0, (AX)(R9*8)
+	VMOVUPD Y1, (BX)(R9*8)
+	VMOVUPD Y2, (DX)(R9*8)
+	VMOVUPD Y3, (SI)(R9*8)
+	VMOVUPD Y4, (DI)(R9*8)
+	VMOVUPD Y5, (R8)(R9*8)
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+64(FP)
+	CMPQ    R15, $+0
+	JNE     next_tile
+	VZEROUPPER
+	RET
+
+// func avx2F64Channelwise6x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Channelwise6x2(SB), NOSPLIT, $0-120
+	MOVQ depth+56(FP), R15
+	SHLQ $0x04, R15
+	ADDQ steps+48(FP), R15
+	MOVQ R15, depth+56(FP)
+	MOVQ ahead+96(FP), R14
+
+next_tile:
+	MOVQ   rows+32(FP), R15
+	MOVQ   a+0(FP), CX
+	MOVQ   (R15), AX
+	LEAQ   (CX)(AX*8), AX
+	MOVQ   16(R15), BX
+	LEAQ   (CX)(BX*8), BX
+	MOVQ   32(R15), DX
+	LEAQ   (CX)(DX*8), DX
+	MOVQ   48(R15), SI
+	LEAQ   (CX)(SI*8), SI
+	MOVQ   64(R15), DI
+	LEAQ   (CX)(DI*8), DI
+	MOVQ   80(R15), R8
+	LEAQ   (CX)(R8*8), R8
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	VXORPD Y4, Y4, Y4
+	VXORPD Y5, Y5, Y5
+	VXORPD Y6, Y6, Y6
+	VXORPD Y7, Y7, Y7
+	VXORPD Y8, Y8, Y8
+	VXORPD Y9, Y9, Y9
+	VXORPD Y10, Y10, Y10
+	VXORPD Y11, Y11, Y11
+	MOVQ   columns+40(FP), R15
+	MOVQ   (R15), CX
+	MOVQ   b+8(FP), R9
+	LEAQ   (AX)(CX*8), AX
+	LEAQ   (BX)(CX*8), BX
+	LEAQ   (DX)(CX*8), DX
+	LEAQ   (SI)(CX*8), SI
+	LEAQ   (DI)(CX*8), DI
+	LEAQ   (R8)(CX*8), R8
+	LEAQ   (R9)(CX*8), R9
+	MOVQ   steps+48(FP), R15
+
+first_step:
+	MOVQ        (R15), CX
+	MOVQ        8(R15), R13
+	VMOVUPD     (R9)(R13*8), Y12
+	VMOVUPD     (AX)(CX*8), Y13
+	VFMADD231PD Y12, Y13, Y0
+	VMOVUPD     (BX)(CX*8), Y13
+	VFMADD231PD Y12, Y13, Y2
+	VMOVUPD     (DX)(CX*8), Y13
+	VFMADD231PD Y12, Y13, Y4
+	VMOVUPD     (SI)(CX*8), Y13
+	VFMADD231PD Y12, Y13, Y6
+	VMOVUPD     (DI)(CX*8), Y13
+	VFMADD231PD Y12, Y13, Y8
+	VMOVUPD     (R8)(CX*8), Y13
+	VFMADD231PD Y12, Y13, Y10
+	VMOVUPD     32(R9)(R13*8), Y12
+	VMOVUPD     32(AX)(CX*8), Y13
+	VFMADD231PD Y12, Y13, Y1
+	VMOVUPD     32(BX)(CX*8), Y13
+	VFMADD231PD Y12, Y13, Y3
+	VMOVUPD     32(DX)(CX*8), Y13
+	VFMADD231PD Y12, Y13, Y5
+	VMOVUPD     32(SI)(CX*8), Y13
+	VFMADD231PD Y12, Y13, Y7
+	VMOVUPD     32(DI)(CX*8), Y13
+	VFMADD231PD Y12, Y13, Y9
+	VMOVUPD     32(R8)(CX*8), Y13
+	VFMADD231PD Y12, Y13, Y11
+	PREFETCHT1  (R14)
+	ADDQ        aheadBytes+104(FP), R14
+	LEAQ        16(R15), R15
+	CMPQ        R15, depth+56(FP)
+	JCS         first_step
+	MOVQ        rows+32(FP), R15
+	MOVQ        c+16(FP), CX
+	MOVQ        8(R15), AX
+	LEAQ        (CX)(AX*8), AX
+	MOVQ        24(R15), BX
+	LEAQ        (CX)(BX*8), BX
+	MOVQ        40(R15), DX
+	LEAQ        (CX)(DX*8), DX
+	MOVQ        56(R15), SI
+	LEAQ        (CX)(SI*8), SI
+	MOVQ        72(R15), DI
+	LEAQ        (CX)(DI*8), DI
+	MOVQ        88(R15), R8
+	LEAQ        (CX)(R8*8), R8
+	MOVQ        columns+40(FP), R15
+	MOVQ        8(R15), R9
+	MOVQ        24(R15), R10
+	MOVQ        bias+24(FP), CX
+	CMPQ        CX, $+0
+	JEQ         biased
+	VMOVUPD     (CX)(R9*8), Y12
+	VADDPD      Y12, Y0, Y0
+	VADDPD      Y12, Y2, Y2
+	VADDPD      Y12, Y4, Y4
+	VADDPD      Y12, Y6, Y6
+	VADDPD      Y12, Y8, Y8
+	VADDPD      Y12, Y10, Y10
+	VMOVUPD     (CX)(R10*8), Y12
+	VADDPD      Y12, Y1, Y1
+	VADDPD      Y12, Y3, Y3
+	VADDPD      Y12, Y5, Y5
+	VADDPD      Y12, Y7, Y7
+	VADDPD      Y12, Y9, Y9
+	VADDPD      Y12, Y11, Y11
+
+biased:
+	MOVQ    add+88(FP), CX
+	CMPQ    CX, $+0
+	JEQ     store
+	VMOVUPD (AX)(R9*8), Y12
+	VADDPD  Y12, Y0, Y0
+	VMOVUPD (AX)(R10*8), Y12
+	VADDPD  Y12, Y1, Y1
+	VMOVUPD (BX)(R9*8), Y12
+	VADDPD  Y12, Y2, Y2
+	VMOVUPD (BX)(R10*8), Y12
+	VADDPD  Y12, Y3, Y3
+	VMOVUPD (DX)(R9*8), Y12
+	VADDPD  Y12, Y4, Y4
+	VMOVUPD (DX)(R10*8), Y12
+	VADDPD  Y12, Y5, Y5
+	VMOVUPD (SI)(R9*8), Y12
+	VADDPD  Y12, Y6, Y6
+	VMOVUPD (SI)(R10*8), Y12
+	VADDPD  Y12, Y7, Y7
+	VMOVUPD (DI)(R9*8), Y12
+	VADDPD  Y12, Y8, Y8
+	VMOVUPD (DI)(R10*8), Y12
+	VADDPD  Y12, Y9, Y9
+	VMOVUPD (R8)(R9*8), Y12
+	VADDPD  Y12, Y10, Y10
+	VMOVUPD (R8)(R10*8), Y12
+	VADDPD  Y12, Y11, Y11
+
+store:
+	VMOVUPD Y0, (AX)(R9*8)
+	VMOVUPD Y1, (AX)(R10*8)
+	VMOVUPD Y2, (BX)(R9*8)
+	VMOVUPD Y3, (BX)(R10*8)
+	VMOVUPD Y4, (DX)(R9*8)
+	VMOVUPD Y5, (DX)(R10*8)
+	VMOVUPD Y6, (SI)(R9*8)
+	VMOVUPD Y7, (SI)(R10*8)
+	VMOVUPD Y8, (DI)(R9*8)
+	VMOVUPD Y9, (DI)(R10*8)
+	VMOVUPD Y10, (R8)(R9*8)
+	VMOVUPD Y11, (R8)(R10*8)
+	MOVQ    rows+32(FP), R15
+	ADDQ    rowBytes+72(FP), R15
+	MOVQ    R15, rows+32(FP)
+	MOVQ    columns+40(FP), R15
+	ADDQ    columnBytes+80(FP), R15
+	MOVQ    R15, columns+40(FP)
+	MOVQ    tiles+64(FP), R15
+	LEAQ    -1(R15), R15
+	MOVQ    R15, tiles+64(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
@@ -23999,6 +29940,109 @@ test:
 	LEAQ    (DX)(R10*8), DX
 	DECQ    SI
 	JNE     next_quads
+	VZEROUPPER
+	RET
+
+// func avx2F64GreatestAlong(dst *float64, src *float64, srcStride int, rows int, width int, magnitudeBits float64)
+// Requires: AVX
+TEXT ·avx2F64GreatestAlong(SB), NOSPLIT, $0-48
+	VBROADCASTSD magnitudeBits+40(FP), Y0
+	MOVQ         dst+0(FP), AX
+	MOVQ         src+8(FP), DX
+	MOVQ         width+32(FP), R8
+	MOVQ         rows+24(FP), SI
+
+next_rows:
+	VXORPD Y1, Y1, Y1
+	LEAQ   (DX), BX
+	MOVQ   width+32(FP), DI
+	JMP    test
+
+next_vector:
+	VMOVUPD (BX), Y2
+	VANDPD  Y0, Y2, Y2
+	VPMAXUD Y2, Y1, Y1
+	LEAQ    32(BX), BX
+	LEAQ    -4(DI), DI
+
+test:
+	CMPQ    DI, $+5
+	JGE     next_vector
+	VMOVUPD -32(DX)(R8*8), Y2
+	VANDPD  Y0, Y2, Y2
+	VPMAXUD Y2, Y1, Y1
+	VMOVUPD Y1, (AX)
+	LEAQ    32(AX), AX
+	MOVQ    srcStride+16(FP), R9
+	LEAQ    (DX)(R9*8), DX
+	DECQ    SI
+	JNE     next_rows
+	VZEROUPPER
+	RET
+
+// func avx2F64MoveVectors(dst *float64, src *float64, bias *float64, lines int, points int, dstLine int, dstPoint int, srcLine int, srcPoint int, slope float64)
+// Requires: AVX
+TEXT ·avx2F64MoveVectors(SB), NOSPLIT, $0-80
+	MOVQ dst+0(FP), DX
+	MOVQ src+8(FP), SI
+	MOVQ dstPoint+48(FP), DI
+	MOVQ srcPoint+64(FP), R8
+	MOVQ lines+24(FP), R9
+
+next_lines:
+	LEAQ (DX), AX
+	LEAQ (SI), BX
+	MOVQ points+32(FP), R10
+
+next_points:
+	VMOVUPD (BX), Y2
+	VMOVUPD Y2, (AX)
+	LEAQ    (AX)(DI*8), AX
+	LEAQ    (BX)(R8*8), BX
+	DECQ    R10
+	JNE     next_points
+	MOVQ    dstLine+40(FP), R11
+	LEAQ    (DX)(R11*8), DX
+	MOVQ    srcLine+56(FP), R11
+	LEAQ    (SI)(R11*8), SI
+	DECQ    R9
+	JNE     next_lines
+	VZEROUPPER
+	RET
+
+// func avx2F64ActivateVectors(dst *float64, src *float64, bias *float64, lines int, points int, dstLine int, dstPoint int, srcLine int, srcPoint int, slope float64)
+// Requires: AVX
+TEXT ·avx2F64ActivateVectors(SB), NOSPLIT, $0-80
+	MOVQ         bias+16(FP), R11
+	VMOVUPD      (R11), Y0
+	VBROADCASTSD slope+72(FP), Y1
+	MOVQ         dst+0(FP), DX
+	MOVQ         src+8(FP), SI
+	MOVQ         dstPoint+48(FP), DI
+	MOVQ         srcPoint+64(FP), R8
+	MOVQ         lines+24(FP), R9
+
+next_lines:
+	LEAQ (DX), AX
+	LEAQ (SI), BX
+	MOVQ points+32(FP), R10
+
+next_points:
+	VMOVUPD   (BX), Y2
+	VADDPD    Y0, Y2, Y2
+	VMULPD    Y1, Y2, Y3
+	VBLENDVPD Y2, Y3, Y2, Y2
+	VMOVUPD   Y2, (AX)
+	LEAQ      (AX)(DI*8), AX
+	LEAQ      (BX)(R8*8), BX
+	DECQ      R10
+	JNE       next_points
+	MOVQ      dstLine+40(FP), R11
+	LEAQ      (DX)(R11*8), DX
+	MOVQ      srcLine+56(FP), R11
+	LEAQ      (SI)(R11*8), SI
+	DECQ      R9
+	JNE       next_lines
 	VZEROUPPER
 	RET
 

@@ -22,6 +22,8 @@ type Contraction[T conv.Float] struct {
 	Mode Mode
 	Run  int  // the terms of a Sliding step, at most MaxDepth
 	Add  bool // the sums are added to C
+	// Bias, unless it is empty, is added to each row, from column[1] on. Lanewise and Sliding take none.
+	Bias []T
 	// ByRows finishes a few rows before it starts the next, which suits a C that is not
 	// in the cache. Otherwise a few columns are finished first, which keeps their B in it.
 	ByRows bool
@@ -44,6 +46,8 @@ const (
 	// Sliding does that for a run of adjacent vectors of each. The columns are adjacent vectors
 	// too, of A and not of B, so that one load of A serves them all in turn.
 	Sliding
+	// Channelwise is Lanewise with column[0] added to the offset in A too. The columns are adjacent vectors.
+	Channelwise
 	modes
 )
 
@@ -66,7 +70,7 @@ const (
 	lineBytes    = 64
 )
 
-type tileRoutine[T conv.Float] func(a, b, c *T, rows, columns, steps *Pair,
+type tileRoutine[T conv.Float] func(a, b, c, bias *T, rows, columns, steps *Pair,
 	depth, tiles, rowBytes, columnBytes, add int, ahead uintptr, aheadBytes, terms int)
 
 // tileRoutines has a routine for each count of rows and columns that fits the registers.
@@ -91,7 +95,7 @@ func (k *Kernels[T]) Tile(rows, columns int, mode Mode) (height, width int) {
 	}
 	routines := &k.asm.tiles[mode]
 	width = k.Panel
-	if mode == Sliding {
+	if mode == Sliding || mode == Channelwise {
 		width = evenly(columns, routines.widest(1)).size
 	} else if rows <= maxTileSide && routines.widest(rows) >= k.Panel-1 {
 		width = routines.widest(rows)
@@ -143,7 +147,7 @@ func (k *Kernels[T]) Contract(c *Contraction[T]) {
 		default:
 			s.byColumns()
 		}
-		s.add = true
+		s.add, s.Bias = true, nil
 	}
 	if c.Later != nil && s.borrowed {
 		c.Later.current = s.next
@@ -184,7 +188,7 @@ func (s *sweep[T]) byRows() {
 // turns returns how often the kernel's loop runs over some steps.
 func (s *sweep[T]) turns(steps int) int {
 	switch s.Mode {
-	case Burst:
+	case Burst, Channelwise:
 		return steps
 	case Sliding:
 		return steps * s.terms
@@ -214,6 +218,10 @@ func (s *sweep[T]) tiles(row, column, height, width, count, rowStep, columnStep 
 	if s.add {
 		add = 1
 	}
+	var bias *T
+	if len(s.Bias) > 0 {
+		bias = &s.Bias[0]
+	}
 	perTile := s.turns(depth) * s.aheadBytes
 	for count > 0 {
 		n := count
@@ -233,7 +241,7 @@ func (s *sweep[T]) tiles(row, column, height, width, count, rowStep, columnStep 
 			}
 			s.next = span{ahead + uintptr(n*perTile), s.next.bytes - n*perTile}
 		}
-		s.routines[height][width](&s.A[0], &s.B[0], &s.C[0], &s.Rows[row], &s.Columns[column], &s.steps[0],
+		s.routines[height][width](&s.A[0], &s.B[0], &s.C[0], bias, &s.Rows[row], &s.Columns[column], &s.steps[0],
 			depth, n, rowStep*pairBytes, columnStep*pairBytes, add, ahead, aheadBytes, s.terms)
 		row, column, count = row+n*rowStep, column+n*columnStep, count-n
 		yield()
@@ -251,6 +259,10 @@ func (s *sweep[T]) twin(lanes int) {
 				sums := s.twinSums(rows, column[0], lane, lanes)
 				for i, row := range rows {
 					home := s.C[row[1]+column[1]+lane:][:2]
+					if len(s.Bias) > 0 {
+						bias := s.Bias[column[1]+lane:][:2]
+						sums[i][0], sums[i][1] = sums[i][0]+bias[0], sums[i][1]+bias[1]
+					}
 					if s.add {
 						sums[i][0], sums[i][1] = sums[i][0]+home[0], sums[i][1]+home[1]
 					}
@@ -263,11 +275,14 @@ func (s *sweep[T]) twin(lanes int) {
 
 func (s *sweep[T]) twinSums(rows []Pair, column, lane, lanes int) (sums [twinRows][2]T) {
 	a := s.A
-	if s.Mode == Sliding {
+	switch s.Mode {
+	case Sliding:
 		a, column = a[column:], 0
+	case Channelwise:
+		a = a[column:]
 	}
 	b := s.B[column+lane:]
-	if s.Mode == Lanewise || s.Mode == Sliding {
+	if s.Mode != Outer && s.Mode != Burst {
 		for i, row := range rows {
 			var left, right T
 			for _, step := range s.steps {

@@ -41,6 +41,22 @@ func (k *Kernels[T]) Greatest(dst, src []T, count, stride int) {
 	}
 }
 
+// GreatestAlong sets a vector of dst for each of count rows of src, which lie a stride apart. The vector's
+// greatest element is the row's greatest magnitude, as Greatest would give it. The caller keeps the call short.
+func (k *Kernels[T]) GreatestAlong(dst, src []T, count, stride, width int) {
+	_, _ = dst[count*k.Lanes-1], src[(count-1)*stride+width-1]
+	if k.asm != nil && width >= k.Lanes {
+		k.asm.greatestAlong(&dst[0], &src[0], stride, count, width, magnitudeBits[T]())
+		return
+	}
+	clear(dst[:count*k.Lanes])
+	for row := range count {
+		for i := 0; i < width; i += k.Lanes {
+			raiseTwin(dst[row*k.Lanes:][:k.Lanes], src[row*stride:][i:min(i+k.Lanes, width)])
+		}
+	}
+}
+
 // magnitudeBits returns the element that has every bit set but the sign.
 func magnitudeBits[T conv.Float]() T {
 	if sizeOf[T]() == 4 {

@@ -4,30 +4,30 @@
 
 #include "textflag.h"
 
-// func neonF32Outer1x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer1x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer1x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer1x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R1
 	LSL $2, R1
 	ADD R1, R13, R1
 	VEOR V0.B16, V0.B16, V0.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -57,21 +57,29 @@ second_step:
 	VLD1R (R14), [V2.S4]
 	VFMLA V1.S4, V2.S4, V0.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $2, R1
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R1, R13, R14
+	FMOVQ 0(R14), F1
+	WORD $0x4e21d400 // VFADD V1.S4, V0.S4, V0.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -81,37 +89,37 @@ second_step:
 store:
 	ADD R1, R0, R14
 	FMOVQ F0, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Outer1x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer1x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer1x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer1x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R1
 	LSL $2, R1
@@ -121,9 +129,9 @@ next_tile:
 	ADD R2, R13, R2
 	VEOR V0.B16, V0.B16, V0.B16
 	VEOR V1.B16, V1.B16, V1.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -159,23 +167,34 @@ second_step:
 	FMOVQ 0(R14), F3
 	VFMLA V2.S4, V3.S4, V1.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $2, R1
 	MOVD 24(R12), R2
 	LSL $2, R2
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R1, R13, R14
+	FMOVQ 0(R14), F2
+	WORD $0x4e22d400 // VFADD V2.S4, V0.S4, V0.S4
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F2
+	WORD $0x4e22d421 // VFADD V2.S4, V1.S4, V1.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -190,37 +209,37 @@ store:
 	FMOVQ F0, 0(R14)
 	ADD R2, R0, R14
 	FMOVQ F1, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Outer1x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer1x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer1x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer1x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R1
 	LSL $2, R1
@@ -234,9 +253,9 @@ next_tile:
 	VEOR V0.B16, V0.B16, V0.B16
 	VEOR V1.B16, V1.B16, V1.B16
 	VEOR V2.B16, V2.B16, V2.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -278,25 +297,39 @@ second_step:
 	FMOVQ 0(R14), F4
 	VFMLA V3.S4, V4.S4, V2.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $2, R1
 	MOVD 24(R12), R2
 	LSL $2, R2
 	MOVD 40(R12), R3
 	LSL $2, R3
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R1, R13, R14
+	FMOVQ 0(R14), F3
+	WORD $0x4e23d400 // VFADD V3.S4, V0.S4, V0.S4
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F3
+	WORD $0x4e23d421 // VFADD V3.S4, V1.S4, V1.S4
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F3
+	WORD $0x4e23d442 // VFADD V3.S4, V2.S4, V2.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -316,37 +349,37 @@ store:
 	FMOVQ F1, 0(R14)
 	ADD R3, R0, R14
 	FMOVQ F2, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Outer1x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer1x4(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer1x4(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer1x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R1
 	LSL $2, R1
@@ -364,9 +397,9 @@ next_tile:
 	VEOR V1.B16, V1.B16, V1.B16
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -414,18 +447,18 @@ second_step:
 	FMOVQ 0(R14), F5
 	VFMLA V4.S4, V5.S4, V3.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $2, R1
 	MOVD 24(R12), R2
@@ -434,7 +467,24 @@ second_step:
 	LSL $2, R3
 	MOVD 56(R12), R4
 	LSL $2, R4
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R1, R13, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e24d400 // VFADD V4.S4, V0.S4, V0.S4
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e24d421 // VFADD V4.S4, V1.S4, V1.S4
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e24d442 // VFADD V4.S4, V2.S4, V2.S4
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e24d463 // VFADD V4.S4, V3.S4, V3.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -459,37 +509,37 @@ store:
 	FMOVQ F2, 0(R14)
 	ADD R4, R0, R14
 	FMOVQ F3, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Outer1x5(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer1x5(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer1x5(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer1x5(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R1
 	LSL $2, R1
@@ -511,9 +561,9 @@ next_tile:
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -567,18 +617,18 @@ second_step:
 	FMOVQ 0(R14), F6
 	VFMLA V5.S4, V6.S4, V4.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $2, R1
 	MOVD 24(R12), R2
@@ -589,7 +639,27 @@ second_step:
 	LSL $2, R4
 	MOVD 72(R12), R5
 	LSL $2, R5
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R1, R13, R14
+	FMOVQ 0(R14), F5
+	WORD $0x4e25d400 // VFADD V5.S4, V0.S4, V0.S4
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F5
+	WORD $0x4e25d421 // VFADD V5.S4, V1.S4, V1.S4
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F5
+	WORD $0x4e25d442 // VFADD V5.S4, V2.S4, V2.S4
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F5
+	WORD $0x4e25d463 // VFADD V5.S4, V3.S4, V3.S4
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F5
+	WORD $0x4e25d484 // VFADD V5.S4, V4.S4, V4.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -619,37 +689,37 @@ store:
 	FMOVQ F3, 0(R14)
 	ADD R5, R0, R14
 	FMOVQ F4, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Outer1x6(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer1x6(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer1x6(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer1x6(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R1
 	LSL $2, R1
@@ -675,9 +745,9 @@ next_tile:
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -737,18 +807,18 @@ second_step:
 	FMOVQ 0(R14), F7
 	VFMLA V6.S4, V7.S4, V5.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $2, R1
 	MOVD 24(R12), R2
@@ -761,7 +831,30 @@ second_step:
 	LSL $2, R5
 	MOVD 88(R12), R6
 	LSL $2, R6
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R1, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d400 // VFADD V6.S4, V0.S4, V0.S4
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d421 // VFADD V6.S4, V1.S4, V1.S4
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d442 // VFADD V6.S4, V2.S4, V2.S4
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d463 // VFADD V6.S4, V3.S4, V3.S4
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d484 // VFADD V6.S4, V4.S4, V4.S4
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d4a5 // VFADD V6.S4, V5.S4, V5.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -796,37 +889,37 @@ store:
 	FMOVQ F4, 0(R14)
 	ADD R6, R0, R14
 	FMOVQ F5, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Outer1x7(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer1x7(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer1x7(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer1x7(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R1
 	LSL $2, R1
@@ -856,9 +949,9 @@ next_tile:
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
 	VEOR V6.B16, V6.B16, V6.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -924,18 +1017,18 @@ second_step:
 	FMOVQ 0(R14), F8
 	VFMLA V7.S4, V8.S4, V6.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $2, R1
 	MOVD 24(R12), R2
@@ -950,7 +1043,33 @@ second_step:
 	LSL $2, R6
 	MOVD 104(R12), R7
 	LSL $2, R7
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R1, R13, R14
+	FMOVQ 0(R14), F7
+	WORD $0x4e27d400 // VFADD V7.S4, V0.S4, V0.S4
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F7
+	WORD $0x4e27d421 // VFADD V7.S4, V1.S4, V1.S4
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F7
+	WORD $0x4e27d442 // VFADD V7.S4, V2.S4, V2.S4
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F7
+	WORD $0x4e27d463 // VFADD V7.S4, V3.S4, V3.S4
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F7
+	WORD $0x4e27d484 // VFADD V7.S4, V4.S4, V4.S4
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F7
+	WORD $0x4e27d4a5 // VFADD V7.S4, V5.S4, V5.S4
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F7
+	WORD $0x4e27d4c6 // VFADD V7.S4, V6.S4, V6.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -990,37 +1109,37 @@ store:
 	FMOVQ F5, 0(R14)
 	ADD R7, R0, R14
 	FMOVQ F6, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Outer1x8(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer1x8(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer1x8(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer1x8(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R1
 	LSL $2, R1
@@ -1054,9 +1173,9 @@ next_tile:
 	VEOR V5.B16, V5.B16, V5.B16
 	VEOR V6.B16, V6.B16, V6.B16
 	VEOR V7.B16, V7.B16, V7.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -1128,18 +1247,18 @@ second_step:
 	FMOVQ 0(R14), F9
 	VFMLA V8.S4, V9.S4, V7.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $2, R1
 	MOVD 24(R12), R2
@@ -1156,7 +1275,36 @@ second_step:
 	LSL $2, R7
 	MOVD 120(R12), R8
 	LSL $2, R8
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R1, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d400 // VFADD V8.S4, V0.S4, V0.S4
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d421 // VFADD V8.S4, V1.S4, V1.S4
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d442 // VFADD V8.S4, V2.S4, V2.S4
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d463 // VFADD V8.S4, V3.S4, V3.S4
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d484 // VFADD V8.S4, V4.S4, V4.S4
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d4a5 // VFADD V8.S4, V5.S4, V5.S4
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d4c6 // VFADD V8.S4, V6.S4, V6.S4
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d4e7 // VFADD V8.S4, V7.S4, V7.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -1201,32 +1349,32 @@ store:
 	FMOVQ F6, 0(R14)
 	ADD R8, R0, R14
 	FMOVQ F7, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Outer2x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer2x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer2x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer2x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -1234,16 +1382,16 @@ next_tile:
 	MOVD 16(R12), R1
 	LSL $2, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R2
 	LSL $2, R2
 	ADD R2, R13, R2
 	VEOR V0.B16, V0.B16, V0.B16
 	VEOR V1.B16, V1.B16, V1.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -1279,13 +1427,13 @@ second_step:
 	VLD1R (R14), [V3.S4]
 	VFMLA V2.S4, V3.S4, V1.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -1293,10 +1441,19 @@ second_step:
 	MOVD 24(R12), R1
 	LSL $2, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $2, R2
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F2
+	WORD $0x4e22d400 // VFADD V2.S4, V0.S4, V0.S4
+	WORD $0x4e22d421 // VFADD V2.S4, V1.S4, V1.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -1311,32 +1468,32 @@ store:
 	FMOVQ F0, 0(R14)
 	ADD R2, R1, R14
 	FMOVQ F1, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Outer2x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer2x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer2x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer2x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -1344,7 +1501,7 @@ next_tile:
 	MOVD 16(R12), R1
 	LSL $2, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R2
 	LSL $2, R2
@@ -1356,9 +1513,9 @@ next_tile:
 	VEOR V1.B16, V1.B16, V1.B16
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -1402,13 +1559,13 @@ second_step:
 	VFMLA V4.S4, V6.S4, V2.S4
 	VFMLA V5.S4, V6.S4, V3.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -1416,12 +1573,25 @@ second_step:
 	MOVD 24(R12), R1
 	LSL $2, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $2, R2
 	MOVD 24(R12), R3
 	LSL $2, R3
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e24d400 // VFADD V4.S4, V0.S4, V0.S4
+	WORD $0x4e24d442 // VFADD V4.S4, V2.S4, V2.S4
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e24d421 // VFADD V4.S4, V1.S4, V1.S4
+	WORD $0x4e24d463 // VFADD V4.S4, V3.S4, V3.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -1446,32 +1616,32 @@ store:
 	FMOVQ F2, 0(R14)
 	ADD R3, R1, R14
 	FMOVQ F3, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Outer2x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer2x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer2x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer2x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -1479,7 +1649,7 @@ next_tile:
 	MOVD 16(R12), R1
 	LSL $2, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R2
 	LSL $2, R2
@@ -1496,9 +1666,9 @@ next_tile:
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -1550,13 +1720,13 @@ second_step:
 	VFMLA V6.S4, V8.S4, V2.S4
 	VFMLA V7.S4, V8.S4, V5.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -1564,14 +1734,31 @@ second_step:
 	MOVD 24(R12), R1
 	LSL $2, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $2, R2
 	MOVD 24(R12), R3
 	LSL $2, R3
 	MOVD 40(R12), R4
 	LSL $2, R4
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d400 // VFADD V6.S4, V0.S4, V0.S4
+	WORD $0x4e26d463 // VFADD V6.S4, V3.S4, V3.S4
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d421 // VFADD V6.S4, V1.S4, V1.S4
+	WORD $0x4e26d484 // VFADD V6.S4, V4.S4, V4.S4
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d442 // VFADD V6.S4, V2.S4, V2.S4
+	WORD $0x4e26d4a5 // VFADD V6.S4, V5.S4, V5.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -1606,32 +1793,32 @@ store:
 	FMOVQ F4, 0(R14)
 	ADD R4, R1, R14
 	FMOVQ F5, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Outer2x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer2x4(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer2x4(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer2x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -1639,7 +1826,7 @@ next_tile:
 	MOVD 16(R12), R1
 	LSL $2, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R2
 	LSL $2, R2
@@ -1661,9 +1848,9 @@ next_tile:
 	VEOR V5.B16, V5.B16, V5.B16
 	VEOR V6.B16, V6.B16, V6.B16
 	VEOR V7.B16, V7.B16, V7.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -1723,13 +1910,13 @@ second_step:
 	VFMLA V8.S4, V10.S4, V3.S4
 	VFMLA V9.S4, V10.S4, V7.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -1737,7 +1924,7 @@ second_step:
 	MOVD 24(R12), R1
 	LSL $2, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $2, R2
 	MOVD 24(R12), R3
@@ -1746,7 +1933,28 @@ second_step:
 	LSL $2, R4
 	MOVD 56(R12), R5
 	LSL $2, R5
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d400 // VFADD V8.S4, V0.S4, V0.S4
+	WORD $0x4e28d484 // VFADD V8.S4, V4.S4, V4.S4
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d421 // VFADD V8.S4, V1.S4, V1.S4
+	WORD $0x4e28d4a5 // VFADD V8.S4, V5.S4, V5.S4
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d442 // VFADD V8.S4, V2.S4, V2.S4
+	WORD $0x4e28d4c6 // VFADD V8.S4, V6.S4, V6.S4
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d463 // VFADD V8.S4, V3.S4, V3.S4
+	WORD $0x4e28d4e7 // VFADD V8.S4, V7.S4, V7.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -1791,32 +1999,32 @@ store:
 	FMOVQ F6, 0(R14)
 	ADD R5, R1, R14
 	FMOVQ F7, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Outer2x5(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer2x5(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer2x5(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer2x5(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -1824,7 +2032,7 @@ next_tile:
 	MOVD 16(R12), R1
 	LSL $2, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R2
 	LSL $2, R2
@@ -1851,9 +2059,9 @@ next_tile:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -1921,13 +2129,13 @@ second_step:
 	VFMLA V10.S4, V12.S4, V4.S4
 	VFMLA V11.S4, V12.S4, V9.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -1935,7 +2143,7 @@ second_step:
 	MOVD 24(R12), R1
 	LSL $2, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $2, R2
 	MOVD 24(R12), R3
@@ -1946,7 +2154,32 @@ second_step:
 	LSL $2, R5
 	MOVD 72(R12), R6
 	LSL $2, R6
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e2ad400 // VFADD V10.S4, V0.S4, V0.S4
+	WORD $0x4e2ad4a5 // VFADD V10.S4, V5.S4, V5.S4
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e2ad421 // VFADD V10.S4, V1.S4, V1.S4
+	WORD $0x4e2ad4c6 // VFADD V10.S4, V6.S4, V6.S4
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e2ad442 // VFADD V10.S4, V2.S4, V2.S4
+	WORD $0x4e2ad4e7 // VFADD V10.S4, V7.S4, V7.S4
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e2ad463 // VFADD V10.S4, V3.S4, V3.S4
+	WORD $0x4e2ad508 // VFADD V10.S4, V8.S4, V8.S4
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e2ad484 // VFADD V10.S4, V4.S4, V4.S4
+	WORD $0x4e2ad529 // VFADD V10.S4, V9.S4, V9.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -2001,32 +2234,32 @@ store:
 	FMOVQ F8, 0(R14)
 	ADD R6, R1, R14
 	FMOVQ F9, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Outer2x6(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer2x6(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer2x6(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer2x6(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -2034,7 +2267,7 @@ next_tile:
 	MOVD 16(R12), R1
 	LSL $2, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R2
 	LSL $2, R2
@@ -2066,9 +2299,9 @@ next_tile:
 	VEOR V9.B16, V9.B16, V9.B16
 	VEOR V10.B16, V10.B16, V10.B16
 	VEOR V11.B16, V11.B16, V11.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -2144,13 +2377,13 @@ second_step:
 	VFMLA V12.S4, V14.S4, V5.S4
 	VFMLA V13.S4, V14.S4, V11.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -2158,7 +2391,7 @@ second_step:
 	MOVD 24(R12), R1
 	LSL $2, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $2, R2
 	MOVD 24(R12), R3
@@ -2171,7 +2404,36 @@ second_step:
 	LSL $2, R6
 	MOVD 88(R12), R7
 	LSL $2, R7
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd400 // VFADD V12.S4, V0.S4, V0.S4
+	WORD $0x4e2cd4c6 // VFADD V12.S4, V6.S4, V6.S4
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd421 // VFADD V12.S4, V1.S4, V1.S4
+	WORD $0x4e2cd4e7 // VFADD V12.S4, V7.S4, V7.S4
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd442 // VFADD V12.S4, V2.S4, V2.S4
+	WORD $0x4e2cd508 // VFADD V12.S4, V8.S4, V8.S4
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd463 // VFADD V12.S4, V3.S4, V3.S4
+	WORD $0x4e2cd529 // VFADD V12.S4, V9.S4, V9.S4
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd484 // VFADD V12.S4, V4.S4, V4.S4
+	WORD $0x4e2cd54a // VFADD V12.S4, V10.S4, V10.S4
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd4a5 // VFADD V12.S4, V5.S4, V5.S4
+	WORD $0x4e2cd56b // VFADD V12.S4, V11.S4, V11.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -2236,32 +2498,32 @@ store:
 	FMOVQ F10, 0(R14)
 	ADD R7, R1, R14
 	FMOVQ F11, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Outer2x7(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer2x7(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer2x7(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer2x7(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -2269,7 +2531,7 @@ next_tile:
 	MOVD 16(R12), R1
 	LSL $2, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R2
 	LSL $2, R2
@@ -2306,9 +2568,9 @@ next_tile:
 	VEOR V11.B16, V11.B16, V11.B16
 	VEOR V12.B16, V12.B16, V12.B16
 	VEOR V13.B16, V13.B16, V13.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -2392,13 +2654,13 @@ second_step:
 	VFMLA V14.S4, V16.S4, V6.S4
 	VFMLA V15.S4, V16.S4, V13.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -2406,7 +2668,7 @@ second_step:
 	MOVD 24(R12), R1
 	LSL $2, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $2, R2
 	MOVD 24(R12), R3
@@ -2421,7 +2683,40 @@ second_step:
 	LSL $2, R7
 	MOVD 104(R12), R8
 	LSL $2, R8
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e2ed400 // VFADD V14.S4, V0.S4, V0.S4
+	WORD $0x4e2ed4e7 // VFADD V14.S4, V7.S4, V7.S4
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e2ed421 // VFADD V14.S4, V1.S4, V1.S4
+	WORD $0x4e2ed508 // VFADD V14.S4, V8.S4, V8.S4
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e2ed442 // VFADD V14.S4, V2.S4, V2.S4
+	WORD $0x4e2ed529 // VFADD V14.S4, V9.S4, V9.S4
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e2ed463 // VFADD V14.S4, V3.S4, V3.S4
+	WORD $0x4e2ed54a // VFADD V14.S4, V10.S4, V10.S4
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e2ed484 // VFADD V14.S4, V4.S4, V4.S4
+	WORD $0x4e2ed56b // VFADD V14.S4, V11.S4, V11.S4
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e2ed4a5 // VFADD V14.S4, V5.S4, V5.S4
+	WORD $0x4e2ed58c // VFADD V14.S4, V12.S4, V12.S4
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e2ed4c6 // VFADD V14.S4, V6.S4, V6.S4
+	WORD $0x4e2ed5ad // VFADD V14.S4, V13.S4, V13.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -2496,32 +2791,32 @@ store:
 	FMOVQ F12, 0(R14)
 	ADD R8, R1, R14
 	FMOVQ F13, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Outer2x8(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer2x8(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer2x8(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer2x8(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -2529,7 +2824,7 @@ next_tile:
 	MOVD 16(R12), R1
 	LSL $2, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R2
 	LSL $2, R2
@@ -2571,9 +2866,9 @@ next_tile:
 	VEOR V13.B16, V13.B16, V13.B16
 	VEOR V14.B16, V14.B16, V14.B16
 	VEOR V15.B16, V15.B16, V15.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -2665,13 +2960,13 @@ second_step:
 	VFMLA V16.S4, V18.S4, V7.S4
 	VFMLA V17.S4, V18.S4, V15.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -2679,7 +2974,7 @@ second_step:
 	MOVD 24(R12), R1
 	LSL $2, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $2, R2
 	MOVD 24(R12), R3
@@ -2696,7 +2991,44 @@ second_step:
 	LSL $2, R8
 	MOVD 120(R12), R9
 	LSL $2, R9
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e30d400 // VFADD V16.S4, V0.S4, V0.S4
+	WORD $0x4e30d508 // VFADD V16.S4, V8.S4, V8.S4
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e30d421 // VFADD V16.S4, V1.S4, V1.S4
+	WORD $0x4e30d529 // VFADD V16.S4, V9.S4, V9.S4
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e30d442 // VFADD V16.S4, V2.S4, V2.S4
+	WORD $0x4e30d54a // VFADD V16.S4, V10.S4, V10.S4
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e30d463 // VFADD V16.S4, V3.S4, V3.S4
+	WORD $0x4e30d56b // VFADD V16.S4, V11.S4, V11.S4
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e30d484 // VFADD V16.S4, V4.S4, V4.S4
+	WORD $0x4e30d58c // VFADD V16.S4, V12.S4, V12.S4
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e30d4a5 // VFADD V16.S4, V5.S4, V5.S4
+	WORD $0x4e30d5ad // VFADD V16.S4, V13.S4, V13.S4
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e30d4c6 // VFADD V16.S4, V6.S4, V6.S4
+	WORD $0x4e30d5ce // VFADD V16.S4, V14.S4, V14.S4
+	ADD R9, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e30d4e7 // VFADD V16.S4, V7.S4, V7.S4
+	WORD $0x4e30d5ef // VFADD V16.S4, V15.S4, V15.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -2781,32 +3113,32 @@ store:
 	FMOVQ F14, 0(R14)
 	ADD R9, R1, R14
 	FMOVQ F15, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Outer3x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer3x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer3x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer3x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -2817,7 +3149,7 @@ next_tile:
 	MOVD 32(R12), R2
 	LSL $2, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R3
 	LSL $2, R3
@@ -2825,9 +3157,9 @@ next_tile:
 	VEOR V0.B16, V0.B16, V0.B16
 	VEOR V1.B16, V1.B16, V1.B16
 	VEOR V2.B16, V2.B16, V2.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -2869,13 +3201,13 @@ second_step:
 	VLD1R (R14), [V4.S4]
 	VFMLA V3.S4, V4.S4, V2.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -2886,10 +3218,20 @@ second_step:
 	MOVD 40(R12), R2
 	LSL $2, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R3
 	LSL $2, R3
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F3
+	WORD $0x4e23d400 // VFADD V3.S4, V0.S4, V0.S4
+	WORD $0x4e23d421 // VFADD V3.S4, V1.S4, V1.S4
+	WORD $0x4e23d442 // VFADD V3.S4, V2.S4, V2.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R3, R0, R14
@@ -2909,32 +3251,32 @@ store:
 	FMOVQ F1, 0(R14)
 	ADD R3, R2, R14
 	FMOVQ F2, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Outer3x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer3x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer3x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer3x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -2945,7 +3287,7 @@ next_tile:
 	MOVD 32(R12), R2
 	LSL $2, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R3
 	LSL $2, R3
@@ -2959,9 +3301,9 @@ next_tile:
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -3013,13 +3355,13 @@ second_step:
 	VFMLA V6.S4, V8.S4, V4.S4
 	VFMLA V7.S4, V8.S4, V5.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -3030,12 +3372,27 @@ second_step:
 	MOVD 40(R12), R2
 	LSL $2, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R3
 	LSL $2, R3
 	MOVD 24(R12), R4
 	LSL $2, R4
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d400 // VFADD V6.S4, V0.S4, V0.S4
+	WORD $0x4e26d442 // VFADD V6.S4, V2.S4, V2.S4
+	WORD $0x4e26d484 // VFADD V6.S4, V4.S4, V4.S4
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d421 // VFADD V6.S4, V1.S4, V1.S4
+	WORD $0x4e26d463 // VFADD V6.S4, V3.S4, V3.S4
+	WORD $0x4e26d4a5 // VFADD V6.S4, V5.S4, V5.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R3, R0, R14
@@ -3070,32 +3427,32 @@ store:
 	FMOVQ F4, 0(R14)
 	ADD R4, R2, R14
 	FMOVQ F5, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Outer3x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer3x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer3x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer3x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -3106,7 +3463,7 @@ next_tile:
 	MOVD 32(R12), R2
 	LSL $2, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R3
 	LSL $2, R3
@@ -3126,9 +3483,9 @@ next_tile:
 	VEOR V6.B16, V6.B16, V6.B16
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -3190,13 +3547,13 @@ second_step:
 	VFMLA V10.S4, V12.S4, V7.S4
 	VFMLA V11.S4, V12.S4, V8.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -3207,14 +3564,34 @@ second_step:
 	MOVD 40(R12), R2
 	LSL $2, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R3
 	LSL $2, R3
 	MOVD 24(R12), R4
 	LSL $2, R4
 	MOVD 40(R12), R5
 	LSL $2, R5
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F9
+	WORD $0x4e29d400 // VFADD V9.S4, V0.S4, V0.S4
+	WORD $0x4e29d463 // VFADD V9.S4, V3.S4, V3.S4
+	WORD $0x4e29d4c6 // VFADD V9.S4, V6.S4, V6.S4
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F9
+	WORD $0x4e29d421 // VFADD V9.S4, V1.S4, V1.S4
+	WORD $0x4e29d484 // VFADD V9.S4, V4.S4, V4.S4
+	WORD $0x4e29d4e7 // VFADD V9.S4, V7.S4, V7.S4
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F9
+	WORD $0x4e29d442 // VFADD V9.S4, V2.S4, V2.S4
+	WORD $0x4e29d4a5 // VFADD V9.S4, V5.S4, V5.S4
+	WORD $0x4e29d508 // VFADD V9.S4, V8.S4, V8.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R3, R0, R14
@@ -3264,32 +3641,32 @@ store:
 	FMOVQ F7, 0(R14)
 	ADD R5, R2, R14
 	FMOVQ F8, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Outer3x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer3x4(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer3x4(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer3x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -3300,7 +3677,7 @@ next_tile:
 	MOVD 32(R12), R2
 	LSL $2, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R3
 	LSL $2, R3
@@ -3326,9 +3703,9 @@ next_tile:
 	VEOR V9.B16, V9.B16, V9.B16
 	VEOR V10.B16, V10.B16, V10.B16
 	VEOR V11.B16, V11.B16, V11.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -3400,13 +3777,13 @@ second_step:
 	VFMLA V13.S4, V15.S4, V7.S4
 	VFMLA V14.S4, V15.S4, V11.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -3417,7 +3794,7 @@ second_step:
 	MOVD 40(R12), R2
 	LSL $2, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R3
 	LSL $2, R3
 	MOVD 24(R12), R4
@@ -3426,7 +3803,32 @@ second_step:
 	LSL $2, R5
 	MOVD 56(R12), R6
 	LSL $2, R6
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd400 // VFADD V12.S4, V0.S4, V0.S4
+	WORD $0x4e2cd484 // VFADD V12.S4, V4.S4, V4.S4
+	WORD $0x4e2cd508 // VFADD V12.S4, V8.S4, V8.S4
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd421 // VFADD V12.S4, V1.S4, V1.S4
+	WORD $0x4e2cd4a5 // VFADD V12.S4, V5.S4, V5.S4
+	WORD $0x4e2cd529 // VFADD V12.S4, V9.S4, V9.S4
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd442 // VFADD V12.S4, V2.S4, V2.S4
+	WORD $0x4e2cd4c6 // VFADD V12.S4, V6.S4, V6.S4
+	WORD $0x4e2cd54a // VFADD V12.S4, V10.S4, V10.S4
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd463 // VFADD V12.S4, V3.S4, V3.S4
+	WORD $0x4e2cd4e7 // VFADD V12.S4, V7.S4, V7.S4
+	WORD $0x4e2cd56b // VFADD V12.S4, V11.S4, V11.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R3, R0, R14
@@ -3491,32 +3893,32 @@ store:
 	FMOVQ F10, 0(R14)
 	ADD R6, R2, R14
 	FMOVQ F11, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Outer3x5(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer3x5(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer3x5(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer3x5(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -3527,7 +3929,7 @@ next_tile:
 	MOVD 32(R12), R2
 	LSL $2, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R3
 	LSL $2, R3
@@ -3559,9 +3961,9 @@ next_tile:
 	VEOR V12.B16, V12.B16, V12.B16
 	VEOR V13.B16, V13.B16, V13.B16
 	VEOR V14.B16, V14.B16, V14.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -3643,13 +4045,13 @@ second_step:
 	VFMLA V16.S4, V18.S4, V9.S4
 	VFMLA V17.S4, V18.S4, V14.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -3660,7 +4062,7 @@ second_step:
 	MOVD 40(R12), R2
 	LSL $2, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R3
 	LSL $2, R3
 	MOVD 24(R12), R4
@@ -3671,7 +4073,37 @@ second_step:
 	LSL $2, R6
 	MOVD 72(R12), R7
 	LSL $2, R7
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e2fd400 // VFADD V15.S4, V0.S4, V0.S4
+	WORD $0x4e2fd4a5 // VFADD V15.S4, V5.S4, V5.S4
+	WORD $0x4e2fd54a // VFADD V15.S4, V10.S4, V10.S4
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e2fd421 // VFADD V15.S4, V1.S4, V1.S4
+	WORD $0x4e2fd4c6 // VFADD V15.S4, V6.S4, V6.S4
+	WORD $0x4e2fd56b // VFADD V15.S4, V11.S4, V11.S4
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e2fd442 // VFADD V15.S4, V2.S4, V2.S4
+	WORD $0x4e2fd4e7 // VFADD V15.S4, V7.S4, V7.S4
+	WORD $0x4e2fd58c // VFADD V15.S4, V12.S4, V12.S4
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e2fd463 // VFADD V15.S4, V3.S4, V3.S4
+	WORD $0x4e2fd508 // VFADD V15.S4, V8.S4, V8.S4
+	WORD $0x4e2fd5ad // VFADD V15.S4, V13.S4, V13.S4
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e2fd484 // VFADD V15.S4, V4.S4, V4.S4
+	WORD $0x4e2fd529 // VFADD V15.S4, V9.S4, V9.S4
+	WORD $0x4e2fd5ce // VFADD V15.S4, V14.S4, V14.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R3, R0, R14
@@ -3751,32 +4183,32 @@ store:
 	FMOVQ F13, 0(R14)
 	ADD R7, R2, R14
 	FMOVQ F14, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Outer3x6(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer3x6(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer3x6(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer3x6(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -3787,7 +4219,7 @@ next_tile:
 	MOVD 32(R12), R2
 	LSL $2, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R3
 	LSL $2, R3
@@ -3825,9 +4257,9 @@ next_tile:
 	VEOR V15.B16, V15.B16, V15.B16
 	VEOR V16.B16, V16.B16, V16.B16
 	VEOR V17.B16, V17.B16, V17.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -3919,13 +4351,13 @@ second_step:
 	VFMLA V19.S4, V21.S4, V11.S4
 	VFMLA V20.S4, V21.S4, V17.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -3936,7 +4368,7 @@ second_step:
 	MOVD 40(R12), R2
 	LSL $2, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R3
 	LSL $2, R3
 	MOVD 24(R12), R4
@@ -3949,7 +4381,42 @@ second_step:
 	LSL $2, R7
 	MOVD 88(R12), R8
 	LSL $2, R8
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e32d400 // VFADD V18.S4, V0.S4, V0.S4
+	WORD $0x4e32d4c6 // VFADD V18.S4, V6.S4, V6.S4
+	WORD $0x4e32d58c // VFADD V18.S4, V12.S4, V12.S4
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e32d421 // VFADD V18.S4, V1.S4, V1.S4
+	WORD $0x4e32d4e7 // VFADD V18.S4, V7.S4, V7.S4
+	WORD $0x4e32d5ad // VFADD V18.S4, V13.S4, V13.S4
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e32d442 // VFADD V18.S4, V2.S4, V2.S4
+	WORD $0x4e32d508 // VFADD V18.S4, V8.S4, V8.S4
+	WORD $0x4e32d5ce // VFADD V18.S4, V14.S4, V14.S4
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e32d463 // VFADD V18.S4, V3.S4, V3.S4
+	WORD $0x4e32d529 // VFADD V18.S4, V9.S4, V9.S4
+	WORD $0x4e32d5ef // VFADD V18.S4, V15.S4, V15.S4
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e32d484 // VFADD V18.S4, V4.S4, V4.S4
+	WORD $0x4e32d54a // VFADD V18.S4, V10.S4, V10.S4
+	WORD $0x4e32d610 // VFADD V18.S4, V16.S4, V16.S4
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e32d4a5 // VFADD V18.S4, V5.S4, V5.S4
+	WORD $0x4e32d56b // VFADD V18.S4, V11.S4, V11.S4
+	WORD $0x4e32d631 // VFADD V18.S4, V17.S4, V17.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R3, R0, R14
@@ -4044,32 +4511,32 @@ store:
 	FMOVQ F16, 0(R14)
 	ADD R8, R2, R14
 	FMOVQ F17, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Outer3x7(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer3x7(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer3x7(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer3x7(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -4080,7 +4547,7 @@ next_tile:
 	MOVD 32(R12), R2
 	LSL $2, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R3
 	LSL $2, R3
@@ -4124,9 +4591,9 @@ next_tile:
 	VEOR V18.B16, V18.B16, V18.B16
 	VEOR V19.B16, V19.B16, V19.B16
 	VEOR V20.B16, V20.B16, V20.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -4228,13 +4695,13 @@ second_step:
 	VFMLA V22.S4, V24.S4, V13.S4
 	VFMLA V23.S4, V24.S4, V20.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -4245,7 +4712,7 @@ second_step:
 	MOVD 40(R12), R2
 	LSL $2, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R3
 	LSL $2, R3
 	MOVD 24(R12), R4
@@ -4260,7 +4727,47 @@ second_step:
 	LSL $2, R8
 	MOVD 104(R12), R9
 	LSL $2, R9
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F21
+	WORD $0x4e35d400 // VFADD V21.S4, V0.S4, V0.S4
+	WORD $0x4e35d4e7 // VFADD V21.S4, V7.S4, V7.S4
+	WORD $0x4e35d5ce // VFADD V21.S4, V14.S4, V14.S4
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F21
+	WORD $0x4e35d421 // VFADD V21.S4, V1.S4, V1.S4
+	WORD $0x4e35d508 // VFADD V21.S4, V8.S4, V8.S4
+	WORD $0x4e35d5ef // VFADD V21.S4, V15.S4, V15.S4
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F21
+	WORD $0x4e35d442 // VFADD V21.S4, V2.S4, V2.S4
+	WORD $0x4e35d529 // VFADD V21.S4, V9.S4, V9.S4
+	WORD $0x4e35d610 // VFADD V21.S4, V16.S4, V16.S4
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F21
+	WORD $0x4e35d463 // VFADD V21.S4, V3.S4, V3.S4
+	WORD $0x4e35d54a // VFADD V21.S4, V10.S4, V10.S4
+	WORD $0x4e35d631 // VFADD V21.S4, V17.S4, V17.S4
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F21
+	WORD $0x4e35d484 // VFADD V21.S4, V4.S4, V4.S4
+	WORD $0x4e35d56b // VFADD V21.S4, V11.S4, V11.S4
+	WORD $0x4e35d652 // VFADD V21.S4, V18.S4, V18.S4
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F21
+	WORD $0x4e35d4a5 // VFADD V21.S4, V5.S4, V5.S4
+	WORD $0x4e35d58c // VFADD V21.S4, V12.S4, V12.S4
+	WORD $0x4e35d673 // VFADD V21.S4, V19.S4, V19.S4
+	ADD R9, R13, R14
+	FMOVQ 0(R14), F21
+	WORD $0x4e35d4c6 // VFADD V21.S4, V6.S4, V6.S4
+	WORD $0x4e35d5ad // VFADD V21.S4, V13.S4, V13.S4
+	WORD $0x4e35d694 // VFADD V21.S4, V20.S4, V20.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R3, R0, R14
@@ -4370,32 +4877,32 @@ store:
 	FMOVQ F19, 0(R14)
 	ADD R9, R2, R14
 	FMOVQ F20, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Outer3x8(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer3x8(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer3x8(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer3x8(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -4406,7 +4913,7 @@ next_tile:
 	MOVD 32(R12), R2
 	LSL $2, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R3
 	LSL $2, R3
@@ -4456,9 +4963,9 @@ next_tile:
 	VEOR V21.B16, V21.B16, V21.B16
 	VEOR V22.B16, V22.B16, V22.B16
 	VEOR V23.B16, V23.B16, V23.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -4570,13 +5077,13 @@ second_step:
 	VFMLA V25.S4, V27.S4, V15.S4
 	VFMLA V26.S4, V27.S4, V23.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -4587,7 +5094,7 @@ second_step:
 	MOVD 40(R12), R2
 	LSL $2, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R3
 	LSL $2, R3
 	MOVD 24(R12), R4
@@ -4604,7 +5111,52 @@ second_step:
 	LSL $2, R9
 	MOVD 120(R12), R10
 	LSL $2, R10
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d400 // VFADD V24.S4, V0.S4, V0.S4
+	WORD $0x4e38d508 // VFADD V24.S4, V8.S4, V8.S4
+	WORD $0x4e38d610 // VFADD V24.S4, V16.S4, V16.S4
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d421 // VFADD V24.S4, V1.S4, V1.S4
+	WORD $0x4e38d529 // VFADD V24.S4, V9.S4, V9.S4
+	WORD $0x4e38d631 // VFADD V24.S4, V17.S4, V17.S4
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d442 // VFADD V24.S4, V2.S4, V2.S4
+	WORD $0x4e38d54a // VFADD V24.S4, V10.S4, V10.S4
+	WORD $0x4e38d652 // VFADD V24.S4, V18.S4, V18.S4
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d463 // VFADD V24.S4, V3.S4, V3.S4
+	WORD $0x4e38d56b // VFADD V24.S4, V11.S4, V11.S4
+	WORD $0x4e38d673 // VFADD V24.S4, V19.S4, V19.S4
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d484 // VFADD V24.S4, V4.S4, V4.S4
+	WORD $0x4e38d58c // VFADD V24.S4, V12.S4, V12.S4
+	WORD $0x4e38d694 // VFADD V24.S4, V20.S4, V20.S4
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d4a5 // VFADD V24.S4, V5.S4, V5.S4
+	WORD $0x4e38d5ad // VFADD V24.S4, V13.S4, V13.S4
+	WORD $0x4e38d6b5 // VFADD V24.S4, V21.S4, V21.S4
+	ADD R9, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d4c6 // VFADD V24.S4, V6.S4, V6.S4
+	WORD $0x4e38d5ce // VFADD V24.S4, V14.S4, V14.S4
+	WORD $0x4e38d6d6 // VFADD V24.S4, V22.S4, V22.S4
+	ADD R10, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d4e7 // VFADD V24.S4, V7.S4, V7.S4
+	WORD $0x4e38d5ef // VFADD V24.S4, V15.S4, V15.S4
+	WORD $0x4e38d6f7 // VFADD V24.S4, V23.S4, V23.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R3, R0, R14
@@ -4729,32 +5281,32 @@ store:
 	FMOVQ F22, 0(R14)
 	ADD R10, R2, R14
 	FMOVQ F23, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Outer4x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer4x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer4x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer4x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -4768,7 +5320,7 @@ next_tile:
 	MOVD 48(R12), R3
 	LSL $2, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R4
 	LSL $2, R4
@@ -4777,9 +5329,9 @@ next_tile:
 	VEOR V1.B16, V1.B16, V1.B16
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -4827,13 +5379,13 @@ second_step:
 	VLD1R (R14), [V5.S4]
 	VFMLA V4.S4, V5.S4, V3.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -4847,10 +5399,21 @@ second_step:
 	MOVD 56(R12), R3
 	LSL $2, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R4
 	LSL $2, R4
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e24d400 // VFADD V4.S4, V0.S4, V0.S4
+	WORD $0x4e24d421 // VFADD V4.S4, V1.S4, V1.S4
+	WORD $0x4e24d442 // VFADD V4.S4, V2.S4, V2.S4
+	WORD $0x4e24d463 // VFADD V4.S4, V3.S4, V3.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R4, R0, R14
@@ -4875,32 +5438,32 @@ store:
 	FMOVQ F2, 0(R14)
 	ADD R4, R3, R14
 	FMOVQ F3, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Outer4x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer4x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer4x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer4x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -4914,7 +5477,7 @@ next_tile:
 	MOVD 48(R12), R3
 	LSL $2, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R4
 	LSL $2, R4
@@ -4930,9 +5493,9 @@ next_tile:
 	VEOR V5.B16, V5.B16, V5.B16
 	VEOR V6.B16, V6.B16, V6.B16
 	VEOR V7.B16, V7.B16, V7.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -4992,13 +5555,13 @@ second_step:
 	VFMLA V8.S4, V10.S4, V6.S4
 	VFMLA V9.S4, V10.S4, V7.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -5012,12 +5575,29 @@ second_step:
 	MOVD 56(R12), R3
 	LSL $2, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R4
 	LSL $2, R4
 	MOVD 24(R12), R5
 	LSL $2, R5
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d400 // VFADD V8.S4, V0.S4, V0.S4
+	WORD $0x4e28d442 // VFADD V8.S4, V2.S4, V2.S4
+	WORD $0x4e28d484 // VFADD V8.S4, V4.S4, V4.S4
+	WORD $0x4e28d4c6 // VFADD V8.S4, V6.S4, V6.S4
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d421 // VFADD V8.S4, V1.S4, V1.S4
+	WORD $0x4e28d463 // VFADD V8.S4, V3.S4, V3.S4
+	WORD $0x4e28d4a5 // VFADD V8.S4, V5.S4, V5.S4
+	WORD $0x4e28d4e7 // VFADD V8.S4, V7.S4, V7.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R4, R0, R14
@@ -5062,32 +5642,32 @@ store:
 	FMOVQ F6, 0(R14)
 	ADD R5, R3, R14
 	FMOVQ F7, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Outer4x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer4x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer4x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer4x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -5101,7 +5681,7 @@ next_tile:
 	MOVD 48(R12), R3
 	LSL $2, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R4
 	LSL $2, R4
@@ -5124,9 +5704,9 @@ next_tile:
 	VEOR V9.B16, V9.B16, V9.B16
 	VEOR V10.B16, V10.B16, V10.B16
 	VEOR V11.B16, V11.B16, V11.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -5198,13 +5778,13 @@ second_step:
 	VFMLA V13.S4, V15.S4, V10.S4
 	VFMLA V14.S4, V15.S4, V11.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -5218,14 +5798,37 @@ second_step:
 	MOVD 56(R12), R3
 	LSL $2, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R4
 	LSL $2, R4
 	MOVD 24(R12), R5
 	LSL $2, R5
 	MOVD 40(R12), R6
 	LSL $2, R6
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd400 // VFADD V12.S4, V0.S4, V0.S4
+	WORD $0x4e2cd463 // VFADD V12.S4, V3.S4, V3.S4
+	WORD $0x4e2cd4c6 // VFADD V12.S4, V6.S4, V6.S4
+	WORD $0x4e2cd529 // VFADD V12.S4, V9.S4, V9.S4
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd421 // VFADD V12.S4, V1.S4, V1.S4
+	WORD $0x4e2cd484 // VFADD V12.S4, V4.S4, V4.S4
+	WORD $0x4e2cd4e7 // VFADD V12.S4, V7.S4, V7.S4
+	WORD $0x4e2cd54a // VFADD V12.S4, V10.S4, V10.S4
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd442 // VFADD V12.S4, V2.S4, V2.S4
+	WORD $0x4e2cd4a5 // VFADD V12.S4, V5.S4, V5.S4
+	WORD $0x4e2cd508 // VFADD V12.S4, V8.S4, V8.S4
+	WORD $0x4e2cd56b // VFADD V12.S4, V11.S4, V11.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R4, R0, R14
@@ -5290,32 +5893,32 @@ store:
 	FMOVQ F10, 0(R14)
 	ADD R6, R3, R14
 	FMOVQ F11, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Outer4x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer4x4(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer4x4(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer4x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -5329,7 +5932,7 @@ next_tile:
 	MOVD 48(R12), R3
 	LSL $2, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R4
 	LSL $2, R4
@@ -5359,9 +5962,9 @@ next_tile:
 	VEOR V13.B16, V13.B16, V13.B16
 	VEOR V14.B16, V14.B16, V14.B16
 	VEOR V15.B16, V15.B16, V15.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -5445,13 +6048,13 @@ second_step:
 	VFMLA V18.S4, V20.S4, V14.S4
 	VFMLA V19.S4, V20.S4, V15.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -5465,7 +6068,7 @@ second_step:
 	MOVD 56(R12), R3
 	LSL $2, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R4
 	LSL $2, R4
 	MOVD 24(R12), R5
@@ -5474,7 +6077,36 @@ second_step:
 	LSL $2, R6
 	MOVD 56(R12), R7
 	LSL $2, R7
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e30d400 // VFADD V16.S4, V0.S4, V0.S4
+	WORD $0x4e30d484 // VFADD V16.S4, V4.S4, V4.S4
+	WORD $0x4e30d508 // VFADD V16.S4, V8.S4, V8.S4
+	WORD $0x4e30d58c // VFADD V16.S4, V12.S4, V12.S4
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e30d421 // VFADD V16.S4, V1.S4, V1.S4
+	WORD $0x4e30d4a5 // VFADD V16.S4, V5.S4, V5.S4
+	WORD $0x4e30d529 // VFADD V16.S4, V9.S4, V9.S4
+	WORD $0x4e30d5ad // VFADD V16.S4, V13.S4, V13.S4
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e30d442 // VFADD V16.S4, V2.S4, V2.S4
+	WORD $0x4e30d4c6 // VFADD V16.S4, V6.S4, V6.S4
+	WORD $0x4e30d54a // VFADD V16.S4, V10.S4, V10.S4
+	WORD $0x4e30d5ce // VFADD V16.S4, V14.S4, V14.S4
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e30d463 // VFADD V16.S4, V3.S4, V3.S4
+	WORD $0x4e30d4e7 // VFADD V16.S4, V7.S4, V7.S4
+	WORD $0x4e30d56b // VFADD V16.S4, V11.S4, V11.S4
+	WORD $0x4e30d5ef // VFADD V16.S4, V15.S4, V15.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R4, R0, R14
@@ -5559,32 +6191,32 @@ store:
 	FMOVQ F14, 0(R14)
 	ADD R7, R3, R14
 	FMOVQ F15, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Outer4x5(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer4x5(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer4x5(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer4x5(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -5598,7 +6230,7 @@ next_tile:
 	MOVD 48(R12), R3
 	LSL $2, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R4
 	LSL $2, R4
@@ -5635,9 +6267,9 @@ next_tile:
 	VEOR V17.B16, V17.B16, V17.B16
 	VEOR V18.B16, V18.B16, V18.B16
 	VEOR V19.B16, V19.B16, V19.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -5733,13 +6365,13 @@ second_step:
 	VFMLA V22.S4, V24.S4, V14.S4
 	VFMLA V23.S4, V24.S4, V19.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -5753,7 +6385,7 @@ second_step:
 	MOVD 56(R12), R3
 	LSL $2, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R4
 	LSL $2, R4
 	MOVD 24(R12), R5
@@ -5764,7 +6396,42 @@ second_step:
 	LSL $2, R7
 	MOVD 72(R12), R8
 	LSL $2, R8
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e34d400 // VFADD V20.S4, V0.S4, V0.S4
+	WORD $0x4e34d4a5 // VFADD V20.S4, V5.S4, V5.S4
+	WORD $0x4e34d54a // VFADD V20.S4, V10.S4, V10.S4
+	WORD $0x4e34d5ef // VFADD V20.S4, V15.S4, V15.S4
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e34d421 // VFADD V20.S4, V1.S4, V1.S4
+	WORD $0x4e34d4c6 // VFADD V20.S4, V6.S4, V6.S4
+	WORD $0x4e34d56b // VFADD V20.S4, V11.S4, V11.S4
+	WORD $0x4e34d610 // VFADD V20.S4, V16.S4, V16.S4
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e34d442 // VFADD V20.S4, V2.S4, V2.S4
+	WORD $0x4e34d4e7 // VFADD V20.S4, V7.S4, V7.S4
+	WORD $0x4e34d58c // VFADD V20.S4, V12.S4, V12.S4
+	WORD $0x4e34d631 // VFADD V20.S4, V17.S4, V17.S4
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e34d463 // VFADD V20.S4, V3.S4, V3.S4
+	WORD $0x4e34d508 // VFADD V20.S4, V8.S4, V8.S4
+	WORD $0x4e34d5ad // VFADD V20.S4, V13.S4, V13.S4
+	WORD $0x4e34d652 // VFADD V20.S4, V18.S4, V18.S4
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e34d484 // VFADD V20.S4, V4.S4, V4.S4
+	WORD $0x4e34d529 // VFADD V20.S4, V9.S4, V9.S4
+	WORD $0x4e34d5ce // VFADD V20.S4, V14.S4, V14.S4
+	WORD $0x4e34d673 // VFADD V20.S4, V19.S4, V19.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R4, R0, R14
@@ -5869,32 +6536,32 @@ store:
 	FMOVQ F18, 0(R14)
 	ADD R8, R3, R14
 	FMOVQ F19, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Outer4x6(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer4x6(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer4x6(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer4x6(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -5908,7 +6575,7 @@ next_tile:
 	MOVD 48(R12), R3
 	LSL $2, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R4
 	LSL $2, R4
@@ -5952,9 +6619,9 @@ next_tile:
 	VEOR V21.B16, V21.B16, V21.B16
 	VEOR V22.B16, V22.B16, V22.B16
 	VEOR V23.B16, V23.B16, V23.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -6062,13 +6729,13 @@ second_step:
 	VFMLA V26.S4, V28.S4, V17.S4
 	VFMLA V27.S4, V28.S4, V23.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -6082,7 +6749,7 @@ second_step:
 	MOVD 56(R12), R3
 	LSL $2, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R4
 	LSL $2, R4
 	MOVD 24(R12), R5
@@ -6095,7 +6762,48 @@ second_step:
 	LSL $2, R8
 	MOVD 88(R12), R9
 	LSL $2, R9
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d400 // VFADD V24.S4, V0.S4, V0.S4
+	WORD $0x4e38d4c6 // VFADD V24.S4, V6.S4, V6.S4
+	WORD $0x4e38d58c // VFADD V24.S4, V12.S4, V12.S4
+	WORD $0x4e38d652 // VFADD V24.S4, V18.S4, V18.S4
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d421 // VFADD V24.S4, V1.S4, V1.S4
+	WORD $0x4e38d4e7 // VFADD V24.S4, V7.S4, V7.S4
+	WORD $0x4e38d5ad // VFADD V24.S4, V13.S4, V13.S4
+	WORD $0x4e38d673 // VFADD V24.S4, V19.S4, V19.S4
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d442 // VFADD V24.S4, V2.S4, V2.S4
+	WORD $0x4e38d508 // VFADD V24.S4, V8.S4, V8.S4
+	WORD $0x4e38d5ce // VFADD V24.S4, V14.S4, V14.S4
+	WORD $0x4e38d694 // VFADD V24.S4, V20.S4, V20.S4
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d463 // VFADD V24.S4, V3.S4, V3.S4
+	WORD $0x4e38d529 // VFADD V24.S4, V9.S4, V9.S4
+	WORD $0x4e38d5ef // VFADD V24.S4, V15.S4, V15.S4
+	WORD $0x4e38d6b5 // VFADD V24.S4, V21.S4, V21.S4
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d484 // VFADD V24.S4, V4.S4, V4.S4
+	WORD $0x4e38d54a // VFADD V24.S4, V10.S4, V10.S4
+	WORD $0x4e38d610 // VFADD V24.S4, V16.S4, V16.S4
+	WORD $0x4e38d6d6 // VFADD V24.S4, V22.S4, V22.S4
+	ADD R9, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d4a5 // VFADD V24.S4, V5.S4, V5.S4
+	WORD $0x4e38d56b // VFADD V24.S4, V11.S4, V11.S4
+	WORD $0x4e38d631 // VFADD V24.S4, V17.S4, V17.S4
+	WORD $0x4e38d6f7 // VFADD V24.S4, V23.S4, V23.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R4, R0, R14
@@ -6220,32 +6928,32 @@ store:
 	FMOVQ F22, 0(R14)
 	ADD R9, R3, R14
 	FMOVQ F23, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Outer5x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer5x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer5x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer5x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -6262,7 +6970,7 @@ next_tile:
 	MOVD 64(R12), R4
 	LSL $2, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R5
 	LSL $2, R5
@@ -6272,9 +6980,9 @@ next_tile:
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -6328,13 +7036,13 @@ second_step:
 	VLD1R (R14), [V6.S4]
 	VFMLA V5.S4, V6.S4, V4.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -6351,10 +7059,22 @@ second_step:
 	MOVD 72(R12), R4
 	LSL $2, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R5
 	LSL $2, R5
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F5
+	WORD $0x4e25d400 // VFADD V5.S4, V0.S4, V0.S4
+	WORD $0x4e25d421 // VFADD V5.S4, V1.S4, V1.S4
+	WORD $0x4e25d442 // VFADD V5.S4, V2.S4, V2.S4
+	WORD $0x4e25d463 // VFADD V5.S4, V3.S4, V3.S4
+	WORD $0x4e25d484 // VFADD V5.S4, V4.S4, V4.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R5, R0, R14
@@ -6384,32 +7104,32 @@ store:
 	FMOVQ F3, 0(R14)
 	ADD R5, R4, R14
 	FMOVQ F4, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Outer5x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer5x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer5x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer5x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -6426,7 +7146,7 @@ next_tile:
 	MOVD 64(R12), R4
 	LSL $2, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R5
 	LSL $2, R5
@@ -6444,9 +7164,9 @@ next_tile:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -6514,13 +7234,13 @@ second_step:
 	VFMLA V10.S4, V12.S4, V8.S4
 	VFMLA V11.S4, V12.S4, V9.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -6537,12 +7257,31 @@ second_step:
 	MOVD 72(R12), R4
 	LSL $2, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R5
 	LSL $2, R5
 	MOVD 24(R12), R6
 	LSL $2, R6
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e2ad400 // VFADD V10.S4, V0.S4, V0.S4
+	WORD $0x4e2ad442 // VFADD V10.S4, V2.S4, V2.S4
+	WORD $0x4e2ad484 // VFADD V10.S4, V4.S4, V4.S4
+	WORD $0x4e2ad4c6 // VFADD V10.S4, V6.S4, V6.S4
+	WORD $0x4e2ad508 // VFADD V10.S4, V8.S4, V8.S4
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e2ad421 // VFADD V10.S4, V1.S4, V1.S4
+	WORD $0x4e2ad463 // VFADD V10.S4, V3.S4, V3.S4
+	WORD $0x4e2ad4a5 // VFADD V10.S4, V5.S4, V5.S4
+	WORD $0x4e2ad4e7 // VFADD V10.S4, V7.S4, V7.S4
+	WORD $0x4e2ad529 // VFADD V10.S4, V9.S4, V9.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R5, R0, R14
@@ -6597,32 +7336,32 @@ store:
 	FMOVQ F8, 0(R14)
 	ADD R6, R4, R14
 	FMOVQ F9, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Outer5x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer5x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer5x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer5x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -6639,7 +7378,7 @@ next_tile:
 	MOVD 64(R12), R4
 	LSL $2, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R5
 	LSL $2, R5
@@ -6665,9 +7404,9 @@ next_tile:
 	VEOR V12.B16, V12.B16, V12.B16
 	VEOR V13.B16, V13.B16, V13.B16
 	VEOR V14.B16, V14.B16, V14.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -6749,13 +7488,13 @@ second_step:
 	VFMLA V16.S4, V18.S4, V13.S4
 	VFMLA V17.S4, V18.S4, V14.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -6772,14 +7511,40 @@ second_step:
 	MOVD 72(R12), R4
 	LSL $2, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R5
 	LSL $2, R5
 	MOVD 24(R12), R6
 	LSL $2, R6
 	MOVD 40(R12), R7
 	LSL $2, R7
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e2fd400 // VFADD V15.S4, V0.S4, V0.S4
+	WORD $0x4e2fd463 // VFADD V15.S4, V3.S4, V3.S4
+	WORD $0x4e2fd4c6 // VFADD V15.S4, V6.S4, V6.S4
+	WORD $0x4e2fd529 // VFADD V15.S4, V9.S4, V9.S4
+	WORD $0x4e2fd58c // VFADD V15.S4, V12.S4, V12.S4
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e2fd421 // VFADD V15.S4, V1.S4, V1.S4
+	WORD $0x4e2fd484 // VFADD V15.S4, V4.S4, V4.S4
+	WORD $0x4e2fd4e7 // VFADD V15.S4, V7.S4, V7.S4
+	WORD $0x4e2fd54a // VFADD V15.S4, V10.S4, V10.S4
+	WORD $0x4e2fd5ad // VFADD V15.S4, V13.S4, V13.S4
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e2fd442 // VFADD V15.S4, V2.S4, V2.S4
+	WORD $0x4e2fd4a5 // VFADD V15.S4, V5.S4, V5.S4
+	WORD $0x4e2fd508 // VFADD V15.S4, V8.S4, V8.S4
+	WORD $0x4e2fd56b // VFADD V15.S4, V11.S4, V11.S4
+	WORD $0x4e2fd5ce // VFADD V15.S4, V14.S4, V14.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R5, R0, R14
@@ -6859,32 +7624,32 @@ store:
 	FMOVQ F13, 0(R14)
 	ADD R7, R4, R14
 	FMOVQ F14, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Outer5x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer5x4(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer5x4(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer5x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -6901,7 +7666,7 @@ next_tile:
 	MOVD 64(R12), R4
 	LSL $2, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R5
 	LSL $2, R5
@@ -6935,9 +7700,9 @@ next_tile:
 	VEOR V17.B16, V17.B16, V17.B16
 	VEOR V18.B16, V18.B16, V18.B16
 	VEOR V19.B16, V19.B16, V19.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -7033,13 +7798,13 @@ second_step:
 	VFMLA V22.S4, V24.S4, V18.S4
 	VFMLA V23.S4, V24.S4, V19.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -7056,7 +7821,7 @@ second_step:
 	MOVD 72(R12), R4
 	LSL $2, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R5
 	LSL $2, R5
 	MOVD 24(R12), R6
@@ -7065,7 +7830,40 @@ second_step:
 	LSL $2, R7
 	MOVD 56(R12), R8
 	LSL $2, R8
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e34d400 // VFADD V20.S4, V0.S4, V0.S4
+	WORD $0x4e34d484 // VFADD V20.S4, V4.S4, V4.S4
+	WORD $0x4e34d508 // VFADD V20.S4, V8.S4, V8.S4
+	WORD $0x4e34d58c // VFADD V20.S4, V12.S4, V12.S4
+	WORD $0x4e34d610 // VFADD V20.S4, V16.S4, V16.S4
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e34d421 // VFADD V20.S4, V1.S4, V1.S4
+	WORD $0x4e34d4a5 // VFADD V20.S4, V5.S4, V5.S4
+	WORD $0x4e34d529 // VFADD V20.S4, V9.S4, V9.S4
+	WORD $0x4e34d5ad // VFADD V20.S4, V13.S4, V13.S4
+	WORD $0x4e34d631 // VFADD V20.S4, V17.S4, V17.S4
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e34d442 // VFADD V20.S4, V2.S4, V2.S4
+	WORD $0x4e34d4c6 // VFADD V20.S4, V6.S4, V6.S4
+	WORD $0x4e34d54a // VFADD V20.S4, V10.S4, V10.S4
+	WORD $0x4e34d5ce // VFADD V20.S4, V14.S4, V14.S4
+	WORD $0x4e34d652 // VFADD V20.S4, V18.S4, V18.S4
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e34d463 // VFADD V20.S4, V3.S4, V3.S4
+	WORD $0x4e34d4e7 // VFADD V20.S4, V7.S4, V7.S4
+	WORD $0x4e34d56b // VFADD V20.S4, V11.S4, V11.S4
+	WORD $0x4e34d5ef // VFADD V20.S4, V15.S4, V15.S4
+	WORD $0x4e34d673 // VFADD V20.S4, V19.S4, V19.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R5, R0, R14
@@ -7170,32 +7968,32 @@ store:
 	FMOVQ F18, 0(R14)
 	ADD R8, R4, R14
 	FMOVQ F19, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Outer6x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer6x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer6x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer6x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -7215,7 +8013,7 @@ next_tile:
 	MOVD 80(R12), R5
 	LSL $2, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R6
 	LSL $2, R6
@@ -7226,9 +8024,9 @@ next_tile:
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -7288,13 +8086,13 @@ second_step:
 	VLD1R (R14), [V7.S4]
 	VFMLA V6.S4, V7.S4, V5.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -7314,10 +8112,23 @@ second_step:
 	MOVD 88(R12), R5
 	LSL $2, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R6
 	LSL $2, R6
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d400 // VFADD V6.S4, V0.S4, V0.S4
+	WORD $0x4e26d421 // VFADD V6.S4, V1.S4, V1.S4
+	WORD $0x4e26d442 // VFADD V6.S4, V2.S4, V2.S4
+	WORD $0x4e26d463 // VFADD V6.S4, V3.S4, V3.S4
+	WORD $0x4e26d484 // VFADD V6.S4, V4.S4, V4.S4
+	WORD $0x4e26d4a5 // VFADD V6.S4, V5.S4, V5.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R6, R0, R14
@@ -7352,32 +8163,32 @@ store:
 	FMOVQ F4, 0(R14)
 	ADD R6, R5, R14
 	FMOVQ F5, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Outer6x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer6x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer6x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer6x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -7397,7 +8208,7 @@ next_tile:
 	MOVD 80(R12), R5
 	LSL $2, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R6
 	LSL $2, R6
@@ -7417,9 +8228,9 @@ next_tile:
 	VEOR V9.B16, V9.B16, V9.B16
 	VEOR V10.B16, V10.B16, V10.B16
 	VEOR V11.B16, V11.B16, V11.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -7495,13 +8306,13 @@ second_step:
 	VFMLA V12.S4, V14.S4, V10.S4
 	VFMLA V13.S4, V14.S4, V11.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -7521,12 +8332,33 @@ second_step:
 	MOVD 88(R12), R5
 	LSL $2, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R6
 	LSL $2, R6
 	MOVD 24(R12), R7
 	LSL $2, R7
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd400 // VFADD V12.S4, V0.S4, V0.S4
+	WORD $0x4e2cd442 // VFADD V12.S4, V2.S4, V2.S4
+	WORD $0x4e2cd484 // VFADD V12.S4, V4.S4, V4.S4
+	WORD $0x4e2cd4c6 // VFADD V12.S4, V6.S4, V6.S4
+	WORD $0x4e2cd508 // VFADD V12.S4, V8.S4, V8.S4
+	WORD $0x4e2cd54a // VFADD V12.S4, V10.S4, V10.S4
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd421 // VFADD V12.S4, V1.S4, V1.S4
+	WORD $0x4e2cd463 // VFADD V12.S4, V3.S4, V3.S4
+	WORD $0x4e2cd4a5 // VFADD V12.S4, V5.S4, V5.S4
+	WORD $0x4e2cd4e7 // VFADD V12.S4, V7.S4, V7.S4
+	WORD $0x4e2cd529 // VFADD V12.S4, V9.S4, V9.S4
+	WORD $0x4e2cd56b // VFADD V12.S4, V11.S4, V11.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R6, R0, R14
@@ -7591,32 +8423,32 @@ store:
 	FMOVQ F10, 0(R14)
 	ADD R7, R5, R14
 	FMOVQ F11, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Outer6x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer6x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer6x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer6x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -7636,7 +8468,7 @@ next_tile:
 	MOVD 80(R12), R5
 	LSL $2, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R6
 	LSL $2, R6
@@ -7665,9 +8497,9 @@ next_tile:
 	VEOR V15.B16, V15.B16, V15.B16
 	VEOR V16.B16, V16.B16, V16.B16
 	VEOR V17.B16, V17.B16, V17.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -7759,13 +8591,13 @@ second_step:
 	VFMLA V19.S4, V21.S4, V16.S4
 	VFMLA V20.S4, V21.S4, V17.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -7785,14 +8617,43 @@ second_step:
 	MOVD 88(R12), R5
 	LSL $2, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R6
 	LSL $2, R6
 	MOVD 24(R12), R7
 	LSL $2, R7
 	MOVD 40(R12), R8
 	LSL $2, R8
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e32d400 // VFADD V18.S4, V0.S4, V0.S4
+	WORD $0x4e32d463 // VFADD V18.S4, V3.S4, V3.S4
+	WORD $0x4e32d4c6 // VFADD V18.S4, V6.S4, V6.S4
+	WORD $0x4e32d529 // VFADD V18.S4, V9.S4, V9.S4
+	WORD $0x4e32d58c // VFADD V18.S4, V12.S4, V12.S4
+	WORD $0x4e32d5ef // VFADD V18.S4, V15.S4, V15.S4
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e32d421 // VFADD V18.S4, V1.S4, V1.S4
+	WORD $0x4e32d484 // VFADD V18.S4, V4.S4, V4.S4
+	WORD $0x4e32d4e7 // VFADD V18.S4, V7.S4, V7.S4
+	WORD $0x4e32d54a // VFADD V18.S4, V10.S4, V10.S4
+	WORD $0x4e32d5ad // VFADD V18.S4, V13.S4, V13.S4
+	WORD $0x4e32d610 // VFADD V18.S4, V16.S4, V16.S4
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e32d442 // VFADD V18.S4, V2.S4, V2.S4
+	WORD $0x4e32d4a5 // VFADD V18.S4, V5.S4, V5.S4
+	WORD $0x4e32d508 // VFADD V18.S4, V8.S4, V8.S4
+	WORD $0x4e32d56b // VFADD V18.S4, V11.S4, V11.S4
+	WORD $0x4e32d5ce // VFADD V18.S4, V14.S4, V14.S4
+	WORD $0x4e32d631 // VFADD V18.S4, V17.S4, V17.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R6, R0, R14
@@ -7887,32 +8748,32 @@ store:
 	FMOVQ F16, 0(R14)
 	ADD R8, R5, R14
 	FMOVQ F17, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Outer6x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer6x4(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer6x4(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer6x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -7932,7 +8793,7 @@ next_tile:
 	MOVD 80(R12), R5
 	LSL $2, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R6
 	LSL $2, R6
@@ -7970,9 +8831,9 @@ next_tile:
 	VEOR V21.B16, V21.B16, V21.B16
 	VEOR V22.B16, V22.B16, V22.B16
 	VEOR V23.B16, V23.B16, V23.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -8080,13 +8941,13 @@ second_step:
 	VFMLA V26.S4, V28.S4, V22.S4
 	VFMLA V27.S4, V28.S4, V23.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -8106,7 +8967,7 @@ second_step:
 	MOVD 88(R12), R5
 	LSL $2, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R6
 	LSL $2, R6
 	MOVD 24(R12), R7
@@ -8115,7 +8976,44 @@ second_step:
 	LSL $2, R8
 	MOVD 56(R12), R9
 	LSL $2, R9
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d400 // VFADD V24.S4, V0.S4, V0.S4
+	WORD $0x4e38d484 // VFADD V24.S4, V4.S4, V4.S4
+	WORD $0x4e38d508 // VFADD V24.S4, V8.S4, V8.S4
+	WORD $0x4e38d58c // VFADD V24.S4, V12.S4, V12.S4
+	WORD $0x4e38d610 // VFADD V24.S4, V16.S4, V16.S4
+	WORD $0x4e38d694 // VFADD V24.S4, V20.S4, V20.S4
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d421 // VFADD V24.S4, V1.S4, V1.S4
+	WORD $0x4e38d4a5 // VFADD V24.S4, V5.S4, V5.S4
+	WORD $0x4e38d529 // VFADD V24.S4, V9.S4, V9.S4
+	WORD $0x4e38d5ad // VFADD V24.S4, V13.S4, V13.S4
+	WORD $0x4e38d631 // VFADD V24.S4, V17.S4, V17.S4
+	WORD $0x4e38d6b5 // VFADD V24.S4, V21.S4, V21.S4
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d442 // VFADD V24.S4, V2.S4, V2.S4
+	WORD $0x4e38d4c6 // VFADD V24.S4, V6.S4, V6.S4
+	WORD $0x4e38d54a // VFADD V24.S4, V10.S4, V10.S4
+	WORD $0x4e38d5ce // VFADD V24.S4, V14.S4, V14.S4
+	WORD $0x4e38d652 // VFADD V24.S4, V18.S4, V18.S4
+	WORD $0x4e38d6d6 // VFADD V24.S4, V22.S4, V22.S4
+	ADD R9, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d463 // VFADD V24.S4, V3.S4, V3.S4
+	WORD $0x4e38d4e7 // VFADD V24.S4, V7.S4, V7.S4
+	WORD $0x4e38d56b // VFADD V24.S4, V11.S4, V11.S4
+	WORD $0x4e38d5ef // VFADD V24.S4, V15.S4, V15.S4
+	WORD $0x4e38d673 // VFADD V24.S4, V19.S4, V19.S4
+	WORD $0x4e38d6f7 // VFADD V24.S4, V23.S4, V23.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R6, R0, R14
@@ -8240,32 +9138,32 @@ store:
 	FMOVQ F22, 0(R14)
 	ADD R9, R5, R14
 	FMOVQ F23, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Outer7x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer7x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer7x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer7x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -8288,7 +9186,7 @@ next_tile:
 	MOVD 96(R12), R6
 	LSL $2, R6
 	ADD R6, R13, R6
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R7
 	LSL $2, R7
@@ -8300,9 +9198,9 @@ next_tile:
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
 	VEOR V6.B16, V6.B16, V6.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -8368,13 +9266,13 @@ second_step:
 	VLD1R (R14), [V8.S4]
 	VFMLA V7.S4, V8.S4, V6.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -8397,10 +9295,24 @@ second_step:
 	MOVD 104(R12), R6
 	LSL $2, R6
 	ADD R6, R13, R6
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R7
 	LSL $2, R7
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F7
+	WORD $0x4e27d400 // VFADD V7.S4, V0.S4, V0.S4
+	WORD $0x4e27d421 // VFADD V7.S4, V1.S4, V1.S4
+	WORD $0x4e27d442 // VFADD V7.S4, V2.S4, V2.S4
+	WORD $0x4e27d463 // VFADD V7.S4, V3.S4, V3.S4
+	WORD $0x4e27d484 // VFADD V7.S4, V4.S4, V4.S4
+	WORD $0x4e27d4a5 // VFADD V7.S4, V5.S4, V5.S4
+	WORD $0x4e27d4c6 // VFADD V7.S4, V6.S4, V6.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R7, R0, R14
@@ -8440,32 +9352,32 @@ store:
 	FMOVQ F5, 0(R14)
 	ADD R7, R6, R14
 	FMOVQ F6, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Outer7x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer7x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer7x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer7x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -8488,7 +9400,7 @@ next_tile:
 	MOVD 96(R12), R6
 	LSL $2, R6
 	ADD R6, R13, R6
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R7
 	LSL $2, R7
@@ -8510,9 +9422,9 @@ next_tile:
 	VEOR V11.B16, V11.B16, V11.B16
 	VEOR V12.B16, V12.B16, V12.B16
 	VEOR V13.B16, V13.B16, V13.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -8596,13 +9508,13 @@ second_step:
 	VFMLA V14.S4, V16.S4, V12.S4
 	VFMLA V15.S4, V16.S4, V13.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -8625,12 +9537,35 @@ second_step:
 	MOVD 104(R12), R6
 	LSL $2, R6
 	ADD R6, R13, R6
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R7
 	LSL $2, R7
 	MOVD 24(R12), R8
 	LSL $2, R8
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e2ed400 // VFADD V14.S4, V0.S4, V0.S4
+	WORD $0x4e2ed442 // VFADD V14.S4, V2.S4, V2.S4
+	WORD $0x4e2ed484 // VFADD V14.S4, V4.S4, V4.S4
+	WORD $0x4e2ed4c6 // VFADD V14.S4, V6.S4, V6.S4
+	WORD $0x4e2ed508 // VFADD V14.S4, V8.S4, V8.S4
+	WORD $0x4e2ed54a // VFADD V14.S4, V10.S4, V10.S4
+	WORD $0x4e2ed58c // VFADD V14.S4, V12.S4, V12.S4
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e2ed421 // VFADD V14.S4, V1.S4, V1.S4
+	WORD $0x4e2ed463 // VFADD V14.S4, V3.S4, V3.S4
+	WORD $0x4e2ed4a5 // VFADD V14.S4, V5.S4, V5.S4
+	WORD $0x4e2ed4e7 // VFADD V14.S4, V7.S4, V7.S4
+	WORD $0x4e2ed529 // VFADD V14.S4, V9.S4, V9.S4
+	WORD $0x4e2ed56b // VFADD V14.S4, V11.S4, V11.S4
+	WORD $0x4e2ed5ad // VFADD V14.S4, V13.S4, V13.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R7, R0, R14
@@ -8705,32 +9640,32 @@ store:
 	FMOVQ F12, 0(R14)
 	ADD R8, R6, R14
 	FMOVQ F13, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Outer7x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer7x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer7x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer7x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -8753,7 +9688,7 @@ next_tile:
 	MOVD 96(R12), R6
 	LSL $2, R6
 	ADD R6, R13, R6
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R7
 	LSL $2, R7
@@ -8785,9 +9720,9 @@ next_tile:
 	VEOR V18.B16, V18.B16, V18.B16
 	VEOR V19.B16, V19.B16, V19.B16
 	VEOR V20.B16, V20.B16, V20.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -8889,13 +9824,13 @@ second_step:
 	VFMLA V22.S4, V24.S4, V19.S4
 	VFMLA V23.S4, V24.S4, V20.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -8918,14 +9853,46 @@ second_step:
 	MOVD 104(R12), R6
 	LSL $2, R6
 	ADD R6, R13, R6
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R7
 	LSL $2, R7
 	MOVD 24(R12), R8
 	LSL $2, R8
 	MOVD 40(R12), R9
 	LSL $2, R9
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F21
+	WORD $0x4e35d400 // VFADD V21.S4, V0.S4, V0.S4
+	WORD $0x4e35d463 // VFADD V21.S4, V3.S4, V3.S4
+	WORD $0x4e35d4c6 // VFADD V21.S4, V6.S4, V6.S4
+	WORD $0x4e35d529 // VFADD V21.S4, V9.S4, V9.S4
+	WORD $0x4e35d58c // VFADD V21.S4, V12.S4, V12.S4
+	WORD $0x4e35d5ef // VFADD V21.S4, V15.S4, V15.S4
+	WORD $0x4e35d652 // VFADD V21.S4, V18.S4, V18.S4
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F21
+	WORD $0x4e35d421 // VFADD V21.S4, V1.S4, V1.S4
+	WORD $0x4e35d484 // VFADD V21.S4, V4.S4, V4.S4
+	WORD $0x4e35d4e7 // VFADD V21.S4, V7.S4, V7.S4
+	WORD $0x4e35d54a // VFADD V21.S4, V10.S4, V10.S4
+	WORD $0x4e35d5ad // VFADD V21.S4, V13.S4, V13.S4
+	WORD $0x4e35d610 // VFADD V21.S4, V16.S4, V16.S4
+	WORD $0x4e35d673 // VFADD V21.S4, V19.S4, V19.S4
+	ADD R9, R13, R14
+	FMOVQ 0(R14), F21
+	WORD $0x4e35d442 // VFADD V21.S4, V2.S4, V2.S4
+	WORD $0x4e35d4a5 // VFADD V21.S4, V5.S4, V5.S4
+	WORD $0x4e35d508 // VFADD V21.S4, V8.S4, V8.S4
+	WORD $0x4e35d56b // VFADD V21.S4, V11.S4, V11.S4
+	WORD $0x4e35d5ce // VFADD V21.S4, V14.S4, V14.S4
+	WORD $0x4e35d631 // VFADD V21.S4, V17.S4, V17.S4
+	WORD $0x4e35d694 // VFADD V21.S4, V20.S4, V20.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R7, R0, R14
@@ -9035,32 +10002,32 @@ store:
 	FMOVQ F19, 0(R14)
 	ADD R9, R6, R14
 	FMOVQ F20, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Outer8x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer8x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer8x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer8x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -9086,7 +10053,7 @@ next_tile:
 	MOVD 112(R12), R7
 	LSL $2, R7
 	ADD R7, R13, R7
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R8
 	LSL $2, R8
@@ -9099,9 +10066,9 @@ next_tile:
 	VEOR V5.B16, V5.B16, V5.B16
 	VEOR V6.B16, V6.B16, V6.B16
 	VEOR V7.B16, V7.B16, V7.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -9173,13 +10140,13 @@ second_step:
 	VLD1R (R14), [V9.S4]
 	VFMLA V8.S4, V9.S4, V7.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -9205,10 +10172,25 @@ second_step:
 	MOVD 120(R12), R7
 	LSL $2, R7
 	ADD R7, R13, R7
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R8
 	LSL $2, R8
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d400 // VFADD V8.S4, V0.S4, V0.S4
+	WORD $0x4e28d421 // VFADD V8.S4, V1.S4, V1.S4
+	WORD $0x4e28d442 // VFADD V8.S4, V2.S4, V2.S4
+	WORD $0x4e28d463 // VFADD V8.S4, V3.S4, V3.S4
+	WORD $0x4e28d484 // VFADD V8.S4, V4.S4, V4.S4
+	WORD $0x4e28d4a5 // VFADD V8.S4, V5.S4, V5.S4
+	WORD $0x4e28d4c6 // VFADD V8.S4, V6.S4, V6.S4
+	WORD $0x4e28d4e7 // VFADD V8.S4, V7.S4, V7.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R8, R0, R14
@@ -9253,32 +10235,32 @@ store:
 	FMOVQ F6, 0(R14)
 	ADD R8, R7, R14
 	FMOVQ F7, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Outer8x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer8x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer8x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer8x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -9304,7 +10286,7 @@ next_tile:
 	MOVD 112(R12), R7
 	LSL $2, R7
 	ADD R7, R13, R7
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R8
 	LSL $2, R8
@@ -9328,9 +10310,9 @@ next_tile:
 	VEOR V13.B16, V13.B16, V13.B16
 	VEOR V14.B16, V14.B16, V14.B16
 	VEOR V15.B16, V15.B16, V15.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -9422,13 +10404,13 @@ second_step:
 	VFMLA V16.S4, V18.S4, V14.S4
 	VFMLA V17.S4, V18.S4, V15.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -9454,12 +10436,37 @@ second_step:
 	MOVD 120(R12), R7
 	LSL $2, R7
 	ADD R7, R13, R7
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R8
 	LSL $2, R8
 	MOVD 24(R12), R9
 	LSL $2, R9
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e30d400 // VFADD V16.S4, V0.S4, V0.S4
+	WORD $0x4e30d442 // VFADD V16.S4, V2.S4, V2.S4
+	WORD $0x4e30d484 // VFADD V16.S4, V4.S4, V4.S4
+	WORD $0x4e30d4c6 // VFADD V16.S4, V6.S4, V6.S4
+	WORD $0x4e30d508 // VFADD V16.S4, V8.S4, V8.S4
+	WORD $0x4e30d54a // VFADD V16.S4, V10.S4, V10.S4
+	WORD $0x4e30d58c // VFADD V16.S4, V12.S4, V12.S4
+	WORD $0x4e30d5ce // VFADD V16.S4, V14.S4, V14.S4
+	ADD R9, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e30d421 // VFADD V16.S4, V1.S4, V1.S4
+	WORD $0x4e30d463 // VFADD V16.S4, V3.S4, V3.S4
+	WORD $0x4e30d4a5 // VFADD V16.S4, V5.S4, V5.S4
+	WORD $0x4e30d4e7 // VFADD V16.S4, V7.S4, V7.S4
+	WORD $0x4e30d529 // VFADD V16.S4, V9.S4, V9.S4
+	WORD $0x4e30d56b // VFADD V16.S4, V11.S4, V11.S4
+	WORD $0x4e30d5ad // VFADD V16.S4, V13.S4, V13.S4
+	WORD $0x4e30d5ef // VFADD V16.S4, V15.S4, V15.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R8, R0, R14
@@ -9544,32 +10551,32 @@ store:
 	FMOVQ F14, 0(R14)
 	ADD R9, R7, R14
 	FMOVQ F15, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Outer8x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer8x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Outer8x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Outer8x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -9595,7 +10602,7 @@ next_tile:
 	MOVD 112(R12), R7
 	LSL $2, R7
 	ADD R7, R13, R7
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R8
 	LSL $2, R8
@@ -9630,9 +10637,9 @@ next_tile:
 	VEOR V21.B16, V21.B16, V21.B16
 	VEOR V22.B16, V22.B16, V22.B16
 	VEOR V23.B16, V23.B16, V23.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -9744,13 +10751,13 @@ second_step:
 	VFMLA V25.S4, V27.S4, V22.S4
 	VFMLA V26.S4, V27.S4, V23.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -9776,14 +10783,49 @@ second_step:
 	MOVD 120(R12), R7
 	LSL $2, R7
 	ADD R7, R13, R7
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R8
 	LSL $2, R8
 	MOVD 24(R12), R9
 	LSL $2, R9
 	MOVD 40(R12), R10
 	LSL $2, R10
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d400 // VFADD V24.S4, V0.S4, V0.S4
+	WORD $0x4e38d463 // VFADD V24.S4, V3.S4, V3.S4
+	WORD $0x4e38d4c6 // VFADD V24.S4, V6.S4, V6.S4
+	WORD $0x4e38d529 // VFADD V24.S4, V9.S4, V9.S4
+	WORD $0x4e38d58c // VFADD V24.S4, V12.S4, V12.S4
+	WORD $0x4e38d5ef // VFADD V24.S4, V15.S4, V15.S4
+	WORD $0x4e38d652 // VFADD V24.S4, V18.S4, V18.S4
+	WORD $0x4e38d6b5 // VFADD V24.S4, V21.S4, V21.S4
+	ADD R9, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d421 // VFADD V24.S4, V1.S4, V1.S4
+	WORD $0x4e38d484 // VFADD V24.S4, V4.S4, V4.S4
+	WORD $0x4e38d4e7 // VFADD V24.S4, V7.S4, V7.S4
+	WORD $0x4e38d54a // VFADD V24.S4, V10.S4, V10.S4
+	WORD $0x4e38d5ad // VFADD V24.S4, V13.S4, V13.S4
+	WORD $0x4e38d610 // VFADD V24.S4, V16.S4, V16.S4
+	WORD $0x4e38d673 // VFADD V24.S4, V19.S4, V19.S4
+	WORD $0x4e38d6d6 // VFADD V24.S4, V22.S4, V22.S4
+	ADD R10, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d442 // VFADD V24.S4, V2.S4, V2.S4
+	WORD $0x4e38d4a5 // VFADD V24.S4, V5.S4, V5.S4
+	WORD $0x4e38d508 // VFADD V24.S4, V8.S4, V8.S4
+	WORD $0x4e38d56b // VFADD V24.S4, V11.S4, V11.S4
+	WORD $0x4e38d5ce // VFADD V24.S4, V14.S4, V14.S4
+	WORD $0x4e38d631 // VFADD V24.S4, V17.S4, V17.S4
+	WORD $0x4e38d694 // VFADD V24.S4, V20.S4, V20.S4
+	WORD $0x4e38d6f7 // VFADD V24.S4, V23.S4, V23.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R8, R0, R14
@@ -9908,43 +10950,43 @@ store:
 	FMOVQ F22, 0(R14)
 	ADD R10, R7, R14
 	FMOVQ F23, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Burst1x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst1x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Burst1x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst1x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R1
 	LSL $2, R1
 	ADD R1, R13, R1
 	VEOR V0.B16, V0.B16, V0.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -9977,21 +11019,29 @@ first_step:
 	ADD $12, R14, R14
 	VLD1R (R14), [V2.S4]
 	VFMLA V1.S4, V2.S4, V0.S4
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $2, R1
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R1, R13, R14
+	FMOVQ 0(R14), F1
+	WORD $0x4e21d400 // VFADD V1.S4, V0.S4, V0.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -10001,37 +11051,37 @@ first_step:
 store:
 	ADD R1, R0, R14
 	FMOVQ F0, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Burst1x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst1x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Burst1x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst1x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R1
 	LSL $2, R1
@@ -10041,7 +11091,7 @@ next_tile:
 	ADD R2, R13, R2
 	VEOR V0.B16, V0.B16, V0.B16
 	VEOR V1.B16, V1.B16, V1.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -10086,23 +11136,34 @@ first_step:
 	ADD R10, R2, R14
 	FMOVQ 48(R14), F3
 	VFMLA V2.S4, V3.S4, V1.S4
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $2, R1
 	MOVD 24(R12), R2
 	LSL $2, R2
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R1, R13, R14
+	FMOVQ 0(R14), F2
+	WORD $0x4e22d400 // VFADD V2.S4, V0.S4, V0.S4
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F2
+	WORD $0x4e22d421 // VFADD V2.S4, V1.S4, V1.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -10117,37 +11178,37 @@ store:
 	FMOVQ F0, 0(R14)
 	ADD R2, R0, R14
 	FMOVQ F1, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Burst1x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst1x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Burst1x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst1x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R1
 	LSL $2, R1
@@ -10161,7 +11222,7 @@ next_tile:
 	VEOR V0.B16, V0.B16, V0.B16
 	VEOR V1.B16, V1.B16, V1.B16
 	VEOR V2.B16, V2.B16, V2.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -10218,25 +11279,39 @@ first_step:
 	ADD R10, R3, R14
 	FMOVQ 48(R14), F4
 	VFMLA V3.S4, V4.S4, V2.S4
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $2, R1
 	MOVD 24(R12), R2
 	LSL $2, R2
 	MOVD 40(R12), R3
 	LSL $2, R3
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R1, R13, R14
+	FMOVQ 0(R14), F3
+	WORD $0x4e23d400 // VFADD V3.S4, V0.S4, V0.S4
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F3
+	WORD $0x4e23d421 // VFADD V3.S4, V1.S4, V1.S4
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F3
+	WORD $0x4e23d442 // VFADD V3.S4, V2.S4, V2.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -10256,37 +11331,37 @@ store:
 	FMOVQ F1, 0(R14)
 	ADD R3, R0, R14
 	FMOVQ F2, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Burst1x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst1x4(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Burst1x4(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst1x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R1
 	LSL $2, R1
@@ -10304,7 +11379,7 @@ next_tile:
 	VEOR V1.B16, V1.B16, V1.B16
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -10373,18 +11448,18 @@ first_step:
 	ADD R10, R4, R14
 	FMOVQ 48(R14), F5
 	VFMLA V4.S4, V5.S4, V3.S4
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $2, R1
 	MOVD 24(R12), R2
@@ -10393,7 +11468,24 @@ first_step:
 	LSL $2, R3
 	MOVD 56(R12), R4
 	LSL $2, R4
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R1, R13, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e24d400 // VFADD V4.S4, V0.S4, V0.S4
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e24d421 // VFADD V4.S4, V1.S4, V1.S4
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e24d442 // VFADD V4.S4, V2.S4, V2.S4
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e24d463 // VFADD V4.S4, V3.S4, V3.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -10418,32 +11510,32 @@ store:
 	FMOVQ F2, 0(R14)
 	ADD R4, R0, R14
 	FMOVQ F3, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Burst2x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst2x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Burst2x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst2x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -10451,14 +11543,14 @@ next_tile:
 	MOVD 16(R12), R1
 	LSL $2, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R2
 	LSL $2, R2
 	ADD R2, R13, R2
 	VEOR V0.B16, V0.B16, V0.B16
 	VEOR V1.B16, V1.B16, V1.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -10506,13 +11598,13 @@ first_step:
 	ADD $12, R14, R14
 	VLD1R (R14), [V3.S4]
 	VFMLA V2.S4, V3.S4, V1.S4
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -10520,10 +11612,19 @@ first_step:
 	MOVD 24(R12), R1
 	LSL $2, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $2, R2
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F2
+	WORD $0x4e22d400 // VFADD V2.S4, V0.S4, V0.S4
+	WORD $0x4e22d421 // VFADD V2.S4, V1.S4, V1.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -10538,32 +11639,32 @@ store:
 	FMOVQ F0, 0(R14)
 	ADD R2, R1, R14
 	FMOVQ F1, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Burst2x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst2x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Burst2x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst2x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -10571,7 +11672,7 @@ next_tile:
 	MOVD 16(R12), R1
 	LSL $2, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R2
 	LSL $2, R2
@@ -10583,7 +11684,7 @@ next_tile:
 	VEOR V1.B16, V1.B16, V1.B16
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -10647,13 +11748,13 @@ first_step:
 	VLD1R (R14), [V6.S4]
 	VFMLA V4.S4, V6.S4, V2.S4
 	VFMLA V5.S4, V6.S4, V3.S4
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -10661,12 +11762,25 @@ first_step:
 	MOVD 24(R12), R1
 	LSL $2, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $2, R2
 	MOVD 24(R12), R3
 	LSL $2, R3
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e24d400 // VFADD V4.S4, V0.S4, V0.S4
+	WORD $0x4e24d442 // VFADD V4.S4, V2.S4, V2.S4
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e24d421 // VFADD V4.S4, V1.S4, V1.S4
+	WORD $0x4e24d463 // VFADD V4.S4, V3.S4, V3.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -10691,32 +11805,32 @@ store:
 	FMOVQ F2, 0(R14)
 	ADD R3, R1, R14
 	FMOVQ F3, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Burst2x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst2x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Burst2x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst2x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -10724,7 +11838,7 @@ next_tile:
 	MOVD 16(R12), R1
 	LSL $2, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R2
 	LSL $2, R2
@@ -10741,7 +11855,7 @@ next_tile:
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -10821,13 +11935,13 @@ first_step:
 	FMOVQ 48(R14), F8
 	VFMLA V6.S4, V8.S4, V2.S4
 	VFMLA V7.S4, V8.S4, V5.S4
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -10835,14 +11949,31 @@ first_step:
 	MOVD 24(R12), R1
 	LSL $2, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $2, R2
 	MOVD 24(R12), R3
 	LSL $2, R3
 	MOVD 40(R12), R4
 	LSL $2, R4
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d400 // VFADD V6.S4, V0.S4, V0.S4
+	WORD $0x4e26d463 // VFADD V6.S4, V3.S4, V3.S4
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d421 // VFADD V6.S4, V1.S4, V1.S4
+	WORD $0x4e26d484 // VFADD V6.S4, V4.S4, V4.S4
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d442 // VFADD V6.S4, V2.S4, V2.S4
+	WORD $0x4e26d4a5 // VFADD V6.S4, V5.S4, V5.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -10877,32 +12008,32 @@ store:
 	FMOVQ F4, 0(R14)
 	ADD R4, R1, R14
 	FMOVQ F5, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Burst2x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst2x4(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Burst2x4(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst2x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -10910,7 +12041,7 @@ next_tile:
 	MOVD 16(R12), R1
 	LSL $2, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R2
 	LSL $2, R2
@@ -10932,7 +12063,7 @@ next_tile:
 	VEOR V5.B16, V5.B16, V5.B16
 	VEOR V6.B16, V6.B16, V6.B16
 	VEOR V7.B16, V7.B16, V7.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -11028,13 +12159,13 @@ first_step:
 	FMOVQ 48(R14), F10
 	VFMLA V8.S4, V10.S4, V3.S4
 	VFMLA V9.S4, V10.S4, V7.S4
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -11042,7 +12173,7 @@ first_step:
 	MOVD 24(R12), R1
 	LSL $2, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $2, R2
 	MOVD 24(R12), R3
@@ -11051,7 +12182,28 @@ first_step:
 	LSL $2, R4
 	MOVD 56(R12), R5
 	LSL $2, R5
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d400 // VFADD V8.S4, V0.S4, V0.S4
+	WORD $0x4e28d484 // VFADD V8.S4, V4.S4, V4.S4
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d421 // VFADD V8.S4, V1.S4, V1.S4
+	WORD $0x4e28d4a5 // VFADD V8.S4, V5.S4, V5.S4
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d442 // VFADD V8.S4, V2.S4, V2.S4
+	WORD $0x4e28d4c6 // VFADD V8.S4, V6.S4, V6.S4
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d463 // VFADD V8.S4, V3.S4, V3.S4
+	WORD $0x4e28d4e7 // VFADD V8.S4, V7.S4, V7.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -11096,32 +12248,32 @@ store:
 	FMOVQ F6, 0(R14)
 	ADD R5, R1, R14
 	FMOVQ F7, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Burst3x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst3x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Burst3x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst3x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -11132,7 +12284,7 @@ next_tile:
 	MOVD 32(R12), R2
 	LSL $2, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R3
 	LSL $2, R3
@@ -11140,7 +12292,7 @@ next_tile:
 	VEOR V0.B16, V0.B16, V0.B16
 	VEOR V1.B16, V1.B16, V1.B16
 	VEOR V2.B16, V2.B16, V2.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -11203,13 +12355,13 @@ first_step:
 	ADD $12, R14, R14
 	VLD1R (R14), [V4.S4]
 	VFMLA V3.S4, V4.S4, V2.S4
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -11220,10 +12372,20 @@ first_step:
 	MOVD 40(R12), R2
 	LSL $2, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R3
 	LSL $2, R3
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F3
+	WORD $0x4e23d400 // VFADD V3.S4, V0.S4, V0.S4
+	WORD $0x4e23d421 // VFADD V3.S4, V1.S4, V1.S4
+	WORD $0x4e23d442 // VFADD V3.S4, V2.S4, V2.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R3, R0, R14
@@ -11243,32 +12405,32 @@ store:
 	FMOVQ F1, 0(R14)
 	ADD R3, R2, R14
 	FMOVQ F2, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Burst3x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst3x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Burst3x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst3x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -11279,7 +12441,7 @@ next_tile:
 	MOVD 32(R12), R2
 	LSL $2, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R3
 	LSL $2, R3
@@ -11293,7 +12455,7 @@ next_tile:
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -11376,13 +12538,13 @@ first_step:
 	VLD1R (R14), [V8.S4]
 	VFMLA V6.S4, V8.S4, V4.S4
 	VFMLA V7.S4, V8.S4, V5.S4
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -11393,12 +12555,27 @@ first_step:
 	MOVD 40(R12), R2
 	LSL $2, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R3
 	LSL $2, R3
 	MOVD 24(R12), R4
 	LSL $2, R4
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d400 // VFADD V6.S4, V0.S4, V0.S4
+	WORD $0x4e26d442 // VFADD V6.S4, V2.S4, V2.S4
+	WORD $0x4e26d484 // VFADD V6.S4, V4.S4, V4.S4
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d421 // VFADD V6.S4, V1.S4, V1.S4
+	WORD $0x4e26d463 // VFADD V6.S4, V3.S4, V3.S4
+	WORD $0x4e26d4a5 // VFADD V6.S4, V5.S4, V5.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R3, R0, R14
@@ -11433,32 +12610,32 @@ store:
 	FMOVQ F4, 0(R14)
 	ADD R4, R2, R14
 	FMOVQ F5, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Burst3x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst3x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Burst3x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst3x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -11469,7 +12646,7 @@ next_tile:
 	MOVD 32(R12), R2
 	LSL $2, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R3
 	LSL $2, R3
@@ -11489,7 +12666,7 @@ next_tile:
 	VEOR V6.B16, V6.B16, V6.B16
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -11592,13 +12769,13 @@ first_step:
 	VFMLA V9.S4, V12.S4, V6.S4
 	VFMLA V10.S4, V12.S4, V7.S4
 	VFMLA V11.S4, V12.S4, V8.S4
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -11609,14 +12786,34 @@ first_step:
 	MOVD 40(R12), R2
 	LSL $2, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R3
 	LSL $2, R3
 	MOVD 24(R12), R4
 	LSL $2, R4
 	MOVD 40(R12), R5
 	LSL $2, R5
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F9
+	WORD $0x4e29d400 // VFADD V9.S4, V0.S4, V0.S4
+	WORD $0x4e29d463 // VFADD V9.S4, V3.S4, V3.S4
+	WORD $0x4e29d4c6 // VFADD V9.S4, V6.S4, V6.S4
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F9
+	WORD $0x4e29d421 // VFADD V9.S4, V1.S4, V1.S4
+	WORD $0x4e29d484 // VFADD V9.S4, V4.S4, V4.S4
+	WORD $0x4e29d4e7 // VFADD V9.S4, V7.S4, V7.S4
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F9
+	WORD $0x4e29d442 // VFADD V9.S4, V2.S4, V2.S4
+	WORD $0x4e29d4a5 // VFADD V9.S4, V5.S4, V5.S4
+	WORD $0x4e29d508 // VFADD V9.S4, V8.S4, V8.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R3, R0, R14
@@ -11666,32 +12863,32 @@ store:
 	FMOVQ F7, 0(R14)
 	ADD R5, R2, R14
 	FMOVQ F8, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Burst3x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst3x4(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Burst3x4(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst3x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -11702,7 +12899,7 @@ next_tile:
 	MOVD 32(R12), R2
 	LSL $2, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R3
 	LSL $2, R3
@@ -11728,7 +12925,7 @@ next_tile:
 	VEOR V9.B16, V9.B16, V9.B16
 	VEOR V10.B16, V10.B16, V10.B16
 	VEOR V11.B16, V11.B16, V11.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -11851,13 +13048,13 @@ first_step:
 	VFMLA V12.S4, V15.S4, V3.S4
 	VFMLA V13.S4, V15.S4, V7.S4
 	VFMLA V14.S4, V15.S4, V11.S4
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -11868,7 +13065,7 @@ first_step:
 	MOVD 40(R12), R2
 	LSL $2, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R3
 	LSL $2, R3
 	MOVD 24(R12), R4
@@ -11877,7 +13074,32 @@ first_step:
 	LSL $2, R5
 	MOVD 56(R12), R6
 	LSL $2, R6
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd400 // VFADD V12.S4, V0.S4, V0.S4
+	WORD $0x4e2cd484 // VFADD V12.S4, V4.S4, V4.S4
+	WORD $0x4e2cd508 // VFADD V12.S4, V8.S4, V8.S4
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd421 // VFADD V12.S4, V1.S4, V1.S4
+	WORD $0x4e2cd4a5 // VFADD V12.S4, V5.S4, V5.S4
+	WORD $0x4e2cd529 // VFADD V12.S4, V9.S4, V9.S4
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd442 // VFADD V12.S4, V2.S4, V2.S4
+	WORD $0x4e2cd4c6 // VFADD V12.S4, V6.S4, V6.S4
+	WORD $0x4e2cd54a // VFADD V12.S4, V10.S4, V10.S4
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd463 // VFADD V12.S4, V3.S4, V3.S4
+	WORD $0x4e2cd4e7 // VFADD V12.S4, V7.S4, V7.S4
+	WORD $0x4e2cd56b // VFADD V12.S4, V11.S4, V11.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R3, R0, R14
@@ -11942,32 +13164,32 @@ store:
 	FMOVQ F10, 0(R14)
 	ADD R6, R2, R14
 	FMOVQ F11, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Burst4x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst4x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Burst4x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst4x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -11981,7 +13203,7 @@ next_tile:
 	MOVD 48(R12), R3
 	LSL $2, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R4
 	LSL $2, R4
@@ -11990,7 +13212,7 @@ next_tile:
 	VEOR V1.B16, V1.B16, V1.B16
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -12068,13 +13290,13 @@ first_step:
 	ADD $12, R14, R14
 	VLD1R (R14), [V5.S4]
 	VFMLA V4.S4, V5.S4, V3.S4
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -12088,10 +13310,21 @@ first_step:
 	MOVD 56(R12), R3
 	LSL $2, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R4
 	LSL $2, R4
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e24d400 // VFADD V4.S4, V0.S4, V0.S4
+	WORD $0x4e24d421 // VFADD V4.S4, V1.S4, V1.S4
+	WORD $0x4e24d442 // VFADD V4.S4, V2.S4, V2.S4
+	WORD $0x4e24d463 // VFADD V4.S4, V3.S4, V3.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R4, R0, R14
@@ -12116,32 +13349,32 @@ store:
 	FMOVQ F2, 0(R14)
 	ADD R4, R3, R14
 	FMOVQ F3, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Burst4x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst4x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Burst4x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst4x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -12155,7 +13388,7 @@ next_tile:
 	MOVD 48(R12), R3
 	LSL $2, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R4
 	LSL $2, R4
@@ -12171,7 +13404,7 @@ next_tile:
 	VEOR V5.B16, V5.B16, V5.B16
 	VEOR V6.B16, V6.B16, V6.B16
 	VEOR V7.B16, V7.B16, V7.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -12273,13 +13506,13 @@ first_step:
 	VLD1R (R14), [V10.S4]
 	VFMLA V8.S4, V10.S4, V6.S4
 	VFMLA V9.S4, V10.S4, V7.S4
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -12293,12 +13526,29 @@ first_step:
 	MOVD 56(R12), R3
 	LSL $2, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R4
 	LSL $2, R4
 	MOVD 24(R12), R5
 	LSL $2, R5
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d400 // VFADD V8.S4, V0.S4, V0.S4
+	WORD $0x4e28d442 // VFADD V8.S4, V2.S4, V2.S4
+	WORD $0x4e28d484 // VFADD V8.S4, V4.S4, V4.S4
+	WORD $0x4e28d4c6 // VFADD V8.S4, V6.S4, V6.S4
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d421 // VFADD V8.S4, V1.S4, V1.S4
+	WORD $0x4e28d463 // VFADD V8.S4, V3.S4, V3.S4
+	WORD $0x4e28d4a5 // VFADD V8.S4, V5.S4, V5.S4
+	WORD $0x4e28d4e7 // VFADD V8.S4, V7.S4, V7.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R4, R0, R14
@@ -12343,32 +13593,32 @@ store:
 	FMOVQ F6, 0(R14)
 	ADD R5, R3, R14
 	FMOVQ F7, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Burst4x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst4x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Burst4x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst4x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -12382,7 +13632,7 @@ next_tile:
 	MOVD 48(R12), R3
 	LSL $2, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R4
 	LSL $2, R4
@@ -12405,7 +13655,7 @@ next_tile:
 	VEOR V9.B16, V9.B16, V9.B16
 	VEOR V10.B16, V10.B16, V10.B16
 	VEOR V11.B16, V11.B16, V11.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -12531,13 +13781,13 @@ first_step:
 	VFMLA V12.S4, V15.S4, V9.S4
 	VFMLA V13.S4, V15.S4, V10.S4
 	VFMLA V14.S4, V15.S4, V11.S4
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -12551,14 +13801,37 @@ first_step:
 	MOVD 56(R12), R3
 	LSL $2, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R4
 	LSL $2, R4
 	MOVD 24(R12), R5
 	LSL $2, R5
 	MOVD 40(R12), R6
 	LSL $2, R6
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd400 // VFADD V12.S4, V0.S4, V0.S4
+	WORD $0x4e2cd463 // VFADD V12.S4, V3.S4, V3.S4
+	WORD $0x4e2cd4c6 // VFADD V12.S4, V6.S4, V6.S4
+	WORD $0x4e2cd529 // VFADD V12.S4, V9.S4, V9.S4
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd421 // VFADD V12.S4, V1.S4, V1.S4
+	WORD $0x4e2cd484 // VFADD V12.S4, V4.S4, V4.S4
+	WORD $0x4e2cd4e7 // VFADD V12.S4, V7.S4, V7.S4
+	WORD $0x4e2cd54a // VFADD V12.S4, V10.S4, V10.S4
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd442 // VFADD V12.S4, V2.S4, V2.S4
+	WORD $0x4e2cd4a5 // VFADD V12.S4, V5.S4, V5.S4
+	WORD $0x4e2cd508 // VFADD V12.S4, V8.S4, V8.S4
+	WORD $0x4e2cd56b // VFADD V12.S4, V11.S4, V11.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R4, R0, R14
@@ -12623,32 +13896,32 @@ store:
 	FMOVQ F10, 0(R14)
 	ADD R6, R3, R14
 	FMOVQ F11, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Burst4x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst4x4(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Burst4x4(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst4x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -12662,7 +13935,7 @@ next_tile:
 	MOVD 48(R12), R3
 	LSL $2, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R4
 	LSL $2, R4
@@ -12692,7 +13965,7 @@ next_tile:
 	VEOR V13.B16, V13.B16, V13.B16
 	VEOR V14.B16, V14.B16, V14.B16
 	VEOR V15.B16, V15.B16, V15.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -12842,13 +14115,13 @@ first_step:
 	VFMLA V17.S4, V20.S4, V13.S4
 	VFMLA V18.S4, V20.S4, V14.S4
 	VFMLA V19.S4, V20.S4, V15.S4
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -12862,7 +14135,7 @@ first_step:
 	MOVD 56(R12), R3
 	LSL $2, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R4
 	LSL $2, R4
 	MOVD 24(R12), R5
@@ -12871,7 +14144,36 @@ first_step:
 	LSL $2, R6
 	MOVD 56(R12), R7
 	LSL $2, R7
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e30d400 // VFADD V16.S4, V0.S4, V0.S4
+	WORD $0x4e30d484 // VFADD V16.S4, V4.S4, V4.S4
+	WORD $0x4e30d508 // VFADD V16.S4, V8.S4, V8.S4
+	WORD $0x4e30d58c // VFADD V16.S4, V12.S4, V12.S4
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e30d421 // VFADD V16.S4, V1.S4, V1.S4
+	WORD $0x4e30d4a5 // VFADD V16.S4, V5.S4, V5.S4
+	WORD $0x4e30d529 // VFADD V16.S4, V9.S4, V9.S4
+	WORD $0x4e30d5ad // VFADD V16.S4, V13.S4, V13.S4
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e30d442 // VFADD V16.S4, V2.S4, V2.S4
+	WORD $0x4e30d4c6 // VFADD V16.S4, V6.S4, V6.S4
+	WORD $0x4e30d54a // VFADD V16.S4, V10.S4, V10.S4
+	WORD $0x4e30d5ce // VFADD V16.S4, V14.S4, V14.S4
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e30d463 // VFADD V16.S4, V3.S4, V3.S4
+	WORD $0x4e30d4e7 // VFADD V16.S4, V7.S4, V7.S4
+	WORD $0x4e30d56b // VFADD V16.S4, V11.S4, V11.S4
+	WORD $0x4e30d5ef // VFADD V16.S4, V15.S4, V15.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R4, R0, R14
@@ -12956,32 +14258,32 @@ store:
 	FMOVQ F14, 0(R14)
 	ADD R7, R3, R14
 	FMOVQ F15, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Burst5x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst5x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Burst5x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst5x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -12998,7 +14300,7 @@ next_tile:
 	MOVD 64(R12), R4
 	LSL $2, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R5
 	LSL $2, R5
@@ -13008,7 +14310,7 @@ next_tile:
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -13101,13 +14403,13 @@ first_step:
 	ADD $12, R14, R14
 	VLD1R (R14), [V6.S4]
 	VFMLA V5.S4, V6.S4, V4.S4
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -13124,10 +14426,22 @@ first_step:
 	MOVD 72(R12), R4
 	LSL $2, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R5
 	LSL $2, R5
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F5
+	WORD $0x4e25d400 // VFADD V5.S4, V0.S4, V0.S4
+	WORD $0x4e25d421 // VFADD V5.S4, V1.S4, V1.S4
+	WORD $0x4e25d442 // VFADD V5.S4, V2.S4, V2.S4
+	WORD $0x4e25d463 // VFADD V5.S4, V3.S4, V3.S4
+	WORD $0x4e25d484 // VFADD V5.S4, V4.S4, V4.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R5, R0, R14
@@ -13157,32 +14471,32 @@ store:
 	FMOVQ F3, 0(R14)
 	ADD R5, R4, R14
 	FMOVQ F4, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Burst5x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst5x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Burst5x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst5x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -13199,7 +14513,7 @@ next_tile:
 	MOVD 64(R12), R4
 	LSL $2, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R5
 	LSL $2, R5
@@ -13217,7 +14531,7 @@ next_tile:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -13338,13 +14652,13 @@ first_step:
 	VLD1R (R14), [V12.S4]
 	VFMLA V10.S4, V12.S4, V8.S4
 	VFMLA V11.S4, V12.S4, V9.S4
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -13361,12 +14675,31 @@ first_step:
 	MOVD 72(R12), R4
 	LSL $2, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R5
 	LSL $2, R5
 	MOVD 24(R12), R6
 	LSL $2, R6
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e2ad400 // VFADD V10.S4, V0.S4, V0.S4
+	WORD $0x4e2ad442 // VFADD V10.S4, V2.S4, V2.S4
+	WORD $0x4e2ad484 // VFADD V10.S4, V4.S4, V4.S4
+	WORD $0x4e2ad4c6 // VFADD V10.S4, V6.S4, V6.S4
+	WORD $0x4e2ad508 // VFADD V10.S4, V8.S4, V8.S4
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e2ad421 // VFADD V10.S4, V1.S4, V1.S4
+	WORD $0x4e2ad463 // VFADD V10.S4, V3.S4, V3.S4
+	WORD $0x4e2ad4a5 // VFADD V10.S4, V5.S4, V5.S4
+	WORD $0x4e2ad4e7 // VFADD V10.S4, V7.S4, V7.S4
+	WORD $0x4e2ad529 // VFADD V10.S4, V9.S4, V9.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R5, R0, R14
@@ -13421,32 +14754,32 @@ store:
 	FMOVQ F8, 0(R14)
 	ADD R6, R4, R14
 	FMOVQ F9, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Burst5x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst5x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Burst5x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst5x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -13463,7 +14796,7 @@ next_tile:
 	MOVD 64(R12), R4
 	LSL $2, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R5
 	LSL $2, R5
@@ -13489,7 +14822,7 @@ next_tile:
 	VEOR V12.B16, V12.B16, V12.B16
 	VEOR V13.B16, V13.B16, V13.B16
 	VEOR V14.B16, V14.B16, V14.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -13638,13 +14971,13 @@ first_step:
 	VFMLA V15.S4, V18.S4, V12.S4
 	VFMLA V16.S4, V18.S4, V13.S4
 	VFMLA V17.S4, V18.S4, V14.S4
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -13661,14 +14994,40 @@ first_step:
 	MOVD 72(R12), R4
 	LSL $2, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R5
 	LSL $2, R5
 	MOVD 24(R12), R6
 	LSL $2, R6
 	MOVD 40(R12), R7
 	LSL $2, R7
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e2fd400 // VFADD V15.S4, V0.S4, V0.S4
+	WORD $0x4e2fd463 // VFADD V15.S4, V3.S4, V3.S4
+	WORD $0x4e2fd4c6 // VFADD V15.S4, V6.S4, V6.S4
+	WORD $0x4e2fd529 // VFADD V15.S4, V9.S4, V9.S4
+	WORD $0x4e2fd58c // VFADD V15.S4, V12.S4, V12.S4
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e2fd421 // VFADD V15.S4, V1.S4, V1.S4
+	WORD $0x4e2fd484 // VFADD V15.S4, V4.S4, V4.S4
+	WORD $0x4e2fd4e7 // VFADD V15.S4, V7.S4, V7.S4
+	WORD $0x4e2fd54a // VFADD V15.S4, V10.S4, V10.S4
+	WORD $0x4e2fd5ad // VFADD V15.S4, V13.S4, V13.S4
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e2fd442 // VFADD V15.S4, V2.S4, V2.S4
+	WORD $0x4e2fd4a5 // VFADD V15.S4, V5.S4, V5.S4
+	WORD $0x4e2fd508 // VFADD V15.S4, V8.S4, V8.S4
+	WORD $0x4e2fd56b // VFADD V15.S4, V11.S4, V11.S4
+	WORD $0x4e2fd5ce // VFADD V15.S4, V14.S4, V14.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R5, R0, R14
@@ -13748,32 +15107,32 @@ store:
 	FMOVQ F13, 0(R14)
 	ADD R7, R4, R14
 	FMOVQ F14, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Burst5x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst5x4(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Burst5x4(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst5x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -13790,7 +15149,7 @@ next_tile:
 	MOVD 64(R12), R4
 	LSL $2, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R5
 	LSL $2, R5
@@ -13824,7 +15183,7 @@ next_tile:
 	VEOR V17.B16, V17.B16, V17.B16
 	VEOR V18.B16, V18.B16, V18.B16
 	VEOR V19.B16, V19.B16, V19.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -14001,13 +15360,13 @@ first_step:
 	VFMLA V21.S4, V24.S4, V17.S4
 	VFMLA V22.S4, V24.S4, V18.S4
 	VFMLA V23.S4, V24.S4, V19.S4
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -14024,7 +15383,7 @@ first_step:
 	MOVD 72(R12), R4
 	LSL $2, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R5
 	LSL $2, R5
 	MOVD 24(R12), R6
@@ -14033,7 +15392,40 @@ first_step:
 	LSL $2, R7
 	MOVD 56(R12), R8
 	LSL $2, R8
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e34d400 // VFADD V20.S4, V0.S4, V0.S4
+	WORD $0x4e34d484 // VFADD V20.S4, V4.S4, V4.S4
+	WORD $0x4e34d508 // VFADD V20.S4, V8.S4, V8.S4
+	WORD $0x4e34d58c // VFADD V20.S4, V12.S4, V12.S4
+	WORD $0x4e34d610 // VFADD V20.S4, V16.S4, V16.S4
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e34d421 // VFADD V20.S4, V1.S4, V1.S4
+	WORD $0x4e34d4a5 // VFADD V20.S4, V5.S4, V5.S4
+	WORD $0x4e34d529 // VFADD V20.S4, V9.S4, V9.S4
+	WORD $0x4e34d5ad // VFADD V20.S4, V13.S4, V13.S4
+	WORD $0x4e34d631 // VFADD V20.S4, V17.S4, V17.S4
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e34d442 // VFADD V20.S4, V2.S4, V2.S4
+	WORD $0x4e34d4c6 // VFADD V20.S4, V6.S4, V6.S4
+	WORD $0x4e34d54a // VFADD V20.S4, V10.S4, V10.S4
+	WORD $0x4e34d5ce // VFADD V20.S4, V14.S4, V14.S4
+	WORD $0x4e34d652 // VFADD V20.S4, V18.S4, V18.S4
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e34d463 // VFADD V20.S4, V3.S4, V3.S4
+	WORD $0x4e34d4e7 // VFADD V20.S4, V7.S4, V7.S4
+	WORD $0x4e34d56b // VFADD V20.S4, V11.S4, V11.S4
+	WORD $0x4e34d5ef // VFADD V20.S4, V15.S4, V15.S4
+	WORD $0x4e34d673 // VFADD V20.S4, V19.S4, V19.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R5, R0, R14
@@ -14138,32 +15530,32 @@ store:
 	FMOVQ F18, 0(R14)
 	ADD R8, R4, R14
 	FMOVQ F19, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Burst6x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst6x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Burst6x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst6x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -14183,7 +15575,7 @@ next_tile:
 	MOVD 80(R12), R5
 	LSL $2, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R6
 	LSL $2, R6
@@ -14194,7 +15586,7 @@ next_tile:
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -14302,13 +15694,13 @@ first_step:
 	ADD $12, R14, R14
 	VLD1R (R14), [V7.S4]
 	VFMLA V6.S4, V7.S4, V5.S4
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -14328,10 +15720,23 @@ first_step:
 	MOVD 88(R12), R5
 	LSL $2, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R6
 	LSL $2, R6
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d400 // VFADD V6.S4, V0.S4, V0.S4
+	WORD $0x4e26d421 // VFADD V6.S4, V1.S4, V1.S4
+	WORD $0x4e26d442 // VFADD V6.S4, V2.S4, V2.S4
+	WORD $0x4e26d463 // VFADD V6.S4, V3.S4, V3.S4
+	WORD $0x4e26d484 // VFADD V6.S4, V4.S4, V4.S4
+	WORD $0x4e26d4a5 // VFADD V6.S4, V5.S4, V5.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R6, R0, R14
@@ -14366,32 +15771,32 @@ store:
 	FMOVQ F4, 0(R14)
 	ADD R6, R5, R14
 	FMOVQ F5, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Burst6x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst6x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Burst6x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst6x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -14411,7 +15816,7 @@ next_tile:
 	MOVD 80(R12), R5
 	LSL $2, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R6
 	LSL $2, R6
@@ -14431,7 +15836,7 @@ next_tile:
 	VEOR V9.B16, V9.B16, V9.B16
 	VEOR V10.B16, V10.B16, V10.B16
 	VEOR V11.B16, V11.B16, V11.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -14571,13 +15976,13 @@ first_step:
 	VLD1R (R14), [V14.S4]
 	VFMLA V12.S4, V14.S4, V10.S4
 	VFMLA V13.S4, V14.S4, V11.S4
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -14597,12 +16002,33 @@ first_step:
 	MOVD 88(R12), R5
 	LSL $2, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R6
 	LSL $2, R6
 	MOVD 24(R12), R7
 	LSL $2, R7
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd400 // VFADD V12.S4, V0.S4, V0.S4
+	WORD $0x4e2cd442 // VFADD V12.S4, V2.S4, V2.S4
+	WORD $0x4e2cd484 // VFADD V12.S4, V4.S4, V4.S4
+	WORD $0x4e2cd4c6 // VFADD V12.S4, V6.S4, V6.S4
+	WORD $0x4e2cd508 // VFADD V12.S4, V8.S4, V8.S4
+	WORD $0x4e2cd54a // VFADD V12.S4, V10.S4, V10.S4
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd421 // VFADD V12.S4, V1.S4, V1.S4
+	WORD $0x4e2cd463 // VFADD V12.S4, V3.S4, V3.S4
+	WORD $0x4e2cd4a5 // VFADD V12.S4, V5.S4, V5.S4
+	WORD $0x4e2cd4e7 // VFADD V12.S4, V7.S4, V7.S4
+	WORD $0x4e2cd529 // VFADD V12.S4, V9.S4, V9.S4
+	WORD $0x4e2cd56b // VFADD V12.S4, V11.S4, V11.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R6, R0, R14
@@ -14667,32 +16093,32 @@ store:
 	FMOVQ F10, 0(R14)
 	ADD R7, R5, R14
 	FMOVQ F11, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Burst6x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst6x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Burst6x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst6x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -14712,7 +16138,7 @@ next_tile:
 	MOVD 80(R12), R5
 	LSL $2, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R6
 	LSL $2, R6
@@ -14741,7 +16167,7 @@ next_tile:
 	VEOR V15.B16, V15.B16, V15.B16
 	VEOR V16.B16, V16.B16, V16.B16
 	VEOR V17.B16, V17.B16, V17.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -14913,13 +16339,13 @@ first_step:
 	VFMLA V18.S4, V21.S4, V15.S4
 	VFMLA V19.S4, V21.S4, V16.S4
 	VFMLA V20.S4, V21.S4, V17.S4
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -14939,14 +16365,43 @@ first_step:
 	MOVD 88(R12), R5
 	LSL $2, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R6
 	LSL $2, R6
 	MOVD 24(R12), R7
 	LSL $2, R7
 	MOVD 40(R12), R8
 	LSL $2, R8
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e32d400 // VFADD V18.S4, V0.S4, V0.S4
+	WORD $0x4e32d463 // VFADD V18.S4, V3.S4, V3.S4
+	WORD $0x4e32d4c6 // VFADD V18.S4, V6.S4, V6.S4
+	WORD $0x4e32d529 // VFADD V18.S4, V9.S4, V9.S4
+	WORD $0x4e32d58c // VFADD V18.S4, V12.S4, V12.S4
+	WORD $0x4e32d5ef // VFADD V18.S4, V15.S4, V15.S4
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e32d421 // VFADD V18.S4, V1.S4, V1.S4
+	WORD $0x4e32d484 // VFADD V18.S4, V4.S4, V4.S4
+	WORD $0x4e32d4e7 // VFADD V18.S4, V7.S4, V7.S4
+	WORD $0x4e32d54a // VFADD V18.S4, V10.S4, V10.S4
+	WORD $0x4e32d5ad // VFADD V18.S4, V13.S4, V13.S4
+	WORD $0x4e32d610 // VFADD V18.S4, V16.S4, V16.S4
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e32d442 // VFADD V18.S4, V2.S4, V2.S4
+	WORD $0x4e32d4a5 // VFADD V18.S4, V5.S4, V5.S4
+	WORD $0x4e32d508 // VFADD V18.S4, V8.S4, V8.S4
+	WORD $0x4e32d56b // VFADD V18.S4, V11.S4, V11.S4
+	WORD $0x4e32d5ce // VFADD V18.S4, V14.S4, V14.S4
+	WORD $0x4e32d631 // VFADD V18.S4, V17.S4, V17.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R6, R0, R14
@@ -15041,32 +16496,32 @@ store:
 	FMOVQ F16, 0(R14)
 	ADD R8, R5, R14
 	FMOVQ F17, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Burst6x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst6x4(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Burst6x4(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst6x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -15086,7 +16541,7 @@ next_tile:
 	MOVD 80(R12), R5
 	LSL $2, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R6
 	LSL $2, R6
@@ -15124,7 +16579,7 @@ next_tile:
 	VEOR V21.B16, V21.B16, V21.B16
 	VEOR V22.B16, V22.B16, V22.B16
 	VEOR V23.B16, V23.B16, V23.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -15328,13 +16783,13 @@ first_step:
 	VFMLA V25.S4, V28.S4, V21.S4
 	VFMLA V26.S4, V28.S4, V22.S4
 	VFMLA V27.S4, V28.S4, V23.S4
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -15354,7 +16809,7 @@ first_step:
 	MOVD 88(R12), R5
 	LSL $2, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R6
 	LSL $2, R6
 	MOVD 24(R12), R7
@@ -15363,7 +16818,44 @@ first_step:
 	LSL $2, R8
 	MOVD 56(R12), R9
 	LSL $2, R9
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d400 // VFADD V24.S4, V0.S4, V0.S4
+	WORD $0x4e38d484 // VFADD V24.S4, V4.S4, V4.S4
+	WORD $0x4e38d508 // VFADD V24.S4, V8.S4, V8.S4
+	WORD $0x4e38d58c // VFADD V24.S4, V12.S4, V12.S4
+	WORD $0x4e38d610 // VFADD V24.S4, V16.S4, V16.S4
+	WORD $0x4e38d694 // VFADD V24.S4, V20.S4, V20.S4
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d421 // VFADD V24.S4, V1.S4, V1.S4
+	WORD $0x4e38d4a5 // VFADD V24.S4, V5.S4, V5.S4
+	WORD $0x4e38d529 // VFADD V24.S4, V9.S4, V9.S4
+	WORD $0x4e38d5ad // VFADD V24.S4, V13.S4, V13.S4
+	WORD $0x4e38d631 // VFADD V24.S4, V17.S4, V17.S4
+	WORD $0x4e38d6b5 // VFADD V24.S4, V21.S4, V21.S4
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d442 // VFADD V24.S4, V2.S4, V2.S4
+	WORD $0x4e38d4c6 // VFADD V24.S4, V6.S4, V6.S4
+	WORD $0x4e38d54a // VFADD V24.S4, V10.S4, V10.S4
+	WORD $0x4e38d5ce // VFADD V24.S4, V14.S4, V14.S4
+	WORD $0x4e38d652 // VFADD V24.S4, V18.S4, V18.S4
+	WORD $0x4e38d6d6 // VFADD V24.S4, V22.S4, V22.S4
+	ADD R9, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d463 // VFADD V24.S4, V3.S4, V3.S4
+	WORD $0x4e38d4e7 // VFADD V24.S4, V7.S4, V7.S4
+	WORD $0x4e38d56b // VFADD V24.S4, V11.S4, V11.S4
+	WORD $0x4e38d5ef // VFADD V24.S4, V15.S4, V15.S4
+	WORD $0x4e38d673 // VFADD V24.S4, V19.S4, V19.S4
+	WORD $0x4e38d6f7 // VFADD V24.S4, V23.S4, V23.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R6, R0, R14
@@ -15488,32 +16980,32 @@ store:
 	FMOVQ F22, 0(R14)
 	ADD R9, R5, R14
 	FMOVQ F23, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Burst7x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst7x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Burst7x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst7x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -15536,7 +17028,7 @@ next_tile:
 	MOVD 96(R12), R6
 	LSL $2, R6
 	ADD R6, R13, R6
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R7
 	LSL $2, R7
@@ -15548,7 +17040,7 @@ next_tile:
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
 	VEOR V6.B16, V6.B16, V6.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -15671,13 +17163,13 @@ first_step:
 	ADD $12, R14, R14
 	VLD1R (R14), [V8.S4]
 	VFMLA V7.S4, V8.S4, V6.S4
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -15700,10 +17192,24 @@ first_step:
 	MOVD 104(R12), R6
 	LSL $2, R6
 	ADD R6, R13, R6
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R7
 	LSL $2, R7
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F7
+	WORD $0x4e27d400 // VFADD V7.S4, V0.S4, V0.S4
+	WORD $0x4e27d421 // VFADD V7.S4, V1.S4, V1.S4
+	WORD $0x4e27d442 // VFADD V7.S4, V2.S4, V2.S4
+	WORD $0x4e27d463 // VFADD V7.S4, V3.S4, V3.S4
+	WORD $0x4e27d484 // VFADD V7.S4, V4.S4, V4.S4
+	WORD $0x4e27d4a5 // VFADD V7.S4, V5.S4, V5.S4
+	WORD $0x4e27d4c6 // VFADD V7.S4, V6.S4, V6.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R7, R0, R14
@@ -15743,32 +17249,32 @@ store:
 	FMOVQ F5, 0(R14)
 	ADD R7, R6, R14
 	FMOVQ F6, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Burst7x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst7x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Burst7x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst7x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -15791,7 +17297,7 @@ next_tile:
 	MOVD 96(R12), R6
 	LSL $2, R6
 	ADD R6, R13, R6
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R7
 	LSL $2, R7
@@ -15813,7 +17319,7 @@ next_tile:
 	VEOR V11.B16, V11.B16, V11.B16
 	VEOR V12.B16, V12.B16, V12.B16
 	VEOR V13.B16, V13.B16, V13.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -15972,13 +17478,13 @@ first_step:
 	VLD1R (R14), [V16.S4]
 	VFMLA V14.S4, V16.S4, V12.S4
 	VFMLA V15.S4, V16.S4, V13.S4
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -16001,12 +17507,35 @@ first_step:
 	MOVD 104(R12), R6
 	LSL $2, R6
 	ADD R6, R13, R6
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R7
 	LSL $2, R7
 	MOVD 24(R12), R8
 	LSL $2, R8
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e2ed400 // VFADD V14.S4, V0.S4, V0.S4
+	WORD $0x4e2ed442 // VFADD V14.S4, V2.S4, V2.S4
+	WORD $0x4e2ed484 // VFADD V14.S4, V4.S4, V4.S4
+	WORD $0x4e2ed4c6 // VFADD V14.S4, V6.S4, V6.S4
+	WORD $0x4e2ed508 // VFADD V14.S4, V8.S4, V8.S4
+	WORD $0x4e2ed54a // VFADD V14.S4, V10.S4, V10.S4
+	WORD $0x4e2ed58c // VFADD V14.S4, V12.S4, V12.S4
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e2ed421 // VFADD V14.S4, V1.S4, V1.S4
+	WORD $0x4e2ed463 // VFADD V14.S4, V3.S4, V3.S4
+	WORD $0x4e2ed4a5 // VFADD V14.S4, V5.S4, V5.S4
+	WORD $0x4e2ed4e7 // VFADD V14.S4, V7.S4, V7.S4
+	WORD $0x4e2ed529 // VFADD V14.S4, V9.S4, V9.S4
+	WORD $0x4e2ed56b // VFADD V14.S4, V11.S4, V11.S4
+	WORD $0x4e2ed5ad // VFADD V14.S4, V13.S4, V13.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R7, R0, R14
@@ -16081,32 +17610,32 @@ store:
 	FMOVQ F12, 0(R14)
 	ADD R8, R6, R14
 	FMOVQ F13, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Burst7x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst7x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Burst7x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst7x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -16129,7 +17658,7 @@ next_tile:
 	MOVD 96(R12), R6
 	LSL $2, R6
 	ADD R6, R13, R6
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R7
 	LSL $2, R7
@@ -16161,7 +17690,7 @@ next_tile:
 	VEOR V18.B16, V18.B16, V18.B16
 	VEOR V19.B16, V19.B16, V19.B16
 	VEOR V20.B16, V20.B16, V20.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -16356,13 +17885,13 @@ first_step:
 	VFMLA V21.S4, V24.S4, V18.S4
 	VFMLA V22.S4, V24.S4, V19.S4
 	VFMLA V23.S4, V24.S4, V20.S4
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -16385,14 +17914,46 @@ first_step:
 	MOVD 104(R12), R6
 	LSL $2, R6
 	ADD R6, R13, R6
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R7
 	LSL $2, R7
 	MOVD 24(R12), R8
 	LSL $2, R8
 	MOVD 40(R12), R9
 	LSL $2, R9
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F21
+	WORD $0x4e35d400 // VFADD V21.S4, V0.S4, V0.S4
+	WORD $0x4e35d463 // VFADD V21.S4, V3.S4, V3.S4
+	WORD $0x4e35d4c6 // VFADD V21.S4, V6.S4, V6.S4
+	WORD $0x4e35d529 // VFADD V21.S4, V9.S4, V9.S4
+	WORD $0x4e35d58c // VFADD V21.S4, V12.S4, V12.S4
+	WORD $0x4e35d5ef // VFADD V21.S4, V15.S4, V15.S4
+	WORD $0x4e35d652 // VFADD V21.S4, V18.S4, V18.S4
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F21
+	WORD $0x4e35d421 // VFADD V21.S4, V1.S4, V1.S4
+	WORD $0x4e35d484 // VFADD V21.S4, V4.S4, V4.S4
+	WORD $0x4e35d4e7 // VFADD V21.S4, V7.S4, V7.S4
+	WORD $0x4e35d54a // VFADD V21.S4, V10.S4, V10.S4
+	WORD $0x4e35d5ad // VFADD V21.S4, V13.S4, V13.S4
+	WORD $0x4e35d610 // VFADD V21.S4, V16.S4, V16.S4
+	WORD $0x4e35d673 // VFADD V21.S4, V19.S4, V19.S4
+	ADD R9, R13, R14
+	FMOVQ 0(R14), F21
+	WORD $0x4e35d442 // VFADD V21.S4, V2.S4, V2.S4
+	WORD $0x4e35d4a5 // VFADD V21.S4, V5.S4, V5.S4
+	WORD $0x4e35d508 // VFADD V21.S4, V8.S4, V8.S4
+	WORD $0x4e35d56b // VFADD V21.S4, V11.S4, V11.S4
+	WORD $0x4e35d5ce // VFADD V21.S4, V14.S4, V14.S4
+	WORD $0x4e35d631 // VFADD V21.S4, V17.S4, V17.S4
+	WORD $0x4e35d694 // VFADD V21.S4, V20.S4, V20.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R7, R0, R14
@@ -16502,32 +18063,32 @@ store:
 	FMOVQ F19, 0(R14)
 	ADD R9, R6, R14
 	FMOVQ F20, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Burst8x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst8x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Burst8x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst8x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -16553,7 +18114,7 @@ next_tile:
 	MOVD 112(R12), R7
 	LSL $2, R7
 	ADD R7, R13, R7
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R8
 	LSL $2, R8
@@ -16566,7 +18127,7 @@ next_tile:
 	VEOR V5.B16, V5.B16, V5.B16
 	VEOR V6.B16, V6.B16, V6.B16
 	VEOR V7.B16, V7.B16, V7.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -16704,13 +18265,13 @@ first_step:
 	ADD $12, R14, R14
 	VLD1R (R14), [V9.S4]
 	VFMLA V8.S4, V9.S4, V7.S4
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -16736,10 +18297,25 @@ first_step:
 	MOVD 120(R12), R7
 	LSL $2, R7
 	ADD R7, R13, R7
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R8
 	LSL $2, R8
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d400 // VFADD V8.S4, V0.S4, V0.S4
+	WORD $0x4e28d421 // VFADD V8.S4, V1.S4, V1.S4
+	WORD $0x4e28d442 // VFADD V8.S4, V2.S4, V2.S4
+	WORD $0x4e28d463 // VFADD V8.S4, V3.S4, V3.S4
+	WORD $0x4e28d484 // VFADD V8.S4, V4.S4, V4.S4
+	WORD $0x4e28d4a5 // VFADD V8.S4, V5.S4, V5.S4
+	WORD $0x4e28d4c6 // VFADD V8.S4, V6.S4, V6.S4
+	WORD $0x4e28d4e7 // VFADD V8.S4, V7.S4, V7.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R8, R0, R14
@@ -16784,32 +18360,32 @@ store:
 	FMOVQ F6, 0(R14)
 	ADD R8, R7, R14
 	FMOVQ F7, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Burst8x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst8x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Burst8x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Burst8x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -16835,7 +18411,7 @@ next_tile:
 	MOVD 112(R12), R7
 	LSL $2, R7
 	ADD R7, R13, R7
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R8
 	LSL $2, R8
@@ -16859,7 +18435,7 @@ next_tile:
 	VEOR V13.B16, V13.B16, V13.B16
 	VEOR V14.B16, V14.B16, V14.B16
 	VEOR V15.B16, V15.B16, V15.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -17037,13 +18613,13 @@ first_step:
 	VLD1R (R14), [V18.S4]
 	VFMLA V16.S4, V18.S4, V14.S4
 	VFMLA V17.S4, V18.S4, V15.S4
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -17069,12 +18645,37 @@ first_step:
 	MOVD 120(R12), R7
 	LSL $2, R7
 	ADD R7, R13, R7
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R8
 	LSL $2, R8
 	MOVD 24(R12), R9
 	LSL $2, R9
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e30d400 // VFADD V16.S4, V0.S4, V0.S4
+	WORD $0x4e30d442 // VFADD V16.S4, V2.S4, V2.S4
+	WORD $0x4e30d484 // VFADD V16.S4, V4.S4, V4.S4
+	WORD $0x4e30d4c6 // VFADD V16.S4, V6.S4, V6.S4
+	WORD $0x4e30d508 // VFADD V16.S4, V8.S4, V8.S4
+	WORD $0x4e30d54a // VFADD V16.S4, V10.S4, V10.S4
+	WORD $0x4e30d58c // VFADD V16.S4, V12.S4, V12.S4
+	WORD $0x4e30d5ce // VFADD V16.S4, V14.S4, V14.S4
+	ADD R9, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e30d421 // VFADD V16.S4, V1.S4, V1.S4
+	WORD $0x4e30d463 // VFADD V16.S4, V3.S4, V3.S4
+	WORD $0x4e30d4a5 // VFADD V16.S4, V5.S4, V5.S4
+	WORD $0x4e30d4e7 // VFADD V16.S4, V7.S4, V7.S4
+	WORD $0x4e30d529 // VFADD V16.S4, V9.S4, V9.S4
+	WORD $0x4e30d56b // VFADD V16.S4, V11.S4, V11.S4
+	WORD $0x4e30d5ad // VFADD V16.S4, V13.S4, V13.S4
+	WORD $0x4e30d5ef // VFADD V16.S4, V15.S4, V15.S4
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R8, R0, R14
@@ -17159,45 +18760,45 @@ store:
 	FMOVQ F14, 0(R14)
 	ADD R9, R7, R14
 	FMOVQ F15, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise1x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise1x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Lanewise1x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise1x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R1
 	LSL $2, R1
 	ADD R1, R13, R1
 	VEOR V0.B16, V0.B16, V0.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -17227,21 +18828,21 @@ second_step:
 	FMOVQ 0(R14), F2
 	VFMLA V1.S4, V2.S4, V0.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $2, R1
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -17251,37 +18852,37 @@ second_step:
 store:
 	ADD R1, R0, R14
 	FMOVQ F0, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise1x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise1x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Lanewise1x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise1x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R1
 	LSL $2, R1
@@ -17291,9 +18892,9 @@ next_tile:
 	ADD R2, R13, R2
 	VEOR V0.B16, V0.B16, V0.B16
 	VEOR V1.B16, V1.B16, V1.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -17329,23 +18930,23 @@ second_step:
 	FMOVQ 0(R14), F3
 	VFMLA V2.S4, V3.S4, V1.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $2, R1
 	MOVD 24(R12), R2
 	LSL $2, R2
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -17360,37 +18961,37 @@ store:
 	FMOVQ F0, 0(R14)
 	ADD R2, R0, R14
 	FMOVQ F1, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise1x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise1x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Lanewise1x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise1x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R1
 	LSL $2, R1
@@ -17404,9 +19005,9 @@ next_tile:
 	VEOR V0.B16, V0.B16, V0.B16
 	VEOR V1.B16, V1.B16, V1.B16
 	VEOR V2.B16, V2.B16, V2.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -17448,25 +19049,25 @@ second_step:
 	FMOVQ 0(R14), F4
 	VFMLA V3.S4, V4.S4, V2.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $2, R1
 	MOVD 24(R12), R2
 	LSL $2, R2
 	MOVD 40(R12), R3
 	LSL $2, R3
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -17486,37 +19087,37 @@ store:
 	FMOVQ F1, 0(R14)
 	ADD R3, R0, R14
 	FMOVQ F2, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise1x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise1x4(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Lanewise1x4(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise1x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R1
 	LSL $2, R1
@@ -17534,9 +19135,9 @@ next_tile:
 	VEOR V1.B16, V1.B16, V1.B16
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -17584,18 +19185,18 @@ second_step:
 	FMOVQ 0(R14), F5
 	VFMLA V4.S4, V5.S4, V3.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $2, R1
 	MOVD 24(R12), R2
@@ -17604,7 +19205,7 @@ second_step:
 	LSL $2, R3
 	MOVD 56(R12), R4
 	LSL $2, R4
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -17629,32 +19230,32 @@ store:
 	FMOVQ F2, 0(R14)
 	ADD R4, R0, R14
 	FMOVQ F3, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise2x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise2x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Lanewise2x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise2x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -17662,16 +19263,16 @@ next_tile:
 	MOVD 16(R12), R1
 	LSL $2, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R2
 	LSL $2, R2
 	ADD R2, R13, R2
 	VEOR V0.B16, V0.B16, V0.B16
 	VEOR V1.B16, V1.B16, V1.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -17707,13 +19308,13 @@ second_step:
 	FMOVQ 0(R14), F3
 	VFMLA V2.S4, V3.S4, V1.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -17721,10 +19322,10 @@ second_step:
 	MOVD 24(R12), R1
 	LSL $2, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $2, R2
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -17739,32 +19340,32 @@ store:
 	FMOVQ F0, 0(R14)
 	ADD R2, R1, R14
 	FMOVQ F1, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise2x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise2x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Lanewise2x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise2x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -17772,7 +19373,7 @@ next_tile:
 	MOVD 16(R12), R1
 	LSL $2, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R2
 	LSL $2, R2
@@ -17784,9 +19385,9 @@ next_tile:
 	VEOR V1.B16, V1.B16, V1.B16
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -17830,13 +19431,13 @@ second_step:
 	VFMLA V4.S4, V6.S4, V2.S4
 	VFMLA V5.S4, V6.S4, V3.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -17844,12 +19445,12 @@ second_step:
 	MOVD 24(R12), R1
 	LSL $2, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $2, R2
 	MOVD 24(R12), R3
 	LSL $2, R3
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -17874,32 +19475,32 @@ store:
 	FMOVQ F2, 0(R14)
 	ADD R3, R1, R14
 	FMOVQ F3, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise2x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise2x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Lanewise2x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise2x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -17907,7 +19508,7 @@ next_tile:
 	MOVD 16(R12), R1
 	LSL $2, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R2
 	LSL $2, R2
@@ -17924,9 +19525,9 @@ next_tile:
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -17978,13 +19579,13 @@ second_step:
 	VFMLA V6.S4, V8.S4, V2.S4
 	VFMLA V7.S4, V8.S4, V5.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -17992,14 +19593,14 @@ second_step:
 	MOVD 24(R12), R1
 	LSL $2, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $2, R2
 	MOVD 24(R12), R3
 	LSL $2, R3
 	MOVD 40(R12), R4
 	LSL $2, R4
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -18034,32 +19635,32 @@ store:
 	FMOVQ F4, 0(R14)
 	ADD R4, R1, R14
 	FMOVQ F5, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise2x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise2x4(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Lanewise2x4(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise2x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -18067,7 +19668,7 @@ next_tile:
 	MOVD 16(R12), R1
 	LSL $2, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R2
 	LSL $2, R2
@@ -18089,9 +19690,9 @@ next_tile:
 	VEOR V5.B16, V5.B16, V5.B16
 	VEOR V6.B16, V6.B16, V6.B16
 	VEOR V7.B16, V7.B16, V7.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -18151,13 +19752,13 @@ second_step:
 	VFMLA V8.S4, V10.S4, V3.S4
 	VFMLA V9.S4, V10.S4, V7.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -18165,7 +19766,7 @@ second_step:
 	MOVD 24(R12), R1
 	LSL $2, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $2, R2
 	MOVD 24(R12), R3
@@ -18174,7 +19775,7 @@ second_step:
 	LSL $2, R4
 	MOVD 56(R12), R5
 	LSL $2, R5
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -18219,32 +19820,32 @@ store:
 	FMOVQ F6, 0(R14)
 	ADD R5, R1, R14
 	FMOVQ F7, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise3x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise3x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Lanewise3x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise3x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -18255,7 +19856,7 @@ next_tile:
 	MOVD 32(R12), R2
 	LSL $2, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R3
 	LSL $2, R3
@@ -18263,9 +19864,9 @@ next_tile:
 	VEOR V0.B16, V0.B16, V0.B16
 	VEOR V1.B16, V1.B16, V1.B16
 	VEOR V2.B16, V2.B16, V2.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -18307,13 +19908,13 @@ second_step:
 	FMOVQ 0(R14), F4
 	VFMLA V3.S4, V4.S4, V2.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -18324,10 +19925,10 @@ second_step:
 	MOVD 40(R12), R2
 	LSL $2, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R3
 	LSL $2, R3
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R3, R0, R14
@@ -18347,32 +19948,32 @@ store:
 	FMOVQ F1, 0(R14)
 	ADD R3, R2, R14
 	FMOVQ F2, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise3x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise3x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Lanewise3x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise3x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -18383,7 +19984,7 @@ next_tile:
 	MOVD 32(R12), R2
 	LSL $2, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R3
 	LSL $2, R3
@@ -18397,9 +19998,9 @@ next_tile:
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -18451,13 +20052,13 @@ second_step:
 	VFMLA V6.S4, V8.S4, V4.S4
 	VFMLA V7.S4, V8.S4, V5.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -18468,12 +20069,12 @@ second_step:
 	MOVD 40(R12), R2
 	LSL $2, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R3
 	LSL $2, R3
 	MOVD 24(R12), R4
 	LSL $2, R4
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R3, R0, R14
@@ -18508,32 +20109,32 @@ store:
 	FMOVQ F4, 0(R14)
 	ADD R4, R2, R14
 	FMOVQ F5, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise3x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise3x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Lanewise3x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise3x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -18544,7 +20145,7 @@ next_tile:
 	MOVD 32(R12), R2
 	LSL $2, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R3
 	LSL $2, R3
@@ -18564,9 +20165,9 @@ next_tile:
 	VEOR V6.B16, V6.B16, V6.B16
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -18628,13 +20229,13 @@ second_step:
 	VFMLA V10.S4, V12.S4, V7.S4
 	VFMLA V11.S4, V12.S4, V8.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -18645,14 +20246,14 @@ second_step:
 	MOVD 40(R12), R2
 	LSL $2, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R3
 	LSL $2, R3
 	MOVD 24(R12), R4
 	LSL $2, R4
 	MOVD 40(R12), R5
 	LSL $2, R5
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R3, R0, R14
@@ -18702,32 +20303,32 @@ store:
 	FMOVQ F7, 0(R14)
 	ADD R5, R2, R14
 	FMOVQ F8, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise3x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise3x4(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Lanewise3x4(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise3x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -18738,7 +20339,7 @@ next_tile:
 	MOVD 32(R12), R2
 	LSL $2, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R3
 	LSL $2, R3
@@ -18764,9 +20365,9 @@ next_tile:
 	VEOR V9.B16, V9.B16, V9.B16
 	VEOR V10.B16, V10.B16, V10.B16
 	VEOR V11.B16, V11.B16, V11.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -18838,13 +20439,13 @@ second_step:
 	VFMLA V13.S4, V15.S4, V7.S4
 	VFMLA V14.S4, V15.S4, V11.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -18855,7 +20456,7 @@ second_step:
 	MOVD 40(R12), R2
 	LSL $2, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R3
 	LSL $2, R3
 	MOVD 24(R12), R4
@@ -18864,7 +20465,7 @@ second_step:
 	LSL $2, R5
 	MOVD 56(R12), R6
 	LSL $2, R6
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R3, R0, R14
@@ -18929,32 +20530,32 @@ store:
 	FMOVQ F10, 0(R14)
 	ADD R6, R2, R14
 	FMOVQ F11, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise4x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise4x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Lanewise4x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise4x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -18968,7 +20569,7 @@ next_tile:
 	MOVD 48(R12), R3
 	LSL $2, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R4
 	LSL $2, R4
@@ -18977,9 +20578,9 @@ next_tile:
 	VEOR V1.B16, V1.B16, V1.B16
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -19027,13 +20628,13 @@ second_step:
 	FMOVQ 0(R14), F5
 	VFMLA V4.S4, V5.S4, V3.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -19047,10 +20648,10 @@ second_step:
 	MOVD 56(R12), R3
 	LSL $2, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R4
 	LSL $2, R4
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R4, R0, R14
@@ -19075,32 +20676,32 @@ store:
 	FMOVQ F2, 0(R14)
 	ADD R4, R3, R14
 	FMOVQ F3, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise4x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise4x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Lanewise4x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise4x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -19114,7 +20715,7 @@ next_tile:
 	MOVD 48(R12), R3
 	LSL $2, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R4
 	LSL $2, R4
@@ -19130,9 +20731,9 @@ next_tile:
 	VEOR V5.B16, V5.B16, V5.B16
 	VEOR V6.B16, V6.B16, V6.B16
 	VEOR V7.B16, V7.B16, V7.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -19192,13 +20793,13 @@ second_step:
 	VFMLA V8.S4, V10.S4, V6.S4
 	VFMLA V9.S4, V10.S4, V7.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -19212,12 +20813,12 @@ second_step:
 	MOVD 56(R12), R3
 	LSL $2, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R4
 	LSL $2, R4
 	MOVD 24(R12), R5
 	LSL $2, R5
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R4, R0, R14
@@ -19262,32 +20863,32 @@ store:
 	FMOVQ F6, 0(R14)
 	ADD R5, R3, R14
 	FMOVQ F7, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise4x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise4x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Lanewise4x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise4x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -19301,7 +20902,7 @@ next_tile:
 	MOVD 48(R12), R3
 	LSL $2, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R4
 	LSL $2, R4
@@ -19324,9 +20925,9 @@ next_tile:
 	VEOR V9.B16, V9.B16, V9.B16
 	VEOR V10.B16, V10.B16, V10.B16
 	VEOR V11.B16, V11.B16, V11.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -19398,13 +20999,13 @@ second_step:
 	VFMLA V13.S4, V15.S4, V10.S4
 	VFMLA V14.S4, V15.S4, V11.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -19418,14 +21019,14 @@ second_step:
 	MOVD 56(R12), R3
 	LSL $2, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R4
 	LSL $2, R4
 	MOVD 24(R12), R5
 	LSL $2, R5
 	MOVD 40(R12), R6
 	LSL $2, R6
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R4, R0, R14
@@ -19490,32 +21091,32 @@ store:
 	FMOVQ F10, 0(R14)
 	ADD R6, R3, R14
 	FMOVQ F11, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise4x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise4x4(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Lanewise4x4(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise4x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -19529,7 +21130,7 @@ next_tile:
 	MOVD 48(R12), R3
 	LSL $2, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R4
 	LSL $2, R4
@@ -19559,9 +21160,9 @@ next_tile:
 	VEOR V13.B16, V13.B16, V13.B16
 	VEOR V14.B16, V14.B16, V14.B16
 	VEOR V15.B16, V15.B16, V15.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -19645,13 +21246,13 @@ second_step:
 	VFMLA V18.S4, V20.S4, V14.S4
 	VFMLA V19.S4, V20.S4, V15.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -19665,7 +21266,7 @@ second_step:
 	MOVD 56(R12), R3
 	LSL $2, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R4
 	LSL $2, R4
 	MOVD 24(R12), R5
@@ -19674,7 +21275,7 @@ second_step:
 	LSL $2, R6
 	MOVD 56(R12), R7
 	LSL $2, R7
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R4, R0, R14
@@ -19759,32 +21360,32 @@ store:
 	FMOVQ F14, 0(R14)
 	ADD R7, R3, R14
 	FMOVQ F15, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise5x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise5x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Lanewise5x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise5x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -19801,7 +21402,7 @@ next_tile:
 	MOVD 64(R12), R4
 	LSL $2, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R5
 	LSL $2, R5
@@ -19811,9 +21412,9 @@ next_tile:
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -19867,13 +21468,13 @@ second_step:
 	FMOVQ 0(R14), F6
 	VFMLA V5.S4, V6.S4, V4.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -19890,10 +21491,10 @@ second_step:
 	MOVD 72(R12), R4
 	LSL $2, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R5
 	LSL $2, R5
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R5, R0, R14
@@ -19923,32 +21524,32 @@ store:
 	FMOVQ F3, 0(R14)
 	ADD R5, R4, R14
 	FMOVQ F4, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise5x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise5x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Lanewise5x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise5x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -19965,7 +21566,7 @@ next_tile:
 	MOVD 64(R12), R4
 	LSL $2, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R5
 	LSL $2, R5
@@ -19983,9 +21584,9 @@ next_tile:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -20053,13 +21654,13 @@ second_step:
 	VFMLA V10.S4, V12.S4, V8.S4
 	VFMLA V11.S4, V12.S4, V9.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -20076,12 +21677,12 @@ second_step:
 	MOVD 72(R12), R4
 	LSL $2, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R5
 	LSL $2, R5
 	MOVD 24(R12), R6
 	LSL $2, R6
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R5, R0, R14
@@ -20136,32 +21737,32 @@ store:
 	FMOVQ F8, 0(R14)
 	ADD R6, R4, R14
 	FMOVQ F9, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise5x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise5x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Lanewise5x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise5x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -20178,7 +21779,7 @@ next_tile:
 	MOVD 64(R12), R4
 	LSL $2, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R5
 	LSL $2, R5
@@ -20204,9 +21805,9 @@ next_tile:
 	VEOR V12.B16, V12.B16, V12.B16
 	VEOR V13.B16, V13.B16, V13.B16
 	VEOR V14.B16, V14.B16, V14.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -20288,13 +21889,13 @@ second_step:
 	VFMLA V16.S4, V18.S4, V13.S4
 	VFMLA V17.S4, V18.S4, V14.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -20311,14 +21912,14 @@ second_step:
 	MOVD 72(R12), R4
 	LSL $2, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R5
 	LSL $2, R5
 	MOVD 24(R12), R6
 	LSL $2, R6
 	MOVD 40(R12), R7
 	LSL $2, R7
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R5, R0, R14
@@ -20398,32 +21999,32 @@ store:
 	FMOVQ F13, 0(R14)
 	ADD R7, R4, R14
 	FMOVQ F14, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise5x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise5x4(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Lanewise5x4(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise5x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -20440,7 +22041,7 @@ next_tile:
 	MOVD 64(R12), R4
 	LSL $2, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R5
 	LSL $2, R5
@@ -20474,9 +22075,9 @@ next_tile:
 	VEOR V17.B16, V17.B16, V17.B16
 	VEOR V18.B16, V18.B16, V18.B16
 	VEOR V19.B16, V19.B16, V19.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -20572,13 +22173,13 @@ second_step:
 	VFMLA V22.S4, V24.S4, V18.S4
 	VFMLA V23.S4, V24.S4, V19.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -20595,7 +22196,7 @@ second_step:
 	MOVD 72(R12), R4
 	LSL $2, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R5
 	LSL $2, R5
 	MOVD 24(R12), R6
@@ -20604,7 +22205,7 @@ second_step:
 	LSL $2, R7
 	MOVD 56(R12), R8
 	LSL $2, R8
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R5, R0, R14
@@ -20709,32 +22310,32 @@ store:
 	FMOVQ F18, 0(R14)
 	ADD R8, R4, R14
 	FMOVQ F19, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise6x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise6x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Lanewise6x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise6x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -20754,7 +22355,7 @@ next_tile:
 	MOVD 80(R12), R5
 	LSL $2, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R6
 	LSL $2, R6
@@ -20765,9 +22366,9 @@ next_tile:
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -20827,13 +22428,13 @@ second_step:
 	FMOVQ 0(R14), F7
 	VFMLA V6.S4, V7.S4, V5.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -20853,10 +22454,10 @@ second_step:
 	MOVD 88(R12), R5
 	LSL $2, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R6
 	LSL $2, R6
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R6, R0, R14
@@ -20891,32 +22492,32 @@ store:
 	FMOVQ F4, 0(R14)
 	ADD R6, R5, R14
 	FMOVQ F5, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise6x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise6x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Lanewise6x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise6x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -20936,7 +22537,7 @@ next_tile:
 	MOVD 80(R12), R5
 	LSL $2, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R6
 	LSL $2, R6
@@ -20956,9 +22557,9 @@ next_tile:
 	VEOR V9.B16, V9.B16, V9.B16
 	VEOR V10.B16, V10.B16, V10.B16
 	VEOR V11.B16, V11.B16, V11.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -21034,13 +22635,13 @@ second_step:
 	VFMLA V12.S4, V14.S4, V10.S4
 	VFMLA V13.S4, V14.S4, V11.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -21060,12 +22661,12 @@ second_step:
 	MOVD 88(R12), R5
 	LSL $2, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R6
 	LSL $2, R6
 	MOVD 24(R12), R7
 	LSL $2, R7
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R6, R0, R14
@@ -21130,32 +22731,32 @@ store:
 	FMOVQ F10, 0(R14)
 	ADD R7, R5, R14
 	FMOVQ F11, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise6x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise6x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Lanewise6x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise6x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -21175,7 +22776,7 @@ next_tile:
 	MOVD 80(R12), R5
 	LSL $2, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R6
 	LSL $2, R6
@@ -21204,9 +22805,9 @@ next_tile:
 	VEOR V15.B16, V15.B16, V15.B16
 	VEOR V16.B16, V16.B16, V16.B16
 	VEOR V17.B16, V17.B16, V17.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -21298,13 +22899,13 @@ second_step:
 	VFMLA V19.S4, V21.S4, V16.S4
 	VFMLA V20.S4, V21.S4, V17.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -21324,14 +22925,14 @@ second_step:
 	MOVD 88(R12), R5
 	LSL $2, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R6
 	LSL $2, R6
 	MOVD 24(R12), R7
 	LSL $2, R7
 	MOVD 40(R12), R8
 	LSL $2, R8
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R6, R0, R14
@@ -21426,32 +23027,32 @@ store:
 	FMOVQ F16, 0(R14)
 	ADD R8, R5, R14
 	FMOVQ F17, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise6x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise6x4(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Lanewise6x4(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise6x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -21471,7 +23072,7 @@ next_tile:
 	MOVD 80(R12), R5
 	LSL $2, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R6
 	LSL $2, R6
@@ -21509,9 +23110,9 @@ next_tile:
 	VEOR V21.B16, V21.B16, V21.B16
 	VEOR V22.B16, V22.B16, V22.B16
 	VEOR V23.B16, V23.B16, V23.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -21619,13 +23220,13 @@ second_step:
 	VFMLA V26.S4, V28.S4, V22.S4
 	VFMLA V27.S4, V28.S4, V23.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -21645,7 +23246,7 @@ second_step:
 	MOVD 88(R12), R5
 	LSL $2, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R6
 	LSL $2, R6
 	MOVD 24(R12), R7
@@ -21654,7 +23255,7 @@ second_step:
 	LSL $2, R8
 	MOVD 56(R12), R9
 	LSL $2, R9
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R6, R0, R14
@@ -21779,32 +23380,32 @@ store:
 	FMOVQ F22, 0(R14)
 	ADD R9, R5, R14
 	FMOVQ F23, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise7x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise7x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Lanewise7x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise7x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -21827,7 +23428,7 @@ next_tile:
 	MOVD 96(R12), R6
 	LSL $2, R6
 	ADD R6, R13, R6
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R7
 	LSL $2, R7
@@ -21839,9 +23440,9 @@ next_tile:
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
 	VEOR V6.B16, V6.B16, V6.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -21907,13 +23508,13 @@ second_step:
 	FMOVQ 0(R14), F8
 	VFMLA V7.S4, V8.S4, V6.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -21936,10 +23537,10 @@ second_step:
 	MOVD 104(R12), R6
 	LSL $2, R6
 	ADD R6, R13, R6
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R7
 	LSL $2, R7
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R7, R0, R14
@@ -21979,32 +23580,32 @@ store:
 	FMOVQ F5, 0(R14)
 	ADD R7, R6, R14
 	FMOVQ F6, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise7x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise7x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Lanewise7x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise7x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -22027,7 +23628,7 @@ next_tile:
 	MOVD 96(R12), R6
 	LSL $2, R6
 	ADD R6, R13, R6
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R7
 	LSL $2, R7
@@ -22049,9 +23650,9 @@ next_tile:
 	VEOR V11.B16, V11.B16, V11.B16
 	VEOR V12.B16, V12.B16, V12.B16
 	VEOR V13.B16, V13.B16, V13.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -22135,13 +23736,13 @@ second_step:
 	VFMLA V14.S4, V16.S4, V12.S4
 	VFMLA V15.S4, V16.S4, V13.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -22164,12 +23765,12 @@ second_step:
 	MOVD 104(R12), R6
 	LSL $2, R6
 	ADD R6, R13, R6
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R7
 	LSL $2, R7
 	MOVD 24(R12), R8
 	LSL $2, R8
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R7, R0, R14
@@ -22244,32 +23845,32 @@ store:
 	FMOVQ F12, 0(R14)
 	ADD R8, R6, R14
 	FMOVQ F13, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise7x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise7x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Lanewise7x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise7x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -22292,7 +23893,7 @@ next_tile:
 	MOVD 96(R12), R6
 	LSL $2, R6
 	ADD R6, R13, R6
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R7
 	LSL $2, R7
@@ -22324,9 +23925,9 @@ next_tile:
 	VEOR V18.B16, V18.B16, V18.B16
 	VEOR V19.B16, V19.B16, V19.B16
 	VEOR V20.B16, V20.B16, V20.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -22428,13 +24029,13 @@ second_step:
 	VFMLA V22.S4, V24.S4, V19.S4
 	VFMLA V23.S4, V24.S4, V20.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -22457,14 +24058,14 @@ second_step:
 	MOVD 104(R12), R6
 	LSL $2, R6
 	ADD R6, R13, R6
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R7
 	LSL $2, R7
 	MOVD 24(R12), R8
 	LSL $2, R8
 	MOVD 40(R12), R9
 	LSL $2, R9
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R7, R0, R14
@@ -22574,32 +24175,32 @@ store:
 	FMOVQ F19, 0(R14)
 	ADD R9, R6, R14
 	FMOVQ F20, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise8x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise8x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Lanewise8x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise8x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -22625,7 +24226,7 @@ next_tile:
 	MOVD 112(R12), R7
 	LSL $2, R7
 	ADD R7, R13, R7
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R8
 	LSL $2, R8
@@ -22638,9 +24239,9 @@ next_tile:
 	VEOR V5.B16, V5.B16, V5.B16
 	VEOR V6.B16, V6.B16, V6.B16
 	VEOR V7.B16, V7.B16, V7.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -22712,13 +24313,13 @@ second_step:
 	FMOVQ 0(R14), F9
 	VFMLA V8.S4, V9.S4, V7.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -22744,10 +24345,10 @@ second_step:
 	MOVD 120(R12), R7
 	LSL $2, R7
 	ADD R7, R13, R7
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R8
 	LSL $2, R8
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R8, R0, R14
@@ -22792,32 +24393,32 @@ store:
 	FMOVQ F6, 0(R14)
 	ADD R8, R7, R14
 	FMOVQ F7, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise8x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise8x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Lanewise8x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise8x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -22843,7 +24444,7 @@ next_tile:
 	MOVD 112(R12), R7
 	LSL $2, R7
 	ADD R7, R13, R7
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R8
 	LSL $2, R8
@@ -22867,9 +24468,9 @@ next_tile:
 	VEOR V13.B16, V13.B16, V13.B16
 	VEOR V14.B16, V14.B16, V14.B16
 	VEOR V15.B16, V15.B16, V15.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -22961,13 +24562,13 @@ second_step:
 	VFMLA V16.S4, V18.S4, V14.S4
 	VFMLA V17.S4, V18.S4, V15.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -22993,12 +24594,12 @@ second_step:
 	MOVD 120(R12), R7
 	LSL $2, R7
 	ADD R7, R13, R7
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R8
 	LSL $2, R8
 	MOVD 24(R12), R9
 	LSL $2, R9
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R8, R0, R14
@@ -23083,32 +24684,32 @@ store:
 	FMOVQ F14, 0(R14)
 	ADD R9, R7, R14
 	FMOVQ F15, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise8x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise8x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Lanewise8x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Lanewise8x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -23134,7 +24735,7 @@ next_tile:
 	MOVD 112(R12), R7
 	LSL $2, R7
 	ADD R7, R13, R7
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R8
 	LSL $2, R8
@@ -23169,9 +24770,9 @@ next_tile:
 	VEOR V21.B16, V21.B16, V21.B16
 	VEOR V22.B16, V22.B16, V22.B16
 	VEOR V23.B16, V23.B16, V23.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -23283,13 +24884,13 @@ second_step:
 	VFMLA V25.S4, V27.S4, V22.S4
 	VFMLA V26.S4, V27.S4, V23.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -23315,14 +24916,14 @@ second_step:
 	MOVD 120(R12), R7
 	LSL $2, R7
 	ADD R7, R13, R7
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R8
 	LSL $2, R8
 	MOVD 24(R12), R9
 	LSL $2, R9
 	MOVD 40(R12), R10
 	LSL $2, R10
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R8, R0, R14
@@ -23447,42 +25048,42 @@ store:
 	FMOVQ F22, 0(R14)
 	ADD R10, R7, R14
 	FMOVQ F23, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Sliding1x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Sliding1x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Sliding1x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Sliding1x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
 	ADD R0, R13, R0
 	VEOR V0.B16, V0.B16, V0.B16
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 0(R12), R13
 	LSL $2, R13
 	ADD R13, R0, R0
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 next_step:
 	MOVD 0(R12), R13
@@ -23492,14 +25093,14 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $2, R13
 	ADD R13, R2, R2
-	MOVD terms+104(FP), R3
+	MOVD terms+112(FP), R3
 
 next_turn:
 	FMOVQ 0(R1), F1
 	FMOVQ 0(R2), F2
 	VFMLA V2.S4, V1.S4, V0.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -23510,18 +25111,18 @@ next_turn:
 
 end_of_step:
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO next_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $2, R1
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -23531,43 +25132,43 @@ end_of_step:
 store:
 	ADD R1, R0, R14
 	FMOVQ F0, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Sliding1x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Sliding1x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Sliding1x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Sliding1x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
 	ADD R0, R13, R0
 	VEOR V0.B16, V0.B16, V0.B16
 	VEOR V1.B16, V1.B16, V1.B16
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 0(R12), R13
 	LSL $2, R13
 	ADD R13, R0, R0
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 next_step:
 	MOVD 0(R12), R13
@@ -23577,7 +25178,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $2, R13
 	ADD R13, R2, R2
-	MOVD terms+104(FP), R3
+	MOVD terms+112(FP), R3
 	FMOVQ 0(R1), F2
 
 next_turn:
@@ -23586,7 +25187,7 @@ next_turn:
 	VFMLA V4.S4, V2.S4, V0.S4
 	VFMLA V4.S4, V3.S4, V1.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -23596,7 +25197,7 @@ next_turn:
 	VFMLA V4.S4, V3.S4, V0.S4
 	VFMLA V4.S4, V2.S4, V1.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -23607,20 +25208,20 @@ next_turn:
 
 end_of_step:
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO next_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $2, R1
 	MOVD 24(R12), R2
 	LSL $2, R2
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -23635,32 +25236,32 @@ store:
 	FMOVQ F0, 0(R14)
 	ADD R2, R0, R14
 	FMOVQ F1, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Sliding1x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Sliding1x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Sliding1x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Sliding1x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -23668,11 +25269,11 @@ next_tile:
 	VEOR V0.B16, V0.B16, V0.B16
 	VEOR V1.B16, V1.B16, V1.B16
 	VEOR V2.B16, V2.B16, V2.B16
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 0(R12), R13
 	LSL $2, R13
 	ADD R13, R0, R0
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 next_step:
 	MOVD 0(R12), R13
@@ -23682,7 +25283,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $2, R13
 	ADD R13, R2, R2
-	MOVD terms+104(FP), R3
+	MOVD terms+112(FP), R3
 	FMOVQ 0(R1), F3
 	FMOVQ 16(R1), F4
 
@@ -23693,7 +25294,7 @@ next_turn:
 	VFMLA V6.S4, V4.S4, V1.S4
 	VFMLA V6.S4, V5.S4, V2.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -23704,7 +25305,7 @@ next_turn:
 	VFMLA V6.S4, V5.S4, V1.S4
 	VFMLA V6.S4, V3.S4, V2.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -23715,7 +25316,7 @@ next_turn:
 	VFMLA V6.S4, V3.S4, V1.S4
 	VFMLA V6.S4, V4.S4, V2.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -23726,22 +25327,22 @@ next_turn:
 
 end_of_step:
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO next_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $2, R1
 	MOVD 24(R12), R2
 	LSL $2, R2
 	MOVD 40(R12), R3
 	LSL $2, R3
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -23761,32 +25362,32 @@ store:
 	FMOVQ F1, 0(R14)
 	ADD R3, R0, R14
 	FMOVQ F2, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Sliding1x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Sliding1x4(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Sliding1x4(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Sliding1x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -23795,11 +25396,11 @@ next_tile:
 	VEOR V1.B16, V1.B16, V1.B16
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 0(R12), R13
 	LSL $2, R13
 	ADD R13, R0, R0
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 next_step:
 	MOVD 0(R12), R13
@@ -23809,7 +25410,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $2, R13
 	ADD R13, R2, R2
-	MOVD terms+104(FP), R3
+	MOVD terms+112(FP), R3
 	FMOVQ 0(R1), F4
 	FMOVQ 16(R1), F5
 	FMOVQ 32(R1), F6
@@ -23822,7 +25423,7 @@ next_turn:
 	VFMLA V8.S4, V6.S4, V2.S4
 	VFMLA V8.S4, V7.S4, V3.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -23834,7 +25435,7 @@ next_turn:
 	VFMLA V8.S4, V7.S4, V2.S4
 	VFMLA V8.S4, V4.S4, V3.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -23846,7 +25447,7 @@ next_turn:
 	VFMLA V8.S4, V4.S4, V2.S4
 	VFMLA V8.S4, V5.S4, V3.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -23858,7 +25459,7 @@ next_turn:
 	VFMLA V8.S4, V5.S4, V2.S4
 	VFMLA V8.S4, V6.S4, V3.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -23869,15 +25470,15 @@ next_turn:
 
 end_of_step:
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO next_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $2, R1
 	MOVD 24(R12), R2
@@ -23886,7 +25487,7 @@ end_of_step:
 	LSL $2, R3
 	MOVD 56(R12), R4
 	LSL $2, R4
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -23911,32 +25512,32 @@ store:
 	FMOVQ F2, 0(R14)
 	ADD R4, R0, R14
 	FMOVQ F3, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Sliding1x5(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Sliding1x5(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Sliding1x5(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Sliding1x5(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -23946,11 +25547,11 @@ next_tile:
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 0(R12), R13
 	LSL $2, R13
 	ADD R13, R0, R0
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 next_step:
 	MOVD 0(R12), R13
@@ -23960,7 +25561,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $2, R13
 	ADD R13, R2, R2
-	MOVD terms+104(FP), R3
+	MOVD terms+112(FP), R3
 	FMOVQ 0(R1), F5
 	FMOVQ 16(R1), F6
 	FMOVQ 32(R1), F7
@@ -23975,7 +25576,7 @@ next_turn:
 	VFMLA V10.S4, V8.S4, V3.S4
 	VFMLA V10.S4, V9.S4, V4.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -23988,7 +25589,7 @@ next_turn:
 	VFMLA V10.S4, V9.S4, V3.S4
 	VFMLA V10.S4, V5.S4, V4.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -24001,7 +25602,7 @@ next_turn:
 	VFMLA V10.S4, V5.S4, V3.S4
 	VFMLA V10.S4, V6.S4, V4.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -24014,7 +25615,7 @@ next_turn:
 	VFMLA V10.S4, V6.S4, V3.S4
 	VFMLA V10.S4, V7.S4, V4.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -24027,7 +25628,7 @@ next_turn:
 	VFMLA V10.S4, V7.S4, V3.S4
 	VFMLA V10.S4, V8.S4, V4.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -24038,15 +25639,15 @@ next_turn:
 
 end_of_step:
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO next_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $2, R1
 	MOVD 24(R12), R2
@@ -24057,7 +25658,7 @@ end_of_step:
 	LSL $2, R4
 	MOVD 72(R12), R5
 	LSL $2, R5
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -24087,32 +25688,32 @@ store:
 	FMOVQ F3, 0(R14)
 	ADD R5, R0, R14
 	FMOVQ F4, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Sliding1x6(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Sliding1x6(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Sliding1x6(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Sliding1x6(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -24123,11 +25724,11 @@ next_tile:
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 0(R12), R13
 	LSL $2, R13
 	ADD R13, R0, R0
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 next_step:
 	MOVD 0(R12), R13
@@ -24137,7 +25738,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $2, R13
 	ADD R13, R2, R2
-	MOVD terms+104(FP), R3
+	MOVD terms+112(FP), R3
 	FMOVQ 0(R1), F6
 	FMOVQ 16(R1), F7
 	FMOVQ 32(R1), F8
@@ -24154,7 +25755,7 @@ next_turn:
 	VFMLA V12.S4, V10.S4, V4.S4
 	VFMLA V12.S4, V11.S4, V5.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -24168,7 +25769,7 @@ next_turn:
 	VFMLA V12.S4, V11.S4, V4.S4
 	VFMLA V12.S4, V6.S4, V5.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -24182,7 +25783,7 @@ next_turn:
 	VFMLA V12.S4, V6.S4, V4.S4
 	VFMLA V12.S4, V7.S4, V5.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -24196,7 +25797,7 @@ next_turn:
 	VFMLA V12.S4, V7.S4, V4.S4
 	VFMLA V12.S4, V8.S4, V5.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -24210,7 +25811,7 @@ next_turn:
 	VFMLA V12.S4, V8.S4, V4.S4
 	VFMLA V12.S4, V9.S4, V5.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -24224,7 +25825,7 @@ next_turn:
 	VFMLA V12.S4, V9.S4, V4.S4
 	VFMLA V12.S4, V10.S4, V5.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -24235,15 +25836,15 @@ next_turn:
 
 end_of_step:
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO next_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $2, R1
 	MOVD 24(R12), R2
@@ -24256,7 +25857,7 @@ end_of_step:
 	LSL $2, R5
 	MOVD 88(R12), R6
 	LSL $2, R6
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -24291,32 +25892,32 @@ store:
 	FMOVQ F4, 0(R14)
 	ADD R6, R0, R14
 	FMOVQ F5, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Sliding1x7(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Sliding1x7(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Sliding1x7(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Sliding1x7(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -24328,11 +25929,11 @@ next_tile:
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
 	VEOR V6.B16, V6.B16, V6.B16
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 0(R12), R13
 	LSL $2, R13
 	ADD R13, R0, R0
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 next_step:
 	MOVD 0(R12), R13
@@ -24342,7 +25943,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $2, R13
 	ADD R13, R2, R2
-	MOVD terms+104(FP), R3
+	MOVD terms+112(FP), R3
 	FMOVQ 0(R1), F7
 	FMOVQ 16(R1), F8
 	FMOVQ 32(R1), F9
@@ -24361,7 +25962,7 @@ next_turn:
 	VFMLA V14.S4, V12.S4, V5.S4
 	VFMLA V14.S4, V13.S4, V6.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -24376,7 +25977,7 @@ next_turn:
 	VFMLA V14.S4, V13.S4, V5.S4
 	VFMLA V14.S4, V7.S4, V6.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -24391,7 +25992,7 @@ next_turn:
 	VFMLA V14.S4, V7.S4, V5.S4
 	VFMLA V14.S4, V8.S4, V6.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -24406,7 +26007,7 @@ next_turn:
 	VFMLA V14.S4, V8.S4, V5.S4
 	VFMLA V14.S4, V9.S4, V6.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -24421,7 +26022,7 @@ next_turn:
 	VFMLA V14.S4, V9.S4, V5.S4
 	VFMLA V14.S4, V10.S4, V6.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -24436,7 +26037,7 @@ next_turn:
 	VFMLA V14.S4, V10.S4, V5.S4
 	VFMLA V14.S4, V11.S4, V6.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -24451,7 +26052,7 @@ next_turn:
 	VFMLA V14.S4, V11.S4, V5.S4
 	VFMLA V14.S4, V12.S4, V6.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -24462,15 +26063,15 @@ next_turn:
 
 end_of_step:
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO next_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $2, R1
 	MOVD 24(R12), R2
@@ -24485,7 +26086,7 @@ end_of_step:
 	LSL $2, R6
 	MOVD 104(R12), R7
 	LSL $2, R7
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -24525,32 +26126,32 @@ store:
 	FMOVQ F5, 0(R14)
 	ADD R7, R0, R14
 	FMOVQ F6, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Sliding2x1(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Sliding2x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Sliding2x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Sliding2x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -24560,12 +26161,12 @@ next_tile:
 	ADD R1, R13, R1
 	VEOR V0.B16, V0.B16, V0.B16
 	VEOR V1.B16, V1.B16, V1.B16
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 0(R12), R13
 	LSL $2, R13
 	ADD R13, R0, R0
 	ADD R13, R1, R1
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 next_step:
 	MOVD 0(R12), R13
@@ -24576,7 +26177,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $2, R13
 	ADD R13, R4, R4
-	MOVD terms+104(FP), R5
+	MOVD terms+112(FP), R5
 
 next_turn:
 	FMOVQ 0(R2), F2
@@ -24585,7 +26186,7 @@ next_turn:
 	VFMLA V4.S4, V2.S4, V0.S4
 	VFMLA V4.S4, V3.S4, V1.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -24597,10 +26198,10 @@ next_turn:
 
 end_of_step:
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO next_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -24608,10 +26209,10 @@ end_of_step:
 	MOVD 24(R12), R1
 	LSL $2, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $2, R2
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -24626,32 +26227,32 @@ store:
 	FMOVQ F0, 0(R14)
 	ADD R2, R1, R14
 	FMOVQ F1, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Sliding2x2(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Sliding2x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Sliding2x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Sliding2x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -24663,12 +26264,12 @@ next_tile:
 	VEOR V1.B16, V1.B16, V1.B16
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 0(R12), R13
 	LSL $2, R13
 	ADD R13, R0, R0
 	ADD R13, R1, R1
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 next_step:
 	MOVD 0(R12), R13
@@ -24679,7 +26280,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $2, R13
 	ADD R13, R4, R4
-	MOVD terms+104(FP), R5
+	MOVD terms+112(FP), R5
 	FMOVQ 0(R2), F4
 	FMOVQ 0(R3), F6
 
@@ -24692,7 +26293,7 @@ next_turn:
 	VFMLA V8.S4, V5.S4, V1.S4
 	VFMLA V8.S4, V7.S4, V3.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -24705,7 +26306,7 @@ next_turn:
 	VFMLA V8.S4, V4.S4, V1.S4
 	VFMLA V8.S4, V6.S4, V3.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -24717,10 +26318,10 @@ next_turn:
 
 end_of_step:
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO next_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -24728,12 +26329,12 @@ end_of_step:
 	MOVD 24(R12), R1
 	LSL $2, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $2, R2
 	MOVD 24(R12), R3
 	LSL $2, R3
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -24758,32 +26359,32 @@ store:
 	FMOVQ F2, 0(R14)
 	ADD R3, R1, R14
 	FMOVQ F3, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Sliding2x3(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Sliding2x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Sliding2x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Sliding2x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -24797,12 +26398,12 @@ next_tile:
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 0(R12), R13
 	LSL $2, R13
 	ADD R13, R0, R0
 	ADD R13, R1, R1
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 next_step:
 	MOVD 0(R12), R13
@@ -24813,7 +26414,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $2, R13
 	ADD R13, R4, R4
-	MOVD terms+104(FP), R5
+	MOVD terms+112(FP), R5
 	FMOVQ 0(R2), F6
 	FMOVQ 0(R3), F9
 	FMOVQ 16(R2), F7
@@ -24830,7 +26431,7 @@ next_turn:
 	VFMLA V12.S4, V8.S4, V2.S4
 	VFMLA V12.S4, V11.S4, V5.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -24845,7 +26446,7 @@ next_turn:
 	VFMLA V12.S4, V6.S4, V2.S4
 	VFMLA V12.S4, V9.S4, V5.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -24860,7 +26461,7 @@ next_turn:
 	VFMLA V12.S4, V7.S4, V2.S4
 	VFMLA V12.S4, V10.S4, V5.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -24872,10 +26473,10 @@ next_turn:
 
 end_of_step:
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO next_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -24883,14 +26484,14 @@ end_of_step:
 	MOVD 24(R12), R1
 	LSL $2, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $2, R2
 	MOVD 24(R12), R3
 	LSL $2, R3
 	MOVD 40(R12), R4
 	LSL $2, R4
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -24925,32 +26526,32 @@ store:
 	FMOVQ F4, 0(R14)
 	ADD R4, R1, R14
 	FMOVQ F5, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Sliding2x4(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Sliding2x4(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Sliding2x4(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Sliding2x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -24966,12 +26567,12 @@ next_tile:
 	VEOR V5.B16, V5.B16, V5.B16
 	VEOR V6.B16, V6.B16, V6.B16
 	VEOR V7.B16, V7.B16, V7.B16
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 0(R12), R13
 	LSL $2, R13
 	ADD R13, R0, R0
 	ADD R13, R1, R1
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 next_step:
 	MOVD 0(R12), R13
@@ -24982,7 +26583,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $2, R13
 	ADD R13, R4, R4
-	MOVD terms+104(FP), R5
+	MOVD terms+112(FP), R5
 	FMOVQ 0(R2), F8
 	FMOVQ 0(R3), F12
 	FMOVQ 16(R2), F9
@@ -25003,7 +26604,7 @@ next_turn:
 	VFMLA V16.S4, V11.S4, V3.S4
 	VFMLA V16.S4, V15.S4, V7.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -25020,7 +26621,7 @@ next_turn:
 	VFMLA V16.S4, V8.S4, V3.S4
 	VFMLA V16.S4, V12.S4, V7.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -25037,7 +26638,7 @@ next_turn:
 	VFMLA V16.S4, V9.S4, V3.S4
 	VFMLA V16.S4, V13.S4, V7.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -25054,7 +26655,7 @@ next_turn:
 	VFMLA V16.S4, V10.S4, V3.S4
 	VFMLA V16.S4, V14.S4, V7.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -25066,10 +26667,10 @@ next_turn:
 
 end_of_step:
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO next_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -25077,7 +26678,7 @@ end_of_step:
 	MOVD 24(R12), R1
 	LSL $2, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $2, R2
 	MOVD 24(R12), R3
@@ -25086,7 +26687,7 @@ end_of_step:
 	LSL $2, R4
 	MOVD 56(R12), R5
 	LSL $2, R5
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -25131,32 +26732,32 @@ store:
 	FMOVQ F6, 0(R14)
 	ADD R5, R1, R14
 	FMOVQ F7, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Sliding2x5(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Sliding2x5(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Sliding2x5(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Sliding2x5(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -25174,12 +26775,12 @@ next_tile:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 0(R12), R13
 	LSL $2, R13
 	ADD R13, R0, R0
 	ADD R13, R1, R1
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 next_step:
 	MOVD 0(R12), R13
@@ -25190,7 +26791,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $2, R13
 	ADD R13, R4, R4
-	MOVD terms+104(FP), R5
+	MOVD terms+112(FP), R5
 	FMOVQ 0(R2), F10
 	FMOVQ 0(R3), F15
 	FMOVQ 16(R2), F11
@@ -25215,7 +26816,7 @@ next_turn:
 	VFMLA V20.S4, V14.S4, V4.S4
 	VFMLA V20.S4, V19.S4, V9.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -25234,7 +26835,7 @@ next_turn:
 	VFMLA V20.S4, V10.S4, V4.S4
 	VFMLA V20.S4, V15.S4, V9.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -25253,7 +26854,7 @@ next_turn:
 	VFMLA V20.S4, V11.S4, V4.S4
 	VFMLA V20.S4, V16.S4, V9.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -25272,7 +26873,7 @@ next_turn:
 	VFMLA V20.S4, V12.S4, V4.S4
 	VFMLA V20.S4, V17.S4, V9.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -25291,7 +26892,7 @@ next_turn:
 	VFMLA V20.S4, V13.S4, V4.S4
 	VFMLA V20.S4, V18.S4, V9.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -25303,10 +26904,10 @@ next_turn:
 
 end_of_step:
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO next_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -25314,7 +26915,7 @@ end_of_step:
 	MOVD 24(R12), R1
 	LSL $2, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $2, R2
 	MOVD 24(R12), R3
@@ -25325,7 +26926,7 @@ end_of_step:
 	LSL $2, R5
 	MOVD 72(R12), R6
 	LSL $2, R6
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -25380,32 +26981,32 @@ store:
 	FMOVQ F8, 0(R14)
 	ADD R6, R1, R14
 	FMOVQ F9, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Sliding2x6(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Sliding2x6(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Sliding2x6(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Sliding2x6(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -25425,12 +27026,12 @@ next_tile:
 	VEOR V9.B16, V9.B16, V9.B16
 	VEOR V10.B16, V10.B16, V10.B16
 	VEOR V11.B16, V11.B16, V11.B16
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 0(R12), R13
 	LSL $2, R13
 	ADD R13, R0, R0
 	ADD R13, R1, R1
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 next_step:
 	MOVD 0(R12), R13
@@ -25441,7 +27042,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $2, R13
 	ADD R13, R4, R4
-	MOVD terms+104(FP), R5
+	MOVD terms+112(FP), R5
 	FMOVQ 0(R2), F12
 	FMOVQ 0(R3), F18
 	FMOVQ 16(R2), F13
@@ -25470,7 +27071,7 @@ next_turn:
 	VFMLA V24.S4, V17.S4, V5.S4
 	VFMLA V24.S4, V23.S4, V11.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -25491,7 +27092,7 @@ next_turn:
 	VFMLA V24.S4, V12.S4, V5.S4
 	VFMLA V24.S4, V18.S4, V11.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -25512,7 +27113,7 @@ next_turn:
 	VFMLA V24.S4, V13.S4, V5.S4
 	VFMLA V24.S4, V19.S4, V11.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -25533,7 +27134,7 @@ next_turn:
 	VFMLA V24.S4, V14.S4, V5.S4
 	VFMLA V24.S4, V20.S4, V11.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -25554,7 +27155,7 @@ next_turn:
 	VFMLA V24.S4, V15.S4, V5.S4
 	VFMLA V24.S4, V21.S4, V11.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -25575,7 +27176,7 @@ next_turn:
 	VFMLA V24.S4, V16.S4, V5.S4
 	VFMLA V24.S4, V22.S4, V11.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -25587,10 +27188,10 @@ next_turn:
 
 end_of_step:
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO next_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -25598,7 +27199,7 @@ end_of_step:
 	MOVD 24(R12), R1
 	LSL $2, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $2, R2
 	MOVD 24(R12), R3
@@ -25611,7 +27212,7 @@ end_of_step:
 	LSL $2, R6
 	MOVD 88(R12), R7
 	LSL $2, R7
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -25676,32 +27277,32 @@ store:
 	FMOVQ F10, 0(R14)
 	ADD R7, R1, R14
 	FMOVQ F11, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF32Sliding2x7(a *float32, b *float32, c *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Sliding2x7(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF32Sliding2x7(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Sliding2x7(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $2, R0
@@ -25723,12 +27324,12 @@ next_tile:
 	VEOR V11.B16, V11.B16, V11.B16
 	VEOR V12.B16, V12.B16, V12.B16
 	VEOR V13.B16, V13.B16, V13.B16
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 0(R12), R13
 	LSL $2, R13
 	ADD R13, R0, R0
 	ADD R13, R1, R1
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 next_step:
 	MOVD 0(R12), R13
@@ -25739,7 +27340,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $2, R13
 	ADD R13, R4, R4
-	MOVD terms+104(FP), R5
+	MOVD terms+112(FP), R5
 	FMOVQ 0(R2), F14
 	FMOVQ 0(R3), F21
 	FMOVQ 16(R2), F15
@@ -25772,7 +27373,7 @@ next_turn:
 	VFMLA V28.S4, V20.S4, V6.S4
 	VFMLA V28.S4, V27.S4, V13.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -25795,7 +27396,7 @@ next_turn:
 	VFMLA V28.S4, V14.S4, V6.S4
 	VFMLA V28.S4, V21.S4, V13.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -25818,7 +27419,7 @@ next_turn:
 	VFMLA V28.S4, V15.S4, V6.S4
 	VFMLA V28.S4, V22.S4, V13.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -25841,7 +27442,7 @@ next_turn:
 	VFMLA V28.S4, V16.S4, V6.S4
 	VFMLA V28.S4, V23.S4, V13.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -25864,7 +27465,7 @@ next_turn:
 	VFMLA V28.S4, V17.S4, V6.S4
 	VFMLA V28.S4, V24.S4, V13.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -25887,7 +27488,7 @@ next_turn:
 	VFMLA V28.S4, V18.S4, V6.S4
 	VFMLA V28.S4, V25.S4, V13.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -25910,7 +27511,7 @@ next_turn:
 	VFMLA V28.S4, V19.S4, V6.S4
 	VFMLA V28.S4, V26.S4, V13.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -25922,10 +27523,10 @@ next_turn:
 
 end_of_step:
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO next_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $2, R0
@@ -25933,7 +27534,7 @@ end_of_step:
 	MOVD 24(R12), R1
 	LSL $2, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $2, R2
 	MOVD 24(R12), R3
@@ -25948,7 +27549,7 @@ end_of_step:
 	LSL $2, R7
 	MOVD 104(R12), R8
 	LSL $2, R8
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -26023,17 +27624,4481 @@ store:
 	FMOVQ F12, 0(R14)
 	ADD R8, R1, R14
 	FMOVQ F13, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF32Channelwise1x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Channelwise1x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	VEOR V0.B16, V0.B16, V0.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD b+8(FP), R1
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD 8(R12), R10
+	LSL $2, R10
+	ADD R10, R1, R14
+	FMOVQ 0(R14), F1
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F2
+	VFMLA V1.S4, V2.S4, V0.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R1
+	LSL $2, R1
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R1, R13, R14
+	FMOVQ 0(R14), F1
+	WORD $0x4e21d400 // VFADD V1.S4, V0.S4, V0.S4
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R1, R0, R14
+	FMOVQ 0(R14), F1
+	WORD $0x4e21d400 // VFADD V1.S4, V0.S4, V0.S4
+
+store:
+	ADD R1, R0, R14
+	FMOVQ F0, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF32Channelwise1x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Channelwise1x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD b+8(FP), R1
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD 8(R12), R10
+	LSL $2, R10
+	ADD R10, R1, R14
+	FMOVQ 0(R14), F2
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F3
+	VFMLA V2.S4, V3.S4, V0.S4
+	ADD R10, R1, R14
+	FMOVQ 16(R14), F2
+	ADD R13, R0, R14
+	FMOVQ 16(R14), F3
+	VFMLA V2.S4, V3.S4, V1.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R1
+	LSL $2, R1
+	MOVD 24(R12), R2
+	LSL $2, R2
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R1, R13, R14
+	FMOVQ 0(R14), F2
+	WORD $0x4e22d400 // VFADD V2.S4, V0.S4, V0.S4
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F2
+	WORD $0x4e22d421 // VFADD V2.S4, V1.S4, V1.S4
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R1, R0, R14
+	FMOVQ 0(R14), F2
+	WORD $0x4e22d400 // VFADD V2.S4, V0.S4, V0.S4
+	ADD R2, R0, R14
+	FMOVQ 0(R14), F2
+	WORD $0x4e22d421 // VFADD V2.S4, V1.S4, V1.S4
+
+store:
+	ADD R1, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R2, R0, R14
+	FMOVQ F1, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF32Channelwise1x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Channelwise1x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD b+8(FP), R1
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD 8(R12), R10
+	LSL $2, R10
+	ADD R10, R1, R14
+	FMOVQ 0(R14), F3
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F4
+	VFMLA V3.S4, V4.S4, V0.S4
+	ADD R10, R1, R14
+	FMOVQ 16(R14), F3
+	ADD R13, R0, R14
+	FMOVQ 16(R14), F4
+	VFMLA V3.S4, V4.S4, V1.S4
+	ADD R10, R1, R14
+	FMOVQ 32(R14), F3
+	ADD R13, R0, R14
+	FMOVQ 32(R14), F4
+	VFMLA V3.S4, V4.S4, V2.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R1
+	LSL $2, R1
+	MOVD 24(R12), R2
+	LSL $2, R2
+	MOVD 40(R12), R3
+	LSL $2, R3
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R1, R13, R14
+	FMOVQ 0(R14), F3
+	WORD $0x4e23d400 // VFADD V3.S4, V0.S4, V0.S4
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F3
+	WORD $0x4e23d421 // VFADD V3.S4, V1.S4, V1.S4
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F3
+	WORD $0x4e23d442 // VFADD V3.S4, V2.S4, V2.S4
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R1, R0, R14
+	FMOVQ 0(R14), F3
+	WORD $0x4e23d400 // VFADD V3.S4, V0.S4, V0.S4
+	ADD R2, R0, R14
+	FMOVQ 0(R14), F3
+	WORD $0x4e23d421 // VFADD V3.S4, V1.S4, V1.S4
+	ADD R3, R0, R14
+	FMOVQ 0(R14), F3
+	WORD $0x4e23d442 // VFADD V3.S4, V2.S4, V2.S4
+
+store:
+	ADD R1, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R2, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R3, R0, R14
+	FMOVQ F2, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF32Channelwise1x4(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Channelwise1x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD b+8(FP), R1
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD 8(R12), R10
+	LSL $2, R10
+	ADD R10, R1, R14
+	FMOVQ 0(R14), F4
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F5
+	VFMLA V4.S4, V5.S4, V0.S4
+	ADD R10, R1, R14
+	FMOVQ 16(R14), F4
+	ADD R13, R0, R14
+	FMOVQ 16(R14), F5
+	VFMLA V4.S4, V5.S4, V1.S4
+	ADD R10, R1, R14
+	FMOVQ 32(R14), F4
+	ADD R13, R0, R14
+	FMOVQ 32(R14), F5
+	VFMLA V4.S4, V5.S4, V2.S4
+	ADD R10, R1, R14
+	FMOVQ 48(R14), F4
+	ADD R13, R0, R14
+	FMOVQ 48(R14), F5
+	VFMLA V4.S4, V5.S4, V3.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R1
+	LSL $2, R1
+	MOVD 24(R12), R2
+	LSL $2, R2
+	MOVD 40(R12), R3
+	LSL $2, R3
+	MOVD 56(R12), R4
+	LSL $2, R4
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R1, R13, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e24d400 // VFADD V4.S4, V0.S4, V0.S4
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e24d421 // VFADD V4.S4, V1.S4, V1.S4
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e24d442 // VFADD V4.S4, V2.S4, V2.S4
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e24d463 // VFADD V4.S4, V3.S4, V3.S4
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R1, R0, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e24d400 // VFADD V4.S4, V0.S4, V0.S4
+	ADD R2, R0, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e24d421 // VFADD V4.S4, V1.S4, V1.S4
+	ADD R3, R0, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e24d442 // VFADD V4.S4, V2.S4, V2.S4
+	ADD R4, R0, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e24d463 // VFADD V4.S4, V3.S4, V3.S4
+
+store:
+	ADD R1, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R2, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R3, R0, R14
+	FMOVQ F2, 0(R14)
+	ADD R4, R0, R14
+	FMOVQ F3, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF32Channelwise2x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Channelwise2x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD b+8(FP), R2
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	ADD R13, R2, R2
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD 8(R12), R10
+	LSL $2, R10
+	ADD R10, R2, R14
+	FMOVQ 0(R14), F2
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F3
+	VFMLA V2.S4, V3.S4, V0.S4
+	ADD R13, R1, R14
+	FMOVQ 0(R14), F3
+	VFMLA V2.S4, V3.S4, V1.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R2
+	LSL $2, R2
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F2
+	WORD $0x4e22d400 // VFADD V2.S4, V0.S4, V0.S4
+	WORD $0x4e22d421 // VFADD V2.S4, V1.S4, V1.S4
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R2, R0, R14
+	FMOVQ 0(R14), F2
+	WORD $0x4e22d400 // VFADD V2.S4, V0.S4, V0.S4
+	ADD R2, R1, R14
+	FMOVQ 0(R14), F2
+	WORD $0x4e22d421 // VFADD V2.S4, V1.S4, V1.S4
+
+store:
+	ADD R2, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R2, R1, R14
+	FMOVQ F1, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF32Channelwise2x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Channelwise2x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD b+8(FP), R2
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	ADD R13, R2, R2
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD 8(R12), R10
+	LSL $2, R10
+	ADD R10, R2, R14
+	FMOVQ 0(R14), F4
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F5
+	VFMLA V4.S4, V5.S4, V0.S4
+	ADD R13, R1, R14
+	FMOVQ 0(R14), F5
+	VFMLA V4.S4, V5.S4, V2.S4
+	ADD R10, R2, R14
+	FMOVQ 16(R14), F4
+	ADD R13, R0, R14
+	FMOVQ 16(R14), F5
+	VFMLA V4.S4, V5.S4, V1.S4
+	ADD R13, R1, R14
+	FMOVQ 16(R14), F5
+	VFMLA V4.S4, V5.S4, V3.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R2
+	LSL $2, R2
+	MOVD 24(R12), R3
+	LSL $2, R3
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e24d400 // VFADD V4.S4, V0.S4, V0.S4
+	WORD $0x4e24d442 // VFADD V4.S4, V2.S4, V2.S4
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e24d421 // VFADD V4.S4, V1.S4, V1.S4
+	WORD $0x4e24d463 // VFADD V4.S4, V3.S4, V3.S4
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R2, R0, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e24d400 // VFADD V4.S4, V0.S4, V0.S4
+	ADD R3, R0, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e24d421 // VFADD V4.S4, V1.S4, V1.S4
+	ADD R2, R1, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e24d442 // VFADD V4.S4, V2.S4, V2.S4
+	ADD R3, R1, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e24d463 // VFADD V4.S4, V3.S4, V3.S4
+
+store:
+	ADD R2, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R3, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R2, R1, R14
+	FMOVQ F2, 0(R14)
+	ADD R3, R1, R14
+	FMOVQ F3, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF32Channelwise2x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Channelwise2x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD b+8(FP), R2
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	ADD R13, R2, R2
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD 8(R12), R10
+	LSL $2, R10
+	ADD R10, R2, R14
+	FMOVQ 0(R14), F6
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F7
+	VFMLA V6.S4, V7.S4, V0.S4
+	ADD R13, R1, R14
+	FMOVQ 0(R14), F7
+	VFMLA V6.S4, V7.S4, V3.S4
+	ADD R10, R2, R14
+	FMOVQ 16(R14), F6
+	ADD R13, R0, R14
+	FMOVQ 16(R14), F7
+	VFMLA V6.S4, V7.S4, V1.S4
+	ADD R13, R1, R14
+	FMOVQ 16(R14), F7
+	VFMLA V6.S4, V7.S4, V4.S4
+	ADD R10, R2, R14
+	FMOVQ 32(R14), F6
+	ADD R13, R0, R14
+	FMOVQ 32(R14), F7
+	VFMLA V6.S4, V7.S4, V2.S4
+	ADD R13, R1, R14
+	FMOVQ 32(R14), F7
+	VFMLA V6.S4, V7.S4, V5.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R2
+	LSL $2, R2
+	MOVD 24(R12), R3
+	LSL $2, R3
+	MOVD 40(R12), R4
+	LSL $2, R4
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d400 // VFADD V6.S4, V0.S4, V0.S4
+	WORD $0x4e26d463 // VFADD V6.S4, V3.S4, V3.S4
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d421 // VFADD V6.S4, V1.S4, V1.S4
+	WORD $0x4e26d484 // VFADD V6.S4, V4.S4, V4.S4
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d442 // VFADD V6.S4, V2.S4, V2.S4
+	WORD $0x4e26d4a5 // VFADD V6.S4, V5.S4, V5.S4
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R2, R0, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d400 // VFADD V6.S4, V0.S4, V0.S4
+	ADD R3, R0, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d421 // VFADD V6.S4, V1.S4, V1.S4
+	ADD R4, R0, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d442 // VFADD V6.S4, V2.S4, V2.S4
+	ADD R2, R1, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d463 // VFADD V6.S4, V3.S4, V3.S4
+	ADD R3, R1, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d484 // VFADD V6.S4, V4.S4, V4.S4
+	ADD R4, R1, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d4a5 // VFADD V6.S4, V5.S4, V5.S4
+
+store:
+	ADD R2, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R3, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R4, R0, R14
+	FMOVQ F2, 0(R14)
+	ADD R2, R1, R14
+	FMOVQ F3, 0(R14)
+	ADD R3, R1, R14
+	FMOVQ F4, 0(R14)
+	ADD R4, R1, R14
+	FMOVQ F5, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF32Channelwise2x4(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Channelwise2x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD b+8(FP), R2
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	ADD R13, R2, R2
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD 8(R12), R10
+	LSL $2, R10
+	ADD R10, R2, R14
+	FMOVQ 0(R14), F8
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F9
+	VFMLA V8.S4, V9.S4, V0.S4
+	ADD R13, R1, R14
+	FMOVQ 0(R14), F9
+	VFMLA V8.S4, V9.S4, V4.S4
+	ADD R10, R2, R14
+	FMOVQ 16(R14), F8
+	ADD R13, R0, R14
+	FMOVQ 16(R14), F9
+	VFMLA V8.S4, V9.S4, V1.S4
+	ADD R13, R1, R14
+	FMOVQ 16(R14), F9
+	VFMLA V8.S4, V9.S4, V5.S4
+	ADD R10, R2, R14
+	FMOVQ 32(R14), F8
+	ADD R13, R0, R14
+	FMOVQ 32(R14), F9
+	VFMLA V8.S4, V9.S4, V2.S4
+	ADD R13, R1, R14
+	FMOVQ 32(R14), F9
+	VFMLA V8.S4, V9.S4, V6.S4
+	ADD R10, R2, R14
+	FMOVQ 48(R14), F8
+	ADD R13, R0, R14
+	FMOVQ 48(R14), F9
+	VFMLA V8.S4, V9.S4, V3.S4
+	ADD R13, R1, R14
+	FMOVQ 48(R14), F9
+	VFMLA V8.S4, V9.S4, V7.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R2
+	LSL $2, R2
+	MOVD 24(R12), R3
+	LSL $2, R3
+	MOVD 40(R12), R4
+	LSL $2, R4
+	MOVD 56(R12), R5
+	LSL $2, R5
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d400 // VFADD V8.S4, V0.S4, V0.S4
+	WORD $0x4e28d484 // VFADD V8.S4, V4.S4, V4.S4
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d421 // VFADD V8.S4, V1.S4, V1.S4
+	WORD $0x4e28d4a5 // VFADD V8.S4, V5.S4, V5.S4
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d442 // VFADD V8.S4, V2.S4, V2.S4
+	WORD $0x4e28d4c6 // VFADD V8.S4, V6.S4, V6.S4
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d463 // VFADD V8.S4, V3.S4, V3.S4
+	WORD $0x4e28d4e7 // VFADD V8.S4, V7.S4, V7.S4
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R2, R0, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d400 // VFADD V8.S4, V0.S4, V0.S4
+	ADD R3, R0, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d421 // VFADD V8.S4, V1.S4, V1.S4
+	ADD R4, R0, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d442 // VFADD V8.S4, V2.S4, V2.S4
+	ADD R5, R0, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d463 // VFADD V8.S4, V3.S4, V3.S4
+	ADD R2, R1, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d484 // VFADD V8.S4, V4.S4, V4.S4
+	ADD R3, R1, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d4a5 // VFADD V8.S4, V5.S4, V5.S4
+	ADD R4, R1, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d4c6 // VFADD V8.S4, V6.S4, V6.S4
+	ADD R5, R1, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d4e7 // VFADD V8.S4, V7.S4, V7.S4
+
+store:
+	ADD R2, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R3, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R4, R0, R14
+	FMOVQ F2, 0(R14)
+	ADD R5, R0, R14
+	FMOVQ F3, 0(R14)
+	ADD R2, R1, R14
+	FMOVQ F4, 0(R14)
+	ADD R3, R1, R14
+	FMOVQ F5, 0(R14)
+	ADD R4, R1, R14
+	FMOVQ F6, 0(R14)
+	ADD R5, R1, R14
+	FMOVQ F7, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF32Channelwise3x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Channelwise3x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	MOVD 32(R12), R2
+	LSL $2, R2
+	ADD R2, R13, R2
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD b+8(FP), R3
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	ADD R13, R2, R2
+	ADD R13, R3, R3
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD 8(R12), R10
+	LSL $2, R10
+	ADD R10, R3, R14
+	FMOVQ 0(R14), F3
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F4
+	VFMLA V3.S4, V4.S4, V0.S4
+	ADD R13, R1, R14
+	FMOVQ 0(R14), F4
+	VFMLA V3.S4, V4.S4, V1.S4
+	ADD R13, R2, R14
+	FMOVQ 0(R14), F4
+	VFMLA V3.S4, V4.S4, V2.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	MOVD 40(R12), R2
+	LSL $2, R2
+	ADD R2, R13, R2
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R3
+	LSL $2, R3
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F3
+	WORD $0x4e23d400 // VFADD V3.S4, V0.S4, V0.S4
+	WORD $0x4e23d421 // VFADD V3.S4, V1.S4, V1.S4
+	WORD $0x4e23d442 // VFADD V3.S4, V2.S4, V2.S4
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R3, R0, R14
+	FMOVQ 0(R14), F3
+	WORD $0x4e23d400 // VFADD V3.S4, V0.S4, V0.S4
+	ADD R3, R1, R14
+	FMOVQ 0(R14), F3
+	WORD $0x4e23d421 // VFADD V3.S4, V1.S4, V1.S4
+	ADD R3, R2, R14
+	FMOVQ 0(R14), F3
+	WORD $0x4e23d442 // VFADD V3.S4, V2.S4, V2.S4
+
+store:
+	ADD R3, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R3, R1, R14
+	FMOVQ F1, 0(R14)
+	ADD R3, R2, R14
+	FMOVQ F2, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF32Channelwise3x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Channelwise3x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	MOVD 32(R12), R2
+	LSL $2, R2
+	ADD R2, R13, R2
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD b+8(FP), R3
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	ADD R13, R2, R2
+	ADD R13, R3, R3
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD 8(R12), R10
+	LSL $2, R10
+	ADD R10, R3, R14
+	FMOVQ 0(R14), F6
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F7
+	VFMLA V6.S4, V7.S4, V0.S4
+	ADD R13, R1, R14
+	FMOVQ 0(R14), F7
+	VFMLA V6.S4, V7.S4, V2.S4
+	ADD R13, R2, R14
+	FMOVQ 0(R14), F7
+	VFMLA V6.S4, V7.S4, V4.S4
+	ADD R10, R3, R14
+	FMOVQ 16(R14), F6
+	ADD R13, R0, R14
+	FMOVQ 16(R14), F7
+	VFMLA V6.S4, V7.S4, V1.S4
+	ADD R13, R1, R14
+	FMOVQ 16(R14), F7
+	VFMLA V6.S4, V7.S4, V3.S4
+	ADD R13, R2, R14
+	FMOVQ 16(R14), F7
+	VFMLA V6.S4, V7.S4, V5.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	MOVD 40(R12), R2
+	LSL $2, R2
+	ADD R2, R13, R2
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R3
+	LSL $2, R3
+	MOVD 24(R12), R4
+	LSL $2, R4
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d400 // VFADD V6.S4, V0.S4, V0.S4
+	WORD $0x4e26d442 // VFADD V6.S4, V2.S4, V2.S4
+	WORD $0x4e26d484 // VFADD V6.S4, V4.S4, V4.S4
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d421 // VFADD V6.S4, V1.S4, V1.S4
+	WORD $0x4e26d463 // VFADD V6.S4, V3.S4, V3.S4
+	WORD $0x4e26d4a5 // VFADD V6.S4, V5.S4, V5.S4
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R3, R0, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d400 // VFADD V6.S4, V0.S4, V0.S4
+	ADD R4, R0, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d421 // VFADD V6.S4, V1.S4, V1.S4
+	ADD R3, R1, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d442 // VFADD V6.S4, V2.S4, V2.S4
+	ADD R4, R1, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d463 // VFADD V6.S4, V3.S4, V3.S4
+	ADD R3, R2, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d484 // VFADD V6.S4, V4.S4, V4.S4
+	ADD R4, R2, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d4a5 // VFADD V6.S4, V5.S4, V5.S4
+
+store:
+	ADD R3, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R4, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R3, R1, R14
+	FMOVQ F2, 0(R14)
+	ADD R4, R1, R14
+	FMOVQ F3, 0(R14)
+	ADD R3, R2, R14
+	FMOVQ F4, 0(R14)
+	ADD R4, R2, R14
+	FMOVQ F5, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF32Channelwise3x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Channelwise3x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	MOVD 32(R12), R2
+	LSL $2, R2
+	ADD R2, R13, R2
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD b+8(FP), R3
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	ADD R13, R2, R2
+	ADD R13, R3, R3
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD 8(R12), R10
+	LSL $2, R10
+	ADD R10, R3, R14
+	FMOVQ 0(R14), F9
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F10
+	VFMLA V9.S4, V10.S4, V0.S4
+	ADD R13, R1, R14
+	FMOVQ 0(R14), F10
+	VFMLA V9.S4, V10.S4, V3.S4
+	ADD R13, R2, R14
+	FMOVQ 0(R14), F10
+	VFMLA V9.S4, V10.S4, V6.S4
+	ADD R10, R3, R14
+	FMOVQ 16(R14), F9
+	ADD R13, R0, R14
+	FMOVQ 16(R14), F10
+	VFMLA V9.S4, V10.S4, V1.S4
+	ADD R13, R1, R14
+	FMOVQ 16(R14), F10
+	VFMLA V9.S4, V10.S4, V4.S4
+	ADD R13, R2, R14
+	FMOVQ 16(R14), F10
+	VFMLA V9.S4, V10.S4, V7.S4
+	ADD R10, R3, R14
+	FMOVQ 32(R14), F9
+	ADD R13, R0, R14
+	FMOVQ 32(R14), F10
+	VFMLA V9.S4, V10.S4, V2.S4
+	ADD R13, R1, R14
+	FMOVQ 32(R14), F10
+	VFMLA V9.S4, V10.S4, V5.S4
+	ADD R13, R2, R14
+	FMOVQ 32(R14), F10
+	VFMLA V9.S4, V10.S4, V8.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	MOVD 40(R12), R2
+	LSL $2, R2
+	ADD R2, R13, R2
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R3
+	LSL $2, R3
+	MOVD 24(R12), R4
+	LSL $2, R4
+	MOVD 40(R12), R5
+	LSL $2, R5
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F9
+	WORD $0x4e29d400 // VFADD V9.S4, V0.S4, V0.S4
+	WORD $0x4e29d463 // VFADD V9.S4, V3.S4, V3.S4
+	WORD $0x4e29d4c6 // VFADD V9.S4, V6.S4, V6.S4
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F9
+	WORD $0x4e29d421 // VFADD V9.S4, V1.S4, V1.S4
+	WORD $0x4e29d484 // VFADD V9.S4, V4.S4, V4.S4
+	WORD $0x4e29d4e7 // VFADD V9.S4, V7.S4, V7.S4
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F9
+	WORD $0x4e29d442 // VFADD V9.S4, V2.S4, V2.S4
+	WORD $0x4e29d4a5 // VFADD V9.S4, V5.S4, V5.S4
+	WORD $0x4e29d508 // VFADD V9.S4, V8.S4, V8.S4
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R3, R0, R14
+	FMOVQ 0(R14), F9
+	WORD $0x4e29d400 // VFADD V9.S4, V0.S4, V0.S4
+	ADD R4, R0, R14
+	FMOVQ 0(R14), F9
+	WORD $0x4e29d421 // VFADD V9.S4, V1.S4, V1.S4
+	ADD R5, R0, R14
+	FMOVQ 0(R14), F9
+	WORD $0x4e29d442 // VFADD V9.S4, V2.S4, V2.S4
+	ADD R3, R1, R14
+	FMOVQ 0(R14), F9
+	WORD $0x4e29d463 // VFADD V9.S4, V3.S4, V3.S4
+	ADD R4, R1, R14
+	FMOVQ 0(R14), F9
+	WORD $0x4e29d484 // VFADD V9.S4, V4.S4, V4.S4
+	ADD R5, R1, R14
+	FMOVQ 0(R14), F9
+	WORD $0x4e29d4a5 // VFADD V9.S4, V5.S4, V5.S4
+	ADD R3, R2, R14
+	FMOVQ 0(R14), F9
+	WORD $0x4e29d4c6 // VFADD V9.S4, V6.S4, V6.S4
+	ADD R4, R2, R14
+	FMOVQ 0(R14), F9
+	WORD $0x4e29d4e7 // VFADD V9.S4, V7.S4, V7.S4
+	ADD R5, R2, R14
+	FMOVQ 0(R14), F9
+	WORD $0x4e29d508 // VFADD V9.S4, V8.S4, V8.S4
+
+store:
+	ADD R3, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R4, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R5, R0, R14
+	FMOVQ F2, 0(R14)
+	ADD R3, R1, R14
+	FMOVQ F3, 0(R14)
+	ADD R4, R1, R14
+	FMOVQ F4, 0(R14)
+	ADD R5, R1, R14
+	FMOVQ F5, 0(R14)
+	ADD R3, R2, R14
+	FMOVQ F6, 0(R14)
+	ADD R4, R2, R14
+	FMOVQ F7, 0(R14)
+	ADD R5, R2, R14
+	FMOVQ F8, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF32Channelwise3x4(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Channelwise3x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	MOVD 32(R12), R2
+	LSL $2, R2
+	ADD R2, R13, R2
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD b+8(FP), R3
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	ADD R13, R2, R2
+	ADD R13, R3, R3
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD 8(R12), R10
+	LSL $2, R10
+	ADD R10, R3, R14
+	FMOVQ 0(R14), F12
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F13
+	VFMLA V12.S4, V13.S4, V0.S4
+	ADD R13, R1, R14
+	FMOVQ 0(R14), F13
+	VFMLA V12.S4, V13.S4, V4.S4
+	ADD R13, R2, R14
+	FMOVQ 0(R14), F13
+	VFMLA V12.S4, V13.S4, V8.S4
+	ADD R10, R3, R14
+	FMOVQ 16(R14), F12
+	ADD R13, R0, R14
+	FMOVQ 16(R14), F13
+	VFMLA V12.S4, V13.S4, V1.S4
+	ADD R13, R1, R14
+	FMOVQ 16(R14), F13
+	VFMLA V12.S4, V13.S4, V5.S4
+	ADD R13, R2, R14
+	FMOVQ 16(R14), F13
+	VFMLA V12.S4, V13.S4, V9.S4
+	ADD R10, R3, R14
+	FMOVQ 32(R14), F12
+	ADD R13, R0, R14
+	FMOVQ 32(R14), F13
+	VFMLA V12.S4, V13.S4, V2.S4
+	ADD R13, R1, R14
+	FMOVQ 32(R14), F13
+	VFMLA V12.S4, V13.S4, V6.S4
+	ADD R13, R2, R14
+	FMOVQ 32(R14), F13
+	VFMLA V12.S4, V13.S4, V10.S4
+	ADD R10, R3, R14
+	FMOVQ 48(R14), F12
+	ADD R13, R0, R14
+	FMOVQ 48(R14), F13
+	VFMLA V12.S4, V13.S4, V3.S4
+	ADD R13, R1, R14
+	FMOVQ 48(R14), F13
+	VFMLA V12.S4, V13.S4, V7.S4
+	ADD R13, R2, R14
+	FMOVQ 48(R14), F13
+	VFMLA V12.S4, V13.S4, V11.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	MOVD 40(R12), R2
+	LSL $2, R2
+	ADD R2, R13, R2
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R3
+	LSL $2, R3
+	MOVD 24(R12), R4
+	LSL $2, R4
+	MOVD 40(R12), R5
+	LSL $2, R5
+	MOVD 56(R12), R6
+	LSL $2, R6
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd400 // VFADD V12.S4, V0.S4, V0.S4
+	WORD $0x4e2cd484 // VFADD V12.S4, V4.S4, V4.S4
+	WORD $0x4e2cd508 // VFADD V12.S4, V8.S4, V8.S4
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd421 // VFADD V12.S4, V1.S4, V1.S4
+	WORD $0x4e2cd4a5 // VFADD V12.S4, V5.S4, V5.S4
+	WORD $0x4e2cd529 // VFADD V12.S4, V9.S4, V9.S4
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd442 // VFADD V12.S4, V2.S4, V2.S4
+	WORD $0x4e2cd4c6 // VFADD V12.S4, V6.S4, V6.S4
+	WORD $0x4e2cd54a // VFADD V12.S4, V10.S4, V10.S4
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd463 // VFADD V12.S4, V3.S4, V3.S4
+	WORD $0x4e2cd4e7 // VFADD V12.S4, V7.S4, V7.S4
+	WORD $0x4e2cd56b // VFADD V12.S4, V11.S4, V11.S4
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R3, R0, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd400 // VFADD V12.S4, V0.S4, V0.S4
+	ADD R4, R0, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd421 // VFADD V12.S4, V1.S4, V1.S4
+	ADD R5, R0, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd442 // VFADD V12.S4, V2.S4, V2.S4
+	ADD R6, R0, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd463 // VFADD V12.S4, V3.S4, V3.S4
+	ADD R3, R1, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd484 // VFADD V12.S4, V4.S4, V4.S4
+	ADD R4, R1, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd4a5 // VFADD V12.S4, V5.S4, V5.S4
+	ADD R5, R1, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd4c6 // VFADD V12.S4, V6.S4, V6.S4
+	ADD R6, R1, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd4e7 // VFADD V12.S4, V7.S4, V7.S4
+	ADD R3, R2, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd508 // VFADD V12.S4, V8.S4, V8.S4
+	ADD R4, R2, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd529 // VFADD V12.S4, V9.S4, V9.S4
+	ADD R5, R2, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd54a // VFADD V12.S4, V10.S4, V10.S4
+	ADD R6, R2, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd56b // VFADD V12.S4, V11.S4, V11.S4
+
+store:
+	ADD R3, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R4, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R5, R0, R14
+	FMOVQ F2, 0(R14)
+	ADD R6, R0, R14
+	FMOVQ F3, 0(R14)
+	ADD R3, R1, R14
+	FMOVQ F4, 0(R14)
+	ADD R4, R1, R14
+	FMOVQ F5, 0(R14)
+	ADD R5, R1, R14
+	FMOVQ F6, 0(R14)
+	ADD R6, R1, R14
+	FMOVQ F7, 0(R14)
+	ADD R3, R2, R14
+	FMOVQ F8, 0(R14)
+	ADD R4, R2, R14
+	FMOVQ F9, 0(R14)
+	ADD R5, R2, R14
+	FMOVQ F10, 0(R14)
+	ADD R6, R2, R14
+	FMOVQ F11, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF32Channelwise4x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Channelwise4x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	MOVD 32(R12), R2
+	LSL $2, R2
+	ADD R2, R13, R2
+	MOVD 48(R12), R3
+	LSL $2, R3
+	ADD R3, R13, R3
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD b+8(FP), R4
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	ADD R13, R2, R2
+	ADD R13, R3, R3
+	ADD R13, R4, R4
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD 8(R12), R10
+	LSL $2, R10
+	ADD R10, R4, R14
+	FMOVQ 0(R14), F4
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F5
+	VFMLA V4.S4, V5.S4, V0.S4
+	ADD R13, R1, R14
+	FMOVQ 0(R14), F5
+	VFMLA V4.S4, V5.S4, V1.S4
+	ADD R13, R2, R14
+	FMOVQ 0(R14), F5
+	VFMLA V4.S4, V5.S4, V2.S4
+	ADD R13, R3, R14
+	FMOVQ 0(R14), F5
+	VFMLA V4.S4, V5.S4, V3.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	MOVD 40(R12), R2
+	LSL $2, R2
+	ADD R2, R13, R2
+	MOVD 56(R12), R3
+	LSL $2, R3
+	ADD R3, R13, R3
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R4
+	LSL $2, R4
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e24d400 // VFADD V4.S4, V0.S4, V0.S4
+	WORD $0x4e24d421 // VFADD V4.S4, V1.S4, V1.S4
+	WORD $0x4e24d442 // VFADD V4.S4, V2.S4, V2.S4
+	WORD $0x4e24d463 // VFADD V4.S4, V3.S4, V3.S4
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R4, R0, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e24d400 // VFADD V4.S4, V0.S4, V0.S4
+	ADD R4, R1, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e24d421 // VFADD V4.S4, V1.S4, V1.S4
+	ADD R4, R2, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e24d442 // VFADD V4.S4, V2.S4, V2.S4
+	ADD R4, R3, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e24d463 // VFADD V4.S4, V3.S4, V3.S4
+
+store:
+	ADD R4, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R4, R1, R14
+	FMOVQ F1, 0(R14)
+	ADD R4, R2, R14
+	FMOVQ F2, 0(R14)
+	ADD R4, R3, R14
+	FMOVQ F3, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF32Channelwise4x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Channelwise4x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	MOVD 32(R12), R2
+	LSL $2, R2
+	ADD R2, R13, R2
+	MOVD 48(R12), R3
+	LSL $2, R3
+	ADD R3, R13, R3
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD b+8(FP), R4
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	ADD R13, R2, R2
+	ADD R13, R3, R3
+	ADD R13, R4, R4
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD 8(R12), R10
+	LSL $2, R10
+	ADD R10, R4, R14
+	FMOVQ 0(R14), F8
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F9
+	VFMLA V8.S4, V9.S4, V0.S4
+	ADD R13, R1, R14
+	FMOVQ 0(R14), F9
+	VFMLA V8.S4, V9.S4, V2.S4
+	ADD R13, R2, R14
+	FMOVQ 0(R14), F9
+	VFMLA V8.S4, V9.S4, V4.S4
+	ADD R13, R3, R14
+	FMOVQ 0(R14), F9
+	VFMLA V8.S4, V9.S4, V6.S4
+	ADD R10, R4, R14
+	FMOVQ 16(R14), F8
+	ADD R13, R0, R14
+	FMOVQ 16(R14), F9
+	VFMLA V8.S4, V9.S4, V1.S4
+	ADD R13, R1, R14
+	FMOVQ 16(R14), F9
+	VFMLA V8.S4, V9.S4, V3.S4
+	ADD R13, R2, R14
+	FMOVQ 16(R14), F9
+	VFMLA V8.S4, V9.S4, V5.S4
+	ADD R13, R3, R14
+	FMOVQ 16(R14), F9
+	VFMLA V8.S4, V9.S4, V7.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	MOVD 40(R12), R2
+	LSL $2, R2
+	ADD R2, R13, R2
+	MOVD 56(R12), R3
+	LSL $2, R3
+	ADD R3, R13, R3
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R4
+	LSL $2, R4
+	MOVD 24(R12), R5
+	LSL $2, R5
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d400 // VFADD V8.S4, V0.S4, V0.S4
+	WORD $0x4e28d442 // VFADD V8.S4, V2.S4, V2.S4
+	WORD $0x4e28d484 // VFADD V8.S4, V4.S4, V4.S4
+	WORD $0x4e28d4c6 // VFADD V8.S4, V6.S4, V6.S4
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d421 // VFADD V8.S4, V1.S4, V1.S4
+	WORD $0x4e28d463 // VFADD V8.S4, V3.S4, V3.S4
+	WORD $0x4e28d4a5 // VFADD V8.S4, V5.S4, V5.S4
+	WORD $0x4e28d4e7 // VFADD V8.S4, V7.S4, V7.S4
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R4, R0, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d400 // VFADD V8.S4, V0.S4, V0.S4
+	ADD R5, R0, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d421 // VFADD V8.S4, V1.S4, V1.S4
+	ADD R4, R1, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d442 // VFADD V8.S4, V2.S4, V2.S4
+	ADD R5, R1, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d463 // VFADD V8.S4, V3.S4, V3.S4
+	ADD R4, R2, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d484 // VFADD V8.S4, V4.S4, V4.S4
+	ADD R5, R2, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d4a5 // VFADD V8.S4, V5.S4, V5.S4
+	ADD R4, R3, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d4c6 // VFADD V8.S4, V6.S4, V6.S4
+	ADD R5, R3, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d4e7 // VFADD V8.S4, V7.S4, V7.S4
+
+store:
+	ADD R4, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R5, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R4, R1, R14
+	FMOVQ F2, 0(R14)
+	ADD R5, R1, R14
+	FMOVQ F3, 0(R14)
+	ADD R4, R2, R14
+	FMOVQ F4, 0(R14)
+	ADD R5, R2, R14
+	FMOVQ F5, 0(R14)
+	ADD R4, R3, R14
+	FMOVQ F6, 0(R14)
+	ADD R5, R3, R14
+	FMOVQ F7, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF32Channelwise4x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Channelwise4x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	MOVD 32(R12), R2
+	LSL $2, R2
+	ADD R2, R13, R2
+	MOVD 48(R12), R3
+	LSL $2, R3
+	ADD R3, R13, R3
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD b+8(FP), R4
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	ADD R13, R2, R2
+	ADD R13, R3, R3
+	ADD R13, R4, R4
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD 8(R12), R10
+	LSL $2, R10
+	ADD R10, R4, R14
+	FMOVQ 0(R14), F12
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F13
+	VFMLA V12.S4, V13.S4, V0.S4
+	ADD R13, R1, R14
+	FMOVQ 0(R14), F13
+	VFMLA V12.S4, V13.S4, V3.S4
+	ADD R13, R2, R14
+	FMOVQ 0(R14), F13
+	VFMLA V12.S4, V13.S4, V6.S4
+	ADD R13, R3, R14
+	FMOVQ 0(R14), F13
+	VFMLA V12.S4, V13.S4, V9.S4
+	ADD R10, R4, R14
+	FMOVQ 16(R14), F12
+	ADD R13, R0, R14
+	FMOVQ 16(R14), F13
+	VFMLA V12.S4, V13.S4, V1.S4
+	ADD R13, R1, R14
+	FMOVQ 16(R14), F13
+	VFMLA V12.S4, V13.S4, V4.S4
+	ADD R13, R2, R14
+	FMOVQ 16(R14), F13
+	VFMLA V12.S4, V13.S4, V7.S4
+	ADD R13, R3, R14
+	FMOVQ 16(R14), F13
+	VFMLA V12.S4, V13.S4, V10.S4
+	ADD R10, R4, R14
+	FMOVQ 32(R14), F12
+	ADD R13, R0, R14
+	FMOVQ 32(R14), F13
+	VFMLA V12.S4, V13.S4, V2.S4
+	ADD R13, R1, R14
+	FMOVQ 32(R14), F13
+	VFMLA V12.S4, V13.S4, V5.S4
+	ADD R13, R2, R14
+	FMOVQ 32(R14), F13
+	VFMLA V12.S4, V13.S4, V8.S4
+	ADD R13, R3, R14
+	FMOVQ 32(R14), F13
+	VFMLA V12.S4, V13.S4, V11.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	MOVD 40(R12), R2
+	LSL $2, R2
+	ADD R2, R13, R2
+	MOVD 56(R12), R3
+	LSL $2, R3
+	ADD R3, R13, R3
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R4
+	LSL $2, R4
+	MOVD 24(R12), R5
+	LSL $2, R5
+	MOVD 40(R12), R6
+	LSL $2, R6
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd400 // VFADD V12.S4, V0.S4, V0.S4
+	WORD $0x4e2cd463 // VFADD V12.S4, V3.S4, V3.S4
+	WORD $0x4e2cd4c6 // VFADD V12.S4, V6.S4, V6.S4
+	WORD $0x4e2cd529 // VFADD V12.S4, V9.S4, V9.S4
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd421 // VFADD V12.S4, V1.S4, V1.S4
+	WORD $0x4e2cd484 // VFADD V12.S4, V4.S4, V4.S4
+	WORD $0x4e2cd4e7 // VFADD V12.S4, V7.S4, V7.S4
+	WORD $0x4e2cd54a // VFADD V12.S4, V10.S4, V10.S4
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd442 // VFADD V12.S4, V2.S4, V2.S4
+	WORD $0x4e2cd4a5 // VFADD V12.S4, V5.S4, V5.S4
+	WORD $0x4e2cd508 // VFADD V12.S4, V8.S4, V8.S4
+	WORD $0x4e2cd56b // VFADD V12.S4, V11.S4, V11.S4
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R4, R0, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd400 // VFADD V12.S4, V0.S4, V0.S4
+	ADD R5, R0, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd421 // VFADD V12.S4, V1.S4, V1.S4
+	ADD R6, R0, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd442 // VFADD V12.S4, V2.S4, V2.S4
+	ADD R4, R1, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd463 // VFADD V12.S4, V3.S4, V3.S4
+	ADD R5, R1, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd484 // VFADD V12.S4, V4.S4, V4.S4
+	ADD R6, R1, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd4a5 // VFADD V12.S4, V5.S4, V5.S4
+	ADD R4, R2, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd4c6 // VFADD V12.S4, V6.S4, V6.S4
+	ADD R5, R2, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd4e7 // VFADD V12.S4, V7.S4, V7.S4
+	ADD R6, R2, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd508 // VFADD V12.S4, V8.S4, V8.S4
+	ADD R4, R3, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd529 // VFADD V12.S4, V9.S4, V9.S4
+	ADD R5, R3, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd54a // VFADD V12.S4, V10.S4, V10.S4
+	ADD R6, R3, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd56b // VFADD V12.S4, V11.S4, V11.S4
+
+store:
+	ADD R4, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R5, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R6, R0, R14
+	FMOVQ F2, 0(R14)
+	ADD R4, R1, R14
+	FMOVQ F3, 0(R14)
+	ADD R5, R1, R14
+	FMOVQ F4, 0(R14)
+	ADD R6, R1, R14
+	FMOVQ F5, 0(R14)
+	ADD R4, R2, R14
+	FMOVQ F6, 0(R14)
+	ADD R5, R2, R14
+	FMOVQ F7, 0(R14)
+	ADD R6, R2, R14
+	FMOVQ F8, 0(R14)
+	ADD R4, R3, R14
+	FMOVQ F9, 0(R14)
+	ADD R5, R3, R14
+	FMOVQ F10, 0(R14)
+	ADD R6, R3, R14
+	FMOVQ F11, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF32Channelwise4x4(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Channelwise4x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	MOVD 32(R12), R2
+	LSL $2, R2
+	ADD R2, R13, R2
+	MOVD 48(R12), R3
+	LSL $2, R3
+	ADD R3, R13, R3
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	VEOR V12.B16, V12.B16, V12.B16
+	VEOR V13.B16, V13.B16, V13.B16
+	VEOR V14.B16, V14.B16, V14.B16
+	VEOR V15.B16, V15.B16, V15.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD b+8(FP), R4
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	ADD R13, R2, R2
+	ADD R13, R3, R3
+	ADD R13, R4, R4
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD 8(R12), R10
+	LSL $2, R10
+	ADD R10, R4, R14
+	FMOVQ 0(R14), F16
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F17
+	VFMLA V16.S4, V17.S4, V0.S4
+	ADD R13, R1, R14
+	FMOVQ 0(R14), F17
+	VFMLA V16.S4, V17.S4, V4.S4
+	ADD R13, R2, R14
+	FMOVQ 0(R14), F17
+	VFMLA V16.S4, V17.S4, V8.S4
+	ADD R13, R3, R14
+	FMOVQ 0(R14), F17
+	VFMLA V16.S4, V17.S4, V12.S4
+	ADD R10, R4, R14
+	FMOVQ 16(R14), F16
+	ADD R13, R0, R14
+	FMOVQ 16(R14), F17
+	VFMLA V16.S4, V17.S4, V1.S4
+	ADD R13, R1, R14
+	FMOVQ 16(R14), F17
+	VFMLA V16.S4, V17.S4, V5.S4
+	ADD R13, R2, R14
+	FMOVQ 16(R14), F17
+	VFMLA V16.S4, V17.S4, V9.S4
+	ADD R13, R3, R14
+	FMOVQ 16(R14), F17
+	VFMLA V16.S4, V17.S4, V13.S4
+	ADD R10, R4, R14
+	FMOVQ 32(R14), F16
+	ADD R13, R0, R14
+	FMOVQ 32(R14), F17
+	VFMLA V16.S4, V17.S4, V2.S4
+	ADD R13, R1, R14
+	FMOVQ 32(R14), F17
+	VFMLA V16.S4, V17.S4, V6.S4
+	ADD R13, R2, R14
+	FMOVQ 32(R14), F17
+	VFMLA V16.S4, V17.S4, V10.S4
+	ADD R13, R3, R14
+	FMOVQ 32(R14), F17
+	VFMLA V16.S4, V17.S4, V14.S4
+	ADD R10, R4, R14
+	FMOVQ 48(R14), F16
+	ADD R13, R0, R14
+	FMOVQ 48(R14), F17
+	VFMLA V16.S4, V17.S4, V3.S4
+	ADD R13, R1, R14
+	FMOVQ 48(R14), F17
+	VFMLA V16.S4, V17.S4, V7.S4
+	ADD R13, R2, R14
+	FMOVQ 48(R14), F17
+	VFMLA V16.S4, V17.S4, V11.S4
+	ADD R13, R3, R14
+	FMOVQ 48(R14), F17
+	VFMLA V16.S4, V17.S4, V15.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	MOVD 40(R12), R2
+	LSL $2, R2
+	ADD R2, R13, R2
+	MOVD 56(R12), R3
+	LSL $2, R3
+	ADD R3, R13, R3
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R4
+	LSL $2, R4
+	MOVD 24(R12), R5
+	LSL $2, R5
+	MOVD 40(R12), R6
+	LSL $2, R6
+	MOVD 56(R12), R7
+	LSL $2, R7
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e30d400 // VFADD V16.S4, V0.S4, V0.S4
+	WORD $0x4e30d484 // VFADD V16.S4, V4.S4, V4.S4
+	WORD $0x4e30d508 // VFADD V16.S4, V8.S4, V8.S4
+	WORD $0x4e30d58c // VFADD V16.S4, V12.S4, V12.S4
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e30d421 // VFADD V16.S4, V1.S4, V1.S4
+	WORD $0x4e30d4a5 // VFADD V16.S4, V5.S4, V5.S4
+	WORD $0x4e30d529 // VFADD V16.S4, V9.S4, V9.S4
+	WORD $0x4e30d5ad // VFADD V16.S4, V13.S4, V13.S4
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e30d442 // VFADD V16.S4, V2.S4, V2.S4
+	WORD $0x4e30d4c6 // VFADD V16.S4, V6.S4, V6.S4
+	WORD $0x4e30d54a // VFADD V16.S4, V10.S4, V10.S4
+	WORD $0x4e30d5ce // VFADD V16.S4, V14.S4, V14.S4
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e30d463 // VFADD V16.S4, V3.S4, V3.S4
+	WORD $0x4e30d4e7 // VFADD V16.S4, V7.S4, V7.S4
+	WORD $0x4e30d56b // VFADD V16.S4, V11.S4, V11.S4
+	WORD $0x4e30d5ef // VFADD V16.S4, V15.S4, V15.S4
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R4, R0, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e30d400 // VFADD V16.S4, V0.S4, V0.S4
+	ADD R5, R0, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e30d421 // VFADD V16.S4, V1.S4, V1.S4
+	ADD R6, R0, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e30d442 // VFADD V16.S4, V2.S4, V2.S4
+	ADD R7, R0, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e30d463 // VFADD V16.S4, V3.S4, V3.S4
+	ADD R4, R1, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e30d484 // VFADD V16.S4, V4.S4, V4.S4
+	ADD R5, R1, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e30d4a5 // VFADD V16.S4, V5.S4, V5.S4
+	ADD R6, R1, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e30d4c6 // VFADD V16.S4, V6.S4, V6.S4
+	ADD R7, R1, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e30d4e7 // VFADD V16.S4, V7.S4, V7.S4
+	ADD R4, R2, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e30d508 // VFADD V16.S4, V8.S4, V8.S4
+	ADD R5, R2, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e30d529 // VFADD V16.S4, V9.S4, V9.S4
+	ADD R6, R2, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e30d54a // VFADD V16.S4, V10.S4, V10.S4
+	ADD R7, R2, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e30d56b // VFADD V16.S4, V11.S4, V11.S4
+	ADD R4, R3, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e30d58c // VFADD V16.S4, V12.S4, V12.S4
+	ADD R5, R3, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e30d5ad // VFADD V16.S4, V13.S4, V13.S4
+	ADD R6, R3, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e30d5ce // VFADD V16.S4, V14.S4, V14.S4
+	ADD R7, R3, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e30d5ef // VFADD V16.S4, V15.S4, V15.S4
+
+store:
+	ADD R4, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R5, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R6, R0, R14
+	FMOVQ F2, 0(R14)
+	ADD R7, R0, R14
+	FMOVQ F3, 0(R14)
+	ADD R4, R1, R14
+	FMOVQ F4, 0(R14)
+	ADD R5, R1, R14
+	FMOVQ F5, 0(R14)
+	ADD R6, R1, R14
+	FMOVQ F6, 0(R14)
+	ADD R7, R1, R14
+	FMOVQ F7, 0(R14)
+	ADD R4, R2, R14
+	FMOVQ F8, 0(R14)
+	ADD R5, R2, R14
+	FMOVQ F9, 0(R14)
+	ADD R6, R2, R14
+	FMOVQ F10, 0(R14)
+	ADD R7, R2, R14
+	FMOVQ F11, 0(R14)
+	ADD R4, R3, R14
+	FMOVQ F12, 0(R14)
+	ADD R5, R3, R14
+	FMOVQ F13, 0(R14)
+	ADD R6, R3, R14
+	FMOVQ F14, 0(R14)
+	ADD R7, R3, R14
+	FMOVQ F15, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF32Channelwise5x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Channelwise5x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	MOVD 32(R12), R2
+	LSL $2, R2
+	ADD R2, R13, R2
+	MOVD 48(R12), R3
+	LSL $2, R3
+	ADD R3, R13, R3
+	MOVD 64(R12), R4
+	LSL $2, R4
+	ADD R4, R13, R4
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD b+8(FP), R5
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	ADD R13, R2, R2
+	ADD R13, R3, R3
+	ADD R13, R4, R4
+	ADD R13, R5, R5
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD 8(R12), R10
+	LSL $2, R10
+	ADD R10, R5, R14
+	FMOVQ 0(R14), F5
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F6
+	VFMLA V5.S4, V6.S4, V0.S4
+	ADD R13, R1, R14
+	FMOVQ 0(R14), F6
+	VFMLA V5.S4, V6.S4, V1.S4
+	ADD R13, R2, R14
+	FMOVQ 0(R14), F6
+	VFMLA V5.S4, V6.S4, V2.S4
+	ADD R13, R3, R14
+	FMOVQ 0(R14), F6
+	VFMLA V5.S4, V6.S4, V3.S4
+	ADD R13, R4, R14
+	FMOVQ 0(R14), F6
+	VFMLA V5.S4, V6.S4, V4.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	MOVD 40(R12), R2
+	LSL $2, R2
+	ADD R2, R13, R2
+	MOVD 56(R12), R3
+	LSL $2, R3
+	ADD R3, R13, R3
+	MOVD 72(R12), R4
+	LSL $2, R4
+	ADD R4, R13, R4
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R5
+	LSL $2, R5
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F5
+	WORD $0x4e25d400 // VFADD V5.S4, V0.S4, V0.S4
+	WORD $0x4e25d421 // VFADD V5.S4, V1.S4, V1.S4
+	WORD $0x4e25d442 // VFADD V5.S4, V2.S4, V2.S4
+	WORD $0x4e25d463 // VFADD V5.S4, V3.S4, V3.S4
+	WORD $0x4e25d484 // VFADD V5.S4, V4.S4, V4.S4
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R5, R0, R14
+	FMOVQ 0(R14), F5
+	WORD $0x4e25d400 // VFADD V5.S4, V0.S4, V0.S4
+	ADD R5, R1, R14
+	FMOVQ 0(R14), F5
+	WORD $0x4e25d421 // VFADD V5.S4, V1.S4, V1.S4
+	ADD R5, R2, R14
+	FMOVQ 0(R14), F5
+	WORD $0x4e25d442 // VFADD V5.S4, V2.S4, V2.S4
+	ADD R5, R3, R14
+	FMOVQ 0(R14), F5
+	WORD $0x4e25d463 // VFADD V5.S4, V3.S4, V3.S4
+	ADD R5, R4, R14
+	FMOVQ 0(R14), F5
+	WORD $0x4e25d484 // VFADD V5.S4, V4.S4, V4.S4
+
+store:
+	ADD R5, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R5, R1, R14
+	FMOVQ F1, 0(R14)
+	ADD R5, R2, R14
+	FMOVQ F2, 0(R14)
+	ADD R5, R3, R14
+	FMOVQ F3, 0(R14)
+	ADD R5, R4, R14
+	FMOVQ F4, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF32Channelwise5x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Channelwise5x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	MOVD 32(R12), R2
+	LSL $2, R2
+	ADD R2, R13, R2
+	MOVD 48(R12), R3
+	LSL $2, R3
+	ADD R3, R13, R3
+	MOVD 64(R12), R4
+	LSL $2, R4
+	ADD R4, R13, R4
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD b+8(FP), R5
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	ADD R13, R2, R2
+	ADD R13, R3, R3
+	ADD R13, R4, R4
+	ADD R13, R5, R5
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD 8(R12), R10
+	LSL $2, R10
+	ADD R10, R5, R14
+	FMOVQ 0(R14), F10
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F11
+	VFMLA V10.S4, V11.S4, V0.S4
+	ADD R13, R1, R14
+	FMOVQ 0(R14), F11
+	VFMLA V10.S4, V11.S4, V2.S4
+	ADD R13, R2, R14
+	FMOVQ 0(R14), F11
+	VFMLA V10.S4, V11.S4, V4.S4
+	ADD R13, R3, R14
+	FMOVQ 0(R14), F11
+	VFMLA V10.S4, V11.S4, V6.S4
+	ADD R13, R4, R14
+	FMOVQ 0(R14), F11
+	VFMLA V10.S4, V11.S4, V8.S4
+	ADD R10, R5, R14
+	FMOVQ 16(R14), F10
+	ADD R13, R0, R14
+	FMOVQ 16(R14), F11
+	VFMLA V10.S4, V11.S4, V1.S4
+	ADD R13, R1, R14
+	FMOVQ 16(R14), F11
+	VFMLA V10.S4, V11.S4, V3.S4
+	ADD R13, R2, R14
+	FMOVQ 16(R14), F11
+	VFMLA V10.S4, V11.S4, V5.S4
+	ADD R13, R3, R14
+	FMOVQ 16(R14), F11
+	VFMLA V10.S4, V11.S4, V7.S4
+	ADD R13, R4, R14
+	FMOVQ 16(R14), F11
+	VFMLA V10.S4, V11.S4, V9.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	MOVD 40(R12), R2
+	LSL $2, R2
+	ADD R2, R13, R2
+	MOVD 56(R12), R3
+	LSL $2, R3
+	ADD R3, R13, R3
+	MOVD 72(R12), R4
+	LSL $2, R4
+	ADD R4, R13, R4
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R5
+	LSL $2, R5
+	MOVD 24(R12), R6
+	LSL $2, R6
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e2ad400 // VFADD V10.S4, V0.S4, V0.S4
+	WORD $0x4e2ad442 // VFADD V10.S4, V2.S4, V2.S4
+	WORD $0x4e2ad484 // VFADD V10.S4, V4.S4, V4.S4
+	WORD $0x4e2ad4c6 // VFADD V10.S4, V6.S4, V6.S4
+	WORD $0x4e2ad508 // VFADD V10.S4, V8.S4, V8.S4
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e2ad421 // VFADD V10.S4, V1.S4, V1.S4
+	WORD $0x4e2ad463 // VFADD V10.S4, V3.S4, V3.S4
+	WORD $0x4e2ad4a5 // VFADD V10.S4, V5.S4, V5.S4
+	WORD $0x4e2ad4e7 // VFADD V10.S4, V7.S4, V7.S4
+	WORD $0x4e2ad529 // VFADD V10.S4, V9.S4, V9.S4
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R5, R0, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e2ad400 // VFADD V10.S4, V0.S4, V0.S4
+	ADD R6, R0, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e2ad421 // VFADD V10.S4, V1.S4, V1.S4
+	ADD R5, R1, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e2ad442 // VFADD V10.S4, V2.S4, V2.S4
+	ADD R6, R1, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e2ad463 // VFADD V10.S4, V3.S4, V3.S4
+	ADD R5, R2, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e2ad484 // VFADD V10.S4, V4.S4, V4.S4
+	ADD R6, R2, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e2ad4a5 // VFADD V10.S4, V5.S4, V5.S4
+	ADD R5, R3, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e2ad4c6 // VFADD V10.S4, V6.S4, V6.S4
+	ADD R6, R3, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e2ad4e7 // VFADD V10.S4, V7.S4, V7.S4
+	ADD R5, R4, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e2ad508 // VFADD V10.S4, V8.S4, V8.S4
+	ADD R6, R4, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e2ad529 // VFADD V10.S4, V9.S4, V9.S4
+
+store:
+	ADD R5, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R6, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R5, R1, R14
+	FMOVQ F2, 0(R14)
+	ADD R6, R1, R14
+	FMOVQ F3, 0(R14)
+	ADD R5, R2, R14
+	FMOVQ F4, 0(R14)
+	ADD R6, R2, R14
+	FMOVQ F5, 0(R14)
+	ADD R5, R3, R14
+	FMOVQ F6, 0(R14)
+	ADD R6, R3, R14
+	FMOVQ F7, 0(R14)
+	ADD R5, R4, R14
+	FMOVQ F8, 0(R14)
+	ADD R6, R4, R14
+	FMOVQ F9, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF32Channelwise5x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Channelwise5x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	MOVD 32(R12), R2
+	LSL $2, R2
+	ADD R2, R13, R2
+	MOVD 48(R12), R3
+	LSL $2, R3
+	ADD R3, R13, R3
+	MOVD 64(R12), R4
+	LSL $2, R4
+	ADD R4, R13, R4
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	VEOR V12.B16, V12.B16, V12.B16
+	VEOR V13.B16, V13.B16, V13.B16
+	VEOR V14.B16, V14.B16, V14.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD b+8(FP), R5
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	ADD R13, R2, R2
+	ADD R13, R3, R3
+	ADD R13, R4, R4
+	ADD R13, R5, R5
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD 8(R12), R10
+	LSL $2, R10
+	ADD R10, R5, R14
+	FMOVQ 0(R14), F15
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F16
+	VFMLA V15.S4, V16.S4, V0.S4
+	ADD R13, R1, R14
+	FMOVQ 0(R14), F16
+	VFMLA V15.S4, V16.S4, V3.S4
+	ADD R13, R2, R14
+	FMOVQ 0(R14), F16
+	VFMLA V15.S4, V16.S4, V6.S4
+	ADD R13, R3, R14
+	FMOVQ 0(R14), F16
+	VFMLA V15.S4, V16.S4, V9.S4
+	ADD R13, R4, R14
+	FMOVQ 0(R14), F16
+	VFMLA V15.S4, V16.S4, V12.S4
+	ADD R10, R5, R14
+	FMOVQ 16(R14), F15
+	ADD R13, R0, R14
+	FMOVQ 16(R14), F16
+	VFMLA V15.S4, V16.S4, V1.S4
+	ADD R13, R1, R14
+	FMOVQ 16(R14), F16
+	VFMLA V15.S4, V16.S4, V4.S4
+	ADD R13, R2, R14
+	FMOVQ 16(R14), F16
+	VFMLA V15.S4, V16.S4, V7.S4
+	ADD R13, R3, R14
+	FMOVQ 16(R14), F16
+	VFMLA V15.S4, V16.S4, V10.S4
+	ADD R13, R4, R14
+	FMOVQ 16(R14), F16
+	VFMLA V15.S4, V16.S4, V13.S4
+	ADD R10, R5, R14
+	FMOVQ 32(R14), F15
+	ADD R13, R0, R14
+	FMOVQ 32(R14), F16
+	VFMLA V15.S4, V16.S4, V2.S4
+	ADD R13, R1, R14
+	FMOVQ 32(R14), F16
+	VFMLA V15.S4, V16.S4, V5.S4
+	ADD R13, R2, R14
+	FMOVQ 32(R14), F16
+	VFMLA V15.S4, V16.S4, V8.S4
+	ADD R13, R3, R14
+	FMOVQ 32(R14), F16
+	VFMLA V15.S4, V16.S4, V11.S4
+	ADD R13, R4, R14
+	FMOVQ 32(R14), F16
+	VFMLA V15.S4, V16.S4, V14.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	MOVD 40(R12), R2
+	LSL $2, R2
+	ADD R2, R13, R2
+	MOVD 56(R12), R3
+	LSL $2, R3
+	ADD R3, R13, R3
+	MOVD 72(R12), R4
+	LSL $2, R4
+	ADD R4, R13, R4
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R5
+	LSL $2, R5
+	MOVD 24(R12), R6
+	LSL $2, R6
+	MOVD 40(R12), R7
+	LSL $2, R7
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e2fd400 // VFADD V15.S4, V0.S4, V0.S4
+	WORD $0x4e2fd463 // VFADD V15.S4, V3.S4, V3.S4
+	WORD $0x4e2fd4c6 // VFADD V15.S4, V6.S4, V6.S4
+	WORD $0x4e2fd529 // VFADD V15.S4, V9.S4, V9.S4
+	WORD $0x4e2fd58c // VFADD V15.S4, V12.S4, V12.S4
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e2fd421 // VFADD V15.S4, V1.S4, V1.S4
+	WORD $0x4e2fd484 // VFADD V15.S4, V4.S4, V4.S4
+	WORD $0x4e2fd4e7 // VFADD V15.S4, V7.S4, V7.S4
+	WORD $0x4e2fd54a // VFADD V15.S4, V10.S4, V10.S4
+	WORD $0x4e2fd5ad // VFADD V15.S4, V13.S4, V13.S4
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e2fd442 // VFADD V15.S4, V2.S4, V2.S4
+	WORD $0x4e2fd4a5 // VFADD V15.S4, V5.S4, V5.S4
+	WORD $0x4e2fd508 // VFADD V15.S4, V8.S4, V8.S4
+	WORD $0x4e2fd56b // VFADD V15.S4, V11.S4, V11.S4
+	WORD $0x4e2fd5ce // VFADD V15.S4, V14.S4, V14.S4
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R5, R0, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e2fd400 // VFADD V15.S4, V0.S4, V0.S4
+	ADD R6, R0, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e2fd421 // VFADD V15.S4, V1.S4, V1.S4
+	ADD R7, R0, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e2fd442 // VFADD V15.S4, V2.S4, V2.S4
+	ADD R5, R1, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e2fd463 // VFADD V15.S4, V3.S4, V3.S4
+	ADD R6, R1, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e2fd484 // VFADD V15.S4, V4.S4, V4.S4
+	ADD R7, R1, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e2fd4a5 // VFADD V15.S4, V5.S4, V5.S4
+	ADD R5, R2, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e2fd4c6 // VFADD V15.S4, V6.S4, V6.S4
+	ADD R6, R2, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e2fd4e7 // VFADD V15.S4, V7.S4, V7.S4
+	ADD R7, R2, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e2fd508 // VFADD V15.S4, V8.S4, V8.S4
+	ADD R5, R3, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e2fd529 // VFADD V15.S4, V9.S4, V9.S4
+	ADD R6, R3, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e2fd54a // VFADD V15.S4, V10.S4, V10.S4
+	ADD R7, R3, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e2fd56b // VFADD V15.S4, V11.S4, V11.S4
+	ADD R5, R4, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e2fd58c // VFADD V15.S4, V12.S4, V12.S4
+	ADD R6, R4, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e2fd5ad // VFADD V15.S4, V13.S4, V13.S4
+	ADD R7, R4, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e2fd5ce // VFADD V15.S4, V14.S4, V14.S4
+
+store:
+	ADD R5, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R6, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R7, R0, R14
+	FMOVQ F2, 0(R14)
+	ADD R5, R1, R14
+	FMOVQ F3, 0(R14)
+	ADD R6, R1, R14
+	FMOVQ F4, 0(R14)
+	ADD R7, R1, R14
+	FMOVQ F5, 0(R14)
+	ADD R5, R2, R14
+	FMOVQ F6, 0(R14)
+	ADD R6, R2, R14
+	FMOVQ F7, 0(R14)
+	ADD R7, R2, R14
+	FMOVQ F8, 0(R14)
+	ADD R5, R3, R14
+	FMOVQ F9, 0(R14)
+	ADD R6, R3, R14
+	FMOVQ F10, 0(R14)
+	ADD R7, R3, R14
+	FMOVQ F11, 0(R14)
+	ADD R5, R4, R14
+	FMOVQ F12, 0(R14)
+	ADD R6, R4, R14
+	FMOVQ F13, 0(R14)
+	ADD R7, R4, R14
+	FMOVQ F14, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF32Channelwise5x4(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Channelwise5x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	MOVD 32(R12), R2
+	LSL $2, R2
+	ADD R2, R13, R2
+	MOVD 48(R12), R3
+	LSL $2, R3
+	ADD R3, R13, R3
+	MOVD 64(R12), R4
+	LSL $2, R4
+	ADD R4, R13, R4
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	VEOR V12.B16, V12.B16, V12.B16
+	VEOR V13.B16, V13.B16, V13.B16
+	VEOR V14.B16, V14.B16, V14.B16
+	VEOR V15.B16, V15.B16, V15.B16
+	VEOR V16.B16, V16.B16, V16.B16
+	VEOR V17.B16, V17.B16, V17.B16
+	VEOR V18.B16, V18.B16, V18.B16
+	VEOR V19.B16, V19.B16, V19.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD b+8(FP), R5
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	ADD R13, R2, R2
+	ADD R13, R3, R3
+	ADD R13, R4, R4
+	ADD R13, R5, R5
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD 8(R12), R10
+	LSL $2, R10
+	ADD R10, R5, R14
+	FMOVQ 0(R14), F20
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F21
+	VFMLA V20.S4, V21.S4, V0.S4
+	ADD R13, R1, R14
+	FMOVQ 0(R14), F21
+	VFMLA V20.S4, V21.S4, V4.S4
+	ADD R13, R2, R14
+	FMOVQ 0(R14), F21
+	VFMLA V20.S4, V21.S4, V8.S4
+	ADD R13, R3, R14
+	FMOVQ 0(R14), F21
+	VFMLA V20.S4, V21.S4, V12.S4
+	ADD R13, R4, R14
+	FMOVQ 0(R14), F21
+	VFMLA V20.S4, V21.S4, V16.S4
+	ADD R10, R5, R14
+	FMOVQ 16(R14), F20
+	ADD R13, R0, R14
+	FMOVQ 16(R14), F21
+	VFMLA V20.S4, V21.S4, V1.S4
+	ADD R13, R1, R14
+	FMOVQ 16(R14), F21
+	VFMLA V20.S4, V21.S4, V5.S4
+	ADD R13, R2, R14
+	FMOVQ 16(R14), F21
+	VFMLA V20.S4, V21.S4, V9.S4
+	ADD R13, R3, R14
+	FMOVQ 16(R14), F21
+	VFMLA V20.S4, V21.S4, V13.S4
+	ADD R13, R4, R14
+	FMOVQ 16(R14), F21
+	VFMLA V20.S4, V21.S4, V17.S4
+	ADD R10, R5, R14
+	FMOVQ 32(R14), F20
+	ADD R13, R0, R14
+	FMOVQ 32(R14), F21
+	VFMLA V20.S4, V21.S4, V2.S4
+	ADD R13, R1, R14
+	FMOVQ 32(R14), F21
+	VFMLA V20.S4, V21.S4, V6.S4
+	ADD R13, R2, R14
+	FMOVQ 32(R14), F21
+	VFMLA V20.S4, V21.S4, V10.S4
+	ADD R13, R3, R14
+	FMOVQ 32(R14), F21
+	VFMLA V20.S4, V21.S4, V14.S4
+	ADD R13, R4, R14
+	FMOVQ 32(R14), F21
+	VFMLA V20.S4, V21.S4, V18.S4
+	ADD R10, R5, R14
+	FMOVQ 48(R14), F20
+	ADD R13, R0, R14
+	FMOVQ 48(R14), F21
+	VFMLA V20.S4, V21.S4, V3.S4
+	ADD R13, R1, R14
+	FMOVQ 48(R14), F21
+	VFMLA V20.S4, V21.S4, V7.S4
+	ADD R13, R2, R14
+	FMOVQ 48(R14), F21
+	VFMLA V20.S4, V21.S4, V11.S4
+	ADD R13, R3, R14
+	FMOVQ 48(R14), F21
+	VFMLA V20.S4, V21.S4, V15.S4
+	ADD R13, R4, R14
+	FMOVQ 48(R14), F21
+	VFMLA V20.S4, V21.S4, V19.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	MOVD 40(R12), R2
+	LSL $2, R2
+	ADD R2, R13, R2
+	MOVD 56(R12), R3
+	LSL $2, R3
+	ADD R3, R13, R3
+	MOVD 72(R12), R4
+	LSL $2, R4
+	ADD R4, R13, R4
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R5
+	LSL $2, R5
+	MOVD 24(R12), R6
+	LSL $2, R6
+	MOVD 40(R12), R7
+	LSL $2, R7
+	MOVD 56(R12), R8
+	LSL $2, R8
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e34d400 // VFADD V20.S4, V0.S4, V0.S4
+	WORD $0x4e34d484 // VFADD V20.S4, V4.S4, V4.S4
+	WORD $0x4e34d508 // VFADD V20.S4, V8.S4, V8.S4
+	WORD $0x4e34d58c // VFADD V20.S4, V12.S4, V12.S4
+	WORD $0x4e34d610 // VFADD V20.S4, V16.S4, V16.S4
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e34d421 // VFADD V20.S4, V1.S4, V1.S4
+	WORD $0x4e34d4a5 // VFADD V20.S4, V5.S4, V5.S4
+	WORD $0x4e34d529 // VFADD V20.S4, V9.S4, V9.S4
+	WORD $0x4e34d5ad // VFADD V20.S4, V13.S4, V13.S4
+	WORD $0x4e34d631 // VFADD V20.S4, V17.S4, V17.S4
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e34d442 // VFADD V20.S4, V2.S4, V2.S4
+	WORD $0x4e34d4c6 // VFADD V20.S4, V6.S4, V6.S4
+	WORD $0x4e34d54a // VFADD V20.S4, V10.S4, V10.S4
+	WORD $0x4e34d5ce // VFADD V20.S4, V14.S4, V14.S4
+	WORD $0x4e34d652 // VFADD V20.S4, V18.S4, V18.S4
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e34d463 // VFADD V20.S4, V3.S4, V3.S4
+	WORD $0x4e34d4e7 // VFADD V20.S4, V7.S4, V7.S4
+	WORD $0x4e34d56b // VFADD V20.S4, V11.S4, V11.S4
+	WORD $0x4e34d5ef // VFADD V20.S4, V15.S4, V15.S4
+	WORD $0x4e34d673 // VFADD V20.S4, V19.S4, V19.S4
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R5, R0, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e34d400 // VFADD V20.S4, V0.S4, V0.S4
+	ADD R6, R0, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e34d421 // VFADD V20.S4, V1.S4, V1.S4
+	ADD R7, R0, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e34d442 // VFADD V20.S4, V2.S4, V2.S4
+	ADD R8, R0, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e34d463 // VFADD V20.S4, V3.S4, V3.S4
+	ADD R5, R1, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e34d484 // VFADD V20.S4, V4.S4, V4.S4
+	ADD R6, R1, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e34d4a5 // VFADD V20.S4, V5.S4, V5.S4
+	ADD R7, R1, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e34d4c6 // VFADD V20.S4, V6.S4, V6.S4
+	ADD R8, R1, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e34d4e7 // VFADD V20.S4, V7.S4, V7.S4
+	ADD R5, R2, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e34d508 // VFADD V20.S4, V8.S4, V8.S4
+	ADD R6, R2, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e34d529 // VFADD V20.S4, V9.S4, V9.S4
+	ADD R7, R2, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e34d54a // VFADD V20.S4, V10.S4, V10.S4
+	ADD R8, R2, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e34d56b // VFADD V20.S4, V11.S4, V11.S4
+	ADD R5, R3, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e34d58c // VFADD V20.S4, V12.S4, V12.S4
+	ADD R6, R3, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e34d5ad // VFADD V20.S4, V13.S4, V13.S4
+	ADD R7, R3, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e34d5ce // VFADD V20.S4, V14.S4, V14.S4
+	ADD R8, R3, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e34d5ef // VFADD V20.S4, V15.S4, V15.S4
+	ADD R5, R4, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e34d610 // VFADD V20.S4, V16.S4, V16.S4
+	ADD R6, R4, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e34d631 // VFADD V20.S4, V17.S4, V17.S4
+	ADD R7, R4, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e34d652 // VFADD V20.S4, V18.S4, V18.S4
+	ADD R8, R4, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e34d673 // VFADD V20.S4, V19.S4, V19.S4
+
+store:
+	ADD R5, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R6, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R7, R0, R14
+	FMOVQ F2, 0(R14)
+	ADD R8, R0, R14
+	FMOVQ F3, 0(R14)
+	ADD R5, R1, R14
+	FMOVQ F4, 0(R14)
+	ADD R6, R1, R14
+	FMOVQ F5, 0(R14)
+	ADD R7, R1, R14
+	FMOVQ F6, 0(R14)
+	ADD R8, R1, R14
+	FMOVQ F7, 0(R14)
+	ADD R5, R2, R14
+	FMOVQ F8, 0(R14)
+	ADD R6, R2, R14
+	FMOVQ F9, 0(R14)
+	ADD R7, R2, R14
+	FMOVQ F10, 0(R14)
+	ADD R8, R2, R14
+	FMOVQ F11, 0(R14)
+	ADD R5, R3, R14
+	FMOVQ F12, 0(R14)
+	ADD R6, R3, R14
+	FMOVQ F13, 0(R14)
+	ADD R7, R3, R14
+	FMOVQ F14, 0(R14)
+	ADD R8, R3, R14
+	FMOVQ F15, 0(R14)
+	ADD R5, R4, R14
+	FMOVQ F16, 0(R14)
+	ADD R6, R4, R14
+	FMOVQ F17, 0(R14)
+	ADD R7, R4, R14
+	FMOVQ F18, 0(R14)
+	ADD R8, R4, R14
+	FMOVQ F19, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF32Channelwise6x1(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Channelwise6x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	MOVD 32(R12), R2
+	LSL $2, R2
+	ADD R2, R13, R2
+	MOVD 48(R12), R3
+	LSL $2, R3
+	ADD R3, R13, R3
+	MOVD 64(R12), R4
+	LSL $2, R4
+	ADD R4, R13, R4
+	MOVD 80(R12), R5
+	LSL $2, R5
+	ADD R5, R13, R5
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD b+8(FP), R6
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	ADD R13, R2, R2
+	ADD R13, R3, R3
+	ADD R13, R4, R4
+	ADD R13, R5, R5
+	ADD R13, R6, R6
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD 8(R12), R10
+	LSL $2, R10
+	ADD R10, R6, R14
+	FMOVQ 0(R14), F6
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F7
+	VFMLA V6.S4, V7.S4, V0.S4
+	ADD R13, R1, R14
+	FMOVQ 0(R14), F7
+	VFMLA V6.S4, V7.S4, V1.S4
+	ADD R13, R2, R14
+	FMOVQ 0(R14), F7
+	VFMLA V6.S4, V7.S4, V2.S4
+	ADD R13, R3, R14
+	FMOVQ 0(R14), F7
+	VFMLA V6.S4, V7.S4, V3.S4
+	ADD R13, R4, R14
+	FMOVQ 0(R14), F7
+	VFMLA V6.S4, V7.S4, V4.S4
+	ADD R13, R5, R14
+	FMOVQ 0(R14), F7
+	VFMLA V6.S4, V7.S4, V5.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	MOVD 40(R12), R2
+	LSL $2, R2
+	ADD R2, R13, R2
+	MOVD 56(R12), R3
+	LSL $2, R3
+	ADD R3, R13, R3
+	MOVD 72(R12), R4
+	LSL $2, R4
+	ADD R4, R13, R4
+	MOVD 88(R12), R5
+	LSL $2, R5
+	ADD R5, R13, R5
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R6
+	LSL $2, R6
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d400 // VFADD V6.S4, V0.S4, V0.S4
+	WORD $0x4e26d421 // VFADD V6.S4, V1.S4, V1.S4
+	WORD $0x4e26d442 // VFADD V6.S4, V2.S4, V2.S4
+	WORD $0x4e26d463 // VFADD V6.S4, V3.S4, V3.S4
+	WORD $0x4e26d484 // VFADD V6.S4, V4.S4, V4.S4
+	WORD $0x4e26d4a5 // VFADD V6.S4, V5.S4, V5.S4
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R6, R0, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d400 // VFADD V6.S4, V0.S4, V0.S4
+	ADD R6, R1, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d421 // VFADD V6.S4, V1.S4, V1.S4
+	ADD R6, R2, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d442 // VFADD V6.S4, V2.S4, V2.S4
+	ADD R6, R3, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d463 // VFADD V6.S4, V3.S4, V3.S4
+	ADD R6, R4, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d484 // VFADD V6.S4, V4.S4, V4.S4
+	ADD R6, R5, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d4a5 // VFADD V6.S4, V5.S4, V5.S4
+
+store:
+	ADD R6, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R6, R1, R14
+	FMOVQ F1, 0(R14)
+	ADD R6, R2, R14
+	FMOVQ F2, 0(R14)
+	ADD R6, R3, R14
+	FMOVQ F3, 0(R14)
+	ADD R6, R4, R14
+	FMOVQ F4, 0(R14)
+	ADD R6, R5, R14
+	FMOVQ F5, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF32Channelwise6x2(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Channelwise6x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	MOVD 32(R12), R2
+	LSL $2, R2
+	ADD R2, R13, R2
+	MOVD 48(R12), R3
+	LSL $2, R3
+	ADD R3, R13, R3
+	MOVD 64(R12), R4
+	LSL $2, R4
+	ADD R4, R13, R4
+	MOVD 80(R12), R5
+	LSL $2, R5
+	ADD R5, R13, R5
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD b+8(FP), R6
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	ADD R13, R2, R2
+	ADD R13, R3, R3
+	ADD R13, R4, R4
+	ADD R13, R5, R5
+	ADD R13, R6, R6
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD 8(R12), R10
+	LSL $2, R10
+	ADD R10, R6, R14
+	FMOVQ 0(R14), F12
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F13
+	VFMLA V12.S4, V13.S4, V0.S4
+	ADD R13, R1, R14
+	FMOVQ 0(R14), F13
+	VFMLA V12.S4, V13.S4, V2.S4
+	ADD R13, R2, R14
+	FMOVQ 0(R14), F13
+	VFMLA V12.S4, V13.S4, V4.S4
+	ADD R13, R3, R14
+	FMOVQ 0(R14), F13
+	VFMLA V12.S4, V13.S4, V6.S4
+	ADD R13, R4, R14
+	FMOVQ 0(R14), F13
+	VFMLA V12.S4, V13.S4, V8.S4
+	ADD R13, R5, R14
+	FMOVQ 0(R14), F13
+	VFMLA V12.S4, V13.S4, V10.S4
+	ADD R10, R6, R14
+	FMOVQ 16(R14), F12
+	ADD R13, R0, R14
+	FMOVQ 16(R14), F13
+	VFMLA V12.S4, V13.S4, V1.S4
+	ADD R13, R1, R14
+	FMOVQ 16(R14), F13
+	VFMLA V12.S4, V13.S4, V3.S4
+	ADD R13, R2, R14
+	FMOVQ 16(R14), F13
+	VFMLA V12.S4, V13.S4, V5.S4
+	ADD R13, R3, R14
+	FMOVQ 16(R14), F13
+	VFMLA V12.S4, V13.S4, V7.S4
+	ADD R13, R4, R14
+	FMOVQ 16(R14), F13
+	VFMLA V12.S4, V13.S4, V9.S4
+	ADD R13, R5, R14
+	FMOVQ 16(R14), F13
+	VFMLA V12.S4, V13.S4, V11.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	MOVD 40(R12), R2
+	LSL $2, R2
+	ADD R2, R13, R2
+	MOVD 56(R12), R3
+	LSL $2, R3
+	ADD R3, R13, R3
+	MOVD 72(R12), R4
+	LSL $2, R4
+	ADD R4, R13, R4
+	MOVD 88(R12), R5
+	LSL $2, R5
+	ADD R5, R13, R5
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R6
+	LSL $2, R6
+	MOVD 24(R12), R7
+	LSL $2, R7
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd400 // VFADD V12.S4, V0.S4, V0.S4
+	WORD $0x4e2cd442 // VFADD V12.S4, V2.S4, V2.S4
+	WORD $0x4e2cd484 // VFADD V12.S4, V4.S4, V4.S4
+	WORD $0x4e2cd4c6 // VFADD V12.S4, V6.S4, V6.S4
+	WORD $0x4e2cd508 // VFADD V12.S4, V8.S4, V8.S4
+	WORD $0x4e2cd54a // VFADD V12.S4, V10.S4, V10.S4
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd421 // VFADD V12.S4, V1.S4, V1.S4
+	WORD $0x4e2cd463 // VFADD V12.S4, V3.S4, V3.S4
+	WORD $0x4e2cd4a5 // VFADD V12.S4, V5.S4, V5.S4
+	WORD $0x4e2cd4e7 // VFADD V12.S4, V7.S4, V7.S4
+	WORD $0x4e2cd529 // VFADD V12.S4, V9.S4, V9.S4
+	WORD $0x4e2cd56b // VFADD V12.S4, V11.S4, V11.S4
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R6, R0, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd400 // VFADD V12.S4, V0.S4, V0.S4
+	ADD R7, R0, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd421 // VFADD V12.S4, V1.S4, V1.S4
+	ADD R6, R1, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd442 // VFADD V12.S4, V2.S4, V2.S4
+	ADD R7, R1, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd463 // VFADD V12.S4, V3.S4, V3.S4
+	ADD R6, R2, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd484 // VFADD V12.S4, V4.S4, V4.S4
+	ADD R7, R2, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd4a5 // VFADD V12.S4, V5.S4, V5.S4
+	ADD R6, R3, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd4c6 // VFADD V12.S4, V6.S4, V6.S4
+	ADD R7, R3, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd4e7 // VFADD V12.S4, V7.S4, V7.S4
+	ADD R6, R4, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd508 // VFADD V12.S4, V8.S4, V8.S4
+	ADD R7, R4, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd529 // VFADD V12.S4, V9.S4, V9.S4
+	ADD R6, R5, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd54a // VFADD V12.S4, V10.S4, V10.S4
+	ADD R7, R5, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e2cd56b // VFADD V12.S4, V11.S4, V11.S4
+
+store:
+	ADD R6, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R7, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R6, R1, R14
+	FMOVQ F2, 0(R14)
+	ADD R7, R1, R14
+	FMOVQ F3, 0(R14)
+	ADD R6, R2, R14
+	FMOVQ F4, 0(R14)
+	ADD R7, R2, R14
+	FMOVQ F5, 0(R14)
+	ADD R6, R3, R14
+	FMOVQ F6, 0(R14)
+	ADD R7, R3, R14
+	FMOVQ F7, 0(R14)
+	ADD R6, R4, R14
+	FMOVQ F8, 0(R14)
+	ADD R7, R4, R14
+	FMOVQ F9, 0(R14)
+	ADD R6, R5, R14
+	FMOVQ F10, 0(R14)
+	ADD R7, R5, R14
+	FMOVQ F11, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF32Channelwise6x3(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Channelwise6x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	MOVD 32(R12), R2
+	LSL $2, R2
+	ADD R2, R13, R2
+	MOVD 48(R12), R3
+	LSL $2, R3
+	ADD R3, R13, R3
+	MOVD 64(R12), R4
+	LSL $2, R4
+	ADD R4, R13, R4
+	MOVD 80(R12), R5
+	LSL $2, R5
+	ADD R5, R13, R5
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	VEOR V12.B16, V12.B16, V12.B16
+	VEOR V13.B16, V13.B16, V13.B16
+	VEOR V14.B16, V14.B16, V14.B16
+	VEOR V15.B16, V15.B16, V15.B16
+	VEOR V16.B16, V16.B16, V16.B16
+	VEOR V17.B16, V17.B16, V17.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD b+8(FP), R6
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	ADD R13, R2, R2
+	ADD R13, R3, R3
+	ADD R13, R4, R4
+	ADD R13, R5, R5
+	ADD R13, R6, R6
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD 8(R12), R10
+	LSL $2, R10
+	ADD R10, R6, R14
+	FMOVQ 0(R14), F18
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F19
+	VFMLA V18.S4, V19.S4, V0.S4
+	ADD R13, R1, R14
+	FMOVQ 0(R14), F19
+	VFMLA V18.S4, V19.S4, V3.S4
+	ADD R13, R2, R14
+	FMOVQ 0(R14), F19
+	VFMLA V18.S4, V19.S4, V6.S4
+	ADD R13, R3, R14
+	FMOVQ 0(R14), F19
+	VFMLA V18.S4, V19.S4, V9.S4
+	ADD R13, R4, R14
+	FMOVQ 0(R14), F19
+	VFMLA V18.S4, V19.S4, V12.S4
+	ADD R13, R5, R14
+	FMOVQ 0(R14), F19
+	VFMLA V18.S4, V19.S4, V15.S4
+	ADD R10, R6, R14
+	FMOVQ 16(R14), F18
+	ADD R13, R0, R14
+	FMOVQ 16(R14), F19
+	VFMLA V18.S4, V19.S4, V1.S4
+	ADD R13, R1, R14
+	FMOVQ 16(R14), F19
+	VFMLA V18.S4, V19.S4, V4.S4
+	ADD R13, R2, R14
+	FMOVQ 16(R14), F19
+	VFMLA V18.S4, V19.S4, V7.S4
+	ADD R13, R3, R14
+	FMOVQ 16(R14), F19
+	VFMLA V18.S4, V19.S4, V10.S4
+	ADD R13, R4, R14
+	FMOVQ 16(R14), F19
+	VFMLA V18.S4, V19.S4, V13.S4
+	ADD R13, R5, R14
+	FMOVQ 16(R14), F19
+	VFMLA V18.S4, V19.S4, V16.S4
+	ADD R10, R6, R14
+	FMOVQ 32(R14), F18
+	ADD R13, R0, R14
+	FMOVQ 32(R14), F19
+	VFMLA V18.S4, V19.S4, V2.S4
+	ADD R13, R1, R14
+	FMOVQ 32(R14), F19
+	VFMLA V18.S4, V19.S4, V5.S4
+	ADD R13, R2, R14
+	FMOVQ 32(R14), F19
+	VFMLA V18.S4, V19.S4, V8.S4
+	ADD R13, R3, R14
+	FMOVQ 32(R14), F19
+	VFMLA V18.S4, V19.S4, V11.S4
+	ADD R13, R4, R14
+	FMOVQ 32(R14), F19
+	VFMLA V18.S4, V19.S4, V14.S4
+	ADD R13, R5, R14
+	FMOVQ 32(R14), F19
+	VFMLA V18.S4, V19.S4, V17.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	MOVD 40(R12), R2
+	LSL $2, R2
+	ADD R2, R13, R2
+	MOVD 56(R12), R3
+	LSL $2, R3
+	ADD R3, R13, R3
+	MOVD 72(R12), R4
+	LSL $2, R4
+	ADD R4, R13, R4
+	MOVD 88(R12), R5
+	LSL $2, R5
+	ADD R5, R13, R5
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R6
+	LSL $2, R6
+	MOVD 24(R12), R7
+	LSL $2, R7
+	MOVD 40(R12), R8
+	LSL $2, R8
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e32d400 // VFADD V18.S4, V0.S4, V0.S4
+	WORD $0x4e32d463 // VFADD V18.S4, V3.S4, V3.S4
+	WORD $0x4e32d4c6 // VFADD V18.S4, V6.S4, V6.S4
+	WORD $0x4e32d529 // VFADD V18.S4, V9.S4, V9.S4
+	WORD $0x4e32d58c // VFADD V18.S4, V12.S4, V12.S4
+	WORD $0x4e32d5ef // VFADD V18.S4, V15.S4, V15.S4
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e32d421 // VFADD V18.S4, V1.S4, V1.S4
+	WORD $0x4e32d484 // VFADD V18.S4, V4.S4, V4.S4
+	WORD $0x4e32d4e7 // VFADD V18.S4, V7.S4, V7.S4
+	WORD $0x4e32d54a // VFADD V18.S4, V10.S4, V10.S4
+	WORD $0x4e32d5ad // VFADD V18.S4, V13.S4, V13.S4
+	WORD $0x4e32d610 // VFADD V18.S4, V16.S4, V16.S4
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e32d442 // VFADD V18.S4, V2.S4, V2.S4
+	WORD $0x4e32d4a5 // VFADD V18.S4, V5.S4, V5.S4
+	WORD $0x4e32d508 // VFADD V18.S4, V8.S4, V8.S4
+	WORD $0x4e32d56b // VFADD V18.S4, V11.S4, V11.S4
+	WORD $0x4e32d5ce // VFADD V18.S4, V14.S4, V14.S4
+	WORD $0x4e32d631 // VFADD V18.S4, V17.S4, V17.S4
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R6, R0, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e32d400 // VFADD V18.S4, V0.S4, V0.S4
+	ADD R7, R0, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e32d421 // VFADD V18.S4, V1.S4, V1.S4
+	ADD R8, R0, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e32d442 // VFADD V18.S4, V2.S4, V2.S4
+	ADD R6, R1, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e32d463 // VFADD V18.S4, V3.S4, V3.S4
+	ADD R7, R1, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e32d484 // VFADD V18.S4, V4.S4, V4.S4
+	ADD R8, R1, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e32d4a5 // VFADD V18.S4, V5.S4, V5.S4
+	ADD R6, R2, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e32d4c6 // VFADD V18.S4, V6.S4, V6.S4
+	ADD R7, R2, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e32d4e7 // VFADD V18.S4, V7.S4, V7.S4
+	ADD R8, R2, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e32d508 // VFADD V18.S4, V8.S4, V8.S4
+	ADD R6, R3, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e32d529 // VFADD V18.S4, V9.S4, V9.S4
+	ADD R7, R3, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e32d54a // VFADD V18.S4, V10.S4, V10.S4
+	ADD R8, R3, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e32d56b // VFADD V18.S4, V11.S4, V11.S4
+	ADD R6, R4, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e32d58c // VFADD V18.S4, V12.S4, V12.S4
+	ADD R7, R4, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e32d5ad // VFADD V18.S4, V13.S4, V13.S4
+	ADD R8, R4, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e32d5ce // VFADD V18.S4, V14.S4, V14.S4
+	ADD R6, R5, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e32d5ef // VFADD V18.S4, V15.S4, V15.S4
+	ADD R7, R5, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e32d610 // VFADD V18.S4, V16.S4, V16.S4
+	ADD R8, R5, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e32d631 // VFADD V18.S4, V17.S4, V17.S4
+
+store:
+	ADD R6, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R7, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R8, R0, R14
+	FMOVQ F2, 0(R14)
+	ADD R6, R1, R14
+	FMOVQ F3, 0(R14)
+	ADD R7, R1, R14
+	FMOVQ F4, 0(R14)
+	ADD R8, R1, R14
+	FMOVQ F5, 0(R14)
+	ADD R6, R2, R14
+	FMOVQ F6, 0(R14)
+	ADD R7, R2, R14
+	FMOVQ F7, 0(R14)
+	ADD R8, R2, R14
+	FMOVQ F8, 0(R14)
+	ADD R6, R3, R14
+	FMOVQ F9, 0(R14)
+	ADD R7, R3, R14
+	FMOVQ F10, 0(R14)
+	ADD R8, R3, R14
+	FMOVQ F11, 0(R14)
+	ADD R6, R4, R14
+	FMOVQ F12, 0(R14)
+	ADD R7, R4, R14
+	FMOVQ F13, 0(R14)
+	ADD R8, R4, R14
+	FMOVQ F14, 0(R14)
+	ADD R6, R5, R14
+	FMOVQ F15, 0(R14)
+	ADD R7, R5, R14
+	FMOVQ F16, 0(R14)
+	ADD R8, R5, R14
+	FMOVQ F17, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF32Channelwise6x4(a *float32, b *float32, c *float32, bias *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF32Channelwise6x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	MOVD 32(R12), R2
+	LSL $2, R2
+	ADD R2, R13, R2
+	MOVD 48(R12), R3
+	LSL $2, R3
+	ADD R3, R13, R3
+	MOVD 64(R12), R4
+	LSL $2, R4
+	ADD R4, R13, R4
+	MOVD 80(R12), R5
+	LSL $2, R5
+	ADD R5, R13, R5
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	VEOR V12.B16, V12.B16, V12.B16
+	VEOR V13.B16, V13.B16, V13.B16
+	VEOR V14.B16, V14.B16, V14.B16
+	VEOR V15.B16, V15.B16, V15.B16
+	VEOR V16.B16, V16.B16, V16.B16
+	VEOR V17.B16, V17.B16, V17.B16
+	VEOR V18.B16, V18.B16, V18.B16
+	VEOR V19.B16, V19.B16, V19.B16
+	VEOR V20.B16, V20.B16, V20.B16
+	VEOR V21.B16, V21.B16, V21.B16
+	VEOR V22.B16, V22.B16, V22.B16
+	VEOR V23.B16, V23.B16, V23.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD b+8(FP), R6
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	ADD R13, R2, R2
+	ADD R13, R3, R3
+	ADD R13, R4, R4
+	ADD R13, R5, R5
+	ADD R13, R6, R6
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $2, R13
+	MOVD 8(R12), R10
+	LSL $2, R10
+	ADD R10, R6, R14
+	FMOVQ 0(R14), F24
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F25
+	VFMLA V24.S4, V25.S4, V0.S4
+	ADD R13, R1, R14
+	FMOVQ 0(R14), F25
+	VFMLA V24.S4, V25.S4, V4.S4
+	ADD R13, R2, R14
+	FMOVQ 0(R14), F25
+	VFMLA V24.S4, V25.S4, V8.S4
+	ADD R13, R3, R14
+	FMOVQ 0(R14), F25
+	VFMLA V24.S4, V25.S4, V12.S4
+	ADD R13, R4, R14
+	FMOVQ 0(R14), F25
+	VFMLA V24.S4, V25.S4, V16.S4
+	ADD R13, R5, R14
+	FMOVQ 0(R14), F25
+	VFMLA V24.S4, V25.S4, V20.S4
+	ADD R10, R6, R14
+	FMOVQ 16(R14), F24
+	ADD R13, R0, R14
+	FMOVQ 16(R14), F25
+	VFMLA V24.S4, V25.S4, V1.S4
+	ADD R13, R1, R14
+	FMOVQ 16(R14), F25
+	VFMLA V24.S4, V25.S4, V5.S4
+	ADD R13, R2, R14
+	FMOVQ 16(R14), F25
+	VFMLA V24.S4, V25.S4, V9.S4
+	ADD R13, R3, R14
+	FMOVQ 16(R14), F25
+	VFMLA V24.S4, V25.S4, V13.S4
+	ADD R13, R4, R14
+	FMOVQ 16(R14), F25
+	VFMLA V24.S4, V25.S4, V17.S4
+	ADD R13, R5, R14
+	FMOVQ 16(R14), F25
+	VFMLA V24.S4, V25.S4, V21.S4
+	ADD R10, R6, R14
+	FMOVQ 32(R14), F24
+	ADD R13, R0, R14
+	FMOVQ 32(R14), F25
+	VFMLA V24.S4, V25.S4, V2.S4
+	ADD R13, R1, R14
+	FMOVQ 32(R14), F25
+	VFMLA V24.S4, V25.S4, V6.S4
+	ADD R13, R2, R14
+	FMOVQ 32(R14), F25
+	VFMLA V24.S4, V25.S4, V10.S4
+	ADD R13, R3, R14
+	FMOVQ 32(R14), F25
+	VFMLA V24.S4, V25.S4, V14.S4
+	ADD R13, R4, R14
+	FMOVQ 32(R14), F25
+	VFMLA V24.S4, V25.S4, V18.S4
+	ADD R13, R5, R14
+	FMOVQ 32(R14), F25
+	VFMLA V24.S4, V25.S4, V22.S4
+	ADD R10, R6, R14
+	FMOVQ 48(R14), F24
+	ADD R13, R0, R14
+	FMOVQ 48(R14), F25
+	VFMLA V24.S4, V25.S4, V3.S4
+	ADD R13, R1, R14
+	FMOVQ 48(R14), F25
+	VFMLA V24.S4, V25.S4, V7.S4
+	ADD R13, R2, R14
+	FMOVQ 48(R14), F25
+	VFMLA V24.S4, V25.S4, V11.S4
+	ADD R13, R3, R14
+	FMOVQ 48(R14), F25
+	VFMLA V24.S4, V25.S4, V15.S4
+	ADD R13, R4, R14
+	FMOVQ 48(R14), F25
+	VFMLA V24.S4, V25.S4, V19.S4
+	ADD R13, R5, R14
+	FMOVQ 48(R14), F25
+	VFMLA V24.S4, V25.S4, V23.S4
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $2, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $2, R1
+	ADD R1, R13, R1
+	MOVD 40(R12), R2
+	LSL $2, R2
+	ADD R2, R13, R2
+	MOVD 56(R12), R3
+	LSL $2, R3
+	ADD R3, R13, R3
+	MOVD 72(R12), R4
+	LSL $2, R4
+	ADD R4, R13, R4
+	MOVD 88(R12), R5
+	LSL $2, R5
+	ADD R5, R13, R5
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R6
+	LSL $2, R6
+	MOVD 24(R12), R7
+	LSL $2, R7
+	MOVD 40(R12), R8
+	LSL $2, R8
+	MOVD 56(R12), R9
+	LSL $2, R9
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d400 // VFADD V24.S4, V0.S4, V0.S4
+	WORD $0x4e38d484 // VFADD V24.S4, V4.S4, V4.S4
+	WORD $0x4e38d508 // VFADD V24.S4, V8.S4, V8.S4
+	WORD $0x4e38d58c // VFADD V24.S4, V12.S4, V12.S4
+	WORD $0x4e38d610 // VFADD V24.S4, V16.S4, V16.S4
+	WORD $0x4e38d694 // VFADD V24.S4, V20.S4, V20.S4
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d421 // VFADD V24.S4, V1.S4, V1.S4
+	WORD $0x4e38d4a5 // VFADD V24.S4, V5.S4, V5.S4
+	WORD $0x4e38d529 // VFADD V24.S4, V9.S4, V9.S4
+	WORD $0x4e38d5ad // VFADD V24.S4, V13.S4, V13.S4
+	WORD $0x4e38d631 // VFADD V24.S4, V17.S4, V17.S4
+	WORD $0x4e38d6b5 // VFADD V24.S4, V21.S4, V21.S4
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d442 // VFADD V24.S4, V2.S4, V2.S4
+	WORD $0x4e38d4c6 // VFADD V24.S4, V6.S4, V6.S4
+	WORD $0x4e38d54a // VFADD V24.S4, V10.S4, V10.S4
+	WORD $0x4e38d5ce // VFADD V24.S4, V14.S4, V14.S4
+	WORD $0x4e38d652 // VFADD V24.S4, V18.S4, V18.S4
+	WORD $0x4e38d6d6 // VFADD V24.S4, V22.S4, V22.S4
+	ADD R9, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d463 // VFADD V24.S4, V3.S4, V3.S4
+	WORD $0x4e38d4e7 // VFADD V24.S4, V7.S4, V7.S4
+	WORD $0x4e38d56b // VFADD V24.S4, V11.S4, V11.S4
+	WORD $0x4e38d5ef // VFADD V24.S4, V15.S4, V15.S4
+	WORD $0x4e38d673 // VFADD V24.S4, V19.S4, V19.S4
+	WORD $0x4e38d6f7 // VFADD V24.S4, V23.S4, V23.S4
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R6, R0, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d400 // VFADD V24.S4, V0.S4, V0.S4
+	ADD R7, R0, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d421 // VFADD V24.S4, V1.S4, V1.S4
+	ADD R8, R0, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d442 // VFADD V24.S4, V2.S4, V2.S4
+	ADD R9, R0, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d463 // VFADD V24.S4, V3.S4, V3.S4
+	ADD R6, R1, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d484 // VFADD V24.S4, V4.S4, V4.S4
+	ADD R7, R1, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d4a5 // VFADD V24.S4, V5.S4, V5.S4
+	ADD R8, R1, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d4c6 // VFADD V24.S4, V6.S4, V6.S4
+	ADD R9, R1, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d4e7 // VFADD V24.S4, V7.S4, V7.S4
+	ADD R6, R2, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d508 // VFADD V24.S4, V8.S4, V8.S4
+	ADD R7, R2, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d529 // VFADD V24.S4, V9.S4, V9.S4
+	ADD R8, R2, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d54a // VFADD V24.S4, V10.S4, V10.S4
+	ADD R9, R2, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d56b // VFADD V24.S4, V11.S4, V11.S4
+	ADD R6, R3, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d58c // VFADD V24.S4, V12.S4, V12.S4
+	ADD R7, R3, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d5ad // VFADD V24.S4, V13.S4, V13.S4
+	ADD R8, R3, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d5ce // VFADD V24.S4, V14.S4, V14.S4
+	ADD R9, R3, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d5ef // VFADD V24.S4, V15.S4, V15.S4
+	ADD R6, R4, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d610 // VFADD V24.S4, V16.S4, V16.S4
+	ADD R7, R4, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d631 // VFADD V24.S4, V17.S4, V17.S4
+	ADD R8, R4, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d652 // VFADD V24.S4, V18.S4, V18.S4
+	ADD R9, R4, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d673 // VFADD V24.S4, V19.S4, V19.S4
+	ADD R6, R5, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d694 // VFADD V24.S4, V20.S4, V20.S4
+	ADD R7, R5, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d6b5 // VFADD V24.S4, V21.S4, V21.S4
+	ADD R8, R5, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d6d6 // VFADD V24.S4, V22.S4, V22.S4
+	ADD R9, R5, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e38d6f7 // VFADD V24.S4, V23.S4, V23.S4
+
+store:
+	ADD R6, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R7, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R8, R0, R14
+	FMOVQ F2, 0(R14)
+	ADD R9, R0, R14
+	FMOVQ F3, 0(R14)
+	ADD R6, R1, R14
+	FMOVQ F4, 0(R14)
+	ADD R7, R1, R14
+	FMOVQ F5, 0(R14)
+	ADD R8, R1, R14
+	FMOVQ F6, 0(R14)
+	ADD R9, R1, R14
+	FMOVQ F7, 0(R14)
+	ADD R6, R2, R14
+	FMOVQ F8, 0(R14)
+	ADD R7, R2, R14
+	FMOVQ F9, 0(R14)
+	ADD R8, R2, R14
+	FMOVQ F10, 0(R14)
+	ADD R9, R2, R14
+	FMOVQ F11, 0(R14)
+	ADD R6, R3, R14
+	FMOVQ F12, 0(R14)
+	ADD R7, R3, R14
+	FMOVQ F13, 0(R14)
+	ADD R8, R3, R14
+	FMOVQ F14, 0(R14)
+	ADD R9, R3, R14
+	FMOVQ F15, 0(R14)
+	ADD R6, R4, R14
+	FMOVQ F16, 0(R14)
+	ADD R7, R4, R14
+	FMOVQ F17, 0(R14)
+	ADD R8, R4, R14
+	FMOVQ F18, 0(R14)
+	ADD R9, R4, R14
+	FMOVQ F19, 0(R14)
+	ADD R6, R5, R14
+	FMOVQ F20, 0(R14)
+	ADD R7, R5, R14
+	FMOVQ F21, 0(R14)
+	ADD R8, R5, R14
+	FMOVQ F22, 0(R14)
+	ADD R9, R5, R14
+	FMOVQ F23, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
@@ -26268,6 +32333,118 @@ test:
 	ADD R7, R2, R2
 	SUBS $1, R3
 	BNE next_quads
+	RET
+
+// func neonF32GreatestAlong(dst *float32, src *float32, srcStride int, rows int, width int, magnitudeBits float32)
+TEXT ·neonF32GreatestAlong(SB), NOSPLIT, $0-44
+	MOVD $magnitudeBits+40(FP), R14
+	VLD1R (R14), [V0.S4]
+	MOVD dst+0(FP), R0
+	MOVD src+8(FP), R2
+	MOVD width+32(FP), R5
+	LSL $2, R5
+	MOVD rows+24(FP), R3
+
+next_rows:
+	VEOR V1.B16, V1.B16, V1.B16
+	ADD $0, R2, R1
+	MOVD width+32(FP), R4
+	B test
+
+next_vector:
+	FMOVQ 0(R1), F2
+	VAND V0.B16, V2.B16, V2.B16
+	VUMAX V2.S4, V1.S4, V1.S4
+	ADD $16, R1, R1
+	ADD $-4, R4, R4
+
+test:
+	CMP $5, R4
+	BGE next_vector
+	ADD R5, R2, R14
+	FMOVQ -16(R14), F2
+	VAND V0.B16, V2.B16, V2.B16
+	VUMAX V2.S4, V1.S4, V1.S4
+	FMOVQ F1, 0(R0)
+	ADD $16, R0, R0
+	MOVD srcStride+16(FP), R6
+	LSL $2, R6
+	ADD R6, R2, R2
+	SUBS $1, R3
+	BNE next_rows
+	RET
+
+// func neonF32MoveVectors(dst *float32, src *float32, bias *float32, lines int, points int, dstLine int, dstPoint int, srcLine int, srcPoint int, slope float32)
+TEXT ·neonF32MoveVectors(SB), NOSPLIT, $0-76
+	MOVD dst+0(FP), R2
+	MOVD src+8(FP), R3
+	MOVD dstPoint+48(FP), R4
+	LSL $2, R4
+	MOVD srcPoint+64(FP), R5
+	LSL $2, R5
+	MOVD lines+24(FP), R6
+
+next_lines:
+	ADD $0, R2, R0
+	ADD $0, R3, R1
+	MOVD points+32(FP), R7
+
+next_points:
+	FMOVQ 0(R1), F2
+	FMOVQ F2, 0(R0)
+	ADD R4, R0, R0
+	ADD R5, R1, R1
+	SUBS $1, R7
+	BNE next_points
+	MOVD dstLine+40(FP), R8
+	LSL $2, R8
+	ADD R8, R2, R2
+	MOVD srcLine+56(FP), R8
+	LSL $2, R8
+	ADD R8, R3, R3
+	SUBS $1, R6
+	BNE next_lines
+	RET
+
+// func neonF32ActivateVectors(dst *float32, src *float32, bias *float32, lines int, points int, dstLine int, dstPoint int, srcLine int, srcPoint int, slope float32)
+TEXT ·neonF32ActivateVectors(SB), NOSPLIT, $0-76
+	MOVD bias+16(FP), R8
+	FMOVQ 0(R8), F0
+	MOVD $slope+72(FP), R14
+	VLD1R (R14), [V1.S4]
+	MOVD dst+0(FP), R2
+	MOVD src+8(FP), R3
+	MOVD dstPoint+48(FP), R4
+	LSL $2, R4
+	MOVD srcPoint+64(FP), R5
+	LSL $2, R5
+	MOVD lines+24(FP), R6
+
+next_lines:
+	ADD $0, R2, R0
+	ADD $0, R3, R1
+	MOVD points+32(FP), R7
+
+next_points:
+	FMOVQ 0(R1), F2
+	WORD $0x4e20d442 // VFADD V0.S4, V2.S4, V2.S4
+	WORD $0x6e21dc43 // VFMUL V1.S4, V2.S4, V3.S4
+	VUSHR $31, V2.S4, V4.S4
+	VCMTST V4.S4, V4.S4, V4.S4
+	VBIT V4.B16, V3.B16, V2.B16
+	FMOVQ F2, 0(R0)
+	ADD R4, R0, R0
+	ADD R5, R1, R1
+	SUBS $1, R7
+	BNE next_points
+	MOVD dstLine+40(FP), R8
+	LSL $2, R8
+	ADD R8, R2, R2
+	MOVD srcLine+56(FP), R8
+	LSL $2, R8
+	ADD R8, R3, R3
+	SUBS $1, R6
+	BNE next_lines
 	RET
 
 // func neonF32Copy(dst *float32, src *float32, dstStride int, dstVector int, srcStride int, rows int, width int, u float32, v float32)
@@ -29482,30 +35659,30 @@ next_run:
 	BNE next_lines
 	RET
 
-// func neonF64Outer1x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer1x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer1x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer1x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R1
 	LSL $3, R1
 	ADD R1, R13, R1
 	VEOR V0.B16, V0.B16, V0.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -29535,21 +35712,29 @@ second_step:
 	VLD1R (R14), [V2.D2]
 	VFMLA V1.D2, V2.D2, V0.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $3, R1
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R1, R13, R14
+	FMOVQ 0(R14), F1
+	WORD $0x4e61d400 // VFADD V1.D2, V0.D2, V0.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -29559,37 +35744,37 @@ second_step:
 store:
 	ADD R1, R0, R14
 	FMOVQ F0, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Outer1x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer1x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer1x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer1x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R1
 	LSL $3, R1
@@ -29599,9 +35784,9 @@ next_tile:
 	ADD R2, R13, R2
 	VEOR V0.B16, V0.B16, V0.B16
 	VEOR V1.B16, V1.B16, V1.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -29637,23 +35822,34 @@ second_step:
 	FMOVQ 0(R14), F3
 	VFMLA V2.D2, V3.D2, V1.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $3, R1
 	MOVD 24(R12), R2
 	LSL $3, R2
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R1, R13, R14
+	FMOVQ 0(R14), F2
+	WORD $0x4e62d400 // VFADD V2.D2, V0.D2, V0.D2
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F2
+	WORD $0x4e62d421 // VFADD V2.D2, V1.D2, V1.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -29668,37 +35864,37 @@ store:
 	FMOVQ F0, 0(R14)
 	ADD R2, R0, R14
 	FMOVQ F1, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Outer1x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer1x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer1x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer1x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R1
 	LSL $3, R1
@@ -29712,9 +35908,9 @@ next_tile:
 	VEOR V0.B16, V0.B16, V0.B16
 	VEOR V1.B16, V1.B16, V1.B16
 	VEOR V2.B16, V2.B16, V2.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -29756,25 +35952,39 @@ second_step:
 	FMOVQ 0(R14), F4
 	VFMLA V3.D2, V4.D2, V2.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $3, R1
 	MOVD 24(R12), R2
 	LSL $3, R2
 	MOVD 40(R12), R3
 	LSL $3, R3
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R1, R13, R14
+	FMOVQ 0(R14), F3
+	WORD $0x4e63d400 // VFADD V3.D2, V0.D2, V0.D2
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F3
+	WORD $0x4e63d421 // VFADD V3.D2, V1.D2, V1.D2
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F3
+	WORD $0x4e63d442 // VFADD V3.D2, V2.D2, V2.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -29794,37 +36004,37 @@ store:
 	FMOVQ F1, 0(R14)
 	ADD R3, R0, R14
 	FMOVQ F2, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Outer1x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer1x4(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer1x4(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer1x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R1
 	LSL $3, R1
@@ -29842,9 +36052,9 @@ next_tile:
 	VEOR V1.B16, V1.B16, V1.B16
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -29892,18 +36102,18 @@ second_step:
 	FMOVQ 0(R14), F5
 	VFMLA V4.D2, V5.D2, V3.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $3, R1
 	MOVD 24(R12), R2
@@ -29912,7 +36122,24 @@ second_step:
 	LSL $3, R3
 	MOVD 56(R12), R4
 	LSL $3, R4
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R1, R13, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e64d400 // VFADD V4.D2, V0.D2, V0.D2
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e64d421 // VFADD V4.D2, V1.D2, V1.D2
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e64d442 // VFADD V4.D2, V2.D2, V2.D2
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e64d463 // VFADD V4.D2, V3.D2, V3.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -29937,37 +36164,37 @@ store:
 	FMOVQ F2, 0(R14)
 	ADD R4, R0, R14
 	FMOVQ F3, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Outer1x5(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer1x5(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer1x5(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer1x5(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R1
 	LSL $3, R1
@@ -29989,9 +36216,9 @@ next_tile:
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -30045,18 +36272,18 @@ second_step:
 	FMOVQ 0(R14), F6
 	VFMLA V5.D2, V6.D2, V4.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $3, R1
 	MOVD 24(R12), R2
@@ -30067,7 +36294,27 @@ second_step:
 	LSL $3, R4
 	MOVD 72(R12), R5
 	LSL $3, R5
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R1, R13, R14
+	FMOVQ 0(R14), F5
+	WORD $0x4e65d400 // VFADD V5.D2, V0.D2, V0.D2
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F5
+	WORD $0x4e65d421 // VFADD V5.D2, V1.D2, V1.D2
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F5
+	WORD $0x4e65d442 // VFADD V5.D2, V2.D2, V2.D2
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F5
+	WORD $0x4e65d463 // VFADD V5.D2, V3.D2, V3.D2
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F5
+	WORD $0x4e65d484 // VFADD V5.D2, V4.D2, V4.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -30097,37 +36344,37 @@ store:
 	FMOVQ F3, 0(R14)
 	ADD R5, R0, R14
 	FMOVQ F4, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Outer1x6(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer1x6(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer1x6(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer1x6(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R1
 	LSL $3, R1
@@ -30153,9 +36400,9 @@ next_tile:
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -30215,18 +36462,18 @@ second_step:
 	FMOVQ 0(R14), F7
 	VFMLA V6.D2, V7.D2, V5.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $3, R1
 	MOVD 24(R12), R2
@@ -30239,7 +36486,30 @@ second_step:
 	LSL $3, R5
 	MOVD 88(R12), R6
 	LSL $3, R6
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R1, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d400 // VFADD V6.D2, V0.D2, V0.D2
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d421 // VFADD V6.D2, V1.D2, V1.D2
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d442 // VFADD V6.D2, V2.D2, V2.D2
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d463 // VFADD V6.D2, V3.D2, V3.D2
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d484 // VFADD V6.D2, V4.D2, V4.D2
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d4a5 // VFADD V6.D2, V5.D2, V5.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -30274,37 +36544,37 @@ store:
 	FMOVQ F4, 0(R14)
 	ADD R6, R0, R14
 	FMOVQ F5, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Outer1x7(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer1x7(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer1x7(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer1x7(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R1
 	LSL $3, R1
@@ -30334,9 +36604,9 @@ next_tile:
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
 	VEOR V6.B16, V6.B16, V6.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -30402,18 +36672,18 @@ second_step:
 	FMOVQ 0(R14), F8
 	VFMLA V7.D2, V8.D2, V6.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $3, R1
 	MOVD 24(R12), R2
@@ -30428,7 +36698,33 @@ second_step:
 	LSL $3, R6
 	MOVD 104(R12), R7
 	LSL $3, R7
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R1, R13, R14
+	FMOVQ 0(R14), F7
+	WORD $0x4e67d400 // VFADD V7.D2, V0.D2, V0.D2
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F7
+	WORD $0x4e67d421 // VFADD V7.D2, V1.D2, V1.D2
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F7
+	WORD $0x4e67d442 // VFADD V7.D2, V2.D2, V2.D2
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F7
+	WORD $0x4e67d463 // VFADD V7.D2, V3.D2, V3.D2
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F7
+	WORD $0x4e67d484 // VFADD V7.D2, V4.D2, V4.D2
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F7
+	WORD $0x4e67d4a5 // VFADD V7.D2, V5.D2, V5.D2
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F7
+	WORD $0x4e67d4c6 // VFADD V7.D2, V6.D2, V6.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -30468,37 +36764,37 @@ store:
 	FMOVQ F5, 0(R14)
 	ADD R7, R0, R14
 	FMOVQ F6, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Outer1x8(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer1x8(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer1x8(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer1x8(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R1
 	LSL $3, R1
@@ -30532,9 +36828,9 @@ next_tile:
 	VEOR V5.B16, V5.B16, V5.B16
 	VEOR V6.B16, V6.B16, V6.B16
 	VEOR V7.B16, V7.B16, V7.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -30606,18 +36902,18 @@ second_step:
 	FMOVQ 0(R14), F9
 	VFMLA V8.D2, V9.D2, V7.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $3, R1
 	MOVD 24(R12), R2
@@ -30634,7 +36930,36 @@ second_step:
 	LSL $3, R7
 	MOVD 120(R12), R8
 	LSL $3, R8
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R1, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d400 // VFADD V8.D2, V0.D2, V0.D2
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d421 // VFADD V8.D2, V1.D2, V1.D2
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d442 // VFADD V8.D2, V2.D2, V2.D2
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d463 // VFADD V8.D2, V3.D2, V3.D2
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d484 // VFADD V8.D2, V4.D2, V4.D2
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d4a5 // VFADD V8.D2, V5.D2, V5.D2
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d4c6 // VFADD V8.D2, V6.D2, V6.D2
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d4e7 // VFADD V8.D2, V7.D2, V7.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -30679,32 +37004,32 @@ store:
 	FMOVQ F6, 0(R14)
 	ADD R8, R0, R14
 	FMOVQ F7, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Outer2x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer2x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer2x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer2x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -30712,16 +37037,16 @@ next_tile:
 	MOVD 16(R12), R1
 	LSL $3, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R2
 	LSL $3, R2
 	ADD R2, R13, R2
 	VEOR V0.B16, V0.B16, V0.B16
 	VEOR V1.B16, V1.B16, V1.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -30757,13 +37082,13 @@ second_step:
 	VLD1R (R14), [V3.D2]
 	VFMLA V2.D2, V3.D2, V1.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -30771,10 +37096,19 @@ second_step:
 	MOVD 24(R12), R1
 	LSL $3, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $3, R2
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F2
+	WORD $0x4e62d400 // VFADD V2.D2, V0.D2, V0.D2
+	WORD $0x4e62d421 // VFADD V2.D2, V1.D2, V1.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -30789,32 +37123,32 @@ store:
 	FMOVQ F0, 0(R14)
 	ADD R2, R1, R14
 	FMOVQ F1, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Outer2x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer2x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer2x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer2x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -30822,7 +37156,7 @@ next_tile:
 	MOVD 16(R12), R1
 	LSL $3, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R2
 	LSL $3, R2
@@ -30834,9 +37168,9 @@ next_tile:
 	VEOR V1.B16, V1.B16, V1.B16
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -30880,13 +37214,13 @@ second_step:
 	VFMLA V4.D2, V6.D2, V2.D2
 	VFMLA V5.D2, V6.D2, V3.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -30894,12 +37228,25 @@ second_step:
 	MOVD 24(R12), R1
 	LSL $3, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $3, R2
 	MOVD 24(R12), R3
 	LSL $3, R3
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e64d400 // VFADD V4.D2, V0.D2, V0.D2
+	WORD $0x4e64d442 // VFADD V4.D2, V2.D2, V2.D2
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e64d421 // VFADD V4.D2, V1.D2, V1.D2
+	WORD $0x4e64d463 // VFADD V4.D2, V3.D2, V3.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -30924,32 +37271,32 @@ store:
 	FMOVQ F2, 0(R14)
 	ADD R3, R1, R14
 	FMOVQ F3, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Outer2x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer2x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer2x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer2x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -30957,7 +37304,7 @@ next_tile:
 	MOVD 16(R12), R1
 	LSL $3, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R2
 	LSL $3, R2
@@ -30974,9 +37321,9 @@ next_tile:
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -31028,13 +37375,13 @@ second_step:
 	VFMLA V6.D2, V8.D2, V2.D2
 	VFMLA V7.D2, V8.D2, V5.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -31042,14 +37389,31 @@ second_step:
 	MOVD 24(R12), R1
 	LSL $3, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $3, R2
 	MOVD 24(R12), R3
 	LSL $3, R3
 	MOVD 40(R12), R4
 	LSL $3, R4
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d400 // VFADD V6.D2, V0.D2, V0.D2
+	WORD $0x4e66d463 // VFADD V6.D2, V3.D2, V3.D2
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d421 // VFADD V6.D2, V1.D2, V1.D2
+	WORD $0x4e66d484 // VFADD V6.D2, V4.D2, V4.D2
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d442 // VFADD V6.D2, V2.D2, V2.D2
+	WORD $0x4e66d4a5 // VFADD V6.D2, V5.D2, V5.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -31084,32 +37448,32 @@ store:
 	FMOVQ F4, 0(R14)
 	ADD R4, R1, R14
 	FMOVQ F5, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Outer2x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer2x4(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer2x4(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer2x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -31117,7 +37481,7 @@ next_tile:
 	MOVD 16(R12), R1
 	LSL $3, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R2
 	LSL $3, R2
@@ -31139,9 +37503,9 @@ next_tile:
 	VEOR V5.B16, V5.B16, V5.B16
 	VEOR V6.B16, V6.B16, V6.B16
 	VEOR V7.B16, V7.B16, V7.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -31201,13 +37565,13 @@ second_step:
 	VFMLA V8.D2, V10.D2, V3.D2
 	VFMLA V9.D2, V10.D2, V7.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -31215,7 +37579,7 @@ second_step:
 	MOVD 24(R12), R1
 	LSL $3, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $3, R2
 	MOVD 24(R12), R3
@@ -31224,7 +37588,28 @@ second_step:
 	LSL $3, R4
 	MOVD 56(R12), R5
 	LSL $3, R5
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d400 // VFADD V8.D2, V0.D2, V0.D2
+	WORD $0x4e68d484 // VFADD V8.D2, V4.D2, V4.D2
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d421 // VFADD V8.D2, V1.D2, V1.D2
+	WORD $0x4e68d4a5 // VFADD V8.D2, V5.D2, V5.D2
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d442 // VFADD V8.D2, V2.D2, V2.D2
+	WORD $0x4e68d4c6 // VFADD V8.D2, V6.D2, V6.D2
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d463 // VFADD V8.D2, V3.D2, V3.D2
+	WORD $0x4e68d4e7 // VFADD V8.D2, V7.D2, V7.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -31269,32 +37654,32 @@ store:
 	FMOVQ F6, 0(R14)
 	ADD R5, R1, R14
 	FMOVQ F7, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Outer2x5(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer2x5(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer2x5(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer2x5(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -31302,7 +37687,7 @@ next_tile:
 	MOVD 16(R12), R1
 	LSL $3, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R2
 	LSL $3, R2
@@ -31329,9 +37714,9 @@ next_tile:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -31399,13 +37784,13 @@ second_step:
 	VFMLA V10.D2, V12.D2, V4.D2
 	VFMLA V11.D2, V12.D2, V9.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -31413,7 +37798,7 @@ second_step:
 	MOVD 24(R12), R1
 	LSL $3, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $3, R2
 	MOVD 24(R12), R3
@@ -31424,7 +37809,32 @@ second_step:
 	LSL $3, R5
 	MOVD 72(R12), R6
 	LSL $3, R6
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e6ad400 // VFADD V10.D2, V0.D2, V0.D2
+	WORD $0x4e6ad4a5 // VFADD V10.D2, V5.D2, V5.D2
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e6ad421 // VFADD V10.D2, V1.D2, V1.D2
+	WORD $0x4e6ad4c6 // VFADD V10.D2, V6.D2, V6.D2
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e6ad442 // VFADD V10.D2, V2.D2, V2.D2
+	WORD $0x4e6ad4e7 // VFADD V10.D2, V7.D2, V7.D2
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e6ad463 // VFADD V10.D2, V3.D2, V3.D2
+	WORD $0x4e6ad508 // VFADD V10.D2, V8.D2, V8.D2
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e6ad484 // VFADD V10.D2, V4.D2, V4.D2
+	WORD $0x4e6ad529 // VFADD V10.D2, V9.D2, V9.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -31479,32 +37889,32 @@ store:
 	FMOVQ F8, 0(R14)
 	ADD R6, R1, R14
 	FMOVQ F9, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Outer2x6(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer2x6(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer2x6(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer2x6(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -31512,7 +37922,7 @@ next_tile:
 	MOVD 16(R12), R1
 	LSL $3, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R2
 	LSL $3, R2
@@ -31544,9 +37954,9 @@ next_tile:
 	VEOR V9.B16, V9.B16, V9.B16
 	VEOR V10.B16, V10.B16, V10.B16
 	VEOR V11.B16, V11.B16, V11.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -31622,13 +38032,13 @@ second_step:
 	VFMLA V12.D2, V14.D2, V5.D2
 	VFMLA V13.D2, V14.D2, V11.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -31636,7 +38046,7 @@ second_step:
 	MOVD 24(R12), R1
 	LSL $3, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $3, R2
 	MOVD 24(R12), R3
@@ -31649,7 +38059,36 @@ second_step:
 	LSL $3, R6
 	MOVD 88(R12), R7
 	LSL $3, R7
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd400 // VFADD V12.D2, V0.D2, V0.D2
+	WORD $0x4e6cd4c6 // VFADD V12.D2, V6.D2, V6.D2
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd421 // VFADD V12.D2, V1.D2, V1.D2
+	WORD $0x4e6cd4e7 // VFADD V12.D2, V7.D2, V7.D2
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd442 // VFADD V12.D2, V2.D2, V2.D2
+	WORD $0x4e6cd508 // VFADD V12.D2, V8.D2, V8.D2
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd463 // VFADD V12.D2, V3.D2, V3.D2
+	WORD $0x4e6cd529 // VFADD V12.D2, V9.D2, V9.D2
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd484 // VFADD V12.D2, V4.D2, V4.D2
+	WORD $0x4e6cd54a // VFADD V12.D2, V10.D2, V10.D2
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd4a5 // VFADD V12.D2, V5.D2, V5.D2
+	WORD $0x4e6cd56b // VFADD V12.D2, V11.D2, V11.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -31714,32 +38153,32 @@ store:
 	FMOVQ F10, 0(R14)
 	ADD R7, R1, R14
 	FMOVQ F11, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Outer2x7(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer2x7(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer2x7(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer2x7(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -31747,7 +38186,7 @@ next_tile:
 	MOVD 16(R12), R1
 	LSL $3, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R2
 	LSL $3, R2
@@ -31784,9 +38223,9 @@ next_tile:
 	VEOR V11.B16, V11.B16, V11.B16
 	VEOR V12.B16, V12.B16, V12.B16
 	VEOR V13.B16, V13.B16, V13.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -31870,13 +38309,13 @@ second_step:
 	VFMLA V14.D2, V16.D2, V6.D2
 	VFMLA V15.D2, V16.D2, V13.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -31884,7 +38323,7 @@ second_step:
 	MOVD 24(R12), R1
 	LSL $3, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $3, R2
 	MOVD 24(R12), R3
@@ -31899,7 +38338,40 @@ second_step:
 	LSL $3, R7
 	MOVD 104(R12), R8
 	LSL $3, R8
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e6ed400 // VFADD V14.D2, V0.D2, V0.D2
+	WORD $0x4e6ed4e7 // VFADD V14.D2, V7.D2, V7.D2
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e6ed421 // VFADD V14.D2, V1.D2, V1.D2
+	WORD $0x4e6ed508 // VFADD V14.D2, V8.D2, V8.D2
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e6ed442 // VFADD V14.D2, V2.D2, V2.D2
+	WORD $0x4e6ed529 // VFADD V14.D2, V9.D2, V9.D2
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e6ed463 // VFADD V14.D2, V3.D2, V3.D2
+	WORD $0x4e6ed54a // VFADD V14.D2, V10.D2, V10.D2
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e6ed484 // VFADD V14.D2, V4.D2, V4.D2
+	WORD $0x4e6ed56b // VFADD V14.D2, V11.D2, V11.D2
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e6ed4a5 // VFADD V14.D2, V5.D2, V5.D2
+	WORD $0x4e6ed58c // VFADD V14.D2, V12.D2, V12.D2
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e6ed4c6 // VFADD V14.D2, V6.D2, V6.D2
+	WORD $0x4e6ed5ad // VFADD V14.D2, V13.D2, V13.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -31974,32 +38446,32 @@ store:
 	FMOVQ F12, 0(R14)
 	ADD R8, R1, R14
 	FMOVQ F13, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Outer2x8(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer2x8(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer2x8(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer2x8(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -32007,7 +38479,7 @@ next_tile:
 	MOVD 16(R12), R1
 	LSL $3, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R2
 	LSL $3, R2
@@ -32049,9 +38521,9 @@ next_tile:
 	VEOR V13.B16, V13.B16, V13.B16
 	VEOR V14.B16, V14.B16, V14.B16
 	VEOR V15.B16, V15.B16, V15.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -32143,13 +38615,13 @@ second_step:
 	VFMLA V16.D2, V18.D2, V7.D2
 	VFMLA V17.D2, V18.D2, V15.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -32157,7 +38629,7 @@ second_step:
 	MOVD 24(R12), R1
 	LSL $3, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $3, R2
 	MOVD 24(R12), R3
@@ -32174,7 +38646,44 @@ second_step:
 	LSL $3, R8
 	MOVD 120(R12), R9
 	LSL $3, R9
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e70d400 // VFADD V16.D2, V0.D2, V0.D2
+	WORD $0x4e70d508 // VFADD V16.D2, V8.D2, V8.D2
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e70d421 // VFADD V16.D2, V1.D2, V1.D2
+	WORD $0x4e70d529 // VFADD V16.D2, V9.D2, V9.D2
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e70d442 // VFADD V16.D2, V2.D2, V2.D2
+	WORD $0x4e70d54a // VFADD V16.D2, V10.D2, V10.D2
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e70d463 // VFADD V16.D2, V3.D2, V3.D2
+	WORD $0x4e70d56b // VFADD V16.D2, V11.D2, V11.D2
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e70d484 // VFADD V16.D2, V4.D2, V4.D2
+	WORD $0x4e70d58c // VFADD V16.D2, V12.D2, V12.D2
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e70d4a5 // VFADD V16.D2, V5.D2, V5.D2
+	WORD $0x4e70d5ad // VFADD V16.D2, V13.D2, V13.D2
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e70d4c6 // VFADD V16.D2, V6.D2, V6.D2
+	WORD $0x4e70d5ce // VFADD V16.D2, V14.D2, V14.D2
+	ADD R9, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e70d4e7 // VFADD V16.D2, V7.D2, V7.D2
+	WORD $0x4e70d5ef // VFADD V16.D2, V15.D2, V15.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -32259,32 +38768,32 @@ store:
 	FMOVQ F14, 0(R14)
 	ADD R9, R1, R14
 	FMOVQ F15, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Outer3x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer3x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer3x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer3x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -32295,7 +38804,7 @@ next_tile:
 	MOVD 32(R12), R2
 	LSL $3, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R3
 	LSL $3, R3
@@ -32303,9 +38812,9 @@ next_tile:
 	VEOR V0.B16, V0.B16, V0.B16
 	VEOR V1.B16, V1.B16, V1.B16
 	VEOR V2.B16, V2.B16, V2.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -32347,13 +38856,13 @@ second_step:
 	VLD1R (R14), [V4.D2]
 	VFMLA V3.D2, V4.D2, V2.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -32364,10 +38873,20 @@ second_step:
 	MOVD 40(R12), R2
 	LSL $3, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R3
 	LSL $3, R3
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F3
+	WORD $0x4e63d400 // VFADD V3.D2, V0.D2, V0.D2
+	WORD $0x4e63d421 // VFADD V3.D2, V1.D2, V1.D2
+	WORD $0x4e63d442 // VFADD V3.D2, V2.D2, V2.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R3, R0, R14
@@ -32387,32 +38906,32 @@ store:
 	FMOVQ F1, 0(R14)
 	ADD R3, R2, R14
 	FMOVQ F2, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Outer3x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer3x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer3x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer3x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -32423,7 +38942,7 @@ next_tile:
 	MOVD 32(R12), R2
 	LSL $3, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R3
 	LSL $3, R3
@@ -32437,9 +38956,9 @@ next_tile:
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -32491,13 +39010,13 @@ second_step:
 	VFMLA V6.D2, V8.D2, V4.D2
 	VFMLA V7.D2, V8.D2, V5.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -32508,12 +39027,27 @@ second_step:
 	MOVD 40(R12), R2
 	LSL $3, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R3
 	LSL $3, R3
 	MOVD 24(R12), R4
 	LSL $3, R4
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d400 // VFADD V6.D2, V0.D2, V0.D2
+	WORD $0x4e66d442 // VFADD V6.D2, V2.D2, V2.D2
+	WORD $0x4e66d484 // VFADD V6.D2, V4.D2, V4.D2
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d421 // VFADD V6.D2, V1.D2, V1.D2
+	WORD $0x4e66d463 // VFADD V6.D2, V3.D2, V3.D2
+	WORD $0x4e66d4a5 // VFADD V6.D2, V5.D2, V5.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R3, R0, R14
@@ -32548,32 +39082,32 @@ store:
 	FMOVQ F4, 0(R14)
 	ADD R4, R2, R14
 	FMOVQ F5, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Outer3x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer3x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer3x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer3x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -32584,7 +39118,7 @@ next_tile:
 	MOVD 32(R12), R2
 	LSL $3, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R3
 	LSL $3, R3
@@ -32604,9 +39138,9 @@ next_tile:
 	VEOR V6.B16, V6.B16, V6.B16
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -32668,13 +39202,13 @@ second_step:
 	VFMLA V10.D2, V12.D2, V7.D2
 	VFMLA V11.D2, V12.D2, V8.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -32685,14 +39219,34 @@ second_step:
 	MOVD 40(R12), R2
 	LSL $3, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R3
 	LSL $3, R3
 	MOVD 24(R12), R4
 	LSL $3, R4
 	MOVD 40(R12), R5
 	LSL $3, R5
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F9
+	WORD $0x4e69d400 // VFADD V9.D2, V0.D2, V0.D2
+	WORD $0x4e69d463 // VFADD V9.D2, V3.D2, V3.D2
+	WORD $0x4e69d4c6 // VFADD V9.D2, V6.D2, V6.D2
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F9
+	WORD $0x4e69d421 // VFADD V9.D2, V1.D2, V1.D2
+	WORD $0x4e69d484 // VFADD V9.D2, V4.D2, V4.D2
+	WORD $0x4e69d4e7 // VFADD V9.D2, V7.D2, V7.D2
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F9
+	WORD $0x4e69d442 // VFADD V9.D2, V2.D2, V2.D2
+	WORD $0x4e69d4a5 // VFADD V9.D2, V5.D2, V5.D2
+	WORD $0x4e69d508 // VFADD V9.D2, V8.D2, V8.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R3, R0, R14
@@ -32742,32 +39296,32 @@ store:
 	FMOVQ F7, 0(R14)
 	ADD R5, R2, R14
 	FMOVQ F8, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Outer3x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer3x4(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer3x4(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer3x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -32778,7 +39332,7 @@ next_tile:
 	MOVD 32(R12), R2
 	LSL $3, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R3
 	LSL $3, R3
@@ -32804,9 +39358,9 @@ next_tile:
 	VEOR V9.B16, V9.B16, V9.B16
 	VEOR V10.B16, V10.B16, V10.B16
 	VEOR V11.B16, V11.B16, V11.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -32878,13 +39432,13 @@ second_step:
 	VFMLA V13.D2, V15.D2, V7.D2
 	VFMLA V14.D2, V15.D2, V11.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -32895,7 +39449,7 @@ second_step:
 	MOVD 40(R12), R2
 	LSL $3, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R3
 	LSL $3, R3
 	MOVD 24(R12), R4
@@ -32904,7 +39458,32 @@ second_step:
 	LSL $3, R5
 	MOVD 56(R12), R6
 	LSL $3, R6
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd400 // VFADD V12.D2, V0.D2, V0.D2
+	WORD $0x4e6cd484 // VFADD V12.D2, V4.D2, V4.D2
+	WORD $0x4e6cd508 // VFADD V12.D2, V8.D2, V8.D2
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd421 // VFADD V12.D2, V1.D2, V1.D2
+	WORD $0x4e6cd4a5 // VFADD V12.D2, V5.D2, V5.D2
+	WORD $0x4e6cd529 // VFADD V12.D2, V9.D2, V9.D2
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd442 // VFADD V12.D2, V2.D2, V2.D2
+	WORD $0x4e6cd4c6 // VFADD V12.D2, V6.D2, V6.D2
+	WORD $0x4e6cd54a // VFADD V12.D2, V10.D2, V10.D2
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd463 // VFADD V12.D2, V3.D2, V3.D2
+	WORD $0x4e6cd4e7 // VFADD V12.D2, V7.D2, V7.D2
+	WORD $0x4e6cd56b // VFADD V12.D2, V11.D2, V11.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R3, R0, R14
@@ -32969,32 +39548,32 @@ store:
 	FMOVQ F10, 0(R14)
 	ADD R6, R2, R14
 	FMOVQ F11, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Outer3x5(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer3x5(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer3x5(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer3x5(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -33005,7 +39584,7 @@ next_tile:
 	MOVD 32(R12), R2
 	LSL $3, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R3
 	LSL $3, R3
@@ -33037,9 +39616,9 @@ next_tile:
 	VEOR V12.B16, V12.B16, V12.B16
 	VEOR V13.B16, V13.B16, V13.B16
 	VEOR V14.B16, V14.B16, V14.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -33121,13 +39700,13 @@ second_step:
 	VFMLA V16.D2, V18.D2, V9.D2
 	VFMLA V17.D2, V18.D2, V14.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -33138,7 +39717,7 @@ second_step:
 	MOVD 40(R12), R2
 	LSL $3, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R3
 	LSL $3, R3
 	MOVD 24(R12), R4
@@ -33149,7 +39728,37 @@ second_step:
 	LSL $3, R6
 	MOVD 72(R12), R7
 	LSL $3, R7
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e6fd400 // VFADD V15.D2, V0.D2, V0.D2
+	WORD $0x4e6fd4a5 // VFADD V15.D2, V5.D2, V5.D2
+	WORD $0x4e6fd54a // VFADD V15.D2, V10.D2, V10.D2
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e6fd421 // VFADD V15.D2, V1.D2, V1.D2
+	WORD $0x4e6fd4c6 // VFADD V15.D2, V6.D2, V6.D2
+	WORD $0x4e6fd56b // VFADD V15.D2, V11.D2, V11.D2
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e6fd442 // VFADD V15.D2, V2.D2, V2.D2
+	WORD $0x4e6fd4e7 // VFADD V15.D2, V7.D2, V7.D2
+	WORD $0x4e6fd58c // VFADD V15.D2, V12.D2, V12.D2
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e6fd463 // VFADD V15.D2, V3.D2, V3.D2
+	WORD $0x4e6fd508 // VFADD V15.D2, V8.D2, V8.D2
+	WORD $0x4e6fd5ad // VFADD V15.D2, V13.D2, V13.D2
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e6fd484 // VFADD V15.D2, V4.D2, V4.D2
+	WORD $0x4e6fd529 // VFADD V15.D2, V9.D2, V9.D2
+	WORD $0x4e6fd5ce // VFADD V15.D2, V14.D2, V14.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R3, R0, R14
@@ -33229,32 +39838,32 @@ store:
 	FMOVQ F13, 0(R14)
 	ADD R7, R2, R14
 	FMOVQ F14, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Outer3x6(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer3x6(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer3x6(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer3x6(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -33265,7 +39874,7 @@ next_tile:
 	MOVD 32(R12), R2
 	LSL $3, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R3
 	LSL $3, R3
@@ -33303,9 +39912,9 @@ next_tile:
 	VEOR V15.B16, V15.B16, V15.B16
 	VEOR V16.B16, V16.B16, V16.B16
 	VEOR V17.B16, V17.B16, V17.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -33397,13 +40006,13 @@ second_step:
 	VFMLA V19.D2, V21.D2, V11.D2
 	VFMLA V20.D2, V21.D2, V17.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -33414,7 +40023,7 @@ second_step:
 	MOVD 40(R12), R2
 	LSL $3, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R3
 	LSL $3, R3
 	MOVD 24(R12), R4
@@ -33427,7 +40036,42 @@ second_step:
 	LSL $3, R7
 	MOVD 88(R12), R8
 	LSL $3, R8
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e72d400 // VFADD V18.D2, V0.D2, V0.D2
+	WORD $0x4e72d4c6 // VFADD V18.D2, V6.D2, V6.D2
+	WORD $0x4e72d58c // VFADD V18.D2, V12.D2, V12.D2
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e72d421 // VFADD V18.D2, V1.D2, V1.D2
+	WORD $0x4e72d4e7 // VFADD V18.D2, V7.D2, V7.D2
+	WORD $0x4e72d5ad // VFADD V18.D2, V13.D2, V13.D2
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e72d442 // VFADD V18.D2, V2.D2, V2.D2
+	WORD $0x4e72d508 // VFADD V18.D2, V8.D2, V8.D2
+	WORD $0x4e72d5ce // VFADD V18.D2, V14.D2, V14.D2
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e72d463 // VFADD V18.D2, V3.D2, V3.D2
+	WORD $0x4e72d529 // VFADD V18.D2, V9.D2, V9.D2
+	WORD $0x4e72d5ef // VFADD V18.D2, V15.D2, V15.D2
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e72d484 // VFADD V18.D2, V4.D2, V4.D2
+	WORD $0x4e72d54a // VFADD V18.D2, V10.D2, V10.D2
+	WORD $0x4e72d610 // VFADD V18.D2, V16.D2, V16.D2
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e72d4a5 // VFADD V18.D2, V5.D2, V5.D2
+	WORD $0x4e72d56b // VFADD V18.D2, V11.D2, V11.D2
+	WORD $0x4e72d631 // VFADD V18.D2, V17.D2, V17.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R3, R0, R14
@@ -33522,32 +40166,32 @@ store:
 	FMOVQ F16, 0(R14)
 	ADD R8, R2, R14
 	FMOVQ F17, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Outer3x7(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer3x7(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer3x7(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer3x7(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -33558,7 +40202,7 @@ next_tile:
 	MOVD 32(R12), R2
 	LSL $3, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R3
 	LSL $3, R3
@@ -33602,9 +40246,9 @@ next_tile:
 	VEOR V18.B16, V18.B16, V18.B16
 	VEOR V19.B16, V19.B16, V19.B16
 	VEOR V20.B16, V20.B16, V20.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -33706,13 +40350,13 @@ second_step:
 	VFMLA V22.D2, V24.D2, V13.D2
 	VFMLA V23.D2, V24.D2, V20.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -33723,7 +40367,7 @@ second_step:
 	MOVD 40(R12), R2
 	LSL $3, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R3
 	LSL $3, R3
 	MOVD 24(R12), R4
@@ -33738,7 +40382,47 @@ second_step:
 	LSL $3, R8
 	MOVD 104(R12), R9
 	LSL $3, R9
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F21
+	WORD $0x4e75d400 // VFADD V21.D2, V0.D2, V0.D2
+	WORD $0x4e75d4e7 // VFADD V21.D2, V7.D2, V7.D2
+	WORD $0x4e75d5ce // VFADD V21.D2, V14.D2, V14.D2
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F21
+	WORD $0x4e75d421 // VFADD V21.D2, V1.D2, V1.D2
+	WORD $0x4e75d508 // VFADD V21.D2, V8.D2, V8.D2
+	WORD $0x4e75d5ef // VFADD V21.D2, V15.D2, V15.D2
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F21
+	WORD $0x4e75d442 // VFADD V21.D2, V2.D2, V2.D2
+	WORD $0x4e75d529 // VFADD V21.D2, V9.D2, V9.D2
+	WORD $0x4e75d610 // VFADD V21.D2, V16.D2, V16.D2
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F21
+	WORD $0x4e75d463 // VFADD V21.D2, V3.D2, V3.D2
+	WORD $0x4e75d54a // VFADD V21.D2, V10.D2, V10.D2
+	WORD $0x4e75d631 // VFADD V21.D2, V17.D2, V17.D2
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F21
+	WORD $0x4e75d484 // VFADD V21.D2, V4.D2, V4.D2
+	WORD $0x4e75d56b // VFADD V21.D2, V11.D2, V11.D2
+	WORD $0x4e75d652 // VFADD V21.D2, V18.D2, V18.D2
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F21
+	WORD $0x4e75d4a5 // VFADD V21.D2, V5.D2, V5.D2
+	WORD $0x4e75d58c // VFADD V21.D2, V12.D2, V12.D2
+	WORD $0x4e75d673 // VFADD V21.D2, V19.D2, V19.D2
+	ADD R9, R13, R14
+	FMOVQ 0(R14), F21
+	WORD $0x4e75d4c6 // VFADD V21.D2, V6.D2, V6.D2
+	WORD $0x4e75d5ad // VFADD V21.D2, V13.D2, V13.D2
+	WORD $0x4e75d694 // VFADD V21.D2, V20.D2, V20.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R3, R0, R14
@@ -33848,32 +40532,32 @@ store:
 	FMOVQ F19, 0(R14)
 	ADD R9, R2, R14
 	FMOVQ F20, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Outer3x8(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer3x8(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer3x8(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer3x8(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -33884,7 +40568,7 @@ next_tile:
 	MOVD 32(R12), R2
 	LSL $3, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R3
 	LSL $3, R3
@@ -33934,9 +40618,9 @@ next_tile:
 	VEOR V21.B16, V21.B16, V21.B16
 	VEOR V22.B16, V22.B16, V22.B16
 	VEOR V23.B16, V23.B16, V23.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -34048,13 +40732,13 @@ second_step:
 	VFMLA V25.D2, V27.D2, V15.D2
 	VFMLA V26.D2, V27.D2, V23.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -34065,7 +40749,7 @@ second_step:
 	MOVD 40(R12), R2
 	LSL $3, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R3
 	LSL $3, R3
 	MOVD 24(R12), R4
@@ -34082,7 +40766,52 @@ second_step:
 	LSL $3, R9
 	MOVD 120(R12), R10
 	LSL $3, R10
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d400 // VFADD V24.D2, V0.D2, V0.D2
+	WORD $0x4e78d508 // VFADD V24.D2, V8.D2, V8.D2
+	WORD $0x4e78d610 // VFADD V24.D2, V16.D2, V16.D2
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d421 // VFADD V24.D2, V1.D2, V1.D2
+	WORD $0x4e78d529 // VFADD V24.D2, V9.D2, V9.D2
+	WORD $0x4e78d631 // VFADD V24.D2, V17.D2, V17.D2
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d442 // VFADD V24.D2, V2.D2, V2.D2
+	WORD $0x4e78d54a // VFADD V24.D2, V10.D2, V10.D2
+	WORD $0x4e78d652 // VFADD V24.D2, V18.D2, V18.D2
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d463 // VFADD V24.D2, V3.D2, V3.D2
+	WORD $0x4e78d56b // VFADD V24.D2, V11.D2, V11.D2
+	WORD $0x4e78d673 // VFADD V24.D2, V19.D2, V19.D2
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d484 // VFADD V24.D2, V4.D2, V4.D2
+	WORD $0x4e78d58c // VFADD V24.D2, V12.D2, V12.D2
+	WORD $0x4e78d694 // VFADD V24.D2, V20.D2, V20.D2
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d4a5 // VFADD V24.D2, V5.D2, V5.D2
+	WORD $0x4e78d5ad // VFADD V24.D2, V13.D2, V13.D2
+	WORD $0x4e78d6b5 // VFADD V24.D2, V21.D2, V21.D2
+	ADD R9, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d4c6 // VFADD V24.D2, V6.D2, V6.D2
+	WORD $0x4e78d5ce // VFADD V24.D2, V14.D2, V14.D2
+	WORD $0x4e78d6d6 // VFADD V24.D2, V22.D2, V22.D2
+	ADD R10, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d4e7 // VFADD V24.D2, V7.D2, V7.D2
+	WORD $0x4e78d5ef // VFADD V24.D2, V15.D2, V15.D2
+	WORD $0x4e78d6f7 // VFADD V24.D2, V23.D2, V23.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R3, R0, R14
@@ -34207,32 +40936,32 @@ store:
 	FMOVQ F22, 0(R14)
 	ADD R10, R2, R14
 	FMOVQ F23, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Outer4x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer4x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer4x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer4x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -34246,7 +40975,7 @@ next_tile:
 	MOVD 48(R12), R3
 	LSL $3, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R4
 	LSL $3, R4
@@ -34255,9 +40984,9 @@ next_tile:
 	VEOR V1.B16, V1.B16, V1.B16
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -34305,13 +41034,13 @@ second_step:
 	VLD1R (R14), [V5.D2]
 	VFMLA V4.D2, V5.D2, V3.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -34325,10 +41054,21 @@ second_step:
 	MOVD 56(R12), R3
 	LSL $3, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R4
 	LSL $3, R4
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e64d400 // VFADD V4.D2, V0.D2, V0.D2
+	WORD $0x4e64d421 // VFADD V4.D2, V1.D2, V1.D2
+	WORD $0x4e64d442 // VFADD V4.D2, V2.D2, V2.D2
+	WORD $0x4e64d463 // VFADD V4.D2, V3.D2, V3.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R4, R0, R14
@@ -34353,32 +41093,32 @@ store:
 	FMOVQ F2, 0(R14)
 	ADD R4, R3, R14
 	FMOVQ F3, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Outer4x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer4x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer4x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer4x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -34392,7 +41132,7 @@ next_tile:
 	MOVD 48(R12), R3
 	LSL $3, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R4
 	LSL $3, R4
@@ -34408,9 +41148,9 @@ next_tile:
 	VEOR V5.B16, V5.B16, V5.B16
 	VEOR V6.B16, V6.B16, V6.B16
 	VEOR V7.B16, V7.B16, V7.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -34470,13 +41210,13 @@ second_step:
 	VFMLA V8.D2, V10.D2, V6.D2
 	VFMLA V9.D2, V10.D2, V7.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -34490,12 +41230,29 @@ second_step:
 	MOVD 56(R12), R3
 	LSL $3, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R4
 	LSL $3, R4
 	MOVD 24(R12), R5
 	LSL $3, R5
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d400 // VFADD V8.D2, V0.D2, V0.D2
+	WORD $0x4e68d442 // VFADD V8.D2, V2.D2, V2.D2
+	WORD $0x4e68d484 // VFADD V8.D2, V4.D2, V4.D2
+	WORD $0x4e68d4c6 // VFADD V8.D2, V6.D2, V6.D2
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d421 // VFADD V8.D2, V1.D2, V1.D2
+	WORD $0x4e68d463 // VFADD V8.D2, V3.D2, V3.D2
+	WORD $0x4e68d4a5 // VFADD V8.D2, V5.D2, V5.D2
+	WORD $0x4e68d4e7 // VFADD V8.D2, V7.D2, V7.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R4, R0, R14
@@ -34540,32 +41297,32 @@ store:
 	FMOVQ F6, 0(R14)
 	ADD R5, R3, R14
 	FMOVQ F7, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Outer4x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer4x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer4x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer4x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -34579,7 +41336,7 @@ next_tile:
 	MOVD 48(R12), R3
 	LSL $3, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R4
 	LSL $3, R4
@@ -34602,9 +41359,9 @@ next_tile:
 	VEOR V9.B16, V9.B16, V9.B16
 	VEOR V10.B16, V10.B16, V10.B16
 	VEOR V11.B16, V11.B16, V11.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -34676,13 +41433,13 @@ second_step:
 	VFMLA V13.D2, V15.D2, V10.D2
 	VFMLA V14.D2, V15.D2, V11.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -34696,14 +41453,37 @@ second_step:
 	MOVD 56(R12), R3
 	LSL $3, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R4
 	LSL $3, R4
 	MOVD 24(R12), R5
 	LSL $3, R5
 	MOVD 40(R12), R6
 	LSL $3, R6
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd400 // VFADD V12.D2, V0.D2, V0.D2
+	WORD $0x4e6cd463 // VFADD V12.D2, V3.D2, V3.D2
+	WORD $0x4e6cd4c6 // VFADD V12.D2, V6.D2, V6.D2
+	WORD $0x4e6cd529 // VFADD V12.D2, V9.D2, V9.D2
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd421 // VFADD V12.D2, V1.D2, V1.D2
+	WORD $0x4e6cd484 // VFADD V12.D2, V4.D2, V4.D2
+	WORD $0x4e6cd4e7 // VFADD V12.D2, V7.D2, V7.D2
+	WORD $0x4e6cd54a // VFADD V12.D2, V10.D2, V10.D2
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd442 // VFADD V12.D2, V2.D2, V2.D2
+	WORD $0x4e6cd4a5 // VFADD V12.D2, V5.D2, V5.D2
+	WORD $0x4e6cd508 // VFADD V12.D2, V8.D2, V8.D2
+	WORD $0x4e6cd56b // VFADD V12.D2, V11.D2, V11.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R4, R0, R14
@@ -34768,32 +41548,32 @@ store:
 	FMOVQ F10, 0(R14)
 	ADD R6, R3, R14
 	FMOVQ F11, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Outer4x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer4x4(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer4x4(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer4x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -34807,7 +41587,7 @@ next_tile:
 	MOVD 48(R12), R3
 	LSL $3, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R4
 	LSL $3, R4
@@ -34837,9 +41617,9 @@ next_tile:
 	VEOR V13.B16, V13.B16, V13.B16
 	VEOR V14.B16, V14.B16, V14.B16
 	VEOR V15.B16, V15.B16, V15.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -34923,13 +41703,13 @@ second_step:
 	VFMLA V18.D2, V20.D2, V14.D2
 	VFMLA V19.D2, V20.D2, V15.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -34943,7 +41723,7 @@ second_step:
 	MOVD 56(R12), R3
 	LSL $3, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R4
 	LSL $3, R4
 	MOVD 24(R12), R5
@@ -34952,7 +41732,36 @@ second_step:
 	LSL $3, R6
 	MOVD 56(R12), R7
 	LSL $3, R7
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e70d400 // VFADD V16.D2, V0.D2, V0.D2
+	WORD $0x4e70d484 // VFADD V16.D2, V4.D2, V4.D2
+	WORD $0x4e70d508 // VFADD V16.D2, V8.D2, V8.D2
+	WORD $0x4e70d58c // VFADD V16.D2, V12.D2, V12.D2
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e70d421 // VFADD V16.D2, V1.D2, V1.D2
+	WORD $0x4e70d4a5 // VFADD V16.D2, V5.D2, V5.D2
+	WORD $0x4e70d529 // VFADD V16.D2, V9.D2, V9.D2
+	WORD $0x4e70d5ad // VFADD V16.D2, V13.D2, V13.D2
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e70d442 // VFADD V16.D2, V2.D2, V2.D2
+	WORD $0x4e70d4c6 // VFADD V16.D2, V6.D2, V6.D2
+	WORD $0x4e70d54a // VFADD V16.D2, V10.D2, V10.D2
+	WORD $0x4e70d5ce // VFADD V16.D2, V14.D2, V14.D2
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e70d463 // VFADD V16.D2, V3.D2, V3.D2
+	WORD $0x4e70d4e7 // VFADD V16.D2, V7.D2, V7.D2
+	WORD $0x4e70d56b // VFADD V16.D2, V11.D2, V11.D2
+	WORD $0x4e70d5ef // VFADD V16.D2, V15.D2, V15.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R4, R0, R14
@@ -35037,32 +41846,32 @@ store:
 	FMOVQ F14, 0(R14)
 	ADD R7, R3, R14
 	FMOVQ F15, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Outer4x5(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer4x5(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer4x5(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer4x5(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -35076,7 +41885,7 @@ next_tile:
 	MOVD 48(R12), R3
 	LSL $3, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R4
 	LSL $3, R4
@@ -35113,9 +41922,9 @@ next_tile:
 	VEOR V17.B16, V17.B16, V17.B16
 	VEOR V18.B16, V18.B16, V18.B16
 	VEOR V19.B16, V19.B16, V19.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -35211,13 +42020,13 @@ second_step:
 	VFMLA V22.D2, V24.D2, V14.D2
 	VFMLA V23.D2, V24.D2, V19.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -35231,7 +42040,7 @@ second_step:
 	MOVD 56(R12), R3
 	LSL $3, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R4
 	LSL $3, R4
 	MOVD 24(R12), R5
@@ -35242,7 +42051,42 @@ second_step:
 	LSL $3, R7
 	MOVD 72(R12), R8
 	LSL $3, R8
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e74d400 // VFADD V20.D2, V0.D2, V0.D2
+	WORD $0x4e74d4a5 // VFADD V20.D2, V5.D2, V5.D2
+	WORD $0x4e74d54a // VFADD V20.D2, V10.D2, V10.D2
+	WORD $0x4e74d5ef // VFADD V20.D2, V15.D2, V15.D2
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e74d421 // VFADD V20.D2, V1.D2, V1.D2
+	WORD $0x4e74d4c6 // VFADD V20.D2, V6.D2, V6.D2
+	WORD $0x4e74d56b // VFADD V20.D2, V11.D2, V11.D2
+	WORD $0x4e74d610 // VFADD V20.D2, V16.D2, V16.D2
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e74d442 // VFADD V20.D2, V2.D2, V2.D2
+	WORD $0x4e74d4e7 // VFADD V20.D2, V7.D2, V7.D2
+	WORD $0x4e74d58c // VFADD V20.D2, V12.D2, V12.D2
+	WORD $0x4e74d631 // VFADD V20.D2, V17.D2, V17.D2
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e74d463 // VFADD V20.D2, V3.D2, V3.D2
+	WORD $0x4e74d508 // VFADD V20.D2, V8.D2, V8.D2
+	WORD $0x4e74d5ad // VFADD V20.D2, V13.D2, V13.D2
+	WORD $0x4e74d652 // VFADD V20.D2, V18.D2, V18.D2
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e74d484 // VFADD V20.D2, V4.D2, V4.D2
+	WORD $0x4e74d529 // VFADD V20.D2, V9.D2, V9.D2
+	WORD $0x4e74d5ce // VFADD V20.D2, V14.D2, V14.D2
+	WORD $0x4e74d673 // VFADD V20.D2, V19.D2, V19.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R4, R0, R14
@@ -35347,32 +42191,32 @@ store:
 	FMOVQ F18, 0(R14)
 	ADD R8, R3, R14
 	FMOVQ F19, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Outer4x6(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer4x6(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer4x6(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer4x6(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -35386,7 +42230,7 @@ next_tile:
 	MOVD 48(R12), R3
 	LSL $3, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R4
 	LSL $3, R4
@@ -35430,9 +42274,9 @@ next_tile:
 	VEOR V21.B16, V21.B16, V21.B16
 	VEOR V22.B16, V22.B16, V22.B16
 	VEOR V23.B16, V23.B16, V23.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -35540,13 +42384,13 @@ second_step:
 	VFMLA V26.D2, V28.D2, V17.D2
 	VFMLA V27.D2, V28.D2, V23.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -35560,7 +42404,7 @@ second_step:
 	MOVD 56(R12), R3
 	LSL $3, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R4
 	LSL $3, R4
 	MOVD 24(R12), R5
@@ -35573,7 +42417,48 @@ second_step:
 	LSL $3, R8
 	MOVD 88(R12), R9
 	LSL $3, R9
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d400 // VFADD V24.D2, V0.D2, V0.D2
+	WORD $0x4e78d4c6 // VFADD V24.D2, V6.D2, V6.D2
+	WORD $0x4e78d58c // VFADD V24.D2, V12.D2, V12.D2
+	WORD $0x4e78d652 // VFADD V24.D2, V18.D2, V18.D2
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d421 // VFADD V24.D2, V1.D2, V1.D2
+	WORD $0x4e78d4e7 // VFADD V24.D2, V7.D2, V7.D2
+	WORD $0x4e78d5ad // VFADD V24.D2, V13.D2, V13.D2
+	WORD $0x4e78d673 // VFADD V24.D2, V19.D2, V19.D2
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d442 // VFADD V24.D2, V2.D2, V2.D2
+	WORD $0x4e78d508 // VFADD V24.D2, V8.D2, V8.D2
+	WORD $0x4e78d5ce // VFADD V24.D2, V14.D2, V14.D2
+	WORD $0x4e78d694 // VFADD V24.D2, V20.D2, V20.D2
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d463 // VFADD V24.D2, V3.D2, V3.D2
+	WORD $0x4e78d529 // VFADD V24.D2, V9.D2, V9.D2
+	WORD $0x4e78d5ef // VFADD V24.D2, V15.D2, V15.D2
+	WORD $0x4e78d6b5 // VFADD V24.D2, V21.D2, V21.D2
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d484 // VFADD V24.D2, V4.D2, V4.D2
+	WORD $0x4e78d54a // VFADD V24.D2, V10.D2, V10.D2
+	WORD $0x4e78d610 // VFADD V24.D2, V16.D2, V16.D2
+	WORD $0x4e78d6d6 // VFADD V24.D2, V22.D2, V22.D2
+	ADD R9, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d4a5 // VFADD V24.D2, V5.D2, V5.D2
+	WORD $0x4e78d56b // VFADD V24.D2, V11.D2, V11.D2
+	WORD $0x4e78d631 // VFADD V24.D2, V17.D2, V17.D2
+	WORD $0x4e78d6f7 // VFADD V24.D2, V23.D2, V23.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R4, R0, R14
@@ -35698,32 +42583,32 @@ store:
 	FMOVQ F22, 0(R14)
 	ADD R9, R3, R14
 	FMOVQ F23, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Outer5x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer5x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer5x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer5x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -35740,7 +42625,7 @@ next_tile:
 	MOVD 64(R12), R4
 	LSL $3, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R5
 	LSL $3, R5
@@ -35750,9 +42635,9 @@ next_tile:
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -35806,13 +42691,13 @@ second_step:
 	VLD1R (R14), [V6.D2]
 	VFMLA V5.D2, V6.D2, V4.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -35829,10 +42714,22 @@ second_step:
 	MOVD 72(R12), R4
 	LSL $3, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R5
 	LSL $3, R5
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F5
+	WORD $0x4e65d400 // VFADD V5.D2, V0.D2, V0.D2
+	WORD $0x4e65d421 // VFADD V5.D2, V1.D2, V1.D2
+	WORD $0x4e65d442 // VFADD V5.D2, V2.D2, V2.D2
+	WORD $0x4e65d463 // VFADD V5.D2, V3.D2, V3.D2
+	WORD $0x4e65d484 // VFADD V5.D2, V4.D2, V4.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R5, R0, R14
@@ -35862,32 +42759,32 @@ store:
 	FMOVQ F3, 0(R14)
 	ADD R5, R4, R14
 	FMOVQ F4, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Outer5x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer5x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer5x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer5x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -35904,7 +42801,7 @@ next_tile:
 	MOVD 64(R12), R4
 	LSL $3, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R5
 	LSL $3, R5
@@ -35922,9 +42819,9 @@ next_tile:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -35992,13 +42889,13 @@ second_step:
 	VFMLA V10.D2, V12.D2, V8.D2
 	VFMLA V11.D2, V12.D2, V9.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -36015,12 +42912,31 @@ second_step:
 	MOVD 72(R12), R4
 	LSL $3, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R5
 	LSL $3, R5
 	MOVD 24(R12), R6
 	LSL $3, R6
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e6ad400 // VFADD V10.D2, V0.D2, V0.D2
+	WORD $0x4e6ad442 // VFADD V10.D2, V2.D2, V2.D2
+	WORD $0x4e6ad484 // VFADD V10.D2, V4.D2, V4.D2
+	WORD $0x4e6ad4c6 // VFADD V10.D2, V6.D2, V6.D2
+	WORD $0x4e6ad508 // VFADD V10.D2, V8.D2, V8.D2
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e6ad421 // VFADD V10.D2, V1.D2, V1.D2
+	WORD $0x4e6ad463 // VFADD V10.D2, V3.D2, V3.D2
+	WORD $0x4e6ad4a5 // VFADD V10.D2, V5.D2, V5.D2
+	WORD $0x4e6ad4e7 // VFADD V10.D2, V7.D2, V7.D2
+	WORD $0x4e6ad529 // VFADD V10.D2, V9.D2, V9.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R5, R0, R14
@@ -36075,32 +42991,32 @@ store:
 	FMOVQ F8, 0(R14)
 	ADD R6, R4, R14
 	FMOVQ F9, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Outer5x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer5x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer5x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer5x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -36117,7 +43033,7 @@ next_tile:
 	MOVD 64(R12), R4
 	LSL $3, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R5
 	LSL $3, R5
@@ -36143,9 +43059,9 @@ next_tile:
 	VEOR V12.B16, V12.B16, V12.B16
 	VEOR V13.B16, V13.B16, V13.B16
 	VEOR V14.B16, V14.B16, V14.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -36227,13 +43143,13 @@ second_step:
 	VFMLA V16.D2, V18.D2, V13.D2
 	VFMLA V17.D2, V18.D2, V14.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -36250,14 +43166,40 @@ second_step:
 	MOVD 72(R12), R4
 	LSL $3, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R5
 	LSL $3, R5
 	MOVD 24(R12), R6
 	LSL $3, R6
 	MOVD 40(R12), R7
 	LSL $3, R7
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e6fd400 // VFADD V15.D2, V0.D2, V0.D2
+	WORD $0x4e6fd463 // VFADD V15.D2, V3.D2, V3.D2
+	WORD $0x4e6fd4c6 // VFADD V15.D2, V6.D2, V6.D2
+	WORD $0x4e6fd529 // VFADD V15.D2, V9.D2, V9.D2
+	WORD $0x4e6fd58c // VFADD V15.D2, V12.D2, V12.D2
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e6fd421 // VFADD V15.D2, V1.D2, V1.D2
+	WORD $0x4e6fd484 // VFADD V15.D2, V4.D2, V4.D2
+	WORD $0x4e6fd4e7 // VFADD V15.D2, V7.D2, V7.D2
+	WORD $0x4e6fd54a // VFADD V15.D2, V10.D2, V10.D2
+	WORD $0x4e6fd5ad // VFADD V15.D2, V13.D2, V13.D2
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e6fd442 // VFADD V15.D2, V2.D2, V2.D2
+	WORD $0x4e6fd4a5 // VFADD V15.D2, V5.D2, V5.D2
+	WORD $0x4e6fd508 // VFADD V15.D2, V8.D2, V8.D2
+	WORD $0x4e6fd56b // VFADD V15.D2, V11.D2, V11.D2
+	WORD $0x4e6fd5ce // VFADD V15.D2, V14.D2, V14.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R5, R0, R14
@@ -36337,32 +43279,32 @@ store:
 	FMOVQ F13, 0(R14)
 	ADD R7, R4, R14
 	FMOVQ F14, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Outer5x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer5x4(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer5x4(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer5x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -36379,7 +43321,7 @@ next_tile:
 	MOVD 64(R12), R4
 	LSL $3, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R5
 	LSL $3, R5
@@ -36413,9 +43355,9 @@ next_tile:
 	VEOR V17.B16, V17.B16, V17.B16
 	VEOR V18.B16, V18.B16, V18.B16
 	VEOR V19.B16, V19.B16, V19.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -36511,13 +43453,13 @@ second_step:
 	VFMLA V22.D2, V24.D2, V18.D2
 	VFMLA V23.D2, V24.D2, V19.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -36534,7 +43476,7 @@ second_step:
 	MOVD 72(R12), R4
 	LSL $3, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R5
 	LSL $3, R5
 	MOVD 24(R12), R6
@@ -36543,7 +43485,40 @@ second_step:
 	LSL $3, R7
 	MOVD 56(R12), R8
 	LSL $3, R8
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e74d400 // VFADD V20.D2, V0.D2, V0.D2
+	WORD $0x4e74d484 // VFADD V20.D2, V4.D2, V4.D2
+	WORD $0x4e74d508 // VFADD V20.D2, V8.D2, V8.D2
+	WORD $0x4e74d58c // VFADD V20.D2, V12.D2, V12.D2
+	WORD $0x4e74d610 // VFADD V20.D2, V16.D2, V16.D2
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e74d421 // VFADD V20.D2, V1.D2, V1.D2
+	WORD $0x4e74d4a5 // VFADD V20.D2, V5.D2, V5.D2
+	WORD $0x4e74d529 // VFADD V20.D2, V9.D2, V9.D2
+	WORD $0x4e74d5ad // VFADD V20.D2, V13.D2, V13.D2
+	WORD $0x4e74d631 // VFADD V20.D2, V17.D2, V17.D2
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e74d442 // VFADD V20.D2, V2.D2, V2.D2
+	WORD $0x4e74d4c6 // VFADD V20.D2, V6.D2, V6.D2
+	WORD $0x4e74d54a // VFADD V20.D2, V10.D2, V10.D2
+	WORD $0x4e74d5ce // VFADD V20.D2, V14.D2, V14.D2
+	WORD $0x4e74d652 // VFADD V20.D2, V18.D2, V18.D2
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e74d463 // VFADD V20.D2, V3.D2, V3.D2
+	WORD $0x4e74d4e7 // VFADD V20.D2, V7.D2, V7.D2
+	WORD $0x4e74d56b // VFADD V20.D2, V11.D2, V11.D2
+	WORD $0x4e74d5ef // VFADD V20.D2, V15.D2, V15.D2
+	WORD $0x4e74d673 // VFADD V20.D2, V19.D2, V19.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R5, R0, R14
@@ -36648,32 +43623,32 @@ store:
 	FMOVQ F18, 0(R14)
 	ADD R8, R4, R14
 	FMOVQ F19, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Outer6x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer6x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer6x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer6x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -36693,7 +43668,7 @@ next_tile:
 	MOVD 80(R12), R5
 	LSL $3, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R6
 	LSL $3, R6
@@ -36704,9 +43679,9 @@ next_tile:
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -36766,13 +43741,13 @@ second_step:
 	VLD1R (R14), [V7.D2]
 	VFMLA V6.D2, V7.D2, V5.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -36792,10 +43767,23 @@ second_step:
 	MOVD 88(R12), R5
 	LSL $3, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R6
 	LSL $3, R6
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d400 // VFADD V6.D2, V0.D2, V0.D2
+	WORD $0x4e66d421 // VFADD V6.D2, V1.D2, V1.D2
+	WORD $0x4e66d442 // VFADD V6.D2, V2.D2, V2.D2
+	WORD $0x4e66d463 // VFADD V6.D2, V3.D2, V3.D2
+	WORD $0x4e66d484 // VFADD V6.D2, V4.D2, V4.D2
+	WORD $0x4e66d4a5 // VFADD V6.D2, V5.D2, V5.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R6, R0, R14
@@ -36830,32 +43818,32 @@ store:
 	FMOVQ F4, 0(R14)
 	ADD R6, R5, R14
 	FMOVQ F5, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Outer6x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer6x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer6x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer6x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -36875,7 +43863,7 @@ next_tile:
 	MOVD 80(R12), R5
 	LSL $3, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R6
 	LSL $3, R6
@@ -36895,9 +43883,9 @@ next_tile:
 	VEOR V9.B16, V9.B16, V9.B16
 	VEOR V10.B16, V10.B16, V10.B16
 	VEOR V11.B16, V11.B16, V11.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -36973,13 +43961,13 @@ second_step:
 	VFMLA V12.D2, V14.D2, V10.D2
 	VFMLA V13.D2, V14.D2, V11.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -36999,12 +43987,33 @@ second_step:
 	MOVD 88(R12), R5
 	LSL $3, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R6
 	LSL $3, R6
 	MOVD 24(R12), R7
 	LSL $3, R7
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd400 // VFADD V12.D2, V0.D2, V0.D2
+	WORD $0x4e6cd442 // VFADD V12.D2, V2.D2, V2.D2
+	WORD $0x4e6cd484 // VFADD V12.D2, V4.D2, V4.D2
+	WORD $0x4e6cd4c6 // VFADD V12.D2, V6.D2, V6.D2
+	WORD $0x4e6cd508 // VFADD V12.D2, V8.D2, V8.D2
+	WORD $0x4e6cd54a // VFADD V12.D2, V10.D2, V10.D2
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd421 // VFADD V12.D2, V1.D2, V1.D2
+	WORD $0x4e6cd463 // VFADD V12.D2, V3.D2, V3.D2
+	WORD $0x4e6cd4a5 // VFADD V12.D2, V5.D2, V5.D2
+	WORD $0x4e6cd4e7 // VFADD V12.D2, V7.D2, V7.D2
+	WORD $0x4e6cd529 // VFADD V12.D2, V9.D2, V9.D2
+	WORD $0x4e6cd56b // VFADD V12.D2, V11.D2, V11.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R6, R0, R14
@@ -37069,32 +44078,32 @@ store:
 	FMOVQ F10, 0(R14)
 	ADD R7, R5, R14
 	FMOVQ F11, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Outer6x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer6x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer6x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer6x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -37114,7 +44123,7 @@ next_tile:
 	MOVD 80(R12), R5
 	LSL $3, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R6
 	LSL $3, R6
@@ -37143,9 +44152,9 @@ next_tile:
 	VEOR V15.B16, V15.B16, V15.B16
 	VEOR V16.B16, V16.B16, V16.B16
 	VEOR V17.B16, V17.B16, V17.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -37237,13 +44246,13 @@ second_step:
 	VFMLA V19.D2, V21.D2, V16.D2
 	VFMLA V20.D2, V21.D2, V17.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -37263,14 +44272,43 @@ second_step:
 	MOVD 88(R12), R5
 	LSL $3, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R6
 	LSL $3, R6
 	MOVD 24(R12), R7
 	LSL $3, R7
 	MOVD 40(R12), R8
 	LSL $3, R8
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e72d400 // VFADD V18.D2, V0.D2, V0.D2
+	WORD $0x4e72d463 // VFADD V18.D2, V3.D2, V3.D2
+	WORD $0x4e72d4c6 // VFADD V18.D2, V6.D2, V6.D2
+	WORD $0x4e72d529 // VFADD V18.D2, V9.D2, V9.D2
+	WORD $0x4e72d58c // VFADD V18.D2, V12.D2, V12.D2
+	WORD $0x4e72d5ef // VFADD V18.D2, V15.D2, V15.D2
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e72d421 // VFADD V18.D2, V1.D2, V1.D2
+	WORD $0x4e72d484 // VFADD V18.D2, V4.D2, V4.D2
+	WORD $0x4e72d4e7 // VFADD V18.D2, V7.D2, V7.D2
+	WORD $0x4e72d54a // VFADD V18.D2, V10.D2, V10.D2
+	WORD $0x4e72d5ad // VFADD V18.D2, V13.D2, V13.D2
+	WORD $0x4e72d610 // VFADD V18.D2, V16.D2, V16.D2
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e72d442 // VFADD V18.D2, V2.D2, V2.D2
+	WORD $0x4e72d4a5 // VFADD V18.D2, V5.D2, V5.D2
+	WORD $0x4e72d508 // VFADD V18.D2, V8.D2, V8.D2
+	WORD $0x4e72d56b // VFADD V18.D2, V11.D2, V11.D2
+	WORD $0x4e72d5ce // VFADD V18.D2, V14.D2, V14.D2
+	WORD $0x4e72d631 // VFADD V18.D2, V17.D2, V17.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R6, R0, R14
@@ -37365,32 +44403,32 @@ store:
 	FMOVQ F16, 0(R14)
 	ADD R8, R5, R14
 	FMOVQ F17, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Outer6x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer6x4(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer6x4(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer6x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -37410,7 +44448,7 @@ next_tile:
 	MOVD 80(R12), R5
 	LSL $3, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R6
 	LSL $3, R6
@@ -37448,9 +44486,9 @@ next_tile:
 	VEOR V21.B16, V21.B16, V21.B16
 	VEOR V22.B16, V22.B16, V22.B16
 	VEOR V23.B16, V23.B16, V23.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -37558,13 +44596,13 @@ second_step:
 	VFMLA V26.D2, V28.D2, V22.D2
 	VFMLA V27.D2, V28.D2, V23.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -37584,7 +44622,7 @@ second_step:
 	MOVD 88(R12), R5
 	LSL $3, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R6
 	LSL $3, R6
 	MOVD 24(R12), R7
@@ -37593,7 +44631,44 @@ second_step:
 	LSL $3, R8
 	MOVD 56(R12), R9
 	LSL $3, R9
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d400 // VFADD V24.D2, V0.D2, V0.D2
+	WORD $0x4e78d484 // VFADD V24.D2, V4.D2, V4.D2
+	WORD $0x4e78d508 // VFADD V24.D2, V8.D2, V8.D2
+	WORD $0x4e78d58c // VFADD V24.D2, V12.D2, V12.D2
+	WORD $0x4e78d610 // VFADD V24.D2, V16.D2, V16.D2
+	WORD $0x4e78d694 // VFADD V24.D2, V20.D2, V20.D2
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d421 // VFADD V24.D2, V1.D2, V1.D2
+	WORD $0x4e78d4a5 // VFADD V24.D2, V5.D2, V5.D2
+	WORD $0x4e78d529 // VFADD V24.D2, V9.D2, V9.D2
+	WORD $0x4e78d5ad // VFADD V24.D2, V13.D2, V13.D2
+	WORD $0x4e78d631 // VFADD V24.D2, V17.D2, V17.D2
+	WORD $0x4e78d6b5 // VFADD V24.D2, V21.D2, V21.D2
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d442 // VFADD V24.D2, V2.D2, V2.D2
+	WORD $0x4e78d4c6 // VFADD V24.D2, V6.D2, V6.D2
+	WORD $0x4e78d54a // VFADD V24.D2, V10.D2, V10.D2
+	WORD $0x4e78d5ce // VFADD V24.D2, V14.D2, V14.D2
+	WORD $0x4e78d652 // VFADD V24.D2, V18.D2, V18.D2
+	WORD $0x4e78d6d6 // VFADD V24.D2, V22.D2, V22.D2
+	ADD R9, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d463 // VFADD V24.D2, V3.D2, V3.D2
+	WORD $0x4e78d4e7 // VFADD V24.D2, V7.D2, V7.D2
+	WORD $0x4e78d56b // VFADD V24.D2, V11.D2, V11.D2
+	WORD $0x4e78d5ef // VFADD V24.D2, V15.D2, V15.D2
+	WORD $0x4e78d673 // VFADD V24.D2, V19.D2, V19.D2
+	WORD $0x4e78d6f7 // VFADD V24.D2, V23.D2, V23.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R6, R0, R14
@@ -37718,32 +44793,32 @@ store:
 	FMOVQ F22, 0(R14)
 	ADD R9, R5, R14
 	FMOVQ F23, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Outer7x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer7x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer7x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer7x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -37766,7 +44841,7 @@ next_tile:
 	MOVD 96(R12), R6
 	LSL $3, R6
 	ADD R6, R13, R6
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R7
 	LSL $3, R7
@@ -37778,9 +44853,9 @@ next_tile:
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
 	VEOR V6.B16, V6.B16, V6.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -37846,13 +44921,13 @@ second_step:
 	VLD1R (R14), [V8.D2]
 	VFMLA V7.D2, V8.D2, V6.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -37875,10 +44950,24 @@ second_step:
 	MOVD 104(R12), R6
 	LSL $3, R6
 	ADD R6, R13, R6
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R7
 	LSL $3, R7
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F7
+	WORD $0x4e67d400 // VFADD V7.D2, V0.D2, V0.D2
+	WORD $0x4e67d421 // VFADD V7.D2, V1.D2, V1.D2
+	WORD $0x4e67d442 // VFADD V7.D2, V2.D2, V2.D2
+	WORD $0x4e67d463 // VFADD V7.D2, V3.D2, V3.D2
+	WORD $0x4e67d484 // VFADD V7.D2, V4.D2, V4.D2
+	WORD $0x4e67d4a5 // VFADD V7.D2, V5.D2, V5.D2
+	WORD $0x4e67d4c6 // VFADD V7.D2, V6.D2, V6.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R7, R0, R14
@@ -37918,32 +45007,32 @@ store:
 	FMOVQ F5, 0(R14)
 	ADD R7, R6, R14
 	FMOVQ F6, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Outer7x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer7x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer7x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer7x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -37966,7 +45055,7 @@ next_tile:
 	MOVD 96(R12), R6
 	LSL $3, R6
 	ADD R6, R13, R6
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R7
 	LSL $3, R7
@@ -37988,9 +45077,9 @@ next_tile:
 	VEOR V11.B16, V11.B16, V11.B16
 	VEOR V12.B16, V12.B16, V12.B16
 	VEOR V13.B16, V13.B16, V13.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -38074,13 +45163,13 @@ second_step:
 	VFMLA V14.D2, V16.D2, V12.D2
 	VFMLA V15.D2, V16.D2, V13.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -38103,12 +45192,35 @@ second_step:
 	MOVD 104(R12), R6
 	LSL $3, R6
 	ADD R6, R13, R6
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R7
 	LSL $3, R7
 	MOVD 24(R12), R8
 	LSL $3, R8
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e6ed400 // VFADD V14.D2, V0.D2, V0.D2
+	WORD $0x4e6ed442 // VFADD V14.D2, V2.D2, V2.D2
+	WORD $0x4e6ed484 // VFADD V14.D2, V4.D2, V4.D2
+	WORD $0x4e6ed4c6 // VFADD V14.D2, V6.D2, V6.D2
+	WORD $0x4e6ed508 // VFADD V14.D2, V8.D2, V8.D2
+	WORD $0x4e6ed54a // VFADD V14.D2, V10.D2, V10.D2
+	WORD $0x4e6ed58c // VFADD V14.D2, V12.D2, V12.D2
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e6ed421 // VFADD V14.D2, V1.D2, V1.D2
+	WORD $0x4e6ed463 // VFADD V14.D2, V3.D2, V3.D2
+	WORD $0x4e6ed4a5 // VFADD V14.D2, V5.D2, V5.D2
+	WORD $0x4e6ed4e7 // VFADD V14.D2, V7.D2, V7.D2
+	WORD $0x4e6ed529 // VFADD V14.D2, V9.D2, V9.D2
+	WORD $0x4e6ed56b // VFADD V14.D2, V11.D2, V11.D2
+	WORD $0x4e6ed5ad // VFADD V14.D2, V13.D2, V13.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R7, R0, R14
@@ -38183,32 +45295,32 @@ store:
 	FMOVQ F12, 0(R14)
 	ADD R8, R6, R14
 	FMOVQ F13, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Outer7x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer7x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer7x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer7x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -38231,7 +45343,7 @@ next_tile:
 	MOVD 96(R12), R6
 	LSL $3, R6
 	ADD R6, R13, R6
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R7
 	LSL $3, R7
@@ -38263,9 +45375,9 @@ next_tile:
 	VEOR V18.B16, V18.B16, V18.B16
 	VEOR V19.B16, V19.B16, V19.B16
 	VEOR V20.B16, V20.B16, V20.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -38367,13 +45479,13 @@ second_step:
 	VFMLA V22.D2, V24.D2, V19.D2
 	VFMLA V23.D2, V24.D2, V20.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -38396,14 +45508,46 @@ second_step:
 	MOVD 104(R12), R6
 	LSL $3, R6
 	ADD R6, R13, R6
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R7
 	LSL $3, R7
 	MOVD 24(R12), R8
 	LSL $3, R8
 	MOVD 40(R12), R9
 	LSL $3, R9
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F21
+	WORD $0x4e75d400 // VFADD V21.D2, V0.D2, V0.D2
+	WORD $0x4e75d463 // VFADD V21.D2, V3.D2, V3.D2
+	WORD $0x4e75d4c6 // VFADD V21.D2, V6.D2, V6.D2
+	WORD $0x4e75d529 // VFADD V21.D2, V9.D2, V9.D2
+	WORD $0x4e75d58c // VFADD V21.D2, V12.D2, V12.D2
+	WORD $0x4e75d5ef // VFADD V21.D2, V15.D2, V15.D2
+	WORD $0x4e75d652 // VFADD V21.D2, V18.D2, V18.D2
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F21
+	WORD $0x4e75d421 // VFADD V21.D2, V1.D2, V1.D2
+	WORD $0x4e75d484 // VFADD V21.D2, V4.D2, V4.D2
+	WORD $0x4e75d4e7 // VFADD V21.D2, V7.D2, V7.D2
+	WORD $0x4e75d54a // VFADD V21.D2, V10.D2, V10.D2
+	WORD $0x4e75d5ad // VFADD V21.D2, V13.D2, V13.D2
+	WORD $0x4e75d610 // VFADD V21.D2, V16.D2, V16.D2
+	WORD $0x4e75d673 // VFADD V21.D2, V19.D2, V19.D2
+	ADD R9, R13, R14
+	FMOVQ 0(R14), F21
+	WORD $0x4e75d442 // VFADD V21.D2, V2.D2, V2.D2
+	WORD $0x4e75d4a5 // VFADD V21.D2, V5.D2, V5.D2
+	WORD $0x4e75d508 // VFADD V21.D2, V8.D2, V8.D2
+	WORD $0x4e75d56b // VFADD V21.D2, V11.D2, V11.D2
+	WORD $0x4e75d5ce // VFADD V21.D2, V14.D2, V14.D2
+	WORD $0x4e75d631 // VFADD V21.D2, V17.D2, V17.D2
+	WORD $0x4e75d694 // VFADD V21.D2, V20.D2, V20.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R7, R0, R14
@@ -38513,32 +45657,32 @@ store:
 	FMOVQ F19, 0(R14)
 	ADD R9, R6, R14
 	FMOVQ F20, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Outer8x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer8x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer8x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer8x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -38564,7 +45708,7 @@ next_tile:
 	MOVD 112(R12), R7
 	LSL $3, R7
 	ADD R7, R13, R7
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R8
 	LSL $3, R8
@@ -38577,9 +45721,9 @@ next_tile:
 	VEOR V5.B16, V5.B16, V5.B16
 	VEOR V6.B16, V6.B16, V6.B16
 	VEOR V7.B16, V7.B16, V7.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -38651,13 +45795,13 @@ second_step:
 	VLD1R (R14), [V9.D2]
 	VFMLA V8.D2, V9.D2, V7.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -38683,10 +45827,25 @@ second_step:
 	MOVD 120(R12), R7
 	LSL $3, R7
 	ADD R7, R13, R7
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R8
 	LSL $3, R8
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d400 // VFADD V8.D2, V0.D2, V0.D2
+	WORD $0x4e68d421 // VFADD V8.D2, V1.D2, V1.D2
+	WORD $0x4e68d442 // VFADD V8.D2, V2.D2, V2.D2
+	WORD $0x4e68d463 // VFADD V8.D2, V3.D2, V3.D2
+	WORD $0x4e68d484 // VFADD V8.D2, V4.D2, V4.D2
+	WORD $0x4e68d4a5 // VFADD V8.D2, V5.D2, V5.D2
+	WORD $0x4e68d4c6 // VFADD V8.D2, V6.D2, V6.D2
+	WORD $0x4e68d4e7 // VFADD V8.D2, V7.D2, V7.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R8, R0, R14
@@ -38731,32 +45890,32 @@ store:
 	FMOVQ F6, 0(R14)
 	ADD R8, R7, R14
 	FMOVQ F7, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Outer8x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer8x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer8x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer8x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -38782,7 +45941,7 @@ next_tile:
 	MOVD 112(R12), R7
 	LSL $3, R7
 	ADD R7, R13, R7
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R8
 	LSL $3, R8
@@ -38806,9 +45965,9 @@ next_tile:
 	VEOR V13.B16, V13.B16, V13.B16
 	VEOR V14.B16, V14.B16, V14.B16
 	VEOR V15.B16, V15.B16, V15.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -38900,13 +46059,13 @@ second_step:
 	VFMLA V16.D2, V18.D2, V14.D2
 	VFMLA V17.D2, V18.D2, V15.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -38932,12 +46091,37 @@ second_step:
 	MOVD 120(R12), R7
 	LSL $3, R7
 	ADD R7, R13, R7
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R8
 	LSL $3, R8
 	MOVD 24(R12), R9
 	LSL $3, R9
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e70d400 // VFADD V16.D2, V0.D2, V0.D2
+	WORD $0x4e70d442 // VFADD V16.D2, V2.D2, V2.D2
+	WORD $0x4e70d484 // VFADD V16.D2, V4.D2, V4.D2
+	WORD $0x4e70d4c6 // VFADD V16.D2, V6.D2, V6.D2
+	WORD $0x4e70d508 // VFADD V16.D2, V8.D2, V8.D2
+	WORD $0x4e70d54a // VFADD V16.D2, V10.D2, V10.D2
+	WORD $0x4e70d58c // VFADD V16.D2, V12.D2, V12.D2
+	WORD $0x4e70d5ce // VFADD V16.D2, V14.D2, V14.D2
+	ADD R9, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e70d421 // VFADD V16.D2, V1.D2, V1.D2
+	WORD $0x4e70d463 // VFADD V16.D2, V3.D2, V3.D2
+	WORD $0x4e70d4a5 // VFADD V16.D2, V5.D2, V5.D2
+	WORD $0x4e70d4e7 // VFADD V16.D2, V7.D2, V7.D2
+	WORD $0x4e70d529 // VFADD V16.D2, V9.D2, V9.D2
+	WORD $0x4e70d56b // VFADD V16.D2, V11.D2, V11.D2
+	WORD $0x4e70d5ad // VFADD V16.D2, V13.D2, V13.D2
+	WORD $0x4e70d5ef // VFADD V16.D2, V15.D2, V15.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R8, R0, R14
@@ -39022,32 +46206,32 @@ store:
 	FMOVQ F14, 0(R14)
 	ADD R9, R7, R14
 	FMOVQ F15, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Outer8x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer8x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Outer8x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Outer8x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -39073,7 +46257,7 @@ next_tile:
 	MOVD 112(R12), R7
 	LSL $3, R7
 	ADD R7, R13, R7
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R8
 	LSL $3, R8
@@ -39108,9 +46292,9 @@ next_tile:
 	VEOR V21.B16, V21.B16, V21.B16
 	VEOR V22.B16, V22.B16, V22.B16
 	VEOR V23.B16, V23.B16, V23.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -39222,13 +46406,13 @@ second_step:
 	VFMLA V25.D2, V27.D2, V22.D2
 	VFMLA V26.D2, V27.D2, V23.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -39254,14 +46438,49 @@ second_step:
 	MOVD 120(R12), R7
 	LSL $3, R7
 	ADD R7, R13, R7
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R8
 	LSL $3, R8
 	MOVD 24(R12), R9
 	LSL $3, R9
 	MOVD 40(R12), R10
 	LSL $3, R10
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d400 // VFADD V24.D2, V0.D2, V0.D2
+	WORD $0x4e78d463 // VFADD V24.D2, V3.D2, V3.D2
+	WORD $0x4e78d4c6 // VFADD V24.D2, V6.D2, V6.D2
+	WORD $0x4e78d529 // VFADD V24.D2, V9.D2, V9.D2
+	WORD $0x4e78d58c // VFADD V24.D2, V12.D2, V12.D2
+	WORD $0x4e78d5ef // VFADD V24.D2, V15.D2, V15.D2
+	WORD $0x4e78d652 // VFADD V24.D2, V18.D2, V18.D2
+	WORD $0x4e78d6b5 // VFADD V24.D2, V21.D2, V21.D2
+	ADD R9, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d421 // VFADD V24.D2, V1.D2, V1.D2
+	WORD $0x4e78d484 // VFADD V24.D2, V4.D2, V4.D2
+	WORD $0x4e78d4e7 // VFADD V24.D2, V7.D2, V7.D2
+	WORD $0x4e78d54a // VFADD V24.D2, V10.D2, V10.D2
+	WORD $0x4e78d5ad // VFADD V24.D2, V13.D2, V13.D2
+	WORD $0x4e78d610 // VFADD V24.D2, V16.D2, V16.D2
+	WORD $0x4e78d673 // VFADD V24.D2, V19.D2, V19.D2
+	WORD $0x4e78d6d6 // VFADD V24.D2, V22.D2, V22.D2
+	ADD R10, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d442 // VFADD V24.D2, V2.D2, V2.D2
+	WORD $0x4e78d4a5 // VFADD V24.D2, V5.D2, V5.D2
+	WORD $0x4e78d508 // VFADD V24.D2, V8.D2, V8.D2
+	WORD $0x4e78d56b // VFADD V24.D2, V11.D2, V11.D2
+	WORD $0x4e78d5ce // VFADD V24.D2, V14.D2, V14.D2
+	WORD $0x4e78d631 // VFADD V24.D2, V17.D2, V17.D2
+	WORD $0x4e78d694 // VFADD V24.D2, V20.D2, V20.D2
+	WORD $0x4e78d6f7 // VFADD V24.D2, V23.D2, V23.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R8, R0, R14
@@ -39386,43 +46605,43 @@ store:
 	FMOVQ F22, 0(R14)
 	ADD R10, R7, R14
 	FMOVQ F23, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Burst1x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst1x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Burst1x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst1x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R1
 	LSL $3, R1
 	ADD R1, R13, R1
 	VEOR V0.B16, V0.B16, V0.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -39441,21 +46660,29 @@ first_step:
 	ADD $8, R14, R14
 	VLD1R (R14), [V2.D2]
 	VFMLA V1.D2, V2.D2, V0.D2
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $3, R1
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R1, R13, R14
+	FMOVQ 0(R14), F1
+	WORD $0x4e61d400 // VFADD V1.D2, V0.D2, V0.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -39465,37 +46692,37 @@ first_step:
 store:
 	ADD R1, R0, R14
 	FMOVQ F0, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Burst1x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst1x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Burst1x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst1x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R1
 	LSL $3, R1
@@ -39505,7 +46732,7 @@ next_tile:
 	ADD R2, R13, R2
 	VEOR V0.B16, V0.B16, V0.B16
 	VEOR V1.B16, V1.B16, V1.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -39530,23 +46757,34 @@ first_step:
 	ADD R10, R2, R14
 	FMOVQ 16(R14), F3
 	VFMLA V2.D2, V3.D2, V1.D2
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $3, R1
 	MOVD 24(R12), R2
 	LSL $3, R2
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R1, R13, R14
+	FMOVQ 0(R14), F2
+	WORD $0x4e62d400 // VFADD V2.D2, V0.D2, V0.D2
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F2
+	WORD $0x4e62d421 // VFADD V2.D2, V1.D2, V1.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -39561,37 +46799,37 @@ store:
 	FMOVQ F0, 0(R14)
 	ADD R2, R0, R14
 	FMOVQ F1, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Burst1x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst1x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Burst1x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst1x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R1
 	LSL $3, R1
@@ -39605,7 +46843,7 @@ next_tile:
 	VEOR V0.B16, V0.B16, V0.B16
 	VEOR V1.B16, V1.B16, V1.B16
 	VEOR V2.B16, V2.B16, V2.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -39636,25 +46874,39 @@ first_step:
 	ADD R10, R3, R14
 	FMOVQ 16(R14), F4
 	VFMLA V3.D2, V4.D2, V2.D2
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $3, R1
 	MOVD 24(R12), R2
 	LSL $3, R2
 	MOVD 40(R12), R3
 	LSL $3, R3
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R1, R13, R14
+	FMOVQ 0(R14), F3
+	WORD $0x4e63d400 // VFADD V3.D2, V0.D2, V0.D2
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F3
+	WORD $0x4e63d421 // VFADD V3.D2, V1.D2, V1.D2
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F3
+	WORD $0x4e63d442 // VFADD V3.D2, V2.D2, V2.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -39674,37 +46926,37 @@ store:
 	FMOVQ F1, 0(R14)
 	ADD R3, R0, R14
 	FMOVQ F2, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Burst1x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst1x4(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Burst1x4(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst1x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R1
 	LSL $3, R1
@@ -39722,7 +46974,7 @@ next_tile:
 	VEOR V1.B16, V1.B16, V1.B16
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -39759,18 +47011,18 @@ first_step:
 	ADD R10, R4, R14
 	FMOVQ 16(R14), F5
 	VFMLA V4.D2, V5.D2, V3.D2
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $3, R1
 	MOVD 24(R12), R2
@@ -39779,7 +47031,24 @@ first_step:
 	LSL $3, R3
 	MOVD 56(R12), R4
 	LSL $3, R4
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R1, R13, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e64d400 // VFADD V4.D2, V0.D2, V0.D2
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e64d421 // VFADD V4.D2, V1.D2, V1.D2
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e64d442 // VFADD V4.D2, V2.D2, V2.D2
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e64d463 // VFADD V4.D2, V3.D2, V3.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -39804,32 +47073,32 @@ store:
 	FMOVQ F2, 0(R14)
 	ADD R4, R0, R14
 	FMOVQ F3, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Burst2x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst2x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Burst2x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst2x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -39837,14 +47106,14 @@ next_tile:
 	MOVD 16(R12), R1
 	LSL $3, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R2
 	LSL $3, R2
 	ADD R2, R13, R2
 	VEOR V0.B16, V0.B16, V0.B16
 	VEOR V1.B16, V1.B16, V1.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -39870,13 +47139,13 @@ first_step:
 	ADD $8, R14, R14
 	VLD1R (R14), [V3.D2]
 	VFMLA V2.D2, V3.D2, V1.D2
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -39884,10 +47153,19 @@ first_step:
 	MOVD 24(R12), R1
 	LSL $3, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $3, R2
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F2
+	WORD $0x4e62d400 // VFADD V2.D2, V0.D2, V0.D2
+	WORD $0x4e62d421 // VFADD V2.D2, V1.D2, V1.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -39902,32 +47180,32 @@ store:
 	FMOVQ F0, 0(R14)
 	ADD R2, R1, R14
 	FMOVQ F1, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Burst2x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst2x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Burst2x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst2x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -39935,7 +47213,7 @@ next_tile:
 	MOVD 16(R12), R1
 	LSL $3, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R2
 	LSL $3, R2
@@ -39947,7 +47225,7 @@ next_tile:
 	VEOR V1.B16, V1.B16, V1.B16
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -39981,13 +47259,13 @@ first_step:
 	VLD1R (R14), [V6.D2]
 	VFMLA V4.D2, V6.D2, V2.D2
 	VFMLA V5.D2, V6.D2, V3.D2
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -39995,12 +47273,25 @@ first_step:
 	MOVD 24(R12), R1
 	LSL $3, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $3, R2
 	MOVD 24(R12), R3
 	LSL $3, R3
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e64d400 // VFADD V4.D2, V0.D2, V0.D2
+	WORD $0x4e64d442 // VFADD V4.D2, V2.D2, V2.D2
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e64d421 // VFADD V4.D2, V1.D2, V1.D2
+	WORD $0x4e64d463 // VFADD V4.D2, V3.D2, V3.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -40025,32 +47316,32 @@ store:
 	FMOVQ F2, 0(R14)
 	ADD R3, R1, R14
 	FMOVQ F3, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Burst2x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst2x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Burst2x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst2x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -40058,7 +47349,7 @@ next_tile:
 	MOVD 16(R12), R1
 	LSL $3, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R2
 	LSL $3, R2
@@ -40075,7 +47366,7 @@ next_tile:
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -40117,13 +47408,13 @@ first_step:
 	FMOVQ 16(R14), F8
 	VFMLA V6.D2, V8.D2, V2.D2
 	VFMLA V7.D2, V8.D2, V5.D2
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -40131,14 +47422,31 @@ first_step:
 	MOVD 24(R12), R1
 	LSL $3, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $3, R2
 	MOVD 24(R12), R3
 	LSL $3, R3
 	MOVD 40(R12), R4
 	LSL $3, R4
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d400 // VFADD V6.D2, V0.D2, V0.D2
+	WORD $0x4e66d463 // VFADD V6.D2, V3.D2, V3.D2
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d421 // VFADD V6.D2, V1.D2, V1.D2
+	WORD $0x4e66d484 // VFADD V6.D2, V4.D2, V4.D2
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d442 // VFADD V6.D2, V2.D2, V2.D2
+	WORD $0x4e66d4a5 // VFADD V6.D2, V5.D2, V5.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -40173,32 +47481,32 @@ store:
 	FMOVQ F4, 0(R14)
 	ADD R4, R1, R14
 	FMOVQ F5, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Burst2x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst2x4(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Burst2x4(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst2x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -40206,7 +47514,7 @@ next_tile:
 	MOVD 16(R12), R1
 	LSL $3, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R2
 	LSL $3, R2
@@ -40228,7 +47536,7 @@ next_tile:
 	VEOR V5.B16, V5.B16, V5.B16
 	VEOR V6.B16, V6.B16, V6.B16
 	VEOR V7.B16, V7.B16, V7.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -40278,13 +47586,13 @@ first_step:
 	FMOVQ 16(R14), F10
 	VFMLA V8.D2, V10.D2, V3.D2
 	VFMLA V9.D2, V10.D2, V7.D2
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -40292,7 +47600,7 @@ first_step:
 	MOVD 24(R12), R1
 	LSL $3, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $3, R2
 	MOVD 24(R12), R3
@@ -40301,7 +47609,28 @@ first_step:
 	LSL $3, R4
 	MOVD 56(R12), R5
 	LSL $3, R5
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d400 // VFADD V8.D2, V0.D2, V0.D2
+	WORD $0x4e68d484 // VFADD V8.D2, V4.D2, V4.D2
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d421 // VFADD V8.D2, V1.D2, V1.D2
+	WORD $0x4e68d4a5 // VFADD V8.D2, V5.D2, V5.D2
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d442 // VFADD V8.D2, V2.D2, V2.D2
+	WORD $0x4e68d4c6 // VFADD V8.D2, V6.D2, V6.D2
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d463 // VFADD V8.D2, V3.D2, V3.D2
+	WORD $0x4e68d4e7 // VFADD V8.D2, V7.D2, V7.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -40346,32 +47675,32 @@ store:
 	FMOVQ F6, 0(R14)
 	ADD R5, R1, R14
 	FMOVQ F7, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Burst3x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst3x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Burst3x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst3x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -40382,7 +47711,7 @@ next_tile:
 	MOVD 32(R12), R2
 	LSL $3, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R3
 	LSL $3, R3
@@ -40390,7 +47719,7 @@ next_tile:
 	VEOR V0.B16, V0.B16, V0.B16
 	VEOR V1.B16, V1.B16, V1.B16
 	VEOR V2.B16, V2.B16, V2.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -40423,13 +47752,13 @@ first_step:
 	ADD $8, R14, R14
 	VLD1R (R14), [V4.D2]
 	VFMLA V3.D2, V4.D2, V2.D2
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -40440,10 +47769,20 @@ first_step:
 	MOVD 40(R12), R2
 	LSL $3, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R3
 	LSL $3, R3
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F3
+	WORD $0x4e63d400 // VFADD V3.D2, V0.D2, V0.D2
+	WORD $0x4e63d421 // VFADD V3.D2, V1.D2, V1.D2
+	WORD $0x4e63d442 // VFADD V3.D2, V2.D2, V2.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R3, R0, R14
@@ -40463,32 +47802,32 @@ store:
 	FMOVQ F1, 0(R14)
 	ADD R3, R2, R14
 	FMOVQ F2, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Burst3x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst3x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Burst3x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst3x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -40499,7 +47838,7 @@ next_tile:
 	MOVD 32(R12), R2
 	LSL $3, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R3
 	LSL $3, R3
@@ -40513,7 +47852,7 @@ next_tile:
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -40556,13 +47895,13 @@ first_step:
 	VLD1R (R14), [V8.D2]
 	VFMLA V6.D2, V8.D2, V4.D2
 	VFMLA V7.D2, V8.D2, V5.D2
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -40573,12 +47912,27 @@ first_step:
 	MOVD 40(R12), R2
 	LSL $3, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R3
 	LSL $3, R3
 	MOVD 24(R12), R4
 	LSL $3, R4
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d400 // VFADD V6.D2, V0.D2, V0.D2
+	WORD $0x4e66d442 // VFADD V6.D2, V2.D2, V2.D2
+	WORD $0x4e66d484 // VFADD V6.D2, V4.D2, V4.D2
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d421 // VFADD V6.D2, V1.D2, V1.D2
+	WORD $0x4e66d463 // VFADD V6.D2, V3.D2, V3.D2
+	WORD $0x4e66d4a5 // VFADD V6.D2, V5.D2, V5.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R3, R0, R14
@@ -40613,32 +47967,32 @@ store:
 	FMOVQ F4, 0(R14)
 	ADD R4, R2, R14
 	FMOVQ F5, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Burst3x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst3x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Burst3x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst3x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -40649,7 +48003,7 @@ next_tile:
 	MOVD 32(R12), R2
 	LSL $3, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R3
 	LSL $3, R3
@@ -40669,7 +48023,7 @@ next_tile:
 	VEOR V6.B16, V6.B16, V6.B16
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -40722,13 +48076,13 @@ first_step:
 	VFMLA V9.D2, V12.D2, V6.D2
 	VFMLA V10.D2, V12.D2, V7.D2
 	VFMLA V11.D2, V12.D2, V8.D2
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -40739,14 +48093,34 @@ first_step:
 	MOVD 40(R12), R2
 	LSL $3, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R3
 	LSL $3, R3
 	MOVD 24(R12), R4
 	LSL $3, R4
 	MOVD 40(R12), R5
 	LSL $3, R5
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F9
+	WORD $0x4e69d400 // VFADD V9.D2, V0.D2, V0.D2
+	WORD $0x4e69d463 // VFADD V9.D2, V3.D2, V3.D2
+	WORD $0x4e69d4c6 // VFADD V9.D2, V6.D2, V6.D2
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F9
+	WORD $0x4e69d421 // VFADD V9.D2, V1.D2, V1.D2
+	WORD $0x4e69d484 // VFADD V9.D2, V4.D2, V4.D2
+	WORD $0x4e69d4e7 // VFADD V9.D2, V7.D2, V7.D2
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F9
+	WORD $0x4e69d442 // VFADD V9.D2, V2.D2, V2.D2
+	WORD $0x4e69d4a5 // VFADD V9.D2, V5.D2, V5.D2
+	WORD $0x4e69d508 // VFADD V9.D2, V8.D2, V8.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R3, R0, R14
@@ -40796,32 +48170,32 @@ store:
 	FMOVQ F7, 0(R14)
 	ADD R5, R2, R14
 	FMOVQ F8, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Burst3x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst3x4(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Burst3x4(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst3x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -40832,7 +48206,7 @@ next_tile:
 	MOVD 32(R12), R2
 	LSL $3, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R3
 	LSL $3, R3
@@ -40858,7 +48232,7 @@ next_tile:
 	VEOR V9.B16, V9.B16, V9.B16
 	VEOR V10.B16, V10.B16, V10.B16
 	VEOR V11.B16, V11.B16, V11.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -40921,13 +48295,13 @@ first_step:
 	VFMLA V12.D2, V15.D2, V3.D2
 	VFMLA V13.D2, V15.D2, V7.D2
 	VFMLA V14.D2, V15.D2, V11.D2
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -40938,7 +48312,7 @@ first_step:
 	MOVD 40(R12), R2
 	LSL $3, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R3
 	LSL $3, R3
 	MOVD 24(R12), R4
@@ -40947,7 +48321,32 @@ first_step:
 	LSL $3, R5
 	MOVD 56(R12), R6
 	LSL $3, R6
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd400 // VFADD V12.D2, V0.D2, V0.D2
+	WORD $0x4e6cd484 // VFADD V12.D2, V4.D2, V4.D2
+	WORD $0x4e6cd508 // VFADD V12.D2, V8.D2, V8.D2
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd421 // VFADD V12.D2, V1.D2, V1.D2
+	WORD $0x4e6cd4a5 // VFADD V12.D2, V5.D2, V5.D2
+	WORD $0x4e6cd529 // VFADD V12.D2, V9.D2, V9.D2
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd442 // VFADD V12.D2, V2.D2, V2.D2
+	WORD $0x4e6cd4c6 // VFADD V12.D2, V6.D2, V6.D2
+	WORD $0x4e6cd54a // VFADD V12.D2, V10.D2, V10.D2
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd463 // VFADD V12.D2, V3.D2, V3.D2
+	WORD $0x4e6cd4e7 // VFADD V12.D2, V7.D2, V7.D2
+	WORD $0x4e6cd56b // VFADD V12.D2, V11.D2, V11.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R3, R0, R14
@@ -41012,32 +48411,32 @@ store:
 	FMOVQ F10, 0(R14)
 	ADD R6, R2, R14
 	FMOVQ F11, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Burst4x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst4x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Burst4x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst4x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -41051,7 +48450,7 @@ next_tile:
 	MOVD 48(R12), R3
 	LSL $3, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R4
 	LSL $3, R4
@@ -41060,7 +48459,7 @@ next_tile:
 	VEOR V1.B16, V1.B16, V1.B16
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -41100,13 +48499,13 @@ first_step:
 	ADD $8, R14, R14
 	VLD1R (R14), [V5.D2]
 	VFMLA V4.D2, V5.D2, V3.D2
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -41120,10 +48519,21 @@ first_step:
 	MOVD 56(R12), R3
 	LSL $3, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R4
 	LSL $3, R4
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e64d400 // VFADD V4.D2, V0.D2, V0.D2
+	WORD $0x4e64d421 // VFADD V4.D2, V1.D2, V1.D2
+	WORD $0x4e64d442 // VFADD V4.D2, V2.D2, V2.D2
+	WORD $0x4e64d463 // VFADD V4.D2, V3.D2, V3.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R4, R0, R14
@@ -41148,32 +48558,32 @@ store:
 	FMOVQ F2, 0(R14)
 	ADD R4, R3, R14
 	FMOVQ F3, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Burst4x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst4x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Burst4x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst4x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -41187,7 +48597,7 @@ next_tile:
 	MOVD 48(R12), R3
 	LSL $3, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R4
 	LSL $3, R4
@@ -41203,7 +48613,7 @@ next_tile:
 	VEOR V5.B16, V5.B16, V5.B16
 	VEOR V6.B16, V6.B16, V6.B16
 	VEOR V7.B16, V7.B16, V7.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -41255,13 +48665,13 @@ first_step:
 	VLD1R (R14), [V10.D2]
 	VFMLA V8.D2, V10.D2, V6.D2
 	VFMLA V9.D2, V10.D2, V7.D2
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -41275,12 +48685,29 @@ first_step:
 	MOVD 56(R12), R3
 	LSL $3, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R4
 	LSL $3, R4
 	MOVD 24(R12), R5
 	LSL $3, R5
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d400 // VFADD V8.D2, V0.D2, V0.D2
+	WORD $0x4e68d442 // VFADD V8.D2, V2.D2, V2.D2
+	WORD $0x4e68d484 // VFADD V8.D2, V4.D2, V4.D2
+	WORD $0x4e68d4c6 // VFADD V8.D2, V6.D2, V6.D2
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d421 // VFADD V8.D2, V1.D2, V1.D2
+	WORD $0x4e68d463 // VFADD V8.D2, V3.D2, V3.D2
+	WORD $0x4e68d4a5 // VFADD V8.D2, V5.D2, V5.D2
+	WORD $0x4e68d4e7 // VFADD V8.D2, V7.D2, V7.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R4, R0, R14
@@ -41325,32 +48752,32 @@ store:
 	FMOVQ F6, 0(R14)
 	ADD R5, R3, R14
 	FMOVQ F7, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Burst4x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst4x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Burst4x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst4x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -41364,7 +48791,7 @@ next_tile:
 	MOVD 48(R12), R3
 	LSL $3, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R4
 	LSL $3, R4
@@ -41387,7 +48814,7 @@ next_tile:
 	VEOR V9.B16, V9.B16, V9.B16
 	VEOR V10.B16, V10.B16, V10.B16
 	VEOR V11.B16, V11.B16, V11.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -41451,13 +48878,13 @@ first_step:
 	VFMLA V12.D2, V15.D2, V9.D2
 	VFMLA V13.D2, V15.D2, V10.D2
 	VFMLA V14.D2, V15.D2, V11.D2
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -41471,14 +48898,37 @@ first_step:
 	MOVD 56(R12), R3
 	LSL $3, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R4
 	LSL $3, R4
 	MOVD 24(R12), R5
 	LSL $3, R5
 	MOVD 40(R12), R6
 	LSL $3, R6
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd400 // VFADD V12.D2, V0.D2, V0.D2
+	WORD $0x4e6cd463 // VFADD V12.D2, V3.D2, V3.D2
+	WORD $0x4e6cd4c6 // VFADD V12.D2, V6.D2, V6.D2
+	WORD $0x4e6cd529 // VFADD V12.D2, V9.D2, V9.D2
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd421 // VFADD V12.D2, V1.D2, V1.D2
+	WORD $0x4e6cd484 // VFADD V12.D2, V4.D2, V4.D2
+	WORD $0x4e6cd4e7 // VFADD V12.D2, V7.D2, V7.D2
+	WORD $0x4e6cd54a // VFADD V12.D2, V10.D2, V10.D2
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd442 // VFADD V12.D2, V2.D2, V2.D2
+	WORD $0x4e6cd4a5 // VFADD V12.D2, V5.D2, V5.D2
+	WORD $0x4e6cd508 // VFADD V12.D2, V8.D2, V8.D2
+	WORD $0x4e6cd56b // VFADD V12.D2, V11.D2, V11.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R4, R0, R14
@@ -41543,32 +48993,32 @@ store:
 	FMOVQ F10, 0(R14)
 	ADD R6, R3, R14
 	FMOVQ F11, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Burst4x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst4x4(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Burst4x4(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst4x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -41582,7 +49032,7 @@ next_tile:
 	MOVD 48(R12), R3
 	LSL $3, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R4
 	LSL $3, R4
@@ -41612,7 +49062,7 @@ next_tile:
 	VEOR V13.B16, V13.B16, V13.B16
 	VEOR V14.B16, V14.B16, V14.B16
 	VEOR V15.B16, V15.B16, V15.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -41688,13 +49138,13 @@ first_step:
 	VFMLA V17.D2, V20.D2, V13.D2
 	VFMLA V18.D2, V20.D2, V14.D2
 	VFMLA V19.D2, V20.D2, V15.D2
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -41708,7 +49158,7 @@ first_step:
 	MOVD 56(R12), R3
 	LSL $3, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R4
 	LSL $3, R4
 	MOVD 24(R12), R5
@@ -41717,7 +49167,36 @@ first_step:
 	LSL $3, R6
 	MOVD 56(R12), R7
 	LSL $3, R7
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e70d400 // VFADD V16.D2, V0.D2, V0.D2
+	WORD $0x4e70d484 // VFADD V16.D2, V4.D2, V4.D2
+	WORD $0x4e70d508 // VFADD V16.D2, V8.D2, V8.D2
+	WORD $0x4e70d58c // VFADD V16.D2, V12.D2, V12.D2
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e70d421 // VFADD V16.D2, V1.D2, V1.D2
+	WORD $0x4e70d4a5 // VFADD V16.D2, V5.D2, V5.D2
+	WORD $0x4e70d529 // VFADD V16.D2, V9.D2, V9.D2
+	WORD $0x4e70d5ad // VFADD V16.D2, V13.D2, V13.D2
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e70d442 // VFADD V16.D2, V2.D2, V2.D2
+	WORD $0x4e70d4c6 // VFADD V16.D2, V6.D2, V6.D2
+	WORD $0x4e70d54a // VFADD V16.D2, V10.D2, V10.D2
+	WORD $0x4e70d5ce // VFADD V16.D2, V14.D2, V14.D2
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e70d463 // VFADD V16.D2, V3.D2, V3.D2
+	WORD $0x4e70d4e7 // VFADD V16.D2, V7.D2, V7.D2
+	WORD $0x4e70d56b // VFADD V16.D2, V11.D2, V11.D2
+	WORD $0x4e70d5ef // VFADD V16.D2, V15.D2, V15.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R4, R0, R14
@@ -41802,32 +49281,32 @@ store:
 	FMOVQ F14, 0(R14)
 	ADD R7, R3, R14
 	FMOVQ F15, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Burst5x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst5x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Burst5x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst5x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -41844,7 +49323,7 @@ next_tile:
 	MOVD 64(R12), R4
 	LSL $3, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R5
 	LSL $3, R5
@@ -41854,7 +49333,7 @@ next_tile:
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -41901,13 +49380,13 @@ first_step:
 	ADD $8, R14, R14
 	VLD1R (R14), [V6.D2]
 	VFMLA V5.D2, V6.D2, V4.D2
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -41924,10 +49403,22 @@ first_step:
 	MOVD 72(R12), R4
 	LSL $3, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R5
 	LSL $3, R5
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F5
+	WORD $0x4e65d400 // VFADD V5.D2, V0.D2, V0.D2
+	WORD $0x4e65d421 // VFADD V5.D2, V1.D2, V1.D2
+	WORD $0x4e65d442 // VFADD V5.D2, V2.D2, V2.D2
+	WORD $0x4e65d463 // VFADD V5.D2, V3.D2, V3.D2
+	WORD $0x4e65d484 // VFADD V5.D2, V4.D2, V4.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R5, R0, R14
@@ -41957,32 +49448,32 @@ store:
 	FMOVQ F3, 0(R14)
 	ADD R5, R4, R14
 	FMOVQ F4, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Burst5x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst5x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Burst5x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst5x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -41999,7 +49490,7 @@ next_tile:
 	MOVD 64(R12), R4
 	LSL $3, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R5
 	LSL $3, R5
@@ -42017,7 +49508,7 @@ next_tile:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -42078,13 +49569,13 @@ first_step:
 	VLD1R (R14), [V12.D2]
 	VFMLA V10.D2, V12.D2, V8.D2
 	VFMLA V11.D2, V12.D2, V9.D2
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -42101,12 +49592,31 @@ first_step:
 	MOVD 72(R12), R4
 	LSL $3, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R5
 	LSL $3, R5
 	MOVD 24(R12), R6
 	LSL $3, R6
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e6ad400 // VFADD V10.D2, V0.D2, V0.D2
+	WORD $0x4e6ad442 // VFADD V10.D2, V2.D2, V2.D2
+	WORD $0x4e6ad484 // VFADD V10.D2, V4.D2, V4.D2
+	WORD $0x4e6ad4c6 // VFADD V10.D2, V6.D2, V6.D2
+	WORD $0x4e6ad508 // VFADD V10.D2, V8.D2, V8.D2
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e6ad421 // VFADD V10.D2, V1.D2, V1.D2
+	WORD $0x4e6ad463 // VFADD V10.D2, V3.D2, V3.D2
+	WORD $0x4e6ad4a5 // VFADD V10.D2, V5.D2, V5.D2
+	WORD $0x4e6ad4e7 // VFADD V10.D2, V7.D2, V7.D2
+	WORD $0x4e6ad529 // VFADD V10.D2, V9.D2, V9.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R5, R0, R14
@@ -42161,32 +49671,32 @@ store:
 	FMOVQ F8, 0(R14)
 	ADD R6, R4, R14
 	FMOVQ F9, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Burst5x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst5x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Burst5x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst5x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -42203,7 +49713,7 @@ next_tile:
 	MOVD 64(R12), R4
 	LSL $3, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R5
 	LSL $3, R5
@@ -42229,7 +49739,7 @@ next_tile:
 	VEOR V12.B16, V12.B16, V12.B16
 	VEOR V13.B16, V13.B16, V13.B16
 	VEOR V14.B16, V14.B16, V14.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -42304,13 +49814,13 @@ first_step:
 	VFMLA V15.D2, V18.D2, V12.D2
 	VFMLA V16.D2, V18.D2, V13.D2
 	VFMLA V17.D2, V18.D2, V14.D2
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -42327,14 +49837,40 @@ first_step:
 	MOVD 72(R12), R4
 	LSL $3, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R5
 	LSL $3, R5
 	MOVD 24(R12), R6
 	LSL $3, R6
 	MOVD 40(R12), R7
 	LSL $3, R7
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e6fd400 // VFADD V15.D2, V0.D2, V0.D2
+	WORD $0x4e6fd463 // VFADD V15.D2, V3.D2, V3.D2
+	WORD $0x4e6fd4c6 // VFADD V15.D2, V6.D2, V6.D2
+	WORD $0x4e6fd529 // VFADD V15.D2, V9.D2, V9.D2
+	WORD $0x4e6fd58c // VFADD V15.D2, V12.D2, V12.D2
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e6fd421 // VFADD V15.D2, V1.D2, V1.D2
+	WORD $0x4e6fd484 // VFADD V15.D2, V4.D2, V4.D2
+	WORD $0x4e6fd4e7 // VFADD V15.D2, V7.D2, V7.D2
+	WORD $0x4e6fd54a // VFADD V15.D2, V10.D2, V10.D2
+	WORD $0x4e6fd5ad // VFADD V15.D2, V13.D2, V13.D2
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e6fd442 // VFADD V15.D2, V2.D2, V2.D2
+	WORD $0x4e6fd4a5 // VFADD V15.D2, V5.D2, V5.D2
+	WORD $0x4e6fd508 // VFADD V15.D2, V8.D2, V8.D2
+	WORD $0x4e6fd56b // VFADD V15.D2, V11.D2, V11.D2
+	WORD $0x4e6fd5ce // VFADD V15.D2, V14.D2, V14.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R5, R0, R14
@@ -42414,32 +49950,32 @@ store:
 	FMOVQ F13, 0(R14)
 	ADD R7, R4, R14
 	FMOVQ F14, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Burst5x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst5x4(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Burst5x4(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst5x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -42456,7 +49992,7 @@ next_tile:
 	MOVD 64(R12), R4
 	LSL $3, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R5
 	LSL $3, R5
@@ -42490,7 +50026,7 @@ next_tile:
 	VEOR V17.B16, V17.B16, V17.B16
 	VEOR V18.B16, V18.B16, V18.B16
 	VEOR V19.B16, V19.B16, V19.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -42579,13 +50115,13 @@ first_step:
 	VFMLA V21.D2, V24.D2, V17.D2
 	VFMLA V22.D2, V24.D2, V18.D2
 	VFMLA V23.D2, V24.D2, V19.D2
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -42602,7 +50138,7 @@ first_step:
 	MOVD 72(R12), R4
 	LSL $3, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R5
 	LSL $3, R5
 	MOVD 24(R12), R6
@@ -42611,7 +50147,40 @@ first_step:
 	LSL $3, R7
 	MOVD 56(R12), R8
 	LSL $3, R8
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e74d400 // VFADD V20.D2, V0.D2, V0.D2
+	WORD $0x4e74d484 // VFADD V20.D2, V4.D2, V4.D2
+	WORD $0x4e74d508 // VFADD V20.D2, V8.D2, V8.D2
+	WORD $0x4e74d58c // VFADD V20.D2, V12.D2, V12.D2
+	WORD $0x4e74d610 // VFADD V20.D2, V16.D2, V16.D2
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e74d421 // VFADD V20.D2, V1.D2, V1.D2
+	WORD $0x4e74d4a5 // VFADD V20.D2, V5.D2, V5.D2
+	WORD $0x4e74d529 // VFADD V20.D2, V9.D2, V9.D2
+	WORD $0x4e74d5ad // VFADD V20.D2, V13.D2, V13.D2
+	WORD $0x4e74d631 // VFADD V20.D2, V17.D2, V17.D2
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e74d442 // VFADD V20.D2, V2.D2, V2.D2
+	WORD $0x4e74d4c6 // VFADD V20.D2, V6.D2, V6.D2
+	WORD $0x4e74d54a // VFADD V20.D2, V10.D2, V10.D2
+	WORD $0x4e74d5ce // VFADD V20.D2, V14.D2, V14.D2
+	WORD $0x4e74d652 // VFADD V20.D2, V18.D2, V18.D2
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e74d463 // VFADD V20.D2, V3.D2, V3.D2
+	WORD $0x4e74d4e7 // VFADD V20.D2, V7.D2, V7.D2
+	WORD $0x4e74d56b // VFADD V20.D2, V11.D2, V11.D2
+	WORD $0x4e74d5ef // VFADD V20.D2, V15.D2, V15.D2
+	WORD $0x4e74d673 // VFADD V20.D2, V19.D2, V19.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R5, R0, R14
@@ -42716,32 +50285,32 @@ store:
 	FMOVQ F18, 0(R14)
 	ADD R8, R4, R14
 	FMOVQ F19, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Burst6x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst6x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Burst6x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst6x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -42761,7 +50330,7 @@ next_tile:
 	MOVD 80(R12), R5
 	LSL $3, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R6
 	LSL $3, R6
@@ -42772,7 +50341,7 @@ next_tile:
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -42826,13 +50395,13 @@ first_step:
 	ADD $8, R14, R14
 	VLD1R (R14), [V7.D2]
 	VFMLA V6.D2, V7.D2, V5.D2
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -42852,10 +50421,23 @@ first_step:
 	MOVD 88(R12), R5
 	LSL $3, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R6
 	LSL $3, R6
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d400 // VFADD V6.D2, V0.D2, V0.D2
+	WORD $0x4e66d421 // VFADD V6.D2, V1.D2, V1.D2
+	WORD $0x4e66d442 // VFADD V6.D2, V2.D2, V2.D2
+	WORD $0x4e66d463 // VFADD V6.D2, V3.D2, V3.D2
+	WORD $0x4e66d484 // VFADD V6.D2, V4.D2, V4.D2
+	WORD $0x4e66d4a5 // VFADD V6.D2, V5.D2, V5.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R6, R0, R14
@@ -42890,32 +50472,32 @@ store:
 	FMOVQ F4, 0(R14)
 	ADD R6, R5, R14
 	FMOVQ F5, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Burst6x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst6x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Burst6x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst6x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -42935,7 +50517,7 @@ next_tile:
 	MOVD 80(R12), R5
 	LSL $3, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R6
 	LSL $3, R6
@@ -42955,7 +50537,7 @@ next_tile:
 	VEOR V9.B16, V9.B16, V9.B16
 	VEOR V10.B16, V10.B16, V10.B16
 	VEOR V11.B16, V11.B16, V11.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -43025,13 +50607,13 @@ first_step:
 	VLD1R (R14), [V14.D2]
 	VFMLA V12.D2, V14.D2, V10.D2
 	VFMLA V13.D2, V14.D2, V11.D2
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -43051,12 +50633,33 @@ first_step:
 	MOVD 88(R12), R5
 	LSL $3, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R6
 	LSL $3, R6
 	MOVD 24(R12), R7
 	LSL $3, R7
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd400 // VFADD V12.D2, V0.D2, V0.D2
+	WORD $0x4e6cd442 // VFADD V12.D2, V2.D2, V2.D2
+	WORD $0x4e6cd484 // VFADD V12.D2, V4.D2, V4.D2
+	WORD $0x4e6cd4c6 // VFADD V12.D2, V6.D2, V6.D2
+	WORD $0x4e6cd508 // VFADD V12.D2, V8.D2, V8.D2
+	WORD $0x4e6cd54a // VFADD V12.D2, V10.D2, V10.D2
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd421 // VFADD V12.D2, V1.D2, V1.D2
+	WORD $0x4e6cd463 // VFADD V12.D2, V3.D2, V3.D2
+	WORD $0x4e6cd4a5 // VFADD V12.D2, V5.D2, V5.D2
+	WORD $0x4e6cd4e7 // VFADD V12.D2, V7.D2, V7.D2
+	WORD $0x4e6cd529 // VFADD V12.D2, V9.D2, V9.D2
+	WORD $0x4e6cd56b // VFADD V12.D2, V11.D2, V11.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R6, R0, R14
@@ -43121,32 +50724,32 @@ store:
 	FMOVQ F10, 0(R14)
 	ADD R7, R5, R14
 	FMOVQ F11, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Burst6x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst6x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Burst6x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst6x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -43166,7 +50769,7 @@ next_tile:
 	MOVD 80(R12), R5
 	LSL $3, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R6
 	LSL $3, R6
@@ -43195,7 +50798,7 @@ next_tile:
 	VEOR V15.B16, V15.B16, V15.B16
 	VEOR V16.B16, V16.B16, V16.B16
 	VEOR V17.B16, V17.B16, V17.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -43281,13 +50884,13 @@ first_step:
 	VFMLA V18.D2, V21.D2, V15.D2
 	VFMLA V19.D2, V21.D2, V16.D2
 	VFMLA V20.D2, V21.D2, V17.D2
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -43307,14 +50910,43 @@ first_step:
 	MOVD 88(R12), R5
 	LSL $3, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R6
 	LSL $3, R6
 	MOVD 24(R12), R7
 	LSL $3, R7
 	MOVD 40(R12), R8
 	LSL $3, R8
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e72d400 // VFADD V18.D2, V0.D2, V0.D2
+	WORD $0x4e72d463 // VFADD V18.D2, V3.D2, V3.D2
+	WORD $0x4e72d4c6 // VFADD V18.D2, V6.D2, V6.D2
+	WORD $0x4e72d529 // VFADD V18.D2, V9.D2, V9.D2
+	WORD $0x4e72d58c // VFADD V18.D2, V12.D2, V12.D2
+	WORD $0x4e72d5ef // VFADD V18.D2, V15.D2, V15.D2
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e72d421 // VFADD V18.D2, V1.D2, V1.D2
+	WORD $0x4e72d484 // VFADD V18.D2, V4.D2, V4.D2
+	WORD $0x4e72d4e7 // VFADD V18.D2, V7.D2, V7.D2
+	WORD $0x4e72d54a // VFADD V18.D2, V10.D2, V10.D2
+	WORD $0x4e72d5ad // VFADD V18.D2, V13.D2, V13.D2
+	WORD $0x4e72d610 // VFADD V18.D2, V16.D2, V16.D2
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e72d442 // VFADD V18.D2, V2.D2, V2.D2
+	WORD $0x4e72d4a5 // VFADD V18.D2, V5.D2, V5.D2
+	WORD $0x4e72d508 // VFADD V18.D2, V8.D2, V8.D2
+	WORD $0x4e72d56b // VFADD V18.D2, V11.D2, V11.D2
+	WORD $0x4e72d5ce // VFADD V18.D2, V14.D2, V14.D2
+	WORD $0x4e72d631 // VFADD V18.D2, V17.D2, V17.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R6, R0, R14
@@ -43409,32 +51041,32 @@ store:
 	FMOVQ F16, 0(R14)
 	ADD R8, R5, R14
 	FMOVQ F17, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Burst6x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst6x4(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Burst6x4(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst6x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -43454,7 +51086,7 @@ next_tile:
 	MOVD 80(R12), R5
 	LSL $3, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R6
 	LSL $3, R6
@@ -43492,7 +51124,7 @@ next_tile:
 	VEOR V21.B16, V21.B16, V21.B16
 	VEOR V22.B16, V22.B16, V22.B16
 	VEOR V23.B16, V23.B16, V23.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -43594,13 +51226,13 @@ first_step:
 	VFMLA V25.D2, V28.D2, V21.D2
 	VFMLA V26.D2, V28.D2, V22.D2
 	VFMLA V27.D2, V28.D2, V23.D2
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -43620,7 +51252,7 @@ first_step:
 	MOVD 88(R12), R5
 	LSL $3, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R6
 	LSL $3, R6
 	MOVD 24(R12), R7
@@ -43629,7 +51261,44 @@ first_step:
 	LSL $3, R8
 	MOVD 56(R12), R9
 	LSL $3, R9
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d400 // VFADD V24.D2, V0.D2, V0.D2
+	WORD $0x4e78d484 // VFADD V24.D2, V4.D2, V4.D2
+	WORD $0x4e78d508 // VFADD V24.D2, V8.D2, V8.D2
+	WORD $0x4e78d58c // VFADD V24.D2, V12.D2, V12.D2
+	WORD $0x4e78d610 // VFADD V24.D2, V16.D2, V16.D2
+	WORD $0x4e78d694 // VFADD V24.D2, V20.D2, V20.D2
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d421 // VFADD V24.D2, V1.D2, V1.D2
+	WORD $0x4e78d4a5 // VFADD V24.D2, V5.D2, V5.D2
+	WORD $0x4e78d529 // VFADD V24.D2, V9.D2, V9.D2
+	WORD $0x4e78d5ad // VFADD V24.D2, V13.D2, V13.D2
+	WORD $0x4e78d631 // VFADD V24.D2, V17.D2, V17.D2
+	WORD $0x4e78d6b5 // VFADD V24.D2, V21.D2, V21.D2
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d442 // VFADD V24.D2, V2.D2, V2.D2
+	WORD $0x4e78d4c6 // VFADD V24.D2, V6.D2, V6.D2
+	WORD $0x4e78d54a // VFADD V24.D2, V10.D2, V10.D2
+	WORD $0x4e78d5ce // VFADD V24.D2, V14.D2, V14.D2
+	WORD $0x4e78d652 // VFADD V24.D2, V18.D2, V18.D2
+	WORD $0x4e78d6d6 // VFADD V24.D2, V22.D2, V22.D2
+	ADD R9, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d463 // VFADD V24.D2, V3.D2, V3.D2
+	WORD $0x4e78d4e7 // VFADD V24.D2, V7.D2, V7.D2
+	WORD $0x4e78d56b // VFADD V24.D2, V11.D2, V11.D2
+	WORD $0x4e78d5ef // VFADD V24.D2, V15.D2, V15.D2
+	WORD $0x4e78d673 // VFADD V24.D2, V19.D2, V19.D2
+	WORD $0x4e78d6f7 // VFADD V24.D2, V23.D2, V23.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R6, R0, R14
@@ -43754,32 +51423,32 @@ store:
 	FMOVQ F22, 0(R14)
 	ADD R9, R5, R14
 	FMOVQ F23, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Burst7x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst7x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Burst7x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst7x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -43802,7 +51471,7 @@ next_tile:
 	MOVD 96(R12), R6
 	LSL $3, R6
 	ADD R6, R13, R6
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R7
 	LSL $3, R7
@@ -43814,7 +51483,7 @@ next_tile:
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
 	VEOR V6.B16, V6.B16, V6.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -43875,13 +51544,13 @@ first_step:
 	ADD $8, R14, R14
 	VLD1R (R14), [V8.D2]
 	VFMLA V7.D2, V8.D2, V6.D2
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -43904,10 +51573,24 @@ first_step:
 	MOVD 104(R12), R6
 	LSL $3, R6
 	ADD R6, R13, R6
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R7
 	LSL $3, R7
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F7
+	WORD $0x4e67d400 // VFADD V7.D2, V0.D2, V0.D2
+	WORD $0x4e67d421 // VFADD V7.D2, V1.D2, V1.D2
+	WORD $0x4e67d442 // VFADD V7.D2, V2.D2, V2.D2
+	WORD $0x4e67d463 // VFADD V7.D2, V3.D2, V3.D2
+	WORD $0x4e67d484 // VFADD V7.D2, V4.D2, V4.D2
+	WORD $0x4e67d4a5 // VFADD V7.D2, V5.D2, V5.D2
+	WORD $0x4e67d4c6 // VFADD V7.D2, V6.D2, V6.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R7, R0, R14
@@ -43947,32 +51630,32 @@ store:
 	FMOVQ F5, 0(R14)
 	ADD R7, R6, R14
 	FMOVQ F6, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Burst7x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst7x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Burst7x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst7x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -43995,7 +51678,7 @@ next_tile:
 	MOVD 96(R12), R6
 	LSL $3, R6
 	ADD R6, R13, R6
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R7
 	LSL $3, R7
@@ -44017,7 +51700,7 @@ next_tile:
 	VEOR V11.B16, V11.B16, V11.B16
 	VEOR V12.B16, V12.B16, V12.B16
 	VEOR V13.B16, V13.B16, V13.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -44096,13 +51779,13 @@ first_step:
 	VLD1R (R14), [V16.D2]
 	VFMLA V14.D2, V16.D2, V12.D2
 	VFMLA V15.D2, V16.D2, V13.D2
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -44125,12 +51808,35 @@ first_step:
 	MOVD 104(R12), R6
 	LSL $3, R6
 	ADD R6, R13, R6
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R7
 	LSL $3, R7
 	MOVD 24(R12), R8
 	LSL $3, R8
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e6ed400 // VFADD V14.D2, V0.D2, V0.D2
+	WORD $0x4e6ed442 // VFADD V14.D2, V2.D2, V2.D2
+	WORD $0x4e6ed484 // VFADD V14.D2, V4.D2, V4.D2
+	WORD $0x4e6ed4c6 // VFADD V14.D2, V6.D2, V6.D2
+	WORD $0x4e6ed508 // VFADD V14.D2, V8.D2, V8.D2
+	WORD $0x4e6ed54a // VFADD V14.D2, V10.D2, V10.D2
+	WORD $0x4e6ed58c // VFADD V14.D2, V12.D2, V12.D2
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F14
+	WORD $0x4e6ed421 // VFADD V14.D2, V1.D2, V1.D2
+	WORD $0x4e6ed463 // VFADD V14.D2, V3.D2, V3.D2
+	WORD $0x4e6ed4a5 // VFADD V14.D2, V5.D2, V5.D2
+	WORD $0x4e6ed4e7 // VFADD V14.D2, V7.D2, V7.D2
+	WORD $0x4e6ed529 // VFADD V14.D2, V9.D2, V9.D2
+	WORD $0x4e6ed56b // VFADD V14.D2, V11.D2, V11.D2
+	WORD $0x4e6ed5ad // VFADD V14.D2, V13.D2, V13.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R7, R0, R14
@@ -44205,32 +51911,32 @@ store:
 	FMOVQ F12, 0(R14)
 	ADD R8, R6, R14
 	FMOVQ F13, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Burst7x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst7x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Burst7x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst7x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -44253,7 +51959,7 @@ next_tile:
 	MOVD 96(R12), R6
 	LSL $3, R6
 	ADD R6, R13, R6
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R7
 	LSL $3, R7
@@ -44285,7 +51991,7 @@ next_tile:
 	VEOR V18.B16, V18.B16, V18.B16
 	VEOR V19.B16, V19.B16, V19.B16
 	VEOR V20.B16, V20.B16, V20.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -44382,13 +52088,13 @@ first_step:
 	VFMLA V21.D2, V24.D2, V18.D2
 	VFMLA V22.D2, V24.D2, V19.D2
 	VFMLA V23.D2, V24.D2, V20.D2
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -44411,14 +52117,46 @@ first_step:
 	MOVD 104(R12), R6
 	LSL $3, R6
 	ADD R6, R13, R6
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R7
 	LSL $3, R7
 	MOVD 24(R12), R8
 	LSL $3, R8
 	MOVD 40(R12), R9
 	LSL $3, R9
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F21
+	WORD $0x4e75d400 // VFADD V21.D2, V0.D2, V0.D2
+	WORD $0x4e75d463 // VFADD V21.D2, V3.D2, V3.D2
+	WORD $0x4e75d4c6 // VFADD V21.D2, V6.D2, V6.D2
+	WORD $0x4e75d529 // VFADD V21.D2, V9.D2, V9.D2
+	WORD $0x4e75d58c // VFADD V21.D2, V12.D2, V12.D2
+	WORD $0x4e75d5ef // VFADD V21.D2, V15.D2, V15.D2
+	WORD $0x4e75d652 // VFADD V21.D2, V18.D2, V18.D2
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F21
+	WORD $0x4e75d421 // VFADD V21.D2, V1.D2, V1.D2
+	WORD $0x4e75d484 // VFADD V21.D2, V4.D2, V4.D2
+	WORD $0x4e75d4e7 // VFADD V21.D2, V7.D2, V7.D2
+	WORD $0x4e75d54a // VFADD V21.D2, V10.D2, V10.D2
+	WORD $0x4e75d5ad // VFADD V21.D2, V13.D2, V13.D2
+	WORD $0x4e75d610 // VFADD V21.D2, V16.D2, V16.D2
+	WORD $0x4e75d673 // VFADD V21.D2, V19.D2, V19.D2
+	ADD R9, R13, R14
+	FMOVQ 0(R14), F21
+	WORD $0x4e75d442 // VFADD V21.D2, V2.D2, V2.D2
+	WORD $0x4e75d4a5 // VFADD V21.D2, V5.D2, V5.D2
+	WORD $0x4e75d508 // VFADD V21.D2, V8.D2, V8.D2
+	WORD $0x4e75d56b // VFADD V21.D2, V11.D2, V11.D2
+	WORD $0x4e75d5ce // VFADD V21.D2, V14.D2, V14.D2
+	WORD $0x4e75d631 // VFADD V21.D2, V17.D2, V17.D2
+	WORD $0x4e75d694 // VFADD V21.D2, V20.D2, V20.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R7, R0, R14
@@ -44528,32 +52266,32 @@ store:
 	FMOVQ F19, 0(R14)
 	ADD R9, R6, R14
 	FMOVQ F20, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Burst8x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst8x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Burst8x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst8x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -44579,7 +52317,7 @@ next_tile:
 	MOVD 112(R12), R7
 	LSL $3, R7
 	ADD R7, R13, R7
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R8
 	LSL $3, R8
@@ -44592,7 +52330,7 @@ next_tile:
 	VEOR V5.B16, V5.B16, V5.B16
 	VEOR V6.B16, V6.B16, V6.B16
 	VEOR V7.B16, V7.B16, V7.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -44660,13 +52398,13 @@ first_step:
 	ADD $8, R14, R14
 	VLD1R (R14), [V9.D2]
 	VFMLA V8.D2, V9.D2, V7.D2
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -44692,10 +52430,25 @@ first_step:
 	MOVD 120(R12), R7
 	LSL $3, R7
 	ADD R7, R13, R7
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R8
 	LSL $3, R8
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d400 // VFADD V8.D2, V0.D2, V0.D2
+	WORD $0x4e68d421 // VFADD V8.D2, V1.D2, V1.D2
+	WORD $0x4e68d442 // VFADD V8.D2, V2.D2, V2.D2
+	WORD $0x4e68d463 // VFADD V8.D2, V3.D2, V3.D2
+	WORD $0x4e68d484 // VFADD V8.D2, V4.D2, V4.D2
+	WORD $0x4e68d4a5 // VFADD V8.D2, V5.D2, V5.D2
+	WORD $0x4e68d4c6 // VFADD V8.D2, V6.D2, V6.D2
+	WORD $0x4e68d4e7 // VFADD V8.D2, V7.D2, V7.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R8, R0, R14
@@ -44740,32 +52493,32 @@ store:
 	FMOVQ F6, 0(R14)
 	ADD R8, R7, R14
 	FMOVQ F7, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Burst8x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst8x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Burst8x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Burst8x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -44791,7 +52544,7 @@ next_tile:
 	MOVD 112(R12), R7
 	LSL $3, R7
 	ADD R7, R13, R7
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R8
 	LSL $3, R8
@@ -44815,7 +52568,7 @@ next_tile:
 	VEOR V13.B16, V13.B16, V13.B16
 	VEOR V14.B16, V14.B16, V14.B16
 	VEOR V15.B16, V15.B16, V15.B16
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 first_step:
 	MOVD 0(R12), R13
@@ -44903,13 +52656,13 @@ first_step:
 	VLD1R (R14), [V18.D2]
 	VFMLA V16.D2, V18.D2, V14.D2
 	VFMLA V17.D2, V18.D2, V15.D2
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -44935,12 +52688,37 @@ first_step:
 	MOVD 120(R12), R7
 	LSL $3, R7
 	ADD R7, R13, R7
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R8
 	LSL $3, R8
 	MOVD 24(R12), R9
 	LSL $3, R9
-	MOVD add+80(FP), R13
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e70d400 // VFADD V16.D2, V0.D2, V0.D2
+	WORD $0x4e70d442 // VFADD V16.D2, V2.D2, V2.D2
+	WORD $0x4e70d484 // VFADD V16.D2, V4.D2, V4.D2
+	WORD $0x4e70d4c6 // VFADD V16.D2, V6.D2, V6.D2
+	WORD $0x4e70d508 // VFADD V16.D2, V8.D2, V8.D2
+	WORD $0x4e70d54a // VFADD V16.D2, V10.D2, V10.D2
+	WORD $0x4e70d58c // VFADD V16.D2, V12.D2, V12.D2
+	WORD $0x4e70d5ce // VFADD V16.D2, V14.D2, V14.D2
+	ADD R9, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e70d421 // VFADD V16.D2, V1.D2, V1.D2
+	WORD $0x4e70d463 // VFADD V16.D2, V3.D2, V3.D2
+	WORD $0x4e70d4a5 // VFADD V16.D2, V5.D2, V5.D2
+	WORD $0x4e70d4e7 // VFADD V16.D2, V7.D2, V7.D2
+	WORD $0x4e70d529 // VFADD V16.D2, V9.D2, V9.D2
+	WORD $0x4e70d56b // VFADD V16.D2, V11.D2, V11.D2
+	WORD $0x4e70d5ad // VFADD V16.D2, V13.D2, V13.D2
+	WORD $0x4e70d5ef // VFADD V16.D2, V15.D2, V15.D2
+
+biased:
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R8, R0, R14
@@ -45025,45 +52803,45 @@ store:
 	FMOVQ F14, 0(R14)
 	ADD R9, R7, R14
 	FMOVQ F15, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise1x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise1x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Lanewise1x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise1x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R1
 	LSL $3, R1
 	ADD R1, R13, R1
 	VEOR V0.B16, V0.B16, V0.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -45093,21 +52871,21 @@ second_step:
 	FMOVQ 0(R14), F2
 	VFMLA V1.D2, V2.D2, V0.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $3, R1
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -45117,37 +52895,37 @@ second_step:
 store:
 	ADD R1, R0, R14
 	FMOVQ F0, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise1x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise1x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Lanewise1x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise1x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R1
 	LSL $3, R1
@@ -45157,9 +52935,9 @@ next_tile:
 	ADD R2, R13, R2
 	VEOR V0.B16, V0.B16, V0.B16
 	VEOR V1.B16, V1.B16, V1.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -45195,23 +52973,23 @@ second_step:
 	FMOVQ 0(R14), F3
 	VFMLA V2.D2, V3.D2, V1.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $3, R1
 	MOVD 24(R12), R2
 	LSL $3, R2
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -45226,37 +53004,37 @@ store:
 	FMOVQ F0, 0(R14)
 	ADD R2, R0, R14
 	FMOVQ F1, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise1x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise1x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Lanewise1x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise1x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R1
 	LSL $3, R1
@@ -45270,9 +53048,9 @@ next_tile:
 	VEOR V0.B16, V0.B16, V0.B16
 	VEOR V1.B16, V1.B16, V1.B16
 	VEOR V2.B16, V2.B16, V2.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -45314,25 +53092,25 @@ second_step:
 	FMOVQ 0(R14), F4
 	VFMLA V3.D2, V4.D2, V2.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $3, R1
 	MOVD 24(R12), R2
 	LSL $3, R2
 	MOVD 40(R12), R3
 	LSL $3, R3
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -45352,37 +53130,37 @@ store:
 	FMOVQ F1, 0(R14)
 	ADD R3, R0, R14
 	FMOVQ F2, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise1x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise1x4(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Lanewise1x4(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise1x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R1
 	LSL $3, R1
@@ -45400,9 +53178,9 @@ next_tile:
 	VEOR V1.B16, V1.B16, V1.B16
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -45450,18 +53228,18 @@ second_step:
 	FMOVQ 0(R14), F5
 	VFMLA V4.D2, V5.D2, V3.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $3, R1
 	MOVD 24(R12), R2
@@ -45470,7 +53248,7 @@ second_step:
 	LSL $3, R3
 	MOVD 56(R12), R4
 	LSL $3, R4
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -45495,32 +53273,32 @@ store:
 	FMOVQ F2, 0(R14)
 	ADD R4, R0, R14
 	FMOVQ F3, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise2x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise2x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Lanewise2x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise2x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -45528,16 +53306,16 @@ next_tile:
 	MOVD 16(R12), R1
 	LSL $3, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R2
 	LSL $3, R2
 	ADD R2, R13, R2
 	VEOR V0.B16, V0.B16, V0.B16
 	VEOR V1.B16, V1.B16, V1.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -45573,13 +53351,13 @@ second_step:
 	FMOVQ 0(R14), F3
 	VFMLA V2.D2, V3.D2, V1.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -45587,10 +53365,10 @@ second_step:
 	MOVD 24(R12), R1
 	LSL $3, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $3, R2
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -45605,32 +53383,32 @@ store:
 	FMOVQ F0, 0(R14)
 	ADD R2, R1, R14
 	FMOVQ F1, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise2x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise2x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Lanewise2x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise2x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -45638,7 +53416,7 @@ next_tile:
 	MOVD 16(R12), R1
 	LSL $3, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R2
 	LSL $3, R2
@@ -45650,9 +53428,9 @@ next_tile:
 	VEOR V1.B16, V1.B16, V1.B16
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -45696,13 +53474,13 @@ second_step:
 	VFMLA V4.D2, V6.D2, V2.D2
 	VFMLA V5.D2, V6.D2, V3.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -45710,12 +53488,12 @@ second_step:
 	MOVD 24(R12), R1
 	LSL $3, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $3, R2
 	MOVD 24(R12), R3
 	LSL $3, R3
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -45740,32 +53518,32 @@ store:
 	FMOVQ F2, 0(R14)
 	ADD R3, R1, R14
 	FMOVQ F3, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise2x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise2x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Lanewise2x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise2x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -45773,7 +53551,7 @@ next_tile:
 	MOVD 16(R12), R1
 	LSL $3, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R2
 	LSL $3, R2
@@ -45790,9 +53568,9 @@ next_tile:
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -45844,13 +53622,13 @@ second_step:
 	VFMLA V6.D2, V8.D2, V2.D2
 	VFMLA V7.D2, V8.D2, V5.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -45858,14 +53636,14 @@ second_step:
 	MOVD 24(R12), R1
 	LSL $3, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $3, R2
 	MOVD 24(R12), R3
 	LSL $3, R3
 	MOVD 40(R12), R4
 	LSL $3, R4
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -45900,32 +53678,32 @@ store:
 	FMOVQ F4, 0(R14)
 	ADD R4, R1, R14
 	FMOVQ F5, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise2x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise2x4(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Lanewise2x4(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise2x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -45933,7 +53711,7 @@ next_tile:
 	MOVD 16(R12), R1
 	LSL $3, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R2
 	LSL $3, R2
@@ -45955,9 +53733,9 @@ next_tile:
 	VEOR V5.B16, V5.B16, V5.B16
 	VEOR V6.B16, V6.B16, V6.B16
 	VEOR V7.B16, V7.B16, V7.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -46017,13 +53795,13 @@ second_step:
 	VFMLA V8.D2, V10.D2, V3.D2
 	VFMLA V9.D2, V10.D2, V7.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -46031,7 +53809,7 @@ second_step:
 	MOVD 24(R12), R1
 	LSL $3, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $3, R2
 	MOVD 24(R12), R3
@@ -46040,7 +53818,7 @@ second_step:
 	LSL $3, R4
 	MOVD 56(R12), R5
 	LSL $3, R5
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -46085,32 +53863,32 @@ store:
 	FMOVQ F6, 0(R14)
 	ADD R5, R1, R14
 	FMOVQ F7, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise3x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise3x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Lanewise3x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise3x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -46121,7 +53899,7 @@ next_tile:
 	MOVD 32(R12), R2
 	LSL $3, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R3
 	LSL $3, R3
@@ -46129,9 +53907,9 @@ next_tile:
 	VEOR V0.B16, V0.B16, V0.B16
 	VEOR V1.B16, V1.B16, V1.B16
 	VEOR V2.B16, V2.B16, V2.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -46173,13 +53951,13 @@ second_step:
 	FMOVQ 0(R14), F4
 	VFMLA V3.D2, V4.D2, V2.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -46190,10 +53968,10 @@ second_step:
 	MOVD 40(R12), R2
 	LSL $3, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R3
 	LSL $3, R3
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R3, R0, R14
@@ -46213,32 +53991,32 @@ store:
 	FMOVQ F1, 0(R14)
 	ADD R3, R2, R14
 	FMOVQ F2, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise3x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise3x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Lanewise3x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise3x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -46249,7 +54027,7 @@ next_tile:
 	MOVD 32(R12), R2
 	LSL $3, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R3
 	LSL $3, R3
@@ -46263,9 +54041,9 @@ next_tile:
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -46317,13 +54095,13 @@ second_step:
 	VFMLA V6.D2, V8.D2, V4.D2
 	VFMLA V7.D2, V8.D2, V5.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -46334,12 +54112,12 @@ second_step:
 	MOVD 40(R12), R2
 	LSL $3, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R3
 	LSL $3, R3
 	MOVD 24(R12), R4
 	LSL $3, R4
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R3, R0, R14
@@ -46374,32 +54152,32 @@ store:
 	FMOVQ F4, 0(R14)
 	ADD R4, R2, R14
 	FMOVQ F5, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise3x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise3x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Lanewise3x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise3x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -46410,7 +54188,7 @@ next_tile:
 	MOVD 32(R12), R2
 	LSL $3, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R3
 	LSL $3, R3
@@ -46430,9 +54208,9 @@ next_tile:
 	VEOR V6.B16, V6.B16, V6.B16
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -46494,13 +54272,13 @@ second_step:
 	VFMLA V10.D2, V12.D2, V7.D2
 	VFMLA V11.D2, V12.D2, V8.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -46511,14 +54289,14 @@ second_step:
 	MOVD 40(R12), R2
 	LSL $3, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R3
 	LSL $3, R3
 	MOVD 24(R12), R4
 	LSL $3, R4
 	MOVD 40(R12), R5
 	LSL $3, R5
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R3, R0, R14
@@ -46568,32 +54346,32 @@ store:
 	FMOVQ F7, 0(R14)
 	ADD R5, R2, R14
 	FMOVQ F8, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise3x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise3x4(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Lanewise3x4(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise3x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -46604,7 +54382,7 @@ next_tile:
 	MOVD 32(R12), R2
 	LSL $3, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R3
 	LSL $3, R3
@@ -46630,9 +54408,9 @@ next_tile:
 	VEOR V9.B16, V9.B16, V9.B16
 	VEOR V10.B16, V10.B16, V10.B16
 	VEOR V11.B16, V11.B16, V11.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -46704,13 +54482,13 @@ second_step:
 	VFMLA V13.D2, V15.D2, V7.D2
 	VFMLA V14.D2, V15.D2, V11.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -46721,7 +54499,7 @@ second_step:
 	MOVD 40(R12), R2
 	LSL $3, R2
 	ADD R2, R13, R2
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R3
 	LSL $3, R3
 	MOVD 24(R12), R4
@@ -46730,7 +54508,7 @@ second_step:
 	LSL $3, R5
 	MOVD 56(R12), R6
 	LSL $3, R6
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R3, R0, R14
@@ -46795,32 +54573,32 @@ store:
 	FMOVQ F10, 0(R14)
 	ADD R6, R2, R14
 	FMOVQ F11, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise4x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise4x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Lanewise4x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise4x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -46834,7 +54612,7 @@ next_tile:
 	MOVD 48(R12), R3
 	LSL $3, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R4
 	LSL $3, R4
@@ -46843,9 +54621,9 @@ next_tile:
 	VEOR V1.B16, V1.B16, V1.B16
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -46893,13 +54671,13 @@ second_step:
 	FMOVQ 0(R14), F5
 	VFMLA V4.D2, V5.D2, V3.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -46913,10 +54691,10 @@ second_step:
 	MOVD 56(R12), R3
 	LSL $3, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R4
 	LSL $3, R4
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R4, R0, R14
@@ -46941,32 +54719,32 @@ store:
 	FMOVQ F2, 0(R14)
 	ADD R4, R3, R14
 	FMOVQ F3, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise4x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise4x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Lanewise4x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise4x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -46980,7 +54758,7 @@ next_tile:
 	MOVD 48(R12), R3
 	LSL $3, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R4
 	LSL $3, R4
@@ -46996,9 +54774,9 @@ next_tile:
 	VEOR V5.B16, V5.B16, V5.B16
 	VEOR V6.B16, V6.B16, V6.B16
 	VEOR V7.B16, V7.B16, V7.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -47058,13 +54836,13 @@ second_step:
 	VFMLA V8.D2, V10.D2, V6.D2
 	VFMLA V9.D2, V10.D2, V7.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -47078,12 +54856,12 @@ second_step:
 	MOVD 56(R12), R3
 	LSL $3, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R4
 	LSL $3, R4
 	MOVD 24(R12), R5
 	LSL $3, R5
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R4, R0, R14
@@ -47128,32 +54906,32 @@ store:
 	FMOVQ F6, 0(R14)
 	ADD R5, R3, R14
 	FMOVQ F7, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise4x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise4x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Lanewise4x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise4x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -47167,7 +54945,7 @@ next_tile:
 	MOVD 48(R12), R3
 	LSL $3, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R4
 	LSL $3, R4
@@ -47190,9 +54968,9 @@ next_tile:
 	VEOR V9.B16, V9.B16, V9.B16
 	VEOR V10.B16, V10.B16, V10.B16
 	VEOR V11.B16, V11.B16, V11.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -47264,13 +55042,13 @@ second_step:
 	VFMLA V13.D2, V15.D2, V10.D2
 	VFMLA V14.D2, V15.D2, V11.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -47284,14 +55062,14 @@ second_step:
 	MOVD 56(R12), R3
 	LSL $3, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R4
 	LSL $3, R4
 	MOVD 24(R12), R5
 	LSL $3, R5
 	MOVD 40(R12), R6
 	LSL $3, R6
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R4, R0, R14
@@ -47356,32 +55134,32 @@ store:
 	FMOVQ F10, 0(R14)
 	ADD R6, R3, R14
 	FMOVQ F11, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise4x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise4x4(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Lanewise4x4(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise4x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -47395,7 +55173,7 @@ next_tile:
 	MOVD 48(R12), R3
 	LSL $3, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R4
 	LSL $3, R4
@@ -47425,9 +55203,9 @@ next_tile:
 	VEOR V13.B16, V13.B16, V13.B16
 	VEOR V14.B16, V14.B16, V14.B16
 	VEOR V15.B16, V15.B16, V15.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -47511,13 +55289,13 @@ second_step:
 	VFMLA V18.D2, V20.D2, V14.D2
 	VFMLA V19.D2, V20.D2, V15.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -47531,7 +55309,7 @@ second_step:
 	MOVD 56(R12), R3
 	LSL $3, R3
 	ADD R3, R13, R3
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R4
 	LSL $3, R4
 	MOVD 24(R12), R5
@@ -47540,7 +55318,7 @@ second_step:
 	LSL $3, R6
 	MOVD 56(R12), R7
 	LSL $3, R7
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R4, R0, R14
@@ -47625,32 +55403,32 @@ store:
 	FMOVQ F14, 0(R14)
 	ADD R7, R3, R14
 	FMOVQ F15, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise5x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise5x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Lanewise5x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise5x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -47667,7 +55445,7 @@ next_tile:
 	MOVD 64(R12), R4
 	LSL $3, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R5
 	LSL $3, R5
@@ -47677,9 +55455,9 @@ next_tile:
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -47733,13 +55511,13 @@ second_step:
 	FMOVQ 0(R14), F6
 	VFMLA V5.D2, V6.D2, V4.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -47756,10 +55534,10 @@ second_step:
 	MOVD 72(R12), R4
 	LSL $3, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R5
 	LSL $3, R5
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R5, R0, R14
@@ -47789,32 +55567,32 @@ store:
 	FMOVQ F3, 0(R14)
 	ADD R5, R4, R14
 	FMOVQ F4, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise5x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise5x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Lanewise5x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise5x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -47831,7 +55609,7 @@ next_tile:
 	MOVD 64(R12), R4
 	LSL $3, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R5
 	LSL $3, R5
@@ -47849,9 +55627,9 @@ next_tile:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -47919,13 +55697,13 @@ second_step:
 	VFMLA V10.D2, V12.D2, V8.D2
 	VFMLA V11.D2, V12.D2, V9.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -47942,12 +55720,12 @@ second_step:
 	MOVD 72(R12), R4
 	LSL $3, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R5
 	LSL $3, R5
 	MOVD 24(R12), R6
 	LSL $3, R6
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R5, R0, R14
@@ -48002,32 +55780,32 @@ store:
 	FMOVQ F8, 0(R14)
 	ADD R6, R4, R14
 	FMOVQ F9, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise5x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise5x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Lanewise5x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise5x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -48044,7 +55822,7 @@ next_tile:
 	MOVD 64(R12), R4
 	LSL $3, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R5
 	LSL $3, R5
@@ -48070,9 +55848,9 @@ next_tile:
 	VEOR V12.B16, V12.B16, V12.B16
 	VEOR V13.B16, V13.B16, V13.B16
 	VEOR V14.B16, V14.B16, V14.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -48154,13 +55932,13 @@ second_step:
 	VFMLA V16.D2, V18.D2, V13.D2
 	VFMLA V17.D2, V18.D2, V14.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -48177,14 +55955,14 @@ second_step:
 	MOVD 72(R12), R4
 	LSL $3, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R5
 	LSL $3, R5
 	MOVD 24(R12), R6
 	LSL $3, R6
 	MOVD 40(R12), R7
 	LSL $3, R7
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R5, R0, R14
@@ -48264,32 +56042,32 @@ store:
 	FMOVQ F13, 0(R14)
 	ADD R7, R4, R14
 	FMOVQ F14, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise5x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise5x4(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Lanewise5x4(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise5x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -48306,7 +56084,7 @@ next_tile:
 	MOVD 64(R12), R4
 	LSL $3, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R5
 	LSL $3, R5
@@ -48340,9 +56118,9 @@ next_tile:
 	VEOR V17.B16, V17.B16, V17.B16
 	VEOR V18.B16, V18.B16, V18.B16
 	VEOR V19.B16, V19.B16, V19.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -48438,13 +56216,13 @@ second_step:
 	VFMLA V22.D2, V24.D2, V18.D2
 	VFMLA V23.D2, V24.D2, V19.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -48461,7 +56239,7 @@ second_step:
 	MOVD 72(R12), R4
 	LSL $3, R4
 	ADD R4, R13, R4
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R5
 	LSL $3, R5
 	MOVD 24(R12), R6
@@ -48470,7 +56248,7 @@ second_step:
 	LSL $3, R7
 	MOVD 56(R12), R8
 	LSL $3, R8
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R5, R0, R14
@@ -48575,32 +56353,32 @@ store:
 	FMOVQ F18, 0(R14)
 	ADD R8, R4, R14
 	FMOVQ F19, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise6x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise6x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Lanewise6x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise6x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -48620,7 +56398,7 @@ next_tile:
 	MOVD 80(R12), R5
 	LSL $3, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R6
 	LSL $3, R6
@@ -48631,9 +56409,9 @@ next_tile:
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -48693,13 +56471,13 @@ second_step:
 	FMOVQ 0(R14), F7
 	VFMLA V6.D2, V7.D2, V5.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -48719,10 +56497,10 @@ second_step:
 	MOVD 88(R12), R5
 	LSL $3, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R6
 	LSL $3, R6
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R6, R0, R14
@@ -48757,32 +56535,32 @@ store:
 	FMOVQ F4, 0(R14)
 	ADD R6, R5, R14
 	FMOVQ F5, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise6x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise6x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Lanewise6x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise6x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -48802,7 +56580,7 @@ next_tile:
 	MOVD 80(R12), R5
 	LSL $3, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R6
 	LSL $3, R6
@@ -48822,9 +56600,9 @@ next_tile:
 	VEOR V9.B16, V9.B16, V9.B16
 	VEOR V10.B16, V10.B16, V10.B16
 	VEOR V11.B16, V11.B16, V11.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -48900,13 +56678,13 @@ second_step:
 	VFMLA V12.D2, V14.D2, V10.D2
 	VFMLA V13.D2, V14.D2, V11.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -48926,12 +56704,12 @@ second_step:
 	MOVD 88(R12), R5
 	LSL $3, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R6
 	LSL $3, R6
 	MOVD 24(R12), R7
 	LSL $3, R7
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R6, R0, R14
@@ -48996,32 +56774,32 @@ store:
 	FMOVQ F10, 0(R14)
 	ADD R7, R5, R14
 	FMOVQ F11, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise6x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise6x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Lanewise6x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise6x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -49041,7 +56819,7 @@ next_tile:
 	MOVD 80(R12), R5
 	LSL $3, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R6
 	LSL $3, R6
@@ -49070,9 +56848,9 @@ next_tile:
 	VEOR V15.B16, V15.B16, V15.B16
 	VEOR V16.B16, V16.B16, V16.B16
 	VEOR V17.B16, V17.B16, V17.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -49164,13 +56942,13 @@ second_step:
 	VFMLA V19.D2, V21.D2, V16.D2
 	VFMLA V20.D2, V21.D2, V17.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -49190,14 +56968,14 @@ second_step:
 	MOVD 88(R12), R5
 	LSL $3, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R6
 	LSL $3, R6
 	MOVD 24(R12), R7
 	LSL $3, R7
 	MOVD 40(R12), R8
 	LSL $3, R8
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R6, R0, R14
@@ -49292,32 +57070,32 @@ store:
 	FMOVQ F16, 0(R14)
 	ADD R8, R5, R14
 	FMOVQ F17, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise6x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise6x4(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Lanewise6x4(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise6x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -49337,7 +57115,7 @@ next_tile:
 	MOVD 80(R12), R5
 	LSL $3, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R6
 	LSL $3, R6
@@ -49375,9 +57153,9 @@ next_tile:
 	VEOR V21.B16, V21.B16, V21.B16
 	VEOR V22.B16, V22.B16, V22.B16
 	VEOR V23.B16, V23.B16, V23.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -49485,13 +57263,13 @@ second_step:
 	VFMLA V26.D2, V28.D2, V22.D2
 	VFMLA V27.D2, V28.D2, V23.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -49511,7 +57289,7 @@ second_step:
 	MOVD 88(R12), R5
 	LSL $3, R5
 	ADD R5, R13, R5
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R6
 	LSL $3, R6
 	MOVD 24(R12), R7
@@ -49520,7 +57298,7 @@ second_step:
 	LSL $3, R8
 	MOVD 56(R12), R9
 	LSL $3, R9
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R6, R0, R14
@@ -49645,32 +57423,32 @@ store:
 	FMOVQ F22, 0(R14)
 	ADD R9, R5, R14
 	FMOVQ F23, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise7x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise7x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Lanewise7x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise7x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -49693,7 +57471,7 @@ next_tile:
 	MOVD 96(R12), R6
 	LSL $3, R6
 	ADD R6, R13, R6
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R7
 	LSL $3, R7
@@ -49705,9 +57483,9 @@ next_tile:
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
 	VEOR V6.B16, V6.B16, V6.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -49773,13 +57551,13 @@ second_step:
 	FMOVQ 0(R14), F8
 	VFMLA V7.D2, V8.D2, V6.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -49802,10 +57580,10 @@ second_step:
 	MOVD 104(R12), R6
 	LSL $3, R6
 	ADD R6, R13, R6
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R7
 	LSL $3, R7
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R7, R0, R14
@@ -49845,32 +57623,32 @@ store:
 	FMOVQ F5, 0(R14)
 	ADD R7, R6, R14
 	FMOVQ F6, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise7x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise7x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Lanewise7x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise7x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -49893,7 +57671,7 @@ next_tile:
 	MOVD 96(R12), R6
 	LSL $3, R6
 	ADD R6, R13, R6
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R7
 	LSL $3, R7
@@ -49915,9 +57693,9 @@ next_tile:
 	VEOR V11.B16, V11.B16, V11.B16
 	VEOR V12.B16, V12.B16, V12.B16
 	VEOR V13.B16, V13.B16, V13.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -50001,13 +57779,13 @@ second_step:
 	VFMLA V14.D2, V16.D2, V12.D2
 	VFMLA V15.D2, V16.D2, V13.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -50030,12 +57808,12 @@ second_step:
 	MOVD 104(R12), R6
 	LSL $3, R6
 	ADD R6, R13, R6
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R7
 	LSL $3, R7
 	MOVD 24(R12), R8
 	LSL $3, R8
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R7, R0, R14
@@ -50110,32 +57888,32 @@ store:
 	FMOVQ F12, 0(R14)
 	ADD R8, R6, R14
 	FMOVQ F13, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise7x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise7x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Lanewise7x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise7x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -50158,7 +57936,7 @@ next_tile:
 	MOVD 96(R12), R6
 	LSL $3, R6
 	ADD R6, R13, R6
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R7
 	LSL $3, R7
@@ -50190,9 +57968,9 @@ next_tile:
 	VEOR V18.B16, V18.B16, V18.B16
 	VEOR V19.B16, V19.B16, V19.B16
 	VEOR V20.B16, V20.B16, V20.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -50294,13 +58072,13 @@ second_step:
 	VFMLA V22.D2, V24.D2, V19.D2
 	VFMLA V23.D2, V24.D2, V20.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -50323,14 +58101,14 @@ second_step:
 	MOVD 104(R12), R6
 	LSL $3, R6
 	ADD R6, R13, R6
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R7
 	LSL $3, R7
 	MOVD 24(R12), R8
 	LSL $3, R8
 	MOVD 40(R12), R9
 	LSL $3, R9
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R7, R0, R14
@@ -50440,32 +58218,32 @@ store:
 	FMOVQ F19, 0(R14)
 	ADD R9, R6, R14
 	FMOVQ F20, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise8x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise8x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Lanewise8x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise8x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -50491,7 +58269,7 @@ next_tile:
 	MOVD 112(R12), R7
 	LSL $3, R7
 	ADD R7, R13, R7
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R8
 	LSL $3, R8
@@ -50504,9 +58282,9 @@ next_tile:
 	VEOR V5.B16, V5.B16, V5.B16
 	VEOR V6.B16, V6.B16, V6.B16
 	VEOR V7.B16, V7.B16, V7.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -50578,13 +58356,13 @@ second_step:
 	FMOVQ 0(R14), F9
 	VFMLA V8.D2, V9.D2, V7.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -50610,10 +58388,10 @@ second_step:
 	MOVD 120(R12), R7
 	LSL $3, R7
 	ADD R7, R13, R7
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R8
 	LSL $3, R8
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R8, R0, R14
@@ -50658,32 +58436,32 @@ store:
 	FMOVQ F6, 0(R14)
 	ADD R8, R7, R14
 	FMOVQ F7, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise8x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise8x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Lanewise8x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise8x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -50709,7 +58487,7 @@ next_tile:
 	MOVD 112(R12), R7
 	LSL $3, R7
 	ADD R7, R13, R7
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R8
 	LSL $3, R8
@@ -50733,9 +58511,9 @@ next_tile:
 	VEOR V13.B16, V13.B16, V13.B16
 	VEOR V14.B16, V14.B16, V14.B16
 	VEOR V15.B16, V15.B16, V15.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -50827,13 +58605,13 @@ second_step:
 	VFMLA V16.D2, V18.D2, V14.D2
 	VFMLA V17.D2, V18.D2, V15.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -50859,12 +58637,12 @@ second_step:
 	MOVD 120(R12), R7
 	LSL $3, R7
 	ADD R7, R13, R7
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R8
 	LSL $3, R8
 	MOVD 24(R12), R9
 	LSL $3, R9
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R8, R0, R14
@@ -50949,32 +58727,32 @@ store:
 	FMOVQ F14, 0(R14)
 	ADD R9, R7, R14
 	FMOVQ F15, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise8x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise8x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Lanewise8x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Lanewise8x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -51000,7 +58778,7 @@ next_tile:
 	MOVD 112(R12), R7
 	LSL $3, R7
 	ADD R7, R13, R7
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD b+8(FP), R13
 	MOVD 0(R12), R8
 	LSL $3, R8
@@ -51035,9 +58813,9 @@ next_tile:
 	VEOR V21.B16, V21.B16, V21.B16
 	VEOR V22.B16, V22.B16, V22.B16
 	VEOR V23.B16, V23.B16, V23.B16
-	MOVD steps+40(FP), R12
-	MOVD depth+48(FP), R13
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R12
+	MOVD depth+56(FP), R13
+	MOVD steps+48(FP), R15
 	SUB R15, R13
 	AND $16, R13
 	CMP $0, R13
@@ -51149,13 +58927,13 @@ second_step:
 	VFMLA V25.D2, V27.D2, V22.D2
 	VFMLA V26.D2, V27.D2, V23.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO first_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -51181,14 +58959,14 @@ second_step:
 	MOVD 120(R12), R7
 	LSL $3, R7
 	ADD R7, R13, R7
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R8
 	LSL $3, R8
 	MOVD 24(R12), R9
 	LSL $3, R9
 	MOVD 40(R12), R10
 	LSL $3, R10
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R8, R0, R14
@@ -51313,42 +59091,42 @@ store:
 	FMOVQ F22, 0(R14)
 	ADD R10, R7, R14
 	FMOVQ F23, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Sliding1x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Sliding1x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Sliding1x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Sliding1x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
 	ADD R0, R13, R0
 	VEOR V0.B16, V0.B16, V0.B16
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 0(R12), R13
 	LSL $3, R13
 	ADD R13, R0, R0
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 next_step:
 	MOVD 0(R12), R13
@@ -51358,14 +59136,14 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $3, R13
 	ADD R13, R2, R2
-	MOVD terms+104(FP), R3
+	MOVD terms+112(FP), R3
 
 next_turn:
 	FMOVQ 0(R1), F1
 	FMOVQ 0(R2), F2
 	VFMLA V2.D2, V1.D2, V0.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -51376,18 +59154,18 @@ next_turn:
 
 end_of_step:
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO next_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $3, R1
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -51397,43 +59175,43 @@ end_of_step:
 store:
 	ADD R1, R0, R14
 	FMOVQ F0, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Sliding1x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Sliding1x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Sliding1x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Sliding1x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
 	ADD R0, R13, R0
 	VEOR V0.B16, V0.B16, V0.B16
 	VEOR V1.B16, V1.B16, V1.B16
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 0(R12), R13
 	LSL $3, R13
 	ADD R13, R0, R0
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 next_step:
 	MOVD 0(R12), R13
@@ -51443,7 +59221,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $3, R13
 	ADD R13, R2, R2
-	MOVD terms+104(FP), R3
+	MOVD terms+112(FP), R3
 	FMOVQ 0(R1), F2
 
 next_turn:
@@ -51452,7 +59230,7 @@ next_turn:
 	VFMLA V4.D2, V2.D2, V0.D2
 	VFMLA V4.D2, V3.D2, V1.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -51462,7 +59240,7 @@ next_turn:
 	VFMLA V4.D2, V3.D2, V0.D2
 	VFMLA V4.D2, V2.D2, V1.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -51473,20 +59251,20 @@ next_turn:
 
 end_of_step:
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO next_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $3, R1
 	MOVD 24(R12), R2
 	LSL $3, R2
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -51501,32 +59279,32 @@ store:
 	FMOVQ F0, 0(R14)
 	ADD R2, R0, R14
 	FMOVQ F1, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Sliding1x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Sliding1x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Sliding1x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Sliding1x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -51534,11 +59312,11 @@ next_tile:
 	VEOR V0.B16, V0.B16, V0.B16
 	VEOR V1.B16, V1.B16, V1.B16
 	VEOR V2.B16, V2.B16, V2.B16
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 0(R12), R13
 	LSL $3, R13
 	ADD R13, R0, R0
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 next_step:
 	MOVD 0(R12), R13
@@ -51548,7 +59326,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $3, R13
 	ADD R13, R2, R2
-	MOVD terms+104(FP), R3
+	MOVD terms+112(FP), R3
 	FMOVQ 0(R1), F3
 	FMOVQ 16(R1), F4
 
@@ -51559,7 +59337,7 @@ next_turn:
 	VFMLA V6.D2, V4.D2, V1.D2
 	VFMLA V6.D2, V5.D2, V2.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -51570,7 +59348,7 @@ next_turn:
 	VFMLA V6.D2, V5.D2, V1.D2
 	VFMLA V6.D2, V3.D2, V2.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -51581,7 +59359,7 @@ next_turn:
 	VFMLA V6.D2, V3.D2, V1.D2
 	VFMLA V6.D2, V4.D2, V2.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -51592,22 +59370,22 @@ next_turn:
 
 end_of_step:
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO next_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $3, R1
 	MOVD 24(R12), R2
 	LSL $3, R2
 	MOVD 40(R12), R3
 	LSL $3, R3
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -51627,32 +59405,32 @@ store:
 	FMOVQ F1, 0(R14)
 	ADD R3, R0, R14
 	FMOVQ F2, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Sliding1x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Sliding1x4(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Sliding1x4(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Sliding1x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -51661,11 +59439,11 @@ next_tile:
 	VEOR V1.B16, V1.B16, V1.B16
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 0(R12), R13
 	LSL $3, R13
 	ADD R13, R0, R0
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 next_step:
 	MOVD 0(R12), R13
@@ -51675,7 +59453,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $3, R13
 	ADD R13, R2, R2
-	MOVD terms+104(FP), R3
+	MOVD terms+112(FP), R3
 	FMOVQ 0(R1), F4
 	FMOVQ 16(R1), F5
 	FMOVQ 32(R1), F6
@@ -51688,7 +59466,7 @@ next_turn:
 	VFMLA V8.D2, V6.D2, V2.D2
 	VFMLA V8.D2, V7.D2, V3.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -51700,7 +59478,7 @@ next_turn:
 	VFMLA V8.D2, V7.D2, V2.D2
 	VFMLA V8.D2, V4.D2, V3.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -51712,7 +59490,7 @@ next_turn:
 	VFMLA V8.D2, V4.D2, V2.D2
 	VFMLA V8.D2, V5.D2, V3.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -51724,7 +59502,7 @@ next_turn:
 	VFMLA V8.D2, V5.D2, V2.D2
 	VFMLA V8.D2, V6.D2, V3.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -51735,15 +59513,15 @@ next_turn:
 
 end_of_step:
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO next_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $3, R1
 	MOVD 24(R12), R2
@@ -51752,7 +59530,7 @@ end_of_step:
 	LSL $3, R3
 	MOVD 56(R12), R4
 	LSL $3, R4
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -51777,32 +59555,32 @@ store:
 	FMOVQ F2, 0(R14)
 	ADD R4, R0, R14
 	FMOVQ F3, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Sliding1x5(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Sliding1x5(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Sliding1x5(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Sliding1x5(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -51812,11 +59590,11 @@ next_tile:
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 0(R12), R13
 	LSL $3, R13
 	ADD R13, R0, R0
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 next_step:
 	MOVD 0(R12), R13
@@ -51826,7 +59604,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $3, R13
 	ADD R13, R2, R2
-	MOVD terms+104(FP), R3
+	MOVD terms+112(FP), R3
 	FMOVQ 0(R1), F5
 	FMOVQ 16(R1), F6
 	FMOVQ 32(R1), F7
@@ -51841,7 +59619,7 @@ next_turn:
 	VFMLA V10.D2, V8.D2, V3.D2
 	VFMLA V10.D2, V9.D2, V4.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -51854,7 +59632,7 @@ next_turn:
 	VFMLA V10.D2, V9.D2, V3.D2
 	VFMLA V10.D2, V5.D2, V4.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -51867,7 +59645,7 @@ next_turn:
 	VFMLA V10.D2, V5.D2, V3.D2
 	VFMLA V10.D2, V6.D2, V4.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -51880,7 +59658,7 @@ next_turn:
 	VFMLA V10.D2, V6.D2, V3.D2
 	VFMLA V10.D2, V7.D2, V4.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -51893,7 +59671,7 @@ next_turn:
 	VFMLA V10.D2, V7.D2, V3.D2
 	VFMLA V10.D2, V8.D2, V4.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -51904,15 +59682,15 @@ next_turn:
 
 end_of_step:
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO next_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $3, R1
 	MOVD 24(R12), R2
@@ -51923,7 +59701,7 @@ end_of_step:
 	LSL $3, R4
 	MOVD 72(R12), R5
 	LSL $3, R5
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -51953,32 +59731,32 @@ store:
 	FMOVQ F3, 0(R14)
 	ADD R5, R0, R14
 	FMOVQ F4, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Sliding1x6(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Sliding1x6(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Sliding1x6(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Sliding1x6(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -51989,11 +59767,11 @@ next_tile:
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 0(R12), R13
 	LSL $3, R13
 	ADD R13, R0, R0
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 next_step:
 	MOVD 0(R12), R13
@@ -52003,7 +59781,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $3, R13
 	ADD R13, R2, R2
-	MOVD terms+104(FP), R3
+	MOVD terms+112(FP), R3
 	FMOVQ 0(R1), F6
 	FMOVQ 16(R1), F7
 	FMOVQ 32(R1), F8
@@ -52020,7 +59798,7 @@ next_turn:
 	VFMLA V12.D2, V10.D2, V4.D2
 	VFMLA V12.D2, V11.D2, V5.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -52034,7 +59812,7 @@ next_turn:
 	VFMLA V12.D2, V11.D2, V4.D2
 	VFMLA V12.D2, V6.D2, V5.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -52048,7 +59826,7 @@ next_turn:
 	VFMLA V12.D2, V6.D2, V4.D2
 	VFMLA V12.D2, V7.D2, V5.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -52062,7 +59840,7 @@ next_turn:
 	VFMLA V12.D2, V7.D2, V4.D2
 	VFMLA V12.D2, V8.D2, V5.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -52076,7 +59854,7 @@ next_turn:
 	VFMLA V12.D2, V8.D2, V4.D2
 	VFMLA V12.D2, V9.D2, V5.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -52090,7 +59868,7 @@ next_turn:
 	VFMLA V12.D2, V9.D2, V4.D2
 	VFMLA V12.D2, V10.D2, V5.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -52101,15 +59879,15 @@ next_turn:
 
 end_of_step:
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO next_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $3, R1
 	MOVD 24(R12), R2
@@ -52122,7 +59900,7 @@ end_of_step:
 	LSL $3, R5
 	MOVD 88(R12), R6
 	LSL $3, R6
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -52157,32 +59935,32 @@ store:
 	FMOVQ F4, 0(R14)
 	ADD R6, R0, R14
 	FMOVQ F5, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Sliding1x7(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Sliding1x7(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Sliding1x7(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Sliding1x7(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -52194,11 +59972,11 @@ next_tile:
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
 	VEOR V6.B16, V6.B16, V6.B16
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 0(R12), R13
 	LSL $3, R13
 	ADD R13, R0, R0
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 next_step:
 	MOVD 0(R12), R13
@@ -52208,7 +59986,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $3, R13
 	ADD R13, R2, R2
-	MOVD terms+104(FP), R3
+	MOVD terms+112(FP), R3
 	FMOVQ 0(R1), F7
 	FMOVQ 16(R1), F8
 	FMOVQ 32(R1), F9
@@ -52227,7 +60005,7 @@ next_turn:
 	VFMLA V14.D2, V12.D2, V5.D2
 	VFMLA V14.D2, V13.D2, V6.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -52242,7 +60020,7 @@ next_turn:
 	VFMLA V14.D2, V13.D2, V5.D2
 	VFMLA V14.D2, V7.D2, V6.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -52257,7 +60035,7 @@ next_turn:
 	VFMLA V14.D2, V7.D2, V5.D2
 	VFMLA V14.D2, V8.D2, V6.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -52272,7 +60050,7 @@ next_turn:
 	VFMLA V14.D2, V8.D2, V5.D2
 	VFMLA V14.D2, V9.D2, V6.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -52287,7 +60065,7 @@ next_turn:
 	VFMLA V14.D2, V9.D2, V5.D2
 	VFMLA V14.D2, V10.D2, V6.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -52302,7 +60080,7 @@ next_turn:
 	VFMLA V14.D2, V10.D2, V5.D2
 	VFMLA V14.D2, V11.D2, V6.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -52317,7 +60095,7 @@ next_turn:
 	VFMLA V14.D2, V11.D2, V5.D2
 	VFMLA V14.D2, V12.D2, V6.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -52328,15 +60106,15 @@ next_turn:
 
 end_of_step:
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO next_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
 	ADD R0, R13, R0
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R1
 	LSL $3, R1
 	MOVD 24(R12), R2
@@ -52351,7 +60129,7 @@ end_of_step:
 	LSL $3, R6
 	MOVD 104(R12), R7
 	LSL $3, R7
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R1, R0, R14
@@ -52391,32 +60169,32 @@ store:
 	FMOVQ F5, 0(R14)
 	ADD R7, R0, R14
 	FMOVQ F6, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Sliding2x1(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Sliding2x1(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Sliding2x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Sliding2x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -52426,12 +60204,12 @@ next_tile:
 	ADD R1, R13, R1
 	VEOR V0.B16, V0.B16, V0.B16
 	VEOR V1.B16, V1.B16, V1.B16
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 0(R12), R13
 	LSL $3, R13
 	ADD R13, R0, R0
 	ADD R13, R1, R1
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 next_step:
 	MOVD 0(R12), R13
@@ -52442,7 +60220,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $3, R13
 	ADD R13, R4, R4
-	MOVD terms+104(FP), R5
+	MOVD terms+112(FP), R5
 
 next_turn:
 	FMOVQ 0(R2), F2
@@ -52451,7 +60229,7 @@ next_turn:
 	VFMLA V4.D2, V2.D2, V0.D2
 	VFMLA V4.D2, V3.D2, V1.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -52463,10 +60241,10 @@ next_turn:
 
 end_of_step:
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO next_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -52474,10 +60252,10 @@ end_of_step:
 	MOVD 24(R12), R1
 	LSL $3, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $3, R2
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -52492,32 +60270,32 @@ store:
 	FMOVQ F0, 0(R14)
 	ADD R2, R1, R14
 	FMOVQ F1, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Sliding2x2(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Sliding2x2(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Sliding2x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Sliding2x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -52529,12 +60307,12 @@ next_tile:
 	VEOR V1.B16, V1.B16, V1.B16
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 0(R12), R13
 	LSL $3, R13
 	ADD R13, R0, R0
 	ADD R13, R1, R1
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 next_step:
 	MOVD 0(R12), R13
@@ -52545,7 +60323,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $3, R13
 	ADD R13, R4, R4
-	MOVD terms+104(FP), R5
+	MOVD terms+112(FP), R5
 	FMOVQ 0(R2), F4
 	FMOVQ 0(R3), F6
 
@@ -52558,7 +60336,7 @@ next_turn:
 	VFMLA V8.D2, V5.D2, V1.D2
 	VFMLA V8.D2, V7.D2, V3.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -52571,7 +60349,7 @@ next_turn:
 	VFMLA V8.D2, V4.D2, V1.D2
 	VFMLA V8.D2, V6.D2, V3.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -52583,10 +60361,10 @@ next_turn:
 
 end_of_step:
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO next_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -52594,12 +60372,12 @@ end_of_step:
 	MOVD 24(R12), R1
 	LSL $3, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $3, R2
 	MOVD 24(R12), R3
 	LSL $3, R3
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -52624,32 +60402,32 @@ store:
 	FMOVQ F2, 0(R14)
 	ADD R3, R1, R14
 	FMOVQ F3, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Sliding2x3(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Sliding2x3(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Sliding2x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Sliding2x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -52663,12 +60441,12 @@ next_tile:
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 0(R12), R13
 	LSL $3, R13
 	ADD R13, R0, R0
 	ADD R13, R1, R1
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 next_step:
 	MOVD 0(R12), R13
@@ -52679,7 +60457,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $3, R13
 	ADD R13, R4, R4
-	MOVD terms+104(FP), R5
+	MOVD terms+112(FP), R5
 	FMOVQ 0(R2), F6
 	FMOVQ 0(R3), F9
 	FMOVQ 16(R2), F7
@@ -52696,7 +60474,7 @@ next_turn:
 	VFMLA V12.D2, V8.D2, V2.D2
 	VFMLA V12.D2, V11.D2, V5.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -52711,7 +60489,7 @@ next_turn:
 	VFMLA V12.D2, V6.D2, V2.D2
 	VFMLA V12.D2, V9.D2, V5.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -52726,7 +60504,7 @@ next_turn:
 	VFMLA V12.D2, V7.D2, V2.D2
 	VFMLA V12.D2, V10.D2, V5.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -52738,10 +60516,10 @@ next_turn:
 
 end_of_step:
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO next_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -52749,14 +60527,14 @@ end_of_step:
 	MOVD 24(R12), R1
 	LSL $3, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $3, R2
 	MOVD 24(R12), R3
 	LSL $3, R3
 	MOVD 40(R12), R4
 	LSL $3, R4
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -52791,32 +60569,32 @@ store:
 	FMOVQ F4, 0(R14)
 	ADD R4, R1, R14
 	FMOVQ F5, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Sliding2x4(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Sliding2x4(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Sliding2x4(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Sliding2x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -52832,12 +60610,12 @@ next_tile:
 	VEOR V5.B16, V5.B16, V5.B16
 	VEOR V6.B16, V6.B16, V6.B16
 	VEOR V7.B16, V7.B16, V7.B16
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 0(R12), R13
 	LSL $3, R13
 	ADD R13, R0, R0
 	ADD R13, R1, R1
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 next_step:
 	MOVD 0(R12), R13
@@ -52848,7 +60626,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $3, R13
 	ADD R13, R4, R4
-	MOVD terms+104(FP), R5
+	MOVD terms+112(FP), R5
 	FMOVQ 0(R2), F8
 	FMOVQ 0(R3), F12
 	FMOVQ 16(R2), F9
@@ -52869,7 +60647,7 @@ next_turn:
 	VFMLA V16.D2, V11.D2, V3.D2
 	VFMLA V16.D2, V15.D2, V7.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -52886,7 +60664,7 @@ next_turn:
 	VFMLA V16.D2, V8.D2, V3.D2
 	VFMLA V16.D2, V12.D2, V7.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -52903,7 +60681,7 @@ next_turn:
 	VFMLA V16.D2, V9.D2, V3.D2
 	VFMLA V16.D2, V13.D2, V7.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -52920,7 +60698,7 @@ next_turn:
 	VFMLA V16.D2, V10.D2, V3.D2
 	VFMLA V16.D2, V14.D2, V7.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -52932,10 +60710,10 @@ next_turn:
 
 end_of_step:
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO next_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -52943,7 +60721,7 @@ end_of_step:
 	MOVD 24(R12), R1
 	LSL $3, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $3, R2
 	MOVD 24(R12), R3
@@ -52952,7 +60730,7 @@ end_of_step:
 	LSL $3, R4
 	MOVD 56(R12), R5
 	LSL $3, R5
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -52997,32 +60775,32 @@ store:
 	FMOVQ F6, 0(R14)
 	ADD R5, R1, R14
 	FMOVQ F7, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Sliding2x5(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Sliding2x5(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Sliding2x5(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Sliding2x5(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -53040,12 +60818,12 @@ next_tile:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 0(R12), R13
 	LSL $3, R13
 	ADD R13, R0, R0
 	ADD R13, R1, R1
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 next_step:
 	MOVD 0(R12), R13
@@ -53056,7 +60834,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $3, R13
 	ADD R13, R4, R4
-	MOVD terms+104(FP), R5
+	MOVD terms+112(FP), R5
 	FMOVQ 0(R2), F10
 	FMOVQ 0(R3), F15
 	FMOVQ 16(R2), F11
@@ -53081,7 +60859,7 @@ next_turn:
 	VFMLA V20.D2, V14.D2, V4.D2
 	VFMLA V20.D2, V19.D2, V9.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -53100,7 +60878,7 @@ next_turn:
 	VFMLA V20.D2, V10.D2, V4.D2
 	VFMLA V20.D2, V15.D2, V9.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -53119,7 +60897,7 @@ next_turn:
 	VFMLA V20.D2, V11.D2, V4.D2
 	VFMLA V20.D2, V16.D2, V9.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -53138,7 +60916,7 @@ next_turn:
 	VFMLA V20.D2, V12.D2, V4.D2
 	VFMLA V20.D2, V17.D2, V9.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -53157,7 +60935,7 @@ next_turn:
 	VFMLA V20.D2, V13.D2, V4.D2
 	VFMLA V20.D2, V18.D2, V9.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -53169,10 +60947,10 @@ next_turn:
 
 end_of_step:
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO next_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -53180,7 +60958,7 @@ end_of_step:
 	MOVD 24(R12), R1
 	LSL $3, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $3, R2
 	MOVD 24(R12), R3
@@ -53191,7 +60969,7 @@ end_of_step:
 	LSL $3, R5
 	MOVD 72(R12), R6
 	LSL $3, R6
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -53246,32 +61024,32 @@ store:
 	FMOVQ F8, 0(R14)
 	ADD R6, R1, R14
 	FMOVQ F9, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Sliding2x6(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Sliding2x6(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Sliding2x6(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Sliding2x6(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -53291,12 +61069,12 @@ next_tile:
 	VEOR V9.B16, V9.B16, V9.B16
 	VEOR V10.B16, V10.B16, V10.B16
 	VEOR V11.B16, V11.B16, V11.B16
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 0(R12), R13
 	LSL $3, R13
 	ADD R13, R0, R0
 	ADD R13, R1, R1
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 next_step:
 	MOVD 0(R12), R13
@@ -53307,7 +61085,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $3, R13
 	ADD R13, R4, R4
-	MOVD terms+104(FP), R5
+	MOVD terms+112(FP), R5
 	FMOVQ 0(R2), F12
 	FMOVQ 0(R3), F18
 	FMOVQ 16(R2), F13
@@ -53336,7 +61114,7 @@ next_turn:
 	VFMLA V24.D2, V17.D2, V5.D2
 	VFMLA V24.D2, V23.D2, V11.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -53357,7 +61135,7 @@ next_turn:
 	VFMLA V24.D2, V12.D2, V5.D2
 	VFMLA V24.D2, V18.D2, V11.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -53378,7 +61156,7 @@ next_turn:
 	VFMLA V24.D2, V13.D2, V5.D2
 	VFMLA V24.D2, V19.D2, V11.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -53399,7 +61177,7 @@ next_turn:
 	VFMLA V24.D2, V14.D2, V5.D2
 	VFMLA V24.D2, V20.D2, V11.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -53420,7 +61198,7 @@ next_turn:
 	VFMLA V24.D2, V15.D2, V5.D2
 	VFMLA V24.D2, V21.D2, V11.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -53441,7 +61219,7 @@ next_turn:
 	VFMLA V24.D2, V16.D2, V5.D2
 	VFMLA V24.D2, V22.D2, V11.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -53453,10 +61231,10 @@ next_turn:
 
 end_of_step:
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO next_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -53464,7 +61242,7 @@ end_of_step:
 	MOVD 24(R12), R1
 	LSL $3, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $3, R2
 	MOVD 24(R12), R3
@@ -53477,7 +61255,7 @@ end_of_step:
 	LSL $3, R6
 	MOVD 88(R12), R7
 	LSL $3, R7
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -53542,32 +61320,32 @@ store:
 	FMOVQ F10, 0(R14)
 	ADD R7, R1, R14
 	FMOVQ F11, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
 
-// func neonF64Sliding2x7(a *float64, b *float64, c *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Sliding2x7(SB), NOSPLIT, $0-112
-	MOVD depth+48(FP), R12
+// func neonF64Sliding2x7(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Sliding2x7(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
 	LSL $4, R12
-	MOVD steps+40(FP), R15
+	MOVD steps+48(FP), R15
 	ADD R15, R12
-	MOVD R12, depth+48(FP)
-	MOVD ahead+88(FP), R11
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
 
 next_tile:
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD a+0(FP), R13
 	MOVD 0(R12), R0
 	LSL $3, R0
@@ -53589,12 +61367,12 @@ next_tile:
 	VEOR V11.B16, V11.B16, V11.B16
 	VEOR V12.B16, V12.B16, V12.B16
 	VEOR V13.B16, V13.B16, V13.B16
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 0(R12), R13
 	LSL $3, R13
 	ADD R13, R0, R0
 	ADD R13, R1, R1
-	MOVD steps+40(FP), R12
+	MOVD steps+48(FP), R12
 
 next_step:
 	MOVD 0(R12), R13
@@ -53605,7 +61383,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $3, R13
 	ADD R13, R4, R4
-	MOVD terms+104(FP), R5
+	MOVD terms+112(FP), R5
 	FMOVQ 0(R2), F14
 	FMOVQ 0(R3), F21
 	FMOVQ 16(R2), F15
@@ -53638,7 +61416,7 @@ next_turn:
 	VFMLA V28.D2, V20.D2, V6.D2
 	VFMLA V28.D2, V27.D2, V13.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -53661,7 +61439,7 @@ next_turn:
 	VFMLA V28.D2, V14.D2, V6.D2
 	VFMLA V28.D2, V21.D2, V13.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -53684,7 +61462,7 @@ next_turn:
 	VFMLA V28.D2, V15.D2, V6.D2
 	VFMLA V28.D2, V22.D2, V13.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -53707,7 +61485,7 @@ next_turn:
 	VFMLA V28.D2, V16.D2, V6.D2
 	VFMLA V28.D2, V23.D2, V13.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -53730,7 +61508,7 @@ next_turn:
 	VFMLA V28.D2, V17.D2, V6.D2
 	VFMLA V28.D2, V24.D2, V13.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -53753,7 +61531,7 @@ next_turn:
 	VFMLA V28.D2, V18.D2, V6.D2
 	VFMLA V28.D2, V25.D2, V13.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -53776,7 +61554,7 @@ next_turn:
 	VFMLA V28.D2, V19.D2, V6.D2
 	VFMLA V28.D2, V26.D2, V13.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+96(FP), R15
+	MOVD aheadBytes+104(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -53788,10 +61566,10 @@ next_turn:
 
 end_of_step:
 	ADD $16, R12, R12
-	MOVD depth+48(FP), R15
+	MOVD depth+56(FP), R15
 	CMP R15, R12
 	BLO next_step
-	MOVD rows+24(FP), R12
+	MOVD rows+32(FP), R12
 	MOVD c+16(FP), R13
 	MOVD 8(R12), R0
 	LSL $3, R0
@@ -53799,7 +61577,7 @@ end_of_step:
 	MOVD 24(R12), R1
 	LSL $3, R1
 	ADD R1, R13, R1
-	MOVD columns+32(FP), R12
+	MOVD columns+40(FP), R12
 	MOVD 8(R12), R2
 	LSL $3, R2
 	MOVD 24(R12), R3
@@ -53814,7 +61592,7 @@ end_of_step:
 	LSL $3, R7
 	MOVD 104(R12), R8
 	LSL $3, R8
-	MOVD add+80(FP), R13
+	MOVD add+88(FP), R13
 	CMP $0, R13
 	BEQ store
 	ADD R2, R0, R14
@@ -53889,17 +61667,4481 @@ store:
 	FMOVQ F12, 0(R14)
 	ADD R8, R1, R14
 	FMOVQ F13, 0(R14)
-	MOVD rows+24(FP), R12
-	MOVD rowBytes+64(FP), R15
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
 	ADD R15, R12
-	MOVD R12, rows+24(FP)
-	MOVD columns+32(FP), R12
-	MOVD columnBytes+72(FP), R15
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
 	ADD R15, R12
-	MOVD R12, columns+32(FP)
-	MOVD tiles+56(FP), R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
 	ADD $-1, R12, R12
-	MOVD R12, tiles+56(FP)
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF64Channelwise1x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Channelwise1x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	VEOR V0.B16, V0.B16, V0.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD b+8(FP), R1
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD 8(R12), R10
+	LSL $3, R10
+	ADD R10, R1, R14
+	FMOVQ 0(R14), F1
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F2
+	VFMLA V1.D2, V2.D2, V0.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R1
+	LSL $3, R1
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R1, R13, R14
+	FMOVQ 0(R14), F1
+	WORD $0x4e61d400 // VFADD V1.D2, V0.D2, V0.D2
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R1, R0, R14
+	FMOVQ 0(R14), F1
+	WORD $0x4e61d400 // VFADD V1.D2, V0.D2, V0.D2
+
+store:
+	ADD R1, R0, R14
+	FMOVQ F0, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF64Channelwise1x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Channelwise1x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD b+8(FP), R1
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD 8(R12), R10
+	LSL $3, R10
+	ADD R10, R1, R14
+	FMOVQ 0(R14), F2
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F3
+	VFMLA V2.D2, V3.D2, V0.D2
+	ADD R10, R1, R14
+	FMOVQ 16(R14), F2
+	ADD R13, R0, R14
+	FMOVQ 16(R14), F3
+	VFMLA V2.D2, V3.D2, V1.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R1
+	LSL $3, R1
+	MOVD 24(R12), R2
+	LSL $3, R2
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R1, R13, R14
+	FMOVQ 0(R14), F2
+	WORD $0x4e62d400 // VFADD V2.D2, V0.D2, V0.D2
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F2
+	WORD $0x4e62d421 // VFADD V2.D2, V1.D2, V1.D2
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R1, R0, R14
+	FMOVQ 0(R14), F2
+	WORD $0x4e62d400 // VFADD V2.D2, V0.D2, V0.D2
+	ADD R2, R0, R14
+	FMOVQ 0(R14), F2
+	WORD $0x4e62d421 // VFADD V2.D2, V1.D2, V1.D2
+
+store:
+	ADD R1, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R2, R0, R14
+	FMOVQ F1, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF64Channelwise1x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Channelwise1x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD b+8(FP), R1
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD 8(R12), R10
+	LSL $3, R10
+	ADD R10, R1, R14
+	FMOVQ 0(R14), F3
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F4
+	VFMLA V3.D2, V4.D2, V0.D2
+	ADD R10, R1, R14
+	FMOVQ 16(R14), F3
+	ADD R13, R0, R14
+	FMOVQ 16(R14), F4
+	VFMLA V3.D2, V4.D2, V1.D2
+	ADD R10, R1, R14
+	FMOVQ 32(R14), F3
+	ADD R13, R0, R14
+	FMOVQ 32(R14), F4
+	VFMLA V3.D2, V4.D2, V2.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R1
+	LSL $3, R1
+	MOVD 24(R12), R2
+	LSL $3, R2
+	MOVD 40(R12), R3
+	LSL $3, R3
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R1, R13, R14
+	FMOVQ 0(R14), F3
+	WORD $0x4e63d400 // VFADD V3.D2, V0.D2, V0.D2
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F3
+	WORD $0x4e63d421 // VFADD V3.D2, V1.D2, V1.D2
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F3
+	WORD $0x4e63d442 // VFADD V3.D2, V2.D2, V2.D2
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R1, R0, R14
+	FMOVQ 0(R14), F3
+	WORD $0x4e63d400 // VFADD V3.D2, V0.D2, V0.D2
+	ADD R2, R0, R14
+	FMOVQ 0(R14), F3
+	WORD $0x4e63d421 // VFADD V3.D2, V1.D2, V1.D2
+	ADD R3, R0, R14
+	FMOVQ 0(R14), F3
+	WORD $0x4e63d442 // VFADD V3.D2, V2.D2, V2.D2
+
+store:
+	ADD R1, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R2, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R3, R0, R14
+	FMOVQ F2, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF64Channelwise1x4(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Channelwise1x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD b+8(FP), R1
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD 8(R12), R10
+	LSL $3, R10
+	ADD R10, R1, R14
+	FMOVQ 0(R14), F4
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F5
+	VFMLA V4.D2, V5.D2, V0.D2
+	ADD R10, R1, R14
+	FMOVQ 16(R14), F4
+	ADD R13, R0, R14
+	FMOVQ 16(R14), F5
+	VFMLA V4.D2, V5.D2, V1.D2
+	ADD R10, R1, R14
+	FMOVQ 32(R14), F4
+	ADD R13, R0, R14
+	FMOVQ 32(R14), F5
+	VFMLA V4.D2, V5.D2, V2.D2
+	ADD R10, R1, R14
+	FMOVQ 48(R14), F4
+	ADD R13, R0, R14
+	FMOVQ 48(R14), F5
+	VFMLA V4.D2, V5.D2, V3.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R1
+	LSL $3, R1
+	MOVD 24(R12), R2
+	LSL $3, R2
+	MOVD 40(R12), R3
+	LSL $3, R3
+	MOVD 56(R12), R4
+	LSL $3, R4
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R1, R13, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e64d400 // VFADD V4.D2, V0.D2, V0.D2
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e64d421 // VFADD V4.D2, V1.D2, V1.D2
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e64d442 // VFADD V4.D2, V2.D2, V2.D2
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e64d463 // VFADD V4.D2, V3.D2, V3.D2
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R1, R0, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e64d400 // VFADD V4.D2, V0.D2, V0.D2
+	ADD R2, R0, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e64d421 // VFADD V4.D2, V1.D2, V1.D2
+	ADD R3, R0, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e64d442 // VFADD V4.D2, V2.D2, V2.D2
+	ADD R4, R0, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e64d463 // VFADD V4.D2, V3.D2, V3.D2
+
+store:
+	ADD R1, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R2, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R3, R0, R14
+	FMOVQ F2, 0(R14)
+	ADD R4, R0, R14
+	FMOVQ F3, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF64Channelwise2x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Channelwise2x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD b+8(FP), R2
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	ADD R13, R2, R2
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD 8(R12), R10
+	LSL $3, R10
+	ADD R10, R2, R14
+	FMOVQ 0(R14), F2
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F3
+	VFMLA V2.D2, V3.D2, V0.D2
+	ADD R13, R1, R14
+	FMOVQ 0(R14), F3
+	VFMLA V2.D2, V3.D2, V1.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R2
+	LSL $3, R2
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F2
+	WORD $0x4e62d400 // VFADD V2.D2, V0.D2, V0.D2
+	WORD $0x4e62d421 // VFADD V2.D2, V1.D2, V1.D2
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R2, R0, R14
+	FMOVQ 0(R14), F2
+	WORD $0x4e62d400 // VFADD V2.D2, V0.D2, V0.D2
+	ADD R2, R1, R14
+	FMOVQ 0(R14), F2
+	WORD $0x4e62d421 // VFADD V2.D2, V1.D2, V1.D2
+
+store:
+	ADD R2, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R2, R1, R14
+	FMOVQ F1, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF64Channelwise2x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Channelwise2x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD b+8(FP), R2
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	ADD R13, R2, R2
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD 8(R12), R10
+	LSL $3, R10
+	ADD R10, R2, R14
+	FMOVQ 0(R14), F4
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F5
+	VFMLA V4.D2, V5.D2, V0.D2
+	ADD R13, R1, R14
+	FMOVQ 0(R14), F5
+	VFMLA V4.D2, V5.D2, V2.D2
+	ADD R10, R2, R14
+	FMOVQ 16(R14), F4
+	ADD R13, R0, R14
+	FMOVQ 16(R14), F5
+	VFMLA V4.D2, V5.D2, V1.D2
+	ADD R13, R1, R14
+	FMOVQ 16(R14), F5
+	VFMLA V4.D2, V5.D2, V3.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R2
+	LSL $3, R2
+	MOVD 24(R12), R3
+	LSL $3, R3
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e64d400 // VFADD V4.D2, V0.D2, V0.D2
+	WORD $0x4e64d442 // VFADD V4.D2, V2.D2, V2.D2
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e64d421 // VFADD V4.D2, V1.D2, V1.D2
+	WORD $0x4e64d463 // VFADD V4.D2, V3.D2, V3.D2
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R2, R0, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e64d400 // VFADD V4.D2, V0.D2, V0.D2
+	ADD R3, R0, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e64d421 // VFADD V4.D2, V1.D2, V1.D2
+	ADD R2, R1, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e64d442 // VFADD V4.D2, V2.D2, V2.D2
+	ADD R3, R1, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e64d463 // VFADD V4.D2, V3.D2, V3.D2
+
+store:
+	ADD R2, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R3, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R2, R1, R14
+	FMOVQ F2, 0(R14)
+	ADD R3, R1, R14
+	FMOVQ F3, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF64Channelwise2x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Channelwise2x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD b+8(FP), R2
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	ADD R13, R2, R2
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD 8(R12), R10
+	LSL $3, R10
+	ADD R10, R2, R14
+	FMOVQ 0(R14), F6
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F7
+	VFMLA V6.D2, V7.D2, V0.D2
+	ADD R13, R1, R14
+	FMOVQ 0(R14), F7
+	VFMLA V6.D2, V7.D2, V3.D2
+	ADD R10, R2, R14
+	FMOVQ 16(R14), F6
+	ADD R13, R0, R14
+	FMOVQ 16(R14), F7
+	VFMLA V6.D2, V7.D2, V1.D2
+	ADD R13, R1, R14
+	FMOVQ 16(R14), F7
+	VFMLA V6.D2, V7.D2, V4.D2
+	ADD R10, R2, R14
+	FMOVQ 32(R14), F6
+	ADD R13, R0, R14
+	FMOVQ 32(R14), F7
+	VFMLA V6.D2, V7.D2, V2.D2
+	ADD R13, R1, R14
+	FMOVQ 32(R14), F7
+	VFMLA V6.D2, V7.D2, V5.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R2
+	LSL $3, R2
+	MOVD 24(R12), R3
+	LSL $3, R3
+	MOVD 40(R12), R4
+	LSL $3, R4
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d400 // VFADD V6.D2, V0.D2, V0.D2
+	WORD $0x4e66d463 // VFADD V6.D2, V3.D2, V3.D2
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d421 // VFADD V6.D2, V1.D2, V1.D2
+	WORD $0x4e66d484 // VFADD V6.D2, V4.D2, V4.D2
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d442 // VFADD V6.D2, V2.D2, V2.D2
+	WORD $0x4e66d4a5 // VFADD V6.D2, V5.D2, V5.D2
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R2, R0, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d400 // VFADD V6.D2, V0.D2, V0.D2
+	ADD R3, R0, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d421 // VFADD V6.D2, V1.D2, V1.D2
+	ADD R4, R0, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d442 // VFADD V6.D2, V2.D2, V2.D2
+	ADD R2, R1, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d463 // VFADD V6.D2, V3.D2, V3.D2
+	ADD R3, R1, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d484 // VFADD V6.D2, V4.D2, V4.D2
+	ADD R4, R1, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d4a5 // VFADD V6.D2, V5.D2, V5.D2
+
+store:
+	ADD R2, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R3, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R4, R0, R14
+	FMOVQ F2, 0(R14)
+	ADD R2, R1, R14
+	FMOVQ F3, 0(R14)
+	ADD R3, R1, R14
+	FMOVQ F4, 0(R14)
+	ADD R4, R1, R14
+	FMOVQ F5, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF64Channelwise2x4(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Channelwise2x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD b+8(FP), R2
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	ADD R13, R2, R2
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD 8(R12), R10
+	LSL $3, R10
+	ADD R10, R2, R14
+	FMOVQ 0(R14), F8
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F9
+	VFMLA V8.D2, V9.D2, V0.D2
+	ADD R13, R1, R14
+	FMOVQ 0(R14), F9
+	VFMLA V8.D2, V9.D2, V4.D2
+	ADD R10, R2, R14
+	FMOVQ 16(R14), F8
+	ADD R13, R0, R14
+	FMOVQ 16(R14), F9
+	VFMLA V8.D2, V9.D2, V1.D2
+	ADD R13, R1, R14
+	FMOVQ 16(R14), F9
+	VFMLA V8.D2, V9.D2, V5.D2
+	ADD R10, R2, R14
+	FMOVQ 32(R14), F8
+	ADD R13, R0, R14
+	FMOVQ 32(R14), F9
+	VFMLA V8.D2, V9.D2, V2.D2
+	ADD R13, R1, R14
+	FMOVQ 32(R14), F9
+	VFMLA V8.D2, V9.D2, V6.D2
+	ADD R10, R2, R14
+	FMOVQ 48(R14), F8
+	ADD R13, R0, R14
+	FMOVQ 48(R14), F9
+	VFMLA V8.D2, V9.D2, V3.D2
+	ADD R13, R1, R14
+	FMOVQ 48(R14), F9
+	VFMLA V8.D2, V9.D2, V7.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R2
+	LSL $3, R2
+	MOVD 24(R12), R3
+	LSL $3, R3
+	MOVD 40(R12), R4
+	LSL $3, R4
+	MOVD 56(R12), R5
+	LSL $3, R5
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R2, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d400 // VFADD V8.D2, V0.D2, V0.D2
+	WORD $0x4e68d484 // VFADD V8.D2, V4.D2, V4.D2
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d421 // VFADD V8.D2, V1.D2, V1.D2
+	WORD $0x4e68d4a5 // VFADD V8.D2, V5.D2, V5.D2
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d442 // VFADD V8.D2, V2.D2, V2.D2
+	WORD $0x4e68d4c6 // VFADD V8.D2, V6.D2, V6.D2
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d463 // VFADD V8.D2, V3.D2, V3.D2
+	WORD $0x4e68d4e7 // VFADD V8.D2, V7.D2, V7.D2
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R2, R0, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d400 // VFADD V8.D2, V0.D2, V0.D2
+	ADD R3, R0, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d421 // VFADD V8.D2, V1.D2, V1.D2
+	ADD R4, R0, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d442 // VFADD V8.D2, V2.D2, V2.D2
+	ADD R5, R0, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d463 // VFADD V8.D2, V3.D2, V3.D2
+	ADD R2, R1, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d484 // VFADD V8.D2, V4.D2, V4.D2
+	ADD R3, R1, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d4a5 // VFADD V8.D2, V5.D2, V5.D2
+	ADD R4, R1, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d4c6 // VFADD V8.D2, V6.D2, V6.D2
+	ADD R5, R1, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d4e7 // VFADD V8.D2, V7.D2, V7.D2
+
+store:
+	ADD R2, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R3, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R4, R0, R14
+	FMOVQ F2, 0(R14)
+	ADD R5, R0, R14
+	FMOVQ F3, 0(R14)
+	ADD R2, R1, R14
+	FMOVQ F4, 0(R14)
+	ADD R3, R1, R14
+	FMOVQ F5, 0(R14)
+	ADD R4, R1, R14
+	FMOVQ F6, 0(R14)
+	ADD R5, R1, R14
+	FMOVQ F7, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF64Channelwise3x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Channelwise3x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	MOVD 32(R12), R2
+	LSL $3, R2
+	ADD R2, R13, R2
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD b+8(FP), R3
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	ADD R13, R2, R2
+	ADD R13, R3, R3
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD 8(R12), R10
+	LSL $3, R10
+	ADD R10, R3, R14
+	FMOVQ 0(R14), F3
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F4
+	VFMLA V3.D2, V4.D2, V0.D2
+	ADD R13, R1, R14
+	FMOVQ 0(R14), F4
+	VFMLA V3.D2, V4.D2, V1.D2
+	ADD R13, R2, R14
+	FMOVQ 0(R14), F4
+	VFMLA V3.D2, V4.D2, V2.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	MOVD 40(R12), R2
+	LSL $3, R2
+	ADD R2, R13, R2
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R3
+	LSL $3, R3
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F3
+	WORD $0x4e63d400 // VFADD V3.D2, V0.D2, V0.D2
+	WORD $0x4e63d421 // VFADD V3.D2, V1.D2, V1.D2
+	WORD $0x4e63d442 // VFADD V3.D2, V2.D2, V2.D2
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R3, R0, R14
+	FMOVQ 0(R14), F3
+	WORD $0x4e63d400 // VFADD V3.D2, V0.D2, V0.D2
+	ADD R3, R1, R14
+	FMOVQ 0(R14), F3
+	WORD $0x4e63d421 // VFADD V3.D2, V1.D2, V1.D2
+	ADD R3, R2, R14
+	FMOVQ 0(R14), F3
+	WORD $0x4e63d442 // VFADD V3.D2, V2.D2, V2.D2
+
+store:
+	ADD R3, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R3, R1, R14
+	FMOVQ F1, 0(R14)
+	ADD R3, R2, R14
+	FMOVQ F2, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF64Channelwise3x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Channelwise3x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	MOVD 32(R12), R2
+	LSL $3, R2
+	ADD R2, R13, R2
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD b+8(FP), R3
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	ADD R13, R2, R2
+	ADD R13, R3, R3
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD 8(R12), R10
+	LSL $3, R10
+	ADD R10, R3, R14
+	FMOVQ 0(R14), F6
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F7
+	VFMLA V6.D2, V7.D2, V0.D2
+	ADD R13, R1, R14
+	FMOVQ 0(R14), F7
+	VFMLA V6.D2, V7.D2, V2.D2
+	ADD R13, R2, R14
+	FMOVQ 0(R14), F7
+	VFMLA V6.D2, V7.D2, V4.D2
+	ADD R10, R3, R14
+	FMOVQ 16(R14), F6
+	ADD R13, R0, R14
+	FMOVQ 16(R14), F7
+	VFMLA V6.D2, V7.D2, V1.D2
+	ADD R13, R1, R14
+	FMOVQ 16(R14), F7
+	VFMLA V6.D2, V7.D2, V3.D2
+	ADD R13, R2, R14
+	FMOVQ 16(R14), F7
+	VFMLA V6.D2, V7.D2, V5.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	MOVD 40(R12), R2
+	LSL $3, R2
+	ADD R2, R13, R2
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R3
+	LSL $3, R3
+	MOVD 24(R12), R4
+	LSL $3, R4
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d400 // VFADD V6.D2, V0.D2, V0.D2
+	WORD $0x4e66d442 // VFADD V6.D2, V2.D2, V2.D2
+	WORD $0x4e66d484 // VFADD V6.D2, V4.D2, V4.D2
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d421 // VFADD V6.D2, V1.D2, V1.D2
+	WORD $0x4e66d463 // VFADD V6.D2, V3.D2, V3.D2
+	WORD $0x4e66d4a5 // VFADD V6.D2, V5.D2, V5.D2
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R3, R0, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d400 // VFADD V6.D2, V0.D2, V0.D2
+	ADD R4, R0, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d421 // VFADD V6.D2, V1.D2, V1.D2
+	ADD R3, R1, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d442 // VFADD V6.D2, V2.D2, V2.D2
+	ADD R4, R1, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d463 // VFADD V6.D2, V3.D2, V3.D2
+	ADD R3, R2, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d484 // VFADD V6.D2, V4.D2, V4.D2
+	ADD R4, R2, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d4a5 // VFADD V6.D2, V5.D2, V5.D2
+
+store:
+	ADD R3, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R4, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R3, R1, R14
+	FMOVQ F2, 0(R14)
+	ADD R4, R1, R14
+	FMOVQ F3, 0(R14)
+	ADD R3, R2, R14
+	FMOVQ F4, 0(R14)
+	ADD R4, R2, R14
+	FMOVQ F5, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF64Channelwise3x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Channelwise3x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	MOVD 32(R12), R2
+	LSL $3, R2
+	ADD R2, R13, R2
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD b+8(FP), R3
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	ADD R13, R2, R2
+	ADD R13, R3, R3
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD 8(R12), R10
+	LSL $3, R10
+	ADD R10, R3, R14
+	FMOVQ 0(R14), F9
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F10
+	VFMLA V9.D2, V10.D2, V0.D2
+	ADD R13, R1, R14
+	FMOVQ 0(R14), F10
+	VFMLA V9.D2, V10.D2, V3.D2
+	ADD R13, R2, R14
+	FMOVQ 0(R14), F10
+	VFMLA V9.D2, V10.D2, V6.D2
+	ADD R10, R3, R14
+	FMOVQ 16(R14), F9
+	ADD R13, R0, R14
+	FMOVQ 16(R14), F10
+	VFMLA V9.D2, V10.D2, V1.D2
+	ADD R13, R1, R14
+	FMOVQ 16(R14), F10
+	VFMLA V9.D2, V10.D2, V4.D2
+	ADD R13, R2, R14
+	FMOVQ 16(R14), F10
+	VFMLA V9.D2, V10.D2, V7.D2
+	ADD R10, R3, R14
+	FMOVQ 32(R14), F9
+	ADD R13, R0, R14
+	FMOVQ 32(R14), F10
+	VFMLA V9.D2, V10.D2, V2.D2
+	ADD R13, R1, R14
+	FMOVQ 32(R14), F10
+	VFMLA V9.D2, V10.D2, V5.D2
+	ADD R13, R2, R14
+	FMOVQ 32(R14), F10
+	VFMLA V9.D2, V10.D2, V8.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	MOVD 40(R12), R2
+	LSL $3, R2
+	ADD R2, R13, R2
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R3
+	LSL $3, R3
+	MOVD 24(R12), R4
+	LSL $3, R4
+	MOVD 40(R12), R5
+	LSL $3, R5
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F9
+	WORD $0x4e69d400 // VFADD V9.D2, V0.D2, V0.D2
+	WORD $0x4e69d463 // VFADD V9.D2, V3.D2, V3.D2
+	WORD $0x4e69d4c6 // VFADD V9.D2, V6.D2, V6.D2
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F9
+	WORD $0x4e69d421 // VFADD V9.D2, V1.D2, V1.D2
+	WORD $0x4e69d484 // VFADD V9.D2, V4.D2, V4.D2
+	WORD $0x4e69d4e7 // VFADD V9.D2, V7.D2, V7.D2
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F9
+	WORD $0x4e69d442 // VFADD V9.D2, V2.D2, V2.D2
+	WORD $0x4e69d4a5 // VFADD V9.D2, V5.D2, V5.D2
+	WORD $0x4e69d508 // VFADD V9.D2, V8.D2, V8.D2
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R3, R0, R14
+	FMOVQ 0(R14), F9
+	WORD $0x4e69d400 // VFADD V9.D2, V0.D2, V0.D2
+	ADD R4, R0, R14
+	FMOVQ 0(R14), F9
+	WORD $0x4e69d421 // VFADD V9.D2, V1.D2, V1.D2
+	ADD R5, R0, R14
+	FMOVQ 0(R14), F9
+	WORD $0x4e69d442 // VFADD V9.D2, V2.D2, V2.D2
+	ADD R3, R1, R14
+	FMOVQ 0(R14), F9
+	WORD $0x4e69d463 // VFADD V9.D2, V3.D2, V3.D2
+	ADD R4, R1, R14
+	FMOVQ 0(R14), F9
+	WORD $0x4e69d484 // VFADD V9.D2, V4.D2, V4.D2
+	ADD R5, R1, R14
+	FMOVQ 0(R14), F9
+	WORD $0x4e69d4a5 // VFADD V9.D2, V5.D2, V5.D2
+	ADD R3, R2, R14
+	FMOVQ 0(R14), F9
+	WORD $0x4e69d4c6 // VFADD V9.D2, V6.D2, V6.D2
+	ADD R4, R2, R14
+	FMOVQ 0(R14), F9
+	WORD $0x4e69d4e7 // VFADD V9.D2, V7.D2, V7.D2
+	ADD R5, R2, R14
+	FMOVQ 0(R14), F9
+	WORD $0x4e69d508 // VFADD V9.D2, V8.D2, V8.D2
+
+store:
+	ADD R3, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R4, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R5, R0, R14
+	FMOVQ F2, 0(R14)
+	ADD R3, R1, R14
+	FMOVQ F3, 0(R14)
+	ADD R4, R1, R14
+	FMOVQ F4, 0(R14)
+	ADD R5, R1, R14
+	FMOVQ F5, 0(R14)
+	ADD R3, R2, R14
+	FMOVQ F6, 0(R14)
+	ADD R4, R2, R14
+	FMOVQ F7, 0(R14)
+	ADD R5, R2, R14
+	FMOVQ F8, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF64Channelwise3x4(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Channelwise3x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	MOVD 32(R12), R2
+	LSL $3, R2
+	ADD R2, R13, R2
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD b+8(FP), R3
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	ADD R13, R2, R2
+	ADD R13, R3, R3
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD 8(R12), R10
+	LSL $3, R10
+	ADD R10, R3, R14
+	FMOVQ 0(R14), F12
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F13
+	VFMLA V12.D2, V13.D2, V0.D2
+	ADD R13, R1, R14
+	FMOVQ 0(R14), F13
+	VFMLA V12.D2, V13.D2, V4.D2
+	ADD R13, R2, R14
+	FMOVQ 0(R14), F13
+	VFMLA V12.D2, V13.D2, V8.D2
+	ADD R10, R3, R14
+	FMOVQ 16(R14), F12
+	ADD R13, R0, R14
+	FMOVQ 16(R14), F13
+	VFMLA V12.D2, V13.D2, V1.D2
+	ADD R13, R1, R14
+	FMOVQ 16(R14), F13
+	VFMLA V12.D2, V13.D2, V5.D2
+	ADD R13, R2, R14
+	FMOVQ 16(R14), F13
+	VFMLA V12.D2, V13.D2, V9.D2
+	ADD R10, R3, R14
+	FMOVQ 32(R14), F12
+	ADD R13, R0, R14
+	FMOVQ 32(R14), F13
+	VFMLA V12.D2, V13.D2, V2.D2
+	ADD R13, R1, R14
+	FMOVQ 32(R14), F13
+	VFMLA V12.D2, V13.D2, V6.D2
+	ADD R13, R2, R14
+	FMOVQ 32(R14), F13
+	VFMLA V12.D2, V13.D2, V10.D2
+	ADD R10, R3, R14
+	FMOVQ 48(R14), F12
+	ADD R13, R0, R14
+	FMOVQ 48(R14), F13
+	VFMLA V12.D2, V13.D2, V3.D2
+	ADD R13, R1, R14
+	FMOVQ 48(R14), F13
+	VFMLA V12.D2, V13.D2, V7.D2
+	ADD R13, R2, R14
+	FMOVQ 48(R14), F13
+	VFMLA V12.D2, V13.D2, V11.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	MOVD 40(R12), R2
+	LSL $3, R2
+	ADD R2, R13, R2
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R3
+	LSL $3, R3
+	MOVD 24(R12), R4
+	LSL $3, R4
+	MOVD 40(R12), R5
+	LSL $3, R5
+	MOVD 56(R12), R6
+	LSL $3, R6
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R3, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd400 // VFADD V12.D2, V0.D2, V0.D2
+	WORD $0x4e6cd484 // VFADD V12.D2, V4.D2, V4.D2
+	WORD $0x4e6cd508 // VFADD V12.D2, V8.D2, V8.D2
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd421 // VFADD V12.D2, V1.D2, V1.D2
+	WORD $0x4e6cd4a5 // VFADD V12.D2, V5.D2, V5.D2
+	WORD $0x4e6cd529 // VFADD V12.D2, V9.D2, V9.D2
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd442 // VFADD V12.D2, V2.D2, V2.D2
+	WORD $0x4e6cd4c6 // VFADD V12.D2, V6.D2, V6.D2
+	WORD $0x4e6cd54a // VFADD V12.D2, V10.D2, V10.D2
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd463 // VFADD V12.D2, V3.D2, V3.D2
+	WORD $0x4e6cd4e7 // VFADD V12.D2, V7.D2, V7.D2
+	WORD $0x4e6cd56b // VFADD V12.D2, V11.D2, V11.D2
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R3, R0, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd400 // VFADD V12.D2, V0.D2, V0.D2
+	ADD R4, R0, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd421 // VFADD V12.D2, V1.D2, V1.D2
+	ADD R5, R0, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd442 // VFADD V12.D2, V2.D2, V2.D2
+	ADD R6, R0, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd463 // VFADD V12.D2, V3.D2, V3.D2
+	ADD R3, R1, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd484 // VFADD V12.D2, V4.D2, V4.D2
+	ADD R4, R1, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd4a5 // VFADD V12.D2, V5.D2, V5.D2
+	ADD R5, R1, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd4c6 // VFADD V12.D2, V6.D2, V6.D2
+	ADD R6, R1, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd4e7 // VFADD V12.D2, V7.D2, V7.D2
+	ADD R3, R2, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd508 // VFADD V12.D2, V8.D2, V8.D2
+	ADD R4, R2, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd529 // VFADD V12.D2, V9.D2, V9.D2
+	ADD R5, R2, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd54a // VFADD V12.D2, V10.D2, V10.D2
+	ADD R6, R2, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd56b // VFADD V12.D2, V11.D2, V11.D2
+
+store:
+	ADD R3, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R4, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R5, R0, R14
+	FMOVQ F2, 0(R14)
+	ADD R6, R0, R14
+	FMOVQ F3, 0(R14)
+	ADD R3, R1, R14
+	FMOVQ F4, 0(R14)
+	ADD R4, R1, R14
+	FMOVQ F5, 0(R14)
+	ADD R5, R1, R14
+	FMOVQ F6, 0(R14)
+	ADD R6, R1, R14
+	FMOVQ F7, 0(R14)
+	ADD R3, R2, R14
+	FMOVQ F8, 0(R14)
+	ADD R4, R2, R14
+	FMOVQ F9, 0(R14)
+	ADD R5, R2, R14
+	FMOVQ F10, 0(R14)
+	ADD R6, R2, R14
+	FMOVQ F11, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF64Channelwise4x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Channelwise4x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	MOVD 32(R12), R2
+	LSL $3, R2
+	ADD R2, R13, R2
+	MOVD 48(R12), R3
+	LSL $3, R3
+	ADD R3, R13, R3
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD b+8(FP), R4
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	ADD R13, R2, R2
+	ADD R13, R3, R3
+	ADD R13, R4, R4
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD 8(R12), R10
+	LSL $3, R10
+	ADD R10, R4, R14
+	FMOVQ 0(R14), F4
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F5
+	VFMLA V4.D2, V5.D2, V0.D2
+	ADD R13, R1, R14
+	FMOVQ 0(R14), F5
+	VFMLA V4.D2, V5.D2, V1.D2
+	ADD R13, R2, R14
+	FMOVQ 0(R14), F5
+	VFMLA V4.D2, V5.D2, V2.D2
+	ADD R13, R3, R14
+	FMOVQ 0(R14), F5
+	VFMLA V4.D2, V5.D2, V3.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	MOVD 40(R12), R2
+	LSL $3, R2
+	ADD R2, R13, R2
+	MOVD 56(R12), R3
+	LSL $3, R3
+	ADD R3, R13, R3
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R4
+	LSL $3, R4
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e64d400 // VFADD V4.D2, V0.D2, V0.D2
+	WORD $0x4e64d421 // VFADD V4.D2, V1.D2, V1.D2
+	WORD $0x4e64d442 // VFADD V4.D2, V2.D2, V2.D2
+	WORD $0x4e64d463 // VFADD V4.D2, V3.D2, V3.D2
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R4, R0, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e64d400 // VFADD V4.D2, V0.D2, V0.D2
+	ADD R4, R1, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e64d421 // VFADD V4.D2, V1.D2, V1.D2
+	ADD R4, R2, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e64d442 // VFADD V4.D2, V2.D2, V2.D2
+	ADD R4, R3, R14
+	FMOVQ 0(R14), F4
+	WORD $0x4e64d463 // VFADD V4.D2, V3.D2, V3.D2
+
+store:
+	ADD R4, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R4, R1, R14
+	FMOVQ F1, 0(R14)
+	ADD R4, R2, R14
+	FMOVQ F2, 0(R14)
+	ADD R4, R3, R14
+	FMOVQ F3, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF64Channelwise4x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Channelwise4x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	MOVD 32(R12), R2
+	LSL $3, R2
+	ADD R2, R13, R2
+	MOVD 48(R12), R3
+	LSL $3, R3
+	ADD R3, R13, R3
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD b+8(FP), R4
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	ADD R13, R2, R2
+	ADD R13, R3, R3
+	ADD R13, R4, R4
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD 8(R12), R10
+	LSL $3, R10
+	ADD R10, R4, R14
+	FMOVQ 0(R14), F8
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F9
+	VFMLA V8.D2, V9.D2, V0.D2
+	ADD R13, R1, R14
+	FMOVQ 0(R14), F9
+	VFMLA V8.D2, V9.D2, V2.D2
+	ADD R13, R2, R14
+	FMOVQ 0(R14), F9
+	VFMLA V8.D2, V9.D2, V4.D2
+	ADD R13, R3, R14
+	FMOVQ 0(R14), F9
+	VFMLA V8.D2, V9.D2, V6.D2
+	ADD R10, R4, R14
+	FMOVQ 16(R14), F8
+	ADD R13, R0, R14
+	FMOVQ 16(R14), F9
+	VFMLA V8.D2, V9.D2, V1.D2
+	ADD R13, R1, R14
+	FMOVQ 16(R14), F9
+	VFMLA V8.D2, V9.D2, V3.D2
+	ADD R13, R2, R14
+	FMOVQ 16(R14), F9
+	VFMLA V8.D2, V9.D2, V5.D2
+	ADD R13, R3, R14
+	FMOVQ 16(R14), F9
+	VFMLA V8.D2, V9.D2, V7.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	MOVD 40(R12), R2
+	LSL $3, R2
+	ADD R2, R13, R2
+	MOVD 56(R12), R3
+	LSL $3, R3
+	ADD R3, R13, R3
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R4
+	LSL $3, R4
+	MOVD 24(R12), R5
+	LSL $3, R5
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d400 // VFADD V8.D2, V0.D2, V0.D2
+	WORD $0x4e68d442 // VFADD V8.D2, V2.D2, V2.D2
+	WORD $0x4e68d484 // VFADD V8.D2, V4.D2, V4.D2
+	WORD $0x4e68d4c6 // VFADD V8.D2, V6.D2, V6.D2
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d421 // VFADD V8.D2, V1.D2, V1.D2
+	WORD $0x4e68d463 // VFADD V8.D2, V3.D2, V3.D2
+	WORD $0x4e68d4a5 // VFADD V8.D2, V5.D2, V5.D2
+	WORD $0x4e68d4e7 // VFADD V8.D2, V7.D2, V7.D2
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R4, R0, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d400 // VFADD V8.D2, V0.D2, V0.D2
+	ADD R5, R0, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d421 // VFADD V8.D2, V1.D2, V1.D2
+	ADD R4, R1, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d442 // VFADD V8.D2, V2.D2, V2.D2
+	ADD R5, R1, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d463 // VFADD V8.D2, V3.D2, V3.D2
+	ADD R4, R2, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d484 // VFADD V8.D2, V4.D2, V4.D2
+	ADD R5, R2, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d4a5 // VFADD V8.D2, V5.D2, V5.D2
+	ADD R4, R3, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d4c6 // VFADD V8.D2, V6.D2, V6.D2
+	ADD R5, R3, R14
+	FMOVQ 0(R14), F8
+	WORD $0x4e68d4e7 // VFADD V8.D2, V7.D2, V7.D2
+
+store:
+	ADD R4, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R5, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R4, R1, R14
+	FMOVQ F2, 0(R14)
+	ADD R5, R1, R14
+	FMOVQ F3, 0(R14)
+	ADD R4, R2, R14
+	FMOVQ F4, 0(R14)
+	ADD R5, R2, R14
+	FMOVQ F5, 0(R14)
+	ADD R4, R3, R14
+	FMOVQ F6, 0(R14)
+	ADD R5, R3, R14
+	FMOVQ F7, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF64Channelwise4x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Channelwise4x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	MOVD 32(R12), R2
+	LSL $3, R2
+	ADD R2, R13, R2
+	MOVD 48(R12), R3
+	LSL $3, R3
+	ADD R3, R13, R3
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD b+8(FP), R4
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	ADD R13, R2, R2
+	ADD R13, R3, R3
+	ADD R13, R4, R4
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD 8(R12), R10
+	LSL $3, R10
+	ADD R10, R4, R14
+	FMOVQ 0(R14), F12
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F13
+	VFMLA V12.D2, V13.D2, V0.D2
+	ADD R13, R1, R14
+	FMOVQ 0(R14), F13
+	VFMLA V12.D2, V13.D2, V3.D2
+	ADD R13, R2, R14
+	FMOVQ 0(R14), F13
+	VFMLA V12.D2, V13.D2, V6.D2
+	ADD R13, R3, R14
+	FMOVQ 0(R14), F13
+	VFMLA V12.D2, V13.D2, V9.D2
+	ADD R10, R4, R14
+	FMOVQ 16(R14), F12
+	ADD R13, R0, R14
+	FMOVQ 16(R14), F13
+	VFMLA V12.D2, V13.D2, V1.D2
+	ADD R13, R1, R14
+	FMOVQ 16(R14), F13
+	VFMLA V12.D2, V13.D2, V4.D2
+	ADD R13, R2, R14
+	FMOVQ 16(R14), F13
+	VFMLA V12.D2, V13.D2, V7.D2
+	ADD R13, R3, R14
+	FMOVQ 16(R14), F13
+	VFMLA V12.D2, V13.D2, V10.D2
+	ADD R10, R4, R14
+	FMOVQ 32(R14), F12
+	ADD R13, R0, R14
+	FMOVQ 32(R14), F13
+	VFMLA V12.D2, V13.D2, V2.D2
+	ADD R13, R1, R14
+	FMOVQ 32(R14), F13
+	VFMLA V12.D2, V13.D2, V5.D2
+	ADD R13, R2, R14
+	FMOVQ 32(R14), F13
+	VFMLA V12.D2, V13.D2, V8.D2
+	ADD R13, R3, R14
+	FMOVQ 32(R14), F13
+	VFMLA V12.D2, V13.D2, V11.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	MOVD 40(R12), R2
+	LSL $3, R2
+	ADD R2, R13, R2
+	MOVD 56(R12), R3
+	LSL $3, R3
+	ADD R3, R13, R3
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R4
+	LSL $3, R4
+	MOVD 24(R12), R5
+	LSL $3, R5
+	MOVD 40(R12), R6
+	LSL $3, R6
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd400 // VFADD V12.D2, V0.D2, V0.D2
+	WORD $0x4e6cd463 // VFADD V12.D2, V3.D2, V3.D2
+	WORD $0x4e6cd4c6 // VFADD V12.D2, V6.D2, V6.D2
+	WORD $0x4e6cd529 // VFADD V12.D2, V9.D2, V9.D2
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd421 // VFADD V12.D2, V1.D2, V1.D2
+	WORD $0x4e6cd484 // VFADD V12.D2, V4.D2, V4.D2
+	WORD $0x4e6cd4e7 // VFADD V12.D2, V7.D2, V7.D2
+	WORD $0x4e6cd54a // VFADD V12.D2, V10.D2, V10.D2
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd442 // VFADD V12.D2, V2.D2, V2.D2
+	WORD $0x4e6cd4a5 // VFADD V12.D2, V5.D2, V5.D2
+	WORD $0x4e6cd508 // VFADD V12.D2, V8.D2, V8.D2
+	WORD $0x4e6cd56b // VFADD V12.D2, V11.D2, V11.D2
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R4, R0, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd400 // VFADD V12.D2, V0.D2, V0.D2
+	ADD R5, R0, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd421 // VFADD V12.D2, V1.D2, V1.D2
+	ADD R6, R0, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd442 // VFADD V12.D2, V2.D2, V2.D2
+	ADD R4, R1, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd463 // VFADD V12.D2, V3.D2, V3.D2
+	ADD R5, R1, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd484 // VFADD V12.D2, V4.D2, V4.D2
+	ADD R6, R1, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd4a5 // VFADD V12.D2, V5.D2, V5.D2
+	ADD R4, R2, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd4c6 // VFADD V12.D2, V6.D2, V6.D2
+	ADD R5, R2, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd4e7 // VFADD V12.D2, V7.D2, V7.D2
+	ADD R6, R2, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd508 // VFADD V12.D2, V8.D2, V8.D2
+	ADD R4, R3, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd529 // VFADD V12.D2, V9.D2, V9.D2
+	ADD R5, R3, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd54a // VFADD V12.D2, V10.D2, V10.D2
+	ADD R6, R3, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd56b // VFADD V12.D2, V11.D2, V11.D2
+
+store:
+	ADD R4, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R5, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R6, R0, R14
+	FMOVQ F2, 0(R14)
+	ADD R4, R1, R14
+	FMOVQ F3, 0(R14)
+	ADD R5, R1, R14
+	FMOVQ F4, 0(R14)
+	ADD R6, R1, R14
+	FMOVQ F5, 0(R14)
+	ADD R4, R2, R14
+	FMOVQ F6, 0(R14)
+	ADD R5, R2, R14
+	FMOVQ F7, 0(R14)
+	ADD R6, R2, R14
+	FMOVQ F8, 0(R14)
+	ADD R4, R3, R14
+	FMOVQ F9, 0(R14)
+	ADD R5, R3, R14
+	FMOVQ F10, 0(R14)
+	ADD R6, R3, R14
+	FMOVQ F11, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF64Channelwise4x4(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Channelwise4x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	MOVD 32(R12), R2
+	LSL $3, R2
+	ADD R2, R13, R2
+	MOVD 48(R12), R3
+	LSL $3, R3
+	ADD R3, R13, R3
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	VEOR V12.B16, V12.B16, V12.B16
+	VEOR V13.B16, V13.B16, V13.B16
+	VEOR V14.B16, V14.B16, V14.B16
+	VEOR V15.B16, V15.B16, V15.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD b+8(FP), R4
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	ADD R13, R2, R2
+	ADD R13, R3, R3
+	ADD R13, R4, R4
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD 8(R12), R10
+	LSL $3, R10
+	ADD R10, R4, R14
+	FMOVQ 0(R14), F16
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F17
+	VFMLA V16.D2, V17.D2, V0.D2
+	ADD R13, R1, R14
+	FMOVQ 0(R14), F17
+	VFMLA V16.D2, V17.D2, V4.D2
+	ADD R13, R2, R14
+	FMOVQ 0(R14), F17
+	VFMLA V16.D2, V17.D2, V8.D2
+	ADD R13, R3, R14
+	FMOVQ 0(R14), F17
+	VFMLA V16.D2, V17.D2, V12.D2
+	ADD R10, R4, R14
+	FMOVQ 16(R14), F16
+	ADD R13, R0, R14
+	FMOVQ 16(R14), F17
+	VFMLA V16.D2, V17.D2, V1.D2
+	ADD R13, R1, R14
+	FMOVQ 16(R14), F17
+	VFMLA V16.D2, V17.D2, V5.D2
+	ADD R13, R2, R14
+	FMOVQ 16(R14), F17
+	VFMLA V16.D2, V17.D2, V9.D2
+	ADD R13, R3, R14
+	FMOVQ 16(R14), F17
+	VFMLA V16.D2, V17.D2, V13.D2
+	ADD R10, R4, R14
+	FMOVQ 32(R14), F16
+	ADD R13, R0, R14
+	FMOVQ 32(R14), F17
+	VFMLA V16.D2, V17.D2, V2.D2
+	ADD R13, R1, R14
+	FMOVQ 32(R14), F17
+	VFMLA V16.D2, V17.D2, V6.D2
+	ADD R13, R2, R14
+	FMOVQ 32(R14), F17
+	VFMLA V16.D2, V17.D2, V10.D2
+	ADD R13, R3, R14
+	FMOVQ 32(R14), F17
+	VFMLA V16.D2, V17.D2, V14.D2
+	ADD R10, R4, R14
+	FMOVQ 48(R14), F16
+	ADD R13, R0, R14
+	FMOVQ 48(R14), F17
+	VFMLA V16.D2, V17.D2, V3.D2
+	ADD R13, R1, R14
+	FMOVQ 48(R14), F17
+	VFMLA V16.D2, V17.D2, V7.D2
+	ADD R13, R2, R14
+	FMOVQ 48(R14), F17
+	VFMLA V16.D2, V17.D2, V11.D2
+	ADD R13, R3, R14
+	FMOVQ 48(R14), F17
+	VFMLA V16.D2, V17.D2, V15.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	MOVD 40(R12), R2
+	LSL $3, R2
+	ADD R2, R13, R2
+	MOVD 56(R12), R3
+	LSL $3, R3
+	ADD R3, R13, R3
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R4
+	LSL $3, R4
+	MOVD 24(R12), R5
+	LSL $3, R5
+	MOVD 40(R12), R6
+	LSL $3, R6
+	MOVD 56(R12), R7
+	LSL $3, R7
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R4, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e70d400 // VFADD V16.D2, V0.D2, V0.D2
+	WORD $0x4e70d484 // VFADD V16.D2, V4.D2, V4.D2
+	WORD $0x4e70d508 // VFADD V16.D2, V8.D2, V8.D2
+	WORD $0x4e70d58c // VFADD V16.D2, V12.D2, V12.D2
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e70d421 // VFADD V16.D2, V1.D2, V1.D2
+	WORD $0x4e70d4a5 // VFADD V16.D2, V5.D2, V5.D2
+	WORD $0x4e70d529 // VFADD V16.D2, V9.D2, V9.D2
+	WORD $0x4e70d5ad // VFADD V16.D2, V13.D2, V13.D2
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e70d442 // VFADD V16.D2, V2.D2, V2.D2
+	WORD $0x4e70d4c6 // VFADD V16.D2, V6.D2, V6.D2
+	WORD $0x4e70d54a // VFADD V16.D2, V10.D2, V10.D2
+	WORD $0x4e70d5ce // VFADD V16.D2, V14.D2, V14.D2
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e70d463 // VFADD V16.D2, V3.D2, V3.D2
+	WORD $0x4e70d4e7 // VFADD V16.D2, V7.D2, V7.D2
+	WORD $0x4e70d56b // VFADD V16.D2, V11.D2, V11.D2
+	WORD $0x4e70d5ef // VFADD V16.D2, V15.D2, V15.D2
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R4, R0, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e70d400 // VFADD V16.D2, V0.D2, V0.D2
+	ADD R5, R0, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e70d421 // VFADD V16.D2, V1.D2, V1.D2
+	ADD R6, R0, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e70d442 // VFADD V16.D2, V2.D2, V2.D2
+	ADD R7, R0, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e70d463 // VFADD V16.D2, V3.D2, V3.D2
+	ADD R4, R1, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e70d484 // VFADD V16.D2, V4.D2, V4.D2
+	ADD R5, R1, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e70d4a5 // VFADD V16.D2, V5.D2, V5.D2
+	ADD R6, R1, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e70d4c6 // VFADD V16.D2, V6.D2, V6.D2
+	ADD R7, R1, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e70d4e7 // VFADD V16.D2, V7.D2, V7.D2
+	ADD R4, R2, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e70d508 // VFADD V16.D2, V8.D2, V8.D2
+	ADD R5, R2, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e70d529 // VFADD V16.D2, V9.D2, V9.D2
+	ADD R6, R2, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e70d54a // VFADD V16.D2, V10.D2, V10.D2
+	ADD R7, R2, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e70d56b // VFADD V16.D2, V11.D2, V11.D2
+	ADD R4, R3, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e70d58c // VFADD V16.D2, V12.D2, V12.D2
+	ADD R5, R3, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e70d5ad // VFADD V16.D2, V13.D2, V13.D2
+	ADD R6, R3, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e70d5ce // VFADD V16.D2, V14.D2, V14.D2
+	ADD R7, R3, R14
+	FMOVQ 0(R14), F16
+	WORD $0x4e70d5ef // VFADD V16.D2, V15.D2, V15.D2
+
+store:
+	ADD R4, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R5, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R6, R0, R14
+	FMOVQ F2, 0(R14)
+	ADD R7, R0, R14
+	FMOVQ F3, 0(R14)
+	ADD R4, R1, R14
+	FMOVQ F4, 0(R14)
+	ADD R5, R1, R14
+	FMOVQ F5, 0(R14)
+	ADD R6, R1, R14
+	FMOVQ F6, 0(R14)
+	ADD R7, R1, R14
+	FMOVQ F7, 0(R14)
+	ADD R4, R2, R14
+	FMOVQ F8, 0(R14)
+	ADD R5, R2, R14
+	FMOVQ F9, 0(R14)
+	ADD R6, R2, R14
+	FMOVQ F10, 0(R14)
+	ADD R7, R2, R14
+	FMOVQ F11, 0(R14)
+	ADD R4, R3, R14
+	FMOVQ F12, 0(R14)
+	ADD R5, R3, R14
+	FMOVQ F13, 0(R14)
+	ADD R6, R3, R14
+	FMOVQ F14, 0(R14)
+	ADD R7, R3, R14
+	FMOVQ F15, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF64Channelwise5x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Channelwise5x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	MOVD 32(R12), R2
+	LSL $3, R2
+	ADD R2, R13, R2
+	MOVD 48(R12), R3
+	LSL $3, R3
+	ADD R3, R13, R3
+	MOVD 64(R12), R4
+	LSL $3, R4
+	ADD R4, R13, R4
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD b+8(FP), R5
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	ADD R13, R2, R2
+	ADD R13, R3, R3
+	ADD R13, R4, R4
+	ADD R13, R5, R5
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD 8(R12), R10
+	LSL $3, R10
+	ADD R10, R5, R14
+	FMOVQ 0(R14), F5
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F6
+	VFMLA V5.D2, V6.D2, V0.D2
+	ADD R13, R1, R14
+	FMOVQ 0(R14), F6
+	VFMLA V5.D2, V6.D2, V1.D2
+	ADD R13, R2, R14
+	FMOVQ 0(R14), F6
+	VFMLA V5.D2, V6.D2, V2.D2
+	ADD R13, R3, R14
+	FMOVQ 0(R14), F6
+	VFMLA V5.D2, V6.D2, V3.D2
+	ADD R13, R4, R14
+	FMOVQ 0(R14), F6
+	VFMLA V5.D2, V6.D2, V4.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	MOVD 40(R12), R2
+	LSL $3, R2
+	ADD R2, R13, R2
+	MOVD 56(R12), R3
+	LSL $3, R3
+	ADD R3, R13, R3
+	MOVD 72(R12), R4
+	LSL $3, R4
+	ADD R4, R13, R4
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R5
+	LSL $3, R5
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F5
+	WORD $0x4e65d400 // VFADD V5.D2, V0.D2, V0.D2
+	WORD $0x4e65d421 // VFADD V5.D2, V1.D2, V1.D2
+	WORD $0x4e65d442 // VFADD V5.D2, V2.D2, V2.D2
+	WORD $0x4e65d463 // VFADD V5.D2, V3.D2, V3.D2
+	WORD $0x4e65d484 // VFADD V5.D2, V4.D2, V4.D2
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R5, R0, R14
+	FMOVQ 0(R14), F5
+	WORD $0x4e65d400 // VFADD V5.D2, V0.D2, V0.D2
+	ADD R5, R1, R14
+	FMOVQ 0(R14), F5
+	WORD $0x4e65d421 // VFADD V5.D2, V1.D2, V1.D2
+	ADD R5, R2, R14
+	FMOVQ 0(R14), F5
+	WORD $0x4e65d442 // VFADD V5.D2, V2.D2, V2.D2
+	ADD R5, R3, R14
+	FMOVQ 0(R14), F5
+	WORD $0x4e65d463 // VFADD V5.D2, V3.D2, V3.D2
+	ADD R5, R4, R14
+	FMOVQ 0(R14), F5
+	WORD $0x4e65d484 // VFADD V5.D2, V4.D2, V4.D2
+
+store:
+	ADD R5, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R5, R1, R14
+	FMOVQ F1, 0(R14)
+	ADD R5, R2, R14
+	FMOVQ F2, 0(R14)
+	ADD R5, R3, R14
+	FMOVQ F3, 0(R14)
+	ADD R5, R4, R14
+	FMOVQ F4, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF64Channelwise5x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Channelwise5x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	MOVD 32(R12), R2
+	LSL $3, R2
+	ADD R2, R13, R2
+	MOVD 48(R12), R3
+	LSL $3, R3
+	ADD R3, R13, R3
+	MOVD 64(R12), R4
+	LSL $3, R4
+	ADD R4, R13, R4
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD b+8(FP), R5
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	ADD R13, R2, R2
+	ADD R13, R3, R3
+	ADD R13, R4, R4
+	ADD R13, R5, R5
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD 8(R12), R10
+	LSL $3, R10
+	ADD R10, R5, R14
+	FMOVQ 0(R14), F10
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F11
+	VFMLA V10.D2, V11.D2, V0.D2
+	ADD R13, R1, R14
+	FMOVQ 0(R14), F11
+	VFMLA V10.D2, V11.D2, V2.D2
+	ADD R13, R2, R14
+	FMOVQ 0(R14), F11
+	VFMLA V10.D2, V11.D2, V4.D2
+	ADD R13, R3, R14
+	FMOVQ 0(R14), F11
+	VFMLA V10.D2, V11.D2, V6.D2
+	ADD R13, R4, R14
+	FMOVQ 0(R14), F11
+	VFMLA V10.D2, V11.D2, V8.D2
+	ADD R10, R5, R14
+	FMOVQ 16(R14), F10
+	ADD R13, R0, R14
+	FMOVQ 16(R14), F11
+	VFMLA V10.D2, V11.D2, V1.D2
+	ADD R13, R1, R14
+	FMOVQ 16(R14), F11
+	VFMLA V10.D2, V11.D2, V3.D2
+	ADD R13, R2, R14
+	FMOVQ 16(R14), F11
+	VFMLA V10.D2, V11.D2, V5.D2
+	ADD R13, R3, R14
+	FMOVQ 16(R14), F11
+	VFMLA V10.D2, V11.D2, V7.D2
+	ADD R13, R4, R14
+	FMOVQ 16(R14), F11
+	VFMLA V10.D2, V11.D2, V9.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	MOVD 40(R12), R2
+	LSL $3, R2
+	ADD R2, R13, R2
+	MOVD 56(R12), R3
+	LSL $3, R3
+	ADD R3, R13, R3
+	MOVD 72(R12), R4
+	LSL $3, R4
+	ADD R4, R13, R4
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R5
+	LSL $3, R5
+	MOVD 24(R12), R6
+	LSL $3, R6
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e6ad400 // VFADD V10.D2, V0.D2, V0.D2
+	WORD $0x4e6ad442 // VFADD V10.D2, V2.D2, V2.D2
+	WORD $0x4e6ad484 // VFADD V10.D2, V4.D2, V4.D2
+	WORD $0x4e6ad4c6 // VFADD V10.D2, V6.D2, V6.D2
+	WORD $0x4e6ad508 // VFADD V10.D2, V8.D2, V8.D2
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e6ad421 // VFADD V10.D2, V1.D2, V1.D2
+	WORD $0x4e6ad463 // VFADD V10.D2, V3.D2, V3.D2
+	WORD $0x4e6ad4a5 // VFADD V10.D2, V5.D2, V5.D2
+	WORD $0x4e6ad4e7 // VFADD V10.D2, V7.D2, V7.D2
+	WORD $0x4e6ad529 // VFADD V10.D2, V9.D2, V9.D2
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R5, R0, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e6ad400 // VFADD V10.D2, V0.D2, V0.D2
+	ADD R6, R0, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e6ad421 // VFADD V10.D2, V1.D2, V1.D2
+	ADD R5, R1, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e6ad442 // VFADD V10.D2, V2.D2, V2.D2
+	ADD R6, R1, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e6ad463 // VFADD V10.D2, V3.D2, V3.D2
+	ADD R5, R2, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e6ad484 // VFADD V10.D2, V4.D2, V4.D2
+	ADD R6, R2, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e6ad4a5 // VFADD V10.D2, V5.D2, V5.D2
+	ADD R5, R3, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e6ad4c6 // VFADD V10.D2, V6.D2, V6.D2
+	ADD R6, R3, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e6ad4e7 // VFADD V10.D2, V7.D2, V7.D2
+	ADD R5, R4, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e6ad508 // VFADD V10.D2, V8.D2, V8.D2
+	ADD R6, R4, R14
+	FMOVQ 0(R14), F10
+	WORD $0x4e6ad529 // VFADD V10.D2, V9.D2, V9.D2
+
+store:
+	ADD R5, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R6, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R5, R1, R14
+	FMOVQ F2, 0(R14)
+	ADD R6, R1, R14
+	FMOVQ F3, 0(R14)
+	ADD R5, R2, R14
+	FMOVQ F4, 0(R14)
+	ADD R6, R2, R14
+	FMOVQ F5, 0(R14)
+	ADD R5, R3, R14
+	FMOVQ F6, 0(R14)
+	ADD R6, R3, R14
+	FMOVQ F7, 0(R14)
+	ADD R5, R4, R14
+	FMOVQ F8, 0(R14)
+	ADD R6, R4, R14
+	FMOVQ F9, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF64Channelwise5x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Channelwise5x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	MOVD 32(R12), R2
+	LSL $3, R2
+	ADD R2, R13, R2
+	MOVD 48(R12), R3
+	LSL $3, R3
+	ADD R3, R13, R3
+	MOVD 64(R12), R4
+	LSL $3, R4
+	ADD R4, R13, R4
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	VEOR V12.B16, V12.B16, V12.B16
+	VEOR V13.B16, V13.B16, V13.B16
+	VEOR V14.B16, V14.B16, V14.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD b+8(FP), R5
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	ADD R13, R2, R2
+	ADD R13, R3, R3
+	ADD R13, R4, R4
+	ADD R13, R5, R5
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD 8(R12), R10
+	LSL $3, R10
+	ADD R10, R5, R14
+	FMOVQ 0(R14), F15
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F16
+	VFMLA V15.D2, V16.D2, V0.D2
+	ADD R13, R1, R14
+	FMOVQ 0(R14), F16
+	VFMLA V15.D2, V16.D2, V3.D2
+	ADD R13, R2, R14
+	FMOVQ 0(R14), F16
+	VFMLA V15.D2, V16.D2, V6.D2
+	ADD R13, R3, R14
+	FMOVQ 0(R14), F16
+	VFMLA V15.D2, V16.D2, V9.D2
+	ADD R13, R4, R14
+	FMOVQ 0(R14), F16
+	VFMLA V15.D2, V16.D2, V12.D2
+	ADD R10, R5, R14
+	FMOVQ 16(R14), F15
+	ADD R13, R0, R14
+	FMOVQ 16(R14), F16
+	VFMLA V15.D2, V16.D2, V1.D2
+	ADD R13, R1, R14
+	FMOVQ 16(R14), F16
+	VFMLA V15.D2, V16.D2, V4.D2
+	ADD R13, R2, R14
+	FMOVQ 16(R14), F16
+	VFMLA V15.D2, V16.D2, V7.D2
+	ADD R13, R3, R14
+	FMOVQ 16(R14), F16
+	VFMLA V15.D2, V16.D2, V10.D2
+	ADD R13, R4, R14
+	FMOVQ 16(R14), F16
+	VFMLA V15.D2, V16.D2, V13.D2
+	ADD R10, R5, R14
+	FMOVQ 32(R14), F15
+	ADD R13, R0, R14
+	FMOVQ 32(R14), F16
+	VFMLA V15.D2, V16.D2, V2.D2
+	ADD R13, R1, R14
+	FMOVQ 32(R14), F16
+	VFMLA V15.D2, V16.D2, V5.D2
+	ADD R13, R2, R14
+	FMOVQ 32(R14), F16
+	VFMLA V15.D2, V16.D2, V8.D2
+	ADD R13, R3, R14
+	FMOVQ 32(R14), F16
+	VFMLA V15.D2, V16.D2, V11.D2
+	ADD R13, R4, R14
+	FMOVQ 32(R14), F16
+	VFMLA V15.D2, V16.D2, V14.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	MOVD 40(R12), R2
+	LSL $3, R2
+	ADD R2, R13, R2
+	MOVD 56(R12), R3
+	LSL $3, R3
+	ADD R3, R13, R3
+	MOVD 72(R12), R4
+	LSL $3, R4
+	ADD R4, R13, R4
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R5
+	LSL $3, R5
+	MOVD 24(R12), R6
+	LSL $3, R6
+	MOVD 40(R12), R7
+	LSL $3, R7
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e6fd400 // VFADD V15.D2, V0.D2, V0.D2
+	WORD $0x4e6fd463 // VFADD V15.D2, V3.D2, V3.D2
+	WORD $0x4e6fd4c6 // VFADD V15.D2, V6.D2, V6.D2
+	WORD $0x4e6fd529 // VFADD V15.D2, V9.D2, V9.D2
+	WORD $0x4e6fd58c // VFADD V15.D2, V12.D2, V12.D2
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e6fd421 // VFADD V15.D2, V1.D2, V1.D2
+	WORD $0x4e6fd484 // VFADD V15.D2, V4.D2, V4.D2
+	WORD $0x4e6fd4e7 // VFADD V15.D2, V7.D2, V7.D2
+	WORD $0x4e6fd54a // VFADD V15.D2, V10.D2, V10.D2
+	WORD $0x4e6fd5ad // VFADD V15.D2, V13.D2, V13.D2
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e6fd442 // VFADD V15.D2, V2.D2, V2.D2
+	WORD $0x4e6fd4a5 // VFADD V15.D2, V5.D2, V5.D2
+	WORD $0x4e6fd508 // VFADD V15.D2, V8.D2, V8.D2
+	WORD $0x4e6fd56b // VFADD V15.D2, V11.D2, V11.D2
+	WORD $0x4e6fd5ce // VFADD V15.D2, V14.D2, V14.D2
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R5, R0, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e6fd400 // VFADD V15.D2, V0.D2, V0.D2
+	ADD R6, R0, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e6fd421 // VFADD V15.D2, V1.D2, V1.D2
+	ADD R7, R0, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e6fd442 // VFADD V15.D2, V2.D2, V2.D2
+	ADD R5, R1, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e6fd463 // VFADD V15.D2, V3.D2, V3.D2
+	ADD R6, R1, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e6fd484 // VFADD V15.D2, V4.D2, V4.D2
+	ADD R7, R1, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e6fd4a5 // VFADD V15.D2, V5.D2, V5.D2
+	ADD R5, R2, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e6fd4c6 // VFADD V15.D2, V6.D2, V6.D2
+	ADD R6, R2, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e6fd4e7 // VFADD V15.D2, V7.D2, V7.D2
+	ADD R7, R2, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e6fd508 // VFADD V15.D2, V8.D2, V8.D2
+	ADD R5, R3, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e6fd529 // VFADD V15.D2, V9.D2, V9.D2
+	ADD R6, R3, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e6fd54a // VFADD V15.D2, V10.D2, V10.D2
+	ADD R7, R3, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e6fd56b // VFADD V15.D2, V11.D2, V11.D2
+	ADD R5, R4, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e6fd58c // VFADD V15.D2, V12.D2, V12.D2
+	ADD R6, R4, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e6fd5ad // VFADD V15.D2, V13.D2, V13.D2
+	ADD R7, R4, R14
+	FMOVQ 0(R14), F15
+	WORD $0x4e6fd5ce // VFADD V15.D2, V14.D2, V14.D2
+
+store:
+	ADD R5, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R6, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R7, R0, R14
+	FMOVQ F2, 0(R14)
+	ADD R5, R1, R14
+	FMOVQ F3, 0(R14)
+	ADD R6, R1, R14
+	FMOVQ F4, 0(R14)
+	ADD R7, R1, R14
+	FMOVQ F5, 0(R14)
+	ADD R5, R2, R14
+	FMOVQ F6, 0(R14)
+	ADD R6, R2, R14
+	FMOVQ F7, 0(R14)
+	ADD R7, R2, R14
+	FMOVQ F8, 0(R14)
+	ADD R5, R3, R14
+	FMOVQ F9, 0(R14)
+	ADD R6, R3, R14
+	FMOVQ F10, 0(R14)
+	ADD R7, R3, R14
+	FMOVQ F11, 0(R14)
+	ADD R5, R4, R14
+	FMOVQ F12, 0(R14)
+	ADD R6, R4, R14
+	FMOVQ F13, 0(R14)
+	ADD R7, R4, R14
+	FMOVQ F14, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF64Channelwise5x4(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Channelwise5x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	MOVD 32(R12), R2
+	LSL $3, R2
+	ADD R2, R13, R2
+	MOVD 48(R12), R3
+	LSL $3, R3
+	ADD R3, R13, R3
+	MOVD 64(R12), R4
+	LSL $3, R4
+	ADD R4, R13, R4
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	VEOR V12.B16, V12.B16, V12.B16
+	VEOR V13.B16, V13.B16, V13.B16
+	VEOR V14.B16, V14.B16, V14.B16
+	VEOR V15.B16, V15.B16, V15.B16
+	VEOR V16.B16, V16.B16, V16.B16
+	VEOR V17.B16, V17.B16, V17.B16
+	VEOR V18.B16, V18.B16, V18.B16
+	VEOR V19.B16, V19.B16, V19.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD b+8(FP), R5
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	ADD R13, R2, R2
+	ADD R13, R3, R3
+	ADD R13, R4, R4
+	ADD R13, R5, R5
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD 8(R12), R10
+	LSL $3, R10
+	ADD R10, R5, R14
+	FMOVQ 0(R14), F20
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F21
+	VFMLA V20.D2, V21.D2, V0.D2
+	ADD R13, R1, R14
+	FMOVQ 0(R14), F21
+	VFMLA V20.D2, V21.D2, V4.D2
+	ADD R13, R2, R14
+	FMOVQ 0(R14), F21
+	VFMLA V20.D2, V21.D2, V8.D2
+	ADD R13, R3, R14
+	FMOVQ 0(R14), F21
+	VFMLA V20.D2, V21.D2, V12.D2
+	ADD R13, R4, R14
+	FMOVQ 0(R14), F21
+	VFMLA V20.D2, V21.D2, V16.D2
+	ADD R10, R5, R14
+	FMOVQ 16(R14), F20
+	ADD R13, R0, R14
+	FMOVQ 16(R14), F21
+	VFMLA V20.D2, V21.D2, V1.D2
+	ADD R13, R1, R14
+	FMOVQ 16(R14), F21
+	VFMLA V20.D2, V21.D2, V5.D2
+	ADD R13, R2, R14
+	FMOVQ 16(R14), F21
+	VFMLA V20.D2, V21.D2, V9.D2
+	ADD R13, R3, R14
+	FMOVQ 16(R14), F21
+	VFMLA V20.D2, V21.D2, V13.D2
+	ADD R13, R4, R14
+	FMOVQ 16(R14), F21
+	VFMLA V20.D2, V21.D2, V17.D2
+	ADD R10, R5, R14
+	FMOVQ 32(R14), F20
+	ADD R13, R0, R14
+	FMOVQ 32(R14), F21
+	VFMLA V20.D2, V21.D2, V2.D2
+	ADD R13, R1, R14
+	FMOVQ 32(R14), F21
+	VFMLA V20.D2, V21.D2, V6.D2
+	ADD R13, R2, R14
+	FMOVQ 32(R14), F21
+	VFMLA V20.D2, V21.D2, V10.D2
+	ADD R13, R3, R14
+	FMOVQ 32(R14), F21
+	VFMLA V20.D2, V21.D2, V14.D2
+	ADD R13, R4, R14
+	FMOVQ 32(R14), F21
+	VFMLA V20.D2, V21.D2, V18.D2
+	ADD R10, R5, R14
+	FMOVQ 48(R14), F20
+	ADD R13, R0, R14
+	FMOVQ 48(R14), F21
+	VFMLA V20.D2, V21.D2, V3.D2
+	ADD R13, R1, R14
+	FMOVQ 48(R14), F21
+	VFMLA V20.D2, V21.D2, V7.D2
+	ADD R13, R2, R14
+	FMOVQ 48(R14), F21
+	VFMLA V20.D2, V21.D2, V11.D2
+	ADD R13, R3, R14
+	FMOVQ 48(R14), F21
+	VFMLA V20.D2, V21.D2, V15.D2
+	ADD R13, R4, R14
+	FMOVQ 48(R14), F21
+	VFMLA V20.D2, V21.D2, V19.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	MOVD 40(R12), R2
+	LSL $3, R2
+	ADD R2, R13, R2
+	MOVD 56(R12), R3
+	LSL $3, R3
+	ADD R3, R13, R3
+	MOVD 72(R12), R4
+	LSL $3, R4
+	ADD R4, R13, R4
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R5
+	LSL $3, R5
+	MOVD 24(R12), R6
+	LSL $3, R6
+	MOVD 40(R12), R7
+	LSL $3, R7
+	MOVD 56(R12), R8
+	LSL $3, R8
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R5, R13, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e74d400 // VFADD V20.D2, V0.D2, V0.D2
+	WORD $0x4e74d484 // VFADD V20.D2, V4.D2, V4.D2
+	WORD $0x4e74d508 // VFADD V20.D2, V8.D2, V8.D2
+	WORD $0x4e74d58c // VFADD V20.D2, V12.D2, V12.D2
+	WORD $0x4e74d610 // VFADD V20.D2, V16.D2, V16.D2
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e74d421 // VFADD V20.D2, V1.D2, V1.D2
+	WORD $0x4e74d4a5 // VFADD V20.D2, V5.D2, V5.D2
+	WORD $0x4e74d529 // VFADD V20.D2, V9.D2, V9.D2
+	WORD $0x4e74d5ad // VFADD V20.D2, V13.D2, V13.D2
+	WORD $0x4e74d631 // VFADD V20.D2, V17.D2, V17.D2
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e74d442 // VFADD V20.D2, V2.D2, V2.D2
+	WORD $0x4e74d4c6 // VFADD V20.D2, V6.D2, V6.D2
+	WORD $0x4e74d54a // VFADD V20.D2, V10.D2, V10.D2
+	WORD $0x4e74d5ce // VFADD V20.D2, V14.D2, V14.D2
+	WORD $0x4e74d652 // VFADD V20.D2, V18.D2, V18.D2
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e74d463 // VFADD V20.D2, V3.D2, V3.D2
+	WORD $0x4e74d4e7 // VFADD V20.D2, V7.D2, V7.D2
+	WORD $0x4e74d56b // VFADD V20.D2, V11.D2, V11.D2
+	WORD $0x4e74d5ef // VFADD V20.D2, V15.D2, V15.D2
+	WORD $0x4e74d673 // VFADD V20.D2, V19.D2, V19.D2
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R5, R0, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e74d400 // VFADD V20.D2, V0.D2, V0.D2
+	ADD R6, R0, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e74d421 // VFADD V20.D2, V1.D2, V1.D2
+	ADD R7, R0, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e74d442 // VFADD V20.D2, V2.D2, V2.D2
+	ADD R8, R0, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e74d463 // VFADD V20.D2, V3.D2, V3.D2
+	ADD R5, R1, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e74d484 // VFADD V20.D2, V4.D2, V4.D2
+	ADD R6, R1, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e74d4a5 // VFADD V20.D2, V5.D2, V5.D2
+	ADD R7, R1, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e74d4c6 // VFADD V20.D2, V6.D2, V6.D2
+	ADD R8, R1, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e74d4e7 // VFADD V20.D2, V7.D2, V7.D2
+	ADD R5, R2, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e74d508 // VFADD V20.D2, V8.D2, V8.D2
+	ADD R6, R2, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e74d529 // VFADD V20.D2, V9.D2, V9.D2
+	ADD R7, R2, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e74d54a // VFADD V20.D2, V10.D2, V10.D2
+	ADD R8, R2, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e74d56b // VFADD V20.D2, V11.D2, V11.D2
+	ADD R5, R3, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e74d58c // VFADD V20.D2, V12.D2, V12.D2
+	ADD R6, R3, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e74d5ad // VFADD V20.D2, V13.D2, V13.D2
+	ADD R7, R3, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e74d5ce // VFADD V20.D2, V14.D2, V14.D2
+	ADD R8, R3, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e74d5ef // VFADD V20.D2, V15.D2, V15.D2
+	ADD R5, R4, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e74d610 // VFADD V20.D2, V16.D2, V16.D2
+	ADD R6, R4, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e74d631 // VFADD V20.D2, V17.D2, V17.D2
+	ADD R7, R4, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e74d652 // VFADD V20.D2, V18.D2, V18.D2
+	ADD R8, R4, R14
+	FMOVQ 0(R14), F20
+	WORD $0x4e74d673 // VFADD V20.D2, V19.D2, V19.D2
+
+store:
+	ADD R5, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R6, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R7, R0, R14
+	FMOVQ F2, 0(R14)
+	ADD R8, R0, R14
+	FMOVQ F3, 0(R14)
+	ADD R5, R1, R14
+	FMOVQ F4, 0(R14)
+	ADD R6, R1, R14
+	FMOVQ F5, 0(R14)
+	ADD R7, R1, R14
+	FMOVQ F6, 0(R14)
+	ADD R8, R1, R14
+	FMOVQ F7, 0(R14)
+	ADD R5, R2, R14
+	FMOVQ F8, 0(R14)
+	ADD R6, R2, R14
+	FMOVQ F9, 0(R14)
+	ADD R7, R2, R14
+	FMOVQ F10, 0(R14)
+	ADD R8, R2, R14
+	FMOVQ F11, 0(R14)
+	ADD R5, R3, R14
+	FMOVQ F12, 0(R14)
+	ADD R6, R3, R14
+	FMOVQ F13, 0(R14)
+	ADD R7, R3, R14
+	FMOVQ F14, 0(R14)
+	ADD R8, R3, R14
+	FMOVQ F15, 0(R14)
+	ADD R5, R4, R14
+	FMOVQ F16, 0(R14)
+	ADD R6, R4, R14
+	FMOVQ F17, 0(R14)
+	ADD R7, R4, R14
+	FMOVQ F18, 0(R14)
+	ADD R8, R4, R14
+	FMOVQ F19, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF64Channelwise6x1(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Channelwise6x1(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	MOVD 32(R12), R2
+	LSL $3, R2
+	ADD R2, R13, R2
+	MOVD 48(R12), R3
+	LSL $3, R3
+	ADD R3, R13, R3
+	MOVD 64(R12), R4
+	LSL $3, R4
+	ADD R4, R13, R4
+	MOVD 80(R12), R5
+	LSL $3, R5
+	ADD R5, R13, R5
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD b+8(FP), R6
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	ADD R13, R2, R2
+	ADD R13, R3, R3
+	ADD R13, R4, R4
+	ADD R13, R5, R5
+	ADD R13, R6, R6
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD 8(R12), R10
+	LSL $3, R10
+	ADD R10, R6, R14
+	FMOVQ 0(R14), F6
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F7
+	VFMLA V6.D2, V7.D2, V0.D2
+	ADD R13, R1, R14
+	FMOVQ 0(R14), F7
+	VFMLA V6.D2, V7.D2, V1.D2
+	ADD R13, R2, R14
+	FMOVQ 0(R14), F7
+	VFMLA V6.D2, V7.D2, V2.D2
+	ADD R13, R3, R14
+	FMOVQ 0(R14), F7
+	VFMLA V6.D2, V7.D2, V3.D2
+	ADD R13, R4, R14
+	FMOVQ 0(R14), F7
+	VFMLA V6.D2, V7.D2, V4.D2
+	ADD R13, R5, R14
+	FMOVQ 0(R14), F7
+	VFMLA V6.D2, V7.D2, V5.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	MOVD 40(R12), R2
+	LSL $3, R2
+	ADD R2, R13, R2
+	MOVD 56(R12), R3
+	LSL $3, R3
+	ADD R3, R13, R3
+	MOVD 72(R12), R4
+	LSL $3, R4
+	ADD R4, R13, R4
+	MOVD 88(R12), R5
+	LSL $3, R5
+	ADD R5, R13, R5
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R6
+	LSL $3, R6
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d400 // VFADD V6.D2, V0.D2, V0.D2
+	WORD $0x4e66d421 // VFADD V6.D2, V1.D2, V1.D2
+	WORD $0x4e66d442 // VFADD V6.D2, V2.D2, V2.D2
+	WORD $0x4e66d463 // VFADD V6.D2, V3.D2, V3.D2
+	WORD $0x4e66d484 // VFADD V6.D2, V4.D2, V4.D2
+	WORD $0x4e66d4a5 // VFADD V6.D2, V5.D2, V5.D2
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R6, R0, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d400 // VFADD V6.D2, V0.D2, V0.D2
+	ADD R6, R1, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d421 // VFADD V6.D2, V1.D2, V1.D2
+	ADD R6, R2, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d442 // VFADD V6.D2, V2.D2, V2.D2
+	ADD R6, R3, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d463 // VFADD V6.D2, V3.D2, V3.D2
+	ADD R6, R4, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d484 // VFADD V6.D2, V4.D2, V4.D2
+	ADD R6, R5, R14
+	FMOVQ 0(R14), F6
+	WORD $0x4e66d4a5 // VFADD V6.D2, V5.D2, V5.D2
+
+store:
+	ADD R6, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R6, R1, R14
+	FMOVQ F1, 0(R14)
+	ADD R6, R2, R14
+	FMOVQ F2, 0(R14)
+	ADD R6, R3, R14
+	FMOVQ F3, 0(R14)
+	ADD R6, R4, R14
+	FMOVQ F4, 0(R14)
+	ADD R6, R5, R14
+	FMOVQ F5, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF64Channelwise6x2(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Channelwise6x2(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	MOVD 32(R12), R2
+	LSL $3, R2
+	ADD R2, R13, R2
+	MOVD 48(R12), R3
+	LSL $3, R3
+	ADD R3, R13, R3
+	MOVD 64(R12), R4
+	LSL $3, R4
+	ADD R4, R13, R4
+	MOVD 80(R12), R5
+	LSL $3, R5
+	ADD R5, R13, R5
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD b+8(FP), R6
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	ADD R13, R2, R2
+	ADD R13, R3, R3
+	ADD R13, R4, R4
+	ADD R13, R5, R5
+	ADD R13, R6, R6
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD 8(R12), R10
+	LSL $3, R10
+	ADD R10, R6, R14
+	FMOVQ 0(R14), F12
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F13
+	VFMLA V12.D2, V13.D2, V0.D2
+	ADD R13, R1, R14
+	FMOVQ 0(R14), F13
+	VFMLA V12.D2, V13.D2, V2.D2
+	ADD R13, R2, R14
+	FMOVQ 0(R14), F13
+	VFMLA V12.D2, V13.D2, V4.D2
+	ADD R13, R3, R14
+	FMOVQ 0(R14), F13
+	VFMLA V12.D2, V13.D2, V6.D2
+	ADD R13, R4, R14
+	FMOVQ 0(R14), F13
+	VFMLA V12.D2, V13.D2, V8.D2
+	ADD R13, R5, R14
+	FMOVQ 0(R14), F13
+	VFMLA V12.D2, V13.D2, V10.D2
+	ADD R10, R6, R14
+	FMOVQ 16(R14), F12
+	ADD R13, R0, R14
+	FMOVQ 16(R14), F13
+	VFMLA V12.D2, V13.D2, V1.D2
+	ADD R13, R1, R14
+	FMOVQ 16(R14), F13
+	VFMLA V12.D2, V13.D2, V3.D2
+	ADD R13, R2, R14
+	FMOVQ 16(R14), F13
+	VFMLA V12.D2, V13.D2, V5.D2
+	ADD R13, R3, R14
+	FMOVQ 16(R14), F13
+	VFMLA V12.D2, V13.D2, V7.D2
+	ADD R13, R4, R14
+	FMOVQ 16(R14), F13
+	VFMLA V12.D2, V13.D2, V9.D2
+	ADD R13, R5, R14
+	FMOVQ 16(R14), F13
+	VFMLA V12.D2, V13.D2, V11.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	MOVD 40(R12), R2
+	LSL $3, R2
+	ADD R2, R13, R2
+	MOVD 56(R12), R3
+	LSL $3, R3
+	ADD R3, R13, R3
+	MOVD 72(R12), R4
+	LSL $3, R4
+	ADD R4, R13, R4
+	MOVD 88(R12), R5
+	LSL $3, R5
+	ADD R5, R13, R5
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R6
+	LSL $3, R6
+	MOVD 24(R12), R7
+	LSL $3, R7
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd400 // VFADD V12.D2, V0.D2, V0.D2
+	WORD $0x4e6cd442 // VFADD V12.D2, V2.D2, V2.D2
+	WORD $0x4e6cd484 // VFADD V12.D2, V4.D2, V4.D2
+	WORD $0x4e6cd4c6 // VFADD V12.D2, V6.D2, V6.D2
+	WORD $0x4e6cd508 // VFADD V12.D2, V8.D2, V8.D2
+	WORD $0x4e6cd54a // VFADD V12.D2, V10.D2, V10.D2
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd421 // VFADD V12.D2, V1.D2, V1.D2
+	WORD $0x4e6cd463 // VFADD V12.D2, V3.D2, V3.D2
+	WORD $0x4e6cd4a5 // VFADD V12.D2, V5.D2, V5.D2
+	WORD $0x4e6cd4e7 // VFADD V12.D2, V7.D2, V7.D2
+	WORD $0x4e6cd529 // VFADD V12.D2, V9.D2, V9.D2
+	WORD $0x4e6cd56b // VFADD V12.D2, V11.D2, V11.D2
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R6, R0, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd400 // VFADD V12.D2, V0.D2, V0.D2
+	ADD R7, R0, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd421 // VFADD V12.D2, V1.D2, V1.D2
+	ADD R6, R1, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd442 // VFADD V12.D2, V2.D2, V2.D2
+	ADD R7, R1, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd463 // VFADD V12.D2, V3.D2, V3.D2
+	ADD R6, R2, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd484 // VFADD V12.D2, V4.D2, V4.D2
+	ADD R7, R2, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd4a5 // VFADD V12.D2, V5.D2, V5.D2
+	ADD R6, R3, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd4c6 // VFADD V12.D2, V6.D2, V6.D2
+	ADD R7, R3, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd4e7 // VFADD V12.D2, V7.D2, V7.D2
+	ADD R6, R4, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd508 // VFADD V12.D2, V8.D2, V8.D2
+	ADD R7, R4, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd529 // VFADD V12.D2, V9.D2, V9.D2
+	ADD R6, R5, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd54a // VFADD V12.D2, V10.D2, V10.D2
+	ADD R7, R5, R14
+	FMOVQ 0(R14), F12
+	WORD $0x4e6cd56b // VFADD V12.D2, V11.D2, V11.D2
+
+store:
+	ADD R6, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R7, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R6, R1, R14
+	FMOVQ F2, 0(R14)
+	ADD R7, R1, R14
+	FMOVQ F3, 0(R14)
+	ADD R6, R2, R14
+	FMOVQ F4, 0(R14)
+	ADD R7, R2, R14
+	FMOVQ F5, 0(R14)
+	ADD R6, R3, R14
+	FMOVQ F6, 0(R14)
+	ADD R7, R3, R14
+	FMOVQ F7, 0(R14)
+	ADD R6, R4, R14
+	FMOVQ F8, 0(R14)
+	ADD R7, R4, R14
+	FMOVQ F9, 0(R14)
+	ADD R6, R5, R14
+	FMOVQ F10, 0(R14)
+	ADD R7, R5, R14
+	FMOVQ F11, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF64Channelwise6x3(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Channelwise6x3(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	MOVD 32(R12), R2
+	LSL $3, R2
+	ADD R2, R13, R2
+	MOVD 48(R12), R3
+	LSL $3, R3
+	ADD R3, R13, R3
+	MOVD 64(R12), R4
+	LSL $3, R4
+	ADD R4, R13, R4
+	MOVD 80(R12), R5
+	LSL $3, R5
+	ADD R5, R13, R5
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	VEOR V12.B16, V12.B16, V12.B16
+	VEOR V13.B16, V13.B16, V13.B16
+	VEOR V14.B16, V14.B16, V14.B16
+	VEOR V15.B16, V15.B16, V15.B16
+	VEOR V16.B16, V16.B16, V16.B16
+	VEOR V17.B16, V17.B16, V17.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD b+8(FP), R6
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	ADD R13, R2, R2
+	ADD R13, R3, R3
+	ADD R13, R4, R4
+	ADD R13, R5, R5
+	ADD R13, R6, R6
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD 8(R12), R10
+	LSL $3, R10
+	ADD R10, R6, R14
+	FMOVQ 0(R14), F18
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F19
+	VFMLA V18.D2, V19.D2, V0.D2
+	ADD R13, R1, R14
+	FMOVQ 0(R14), F19
+	VFMLA V18.D2, V19.D2, V3.D2
+	ADD R13, R2, R14
+	FMOVQ 0(R14), F19
+	VFMLA V18.D2, V19.D2, V6.D2
+	ADD R13, R3, R14
+	FMOVQ 0(R14), F19
+	VFMLA V18.D2, V19.D2, V9.D2
+	ADD R13, R4, R14
+	FMOVQ 0(R14), F19
+	VFMLA V18.D2, V19.D2, V12.D2
+	ADD R13, R5, R14
+	FMOVQ 0(R14), F19
+	VFMLA V18.D2, V19.D2, V15.D2
+	ADD R10, R6, R14
+	FMOVQ 16(R14), F18
+	ADD R13, R0, R14
+	FMOVQ 16(R14), F19
+	VFMLA V18.D2, V19.D2, V1.D2
+	ADD R13, R1, R14
+	FMOVQ 16(R14), F19
+	VFMLA V18.D2, V19.D2, V4.D2
+	ADD R13, R2, R14
+	FMOVQ 16(R14), F19
+	VFMLA V18.D2, V19.D2, V7.D2
+	ADD R13, R3, R14
+	FMOVQ 16(R14), F19
+	VFMLA V18.D2, V19.D2, V10.D2
+	ADD R13, R4, R14
+	FMOVQ 16(R14), F19
+	VFMLA V18.D2, V19.D2, V13.D2
+	ADD R13, R5, R14
+	FMOVQ 16(R14), F19
+	VFMLA V18.D2, V19.D2, V16.D2
+	ADD R10, R6, R14
+	FMOVQ 32(R14), F18
+	ADD R13, R0, R14
+	FMOVQ 32(R14), F19
+	VFMLA V18.D2, V19.D2, V2.D2
+	ADD R13, R1, R14
+	FMOVQ 32(R14), F19
+	VFMLA V18.D2, V19.D2, V5.D2
+	ADD R13, R2, R14
+	FMOVQ 32(R14), F19
+	VFMLA V18.D2, V19.D2, V8.D2
+	ADD R13, R3, R14
+	FMOVQ 32(R14), F19
+	VFMLA V18.D2, V19.D2, V11.D2
+	ADD R13, R4, R14
+	FMOVQ 32(R14), F19
+	VFMLA V18.D2, V19.D2, V14.D2
+	ADD R13, R5, R14
+	FMOVQ 32(R14), F19
+	VFMLA V18.D2, V19.D2, V17.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	MOVD 40(R12), R2
+	LSL $3, R2
+	ADD R2, R13, R2
+	MOVD 56(R12), R3
+	LSL $3, R3
+	ADD R3, R13, R3
+	MOVD 72(R12), R4
+	LSL $3, R4
+	ADD R4, R13, R4
+	MOVD 88(R12), R5
+	LSL $3, R5
+	ADD R5, R13, R5
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R6
+	LSL $3, R6
+	MOVD 24(R12), R7
+	LSL $3, R7
+	MOVD 40(R12), R8
+	LSL $3, R8
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e72d400 // VFADD V18.D2, V0.D2, V0.D2
+	WORD $0x4e72d463 // VFADD V18.D2, V3.D2, V3.D2
+	WORD $0x4e72d4c6 // VFADD V18.D2, V6.D2, V6.D2
+	WORD $0x4e72d529 // VFADD V18.D2, V9.D2, V9.D2
+	WORD $0x4e72d58c // VFADD V18.D2, V12.D2, V12.D2
+	WORD $0x4e72d5ef // VFADD V18.D2, V15.D2, V15.D2
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e72d421 // VFADD V18.D2, V1.D2, V1.D2
+	WORD $0x4e72d484 // VFADD V18.D2, V4.D2, V4.D2
+	WORD $0x4e72d4e7 // VFADD V18.D2, V7.D2, V7.D2
+	WORD $0x4e72d54a // VFADD V18.D2, V10.D2, V10.D2
+	WORD $0x4e72d5ad // VFADD V18.D2, V13.D2, V13.D2
+	WORD $0x4e72d610 // VFADD V18.D2, V16.D2, V16.D2
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e72d442 // VFADD V18.D2, V2.D2, V2.D2
+	WORD $0x4e72d4a5 // VFADD V18.D2, V5.D2, V5.D2
+	WORD $0x4e72d508 // VFADD V18.D2, V8.D2, V8.D2
+	WORD $0x4e72d56b // VFADD V18.D2, V11.D2, V11.D2
+	WORD $0x4e72d5ce // VFADD V18.D2, V14.D2, V14.D2
+	WORD $0x4e72d631 // VFADD V18.D2, V17.D2, V17.D2
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R6, R0, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e72d400 // VFADD V18.D2, V0.D2, V0.D2
+	ADD R7, R0, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e72d421 // VFADD V18.D2, V1.D2, V1.D2
+	ADD R8, R0, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e72d442 // VFADD V18.D2, V2.D2, V2.D2
+	ADD R6, R1, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e72d463 // VFADD V18.D2, V3.D2, V3.D2
+	ADD R7, R1, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e72d484 // VFADD V18.D2, V4.D2, V4.D2
+	ADD R8, R1, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e72d4a5 // VFADD V18.D2, V5.D2, V5.D2
+	ADD R6, R2, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e72d4c6 // VFADD V18.D2, V6.D2, V6.D2
+	ADD R7, R2, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e72d4e7 // VFADD V18.D2, V7.D2, V7.D2
+	ADD R8, R2, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e72d508 // VFADD V18.D2, V8.D2, V8.D2
+	ADD R6, R3, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e72d529 // VFADD V18.D2, V9.D2, V9.D2
+	ADD R7, R3, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e72d54a // VFADD V18.D2, V10.D2, V10.D2
+	ADD R8, R3, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e72d56b // VFADD V18.D2, V11.D2, V11.D2
+	ADD R6, R4, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e72d58c // VFADD V18.D2, V12.D2, V12.D2
+	ADD R7, R4, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e72d5ad // VFADD V18.D2, V13.D2, V13.D2
+	ADD R8, R4, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e72d5ce // VFADD V18.D2, V14.D2, V14.D2
+	ADD R6, R5, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e72d5ef // VFADD V18.D2, V15.D2, V15.D2
+	ADD R7, R5, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e72d610 // VFADD V18.D2, V16.D2, V16.D2
+	ADD R8, R5, R14
+	FMOVQ 0(R14), F18
+	WORD $0x4e72d631 // VFADD V18.D2, V17.D2, V17.D2
+
+store:
+	ADD R6, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R7, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R8, R0, R14
+	FMOVQ F2, 0(R14)
+	ADD R6, R1, R14
+	FMOVQ F3, 0(R14)
+	ADD R7, R1, R14
+	FMOVQ F4, 0(R14)
+	ADD R8, R1, R14
+	FMOVQ F5, 0(R14)
+	ADD R6, R2, R14
+	FMOVQ F6, 0(R14)
+	ADD R7, R2, R14
+	FMOVQ F7, 0(R14)
+	ADD R8, R2, R14
+	FMOVQ F8, 0(R14)
+	ADD R6, R3, R14
+	FMOVQ F9, 0(R14)
+	ADD R7, R3, R14
+	FMOVQ F10, 0(R14)
+	ADD R8, R3, R14
+	FMOVQ F11, 0(R14)
+	ADD R6, R4, R14
+	FMOVQ F12, 0(R14)
+	ADD R7, R4, R14
+	FMOVQ F13, 0(R14)
+	ADD R8, R4, R14
+	FMOVQ F14, 0(R14)
+	ADD R6, R5, R14
+	FMOVQ F15, 0(R14)
+	ADD R7, R5, R14
+	FMOVQ F16, 0(R14)
+	ADD R8, R5, R14
+	FMOVQ F17, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
+	CMP $0, R12
+	BNE next_tile
+	RET
+
+// func neonF64Channelwise6x4(a *float64, b *float64, c *float64, bias *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+TEXT ·neonF64Channelwise6x4(SB), NOSPLIT, $0-120
+	MOVD depth+56(FP), R12
+	LSL $4, R12
+	MOVD steps+48(FP), R15
+	ADD R15, R12
+	MOVD R12, depth+56(FP)
+	MOVD ahead+96(FP), R11
+
+next_tile:
+	MOVD rows+32(FP), R12
+	MOVD a+0(FP), R13
+	MOVD 0(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 16(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	MOVD 32(R12), R2
+	LSL $3, R2
+	ADD R2, R13, R2
+	MOVD 48(R12), R3
+	LSL $3, R3
+	ADD R3, R13, R3
+	MOVD 64(R12), R4
+	LSL $3, R4
+	ADD R4, R13, R4
+	MOVD 80(R12), R5
+	LSL $3, R5
+	ADD R5, R13, R5
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	VEOR V12.B16, V12.B16, V12.B16
+	VEOR V13.B16, V13.B16, V13.B16
+	VEOR V14.B16, V14.B16, V14.B16
+	VEOR V15.B16, V15.B16, V15.B16
+	VEOR V16.B16, V16.B16, V16.B16
+	VEOR V17.B16, V17.B16, V17.B16
+	VEOR V18.B16, V18.B16, V18.B16
+	VEOR V19.B16, V19.B16, V19.B16
+	VEOR V20.B16, V20.B16, V20.B16
+	VEOR V21.B16, V21.B16, V21.B16
+	VEOR V22.B16, V22.B16, V22.B16
+	VEOR V23.B16, V23.B16, V23.B16
+	MOVD columns+40(FP), R12
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD b+8(FP), R6
+	ADD R13, R0, R0
+	ADD R13, R1, R1
+	ADD R13, R2, R2
+	ADD R13, R3, R3
+	ADD R13, R4, R4
+	ADD R13, R5, R5
+	ADD R13, R6, R6
+	MOVD steps+48(FP), R12
+
+first_step:
+	MOVD 0(R12), R13
+	LSL $3, R13
+	MOVD 8(R12), R10
+	LSL $3, R10
+	ADD R10, R6, R14
+	FMOVQ 0(R14), F24
+	ADD R13, R0, R14
+	FMOVQ 0(R14), F25
+	VFMLA V24.D2, V25.D2, V0.D2
+	ADD R13, R1, R14
+	FMOVQ 0(R14), F25
+	VFMLA V24.D2, V25.D2, V4.D2
+	ADD R13, R2, R14
+	FMOVQ 0(R14), F25
+	VFMLA V24.D2, V25.D2, V8.D2
+	ADD R13, R3, R14
+	FMOVQ 0(R14), F25
+	VFMLA V24.D2, V25.D2, V12.D2
+	ADD R13, R4, R14
+	FMOVQ 0(R14), F25
+	VFMLA V24.D2, V25.D2, V16.D2
+	ADD R13, R5, R14
+	FMOVQ 0(R14), F25
+	VFMLA V24.D2, V25.D2, V20.D2
+	ADD R10, R6, R14
+	FMOVQ 16(R14), F24
+	ADD R13, R0, R14
+	FMOVQ 16(R14), F25
+	VFMLA V24.D2, V25.D2, V1.D2
+	ADD R13, R1, R14
+	FMOVQ 16(R14), F25
+	VFMLA V24.D2, V25.D2, V5.D2
+	ADD R13, R2, R14
+	FMOVQ 16(R14), F25
+	VFMLA V24.D2, V25.D2, V9.D2
+	ADD R13, R3, R14
+	FMOVQ 16(R14), F25
+	VFMLA V24.D2, V25.D2, V13.D2
+	ADD R13, R4, R14
+	FMOVQ 16(R14), F25
+	VFMLA V24.D2, V25.D2, V17.D2
+	ADD R13, R5, R14
+	FMOVQ 16(R14), F25
+	VFMLA V24.D2, V25.D2, V21.D2
+	ADD R10, R6, R14
+	FMOVQ 32(R14), F24
+	ADD R13, R0, R14
+	FMOVQ 32(R14), F25
+	VFMLA V24.D2, V25.D2, V2.D2
+	ADD R13, R1, R14
+	FMOVQ 32(R14), F25
+	VFMLA V24.D2, V25.D2, V6.D2
+	ADD R13, R2, R14
+	FMOVQ 32(R14), F25
+	VFMLA V24.D2, V25.D2, V10.D2
+	ADD R13, R3, R14
+	FMOVQ 32(R14), F25
+	VFMLA V24.D2, V25.D2, V14.D2
+	ADD R13, R4, R14
+	FMOVQ 32(R14), F25
+	VFMLA V24.D2, V25.D2, V18.D2
+	ADD R13, R5, R14
+	FMOVQ 32(R14), F25
+	VFMLA V24.D2, V25.D2, V22.D2
+	ADD R10, R6, R14
+	FMOVQ 48(R14), F24
+	ADD R13, R0, R14
+	FMOVQ 48(R14), F25
+	VFMLA V24.D2, V25.D2, V3.D2
+	ADD R13, R1, R14
+	FMOVQ 48(R14), F25
+	VFMLA V24.D2, V25.D2, V7.D2
+	ADD R13, R2, R14
+	FMOVQ 48(R14), F25
+	VFMLA V24.D2, V25.D2, V11.D2
+	ADD R13, R3, R14
+	FMOVQ 48(R14), F25
+	VFMLA V24.D2, V25.D2, V15.D2
+	ADD R13, R4, R14
+	FMOVQ 48(R14), F25
+	VFMLA V24.D2, V25.D2, V19.D2
+	ADD R13, R5, R14
+	FMOVQ 48(R14), F25
+	VFMLA V24.D2, V25.D2, V23.D2
+	PRFM (R11), PLDL2KEEP
+	MOVD aheadBytes+104(FP), R15
+	ADD R15, R11
+	ADD $16, R12, R12
+	MOVD depth+56(FP), R15
+	CMP R15, R12
+	BLO first_step
+	MOVD rows+32(FP), R12
+	MOVD c+16(FP), R13
+	MOVD 8(R12), R0
+	LSL $3, R0
+	ADD R0, R13, R0
+	MOVD 24(R12), R1
+	LSL $3, R1
+	ADD R1, R13, R1
+	MOVD 40(R12), R2
+	LSL $3, R2
+	ADD R2, R13, R2
+	MOVD 56(R12), R3
+	LSL $3, R3
+	ADD R3, R13, R3
+	MOVD 72(R12), R4
+	LSL $3, R4
+	ADD R4, R13, R4
+	MOVD 88(R12), R5
+	LSL $3, R5
+	ADD R5, R13, R5
+	MOVD columns+40(FP), R12
+	MOVD 8(R12), R6
+	LSL $3, R6
+	MOVD 24(R12), R7
+	LSL $3, R7
+	MOVD 40(R12), R8
+	LSL $3, R8
+	MOVD 56(R12), R9
+	LSL $3, R9
+	MOVD bias+24(FP), R13
+	CMP $0, R13
+	BEQ biased
+	ADD R6, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d400 // VFADD V24.D2, V0.D2, V0.D2
+	WORD $0x4e78d484 // VFADD V24.D2, V4.D2, V4.D2
+	WORD $0x4e78d508 // VFADD V24.D2, V8.D2, V8.D2
+	WORD $0x4e78d58c // VFADD V24.D2, V12.D2, V12.D2
+	WORD $0x4e78d610 // VFADD V24.D2, V16.D2, V16.D2
+	WORD $0x4e78d694 // VFADD V24.D2, V20.D2, V20.D2
+	ADD R7, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d421 // VFADD V24.D2, V1.D2, V1.D2
+	WORD $0x4e78d4a5 // VFADD V24.D2, V5.D2, V5.D2
+	WORD $0x4e78d529 // VFADD V24.D2, V9.D2, V9.D2
+	WORD $0x4e78d5ad // VFADD V24.D2, V13.D2, V13.D2
+	WORD $0x4e78d631 // VFADD V24.D2, V17.D2, V17.D2
+	WORD $0x4e78d6b5 // VFADD V24.D2, V21.D2, V21.D2
+	ADD R8, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d442 // VFADD V24.D2, V2.D2, V2.D2
+	WORD $0x4e78d4c6 // VFADD V24.D2, V6.D2, V6.D2
+	WORD $0x4e78d54a // VFADD V24.D2, V10.D2, V10.D2
+	WORD $0x4e78d5ce // VFADD V24.D2, V14.D2, V14.D2
+	WORD $0x4e78d652 // VFADD V24.D2, V18.D2, V18.D2
+	WORD $0x4e78d6d6 // VFADD V24.D2, V22.D2, V22.D2
+	ADD R9, R13, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d463 // VFADD V24.D2, V3.D2, V3.D2
+	WORD $0x4e78d4e7 // VFADD V24.D2, V7.D2, V7.D2
+	WORD $0x4e78d56b // VFADD V24.D2, V11.D2, V11.D2
+	WORD $0x4e78d5ef // VFADD V24.D2, V15.D2, V15.D2
+	WORD $0x4e78d673 // VFADD V24.D2, V19.D2, V19.D2
+	WORD $0x4e78d6f7 // VFADD V24.D2, V23.D2, V23.D2
+
+biased:
+	MOVD add+88(FP), R13
+	CMP $0, R13
+	BEQ store
+	ADD R6, R0, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d400 // VFADD V24.D2, V0.D2, V0.D2
+	ADD R7, R0, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d421 // VFADD V24.D2, V1.D2, V1.D2
+	ADD R8, R0, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d442 // VFADD V24.D2, V2.D2, V2.D2
+	ADD R9, R0, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d463 // VFADD V24.D2, V3.D2, V3.D2
+	ADD R6, R1, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d484 // VFADD V24.D2, V4.D2, V4.D2
+	ADD R7, R1, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d4a5 // VFADD V24.D2, V5.D2, V5.D2
+	ADD R8, R1, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d4c6 // VFADD V24.D2, V6.D2, V6.D2
+	ADD R9, R1, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d4e7 // VFADD V24.D2, V7.D2, V7.D2
+	ADD R6, R2, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d508 // VFADD V24.D2, V8.D2, V8.D2
+	ADD R7, R2, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d529 // VFADD V24.D2, V9.D2, V9.D2
+	ADD R8, R2, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d54a // VFADD V24.D2, V10.D2, V10.D2
+	ADD R9, R2, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d56b // VFADD V24.D2, V11.D2, V11.D2
+	ADD R6, R3, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d58c // VFADD V24.D2, V12.D2, V12.D2
+	ADD R7, R3, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d5ad // VFADD V24.D2, V13.D2, V13.D2
+	ADD R8, R3, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d5ce // VFADD V24.D2, V14.D2, V14.D2
+	ADD R9, R3, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d5ef // VFADD V24.D2, V15.D2, V15.D2
+	ADD R6, R4, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d610 // VFADD V24.D2, V16.D2, V16.D2
+	ADD R7, R4, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d631 // VFADD V24.D2, V17.D2, V17.D2
+	ADD R8, R4, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d652 // VFADD V24.D2, V18.D2, V18.D2
+	ADD R9, R4, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d673 // VFADD V24.D2, V19.D2, V19.D2
+	ADD R6, R5, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d694 // VFADD V24.D2, V20.D2, V20.D2
+	ADD R7, R5, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d6b5 // VFADD V24.D2, V21.D2, V21.D2
+	ADD R8, R5, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d6d6 // VFADD V24.D2, V22.D2, V22.D2
+	ADD R9, R5, R14
+	FMOVQ 0(R14), F24
+	WORD $0x4e78d6f7 // VFADD V24.D2, V23.D2, V23.D2
+
+store:
+	ADD R6, R0, R14
+	FMOVQ F0, 0(R14)
+	ADD R7, R0, R14
+	FMOVQ F1, 0(R14)
+	ADD R8, R0, R14
+	FMOVQ F2, 0(R14)
+	ADD R9, R0, R14
+	FMOVQ F3, 0(R14)
+	ADD R6, R1, R14
+	FMOVQ F4, 0(R14)
+	ADD R7, R1, R14
+	FMOVQ F5, 0(R14)
+	ADD R8, R1, R14
+	FMOVQ F6, 0(R14)
+	ADD R9, R1, R14
+	FMOVQ F7, 0(R14)
+	ADD R6, R2, R14
+	FMOVQ F8, 0(R14)
+	ADD R7, R2, R14
+	FMOVQ F9, 0(R14)
+	ADD R8, R2, R14
+	FMOVQ F10, 0(R14)
+	ADD R9, R2, R14
+	FMOVQ F11, 0(R14)
+	ADD R6, R3, R14
+	FMOVQ F12, 0(R14)
+	ADD R7, R3, R14
+	FMOVQ F13, 0(R14)
+	ADD R8, R3, R14
+	FMOVQ F14, 0(R14)
+	ADD R9, R3, R14
+	FMOVQ F15, 0(R14)
+	ADD R6, R4, R14
+	FMOVQ F16, 0(R14)
+	ADD R7, R4, R14
+	FMOVQ F17, 0(R14)
+	ADD R8, R4, R14
+	FMOVQ F18, 0(R14)
+	ADD R9, R4, R14
+	FMOVQ F19, 0(R14)
+	ADD R6, R5, R14
+	FMOVQ F20, 0(R14)
+	ADD R7, R5, R14
+	FMOVQ F21, 0(R14)
+	ADD R8, R5, R14
+	FMOVQ F22, 0(R14)
+	ADD R9, R5, R14
+	FMOVQ F23, 0(R14)
+	MOVD rows+32(FP), R12
+	MOVD rowBytes+72(FP), R15
+	ADD R15, R12
+	MOVD R12, rows+32(FP)
+	MOVD columns+40(FP), R12
+	MOVD columnBytes+80(FP), R15
+	ADD R15, R12
+	MOVD R12, columns+40(FP)
+	MOVD tiles+64(FP), R12
+	ADD $-1, R12, R12
+	MOVD R12, tiles+64(FP)
 	CMP $0, R12
 	BNE next_tile
 	RET
@@ -54090,6 +66332,118 @@ test:
 	ADD R7, R2, R2
 	SUBS $1, R3
 	BNE next_quads
+	RET
+
+// func neonF64GreatestAlong(dst *float64, src *float64, srcStride int, rows int, width int, magnitudeBits float64)
+TEXT ·neonF64GreatestAlong(SB), NOSPLIT, $0-48
+	MOVD $magnitudeBits+40(FP), R14
+	VLD1R (R14), [V0.D2]
+	MOVD dst+0(FP), R0
+	MOVD src+8(FP), R2
+	MOVD width+32(FP), R5
+	LSL $3, R5
+	MOVD rows+24(FP), R3
+
+next_rows:
+	VEOR V1.B16, V1.B16, V1.B16
+	ADD $0, R2, R1
+	MOVD width+32(FP), R4
+	B test
+
+next_vector:
+	FMOVQ 0(R1), F2
+	VAND V0.B16, V2.B16, V2.B16
+	VUMAX V2.S4, V1.S4, V1.S4
+	ADD $16, R1, R1
+	ADD $-2, R4, R4
+
+test:
+	CMP $3, R4
+	BGE next_vector
+	ADD R5, R2, R14
+	FMOVQ -16(R14), F2
+	VAND V0.B16, V2.B16, V2.B16
+	VUMAX V2.S4, V1.S4, V1.S4
+	FMOVQ F1, 0(R0)
+	ADD $16, R0, R0
+	MOVD srcStride+16(FP), R6
+	LSL $3, R6
+	ADD R6, R2, R2
+	SUBS $1, R3
+	BNE next_rows
+	RET
+
+// func neonF64MoveVectors(dst *float64, src *float64, bias *float64, lines int, points int, dstLine int, dstPoint int, srcLine int, srcPoint int, slope float64)
+TEXT ·neonF64MoveVectors(SB), NOSPLIT, $0-80
+	MOVD dst+0(FP), R2
+	MOVD src+8(FP), R3
+	MOVD dstPoint+48(FP), R4
+	LSL $3, R4
+	MOVD srcPoint+64(FP), R5
+	LSL $3, R5
+	MOVD lines+24(FP), R6
+
+next_lines:
+	ADD $0, R2, R0
+	ADD $0, R3, R1
+	MOVD points+32(FP), R7
+
+next_points:
+	FMOVQ 0(R1), F2
+	FMOVQ F2, 0(R0)
+	ADD R4, R0, R0
+	ADD R5, R1, R1
+	SUBS $1, R7
+	BNE next_points
+	MOVD dstLine+40(FP), R8
+	LSL $3, R8
+	ADD R8, R2, R2
+	MOVD srcLine+56(FP), R8
+	LSL $3, R8
+	ADD R8, R3, R3
+	SUBS $1, R6
+	BNE next_lines
+	RET
+
+// func neonF64ActivateVectors(dst *float64, src *float64, bias *float64, lines int, points int, dstLine int, dstPoint int, srcLine int, srcPoint int, slope float64)
+TEXT ·neonF64ActivateVectors(SB), NOSPLIT, $0-80
+	MOVD bias+16(FP), R8
+	FMOVQ 0(R8), F0
+	MOVD $slope+72(FP), R14
+	VLD1R (R14), [V1.D2]
+	MOVD dst+0(FP), R2
+	MOVD src+8(FP), R3
+	MOVD dstPoint+48(FP), R4
+	LSL $3, R4
+	MOVD srcPoint+64(FP), R5
+	LSL $3, R5
+	MOVD lines+24(FP), R6
+
+next_lines:
+	ADD $0, R2, R0
+	ADD $0, R3, R1
+	MOVD points+32(FP), R7
+
+next_points:
+	FMOVQ 0(R1), F2
+	WORD $0x4e60d442 // VFADD V0.D2, V2.D2, V2.D2
+	WORD $0x6e61dc43 // VFMUL V1.D2, V2.D2, V3.D2
+	VUSHR $63, V2.D2, V4.D2
+	VCMTST V4.D2, V4.D2, V4.D2
+	VBIT V4.B16, V3.B16, V2.B16
+	FMOVQ F2, 0(R0)
+	ADD R4, R0, R0
+	ADD R5, R1, R1
+	SUBS $1, R7
+	BNE next_points
+	MOVD dstLine+40(FP), R8
+	LSL $3, R8
+	ADD R8, R2, R2
+	MOVD srcLine+56(FP), R8
+	LSL $3, R8
+	ADD R8, R3, R3
+	SUBS $1, R6
+	BNE next_lines
 	RET
 
 // func neonF64Copy(dst *float64, src *float64, dstStride int, dstVector int, srcStride int, rows int, width int, u float64, v float64)

@@ -94,13 +94,14 @@ func (k *Kernels[T]) Activate(r Rows[T], bias, slope T) {
 		k.eachRow(k.asm.activate, &r, 1, bias, slope)
 		return
 	}
-	r.twin(func(_, src T) T {
-		src += bias
-		if src < 0 {
-			return src * slope
-		}
-		return src
-	})
+	r.twin(func(_, src T) T { return rectify(src+bias, slope) })
+}
+
+func rectify[T conv.Float](v, slope T) T {
+	if v < 0 {
+		return v * slope
+	}
+	return v
 }
 
 func (k *Kernels[T]) eachRow(routine rowsRoutine[T], r *Rows[T], srcStep int, u, v T) {

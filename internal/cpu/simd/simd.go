@@ -38,6 +38,9 @@ func For[T conv.Float](isa ISA) *Kernels[T] {
 	return any(isa.Float64).(*Kernels[T])
 }
 
+// MaxLanes is the most elements in a vector of any instruction set.
+const MaxLanes = 16
+
 // Shape is what a solver must know of the kernels to lay out its work.
 type Shape struct {
 	Lanes int // elements in a vector
@@ -72,6 +75,8 @@ type routines[T conv.Float] struct {
 	transposePiece, transposeSquare        transposeRoutine[T]
 	copy, copyEven, scale, blend, activate rowsRoutine[T]
 	greatest                               greatestRoutine[T]
+	greatestAlong                          greatestRoutine[T]
+	moveVectors, activateVectors           vectorsRoutine[T]
 	transforms                             map[TransformID]transformRoutine[T]
 }
 

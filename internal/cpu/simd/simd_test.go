@@ -55,6 +55,30 @@ func testKernels[T conv.Float](t *testing.T, k *Kernels[T]) {
 			k.Greatest(dst[1:][:1+rng.IntN(70)], src, 1+rng.IntN(14), rng.IntN(90))
 		})
 	})
+	t.Run("greatest along", func(t *testing.T) {
+		againstTwin(t, k, 100, func(k *Kernels[T], rng *rand.Rand, dst, src []T) {
+			// The lanes may differ where the last vector overlaps, but not the first word of their greatest.
+			folded := make([]T, 14*k.Lanes)
+			k.GreatestAlong(folded, src, 14, rng.IntN(90), 1+rng.IntN(70))
+			for row := range 14 {
+				greatest := float64(slices.Max(folded[row*k.Lanes:][:k.Lanes]))
+				dst[row] = T(math.Float64frombits(math.Float64bits(greatest) &^ math.MaxUint32))
+			}
+		})
+	})
+	t.Run("vectors", func(t *testing.T) {
+		againstTwin(t, k, 100, func(k *Kernels[T], rng *rand.Rand, dst, src []T) {
+			v := Vectors[T]{
+				Dst: dst[1:], Src: src, Lines: 1 + rng.IntN(4), Points: 1 + rng.IntN(9), Width: k.Lanes - rng.IntN(2),
+				DstLine: 200, DstPoint: k.Lanes + rng.IntN(4), SrcLine: rng.IntN(90), SrcPoint: rng.IntN(90),
+			}
+			if rng.IntN(2) == 0 {
+				k.MoveVectors(v)
+			} else {
+				k.ActivateVectors(v, src[5:], 0.25)
+			}
+		})
+	})
 	t.Run("transforms", func(t *testing.T) {
 		for id := range matrices {
 			againstTwin(t, k, 2, func(k *Kernels[T], rng *rand.Rand, dst, src []T) {
@@ -87,6 +111,10 @@ func contraction[T conv.Float](rows, columns, maxDepth int) kernelTest[T] {
 		if c.Mode == Sliding {
 			c.Run = 1 + rng.IntN(17)
 			c.Steps = c.Steps[:conv.CeilDiv(len(c.Steps), conv.CeilDiv(c.Run, 2))]
+		} else if c.Mode != Lanewise && rng.IntN(2) == 0 {
+			c.Bias = src[77:]
+		}
+		if c.Mode == Sliding || c.Mode == Channelwise {
 			for j := range c.Columns {
 				c.Columns[j][0] = 5 + j*k.Lanes
 			}

@@ -14,11 +14,13 @@ type Frame struct {
 	Extent conv.Axes
 	// Point i of the frame of cell c is point c·step + shift + i·skip of the image.
 	Step, Shift, Skip conv.Axes
+	// ChannelsLast says that a pixel's channels are adjacent in the tensor, which rules out LaneMap.Across.
+	ChannelsLast bool
 }
 
 // SourceFrame covers all that the taps reach, leaving out the rows and planes between.
 func (s *Stencil) SourceFrame(b grid.Slab) Frame {
-	f := Frame{Size: s.Source, Images: b.Images, Step: s.Step, Skip: grid.Ones}
+	f := Frame{Size: s.Source, Images: b.Images, Step: s.Step, Skip: grid.Ones, ChannelsLast: s.ChannelsLast}
 	for axis, taps := range s.AxisTaps {
 		lo, hi := taps[0].Shift, taps[len(taps)-1].Shift
 		f.Shift[axis] = min(lo, hi)
@@ -37,6 +39,7 @@ func (s *Stencil) SourceFrame(b grid.Slab) Frame {
 func (s *Stencil) ResultFrame(b grid.Slab) Frame {
 	return Frame{
 		Size: s.Result, Images: b.Images, Extent: grid.Scaled(b.Extent, s.Phases), Step: s.Phases, Skip: grid.Ones,
+		ChannelsLast: s.ChannelsLast,
 	}
 }
 
@@ -69,6 +72,10 @@ func (f *Frame) runs(extent conv.Axes) (count conv.Axes, length int) {
 
 // FrameCycles is the time to move one vector of channels between a tensor and a window, in the cache.
 func FrameCycles[T conv.Float](k *simd.Kernels[T], f Frame) float64 {
+	if f.ChannelsLast {
+		plane := cost.CopyCycles(k, 1, f.held()[1]*f.held()[2]*k.Lanes)
+		return grid.Times(f.Images, f.held()[0])*plane + float64(f.Points())
+	}
 	count, length := f.runs(f.held())
 	scalar := 0.0
 	if length < k.Lanes {
@@ -86,6 +93,9 @@ func PlaneCycles[T conv.Float](k *simd.Kernels[T], f Frame) float64 {
 
 // FrameBytes is the traffic of one channel.
 func FrameBytes[T conv.Float](f Frame) float64 {
+	if f.ChannelsLast { // whose runs many channels share
+		return grid.Times(f.Images, cost.BytesOf[T](f.held().Volume()))
+	}
 	count, length := f.runs(f.held())
 	return cost.RunBytes[T](grid.Times(f.Images, count.Volume()), length)
 }

@@ -19,6 +19,9 @@ type LaneWindow[T conv.Float] struct {
 
 // NewLaneWindow prepares the tables for a frame.
 func NewLaneWindow[T conv.Float](k *simd.Kernels[T], f Frame, m LaneMap) LaneWindow[T] {
+	if f.ChannelsLast {
+		return LaneWindow[T]{k: k, Frame: f, laneRows: m.in(m.Channels, 1)}
+	}
 	volume, held := f.Size.Volume(), f.held()
 	w := LaneWindow[T]{k, f, m.in(m.Channels*volume, volume), make([]int, 0, held.Volume())}
 	for at := range grid.Points(conv.Axes{}, held) {
@@ -87,6 +90,10 @@ func (w *LaneWindow[T]) Expect(l *simd.Lookahead, tensor []T, v View, set, first
 	if extent.Volume() == 0 {
 		return
 	}
+	if w.ChannelsLast {
+		w.expectPixels(l, tensor[set*w.Channels+first:], v, channels)
+		return
+	}
 	for i := range v.Images {
 		image := (v.Image+i)*w.Groups*w.groupStride + v.start
 		if !w.Across {
@@ -114,7 +121,11 @@ func ExpectBox[T conv.Float](l *simd.Lookahead, first []T, count, stride int, ex
 
 // Gather fills a window, but for its padding, with the vector that starts at a channel.
 func (w *LaneWindow[T]) Gather(dst, src []T, v View, set, channel int) {
-	start, rows, _ := w.vector(set, channel)
+	start, rows, used := w.vector(set, channel)
+	if w.ChannelsLast {
+		w.gatherPixels(dst, src[start:], v, used)
+		return
+	}
 	if w.Planar() {
 		w.copyPlanes(dst, src[start:], v)
 		return
@@ -143,6 +154,10 @@ func (w *LaneWindow[T]) copyPlanes(dst, src []T, v View) {
 func (w *LaneWindow[T]) Scatter(dst, src []T, v View, set, channel int, e *Epilogue[T]) {
 	start, rows, used := w.vector(set, channel)
 	first, step := set*w.Channels+channel, 1
+	if w.ChannelsLast {
+		w.scatterPixels(dst[start:], src, v, first, used, e)
+		return
+	}
 	if w.Across {
 		first, step = set*w.Lanes*w.Channels+channel, w.Channels
 	}

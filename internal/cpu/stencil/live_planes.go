@@ -19,7 +19,7 @@ func (l *LivePlanes) Place(s *Stencil, b grid.Slab) {
 	taps := s.AxisTaps[0]
 	l.lo, l.hi, l.all = 0, len(taps), len(taps)
 	first, last := b.Origin[0]*s.Step[0], (b.Origin[0]+b.Extent[0]-1)*s.Step[0]
-	live := func(t tap) bool { return last+t.Shift >= 0 && first+t.Shift < s.Source[0] }
+	live := func(t Tap) bool { return last+t.Shift >= 0 && first+t.Shift < s.Source[0] }
 	if lo := slices.IndexFunc(taps, live); lo >= 0 && s.Phases[0] == 1 {
 		for l.lo = lo; !live(taps[l.hi-1]); {
 			l.hi--
@@ -47,7 +47,7 @@ func (s *Stencil) LiveShare(cut grid.Slabs) float64 {
 	}
 	live := 0.0
 	for _, t := range s.AxisTaps[0] {
-		lo, hi := s.Outputs(0, t.index)
+		lo, hi := s.Outputs(0, t.Index)
 		live += float64(hi - lo)
 	}
 	return live / grid.Times(s.Cells[0], len(s.AxisTaps[0]))

@@ -23,13 +23,14 @@ type Stencil struct {
 	Sources, Results    int // channels in a group
 	Source, Result      conv.Axes
 	Cells, Phases, Step conv.Axes
-	AxisTaps            [3][]tap // without those that only ever meet padding
+	AxisTaps            [3][]Tap // without those that only ever meet padding
 
 	// The distances in the filter between channels.
 	SourceStride, ResultStride int
 }
 
-type tap struct{ index, phase, Shift int }
+// Tap is one of an axis.
+type Tap struct{ Index, Phase, Shift int }
 
 // New returns nil if no tap meets the input.
 func New(p conv.Problem) *Stencil {
@@ -51,10 +52,10 @@ func New(p conv.Problem) *Stencil {
 		}
 		s.Cells[axis] = conv.CeilDiv(s.Result[axis], s.Phases[axis])
 		for i := range p.Filter[axis] {
-			t := tap{index: i, Shift: i*p.Dilation[axis] - p.Pad[axis]}
+			t := Tap{Index: i, Shift: i*p.Dilation[axis] - p.Pad[axis]}
 			if backward {
-				t.phase = grid.Modulo(t.Shift, stride)
-				t.Shift = (t.phase - t.Shift) / stride
+				t.Phase = grid.Modulo(t.Shift, stride)
+				t.Shift = (t.Phase - t.Shift) / stride
 			}
 			if lo, hi := p.Outputs(axis, i); lo < hi {
 				s.AxisTaps[axis] = append(s.AxisTaps[axis], t)
@@ -82,7 +83,7 @@ func (s *Stencil) TapsByPhase(place func(axis, i int) int) [][]PlacedTap {
 		var index, phase conv.Axes
 		window := 0
 		for axis, i := range at {
-			index[axis], phase[axis] = s.AxisTaps[axis][i].index, s.AxisTaps[axis][i].phase
+			index[axis], phase[axis] = s.AxisTaps[axis][i].Index, s.AxisTaps[axis][i].Phase
 			window += place(axis, i)
 		}
 		list := &lists[grid.IndexOf(phase, s.Phases)]

@@ -45,14 +45,25 @@ func (e *Epilogue[T]) Finish(k *simd.Kernels[T], sums []T, channel int) {
 	if e.Idle() {
 		return
 	}
-	bias, slope := T(math.Copysign(0, -1)), T(1) // which change no value, not even a zero's sign
+	bias := T(math.Copysign(0, -1)) // which changes no value, not even a zero's sign
 	if e.Bias {
 		bias = e.Biases[channel]
 	}
+	k.Activate(simd.Rows[T]{Dst: sums, Src: sums, Count: 1, Width: len(sums)}, bias, e.slope())
+}
+
+func (e *Epilogue[T]) slope() T {
 	if e.Rectify {
-		slope = T(e.Slope)
+		return T(e.Slope)
 	}
-	k.Activate(simd.Rows[T]{Dst: sums, Src: sums, Count: 1, Width: len(sums)}, bias, slope)
+	return 1
+}
+
+// Activate applies the activation alone, if there is one, to sums that have their bias.
+func (e *Epilogue[T]) Activate(k *simd.Kernels[T], sums simd.Rows[T]) {
+	if e.Rectify {
+		k.Activate(sums, T(math.Copysign(0, -1)), T(e.Slope))
+	}
 }
 
 // FinishAcross is Finish for one sum of each channel, from the first on.
@@ -62,7 +73,5 @@ func (e *Epilogue[T]) FinishAcross(k *simd.Kernels[T], sums []T, first int) {
 			sums[i] += bias
 		}
 	}
-	if e.Rectify {
-		k.Activate(simd.Rows[T]{Dst: sums, Src: sums, Count: 1, Width: len(sums)}, T(math.Copysign(0, -1)), T(e.Slope))
-	}
+	e.Activate(k, simd.Rows[T]{Dst: sums, Src: sums, Count: 1, Width: len(sums)})
 }

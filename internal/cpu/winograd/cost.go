@@ -90,8 +90,10 @@ func (c *blocking[T]) Estimate() cost.Estimate {
 		rounds := uses
 		switch {
 		case c.shared[side]:
-			t.Moves += cycles + read/uses*cost.CyclesPerSharedByte
-			t.Unexpected += bytes + read/uses
+			if !c.frozen(side) {
+				t.Moves += cycles + read/uses*cost.CyclesPerSharedByte
+				t.Unexpected += bytes + read/uses
+			}
 			t.Footprint += cost.BytesOf[T](c.blockLen(side))
 			if c.uncached() {
 				t.Expected += read

@@ -11,6 +11,7 @@ import (
 	"github.com/findconv/findconv/internal/cpu/direct"
 	"github.com/findconv/findconv/internal/cpu/grid"
 	"github.com/findconv/findconv/internal/cpu/implicit"
+	"github.com/findconv/findconv/internal/cpu/indirect"
 	"github.com/findconv/findconv/internal/cpu/schedule"
 	"github.com/findconv/findconv/internal/cpu/simd"
 	"github.com/findconv/findconv/internal/cpu/stencil"
@@ -50,7 +51,11 @@ func newFallbacks[T conv.Float](k *simd.Kernels[T], p conv.Problem) func() fallb
 	for range smallSlabs(k, p) {
 		return sync.OnceValue(func() (f fallbacks[T]) {
 			best := schedule.Shortlist(implicit.Dense(k, p))[0]
-			for _, other := range []schedule.Algorithm[T]{direct.Schedules[T], implicit.Depthwise[T]} {
+			others := []schedule.Algorithm[T]{direct.Schedules[T], implicit.Depthwise[T]}
+			if p.ChannelsLast {
+				others = []schedule.Algorithm[T]{indirect.Schedules[T]}
+			}
+			for _, other := range others {
 				if list := schedule.Shortlist(other(k, p)); len(list) > 0 && list[0].Score() < best.Score() {
 					best = list[0]
 				}
@@ -105,7 +110,13 @@ func (c *blocking[T]) Prepare() driver.Plan {
 	p.repair, p.repairSlabs = sync.OnceValue(f.repair.Plan), &f.repair.Slabs
 	packing, slabs := f.repair.Packing().Cycles(), grid.Times(c.Groups, p.repairSlabs.Count())
 	spare := repairMargin*f.whole.Estimate().Cycles - c.Estimate().Cycles - packing
-	p.mostRepairs = int(max(spare, 0) / (f.repair.Estimate().Cycles - packing) * slabs)
+	repairing := f.repair.Estimate().Cycles
+	if c.ChannelsLast { // whose estimates leave out the packing, which the whole pass would do too
+		spare += packing
+	} else {
+		repairing -= packing
+	}
+	p.mostRepairs = int(max(spare, 0) / repairing * slabs)
 	return p
 }
 

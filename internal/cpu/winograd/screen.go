@@ -35,13 +35,14 @@ type screen[T conv.Float] struct {
 	sourceWindow, resultWindow stencil.LaneWindow[T]
 	taps, steps                []simd.Pair
 	job                        work.Job
+	laneRows, pixelRows        []int // of the transpose in foldedPiece
 }
 
 func (c *blocking[T]) screen() *screen[T] {
 	s := &screen[T]{blocking: c, slabs: grid.CutSlabs(c.N, c.tileGrid(), pixelsPerUnit/c.span.Volume())}
 	full := s.slabs.Full()
 	s.sourceFrame = c.frame(sourceSide)
-	s.sourceFrame.Images = full.Images
+	s.sourceFrame.Images, s.sourceFrame.ChannelsLast = full.Images, false // the maps are planes
 	for axis, cells := range full.Extent {
 		s.sourceFrame.Extent[axis] = cells*c.span[axis] + (c.Filter[axis]-1)*c.dilation[axis]
 	}
@@ -60,6 +61,9 @@ func (s *screen[T]) prepare() *screen[T] {
 		})
 		s.steps = grid.Strided(conv.CeilDiv(s.sourceFrame.Points()-s.taps[len(s.taps)-1][0], s.k.Lanes),
 			s.k.Lanes, s.k.Lanes)
+	}
+	if s.ChannelsLast {
+		s.laneRows, s.pixelRows = grid.Multiples(s.k.Lanes, foldedPixels), grid.Multiples(foldedPixels, s.k.Lanes)
 	}
 	length := s.sourceFrame.Points() + s.k.Lanes // the last vector of a sum may overhang
 	s.job = work.Job{
@@ -94,28 +98,6 @@ func screeningCycles[T conv.Float](s *stencil.Stencil) float64 {
 		bytes += float64(s.Bytes(conv.Y))
 	}
 	return bytes*cost.CyclesPerExpectedByte + pixels*2*cost.CyclesPerScalar
-}
-
-// fillMaps makes the magnitude maps of a tensor that has so many channels to a group.
-func (s *screen[T]) fillMaps(t *stencil.Tensors[T], maps, tensor []T, channels int, size conv.Axes) error {
-	pixels := size.Volume()
-	pieces := grid.Cut(pixels, pixelsPerUnit/2, s.k.Lanes)
-	cycles := float64(cost.BytesOf[T](len(tensor))) * cost.CyclesPerExpectedByte
-	fill := mapPiece[T]{s.k, maps, tensor, channels, pixels, pieces}
-	return work.Each(t.Limit, s.N*s.Groups*pieces.Count, cycles, fill)
-}
-
-type mapPiece[T conv.Float] struct {
-	k                *simd.Kernels[T]
-	maps, tensor     []T
-	channels, pixels int
-	pieces           grid.Blocks
-}
-
-func (m mapPiece[T]) Do(unit int) {
-	start := unit / m.pieces.Count * m.pixels
-	first, width := m.pieces.At(unit % m.pieces.Count)
-	m.k.Greatest(m.maps[start+first:][:width], m.tensor[start*m.channels+first:], m.channels, m.pixels)
 }
 
 // screenWorker looks over slabs of the maps.

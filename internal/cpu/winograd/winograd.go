@@ -29,15 +29,15 @@ func Solvers(isa simd.ISA) []driver.Solver {
 		schedule.NewSolver(driver.SolverInfo{
 			Name: "cpu-winograd", Number: 6, Version: version, Transforms: true,
 			Summary: "Winograd on 6 points an axis, such as F(4×4, 3×3)",
-		}, isa, algorithm[float32](6), algorithm[float64](6)),
+		}, isa, algorithm[float32](6), algorithm[float64](6)).WithChannelsLast(),
 		schedule.NewSolver(driver.SolverInfo{
 			Name: "cpu-winograd-small", Number: 7, Version: version, Transforms: true,
 			Summary: "Winograd on 4 or 5 points an axis, for small images",
-		}, isa, algorithm[float32](4, 5), algorithm[float64](4, 5)),
+		}, isa, algorithm[float32](4, 5), algorithm[float64](4, 5)).WithChannelsLast(),
 		schedule.NewSolver(driver.SolverInfo{
 			Name: "cpu-winograd-large", Number: 8, Version: version, Transforms: true,
 			Summary: "Winograd on 8 points an axis, for large images and filters",
-		}, isa, algorithm[float32](8), algorithm[float64](8)),
+		}, isa, algorithm[float32](8), algorithm[float64](8)).WithChannelsLast(),
 	}
 }
 
@@ -198,7 +198,7 @@ func (c *blocking[T]) yieldSharing(yield func(schedule.Schedule) bool) bool {
 	for _, c.parts = range partsList {
 		for choice := range 4 {
 			c.shared[c.a], c.shared[c.b] = choice&1 != 0, choice&2 != 0
-			if (!c.shared[c.a] || c.canShare(c.a)) && (!c.shared[c.b] || c.canShare(c.b)) && !yield(new(*c)) {
+			if c.sharesWell(c.a) && c.sharesWell(c.b) && !yield(new(*c)) {
 				return false
 			}
 		}
@@ -206,10 +206,16 @@ func (c *blocking[T]) yieldSharing(yield func(schedule.Schedule) bool) bool {
 	return true
 }
 
-// canShare reports whether several units need each block of an operand, and all of them fit the workspace.
-func (c *blocking[T]) canShare(side int) bool {
-	return c.counts()[missingAxis(side)] > 1 && c.fitsShared(side)
+// sharesWell reports whether the choice to share an operand, or not to, is worth trying. Sharing is if several
+// units need each of its blocks, and all of them fit the workspace. A frozen filter is shared whenever it fits.
+func (c *blocking[T]) sharesWell(side int) bool {
+	if c.frozen(side) {
+		return c.shared[side] == c.fitsShared(side)
+	}
+	return !c.shared[side] || c.counts()[missingAxis(side)] > 1 && c.fitsShared(side)
 }
+
+func (c *blocking[T]) frozen(side int) bool { return side == filterSide && c.ChannelsLast }
 
 func (c *blocking[T]) fitsShared(side int) bool {
 	elements := grid.Times(c.blockCount(side), c.blockLen(side))
@@ -291,7 +297,10 @@ func (c *blocking[T]) shape(side int) *tilingShape {
 
 // frame covers one image of a slab.
 func (c *blocking[T]) frame(side int) stencil.Frame {
-	f := stencil.Frame{Size: c.Result, Images: 1, Extent: c.shape(side).extent(), Step: c.span, Skip: grid.Ones}
+	f := stencil.Frame{
+		Size: c.Result, Images: 1, Extent: c.shape(side).extent(), Step: c.span, Skip: grid.Ones,
+		ChannelsLast: c.ChannelsLast,
+	}
 	if side == sourceSide {
 		f.Size = c.Source
 		for axis, pad := range c.Pad {

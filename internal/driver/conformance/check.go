@@ -37,9 +37,9 @@ func CheckEqualTerms(device driver.Device, solver driver.Solver, p conv.Problem,
 	for _, r := range p.Pass.Operands() {
 		*data.Of(r) = slices.Repeat([]float32{0.7}, p.Len(r))
 	}
-	got, err := execute(subject{device: device, plan: plan, problem: p, workspace: solver.Workspace(p, params)}, data)
+	got, err := execute(newSubject(device, solver, plan, p, params), data)
 	if err == nil {
-		err = compare(got, conv.Reference(p, data), p.Tolerance())
+		err = compare(got, conv.Reference(channelsFirst(p), data), p.Tolerance())
 	}
 	return errors.Wrapf(err, "%s %q on %v with equal terms", solver.Info().Name, params, p)
 }
@@ -47,7 +47,7 @@ func CheckEqualTerms(device driver.Device, solver driver.Solver, p conv.Problem,
 func check(device driver.Device, solver driver.Solver, p conv.Problem, params driver.Params, fully bool) error {
 	plan, err := solver.Prepare(p, params)
 	if err == nil {
-		s := subject{device, plan, p, solver.Workspace(p, params), solver.Info().Deterministic}
+		s := newSubject(device, solver, plan, p, params)
 		if p.Type == conv.Float32 {
 			err = checkAs[float32](s, fully)
 		} else {
@@ -63,6 +63,12 @@ type subject struct {
 	problem       conv.Problem
 	workspace     int
 	deterministic bool
+	// The problem and the checks' data are channels-first whatever the plan's are. Only executePacked transposes.
+	channelsLast bool
+}
+
+func newSubject(device driver.Device, s driver.Solver, plan driver.Plan, p conv.Problem, params driver.Params) subject {
+	return subject{device, plan, channelsFirst(p), s.Workspace(p, params), s.Info().Deterministic, p.ChannelsLast}
 }
 
 func checkAs[T conv.Float](s subject, fully bool) error {
@@ -121,6 +127,11 @@ func executePacked[T conv.Float](s subject, data conv.Tensors[T], packed []byte)
 	if packed != nil {
 		args.Packed = r.add(&guarded{name: "the packed filter", start: guardBytes}, packed).Buffer
 	}
+	if s.channelsLast {
+		source := p.Pass.Operands()[0]
+		channels, size := p.Images(source)
+		*data.Of(source) = transposed(*data.Of(source), channels, size.Volume())
+	}
 	for _, role := range p.Pass.Operands() {
 		*args.Of(role) = r.operand(role.String(), driver.Bytes(*data.Of(role)), p.Type).Buffer
 	}
@@ -128,7 +139,12 @@ func executePacked[T conv.Float](s subject, data conv.Tensors[T], packed []byte)
 	*args.Of(p.Pass.Result()) = result.Buffer
 
 	got := make([]T, p.Len(p.Pass.Result()))
-	return got, r.run(func() error { return s.plan.Run(r.stream, args) }, result, driver.Bytes(got))
+	err = r.run(func() error { return s.plan.Run(r.stream, args) }, result, driver.Bytes(got))
+	if s.channelsLast {
+		channels, size := p.Images(p.Pass.Result())
+		got = transposed(got, size.Volume(), channels)
+	}
+	return got, err
 }
 
 func compare[T conv.Float](got []T, want []float64, tolerance float64) error {

@@ -80,7 +80,7 @@ var imageMasks = []imageMask{
 // maskedTensors returns seeded operands with the mask on the first.
 func maskedTensors[T conv.Float](p conv.Problem, m imageMask) conv.Tensors[T] {
 	data, r := conv.SeededTensors[T](p), p.Pass.Operands()[0]
-	channels, size := imageShape(p, r)
+	channels, size := p.Images(r)
 	covers := func(i int) bool {
 		return m.covers(element{i, i / size.Volume(), p.N * channels, position(i, size), size})
 	}
@@ -108,14 +108,6 @@ func maskedTensors[T conv.Float](p conv.Problem, m imageMask) conv.Tensors[T] {
 		}
 	}
 	return data
-}
-
-// imageShape returns the channels and the spatial size of x or y.
-func imageShape(p conv.Problem, r conv.Role) (channels int, size conv.Axes) {
-	if r == conv.X {
-		return p.C, p.In
-	}
-	return p.K, p.Out
 }
 
 // position returns where an element of a tensor is along the last three axes.

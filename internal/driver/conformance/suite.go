@@ -65,12 +65,12 @@ func Run(device driver.Device, solver driver.Solver, o Options) Report {
 
 	var report Report
 	turn := 0
-	for _, p := range problems {
+	for _, p := range inBothLayouts(problems) {
 		if o.skips(p.FLOP()) {
 			continue
 		}
 		if !solver.Applies(p) {
-			if solver.Info().Naive {
+			if solver.Info().Naive && (!p.ChannelsLast || device.Info().Host) {
 				report.add(errors.Errorf("%s is the last resort, but does not apply to %v", solver.Info().Name, p))
 			}
 			continue

@@ -23,7 +23,7 @@ import (
 func CheckWindows(device driver.Device, solver driver.Solver, p conv.Problem, params driver.Params) error {
 	plan, err := solver.Prepare(p, params)
 	if err == nil {
-		s := subject{device, plan, p, solver.Workspace(p, params), solver.Info().Deterministic}
+		s := newSubject(device, solver, plan, p, params)
 		if p.Type == conv.Float32 {
 			err = checkWindowsAs[float32](s, solver.Info().Transforms)
 		} else {
@@ -36,7 +36,7 @@ func CheckWindows(device driver.Device, solver driver.Solver, p conv.Problem, pa
 // RunWindows calls CheckWindows on each of WindowProblems that the solver applies to, with
 // the default parameters, or all of them if the options say so.
 func RunWindows(device driver.Device, solver driver.Solver, o Options) (report Report) {
-	for _, p := range WindowProblems(o.Type, o.Precision) {
+	for _, p := range inBothLayouts(WindowProblems(o.Type, o.Precision)) {
 		if o.skips(p.FLOP()) || !solver.Applies(p) {
 			continue
 		}
@@ -164,7 +164,7 @@ func oneChannel(p conv.Problem) conv.Problem {
 
 // pixelMaxima returns each pixel's greatest ordinary magnitude over a group's channels.
 func pixelMaxima[T conv.Float](p conv.Problem, r conv.Role, values []T) []float64 {
-	channels, size := imageShape(p, r)
+	channels, size := p.Images(r)
 	maxima, pixels := make([]float64, oneChannel(p).Len(r)), size.Volume()
 	for i, v := range values {
 		if magnitude := math.Abs(float64(v)); magnitude <= ordinary {
@@ -177,7 +177,7 @@ func pixelMaxima[T conv.Float](p conv.Problem, r conv.Role, values []T) []float6
 
 // filterNorms returns the sum of the magnitudes of the weights of each of the result's channels.
 func filterNorms[T conv.Float](p conv.Problem, w []T) []float64 {
-	channels, _ := imageShape(p, p.Pass.Result())
+	channels, _ := p.Images(p.Pass.Result())
 	norms := make([]float64, channels)
 	for i, v := range w {
 		norms[resultChannel(p, i)] += math.Abs(float64(v))
@@ -218,7 +218,7 @@ func mayMultiply(p conv.Problem, operand, result int) bool {
 	if p.Pass == conv.BackwardWeights {
 		return result/(p.Len(conv.W)/p.K) == operand/p.Out.Volume()%p.K
 	}
-	channels, size := imageShape(p, p.Pass.Result())
+	channels, size := p.Images(p.Pass.Result())
 	if p.Pass == conv.BackwardData {
 		at, tap := position(result, size), position(operand, p.Filter)
 		for axis := range at {
@@ -234,7 +234,7 @@ func mayMultiply(p conv.Problem, operand, result int) bool {
 // the results that do not meet that half.
 func checkLaterInput[T conv.Float](s subject, axis int) error {
 	p, r := s.problem, s.problem.Pass.Operands()[0]
-	_, size := imageShape(p, r)
+	_, size := p.Images(r)
 	if size[axis] == 1 {
 		return nil
 	}

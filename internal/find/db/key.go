@@ -48,6 +48,8 @@ type ConvKey struct {
 	Dilation conv.Axes `json:"dilation"`
 	Bias     bool      `json:"bias"`
 	Slope    string    `json:"slope,omitempty"` // empty without an activation
+	// ChannelsLast is left out when false, so older records keep their hashes.
+	ChannelsLast bool `json:"channels_last,omitzero"`
 }
 
 // GEMMKey is a matrix product. Its lists are for A, B and C in turn.
@@ -67,6 +69,7 @@ func KeyOfConv(device driver.DeviceInfo, p conv.Problem, deterministic bool) Key
 	k.Conv = ConvKey{
 		Pass: p.Pass.String(), N: p.N, C: p.C, K: p.K, Groups: p.Groups,
 		In: p.In, Filter: p.Filter, Out: p.Out, Pad: p.Pad, Stride: p.Stride, Dilation: p.Dilation, Bias: p.Bias,
+		ChannelsLast: p.ChannelsLast,
 	}
 	if p.Rectify {
 		k.Conv.Slope = strconv.FormatFloat(p.Slope, 'g', -1, 64)
@@ -99,6 +102,9 @@ func (k Key) Problem() string {
 	if g != (GEMMKey{}) {
 		text = fmt.Sprintf("gemm m%d n%d k%d batch%d transposed%v leading%v stride%v",
 			g.M, g.N, g.K, g.Batch, g.Transposed, g.Leading, g.Stride)
+	}
+	if c.ChannelsLast {
+		text += " channels-last"
 	}
 	if c.Bias {
 		text += " bias"

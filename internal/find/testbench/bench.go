@@ -20,6 +20,7 @@ type Bench struct {
 	stream  driver.Stream
 	inputs  [3]driver.Buffer
 	output  driver.Buffer
+	packed  driver.Buffer // a frozen filter, while a subject that packs it runs
 	samples []sample
 }
 
@@ -81,12 +82,31 @@ func (b *Bench) withWorkspace(subject Subject, use func(driver.Buffer) error) er
 		return err
 	}
 	defer b.device.Free(workspace)
-	err = Protect(func() error { return use(workspace) })
+	defer func() {
+		b.device.Free(b.packed)
+		b.packed = driver.Buffer{}
+	}()
+	err = Protect(func() error {
+		if err := b.pack(subject.packer); err != nil {
+			return err
+		}
+		return use(workspace)
+	})
 	waitErr := b.stream.Wait()
 	if err == nil || errors.Is(waitErr, driver.ErrDeviceLost) {
 		err = waitErr
 	}
 	return err
+}
+
+func (b *Bench) pack(packer driver.Packer) (err error) {
+	if !b.spec.frozenFilter || packer == nil || packer.PackedBytes() == 0 {
+		return nil
+	}
+	if b.packed, err = b.device.Alloc(packer.PackedBytes()); err != nil {
+		return err
+	}
+	return packer.Pack(b.stream, b.inputs[1], b.packed)
 }
 
 // reset seeds the operands and poisons the result.

@@ -15,6 +15,8 @@ type Spec struct {
 	outputs     int    // elements that are written: fewer, if there are gaps between rows
 	termsEach   int    // products in an output, on average
 	reference   func(output int) sample
+	// frozenFilter has a plan pack the filter before it is timed.
+	frozenFilter bool
 }
 
 // Bytes returns the memory that a Bench takes.
@@ -40,7 +42,7 @@ func ForConv(p conv.Problem) Spec {
 		elementType: p.Type, tolerance: p.Tolerance(),
 		operands: [3]int{p.Len(operands[0]), p.Len(operands[1]), p.BiasLen()},
 		result:   outputs, outputs: outputs, termsEach: int(p.FLOP()/2/float64(outputs)) + 1,
-		reference: func(output int) sample { return convSample(p, output) },
+		reference: func(output int) sample { return convSample(p, output) }, frozenFilter: p.ChannelsLast,
 	}
 }
 
@@ -78,13 +80,15 @@ func ForGEMM(g gemm.Geometry) Spec {
 // Subject is the plan under test, of a convolution or a matrix product, with the bytes of workspace that it needs.
 type Subject struct {
 	workspace int
+	packer    driver.Packer // or nil
 	enqueue   func(b *Bench, workspace driver.Buffer) error
 }
 
 // Conv returns the subject for a convolution's plan.
 func Conv(plan driver.Plan, pass conv.Pass, workspace int) Subject {
-	return Subject{workspace, func(b *Bench, workspace driver.Buffer) error {
-		args := driver.Args{Bias: b.inputs[2], Workspace: workspace}
+	packer, _ := plan.(driver.Packer)
+	return Subject{workspace, packer, func(b *Bench, workspace driver.Buffer) error {
+		args := driver.Args{Bias: b.inputs[2], Workspace: workspace, Packed: b.packed}
 		for i, role := range pass.Operands() {
 			*args.Of(role) = b.inputs[i]
 		}
@@ -95,7 +99,7 @@ func Conv(plan driver.Plan, pass conv.Pass, workspace int) Subject {
 
 // GEMM returns the subject for a matrix product's plan.
 func GEMM(plan driver.GEMMPlan, workspace int) Subject {
-	return Subject{workspace, func(b *Bench, workspace driver.Buffer) error {
+	return Subject{workspace, nil, func(b *Bench, workspace driver.Buffer) error {
 		return plan.Run(b.stream, driver.GEMMArgs{
 			Alpha: 1, A: b.inputs[0], B: b.inputs[1], C: b.output, Workspace: workspace,
 		})

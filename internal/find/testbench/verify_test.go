@@ -75,3 +75,37 @@ func TestVerify(t *testing.T) {
 		}
 	}
 }
+
+// packingPlan counts how often it packs a filter, and the runs that are given the packed one.
+type packingPlan struct{ packs, packedRuns int }
+
+func (p *packingPlan) PackedBytes() int { return 64 }
+
+func (p *packingPlan) Pack(driver.Stream, driver.Buffer, driver.Buffer) error {
+	p.packs++
+	return nil
+}
+
+func (p *packingPlan) Run(_ driver.Stream, args driver.Args) error {
+	p.packedRuns += args.Packed.Size() / p.PackedBytes()
+	return nil
+}
+
+func TestOnlyAFrozenFilterIsPackedBeforeTiming(t *testing.T) {
+	for frozen, want := range map[bool]packingPlan{false: {}, true: {packs: 1, packedRuns: 3}} {
+		l := conv.Layer{X: []int{1, 8, 4}, W: []int{8, 8, 1}, Groups: 1, ChannelsLast: frozen}
+		p, err := l.Problem(conv.Forward)
+		if err != nil {
+			t.Fatal(err)
+		}
+		b, err := New(cpu.Open(), ForConv(p))
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer b.Close()
+		var plan packingPlan
+		if _, err := b.Time(Conv(&plan, p.Pass, 0), 3); err != nil || plan != want {
+			t.Errorf("%v: got %+v and error %v, want %+v", p, plan, err, want)
+		}
+	}
+}

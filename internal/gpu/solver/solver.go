@@ -100,7 +100,8 @@ type solver struct {
 func (s solver) Info() driver.SolverInfo { return s.info }
 
 func (s solver) Applies(p conv.Problem) bool {
-	return slices.ContainsFunc(s.settings(p), func(c setting) bool { return !s.schedule(p, c).tooLarge })
+	fits := func(c setting) bool { return !s.schedule(p, c).tooLarge }
+	return !p.ChannelsLast && slices.ContainsFunc(s.settings(p), fits)
 }
 
 func (s solver) Params(p conv.Problem) []driver.Params {

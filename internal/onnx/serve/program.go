@@ -134,7 +134,7 @@ func (p *program) schedule(ctx context.Context, g *importer.Graph, results []*ir
 		p.held, p.inputs = append(p.held, c), append(p.inputs, c.variable)
 		return len(p.inputs) - 1, nil
 	}
-	options := schedule.Options{ForGPU: p.forGPU, Name: "the model", Share: share}
+	options := schedule.Options{ForGPU: p.forGPU, HostOnly: !p.forGPU, Name: "the model", Share: share}
 	if p.Program, err = schedule.Compile(results, options); err != nil {
 		return err
 	}

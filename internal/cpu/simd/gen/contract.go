@@ -9,7 +9,7 @@ import (
 const maxTileSide = 8
 
 var tileParameters = slices.Concat(
-	parameters("*T", "a", "b", "c"),
+	parameters("*T", "a", "b", "c", "bias"),
 	parameters("*Pair", "rows", "columns", "steps"),
 	parameters("int", "depth", "tiles", "rowBytes", "columnBytes", "add"),
 	parameters("uintptr", "ahead"),
@@ -27,10 +27,11 @@ type tile struct {
 type mode string
 
 const (
-	outer    mode = "Outer"
-	burst    mode = "Burst"
-	lanewise mode = "Lanewise"
-	sliding  mode = "Sliding"
+	outer       mode = "Outer"
+	burst       mode = "Burst"
+	lanewise    mode = "Lanewise"
+	sliding     mode = "Sliding"
+	channelwise mode = "Channelwise"
 )
 
 // The general registers of a tile, after a pointer for each row and column.
@@ -38,7 +39,7 @@ const (
 	tileOffset gpr = gprs - 1 - iota
 	tileCursor
 	tileAhead
-	tileOffsetB // in a burst; otherwise B takes turns with A in tileOffset
+	tileOffsetB // in a burst and channelwise; otherwise B takes turns with A in tileOffset
 )
 
 // wanted reports whether the tile is of use, and has registers for its sums, all of its
@@ -46,6 +47,9 @@ const (
 func (t tile) wanted() bool {
 	if t.mode == sliding {
 		return t.rows <= 2 && t.columns < maxTileSide && 2*t.sums()+1 <= t.target().vectors
+	}
+	if t.mode == channelwise {
+		return t.rows <= 6 && t.columns <= 4 && t.sums()+2 <= t.target().vectors
 	}
 	pointers := int(tileAhead)
 	if t.mode == burst {
@@ -70,7 +74,7 @@ func (t tile) emit() {
 
 	t.label("next_tile")
 	t.point(t.row(0), t.rows, "a", "rows", 0)
-	if t.mode != sliding {
+	if t.mode != sliding && t.mode != channelwise {
 		t.point(t.column(0), t.columns, "b", "columns", 0)
 	}
 	for v := range t.sums() {
@@ -81,6 +85,8 @@ func (t tile) emit() {
 		t.sumBursts()
 	case sliding:
 		t.sumSliding()
+	case channelwise:
+		t.sumChannels()
 	default:
 		t.sumSteps()
 	}
@@ -147,6 +153,31 @@ func (t tile) sumBursts() {
 	t.endTurn(1)
 }
 
+// sumChannels takes one step a turn. The columns are adjacent vectors, so B needs one pointer.
+func (t tile) sumChannels() {
+	b, weight, value := t.column(0), vector(t.sums()), vector(t.sums()+1)
+	t.load(tileCursor, argument("columns"))
+	t.loadOffset(tileOffset, at(tileCursor, 0))
+	t.load(b, argument("b"))
+	for i := range t.rows + 1 { // the rows, and then b
+		t.lea(gpr(i), indexed(gpr(i), tileOffset))
+	}
+	t.load(tileCursor, argument("steps"))
+	t.label("first_step")
+	t.loadOffset(tileOffset, at(tileCursor, 0))
+	t.loadOffset(tileOffsetB, at(tileCursor, wordBytes))
+	for j := range t.columns {
+		bytes := j * t.target().vectorBytes
+		t.loadVector(weight, indexed(b, tileOffsetB).plus(bytes))
+		for i := range t.rows {
+			t.loadVector(value, indexed(t.row(i), tileOffset).plus(bytes))
+			t.multiplyAdd(t.sum(i, j), value, weight)
+		}
+	}
+	t.prefetch(at(tileAhead, 0))
+	t.endTurn(1)
+}
+
 func (t tile) endTurn(steps int) {
 	t.addFrom(tileAhead, argument("aheadBytes"))
 	advance(t, tileCursor, steps*pairBytes)
@@ -209,6 +240,9 @@ func (t tile) storeSums() {
 			}
 		}
 	}
+	if t.mode != lanewise && t.mode != sliding {
+		t.addBias()
+	}
 	t.load(tileOffset, argument("add"))
 	t.jumpIf(tileOffset, equal, 0, "store")
 	eachSum(func(sum vector, home address) {
@@ -218,6 +252,19 @@ func (t tile) storeSums() {
 	})
 	t.label("store")
 	eachSum(func(sum vector, home address) { t.storeVector(home, sum) })
+}
+
+func (t tile) addBias() {
+	bias := vector(t.sums())
+	t.load(tileOffset, argument("bias"))
+	t.jumpIf(tileOffset, equal, 0, "biased")
+	for j := range t.columns {
+		t.loadVector(bias, indexed(tileOffset, t.column(j)))
+		for i := range t.rows {
+			t.add(t.sum(i, j), t.sum(i, j), bias)
+		}
+	}
+	t.label("biased")
 }
 
 // emitPeak writes a loop of multiply-adds that wait for nothing.

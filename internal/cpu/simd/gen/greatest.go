@@ -66,6 +66,53 @@ func emitGreatest(m machine) {
 	})
 }
 
+var greatestAlongParameters = slices.Concat(
+	parameters("*T", "dst", "src"),
+	parameters("int", "srcStride", "rows", "width"),
+	parameters("T", "magnitudeBits"),
+)
+
+// emitGreatestAlong folds each row into one vector of magnitudes. The last vector overlaps the one before.
+func emitGreatestAlong(m machine) {
+	const (
+		dst gpr = iota
+		src
+		row
+		rows
+		left
+		width
+		spare
+	)
+	const (
+		mask vector = iota
+		best
+		value
+	)
+	t := m.target()
+	m.broadcast(mask, argument("magnitudeBits"))
+	m.load(dst, argument("dst"))
+	m.load(row, argument("src"))
+	m.loadOffset(width, argument("width"))
+	repeat(m, rows, "rows", func() {
+		m.zero(best)
+		m.lea(src, at(row, 0))
+		m.load(left, argument("width"))
+		m.jump("test")
+		m.label("next_vector")
+		m.loadVector(value, at(src, 0))
+		m.raiseWords(best, value, mask)
+		advance(m, src, t.vectorBytes)
+		advance(m, left, -t.lanes())
+		m.label("test")
+		m.jumpIf(left, atLeast, t.lanes()+1, "next_vector")
+		m.loadVector(value, indexed(row, width).plus(-t.vectorBytes))
+		m.raiseWords(best, value, mask)
+		m.storeVector(at(dst, 0), best)
+		advance(m, dst, t.vectorBytes)
+		stride(m, row, "srcStride", spare)
+	})
+}
+
 func (x *x86) addRegister(dst, src gpr)  { x.asm.ADDQ(x86GPRs[src], x86GPRs[dst]) }
 func (n *neon) addRegister(dst, src gpr) { n.emit("ADD R%d, R%d", src, dst) }
 

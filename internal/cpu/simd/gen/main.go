@@ -84,7 +84,7 @@ func (l *library) emit() {
 	fmt.Fprintf(&l.table, "pools: &%s,\n", l.name("Pools"))
 	fmt.Fprintf(&l.table, "strips: &%s,\n", l.name("Strips"))
 	fmt.Fprintf(&l.table, "tiles: [modes]tileRoutines[%s]{\n", l.target().element())
-	for _, m := range []mode{outer, burst, lanewise, sliding} {
+	for _, m := range []mode{outer, burst, lanewise, sliding, channelwise} {
 		l.tiles(m)
 	}
 	l.table.WriteString("},\n")
@@ -92,6 +92,9 @@ func (l *library) emit() {
 	l.routine("transposePiece", "TransposePiece", transposeParameters, func() { emitTranspose(l, transposePieces) })
 	l.routine("transposeSquare", "TransposeSquare", transposeParameters, func() { emitTranspose(l, transposeSquare) })
 	l.routine("greatest", "Greatest", greatestParameters, func() { emitGreatest(l) })
+	l.routine("greatestAlong", "GreatestAlong", greatestAlongParameters, func() { emitGreatestAlong(l) })
+	l.routine("moveVectors", "MoveVectors", vectorsParameters, func() { emitVectors(l, false) })
+	l.routine("activateVectors", "ActivateVectors", vectorsParameters, func() { emitVectors(l, true) })
 	for _, k := range rowKernels {
 		l.routine(k.name, capitalized(k.name), rowsParameters, func() { k.emit(l) })
 	}

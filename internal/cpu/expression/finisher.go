@@ -1,0 +1,63 @@
+package expression
+
+import (
+	"slices"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/cpu/simd"
+	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/expr"
+	"github.com/pkg/errors"
+)
+
+func (b backEnd) PrepareFinisher(k expr.Kernel) (driver.FinisherPlan, error) {
+	if err := k.Check(); err != nil {
+		return nil, err
+	}
+	unfit := func(in expr.Input) bool { return in.Random || in.Strides[1] > 1 }
+	if len(k.Shape) != 2 || len(k.Outputs) != 1 || k.Outputs[0].Reduction != expr.None ||
+		k.Outputs[0].Strides[1] != 1 || slices.ContainsFunc(k.Inputs, unfit) {
+		return nil, errors.Errorf("a kernel over %v with %d outputs cannot be a finisher", k.Shape, len(k.Outputs))
+	}
+	if k.Type == conv.Float32 {
+		return newFinisher(b.isa.Float32, k), nil
+	}
+	return newFinisher(b.isa.Float64, k), nil
+}
+
+// finisher is a plan of one pass, whose blocks its caller chooses.
+type finisher[T conv.Float] struct {
+	plan *plan[T]
+	call call[T]
+	// seamless says that each pixel's channels follow the last one's, in every tensor that is not one number.
+	seamless bool
+}
+
+func newFinisher[T conv.Float](kernels *simd.Kernels[T], k expr.Kernel) *finisher[T] {
+	p, whole := describe(kernels, k)
+	whole = whole.pruned()
+	// With blocks of one point, a piece's number is where it starts.
+	l := layout{first: 1, last: 1, rowAxis: 0, block: []int{1, 1}}
+	p.passes = []*pass[T]{newPass(kernels, &whole, newGraph[T](&whole, kernels.Assembled()), l)}
+	hasSeams := func(t *tensor) bool { return k.Shape[0] > 1 && t.Strides[0] != t.Strides[1]*k.Shape[1] }
+	return &finisher[T]{plan: p, seamless: !slices.ContainsFunc(whole.tensors(), hasSeams)}
+}
+
+func (f *finisher[T]) Bind(args driver.ExpressionArgs) error {
+	f.call.pass = f.plan.passes[0]
+	return f.plan.bind(&f.call, &args)
+}
+
+func (f *finisher[T]) Unbind() { f.call.reset() }
+
+func (f *finisher[T]) Finish(b driver.Block) {
+	w := takeWorker[T]()
+	defer w.release()
+	w.begin(&f.call)
+	w.piece[0], w.piece[1] = b.Pixel, b.Channel
+	if f.seamless && b.Channels == f.call.pass.shape[1] {
+		w.interpret(&f.call, 1, b.Pixels*b.Channels)
+	} else {
+		w.interpret(&f.call, b.Pixels, b.Channels)
+	}
+}

@@ -1,0 +1,210 @@
+// Package indirect convolves channels-last tensors where they lie. A product's rows are a table of pixels, and
+// its steps a table of taps and channels, so nothing but the filter is ever packed.
+//
+// Nor is the source padded. Pixels near an edge have fewer taps, and those with the same taps are summed together.
+package indirect
+
+import (
+	"iter"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/cpu/cost"
+	"github.com/findconv/findconv/internal/cpu/grid"
+	"github.com/findconv/findconv/internal/cpu/schedule"
+	"github.com/findconv/findconv/internal/cpu/simd"
+	"github.com/findconv/findconv/internal/cpu/stencil"
+	"github.com/findconv/findconv/internal/cpu/work"
+	"github.com/findconv/findconv/internal/driver"
+)
+
+// version is raised when stored timings or parameters no longer hold.
+const version = 1
+
+// Solvers returns the package's solvers for an instruction set.
+func Solvers(isa simd.ISA) []driver.Solver {
+	return []driver.Solver{
+		schedule.NewSolver(driver.SolverInfo{
+			Name: "cpu-indirect", Number: 10, Version: version,
+			Summary: "channels-last tensors read in place, for frozen layers",
+		}, isa, Schedules, Schedules).WithChannelsLast(),
+	}
+}
+
+const (
+	// termsPerBlock keeps a panel of the filter in the first-level cache.
+	termsPerBlock = 288
+	// maxTerms bounds a sum, whose blocks are added up in the tensor's own type.
+	maxTerms = 1 << 15
+	// maxRegionTaps bounds the tables of the regions.
+	maxRegionTaps = 1 << 18
+
+	// A unit's sums should stay in the second-level cache, and so should its block of the source and of the filter.
+	mostSumBytes, mostSourceBytes = 96 << 10, 160 << 10
+	mostColumns, mostPixels       = 256, 1024
+	// unitsPerThread lets threads that run at different speeds end together.
+	unitsPerThread = 4
+)
+
+// Schedules yields the one schedule of a channels-last problem, if it has one.
+func Schedules[T conv.Float](k *simd.Kernels[T], p conv.Problem) iter.Seq[schedule.Schedule] {
+	return func(yield func(schedule.Schedule) bool) {
+		if c := newBlocking(k, p); c != nil {
+			yield(c)
+		}
+	}
+}
+
+// blocking has all that decides the order of a sum, and the layout of the packed filter. Neither depends
+// on the size of the images.
+type blocking[T conv.Float] struct {
+	k *simd.Kernels[T]
+	*stencil.Stencil
+	problem conv.Problem
+	runs    [3][]run
+	mode    simd.Mode
+	// A sum's terms are in the order of the taps, and within a tap of the channels.
+	termBlocks grid.Blocks
+}
+
+func newBlocking[T conv.Float](k *simd.Kernels[T], p conv.Problem) *blocking[T] {
+	if !p.ChannelsLast {
+		return nil
+	}
+	c := &blocking[T]{k: k, problem: p}
+	if p.Filter == grid.Ones && p.Stride == grid.Ones && p.Pad == (conv.Axes{}) && p.In == p.Out {
+		p.N, p.In = 1, conv.Axes{1, 1, p.N * p.In.Volume()} // one row, which can be cut anywhere
+		p.Out = p.In
+	}
+	c.Stencil = stencil.New(p)
+	if c.Stencil == nil || c.terms() > maxTerms {
+		return nil
+	}
+	taps := p.Filter.Volume()
+	for axis := range c.runs {
+		c.runs[axis] = runsAlong(c.Stencil, axis)
+		taps *= len(c.runs[axis])
+	}
+	if taps == 0 || taps > maxRegionTaps {
+		return nil
+	}
+	c.mode = stencil.ModeFor(k, c.Sources)
+	if c.Sources == 1 && c.Results == 1 && c.Groups >= k.Lanes {
+		c.mode = simd.Channelwise
+	}
+	c.termBlocks = grid.Cut(c.terms(), termsPerBlock, k.Terms(c.mode))
+	if c.depthwise() {
+		c.termBlocks = grid.Cut(c.terms(), c.terms(), 1)
+	}
+	return c
+}
+
+func (c *blocking[T]) depthwise() bool { return c.mode == simd.Channelwise }
+func (c *blocking[T]) terms() int      { return c.Filter.Volume() * c.Sources }
+func (c *blocking[T]) channels() int   { return c.Groups * c.Results }
+
+// ragged reports whether a group's last vector would spill into other channels, so that the sums need scratch memory.
+func (c *blocking[T]) ragged() bool { return !c.depthwise() && c.Results%c.k.Lanes != 0 }
+
+// A packed filter is [group][block of terms][vector of results][term][lane]. A depthwise one is [tap][channel].
+func (c *blocking[T]) vectors() int  { return conv.CeilDiv(c.Results, c.k.Lanes) }
+func (c *blocking[T]) stripLen() int { return work.InLines[T](c.termBlocks.Size * c.k.Lanes) }
+func (c *blocking[T]) tapLen() int   { return work.InLines[T](c.Groups) }
+
+func (c *blocking[T]) stripAt(group, block, vector int) int {
+	return ((group*c.termBlocks.Count+block)*c.vectors() + vector) * c.stripLen()
+}
+
+func (c *blocking[T]) packedLen() int {
+	if c.depthwise() {
+		return c.Filter.Volume() * c.tapLen()
+	}
+	return c.stripAt(c.Groups, 0, 0)
+}
+
+func (c *blocking[T]) Params() driver.Params { return "" }
+func (c *blocking[T]) Workspace() int        { return cost.BytesOf[T](c.packedLen()) }
+
+// cutting divides the result into units of work. It may follow the number of threads, since it changes no sum.
+type cutting struct {
+	slabs    grid.Slabs
+	channels grid.Blocks // in a group, or of a depthwise layer its whole vectors
+	groups   grid.Blocks
+	// byChannels has a thread's units share their part of the filter, and not their part of the source.
+	byChannels bool
+}
+
+func (u *cutting) columns() int { return u.groups.Count * u.channels.Count }
+func (u *cutting) units() int   { return u.slabs.Count() * u.columns() }
+
+// cut starts from the largest units that suit the cache, and halves them until all threads have some.
+func (c *blocking[T]) cut(threads int, cycles float64) cutting {
+	const leastPixels, leastCycles = 12, 8000
+	columns := min(mostColumns, c.channels())
+	pixels := min(mostPixels, mostSumBytes/cost.BytesOf[T](columns), c.N*c.Result.Volume())
+	if !c.depthwise() {
+		pixels = min(pixels, mostSourceBytes/cost.BytesOf[T](min(c.termBlocks.Size, c.Sources)))
+	}
+	wanted := min(unitsPerThread*threads, int(cycles/leastCycles))
+	for {
+		u := c.cutInto(pixels, columns)
+		narrowest := columns <= 2*c.k.Panel*c.k.Lanes
+		switch {
+		case threads == 1 || u.units() >= wanted || narrowest && pixels <= leastPixels:
+			return u
+		case narrowest || pixels > leastPixels && !u.byChannels:
+			pixels = conv.CeilDiv(pixels, 2)
+		default:
+			columns = conv.CeilDiv(columns, 2)
+		}
+	}
+}
+
+func (c *blocking[T]) cutInto(pixels, columns int) cutting {
+	u := cutting{
+		slabs:      grid.CutSlabs(c.N, c.Result, pixels),
+		byChannels: c.packedLen() > c.N*c.Source.Volume()*c.Groups*c.Sources,
+	}
+	if c.depthwise() {
+		const tileVectors = 4
+		u.groups, u.channels = grid.Cut(1, 1, 1), grid.Cut(c.Groups/c.k.Lanes*c.k.Lanes, columns, tileVectors*c.k.Lanes)
+		return u
+	}
+	u.groups, u.channels = grid.Cut(c.Groups, columns/c.Results, 1), grid.Cut(c.Results, columns, c.k.Panel*c.k.Lanes)
+	return u
+}
+
+func (c *blocking[T]) Estimate() cost.Estimate {
+	u := c.cut(1, 0)
+	pixels, vectors := u.slabs.Full().Cells(), conv.CeilDiv(u.channels.Size, c.k.Lanes)
+	blocks := u.slabs.Filled() * u.channels.Filled() * c.termBlocks.Filled() * c.liveShare()
+	if !c.depthwise() {
+		blocks *= float64(c.Groups)
+	}
+	size := cost.Contraction{Rows: pixels, Columns: vectors, Terms: c.termBlocks.Size, Mode: c.mode}
+	filter := cost.BytesOf[T](c.packedLen())
+	t := cost.Tally{
+		Products: blocks * cost.ContractCycles(c.k, size),
+		Moves:    float64(u.units()) * cost.CyclesPerBlock,
+		Expected: float64(c.Bytes(conv.X) + c.Bytes(conv.Y) + filter),
+	}
+	t.Expected += cost.Evicted(filter) * u.slabs.Filled() * float64(filter)
+	if c.ragged() {
+		t.Moves += float64(u.units()*u.groups.Size) * cost.CopyCycles(c.k, pixels, u.channels.Size)
+	}
+	const manyThreads = 16
+	finest := c.cut(manyThreads, t.Cycles())
+	return cost.Estimate{Cycles: t.Cycles(), Units: finest.units()}
+}
+
+// liveShare returns the share of the products of pixels and taps that meet the source.
+func (c *blocking[T]) liveShare() float64 {
+	share := 1.0
+	for axis, runs := range c.runs {
+		live := 0
+		for _, r := range runs {
+			live += (r.hi - r.lo) * len(r.taps)
+		}
+		share *= float64(live) / grid.Times(c.Result[axis], c.Filter[axis])
+	}
+	return share
+}

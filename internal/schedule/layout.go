@@ -1,0 +1,235 @@
+package schedule
+
+import (
+	"slices"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/engine"
+	"github.com/findconv/findconv/internal/expr"
+	"github.com/findconv/findconv/internal/ir"
+	"github.com/findconv/findconv/internal/window"
+)
+
+const (
+	// A channels-last solver's vectors run across a group's results, so with fewer it would waste most lanes.
+	leastResults = 8
+	// maxPoolingTaps bounds the side of a window whose maximum becomes an expression.
+	maxPoolingTaps = 16
+)
+
+// chooseLayouts puts the channels last in the layers whose filters are frozen, which spares the CPU's
+// solvers their transposes. Each such layer gets a transpose before it and one after it. The one after moves
+// on through arithmetic, joins, pooling and resizing, until it cancels the one before the next layer.
+func (c *compiler) chooseLayouts() error {
+	if !c.HostOnly {
+		return nil
+	}
+	l := layouts{last: map[*ir.Value]bool{}, wanted: map[*ir.Value]bool{}, placesRead: map[*ir.Value]bool{}}
+	for _, v := range slices.Backward(c.values) {
+		if v.Kind == ir.Places {
+			l.placesRead[v.Inputs[0]] = true
+		}
+		if _, ok := frozenLayer(v); ok || l.wanted[v] {
+			for _, in := range v.Inputs {
+				l.wanted[in] = true
+			}
+		}
+	}
+	if len(l.wanted) == 0 {
+		return nil
+	}
+	g := new(ir.Graph)
+	c.outputs = g.Rewrite(c.outputs, func(old *ir.Value, inputs []*ir.Value) *ir.Value {
+		g.Origin = old.Origin
+		return l.rebuild(old, inputs)
+	})
+	return c.prune()
+}
+
+type layouts struct {
+	// In the old graph: the values on the way to a channels-last layer, and the poolings whose places are needed.
+	wanted, placesRead map[*ir.Value]bool
+	// last has the values of the new graph that were made channels-last.
+	last map[*ir.Value]bool
+}
+
+// frozenLayer returns the channels-last convolution that does a value's work, if that is worth having.
+func frozenLayer(v *ir.Value) (c engine.Convolution, ok bool) {
+	switch work := v.Work.(type) {
+	case engine.Convolution:
+		c = work
+	case engine.Product:
+		c, ok = asConvolution(work)
+		if !ok {
+			return c, false
+		}
+	default:
+		return c, false
+	}
+	p := &c.Problem
+	p.ChannelsLast = true
+	results, _ := p.Images(p.Pass.Result())
+	depthwise := p.C == p.Groups && p.K == p.Groups
+	pinned := c.Options != nil && c.Options.Device != nil && !c.Options.Device.Info().Host
+	return c, p.Pass != conv.BackwardWeights && v.Inputs[1].Frozen && !v.Frozen && !pinned &&
+		(results/p.Groups >= leastResults || depthwise && results >= leastResults)
+}
+
+// asConvolution returns the 1×1 convolution that has a pixel for each of a product's rows, and B for its filter.
+func asConvolution(product engine.Product) (c engine.Convolution, ok bool) {
+	g, ones := product.Geometry, conv.Axes{1, 1, 1}
+	c.Problem = conv.Problem{
+		Type: g.Type, Precision: g.Precision, N: 1, C: g.K, K: g.N, Groups: 1,
+		In: conv.Axes{1, 1, g.M}, Out: conv.Axes{1, 1, g.M}, Filter: ones, Stride: ones, Dilation: ones,
+	}
+	if !g.TransB {
+		c.Problem.Pass, c.Problem.C, c.Problem.K = conv.BackwardData, g.N, g.K
+	}
+	c.Options = product.Options
+	return c, g.Batch == 1 && c.Options != nil
+}
+
+// rebuild is an ir.Builder.
+func (l layouts) rebuild(old *ir.Value, inputs []*ir.Value) *ir.Value {
+	c, isLayer := frozenLayer(old)
+	switch work := old.Work.(type) {
+	case engine.Convolution:
+		if isLayer {
+			inputs[0] = channelsLast(inputs[0])
+			return l.channelsFirst(ir.Convolve(c, inputs...))
+		}
+	case engine.Product:
+		if isLayer {
+			return multiply(c, inputs[0], inputs[1], work.Geometry.TransA).Reshape(old.Shape...)
+		}
+	case engine.Window:
+		p := work.Problem
+		if p.Kind == window.MaxPool && !l.placesRead[old] && slices.Max(p.Window[:]) <= maxPoolingTaps &&
+			l.isLast(inputs[0]) {
+			return l.channelsFirst(maxPool(channelsLast(inputs[0]), p))
+		}
+	case engine.Resample:
+		// A result that grows and goes to no layer is cheaper to transpose beforehand.
+		if l.wanted[old] || old.Size() < inputs[0].Size() {
+			return l.resample(old, inputs[0], work)
+		}
+	}
+	switch {
+	case old.Kind == ir.Elementwise:
+		return l.elementwise(old, inputs)
+	case old.Kind == ir.Join && l.wanted[old] && slices.ContainsFunc(inputs, l.isLast):
+		if joined := old.JoinTransposed(lastOrder(len(old.Shape)), inputs); joined != nil {
+			return l.channelsFirst(joined)
+		}
+	}
+	return nil
+}
+
+func multiply(c engine.Convolution, a, b *ir.Value, transposeA bool) *ir.Value {
+	if transposeA {
+		a = a.TransposeMatrices()
+	}
+	p := c.Problem
+	return ir.Convolve(c, a.Reshape(p.Shape(p.Pass.Operands()[0], 1)...), b.Reshape(p.Shape(conv.W, 1)...))
+}
+
+// lastOrder is the transpose that moves axis 1 to the end.
+func lastOrder(rank int) []int {
+	order := []int{0}
+	for axis := 2; axis < rank; axis++ {
+		order = append(order, axis)
+	}
+	return append(order, 1)
+}
+
+func inverse(order []int) []int {
+	back := make([]int, len(order))
+	for i, axis := range order {
+		back[axis] = i
+	}
+	return back
+}
+
+func channelsLast(v *ir.Value) *ir.Value { return v.Transpose(lastOrder(len(v.Shape))...) }
+
+func (l layouts) channelsFirst(v *ir.Value) *ir.Value {
+	l.last[v.Base()] = true
+	return v.Transpose(inverse(lastOrder(len(v.Shape)))...)
+}
+
+// viewsLast reports whether a value is a view of one that was made channels-last.
+func (l layouts) viewsLast(v *ir.Value) bool {
+	return v.Base().Kind == ir.View && l.last[v.Base().Inputs[0]]
+}
+
+// isLast reports whether the channels of a batch of images are adjacent in memory.
+func (l layouts) isLast(v *ir.Value) bool {
+	if len(v.Shape) < 3 || !l.viewsLast(v) {
+		return false
+	}
+	moved := channelsLast(v).Base()
+	return moved.Kind != ir.View || moved.Views[0].Strides[len(moved.Shape)-1] == 1
+}
+
+// elementwise does the arithmetic in the order in which a transposed input lies in memory.
+func (l layouts) elementwise(old *ir.Value, inputs []*ir.Value) *ir.Value {
+	for _, in := range inputs {
+		if !l.viewsLast(in) || in.Base().Expands() {
+			continue
+		}
+		shape, order := in.Base().Shape, in.Base().MemoryOrder()
+		if slices.IsSorted(order) {
+			continue
+		}
+		moved := make([]*ir.Value, len(inputs))
+		for i, in := range inputs {
+			moved[i] = in.Reshape(shape...).Transpose(order...)
+		}
+		result := ir.Apply(old.Op, moved...)
+		l.last[result.Base()] = true
+		return result.Transpose(inverse(order)...).Reshape(old.Shape...)
+	}
+	return nil
+}
+
+// resample returns nil unless the work is along a spatial axis of a channels-last tensor.
+func (l layouts) resample(old, x *ir.Value, work engine.Resample) *ir.Value {
+	p := work.Problem
+	for axis := 2; axis < len(x.Shape); axis++ {
+		if x.Shape[axis] == p.Table.In() && ir.Size(x.Shape[axis+1:]) == p.Inner && l.isLast(x) {
+			moved := channelsLast(x)
+			shape := slices.Clone(moved.Shape)
+			shape[axis-1] = p.Table.Out()
+			return l.channelsFirst(moved.ResampleBy(p.Table, p.Inner*x.Shape[1], shape)).Reshape(old.Shape...)
+		}
+	}
+	return nil
+}
+
+// maxPool takes the maxima of a channels-last tensor one axis at a time, as the greatest of a slice for each tap.
+func maxPool(x *ir.Value, p window.Problem) *ir.Value {
+	rank := len(x.Shape) - 2
+	for i := range rank {
+		axis := 3 - rank + i
+		var parts []*ir.Value // of outputs that have the same taps inside the tensor
+		for start := 0; start < p.Out[axis]; {
+			first, end := p.Inside(axis, start)
+			count := 1
+			for ; start+count < p.Out[axis]; count++ {
+				if lo, hi := p.Inside(axis, start+count); lo != first || hi != end {
+					break
+				}
+			}
+			slice := func(tap int) *ir.Value {
+				return x.Slice(1+i, start*p.Stride[axis]-p.Pad[axis]+tap*p.Dilation[axis], count, p.Stride[axis])
+			}
+			greatest := slice(first)
+			for tap := first + 1; tap < end; tap++ {
+				greatest = ir.Apply(expr.Max, greatest, slice(tap))
+			}
+			parts, start = append(parts, greatest), start+count
+		}
+		x = ir.Concat(1+i, parts...)
+	}
+	return x
+}
