@@ -31,7 +31,7 @@ import (
 var (
 	python  = flag.String("python", "python3", "an interpreter with onnxruntime, and torch and torchvision to export")
 	device  = flag.String("device", "cpu", "cpu, rocm, cuda, or a GPU by its index, such as rocm:1")
-	only    = flag.String("only", "", "networks, with commas, or all (default: all, unless files are named)")
+	only    = flag.String("only", "", "networks, with commas; all for the usual ten, or held-out for ten others")
 	folder  = flag.String("folder", "", "the `folder` that keeps the exported networks (default: a temporary one)")
 	dynamo  = flag.Bool("dynamo", false, "export with PyTorch's newer exporter")
 	timed   = flag.Bool("time", false, "after the checks, time both sides in turn on each model's first shape")

@@ -10,12 +10,21 @@ import (
 	"github.com/pkg/errors"
 )
 
-// networks has the shape of one example for each that export.py makes.
-var networks = []struct{ name, example string }{
+// network is one that export.py makes, with the shape of an example.
+type network struct{ name, example string }
+
+var networks = []network{
 	{"resnet18", "3x224x224"}, {"resnet50", "3x224x224"}, {"mobilenet_v2", "3x224x224"},
 	{"mobilenet_v3_large", "3x224x224"}, {"efficientnet_b0", "3x224x224"}, {"convnext_tiny", "3x224x224"},
 	{"lraspp_mobilenet_v3_large", "3x512x512"}, {"r3d_18", "3x16x112x112"},
 	{"unet2d", "3x256x256"}, {"unet3d", "1x64x64x64"},
+}
+
+// heldOut are networks that nothing was tuned on.
+var heldOut = []network{
+	{"googlenet", "3x224x224"}, {"densenet121", "3x224x224"}, {"vgg11", "3x224x224"}, {"resnext50_32x4d", "3x224x224"},
+	{"regnet_y_800mf", "3x224x224"}, {"mnasnet1_0", "3x224x224"}, {"efficientnet_v2_s", "3x384x384"},
+	{"shufflenet_v2_x1_0", "3x224x224"}, {"deeplabv3_mobilenet_v3_large", "3x512x512"}, {"mc3_18", "3x16x112x112"},
 }
 
 // model is a file, with the inputs to try it on.
@@ -69,19 +78,22 @@ func parseModel(text string) (model, error) {
 
 func choose(only string, files []string) (chosen []model, err error) {
 	var known []string
-	for _, network := range networks {
+	all := slices.Concat(networks, heldOut)
+	for _, network := range all {
 		known = append(known, network.name)
 	}
 	names := strings.FieldsFunc(only, func(r rune) bool { return r == ',' })
 	if only == "all" || len(names)+len(files) == 0 {
-		names = known
+		names = known[:len(networks)]
+	} else if only == "held-out" {
+		names = known[len(networks):]
 	}
 	for _, name := range names {
 		i := slices.Index(known, name)
 		if i < 0 {
 			return nil, errors.Errorf("-only names %q: want some of %s", name, strings.Join(known, ", "))
 		}
-		m, err := parseModel(fmt.Sprintf("%s.onnx:1x%[2]s:2x%[2]s", filepath.Join(*folder, name), networks[i].example))
+		m, err := parseModel(fmt.Sprintf("%s.onnx:1x%[2]s:2x%[2]s", filepath.Join(*folder, name), all[i].example))
 		if err != nil {
 			return nil, err
 		}
