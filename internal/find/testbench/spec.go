@@ -82,12 +82,13 @@ type Subject struct {
 	workspace int
 	packer    driver.Packer // or nil
 	enqueue   func(b *Bench, workspace driver.Buffer) error
+	probed    *conv.Problem // see Probed
 }
 
 // Conv returns the subject for a convolution's plan.
 func Conv(plan driver.Plan, pass conv.Pass, workspace int) Subject {
 	packer, _ := plan.(driver.Packer)
-	return Subject{workspace, packer, func(b *Bench, workspace driver.Buffer) error {
+	return Subject{workspace: workspace, packer: packer, enqueue: func(b *Bench, workspace driver.Buffer) error {
 		args := driver.Args{Bias: b.inputs[2], Workspace: workspace, Packed: b.packed}
 		for i, role := range pass.Operands() {
 			*args.Of(role) = b.inputs[i]
@@ -99,7 +100,7 @@ func Conv(plan driver.Plan, pass conv.Pass, workspace int) Subject {
 
 // GEMM returns the subject for a matrix product's plan.
 func GEMM(plan driver.GEMMPlan, workspace int) Subject {
-	return Subject{workspace, nil, func(b *Bench, workspace driver.Buffer) error {
+	return Subject{workspace: workspace, enqueue: func(b *Bench, workspace driver.Buffer) error {
 		return plan.Run(b.stream, driver.GEMMArgs{
 			Alpha: 1, A: b.inputs[0], B: b.inputs[1], C: b.output, Workspace: workspace,
 		})

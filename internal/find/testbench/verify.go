@@ -39,9 +39,30 @@ func (b *Bench) Verify(subject Subject) error {
 	case err != nil:
 		return err
 	case b.spec.elementType == conv.Float32:
-		return compare[float32](b)
+		return check[float32](b, subject)
 	}
-	return compare[float64](b)
+	return check[float64](b, subject)
+}
+
+func check[T conv.Float](b *Bench, subject Subject) error {
+	if err := compare[T](b); err != nil || subject.probed == nil {
+		return err
+	}
+	return probe[T](b, subject)
+}
+
+// readResult downloads the result, a chunk at a time.
+func readResult[T conv.Float](b *Bench, read func(start int, chunk []T)) error {
+	size := b.spec.elementType.Size()
+	chunk := make([]T, min(b.spec.result, chunkBytes/size))
+	for start := 0; start < b.spec.result; start += len(chunk) {
+		chunk = chunk[:min(len(chunk), b.spec.result-start)]
+		if err := b.stream.Download(driver.Bytes(chunk), b.output.Slice(start*size, len(chunk)*size)); err != nil {
+			return err
+		}
+		read(start, chunk)
+	}
+	return nil
 }
 
 // compare checks the samples, and that every output was written and nothing else.
@@ -51,13 +72,7 @@ func (b *Bench) Verify(subject Subject) error {
 func compare[T conv.Float](b *Bench) error {
 	var squaredError, squaredSize float64
 	spec, samples, written := b.spec, b.sampled(), 0
-	size := spec.elementType.Size()
-	chunk := make([]T, min(spec.result, chunkBytes/size))
-	for start := 0; start < spec.result; start += len(chunk) {
-		chunk = chunk[:min(len(chunk), spec.result-start)]
-		if err := b.stream.Download(driver.Bytes(chunk), b.output.Slice(start*size, len(chunk)*size)); err != nil {
-			return err
-		}
+	err := readResult(b, func(start int, chunk []T) {
 		written += countFinite(chunk)
 		for ; len(samples) > 0 && samples[0].index < start+len(chunk); samples = samples[1:] {
 			s := samples[0]
@@ -65,6 +80,9 @@ func compare[T conv.Float](b *Bench) error {
 			squaredError += difference * difference
 			squaredSize += max(s.variance, s.want*s.want)
 		}
+	})
+	if err != nil {
+		return err
 	}
 	if written != spec.outputs {
 		return Mismatch(fmt.Sprintf("wrote %d finite numbers, where there are %d outputs", written, spec.outputs))

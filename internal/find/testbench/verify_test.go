@@ -2,11 +2,14 @@ package testbench
 
 import (
 	"math"
+	"math/rand/v2"
+	"strings"
 	"testing"
 
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/cpu"
 	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/driver/conformance"
 	"github.com/pkg/errors"
 )
 
@@ -106,6 +109,72 @@ func TestOnlyAFrozenFilterIsPackedBeforeTiming(t *testing.T) {
 		var plan packingPlan
 		if _, err := b.Time(Conv(&plan, p.Pass, 0), 3); err != nil || plan != want {
 			t.Errorf("%v: got %+v and error %v, want %+v", p, plan, err, want)
+		}
+	}
+}
+
+// planFunc is a plan with a flaw that ordinary data does not show.
+type planFunc func(driver.Args) error
+
+func (f planFunc) Run(_ driver.Stream, args driver.Args) error { return f(args) }
+
+func probed(t *testing.T, p conv.Problem, flaw func(args driver.Args, result []float32)) error {
+	b, err := New(cpu.Open(), ForConv(p))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer b.Close()
+	subject := Conv(planFunc(func(args driver.Args) error {
+		err := referencePlan{p, func(_ int, right, _ float32) float32 { return right }}.Run(nil, args)
+		flaw(args, driver.Elements[float32](*args.Of(p.Pass.Result())))
+		return err
+	}), p.Pass, 0)
+	if err := b.Verify(subject); err != nil {
+		t.Fatalf("%v, on ordinary data: %v", p, err)
+	}
+	return b.Verify(subject.Probed(p))
+}
+
+func TestProbesPassTheReference(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 2))
+	for checked := 0; checked < 200; {
+		if p := conformance.Random(rng, conv.Float32, conv.Exact); p.FLOP() < 1e5 {
+			checked++
+			if err := probed(t, p, func(driver.Args, []float32) {}); err != nil {
+				t.Errorf("%v: %v", p, err)
+			}
+		}
+	}
+}
+
+func TestProbesCatchWhatOrdinaryDataHides(t *testing.T) {
+	for _, pass := range conv.Passes {
+		p, err := conv.Layer{X: []int{2, 4, 9, 8}, W: []int{6, 2, 3, 2}, Groups: 2}.Problem(pass)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for want, flaw := range map[string]func(driver.Args, []float32){
+			"a NaN reached": func(_ driver.Args, result []float32) {
+				for _, v := range result {
+					result[0] += 0 * v
+				}
+			},
+			"a NaN reached 0": func(_ driver.Args, result []float32) {
+				for i, v := range result {
+					if math.IsNaN(float64(v)) {
+						result[i] = 0
+					}
+				}
+			},
+			"equal terms": func(args driver.Args, result []float32) {
+				if first := driver.Elements[float32](*args.Of(pass.Operands()[0])); first[0] == first[1] {
+					result[0] *= 1.1
+				}
+			},
+		} {
+			if err := probed(t, p, flaw); !errors.As(err, new(Mismatch)) || !strings.Contains(err.Error(), want) {
+				t.Errorf("%v: error is %v, want %q", pass, err, want)
+			}
 		}
 	}
 }
