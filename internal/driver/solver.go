@@ -23,6 +23,8 @@ type SolverInfo struct {
 	// Naive marks the last resort, which applies to every problem with no workspace. Only
 	// the host is given channels-last problems, and no other device's solver may apply to one that it cannot do.
 	Naive bool
+	// Vendor marks a GPU maker's library. See VendorDevice.
+	Vendor bool
 }
 
 // Params is one setting of a solver's tunable parameters, in its own readable

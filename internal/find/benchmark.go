@@ -73,6 +73,9 @@ type benchmark struct {
 	stopAtFirst bool // the first trial that works wins, whatever its time
 	host        bool // the device is the CPU
 
+	// A vendor's library has a budget of its own, so that one slow algorithm costs our solvers none of theirs.
+	vendorBudgetLeft time.Duration
+
 	load driver.LoadWatch // nil if the device has none
 	busy bool             // whether other work competed with the timings
 }
@@ -89,13 +92,21 @@ func (j *job) newBenchmark(part subproblem) (b *benchmark, err error) {
 // planBenchmark returns a benchmark that has no data on the device: it can compile, but not run.
 func (j *job) planBenchmark(part subproblem) *benchmark {
 	return &benchmark{
-		task: j.task, subproblem: part, budgetLeft: j.budget,
+		task: j.task, subproblem: part, budgetLeft: j.budget, vendorBudgetLeft: j.budget,
 		compilers: runtime.GOMAXPROCS(0), stopAtFirst: j.byCost,
 		host: j.info.Host,
 	}
 }
 
 func (b *benchmark) close() { b.bench.Close() }
+
+// budgetOf returns what is left of the budget that a trial draws on.
+func (b *benchmark) budgetOf(t *trial) *time.Duration {
+	if t.Vendor {
+		return &b.vendorBudgetLeft
+	}
+	return &b.budgetLeft
+}
 
 // addTrial adds a trial. A candidate's first must be able to run, or the solver would get no time at all.
 func (b *benchmark) addTrial(c *candidate, params driver.Params) {
@@ -165,7 +176,7 @@ func (b *benchmark) nextGroup() (group []*trial) {
 }
 
 func (b *benchmark) worthRunning(t, best *trial) bool {
-	return !b.stopAtFirst && !t.prunedBy(best) && scaled(t.estimate, 1/t.scale) < b.budgetLeft
+	return !b.stopAtFirst && !t.prunedBy(best) && scaled(t.estimate, 1/t.scale) < *b.budgetOf(t)
 }
 
 // prunedBy reports whether t is estimated far slower than another trial. It takes the greater of the
@@ -218,17 +229,23 @@ func (b *benchmark) runGroup(ctx context.Context, group []*trial) error {
 // firstTiming runs a trial once to warm it up, and then times it. It stops after the warm-up if the
 // budget allows no more, or if that run lost clearly and was too long for cold caches to matter.
 func (b *benchmark) firstTiming(t *trial) error {
+	// A vendor's library loads or compiles its kernels in their first run, which is outside the budget.
+	if t.Vendor {
+		if _, err := b.bench.Time(t.subject, 1); err != nil {
+			return err
+		}
+	}
 	best := b.best()
 	t.repeats, t.time = 1, noBudget
 	if err := b.timing(t); err != nil {
 		return err
 	}
 	t.status = db.Timed
-	cold := max(scaled(t.time, 1/t.scale), 1)
-	if cold > b.budgetLeft || cold > longRun && best != nil && t.time > scaled(best.time, clearLossFactor) {
+	cold, left := max(scaled(t.time, 1/t.scale), 1), *b.budgetOf(t)
+	if cold > left || cold > longRun && best != nil && t.time > scaled(best.time, clearLossFactor) {
 		return nil
 	}
-	t.repeats = int(min(max(min(minTiming, b.budgetLeft)/cold, 1), maxRepeats))
+	t.repeats = int(min(max(min(minTiming, left)/cold, 1), maxRepeats))
 	return b.timing(t)
 }
 
@@ -240,7 +257,7 @@ func (b *benchmark) timing(t *trial) error {
 	if b.load != nil {
 		b.load.Sample()
 	}
-	b.budgetLeft -= elapsed
+	*b.budgetOf(t) -= elapsed
 	t.time = min(t.time, scaled(elapsed, t.scale/float64(t.repeats)))
 	return nil
 }
@@ -259,7 +276,7 @@ func (b *benchmark) retimeClose(ctx context.Context) error {
 			break
 		}
 		for _, t := range near {
-			if scaled(t.time, float64(t.repeats)/t.scale) > b.budgetLeft {
+			if scaled(t.time, float64(t.repeats)/t.scale) > *b.budgetOf(t) {
 				continue
 			}
 			if err := b.attempt(ctx, t, func() error { return b.timing(t) }); err != nil {
@@ -285,7 +302,8 @@ func (b *benchmark) verify(ctx context.Context, t *trial) error {
 }
 
 // attempt runs one step of a trial, and records a failure in the trial. It returns an error only if the
-// benchmark cannot go on. Wrong numbers under one setting mark all of that solver's trials as wrong.
+// benchmark cannot go on. Wrong numbers under one setting mark all of that solver's trials as wrong,
+// unless it is a vendor's library, whose algorithms have little in common.
 func (b *benchmark) attempt(ctx context.Context, t *trial, step func() error) error {
 	if err := ctx.Err(); err != nil {
 		return errors.WithStack(err)
@@ -295,7 +313,7 @@ func (b *benchmark) attempt(ctx context.Context, t *trial, step func() error) er
 		return errors.Wrap(err, t.Name)
 	case errors.As(err, new(testbench.Mismatch)):
 		for _, other := range b.trials {
-			if other.candidate == t.candidate {
+			if other == t || other.candidate == t.candidate && !t.Vendor {
 				other.params, other.status, other.err = t.params, db.Wrong, err
 			}
 		}

@@ -29,7 +29,12 @@ func (f *Finder) convJob(dev driver.Device, r Request) (*job, error) {
 	}
 	j.key.DirectSums = r.DirectSums
 	j.memoryBound = r.Problem.FLOP() < memoryBoundFLOP*float64(r.Problem.Bytes(conv.X)+r.Problem.Bytes(conv.Y))
-	for _, s := range dev.Solvers() {
+	solvers := dev.Solvers()
+	vendor, settled := f.vendorSolver(j, r)
+	if vendor != nil {
+		solvers = append(slices.Clip(solvers), vendor)
+	}
+	for _, s := range solvers {
 		c := &candidate{
 			SolverInfo: s.Info(), limit: r.WorkspaceLimit,
 			askCost:      func() time.Duration { return s.Cost(r.Problem) },
@@ -40,7 +45,7 @@ func (f *Finder) convJob(dev driver.Device, r Request) (*job, error) {
 			continue
 		}
 		applies := true // so that a solver which panics here reaches rank, which warns of it
-		c.ask(func() { applies = s.Applies(r.Problem) })
+		c.ask(func() { applies = c.Vendor && settled || s.Applies(r.Problem) })
 		if applies {
 			t.solvers[c.Name] = s
 			j.candidates = append(j.candidates, c)
@@ -60,9 +65,15 @@ func (t *convTask) prepare(c *candidate, params driver.Params) (any, error) {
 }
 
 func (t *convTask) subproblem(candidates []*candidate, length int) subproblem {
-	solvers := make([]driver.Solver, len(candidates))
-	for i, c := range candidates {
-		solvers[i] = t.solvers[c.Name]
+	var solvers []driver.Solver
+	for _, c := range candidates {
+		// A vendor's library is too slow to ask about each half.
+		if !c.Vendor {
+			solvers = append(solvers, t.solvers[c.Name])
+		}
+	}
+	if len(solvers) == 0 {
+		return convSubproblem{t, t.problem}
 	}
 	return convSubproblem{t, t.limits.lengthened(length).part(t.problem, solvers)}
 }
@@ -84,7 +95,8 @@ func (sub convSubproblem) setUp(c *candidate, params driver.Params, allowDefault
 	if !sub.whole() {
 		f.scale = max(float64(c.cost())/float64(max(s.Cost(p), 1)), 1)
 		if accepted := s.Params(p); !slices.Contains(accepted, params) {
-			if !allowDefault {
+			// Verifying one of a vendor's algorithms says nothing of another.
+			if !allowDefault || c.Vendor {
 				return setup{}, errSettingUnlisted
 			}
 			params = accepted[0]
@@ -92,7 +104,11 @@ func (sub convSubproblem) setUp(c *candidate, params driver.Params, allowDefault
 	}
 	f.prepare = func() (any, testbench.Subject, error) {
 		plan, err := s.Prepare(p, params)
-		return plan, testbench.Conv(plan, p.Pass, s.Workspace(p, params)), err
+		subject := testbench.Conv(plan, p.Pass, s.Workspace(p, params))
+		if c.Vendor {
+			subject = subject.Probed(p)
+		}
+		return plan, subject, err
 	}
 	return f, nil
 }

@@ -26,6 +26,8 @@ const ms = time.Millisecond
 type fakeDevice struct {
 	info      driver.DeviceInfo
 	solvers   []*fakeSolver
+	vendor    *fakeSolver // or nil
+	loads     int         // of the vendor's library
 	kernels   []fakeKernel
 	maxAlloc  int           // 0 for no limit
 	compiling time.Duration // by which each Prepare advances the clock
@@ -87,6 +89,9 @@ func (d *fakeDevice) finder(dir string, env ...string) *Finder {
 func (d *fakeDevice) known() (infos []driver.SolverInfo) {
 	for _, s := range d.solvers {
 		infos = append(infos, s.info)
+	}
+	if d.vendor != nil {
+		infos = append(infos, d.vendor.info)
 	}
 	return append(infos, driver.SolverInfo{Name: "elsewhere", Number: 101})
 }

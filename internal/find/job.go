@@ -89,7 +89,7 @@ func (j *job) rank() {
 		switch {
 		case c.accepts(c.defaultParams()):
 		case c.err != nil:
-			j.warn(c.Name, "failed", c.err)
+			j.warn(c, "failed", c.err)
 			j.drop(c, c.err)
 		default:
 			j.drop(c, errors.New("needs more workspace than the limit"))
@@ -99,6 +99,10 @@ func (j *job) rank() {
 
 // estimate takes the cheapest candidate that can be prepared.
 func (j *job) estimate() (decision, error) {
+	// Only a search can tell which of a vendor's algorithms are accurate enough.
+	if len(j.candidates) > 1 {
+		j.candidates = slices.DeleteFunc(j.candidates, func(c *candidate) bool { return c.Vendor })
+	}
 	for len(j.candidates) > 0 {
 		c := j.candidates[0]
 		params, _ := j.storedParams(c)
@@ -123,7 +127,7 @@ func (j *job) take(c *candidate, o Outcome) (p decision, ok bool, err error) {
 	case errors.Is(err, driver.ErrDeviceLost):
 		return decision{}, false, err
 	case err != nil:
-		j.warn(c.Name, "failed", err)
+		j.warn(c, "failed", err)
 		j.drop(c, err)
 		return decision{}, false, nil
 	}
@@ -172,14 +176,17 @@ func (j *job) exhausted() error {
 	return errors.Wrap(j.dropped, "no solver is left")
 }
 
-func (j *job) warn(solver, what string, err error) {
+func (j *job) warn(c *candidate, what string, err error) {
 	if j.silent {
 		return
 	}
 	level := slog.LevelWarn
-	if !j.info.Host {
+	switch {
+	case c.Vendor: // the library does not make our promises, and nothing depends on it
+		level = slog.LevelInfo
+	case !j.info.Host:
 		level = config.TroubleLevel(j.info.Name)
 	}
-	config.Log().Log(context.Background(), level, "findconv: dropping "+solver+", which "+what,
+	config.Log().Log(context.Background(), level, "findconv: dropping "+c.Name+", which "+what,
 		"problem", j.key.Problem(), "device", j.info.Name, "error", err.Error())
 }

@@ -103,7 +103,8 @@ func (j *job) winner(r db.Record) (*candidate, db.Entry) {
 		return !slices.Contains(eligible, c) && (!exact || j.byCost || e.Status != db.Verified)
 	})
 	best, e := fastestIn(r, allowed)
-	if e.Status != db.Verified || j.tune && !e.Tuned {
+	// A vendor's algorithm may run another kernel at another size, and that one has not been verified.
+	if e.Status != db.Verified || j.tune && !e.Tuned || best.Vendor && !exact {
 		return nil, db.Entry{}
 	}
 	if !exact && (j.byCost || !best.accepts(e.Params)) {

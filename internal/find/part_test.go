@@ -88,7 +88,8 @@ func TestAMemoryBoundWinnerIsRemeasuredOutsideTheCaches(t *testing.T) {
 	p := problemOf(conv.Layer{X: []int{64, 2, 18, 18}, W: []int{2, 2, 1, 1}, Groups: 1}, conv.Forward)
 	steady := d.solver("steady")
 	steady.cost, steady.takes, steady.fasterUpTo = 11*ms/10, 5*ms, Part(d.info, d.solver("hopeful"), p).N
-	expect(t, "solver", mustFind(t, d.finder(t.TempDir()), d, Request{Problem: p, Budget: time.Second}).Solver, "hopeful")
+	c := mustFind(t, d.finder(t.TempDir()), d, Request{Problem: p, Budget: time.Second})
+	expect(t, "solver", c.Solver, "hopeful")
 }
 
 func TestALongerPartHasMoreBytesUpToALimit(t *testing.T) {

@@ -107,6 +107,8 @@ func (j *job) addTrials(b *benchmark, eligible []*candidate) (tuned []*candidate
 		case j.byCost:
 		case j.retune || j.tune && !stored:
 			more[c], tuned = c.others(params, math.MaxInt), append(tuned, c)
+		case c.Vendor && !stored:
+			more[c] = c.others(params, math.MaxInt)
 		case !stored && !j.info.Host && !j.info.SlowCompiler && c.cost() <= extraCostFactor*eligible[0].cost():
 			more[c] = c.others(params, extraSettings)
 		}
@@ -114,13 +116,16 @@ func (j *job) addTrials(b *benchmark, eligible []*candidate) (tuned []*candidate
 	idleCores := b.compilers - len(b.nextGroup())
 	for len(more) > 0 {
 		for _, c := range eligible {
-			if len(more[c]) == 0 || !j.tune && idleCores <= 0 {
+			// A vendor's algorithms are as different as our solvers, so all are tried.
+			if len(more[c]) == 0 || !j.tune && !c.Vendor && idleCores <= 0 {
 				delete(more, c)
 				continue
 			}
 			b.addTrial(c, more[c][0])
 			more[c] = more[c][1:]
-			idleCores--
+			if !c.Vendor {
+				idleCores--
+			}
 		}
 	}
 	return tuned
@@ -157,9 +162,9 @@ func (j *job) storeRanking(b *benchmark, eligible []*candidate) {
 		case errors.Is(best.err, driver.ErrOutOfMemory):
 			// The device is busy, which is no fault of the solver.
 		case best.status == db.Wrong:
-			j.warn(c.Name, "gives wrong numbers", best.err)
+			j.warn(c, "gives wrong numbers", best.err)
 		default:
-			j.warn(c.Name, "failed", best.err)
+			j.warn(c, "failed", best.err)
 		}
 		j.drop(c, best.err)
 	}
