@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -24,7 +25,10 @@ type Config struct {
 	CPUISA      string // the widest instruction set allowed; empty allows all
 	ROCmPath    string
 	CUDAPath    string
+	CuDNNPath   string
 	LogLevel    slog.Level
+
+	NoVendorSolvers bool // MIOpen and cuDNN are never loaded
 }
 
 // Get returns the process's configuration.
@@ -42,6 +46,9 @@ func Load(getenv func(string) string) Config {
 		CPUISA:   strings.ToLower(strings.TrimSpace(getenv("FINDCONV_CPU_ISA"))),
 		ROCmPath: getenv("ROCM_PATH"),
 		CUDAPath: getenv("CUDA_PATH"),
+
+		CuDNNPath:       getenv("CUDNN_PATH"),
+		NoVendorSolvers: !parsed(getenv, strconv.ParseBool, true, "FINDCONV_VENDOR_SOLVERS"),
 	}
 	only := cmp.Or(getenv("FINDCONV_ONLY_SOLVER"), getenv("MIOPEN_DEBUG_FIND_ONLY_SOLVER"))
 	for name := range strings.SplitSeq(only, ";") {

@@ -11,6 +11,7 @@ import (
 	"github.com/findconv/findconv/internal/cpu"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/gpu/solver"
+	"github.com/findconv/findconv/internal/gpu/vendorsolver"
 	"github.com/pkg/errors"
 
 	_ "github.com/findconv/findconv/device/cuda" // registers its backend
@@ -54,5 +55,5 @@ func Solvers() []driver.SolverInfo {
 	for _, s := range cpu.Open().Solvers() {
 		infos = append(infos, s.Info())
 	}
-	return append(infos, solver.Infos()...)
+	return append(append(infos, solver.Infos()...), vendorsolver.MIOpen, vendorsolver.CuDNN)
 }

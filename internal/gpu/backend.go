@@ -13,6 +13,7 @@ import (
 type Backend struct {
 	name        string
 	newPlatform func(config.Config) Platform
+	settings    func() config.Config
 	platform    func() Platform
 	cache       func() *Cache
 
@@ -40,6 +41,7 @@ func newBackend(name string, newPlatform func(config.Config) Platform, settings 
 	return &Backend{
 		name:        name,
 		newPlatform: newPlatform,
+		settings:    settings,
 		platform:    sync.OnceValue(func() Platform { return newPlatform(settings()) }),
 		cache:       sync.OnceValue(func() *Cache { return NewCache(settings().CacheDir) }),
 		opened:      map[int]opened{},
@@ -94,7 +96,11 @@ func (b *Backend) open(index int) (*Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	return NewDevice(b.deviceName(index), cards[index], runtime, compiler, b.cache()), nil
+	device := NewDevice(b.deviceName(index), cards[index], runtime, compiler, b.cache())
+	if p, ok := b.platform().(VendorPlatform); ok && !b.settings().NoVendorSolvers {
+		device.UseVendor(p.Vendor(b.settings()))
+	}
+	return device, nil
 }
 
 func (b *Backend) deviceName(index int) string { return fmt.Sprintf("%s:%d", b.name, index) }

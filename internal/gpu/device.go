@@ -25,6 +25,7 @@ type Device struct {
 	checked memo[windowKernel, struct{}]
 	passed  [2]atomic.Bool // by conv.Type, whether the trial expression has given right numbers
 	solvers []driver.Solver
+	vendor  deviceVendor
 	gemm    driver.GEMM
 	lost    atomic.Pointer[error]
 }

@@ -81,7 +81,7 @@ func (s *stream) Close() {
 		default:
 		}
 	}
-	queue.Destroy()
+	s.device.destroy(queue)
 }
 
 type loadedKernel struct {
