@@ -3,10 +3,12 @@
 package rocm
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/gpu"
+	"github.com/findconv/findconv/internal/gpu/native"
 )
 
 // Assumptions returns the binding's function tables and numbers for a major version of HIP.
@@ -52,4 +54,37 @@ func SwitchOff(t *testing.T, major int, solver string, matches func(conv.Problem
 	before := solverSwitches
 	t.Cleanup(func() { solverSwitches = before })
 	solverSwitches = []solverSwitch{{versions{flatten(major, 0, 0), flatten(major+1, 0, 0)}, solver, matches}}
+}
+
+// MIOpenAssumptions returns the function tables and numbers of the binding to MIOpen.
+// Those of the math type are missing, since ROCm 7.2 does not have it.
+func MIOpenAssumptions() (tables []any, numbers map[string]int) {
+	tables = []any{&miopenNames}
+	for _, pass := range conv.Passes {
+		names := passNames(pass)
+		tables = append(tables, &names)
+	}
+	numbers = map[string]int{
+		"MIOPEN_VERSION_MAJOR": miopenMajor, "miopenStatusSuccess": 0,
+		"miopenStatusBadParm": miopenStatusBadParm, "miopenStatusAllocFailed": miopenStatusAllocFailed,
+		"miopenFloat": miopenFloat, "miopenConvolution": miopenConvolution,
+		"miopenConvolutionAlgoGEMM": miopenAlgoGEMM, "miopenConvolutionAlgoDirect": miopenAlgoDirect,
+		"miopenConvolutionAlgoImplicitGEMM": miopenAlgoImplicitGEMM,
+
+		"sizeof(miopenConvSolution_t) - sizeof(solution)": 0,
+	}
+	for _, field := range []string{"time", "workspace_size", "solution_id", "algorithm"} {
+		numbers[fmt.Sprintf("offsetof(miopenConvSolution_t, %s) - offsetof(solution, %[1]s)", field)] = 0
+		numbers[fmt.Sprintf("sizeof(miopenConvSolution_t::%s) - sizeof(solution::%[1]s)", field)] = 0
+	}
+	return tables, numbers
+}
+
+// MIOpenPass returns the names of a pass's functions, and the tensors that the binding gives each, in order.
+func MIOpenPass(pass conv.Pass) (functions []string, tensors []conv.Role) {
+	names := passNames(pass)
+	for _, f := range native.Functions(&names) {
+		functions = append(functions, f.Name)
+	}
+	return functions, append(miopenOperands[pass][:], pass.Result())
 }

@@ -24,7 +24,7 @@ var keptDir = filepath.Join(os.TempDir(), fmt.Sprint("findconv-gputest-", os.Get
 var buildArgs = []string{
 	"-std=c++17", "-O1", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-gnu-unique", "-fcf-protection=none",
 	"-static-libstdc++", "-static-libgcc", "-Wl,--exclude-libs,ALL", "-Wl,-Bsymbolic",
-	"-D__HIP_PLATFORM_AMD__", "runtime.cpp", "compiler.cpp", "-o", libraryName, "-ldl",
+	"-D__HIP_PLATFORM_AMD__", "runtime.cpp", "compiler.cpp", "miopen.cpp", "-o", libraryName, "-ldl",
 }
 
 //go:embed double

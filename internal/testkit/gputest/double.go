@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"testing/fstest"
 
 	"github.com/findconv/findconv/internal/config"
 	"github.com/findconv/findconv/internal/gpu"
@@ -27,6 +28,8 @@ type Options struct {
 	Memory  int64  // bytes for all GPUs together; by default 4 GiB
 	// NoHIPRTC leaves out libhiprtc, which matters from HIP 7 on.
 	NoHIPRTC bool
+	// MIOpen adds libMIOpen, and the file by which rocBLAS is known to support gfx90a.
+	MIOpen bool
 
 	Units      map[int]int // the compute units of GPUs, by index; by default 8
 	Integrated []int       // the indices of the GPUs that share the host's memory
@@ -62,6 +65,10 @@ func NewDouble(t testing.TB, o Options) *Double {
 	d.must(os.Symlink(runtime, filepath.Join(lib, "libamd_comgr.so.2")))
 	if !o.NoHIPRTC {
 		d.must(os.Symlink(runtime, filepath.Join(lib, fmt.Sprint("libhiprtc.so.", version[0]))))
+	}
+	if o.MIOpen {
+		d.must(os.Symlink(runtime, filepath.Join(lib, "libMIOpen.so.1")))
+		d.must(os.CopyFS(lib, fstest.MapFS{"rocblas/library/TensileLibrary_lazy_gfx90a.dat": {}}))
 	}
 
 	if o.Targets == nil {
