@@ -37,3 +37,7 @@ var (
 
 	FatalStatuses = fatalStatuses
 )
+
+func CuDNNTable() any { return &cudnnNames }
+
+var OpenCuDNN = openCuDNN
