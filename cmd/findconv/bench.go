@@ -10,6 +10,7 @@ import (
 
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/driver"
+	"github.com/findconv/findconv/internal/find"
 	"github.com/findconv/findconv/internal/find/testbench"
 	"github.com/pkg/errors"
 	"github.com/spf13/cobra"
@@ -21,6 +22,7 @@ type bench struct {
 	only, pass, plot     string
 	duration             time.Duration
 
+	rivals  []driver.Solver // what is verified and timed beside the chosen solver
 	results []result
 }
 
@@ -31,7 +33,8 @@ func benchCommand() *cobra.Command {
 		Long: `Find a solver for each pass of each layer, as a graph would, and time it with the data
 on the device. A time is a median: on the CPU of single runs, and on a GPU of ten
 back-to-back runs between device events. On a GPU a layer's gpu_batch replaces its batch.
-Under --all the last resort, unless it is chosen, is timed on a part and scaled.
+Under --all the last resort, unless it is chosen, is timed on a part and scaled. Where MIOpen or
+cuDNN is installed, each of its algorithms is timed too, and the choice is compared with the best.
 
 A model is run whole, and each layer's time is shown with the total. With a flag that is about
 single convolutions, such as --all, its convolutions are timed alone.
@@ -77,12 +80,22 @@ func (b *bench) run(cmd *cobra.Command, args []string) error {
 		return usageError(errors.Errorf("no problem of %s matches --only %q and --pass %q",
 			inputName(args[0]), b.only, b.pass))
 	}
+	if b.all = b.all || b.allParams; b.all {
+		b.rivals = driver.AllSolvers(b.device)
+	}
 	lines := json.NewEncoder(cmd.OutOrStdout())
 	var unwritten error
+	var vendor standing
 	err = each(cmd, jobs, refused, func(j job) error {
-		results, err := b.measure(cmd.Context(), j)
-		b.results = append(b.results, results...)
-		for _, r := range results {
+		m, err := b.measure(cmd.Context(), j)
+		b.results = append(b.results, m.results...)
+		if b.all {
+			vendor.add(m)
+		}
+		for _, reason := range m.leftOut {
+			tell(cmd, "%s %v: leaving out %s", j.name, j.pass, reason)
+		}
+		for _, r := range m.results {
 			if b.json && unwritten == nil {
 				unwritten = lines.Encode(r)
 			}
@@ -90,7 +103,7 @@ func (b *bench) run(cmd *cobra.Command, args []string) error {
 		return err
 	})
 	if !b.json {
-		unwritten = printResults(cmd.OutOrStdout(), b.results)
+		unwritten = cmp.Or(printResults(cmd.OutOrStdout(), b.results), vendor.print(cmd.OutOrStdout()))
 	}
 	if b.plot != "" && len(b.results) > 0 {
 		unwritten = cmp.Or(unwritten, writePlot(b.plot, b.device.Info(), b.results))
@@ -98,34 +111,43 @@ func (b *bench) run(cmd *cobra.Command, args []string) error {
 	return cmp.Or(unwritten, err)
 }
 
-// measure returns the chosen solver's result first. It returns what it has with an error too.
-func (b *bench) measure(ctx context.Context, j job) (results []result, err error) {
+// measurement is what was timed of one job.
+type measurement struct {
+	results []result         // the chosen solver's comes first
+	losers  []find.Candidate // of the search
+	// leftOut names the vendor's algorithms that failed, and why. They are no fault of ours.
+	leftOut []string
+}
+
+// measure returns what it has with an error too.
+func (b *bench) measure(ctx context.Context, j job) (m measurement, err error) {
 	operands, chosen, err := b.stage(ctx, j)
 	if err != nil {
-		return nil, err
+		return m, err
 	}
 	defer operands.Close()
-	variants := []variant{{Choice: chosen, problem: j.problem}}
-	if b.all || b.allParams {
-		variants = append(variants, b.otherVariants(j.problem, chosen)...)
-	}
+	m.losers = chosen.Losers
+	first := variant{Choice: chosen, problem: j.problem, vendor: chosen.Solver == vendorName(b.device)}
 	var failures []string
-	for _, v := range variants {
+	for i, v := range slices.Insert(b.otherVariants(b.rivals, j.problem, chosen), 0, first) {
 		elapsed, err := b.time(ctx, operands, j.problem, v)
 		switch {
 		case err == nil:
-			results = append(results, newResult(j, b.device, v.Outcome, elapsed))
-			results[len(results)-1].Scaled = v.problem != j.problem
+			r := newResult(j, b.device, v.Outcome, elapsed)
+			r.Scaled, r.vendor = v.problem != j.problem, v.vendor
+			m.results = append(m.results, r)
 		case ctx.Err() != nil || errors.Is(err, driver.ErrDeviceLost):
-			return results, err
+			return m, errors.Wrap(err, v.String())
+		case v.vendor && i > 0:
+			m.leftOut = append(m.leftOut, v.String()+": "+err.Error())
 		default:
-			failures = append(failures, strings.TrimSpace(v.Solver+" "+string(v.Params))+": "+err.Error())
+			failures = append(failures, v.String()+": "+err.Error())
 		}
 	}
 	if len(failures) > 0 {
-		return results, errors.New(strings.Join(failures, "; "))
+		return m, errors.New(strings.Join(failures, "; "))
 	}
-	return results, nil
+	return m, nil
 }
 
 // time returns a variant's time for the whole problem, whose data operands holds.
@@ -142,7 +164,10 @@ func (b *bench) time(
 		defer operands.Close()
 	}
 	subject := testbench.Conv(v.Plan, whole.Pass, v.Workspace)
-	if b.all || b.allParams {
+	if v.vendor {
+		subject = subject.Probed(v.problem)
+	}
+	if b.all {
 		if err := operands.Verify(subject); err != nil {
 			return 0, err
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/findconv/findconv/findmode"
 	"github.com/findconv/findconv/internal/config"
 	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/devices"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/find"
 	"github.com/findconv/findconv/internal/find/testbench"
@@ -106,6 +107,11 @@ func (d driverCommand) applySolution(cmd *cobra.Command) {
 	infos := make([]driver.SolverInfo, 0, len(d.device.Solvers()))
 	for _, s := range d.device.Solvers() {
 		infos = append(infos, s.Info())
+	}
+	for _, s := range devices.Solvers() {
+		if s.Name == vendorName(d.device) {
+			infos = append(infos, s)
+		}
 	}
 	number, err := strconv.Atoi(d.Solution)
 	ours := slices.ContainsFunc(infos, func(s driver.SolverInfo) bool {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/findconv/findconv/internal/cpu"
 	"github.com/findconv/findconv/internal/driver"
@@ -54,6 +55,7 @@ func examine() *machine {
 			status := "usable"
 			if device, err := backend.Open(i); err == nil {
 				m.usable = append(m.usable, device)
+				m.addVendorLibrary(device.(*gpu.Device))
 			} else {
 				status = "not usable"
 				m.remark(err)
@@ -65,6 +67,15 @@ func examine() *machine {
 		}
 	}
 	return m
+}
+
+// addVendorLibrary lists MIOpen or cuDNN, once for all the GPUs on which it does the same.
+func (m *machine) addVendorLibrary(device *gpu.Device) {
+	library, ok := device.VendorLibrary()
+	same := func(other gpu.Library) bool { return fmt.Sprint(other) == fmt.Sprint(library) }
+	if ok && !slices.ContainsFunc(m.libraries, same) {
+		m.libraries = append(m.libraries, library)
+	}
 }
 
 func (m *machine) remark(err error) {

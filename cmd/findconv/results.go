@@ -23,7 +23,7 @@ type result struct {
 	Device string        `json:"device"`
 	Scaled bool          `json:"scaled,omitempty"` // from the time of a part
 
-	verified bool
+	verified, vendor bool
 }
 
 func newResult(j job, device driver.Device, o find.Outcome, elapsed time.Duration) result {

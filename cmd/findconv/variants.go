@@ -3,6 +3,7 @@ package main
 import (
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/findconv/findconv/internal/conv"
@@ -15,14 +16,17 @@ import (
 type variant struct {
 	find.Choice
 	problem conv.Problem // or the part of it that is timed
+	vendor  bool         // whether it is an algorithm of MIOpen or cuDNN
 	err     error
 }
 
-// otherVariants prepares the allowed solvers that apply, other than the chosen solver with its chosen setting.
-func (b *bench) otherVariants(whole conv.Problem, chosen find.Choice) []variant {
+func (v variant) String() string { return strings.TrimSpace(v.Solver + " " + string(v.Params)) }
+
+// otherVariants prepares those of the rivals that are allowed and apply, but not the chosen one's chosen setting.
+func (b *bench) otherVariants(rivals []driver.Solver, whole conv.Problem, chosen find.Choice) []variant {
 	var list []variant
 	var solvers []driver.Solver
-	for _, s := range b.device.Solvers() {
+	for _, s := range rivals {
 		info, p := s.Info(), whole
 		ruledOut := b.request.Deterministic && !info.Deterministic || b.request.DirectSums && info.Transforms
 		if ruledOut || !b.finder.Allows(info.Name) || !s.Applies(p) {
@@ -34,7 +38,8 @@ func (b *bench) otherVariants(whole conv.Problem, chosen find.Choice) []variant 
 		for _, params := range b.settings(s, p, chosen) {
 			if info.Name != chosen.Solver || params != chosen.Params {
 				o := find.Outcome{Solver: info.Name, Params: params, Workspace: s.Workspace(p, params)}
-				list, solvers = append(list, variant{Choice: find.Choice{Outcome: o}, problem: p}), append(solvers, s)
+				list = append(list, variant{Choice: find.Choice{Outcome: o}, problem: p, vendor: info.Vendor})
+				solvers = append(solvers, s)
 			}
 		}
 	}
@@ -59,10 +64,11 @@ func prepareAll(list []variant, solvers []driver.Solver) {
 	compiling.Wait()
 }
 
-// settings returns all of a solver's for --all-params, or else the one with which it took part in the search.
+// settings returns all of a solver's for --all-params, and all of a vendor's algorithms.
+// Otherwise it returns the one with which the solver took part in the search.
 func (b *bench) settings(s driver.Solver, p conv.Problem, chosen find.Choice) []driver.Params {
 	all, name := s.Params(p), s.Info().Name
-	if b.allParams {
+	if b.allParams || s.Info().Vendor {
 		return all
 	}
 	for _, c := range append(chosen.Losers, find.Candidate{Solver: chosen.Solver, Params: chosen.Params}) {
