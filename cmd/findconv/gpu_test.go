@@ -66,6 +66,8 @@ func TestCheckReportsPassesAndFailures(t *testing.T) {
 	d.Inject(gputest.Fault{Site: gputest.LostDevice})
 	stdout, stderr := s.run(exitFailure, "check", "--device", "rocm", "--precision", "fp32")
 	wantMatches(t, stdout, `^rocm:0 +gpu-naive +0 +[1-9]`, `^FAILED: gpu-naive .*device lost`)
+	wantCount(t, stdout, "\nTraining", 0)
+	wantCount(t, stdout, "\nTimes", 0)
 	wantMatches(t, stderr, "checks failed on rocm:0")
 
 	_, stderr = s.run(exitFailure, "check", "--time", "1ns", "--device", "cpu")
