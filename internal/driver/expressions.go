@@ -24,7 +24,7 @@ type ExpressionPlan interface {
 // Finishers is an Expressions whose kernels can be a convolution's Finisher.
 type Finishers interface {
 	// PrepareFinisher takes a kernel over pixels and channels that has one output, and no reduction and no
-	// random input. Its tensors' channels are adjacent or broadcast.
+	// random input. Its tensors' channels are adjacent or broadcast, and one input is the output.
 	PrepareFinisher(k expr.Kernel) (FinisherPlan, error)
 }
 

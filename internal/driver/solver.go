@@ -71,7 +71,11 @@ type Finishing interface{ TakesFinisher() bool }
 
 // Finisher is elementwise work on a channels-last result, in place. A host's plan calls it on each
 // block of the result as soon as that is written, and so is still in the cache. Threads call it at once.
-type Finisher interface{ Finish(Block) }
+type Finisher interface {
+	Finish(Block)
+	// Bounds reports whether all the work is min(max(x, low), high), which a plan may then do itself.
+	Bounds() (low, high float64, ok bool)
+}
 
 // Block is some channels of some pixels, which are counted through the batch.
 type Block struct{ Pixel, Pixels, Channel, Channels int }

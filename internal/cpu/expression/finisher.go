@@ -1,6 +1,7 @@
 package expression
 
 import (
+	"math"
 	"slices"
 
 	"github.com/findconv/findconv/internal/conv"
@@ -31,6 +32,9 @@ type finisher[T conv.Float] struct {
 	call call[T]
 	// seamless says that each pixel's channels follow the last one's, in every tensor that is not one number.
 	seamless bool
+
+	low, high float64
+	clamps    bool // and does nothing else
 }
 
 func newFinisher[T conv.Float](kernels *simd.Kernels[T], k expr.Kernel) *finisher[T] {
@@ -40,8 +44,29 @@ func newFinisher[T conv.Float](kernels *simd.Kernels[T], k expr.Kernel) *finishe
 	l := layout{first: 1, last: 1, rowAxis: 0, block: []int{1, 1}}
 	p.passes = []*pass[T]{newPass(kernels, &whole, newGraph[T](&whole, kernels.Assembled()), l)}
 	hasSeams := func(t *tensor) bool { return k.Shape[0] > 1 && t.Strides[0] != t.Strides[1]*k.Shape[1] }
-	return &finisher[T]{plan: p, seamless: !slices.ContainsFunc(whole.tensors(), hasSeams)}
+	f := &finisher[T]{plan: p, seamless: !slices.ContainsFunc(whole.tensors(), hasSeams)}
+	f.low, f.high, f.clamps = boundsOf(k)
+	return f
 }
+
+// boundsOf reports whether a kernel computes min(max(x, low), high) of its only input.
+func boundsOf(k expr.Kernel) (low, high float64, ok bool) {
+	x := k.Code[k.Outputs[0].Value]
+	peel := func(op expr.Op, otherwise float64) float64 {
+		for i := 0; i < 2 && x.Op == op; i++ {
+			if bound := k.Code[x.Args[i]]; bound.Op == expr.Const && !math.IsNaN(bound.Value) {
+				x = k.Code[x.Args[1-i]]
+				return bound.Value
+			}
+		}
+		return otherwise
+	}
+	high = peel(expr.Min, math.Inf(1))
+	low = peel(expr.Max, math.Inf(-1))
+	return low, high, x.Op == expr.Load && len(k.Inputs) == 1
+}
+
+func (f *finisher[T]) Bounds() (low, high float64, ok bool) { return f.low, f.high, f.clamps }
 
 func (f *finisher[T]) Bind(args driver.ExpressionArgs) error {
 	f.call.pass = f.plan.passes[0]

@@ -54,7 +54,9 @@ func (c *Data[T]) Estimate() cost.Estimate {
 		Tiles: work.TileBytes[T](c.tiles()...),
 	}
 	var t cost.Tally
-	if !c.ChannelsLast {
+	if c.ChannelsLast {
+		t.Expected = float64(c.Bytes(conv.W)) // packed already, but not in the cache
+	} else {
 		t = c.Packing()
 	}
 	phases := c.Phases.Volume()

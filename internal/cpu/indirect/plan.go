@@ -45,8 +45,9 @@ func (c *blocking[T]) Prepare() driver.Plan {
 	if c.depthwise() {
 		p.columns = grid.Strided(widest/lanes, lanes, lanes)
 	}
+	p.tiles = []int{len(p.columns) * lanes, 2, 0}
 	if c.ragged() {
-		p.tiles = []int{c.cut(1, 0).slabs.Full().Cells() * len(p.columns) * lanes, len(p.columns) * lanes}
+		p.tiles[2] = c.cut(1, 0).slabs.Full().Cells() * len(p.columns) * lanes
 	}
 	return p
 }
@@ -71,7 +72,13 @@ func (p *plan[T]) Run(stream driver.Stream, args driver.Args) error {
 	}
 	u := p.cut(t.Limit.Threads(), p.cycles)
 	job := work.Job{Units: u.units(), Cycles: fineTasks * p.cycles, Tiles: p.tiles}
-	return work.Run(t.Limit, job, worker[T]{plan: p, cutting: u, t: t, finisher: args.Finisher})
+	w := worker[T]{plan: p, cutting: u, t: t, finisher: args.Finisher}
+	if w.finisher != nil && !p.Rectify {
+		if low, high, ok := w.finisher.Bounds(); ok {
+			w.finisher, w.low, w.high, w.clamps = nil, T(low), T(high), true
+		}
+	}
+	return work.Run(t.Limit, job, w)
 }
 
 // fineTasks makes tasks shorter than other solvers', since the layers of a network follow each other so closely
@@ -81,10 +88,13 @@ const fineTasks = 6
 type worker[T conv.Float] struct {
 	*plan[T]
 	cutting
-	t        stencil.Tensors[T]
-	finisher driver.Finisher
+	t         stencil.Tensors[T]
+	finisher  driver.Finisher
+	low, high T
+	clamps    bool // to those, in place of a finisher
 
 	sums, bias    []T // if the plan is ragged
+	bounds        *[2]T
 	pixels, spare []simd.Pair
 	later         *simd.Lookahead
 }
@@ -117,7 +127,11 @@ func (w worker[T]) Work(tiles work.Tiles[T], thread *work.Thread) {
 	most := 2 * w.slabs.Full().Cells()
 	thread.Pairs = slices.Grow(thread.Pairs[:0], most+w.termBlocks.Size)
 	w.pixels, w.spare = thread.Pairs[:0:most], thread.Pairs[most:most]
-	w.sums, w.bias, w.later = tiles[0], tiles[1], &thread.Later
+	w.bias, w.sums, w.later = tiles[0], tiles[2], &thread.Later
+	if w.clamps {
+		w.bounds = (*[2]T)(tiles[1]) // since a pointer into w would put it on the heap
+		*w.bounds = [2]T{w.low, w.high}
+	}
 	for i := range thread.Units {
 		w.do(w.unitAt(i), w.unitAt(i+1))
 	}
@@ -223,6 +237,10 @@ func (w *worker[T]) contract(c *simd.Contraction[T], steps span, bias []T) {
 		r, count := w.regions[list[0][0]], list[0][1]
 		c.Rows, list = list[1:][:count], list[1+count:]
 		c.Steps = r.steps(w.steps, steps, w.spare)
+		c.Bounds = nil
+		if len(r) == 0 || r[len(r)-1].hi <= steps.hi {
+			c.Bounds = w.bounds
+		}
 		switch {
 		case len(c.Steps) > 0:
 			c.Add, c.Bias = r[0].lo < steps.lo, nil
@@ -243,6 +261,9 @@ func (w *worker[T]) fill(c *simd.Contraction[T], bias []T) {
 		clear(sums)
 		for i := range min(len(sums), len(bias)) {
 			sums[i] += bias[i]
+		}
+		for i, sum := range sums {
+			sums[i] = simd.Clamp(sum, c.Bounds)
 		}
 	}
 }

@@ -119,22 +119,23 @@ func (c *blocking[T]) listPixels(list []simd.Pair, b grid.Slab, pitch int) []sim
 
 // listBox appends the pixels of one phase of a box of cells.
 func (c *blocking[T]) listBox(list []simd.Pair, b grid.Slab, cells grid.Box, phase conv.Axes, pitch int) []simd.Pair {
-	channels, width := c.Groups*c.Sources, cells.Hi[2]-cells.Lo[2]
+	channels, width, height := c.Groups*c.Sources, cells.Hi[2]-cells.Lo[2], cells.Hi[1]-cells.Lo[1]
 	sourceStep, resultStep := c.Step[2]*channels, c.Phases[2]*pitch
+	sourceLine, resultLine := c.Step[1]*c.Source[2]*channels, c.Phases[1]*b.Extent[2]*pitch
 	for image := range b.Images {
 		for d := cells.Lo[0]; d < cells.Hi[0]; d++ {
-			for h := cells.Lo[1]; h < cells.Hi[1]; h++ {
-				cell, at := conv.Axes{d, h, cells.Lo[2]}, phase
-				for axis := range at {
-					at[axis] += cell[axis]*c.Phases[axis] - b.Origin[axis]
-				}
-				pixel := grid.IndexOf(grid.Scaled(cell, c.Step), c.Source)
-				source := ((b.Image+image)*c.Source.Volume() + pixel) * channels
-				result := (image*b.Extent.Volume() + grid.IndexOf(at, b.Extent)) * pitch
+			cell, at := conv.Axes{d, cells.Lo[1], cells.Lo[2]}, phase
+			for axis := range at {
+				at[axis] += cell[axis]*c.Phases[axis] - b.Origin[axis]
+			}
+			pixel := grid.IndexOf(grid.Scaled(cell, c.Step), c.Source)
+			source := ((b.Image+image)*c.Source.Volume() + pixel) * channels
+			result := (image*b.Extent.Volume() + grid.IndexOf(at, b.Extent)) * pitch
+			for h := range height {
 				list = slices.Grow(list, width)[:len(list)+width]
-				row := list[len(list)-width:]
+				row, from, to := list[len(list)-width:], source+h*sourceLine, result+h*resultLine
 				for i := range row {
-					row[i] = simd.Pair{source + i*sourceStep, result + i*resultStep}
+					row[i][0], row[i][1] = from+i*sourceStep, to+i*resultStep
 				}
 			}
 		}

@@ -14,28 +14,28 @@ DATA masks<>+48(SB)/8, $+0
 DATA masks<>+56(SB)/8, $+0
 GLOBL masks<>(SB), RODATA|NOPTR, $64
 
-// func avx2F32Outer1x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer1x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Outer1x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
 	VXORPS Y0, Y0, Y0
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -56,15 +56,15 @@ second_step:
 	VBROADCASTSS (AX)(CX*4), Y2
 	VFMADD231PS  Y1, Y2, Y0
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -73,43 +73,52 @@ second_step:
 	VADDPS       Y1, Y0, Y0
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y1
 	VADDPS  Y1, Y0, Y0
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS 4(CX), Y1
+	VMINPS       Y0, Y1, Y0
+
+clamped:
 	VMOVUPS Y0, (AX)(BX*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer1x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer1x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Outer1x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
@@ -117,9 +126,9 @@ next_tile:
 	LEAQ   (CX)(DX*4), DX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -144,15 +153,15 @@ second_step:
 	VMOVUPS      (DX)(CX*4), Y3
 	VFMADD231PS  Y2, Y3, Y1
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         bias+24(FP), CX
@@ -164,7 +173,7 @@ second_step:
 	VADDPS       Y2, Y1, Y1
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y2
@@ -173,37 +182,48 @@ biased:
 	VADDPS  Y2, Y1, Y1
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y2
+	VMAXPS       Y0, Y2, Y0
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS 4(CX), Y2
+	VMINPS       Y0, Y2, Y0
+	VMINPS       Y1, Y2, Y1
+
+clamped:
 	VMOVUPS Y0, (AX)(BX*4)
 	VMOVUPS Y1, (AX)(DX*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer1x3(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer1x3(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Outer1x3(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
@@ -214,9 +234,9 @@ next_tile:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -245,15 +265,15 @@ second_step:
 	VMOVUPS      (SI)(CX*4), Y4
 	VFMADD231PS  Y3, Y4, Y2
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
@@ -268,7 +288,7 @@ second_step:
 	VADDPS       Y3, Y2, Y2
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y3
@@ -279,38 +299,51 @@ biased:
 	VADDPS  Y3, Y2, Y2
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y3
+	VMAXPS       Y0, Y3, Y0
+	VMAXPS       Y1, Y3, Y1
+	VMAXPS       Y2, Y3, Y2
+	VBROADCASTSS 4(CX), Y3
+	VMINPS       Y0, Y3, Y0
+	VMINPS       Y1, Y3, Y1
+	VMINPS       Y2, Y3, Y2
+
+clamped:
 	VMOVUPS Y0, (AX)(BX*4)
 	VMOVUPS Y1, (AX)(DX*4)
 	VMOVUPS Y2, (AX)(SI*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer1x4(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer1x4(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Outer1x4(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
@@ -324,9 +357,9 @@ next_tile:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -359,15 +392,15 @@ second_step:
 	VMOVUPS      (DI)(CX*4), Y5
 	VFMADD231PS  Y4, Y5, Y3
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
@@ -385,7 +418,7 @@ second_step:
 	VADDPS       Y4, Y3, Y3
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y4
@@ -398,39 +431,54 @@ biased:
 	VADDPS  Y4, Y3, Y3
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y4
+	VMAXPS       Y0, Y4, Y0
+	VMAXPS       Y1, Y4, Y1
+	VMAXPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y4, Y3
+	VBROADCASTSS 4(CX), Y4
+	VMINPS       Y0, Y4, Y0
+	VMINPS       Y1, Y4, Y1
+	VMINPS       Y2, Y4, Y2
+	VMINPS       Y3, Y4, Y3
+
+clamped:
 	VMOVUPS Y0, (AX)(BX*4)
 	VMOVUPS Y1, (AX)(DX*4)
 	VMOVUPS Y2, (AX)(SI*4)
 	VMOVUPS Y3, (AX)(DI*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer1x5(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer1x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer1x5(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Outer1x5(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
@@ -447,9 +495,9 @@ next_tile:
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -486,15 +534,15 @@ second_step:
 	VMOVUPS      (R8)(CX*4), Y6
 	VFMADD231PS  Y5, Y6, Y4
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
@@ -515,7 +563,7 @@ second_step:
 	VADDPS       Y5, Y4, Y4
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y5
@@ -530,40 +578,57 @@ biased:
 	VADDPS  Y5, Y4, Y4
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y5
+	VMAXPS       Y0, Y5, Y0
+	VMAXPS       Y1, Y5, Y1
+	VMAXPS       Y2, Y5, Y2
+	VMAXPS       Y3, Y5, Y3
+	VMAXPS       Y4, Y5, Y4
+	VBROADCASTSS 4(CX), Y5
+	VMINPS       Y0, Y5, Y0
+	VMINPS       Y1, Y5, Y1
+	VMINPS       Y2, Y5, Y2
+	VMINPS       Y3, Y5, Y3
+	VMINPS       Y4, Y5, Y4
+
+clamped:
 	VMOVUPS Y0, (AX)(BX*4)
 	VMOVUPS Y1, (AX)(DX*4)
 	VMOVUPS Y2, (AX)(SI*4)
 	VMOVUPS Y3, (AX)(DI*4)
 	VMOVUPS Y4, (AX)(R8*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer1x6(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer1x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer1x6(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Outer1x6(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
@@ -583,9 +648,9 @@ next_tile:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -626,15 +691,15 @@ second_step:
 	VMOVUPS      (R9)(CX*4), Y7
 	VFMADD231PS  Y6, Y7, Y5
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
@@ -658,7 +723,7 @@ second_step:
 	VADDPS       Y6, Y5, Y5
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y6
@@ -675,41 +740,60 @@ biased:
 	VADDPS  Y6, Y5, Y5
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y6
+	VMAXPS       Y0, Y6, Y0
+	VMAXPS       Y1, Y6, Y1
+	VMAXPS       Y2, Y6, Y2
+	VMAXPS       Y3, Y6, Y3
+	VMAXPS       Y4, Y6, Y4
+	VMAXPS       Y5, Y6, Y5
+	VBROADCASTSS 4(CX), Y6
+	VMINPS       Y0, Y6, Y0
+	VMINPS       Y1, Y6, Y1
+	VMINPS       Y2, Y6, Y2
+	VMINPS       Y3, Y6, Y3
+	VMINPS       Y4, Y6, Y4
+	VMINPS       Y5, Y6, Y5
+
+clamped:
 	VMOVUPS Y0, (AX)(BX*4)
 	VMOVUPS Y1, (AX)(DX*4)
 	VMOVUPS Y2, (AX)(SI*4)
 	VMOVUPS Y3, (AX)(DI*4)
 	VMOVUPS Y4, (AX)(R8*4)
 	VMOVUPS Y5, (AX)(R9*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer1x7(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer1x7(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer1x7(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Outer1x7(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
@@ -732,9 +816,9 @@ next_tile:
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -779,15 +863,15 @@ second_step:
 	VMOVUPS      (R10)(CX*4), Y8
 	VFMADD231PS  Y7, Y8, Y6
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
@@ -814,7 +898,7 @@ second_step:
 	VADDPS       Y7, Y6, Y6
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y7
@@ -833,6 +917,27 @@ biased:
 	VADDPS  Y7, Y6, Y6
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y7
+	VMAXPS       Y0, Y7, Y0
+	VMAXPS       Y1, Y7, Y1
+	VMAXPS       Y2, Y7, Y2
+	VMAXPS       Y3, Y7, Y3
+	VMAXPS       Y4, Y7, Y4
+	VMAXPS       Y5, Y7, Y5
+	VMAXPS       Y6, Y7, Y6
+	VBROADCASTSS 4(CX), Y7
+	VMINPS       Y0, Y7, Y0
+	VMINPS       Y1, Y7, Y1
+	VMINPS       Y2, Y7, Y2
+	VMINPS       Y3, Y7, Y3
+	VMINPS       Y4, Y7, Y4
+	VMINPS       Y5, Y7, Y5
+	VMINPS       Y6, Y7, Y6
+
+clamped:
 	VMOVUPS Y0, (AX)(BX*4)
 	VMOVUPS Y1, (AX)(DX*4)
 	VMOVUPS Y2, (AX)(SI*4)
@@ -840,35 +945,35 @@ store:
 	VMOVUPS Y4, (AX)(R8*4)
 	VMOVUPS Y5, (AX)(R9*4)
 	VMOVUPS Y6, (AX)(R10*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer1x8(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer1x8(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer1x8(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Outer1x8(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
@@ -894,9 +999,9 @@ next_tile:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -945,15 +1050,15 @@ second_step:
 	VMOVUPS      (R11)(CX*4), Y9
 	VFMADD231PS  Y8, Y9, Y7
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
@@ -983,7 +1088,7 @@ second_step:
 	VADDPS       Y8, Y7, Y7
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y8
@@ -1004,6 +1109,29 @@ biased:
 	VADDPS  Y8, Y7, Y7
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y8
+	VMAXPS       Y0, Y8, Y0
+	VMAXPS       Y1, Y8, Y1
+	VMAXPS       Y2, Y8, Y2
+	VMAXPS       Y3, Y8, Y3
+	VMAXPS       Y4, Y8, Y4
+	VMAXPS       Y5, Y8, Y5
+	VMAXPS       Y6, Y8, Y6
+	VMAXPS       Y7, Y8, Y7
+	VBROADCASTSS 4(CX), Y8
+	VMINPS       Y0, Y8, Y0
+	VMINPS       Y1, Y8, Y1
+	VMINPS       Y2, Y8, Y2
+	VMINPS       Y3, Y8, Y3
+	VMINPS       Y4, Y8, Y4
+	VMINPS       Y5, Y8, Y5
+	VMINPS       Y6, Y8, Y6
+	VMINPS       Y7, Y8, Y7
+
+clamped:
 	VMOVUPS Y0, (AX)(BX*4)
 	VMOVUPS Y1, (AX)(DX*4)
 	VMOVUPS Y2, (AX)(SI*4)
@@ -1012,45 +1140,45 @@ store:
 	VMOVUPS Y5, (AX)(R9*4)
 	VMOVUPS Y6, (AX)(R10*4)
 	VMOVUPS Y7, (AX)(R11*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer2x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer2x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Outer2x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*4), BX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*4), DX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -1075,17 +1203,17 @@ second_step:
 	VBROADCASTSS (BX)(CX*4), Y3
 	VFMADD231PS  Y2, Y3, Y1
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*4), BX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -1095,7 +1223,7 @@ second_step:
 	VADDPS       Y2, Y1, Y1
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DX*4), Y2
@@ -1104,39 +1232,50 @@ biased:
 	VADDPS  Y2, Y1, Y1
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y2
+	VMAXPS       Y0, Y2, Y0
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS 4(CX), Y2
+	VMINPS       Y0, Y2, Y0
+	VMINPS       Y1, Y2, Y1
+
+clamped:
 	VMOVUPS Y0, (AX)(DX*4)
 	VMOVUPS Y1, (BX)(DX*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer2x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer2x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Outer2x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*4), BX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*4), DX
@@ -1146,9 +1285,9 @@ next_tile:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -1179,17 +1318,17 @@ second_step:
 	VFMADD231PS  Y4, Y6, Y2
 	VFMADD231PS  Y5, Y6, Y3
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*4), BX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         24(R15), SI
 	MOVQ         bias+24(FP), CX
@@ -1203,7 +1342,7 @@ second_step:
 	VADDPS       Y4, Y3, Y3
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DX*4), Y4
@@ -1216,41 +1355,56 @@ biased:
 	VADDPS  Y4, Y3, Y3
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y4
+	VMAXPS       Y0, Y4, Y0
+	VMAXPS       Y1, Y4, Y1
+	VMAXPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y4, Y3
+	VBROADCASTSS 4(CX), Y4
+	VMINPS       Y0, Y4, Y0
+	VMINPS       Y1, Y4, Y1
+	VMINPS       Y2, Y4, Y2
+	VMINPS       Y3, Y4, Y3
+
+clamped:
 	VMOVUPS Y0, (AX)(DX*4)
 	VMOVUPS Y1, (AX)(SI*4)
 	VMOVUPS Y2, (BX)(DX*4)
 	VMOVUPS Y3, (BX)(SI*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer2x3(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer2x3(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Outer2x3(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*4), BX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*4), DX
@@ -1264,9 +1418,9 @@ next_tile:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -1303,17 +1457,17 @@ second_step:
 	VFMADD231PS  Y6, Y8, Y2
 	VFMADD231PS  Y7, Y8, Y5
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*4), BX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         24(R15), SI
 	MOVQ         40(R15), DI
@@ -1331,7 +1485,7 @@ second_step:
 	VADDPS       Y6, Y5, Y5
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DX*4), Y6
@@ -1348,43 +1502,62 @@ biased:
 	VADDPS  Y6, Y5, Y5
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y6
+	VMAXPS       Y0, Y6, Y0
+	VMAXPS       Y1, Y6, Y1
+	VMAXPS       Y2, Y6, Y2
+	VMAXPS       Y3, Y6, Y3
+	VMAXPS       Y4, Y6, Y4
+	VMAXPS       Y5, Y6, Y5
+	VBROADCASTSS 4(CX), Y6
+	VMINPS       Y0, Y6, Y0
+	VMINPS       Y1, Y6, Y1
+	VMINPS       Y2, Y6, Y2
+	VMINPS       Y3, Y6, Y3
+	VMINPS       Y4, Y6, Y4
+	VMINPS       Y5, Y6, Y5
+
+clamped:
 	VMOVUPS Y0, (AX)(DX*4)
 	VMOVUPS Y1, (AX)(SI*4)
 	VMOVUPS Y2, (AX)(DI*4)
 	VMOVUPS Y3, (BX)(DX*4)
 	VMOVUPS Y4, (BX)(SI*4)
 	VMOVUPS Y5, (BX)(DI*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer2x4(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer2x4(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Outer2x4(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*4), BX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*4), DX
@@ -1402,9 +1575,9 @@ next_tile:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -1447,17 +1620,17 @@ second_step:
 	VFMADD231PS  Y8, Y10, Y3
 	VFMADD231PS  Y9, Y10, Y7
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*4), BX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         24(R15), SI
 	MOVQ         40(R15), DI
@@ -1479,7 +1652,7 @@ second_step:
 	VADDPS       Y8, Y7, Y7
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DX*4), Y8
@@ -1500,6 +1673,29 @@ biased:
 	VADDPS  Y8, Y7, Y7
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y8
+	VMAXPS       Y0, Y8, Y0
+	VMAXPS       Y1, Y8, Y1
+	VMAXPS       Y2, Y8, Y2
+	VMAXPS       Y3, Y8, Y3
+	VMAXPS       Y4, Y8, Y4
+	VMAXPS       Y5, Y8, Y5
+	VMAXPS       Y6, Y8, Y6
+	VMAXPS       Y7, Y8, Y7
+	VBROADCASTSS 4(CX), Y8
+	VMINPS       Y0, Y8, Y0
+	VMINPS       Y1, Y8, Y1
+	VMINPS       Y2, Y8, Y2
+	VMINPS       Y3, Y8, Y3
+	VMINPS       Y4, Y8, Y4
+	VMINPS       Y5, Y8, Y5
+	VMINPS       Y6, Y8, Y6
+	VMINPS       Y7, Y8, Y7
+
+clamped:
 	VMOVUPS Y0, (AX)(DX*4)
 	VMOVUPS Y1, (AX)(SI*4)
 	VMOVUPS Y2, (AX)(DI*4)
@@ -1508,37 +1704,37 @@ store:
 	VMOVUPS Y5, (BX)(SI*4)
 	VMOVUPS Y6, (BX)(DI*4)
 	VMOVUPS Y7, (BX)(R8*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer2x5(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer2x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer2x5(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Outer2x5(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*4), BX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*4), DX
@@ -1560,9 +1756,9 @@ next_tile:
 	VXORPS Y7, Y7, Y7
 	VXORPS Y8, Y8, Y8
 	VXORPS Y9, Y9, Y9
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -1611,17 +1807,17 @@ second_step:
 	VFMADD231PS  Y10, Y12, Y4
 	VFMADD231PS  Y11, Y12, Y9
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*4), BX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         24(R15), SI
 	MOVQ         40(R15), DI
@@ -1647,7 +1843,7 @@ second_step:
 	VADDPS       Y10, Y9, Y9
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DX*4), Y10
@@ -1672,6 +1868,33 @@ biased:
 	VADDPS  Y10, Y9, Y9
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y10
+	VMAXPS       Y0, Y10, Y0
+	VMAXPS       Y1, Y10, Y1
+	VMAXPS       Y2, Y10, Y2
+	VMAXPS       Y3, Y10, Y3
+	VMAXPS       Y4, Y10, Y4
+	VMAXPS       Y5, Y10, Y5
+	VMAXPS       Y6, Y10, Y6
+	VMAXPS       Y7, Y10, Y7
+	VMAXPS       Y8, Y10, Y8
+	VMAXPS       Y9, Y10, Y9
+	VBROADCASTSS 4(CX), Y10
+	VMINPS       Y0, Y10, Y0
+	VMINPS       Y1, Y10, Y1
+	VMINPS       Y2, Y10, Y2
+	VMINPS       Y3, Y10, Y3
+	VMINPS       Y4, Y10, Y4
+	VMINPS       Y5, Y10, Y5
+	VMINPS       Y6, Y10, Y6
+	VMINPS       Y7, Y10, Y7
+	VMINPS       Y8, Y10, Y8
+	VMINPS       Y9, Y10, Y9
+
+clamped:
 	VMOVUPS Y0, (AX)(DX*4)
 	VMOVUPS Y1, (AX)(SI*4)
 	VMOVUPS Y2, (AX)(DI*4)
@@ -1682,37 +1905,37 @@ store:
 	VMOVUPS Y7, (BX)(DI*4)
 	VMOVUPS Y8, (BX)(R8*4)
 	VMOVUPS Y9, (BX)(R9*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer2x6(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer2x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer2x6(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Outer2x6(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*4), BX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*4), DX
@@ -1738,9 +1961,9 @@ next_tile:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -1795,17 +2018,17 @@ second_step:
 	VFMADD231PS  Y12, Y14, Y5
 	VFMADD231PS  Y13, Y14, Y11
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*4), BX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         24(R15), SI
 	MOVQ         40(R15), DI
@@ -1835,7 +2058,7 @@ second_step:
 	VADDPS       Y12, Y11, Y11
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DX*4), Y12
@@ -1864,6 +2087,37 @@ biased:
 	VADDPS  Y12, Y11, Y11
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y12
+	VMAXPS       Y0, Y12, Y0
+	VMAXPS       Y1, Y12, Y1
+	VMAXPS       Y2, Y12, Y2
+	VMAXPS       Y3, Y12, Y3
+	VMAXPS       Y4, Y12, Y4
+	VMAXPS       Y5, Y12, Y5
+	VMAXPS       Y6, Y12, Y6
+	VMAXPS       Y7, Y12, Y7
+	VMAXPS       Y8, Y12, Y8
+	VMAXPS       Y9, Y12, Y9
+	VMAXPS       Y10, Y12, Y10
+	VMAXPS       Y11, Y12, Y11
+	VBROADCASTSS 4(CX), Y12
+	VMINPS       Y0, Y12, Y0
+	VMINPS       Y1, Y12, Y1
+	VMINPS       Y2, Y12, Y2
+	VMINPS       Y3, Y12, Y3
+	VMINPS       Y4, Y12, Y4
+	VMINPS       Y5, Y12, Y5
+	VMINPS       Y6, Y12, Y6
+	VMINPS       Y7, Y12, Y7
+	VMINPS       Y8, Y12, Y8
+	VMINPS       Y9, Y12, Y9
+	VMINPS       Y10, Y12, Y10
+	VMINPS       Y11, Y12, Y11
+
+clamped:
 	VMOVUPS Y0, (AX)(DX*4)
 	VMOVUPS Y1, (AX)(SI*4)
 	VMOVUPS Y2, (AX)(DI*4)
@@ -1876,31 +2130,31 @@ store:
 	VMOVUPS Y9, (BX)(R8*4)
 	VMOVUPS Y10, (BX)(R9*4)
 	VMOVUPS Y11, (BX)(R10*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer3x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer3x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer3x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Outer3x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -1908,16 +2162,16 @@ next_tile:
 	LEAQ   (CX)(BX*4), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*4), DX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*4), SI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -1946,11 +2200,11 @@ second_step:
 	VBROADCASTSS (DX)(CX*4), Y4
 	VFMADD231PS  Y3, Y4, Y2
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -1958,7 +2212,7 @@ second_step:
 	LEAQ         (CX)(BX*4), BX
 	MOVQ         40(R15), DX
 	LEAQ         (CX)(DX*4), DX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), SI
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -1969,7 +2223,7 @@ second_step:
 	VADDPS       Y3, Y2, Y2
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(SI*4), Y3
@@ -1980,34 +2234,47 @@ biased:
 	VADDPS  Y3, Y2, Y2
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y3
+	VMAXPS       Y0, Y3, Y0
+	VMAXPS       Y1, Y3, Y1
+	VMAXPS       Y2, Y3, Y2
+	VBROADCASTSS 4(CX), Y3
+	VMINPS       Y0, Y3, Y0
+	VMINPS       Y1, Y3, Y1
+	VMINPS       Y2, Y3, Y2
+
+clamped:
 	VMOVUPS Y0, (AX)(SI*4)
 	VMOVUPS Y1, (BX)(SI*4)
 	VMOVUPS Y2, (DX)(SI*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer3x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer3x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer3x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Outer3x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -2015,7 +2282,7 @@ next_tile:
 	LEAQ   (CX)(BX*4), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*4), DX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*4), SI
@@ -2027,9 +2294,9 @@ next_tile:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -2066,11 +2333,11 @@ second_step:
 	VFMADD231PS  Y6, Y8, Y4
 	VFMADD231PS  Y7, Y8, Y5
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -2078,7 +2345,7 @@ second_step:
 	LEAQ         (CX)(BX*4), BX
 	MOVQ         40(R15), DX
 	LEAQ         (CX)(DX*4), DX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), SI
 	MOVQ         24(R15), DI
 	MOVQ         bias+24(FP), CX
@@ -2094,7 +2361,7 @@ second_step:
 	VADDPS       Y6, Y5, Y5
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(SI*4), Y6
@@ -2111,37 +2378,56 @@ biased:
 	VADDPS  Y6, Y5, Y5
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y6
+	VMAXPS       Y0, Y6, Y0
+	VMAXPS       Y1, Y6, Y1
+	VMAXPS       Y2, Y6, Y2
+	VMAXPS       Y3, Y6, Y3
+	VMAXPS       Y4, Y6, Y4
+	VMAXPS       Y5, Y6, Y5
+	VBROADCASTSS 4(CX), Y6
+	VMINPS       Y0, Y6, Y0
+	VMINPS       Y1, Y6, Y1
+	VMINPS       Y2, Y6, Y2
+	VMINPS       Y3, Y6, Y3
+	VMINPS       Y4, Y6, Y4
+	VMINPS       Y5, Y6, Y5
+
+clamped:
 	VMOVUPS Y0, (AX)(SI*4)
 	VMOVUPS Y1, (AX)(DI*4)
 	VMOVUPS Y2, (BX)(SI*4)
 	VMOVUPS Y3, (BX)(DI*4)
 	VMOVUPS Y4, (DX)(SI*4)
 	VMOVUPS Y5, (DX)(DI*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer3x3(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer3x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer3x3(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Outer3x3(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -2149,7 +2435,7 @@ next_tile:
 	LEAQ   (CX)(BX*4), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*4), DX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*4), SI
@@ -2166,9 +2452,9 @@ next_tile:
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
 	VXORPS Y8, Y8, Y8
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -2213,11 +2499,11 @@ second_step:
 	VFMADD231PS  Y10, Y12, Y7
 	VFMADD231PS  Y11, Y12, Y8
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -2225,7 +2511,7 @@ second_step:
 	LEAQ         (CX)(BX*4), BX
 	MOVQ         40(R15), DX
 	LEAQ         (CX)(DX*4), DX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), SI
 	MOVQ         24(R15), DI
 	MOVQ         40(R15), R8
@@ -2246,7 +2532,7 @@ second_step:
 	VADDPS       Y9, Y8, Y8
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(SI*4), Y9
@@ -2269,6 +2555,31 @@ biased:
 	VADDPS  Y9, Y8, Y8
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y9
+	VMAXPS       Y0, Y9, Y0
+	VMAXPS       Y1, Y9, Y1
+	VMAXPS       Y2, Y9, Y2
+	VMAXPS       Y3, Y9, Y3
+	VMAXPS       Y4, Y9, Y4
+	VMAXPS       Y5, Y9, Y5
+	VMAXPS       Y6, Y9, Y6
+	VMAXPS       Y7, Y9, Y7
+	VMAXPS       Y8, Y9, Y8
+	VBROADCASTSS 4(CX), Y9
+	VMINPS       Y0, Y9, Y0
+	VMINPS       Y1, Y9, Y1
+	VMINPS       Y2, Y9, Y2
+	VMINPS       Y3, Y9, Y3
+	VMINPS       Y4, Y9, Y4
+	VMINPS       Y5, Y9, Y5
+	VMINPS       Y6, Y9, Y6
+	VMINPS       Y7, Y9, Y7
+	VMINPS       Y8, Y9, Y8
+
+clamped:
 	VMOVUPS Y0, (AX)(SI*4)
 	VMOVUPS Y1, (AX)(DI*4)
 	VMOVUPS Y2, (AX)(R8*4)
@@ -2278,31 +2589,31 @@ store:
 	VMOVUPS Y6, (DX)(SI*4)
 	VMOVUPS Y7, (DX)(DI*4)
 	VMOVUPS Y8, (DX)(R8*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer3x4(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer3x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer3x4(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Outer3x4(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -2310,7 +2621,7 @@ next_tile:
 	LEAQ   (CX)(BX*4), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*4), DX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*4), SI
@@ -2332,9 +2643,9 @@ next_tile:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -2387,11 +2698,11 @@ second_step:
 	VFMADD231PS  Y13, Y15, Y7
 	VFMADD231PS  Y14, Y15, Y11
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -2399,7 +2710,7 @@ second_step:
 	LEAQ         (CX)(BX*4), BX
 	MOVQ         40(R15), DX
 	LEAQ         (CX)(DX*4), DX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), SI
 	MOVQ         24(R15), DI
 	MOVQ         40(R15), R8
@@ -2425,7 +2736,7 @@ second_step:
 	VADDPS       Y12, Y11, Y11
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(SI*4), Y12
@@ -2454,6 +2765,37 @@ biased:
 	VADDPS  Y12, Y11, Y11
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y12
+	VMAXPS       Y0, Y12, Y0
+	VMAXPS       Y1, Y12, Y1
+	VMAXPS       Y2, Y12, Y2
+	VMAXPS       Y3, Y12, Y3
+	VMAXPS       Y4, Y12, Y4
+	VMAXPS       Y5, Y12, Y5
+	VMAXPS       Y6, Y12, Y6
+	VMAXPS       Y7, Y12, Y7
+	VMAXPS       Y8, Y12, Y8
+	VMAXPS       Y9, Y12, Y9
+	VMAXPS       Y10, Y12, Y10
+	VMAXPS       Y11, Y12, Y11
+	VBROADCASTSS 4(CX), Y12
+	VMINPS       Y0, Y12, Y0
+	VMINPS       Y1, Y12, Y1
+	VMINPS       Y2, Y12, Y2
+	VMINPS       Y3, Y12, Y3
+	VMINPS       Y4, Y12, Y4
+	VMINPS       Y5, Y12, Y5
+	VMINPS       Y6, Y12, Y6
+	VMINPS       Y7, Y12, Y7
+	VMINPS       Y8, Y12, Y8
+	VMINPS       Y9, Y12, Y9
+	VMINPS       Y10, Y12, Y10
+	VMINPS       Y11, Y12, Y11
+
+clamped:
 	VMOVUPS Y0, (AX)(SI*4)
 	VMOVUPS Y1, (AX)(DI*4)
 	VMOVUPS Y2, (AX)(R8*4)
@@ -2466,31 +2808,31 @@ store:
 	VMOVUPS Y9, (DX)(DI*4)
 	VMOVUPS Y10, (DX)(R8*4)
 	VMOVUPS Y11, (DX)(R9*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer4x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer4x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer4x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Outer4x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -2500,7 +2842,7 @@ next_tile:
 	LEAQ   (CX)(DX*4), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*4), SI
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*4), DI
@@ -2508,9 +2850,9 @@ next_tile:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -2543,11 +2885,11 @@ second_step:
 	VBROADCASTSS (SI)(CX*4), Y5
 	VFMADD231PS  Y4, Y5, Y3
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -2557,7 +2899,7 @@ second_step:
 	LEAQ         (CX)(DX*4), DX
 	MOVQ         56(R15), SI
 	LEAQ         (CX)(SI*4), SI
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), DI
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -2569,7 +2911,7 @@ second_step:
 	VADDPS       Y4, Y3, Y3
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DI*4), Y4
@@ -2582,35 +2924,50 @@ biased:
 	VADDPS  Y4, Y3, Y3
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y4
+	VMAXPS       Y0, Y4, Y0
+	VMAXPS       Y1, Y4, Y1
+	VMAXPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y4, Y3
+	VBROADCASTSS 4(CX), Y4
+	VMINPS       Y0, Y4, Y0
+	VMINPS       Y1, Y4, Y1
+	VMINPS       Y2, Y4, Y2
+	VMINPS       Y3, Y4, Y3
+
+clamped:
 	VMOVUPS Y0, (AX)(DI*4)
 	VMOVUPS Y1, (BX)(DI*4)
 	VMOVUPS Y2, (DX)(DI*4)
 	VMOVUPS Y3, (SI)(DI*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer4x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer4x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer4x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Outer4x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -2620,7 +2977,7 @@ next_tile:
 	LEAQ   (CX)(DX*4), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*4), SI
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*4), DI
@@ -2634,9 +2991,9 @@ next_tile:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -2679,11 +3036,11 @@ second_step:
 	VFMADD231PS  Y8, Y10, Y6
 	VFMADD231PS  Y9, Y10, Y7
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -2693,7 +3050,7 @@ second_step:
 	LEAQ         (CX)(DX*4), DX
 	MOVQ         56(R15), SI
 	LEAQ         (CX)(SI*4), SI
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), DI
 	MOVQ         24(R15), R8
 	MOVQ         bias+24(FP), CX
@@ -2711,7 +3068,7 @@ second_step:
 	VADDPS       Y8, Y7, Y7
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DI*4), Y8
@@ -2732,6 +3089,29 @@ biased:
 	VADDPS  Y8, Y7, Y7
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y8
+	VMAXPS       Y0, Y8, Y0
+	VMAXPS       Y1, Y8, Y1
+	VMAXPS       Y2, Y8, Y2
+	VMAXPS       Y3, Y8, Y3
+	VMAXPS       Y4, Y8, Y4
+	VMAXPS       Y5, Y8, Y5
+	VMAXPS       Y6, Y8, Y6
+	VMAXPS       Y7, Y8, Y7
+	VBROADCASTSS 4(CX), Y8
+	VMINPS       Y0, Y8, Y0
+	VMINPS       Y1, Y8, Y1
+	VMINPS       Y2, Y8, Y2
+	VMINPS       Y3, Y8, Y3
+	VMINPS       Y4, Y8, Y4
+	VMINPS       Y5, Y8, Y5
+	VMINPS       Y6, Y8, Y6
+	VMINPS       Y7, Y8, Y7
+
+clamped:
 	VMOVUPS Y0, (AX)(DI*4)
 	VMOVUPS Y1, (AX)(R8*4)
 	VMOVUPS Y2, (BX)(DI*4)
@@ -2740,31 +3120,31 @@ store:
 	VMOVUPS Y5, (DX)(R8*4)
 	VMOVUPS Y6, (SI)(DI*4)
 	VMOVUPS Y7, (SI)(R8*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer4x3(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer4x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer4x3(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Outer4x3(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -2774,7 +3154,7 @@ next_tile:
 	LEAQ   (CX)(DX*4), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*4), SI
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*4), DI
@@ -2794,9 +3174,9 @@ next_tile:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -2849,11 +3229,11 @@ second_step:
 	VFMADD231PS  Y13, Y15, Y10
 	VFMADD231PS  Y14, Y15, Y11
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -2863,7 +3243,7 @@ second_step:
 	LEAQ         (CX)(DX*4), DX
 	MOVQ         56(R15), SI
 	LEAQ         (CX)(SI*4), SI
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), DI
 	MOVQ         24(R15), R8
 	MOVQ         40(R15), R9
@@ -2887,7 +3267,7 @@ second_step:
 	VADDPS       Y12, Y11, Y11
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DI*4), Y12
@@ -2916,6 +3296,37 @@ biased:
 	VADDPS  Y12, Y11, Y11
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y12
+	VMAXPS       Y0, Y12, Y0
+	VMAXPS       Y1, Y12, Y1
+	VMAXPS       Y2, Y12, Y2
+	VMAXPS       Y3, Y12, Y3
+	VMAXPS       Y4, Y12, Y4
+	VMAXPS       Y5, Y12, Y5
+	VMAXPS       Y6, Y12, Y6
+	VMAXPS       Y7, Y12, Y7
+	VMAXPS       Y8, Y12, Y8
+	VMAXPS       Y9, Y12, Y9
+	VMAXPS       Y10, Y12, Y10
+	VMAXPS       Y11, Y12, Y11
+	VBROADCASTSS 4(CX), Y12
+	VMINPS       Y0, Y12, Y0
+	VMINPS       Y1, Y12, Y1
+	VMINPS       Y2, Y12, Y2
+	VMINPS       Y3, Y12, Y3
+	VMINPS       Y4, Y12, Y4
+	VMINPS       Y5, Y12, Y5
+	VMINPS       Y6, Y12, Y6
+	VMINPS       Y7, Y12, Y7
+	VMINPS       Y8, Y12, Y8
+	VMINPS       Y9, Y12, Y9
+	VMINPS       Y10, Y12, Y10
+	VMINPS       Y11, Y12, Y11
+
+clamped:
 	VMOVUPS Y0, (AX)(DI*4)
 	VMOVUPS Y1, (AX)(R8*4)
 	VMOVUPS Y2, (AX)(R9*4)
@@ -2928,31 +3339,31 @@ store:
 	VMOVUPS Y9, (SI)(DI*4)
 	VMOVUPS Y10, (SI)(R8*4)
 	VMOVUPS Y11, (SI)(R9*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer5x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer5x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer5x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Outer5x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -2964,7 +3375,7 @@ next_tile:
 	LEAQ   (CX)(SI*4), SI
 	MOVQ   64(R15), DI
 	LEAQ   (CX)(DI*4), DI
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R8
 	LEAQ   (CX)(R8*4), R8
@@ -2973,9 +3384,9 @@ next_tile:
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -3012,11 +3423,11 @@ second_step:
 	VBROADCASTSS (DI)(CX*4), Y6
 	VFMADD231PS  Y5, Y6, Y4
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -3028,7 +3439,7 @@ second_step:
 	LEAQ         (CX)(SI*4), SI
 	MOVQ         72(R15), DI
 	LEAQ         (CX)(DI*4), DI
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), R8
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -3041,7 +3452,7 @@ second_step:
 	VADDPS       Y5, Y4, Y4
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(R8*4), Y5
@@ -3056,36 +3467,53 @@ biased:
 	VADDPS  Y5, Y4, Y4
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y5
+	VMAXPS       Y0, Y5, Y0
+	VMAXPS       Y1, Y5, Y1
+	VMAXPS       Y2, Y5, Y2
+	VMAXPS       Y3, Y5, Y3
+	VMAXPS       Y4, Y5, Y4
+	VBROADCASTSS 4(CX), Y5
+	VMINPS       Y0, Y5, Y0
+	VMINPS       Y1, Y5, Y1
+	VMINPS       Y2, Y5, Y2
+	VMINPS       Y3, Y5, Y3
+	VMINPS       Y4, Y5, Y4
+
+clamped:
 	VMOVUPS Y0, (AX)(R8*4)
 	VMOVUPS Y1, (BX)(R8*4)
 	VMOVUPS Y2, (DX)(R8*4)
 	VMOVUPS Y3, (SI)(R8*4)
 	VMOVUPS Y4, (DI)(R8*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer5x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer5x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer5x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Outer5x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -3097,7 +3525,7 @@ next_tile:
 	LEAQ   (CX)(SI*4), SI
 	MOVQ   64(R15), DI
 	LEAQ   (CX)(DI*4), DI
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R8
 	LEAQ   (CX)(R8*4), R8
@@ -3113,9 +3541,9 @@ next_tile:
 	VXORPS Y7, Y7, Y7
 	VXORPS Y8, Y8, Y8
 	VXORPS Y9, Y9, Y9
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -3164,11 +3592,11 @@ second_step:
 	VFMADD231PS  Y10, Y12, Y8
 	VFMADD231PS  Y11, Y12, Y9
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -3180,7 +3608,7 @@ second_step:
 	LEAQ         (CX)(SI*4), SI
 	MOVQ         72(R15), DI
 	LEAQ         (CX)(DI*4), DI
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), R8
 	MOVQ         24(R15), R9
 	MOVQ         bias+24(FP), CX
@@ -3200,7 +3628,7 @@ second_step:
 	VADDPS       Y10, Y9, Y9
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(R8*4), Y10
@@ -3225,6 +3653,33 @@ biased:
 	VADDPS  Y10, Y9, Y9
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y10
+	VMAXPS       Y0, Y10, Y0
+	VMAXPS       Y1, Y10, Y1
+	VMAXPS       Y2, Y10, Y2
+	VMAXPS       Y3, Y10, Y3
+	VMAXPS       Y4, Y10, Y4
+	VMAXPS       Y5, Y10, Y5
+	VMAXPS       Y6, Y10, Y6
+	VMAXPS       Y7, Y10, Y7
+	VMAXPS       Y8, Y10, Y8
+	VMAXPS       Y9, Y10, Y9
+	VBROADCASTSS 4(CX), Y10
+	VMINPS       Y0, Y10, Y0
+	VMINPS       Y1, Y10, Y1
+	VMINPS       Y2, Y10, Y2
+	VMINPS       Y3, Y10, Y3
+	VMINPS       Y4, Y10, Y4
+	VMINPS       Y5, Y10, Y5
+	VMINPS       Y6, Y10, Y6
+	VMINPS       Y7, Y10, Y7
+	VMINPS       Y8, Y10, Y8
+	VMINPS       Y9, Y10, Y9
+
+clamped:
 	VMOVUPS Y0, (AX)(R8*4)
 	VMOVUPS Y1, (AX)(R9*4)
 	VMOVUPS Y2, (BX)(R8*4)
@@ -3235,31 +3690,31 @@ store:
 	VMOVUPS Y7, (SI)(R9*4)
 	VMOVUPS Y8, (DI)(R8*4)
 	VMOVUPS Y9, (DI)(R9*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer6x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer6x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer6x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Outer6x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -3273,7 +3728,7 @@ next_tile:
 	LEAQ   (CX)(DI*4), DI
 	MOVQ   80(R15), R8
 	LEAQ   (CX)(R8*4), R8
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R9
 	LEAQ   (CX)(R9*4), R9
@@ -3283,9 +3738,9 @@ next_tile:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -3326,11 +3781,11 @@ second_step:
 	VBROADCASTSS (R8)(CX*4), Y7
 	VFMADD231PS  Y6, Y7, Y5
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -3344,7 +3799,7 @@ second_step:
 	LEAQ         (CX)(DI*4), DI
 	MOVQ         88(R15), R8
 	LEAQ         (CX)(R8*4), R8
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), R9
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -3358,7 +3813,7 @@ second_step:
 	VADDPS       Y6, Y5, Y5
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(R9*4), Y6
@@ -3375,37 +3830,56 @@ biased:
 	VADDPS  Y6, Y5, Y5
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y6
+	VMAXPS       Y0, Y6, Y0
+	VMAXPS       Y1, Y6, Y1
+	VMAXPS       Y2, Y6, Y2
+	VMAXPS       Y3, Y6, Y3
+	VMAXPS       Y4, Y6, Y4
+	VMAXPS       Y5, Y6, Y5
+	VBROADCASTSS 4(CX), Y6
+	VMINPS       Y0, Y6, Y0
+	VMINPS       Y1, Y6, Y1
+	VMINPS       Y2, Y6, Y2
+	VMINPS       Y3, Y6, Y3
+	VMINPS       Y4, Y6, Y4
+	VMINPS       Y5, Y6, Y5
+
+clamped:
 	VMOVUPS Y0, (AX)(R9*4)
 	VMOVUPS Y1, (BX)(R9*4)
 	VMOVUPS Y2, (DX)(R9*4)
 	VMOVUPS Y3, (SI)(R9*4)
 	VMOVUPS Y4, (DI)(R9*4)
 	VMOVUPS Y5, (R8)(R9*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer6x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer6x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer6x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Outer6x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -3419,7 +3893,7 @@ next_tile:
 	LEAQ   (CX)(DI*4), DI
 	MOVQ   80(R15), R8
 	LEAQ   (CX)(R8*4), R8
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R9
 	LEAQ   (CX)(R9*4), R9
@@ -3437,9 +3911,9 @@ next_tile:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -3494,11 +3968,11 @@ second_step:
 	VFMADD231PS  Y12, Y14, Y10
 	VFMADD231PS  Y13, Y14, Y11
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -3512,7 +3986,7 @@ second_step:
 	LEAQ         (CX)(DI*4), DI
 	MOVQ         88(R15), R8
 	LEAQ         (CX)(R8*4), R8
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), R9
 	MOVQ         24(R15), R10
 	MOVQ         bias+24(FP), CX
@@ -3534,7 +4008,7 @@ second_step:
 	VADDPS       Y12, Y11, Y11
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(R9*4), Y12
@@ -3563,6 +4037,37 @@ biased:
 	VADDPS  Y12, Y11, Y11
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y12
+	VMAXPS       Y0, Y12, Y0
+	VMAXPS       Y1, Y12, Y1
+	VMAXPS       Y2, Y12, Y2
+	VMAXPS       Y3, Y12, Y3
+	VMAXPS       Y4, Y12, Y4
+	VMAXPS       Y5, Y12, Y5
+	VMAXPS       Y6, Y12, Y6
+	VMAXPS       Y7, Y12, Y7
+	VMAXPS       Y8, Y12, Y8
+	VMAXPS       Y9, Y12, Y9
+	VMAXPS       Y10, Y12, Y10
+	VMAXPS       Y11, Y12, Y11
+	VBROADCASTSS 4(CX), Y12
+	VMINPS       Y0, Y12, Y0
+	VMINPS       Y1, Y12, Y1
+	VMINPS       Y2, Y12, Y2
+	VMINPS       Y3, Y12, Y3
+	VMINPS       Y4, Y12, Y4
+	VMINPS       Y5, Y12, Y5
+	VMINPS       Y6, Y12, Y6
+	VMINPS       Y7, Y12, Y7
+	VMINPS       Y8, Y12, Y8
+	VMINPS       Y9, Y12, Y9
+	VMINPS       Y10, Y12, Y10
+	VMINPS       Y11, Y12, Y11
+
+clamped:
 	VMOVUPS Y0, (AX)(R9*4)
 	VMOVUPS Y1, (AX)(R10*4)
 	VMOVUPS Y2, (BX)(R9*4)
@@ -3575,31 +4080,31 @@ store:
 	VMOVUPS Y9, (DI)(R10*4)
 	VMOVUPS Y10, (R8)(R9*4)
 	VMOVUPS Y11, (R8)(R10*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer7x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer7x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer7x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Outer7x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -3615,7 +4120,7 @@ next_tile:
 	LEAQ   (CX)(R8*4), R8
 	MOVQ   96(R15), R9
 	LEAQ   (CX)(R9*4), R9
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R10
 	LEAQ   (CX)(R10*4), R10
@@ -3626,9 +4131,9 @@ next_tile:
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -3673,11 +4178,11 @@ second_step:
 	VBROADCASTSS (R9)(CX*4), Y8
 	VFMADD231PS  Y7, Y8, Y6
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -3693,7 +4198,7 @@ second_step:
 	LEAQ         (CX)(R8*4), R8
 	MOVQ         104(R15), R9
 	LEAQ         (CX)(R9*4), R9
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), R10
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -3708,7 +4213,7 @@ second_step:
 	VADDPS       Y7, Y6, Y6
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(R10*4), Y7
@@ -3727,6 +4232,27 @@ biased:
 	VADDPS  Y7, Y6, Y6
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y7
+	VMAXPS       Y0, Y7, Y0
+	VMAXPS       Y1, Y7, Y1
+	VMAXPS       Y2, Y7, Y2
+	VMAXPS       Y3, Y7, Y3
+	VMAXPS       Y4, Y7, Y4
+	VMAXPS       Y5, Y7, Y5
+	VMAXPS       Y6, Y7, Y6
+	VBROADCASTSS 4(CX), Y7
+	VMINPS       Y0, Y7, Y0
+	VMINPS       Y1, Y7, Y1
+	VMINPS       Y2, Y7, Y2
+	VMINPS       Y3, Y7, Y3
+	VMINPS       Y4, Y7, Y4
+	VMINPS       Y5, Y7, Y5
+	VMINPS       Y6, Y7, Y6
+
+clamped:
 	VMOVUPS Y0, (AX)(R10*4)
 	VMOVUPS Y1, (BX)(R10*4)
 	VMOVUPS Y2, (DX)(R10*4)
@@ -3734,31 +4260,31 @@ store:
 	VMOVUPS Y4, (DI)(R10*4)
 	VMOVUPS Y5, (R8)(R10*4)
 	VMOVUPS Y6, (R9)(R10*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer8x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer8x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer8x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Outer8x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -3776,7 +4302,7 @@ next_tile:
 	LEAQ   (CX)(R9*4), R9
 	MOVQ   112(R15), R10
 	LEAQ   (CX)(R10*4), R10
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R11
 	LEAQ   (CX)(R11*4), R11
@@ -3788,9 +4314,9 @@ next_tile:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -3839,11 +4365,11 @@ second_step:
 	VBROADCASTSS (R10)(CX*4), Y9
 	VFMADD231PS  Y8, Y9, Y7
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -3861,7 +4387,7 @@ second_step:
 	LEAQ         (CX)(R9*4), R9
 	MOVQ         120(R15), R10
 	LEAQ         (CX)(R10*4), R10
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), R11
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -3877,7 +4403,7 @@ second_step:
 	VADDPS       Y8, Y7, Y7
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(R11*4), Y8
@@ -3898,6 +4424,29 @@ biased:
 	VADDPS  Y8, Y7, Y7
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y8
+	VMAXPS       Y0, Y8, Y0
+	VMAXPS       Y1, Y8, Y1
+	VMAXPS       Y2, Y8, Y2
+	VMAXPS       Y3, Y8, Y3
+	VMAXPS       Y4, Y8, Y4
+	VMAXPS       Y5, Y8, Y5
+	VMAXPS       Y6, Y8, Y6
+	VMAXPS       Y7, Y8, Y7
+	VBROADCASTSS 4(CX), Y8
+	VMINPS       Y0, Y8, Y0
+	VMINPS       Y1, Y8, Y1
+	VMINPS       Y2, Y8, Y2
+	VMINPS       Y3, Y8, Y3
+	VMINPS       Y4, Y8, Y4
+	VMINPS       Y5, Y8, Y5
+	VMINPS       Y6, Y8, Y6
+	VMINPS       Y7, Y8, Y7
+
+clamped:
 	VMOVUPS Y0, (AX)(R11*4)
 	VMOVUPS Y1, (BX)(R11*4)
 	VMOVUPS Y2, (DX)(R11*4)
@@ -3906,40 +4455,40 @@ store:
 	VMOVUPS Y5, (R8)(R11*4)
 	VMOVUPS Y6, (R9)(R11*4)
 	VMOVUPS Y7, (R10)(R11*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst1x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst1x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Burst1x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
 	VXORPS Y0, Y0, Y0
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -3958,15 +4507,15 @@ first_step:
 	VMOVUPS      96(BX)(R13*4), Y1
 	VBROADCASTSS 12(AX)(CX*4), Y2
 	VFMADD231PS  Y1, Y2, Y0
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -3975,43 +4524,52 @@ first_step:
 	VADDPS       Y1, Y0, Y0
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y1
 	VADDPS  Y1, Y0, Y0
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS 4(CX), Y1
+	VMINPS       Y0, Y1, Y0
+
+clamped:
 	VMOVUPS Y0, (AX)(BX*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst1x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst1x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Burst1x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
@@ -4019,7 +4577,7 @@ next_tile:
 	LEAQ   (CX)(DX*4), DX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -4046,15 +4604,15 @@ first_step:
 	VFMADD231PS  Y2, Y3, Y0
 	VMOVUPS      96(DX)(R13*4), Y3
 	VFMADD231PS  Y2, Y3, Y1
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         bias+24(FP), CX
@@ -4066,7 +4624,7 @@ first_step:
 	VADDPS       Y2, Y1, Y1
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y2
@@ -4075,37 +4633,48 @@ biased:
 	VADDPS  Y2, Y1, Y1
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y2
+	VMAXPS       Y0, Y2, Y0
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS 4(CX), Y2
+	VMINPS       Y0, Y2, Y0
+	VMINPS       Y1, Y2, Y1
+
+clamped:
 	VMOVUPS Y0, (AX)(BX*4)
 	VMOVUPS Y1, (AX)(DX*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst1x3(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst1x3(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Burst1x3(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
@@ -4116,7 +4685,7 @@ next_tile:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -4151,15 +4720,15 @@ first_step:
 	VFMADD231PS  Y3, Y4, Y1
 	VMOVUPS      96(SI)(R13*4), Y4
 	VFMADD231PS  Y3, Y4, Y2
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
@@ -4174,7 +4743,7 @@ first_step:
 	VADDPS       Y3, Y2, Y2
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y3
@@ -4185,38 +4754,51 @@ biased:
 	VADDPS  Y3, Y2, Y2
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y3
+	VMAXPS       Y0, Y3, Y0
+	VMAXPS       Y1, Y3, Y1
+	VMAXPS       Y2, Y3, Y2
+	VBROADCASTSS 4(CX), Y3
+	VMINPS       Y0, Y3, Y0
+	VMINPS       Y1, Y3, Y1
+	VMINPS       Y2, Y3, Y2
+
+clamped:
 	VMOVUPS Y0, (AX)(BX*4)
 	VMOVUPS Y1, (AX)(DX*4)
 	VMOVUPS Y2, (AX)(SI*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst1x4(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst1x4(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Burst1x4(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
@@ -4230,7 +4812,7 @@ next_tile:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -4273,15 +4855,15 @@ first_step:
 	VFMADD231PS  Y4, Y5, Y2
 	VMOVUPS      96(DI)(R13*4), Y5
 	VFMADD231PS  Y4, Y5, Y3
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
@@ -4299,7 +4881,7 @@ first_step:
 	VADDPS       Y4, Y3, Y3
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y4
@@ -4312,47 +4894,62 @@ biased:
 	VADDPS  Y4, Y3, Y3
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y4
+	VMAXPS       Y0, Y4, Y0
+	VMAXPS       Y1, Y4, Y1
+	VMAXPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y4, Y3
+	VBROADCASTSS 4(CX), Y4
+	VMINPS       Y0, Y4, Y0
+	VMINPS       Y1, Y4, Y1
+	VMINPS       Y2, Y4, Y2
+	VMINPS       Y3, Y4, Y3
+
+clamped:
 	VMOVUPS Y0, (AX)(BX*4)
 	VMOVUPS Y1, (AX)(DX*4)
 	VMOVUPS Y2, (AX)(SI*4)
 	VMOVUPS Y3, (AX)(DI*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst2x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst2x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Burst2x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*4), BX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*4), DX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -4379,17 +4976,17 @@ first_step:
 	VFMADD231PS  Y2, Y3, Y0
 	VBROADCASTSS 12(BX)(CX*4), Y3
 	VFMADD231PS  Y2, Y3, Y1
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*4), BX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -4399,7 +4996,7 @@ first_step:
 	VADDPS       Y2, Y1, Y1
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DX*4), Y2
@@ -4408,39 +5005,50 @@ biased:
 	VADDPS  Y2, Y1, Y1
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y2
+	VMAXPS       Y0, Y2, Y0
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS 4(CX), Y2
+	VMINPS       Y0, Y2, Y0
+	VMINPS       Y1, Y2, Y1
+
+clamped:
 	VMOVUPS Y0, (AX)(DX*4)
 	VMOVUPS Y1, (BX)(DX*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst2x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst2x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Burst2x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*4), BX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*4), DX
@@ -4450,7 +5058,7 @@ next_tile:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -4489,17 +5097,17 @@ first_step:
 	VBROADCASTSS 12(BX)(CX*4), Y6
 	VFMADD231PS  Y4, Y6, Y2
 	VFMADD231PS  Y5, Y6, Y3
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*4), BX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         24(R15), SI
 	MOVQ         bias+24(FP), CX
@@ -4513,7 +5121,7 @@ first_step:
 	VADDPS       Y4, Y3, Y3
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DX*4), Y4
@@ -4526,41 +5134,56 @@ biased:
 	VADDPS  Y4, Y3, Y3
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y4
+	VMAXPS       Y0, Y4, Y0
+	VMAXPS       Y1, Y4, Y1
+	VMAXPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y4, Y3
+	VBROADCASTSS 4(CX), Y4
+	VMINPS       Y0, Y4, Y0
+	VMINPS       Y1, Y4, Y1
+	VMINPS       Y2, Y4, Y2
+	VMINPS       Y3, Y4, Y3
+
+clamped:
 	VMOVUPS Y0, (AX)(DX*4)
 	VMOVUPS Y1, (AX)(SI*4)
 	VMOVUPS Y2, (BX)(DX*4)
 	VMOVUPS Y3, (BX)(SI*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst2x3(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst2x3(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Burst2x3(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*4), BX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*4), DX
@@ -4574,7 +5197,7 @@ next_tile:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -4625,17 +5248,17 @@ first_step:
 	VMOVUPS      96(DI)(R13*4), Y8
 	VFMADD231PS  Y6, Y8, Y2
 	VFMADD231PS  Y7, Y8, Y5
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*4), BX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         24(R15), SI
 	MOVQ         40(R15), DI
@@ -4653,7 +5276,7 @@ first_step:
 	VADDPS       Y6, Y5, Y5
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DX*4), Y6
@@ -4670,43 +5293,62 @@ biased:
 	VADDPS  Y6, Y5, Y5
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y6
+	VMAXPS       Y0, Y6, Y0
+	VMAXPS       Y1, Y6, Y1
+	VMAXPS       Y2, Y6, Y2
+	VMAXPS       Y3, Y6, Y3
+	VMAXPS       Y4, Y6, Y4
+	VMAXPS       Y5, Y6, Y5
+	VBROADCASTSS 4(CX), Y6
+	VMINPS       Y0, Y6, Y0
+	VMINPS       Y1, Y6, Y1
+	VMINPS       Y2, Y6, Y2
+	VMINPS       Y3, Y6, Y3
+	VMINPS       Y4, Y6, Y4
+	VMINPS       Y5, Y6, Y5
+
+clamped:
 	VMOVUPS Y0, (AX)(DX*4)
 	VMOVUPS Y1, (AX)(SI*4)
 	VMOVUPS Y2, (AX)(DI*4)
 	VMOVUPS Y3, (BX)(DX*4)
 	VMOVUPS Y4, (BX)(SI*4)
 	VMOVUPS Y5, (BX)(DI*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst2x4(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst2x4(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Burst2x4(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*4), BX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*4), DX
@@ -4724,7 +5366,7 @@ next_tile:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -4787,17 +5429,17 @@ first_step:
 	VMOVUPS      96(R8)(R13*4), Y10
 	VFMADD231PS  Y8, Y10, Y3
 	VFMADD231PS  Y9, Y10, Y7
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*4), BX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         24(R15), SI
 	MOVQ         40(R15), DI
@@ -4819,7 +5461,7 @@ first_step:
 	VADDPS       Y8, Y7, Y7
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DX*4), Y8
@@ -4840,6 +5482,29 @@ biased:
 	VADDPS  Y8, Y7, Y7
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y8
+	VMAXPS       Y0, Y8, Y0
+	VMAXPS       Y1, Y8, Y1
+	VMAXPS       Y2, Y8, Y2
+	VMAXPS       Y3, Y8, Y3
+	VMAXPS       Y4, Y8, Y4
+	VMAXPS       Y5, Y8, Y5
+	VMAXPS       Y6, Y8, Y6
+	VMAXPS       Y7, Y8, Y7
+	VBROADCASTSS 4(CX), Y8
+	VMINPS       Y0, Y8, Y0
+	VMINPS       Y1, Y8, Y1
+	VMINPS       Y2, Y8, Y2
+	VMINPS       Y3, Y8, Y3
+	VMINPS       Y4, Y8, Y4
+	VMINPS       Y5, Y8, Y5
+	VMINPS       Y6, Y8, Y6
+	VMINPS       Y7, Y8, Y7
+
+clamped:
 	VMOVUPS Y0, (AX)(DX*4)
 	VMOVUPS Y1, (AX)(SI*4)
 	VMOVUPS Y2, (AX)(DI*4)
@@ -4848,31 +5513,31 @@ store:
 	VMOVUPS Y5, (BX)(SI*4)
 	VMOVUPS Y6, (BX)(DI*4)
 	VMOVUPS Y7, (BX)(R8*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst3x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst3x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst3x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Burst3x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -4880,14 +5545,14 @@ next_tile:
 	LEAQ   (CX)(BX*4), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*4), DX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*4), SI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -4922,11 +5587,11 @@ first_step:
 	VFMADD231PS  Y3, Y4, Y1
 	VBROADCASTSS 12(DX)(CX*4), Y4
 	VFMADD231PS  Y3, Y4, Y2
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -4934,7 +5599,7 @@ first_step:
 	LEAQ         (CX)(BX*4), BX
 	MOVQ         40(R15), DX
 	LEAQ         (CX)(DX*4), DX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), SI
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -4945,7 +5610,7 @@ first_step:
 	VADDPS       Y3, Y2, Y2
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(SI*4), Y3
@@ -4956,34 +5621,47 @@ biased:
 	VADDPS  Y3, Y2, Y2
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y3
+	VMAXPS       Y0, Y3, Y0
+	VMAXPS       Y1, Y3, Y1
+	VMAXPS       Y2, Y3, Y2
+	VBROADCASTSS 4(CX), Y3
+	VMINPS       Y0, Y3, Y0
+	VMINPS       Y1, Y3, Y1
+	VMINPS       Y2, Y3, Y2
+
+clamped:
 	VMOVUPS Y0, (AX)(SI*4)
 	VMOVUPS Y1, (BX)(SI*4)
 	VMOVUPS Y2, (DX)(SI*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst3x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst3x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst3x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Burst3x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -4991,7 +5669,7 @@ next_tile:
 	LEAQ   (CX)(BX*4), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*4), DX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*4), SI
@@ -5003,7 +5681,7 @@ next_tile:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -5054,11 +5732,11 @@ first_step:
 	VBROADCASTSS 12(DX)(CX*4), Y8
 	VFMADD231PS  Y6, Y8, Y4
 	VFMADD231PS  Y7, Y8, Y5
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -5066,7 +5744,7 @@ first_step:
 	LEAQ         (CX)(BX*4), BX
 	MOVQ         40(R15), DX
 	LEAQ         (CX)(DX*4), DX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), SI
 	MOVQ         24(R15), DI
 	MOVQ         bias+24(FP), CX
@@ -5082,7 +5760,7 @@ first_step:
 	VADDPS       Y6, Y5, Y5
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(SI*4), Y6
@@ -5099,37 +5777,56 @@ biased:
 	VADDPS  Y6, Y5, Y5
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y6
+	VMAXPS       Y0, Y6, Y0
+	VMAXPS       Y1, Y6, Y1
+	VMAXPS       Y2, Y6, Y2
+	VMAXPS       Y3, Y6, Y3
+	VMAXPS       Y4, Y6, Y4
+	VMAXPS       Y5, Y6, Y5
+	VBROADCASTSS 4(CX), Y6
+	VMINPS       Y0, Y6, Y0
+	VMINPS       Y1, Y6, Y1
+	VMINPS       Y2, Y6, Y2
+	VMINPS       Y3, Y6, Y3
+	VMINPS       Y4, Y6, Y4
+	VMINPS       Y5, Y6, Y5
+
+clamped:
 	VMOVUPS Y0, (AX)(SI*4)
 	VMOVUPS Y1, (AX)(DI*4)
 	VMOVUPS Y2, (BX)(SI*4)
 	VMOVUPS Y3, (BX)(DI*4)
 	VMOVUPS Y4, (DX)(SI*4)
 	VMOVUPS Y5, (DX)(DI*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst3x3(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst3x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst3x3(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Burst3x3(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -5137,7 +5834,7 @@ next_tile:
 	LEAQ   (CX)(BX*4), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*4), DX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*4), SI
@@ -5154,7 +5851,7 @@ next_tile:
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
 	VXORPS Y8, Y8, Y8
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -5221,11 +5918,11 @@ first_step:
 	VFMADD231PS  Y9, Y12, Y6
 	VFMADD231PS  Y10, Y12, Y7
 	VFMADD231PS  Y11, Y12, Y8
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -5233,7 +5930,7 @@ first_step:
 	LEAQ         (CX)(BX*4), BX
 	MOVQ         40(R15), DX
 	LEAQ         (CX)(DX*4), DX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), SI
 	MOVQ         24(R15), DI
 	MOVQ         40(R15), R8
@@ -5254,7 +5951,7 @@ first_step:
 	VADDPS       Y9, Y8, Y8
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(SI*4), Y9
@@ -5277,6 +5974,31 @@ biased:
 	VADDPS  Y9, Y8, Y8
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y9
+	VMAXPS       Y0, Y9, Y0
+	VMAXPS       Y1, Y9, Y1
+	VMAXPS       Y2, Y9, Y2
+	VMAXPS       Y3, Y9, Y3
+	VMAXPS       Y4, Y9, Y4
+	VMAXPS       Y5, Y9, Y5
+	VMAXPS       Y6, Y9, Y6
+	VMAXPS       Y7, Y9, Y7
+	VMAXPS       Y8, Y9, Y8
+	VBROADCASTSS 4(CX), Y9
+	VMINPS       Y0, Y9, Y0
+	VMINPS       Y1, Y9, Y1
+	VMINPS       Y2, Y9, Y2
+	VMINPS       Y3, Y9, Y3
+	VMINPS       Y4, Y9, Y4
+	VMINPS       Y5, Y9, Y5
+	VMINPS       Y6, Y9, Y6
+	VMINPS       Y7, Y9, Y7
+	VMINPS       Y8, Y9, Y8
+
+clamped:
 	VMOVUPS Y0, (AX)(SI*4)
 	VMOVUPS Y1, (AX)(DI*4)
 	VMOVUPS Y2, (AX)(R8*4)
@@ -5286,31 +6008,31 @@ store:
 	VMOVUPS Y6, (DX)(SI*4)
 	VMOVUPS Y7, (DX)(DI*4)
 	VMOVUPS Y8, (DX)(R8*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst3x4(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst3x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst3x4(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Burst3x4(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -5318,7 +6040,7 @@ next_tile:
 	LEAQ   (CX)(BX*4), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*4), DX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*4), SI
@@ -5340,7 +6062,7 @@ next_tile:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -5423,11 +6145,11 @@ first_step:
 	VFMADD231PS  Y12, Y15, Y3
 	VFMADD231PS  Y13, Y15, Y7
 	VFMADD231PS  Y14, Y15, Y11
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -5435,7 +6157,7 @@ first_step:
 	LEAQ         (CX)(BX*4), BX
 	MOVQ         40(R15), DX
 	LEAQ         (CX)(DX*4), DX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), SI
 	MOVQ         24(R15), DI
 	MOVQ         40(R15), R8
@@ -5461,7 +6183,7 @@ first_step:
 	VADDPS       Y12, Y11, Y11
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(SI*4), Y12
@@ -5490,6 +6212,37 @@ biased:
 	VADDPS  Y12, Y11, Y11
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y12
+	VMAXPS       Y0, Y12, Y0
+	VMAXPS       Y1, Y12, Y1
+	VMAXPS       Y2, Y12, Y2
+	VMAXPS       Y3, Y12, Y3
+	VMAXPS       Y4, Y12, Y4
+	VMAXPS       Y5, Y12, Y5
+	VMAXPS       Y6, Y12, Y6
+	VMAXPS       Y7, Y12, Y7
+	VMAXPS       Y8, Y12, Y8
+	VMAXPS       Y9, Y12, Y9
+	VMAXPS       Y10, Y12, Y10
+	VMAXPS       Y11, Y12, Y11
+	VBROADCASTSS 4(CX), Y12
+	VMINPS       Y0, Y12, Y0
+	VMINPS       Y1, Y12, Y1
+	VMINPS       Y2, Y12, Y2
+	VMINPS       Y3, Y12, Y3
+	VMINPS       Y4, Y12, Y4
+	VMINPS       Y5, Y12, Y5
+	VMINPS       Y6, Y12, Y6
+	VMINPS       Y7, Y12, Y7
+	VMINPS       Y8, Y12, Y8
+	VMINPS       Y9, Y12, Y9
+	VMINPS       Y10, Y12, Y10
+	VMINPS       Y11, Y12, Y11
+
+clamped:
 	VMOVUPS Y0, (AX)(SI*4)
 	VMOVUPS Y1, (AX)(DI*4)
 	VMOVUPS Y2, (AX)(R8*4)
@@ -5502,31 +6255,31 @@ store:
 	VMOVUPS Y9, (DX)(DI*4)
 	VMOVUPS Y10, (DX)(R8*4)
 	VMOVUPS Y11, (DX)(R9*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst4x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst4x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst4x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Burst4x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -5536,7 +6289,7 @@ next_tile:
 	LEAQ   (CX)(DX*4), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*4), SI
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*4), DI
@@ -5544,7 +6297,7 @@ next_tile:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -5587,11 +6340,11 @@ first_step:
 	VFMADD231PS  Y4, Y5, Y2
 	VBROADCASTSS 12(SI)(CX*4), Y5
 	VFMADD231PS  Y4, Y5, Y3
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -5601,7 +6354,7 @@ first_step:
 	LEAQ         (CX)(DX*4), DX
 	MOVQ         56(R15), SI
 	LEAQ         (CX)(SI*4), SI
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), DI
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -5613,7 +6366,7 @@ first_step:
 	VADDPS       Y4, Y3, Y3
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DI*4), Y4
@@ -5626,35 +6379,50 @@ biased:
 	VADDPS  Y4, Y3, Y3
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y4
+	VMAXPS       Y0, Y4, Y0
+	VMAXPS       Y1, Y4, Y1
+	VMAXPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y4, Y3
+	VBROADCASTSS 4(CX), Y4
+	VMINPS       Y0, Y4, Y0
+	VMINPS       Y1, Y4, Y1
+	VMINPS       Y2, Y4, Y2
+	VMINPS       Y3, Y4, Y3
+
+clamped:
 	VMOVUPS Y0, (AX)(DI*4)
 	VMOVUPS Y1, (BX)(DI*4)
 	VMOVUPS Y2, (DX)(DI*4)
 	VMOVUPS Y3, (SI)(DI*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst4x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst4x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst4x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Burst4x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -5664,7 +6432,7 @@ next_tile:
 	LEAQ   (CX)(DX*4), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*4), SI
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*4), DI
@@ -5678,7 +6446,7 @@ next_tile:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -5741,11 +6509,11 @@ first_step:
 	VBROADCASTSS 12(SI)(CX*4), Y10
 	VFMADD231PS  Y8, Y10, Y6
 	VFMADD231PS  Y9, Y10, Y7
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -5755,7 +6523,7 @@ first_step:
 	LEAQ         (CX)(DX*4), DX
 	MOVQ         56(R15), SI
 	LEAQ         (CX)(SI*4), SI
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), DI
 	MOVQ         24(R15), R8
 	MOVQ         bias+24(FP), CX
@@ -5773,7 +6541,7 @@ first_step:
 	VADDPS       Y8, Y7, Y7
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DI*4), Y8
@@ -5794,6 +6562,29 @@ biased:
 	VADDPS  Y8, Y7, Y7
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y8
+	VMAXPS       Y0, Y8, Y0
+	VMAXPS       Y1, Y8, Y1
+	VMAXPS       Y2, Y8, Y2
+	VMAXPS       Y3, Y8, Y3
+	VMAXPS       Y4, Y8, Y4
+	VMAXPS       Y5, Y8, Y5
+	VMAXPS       Y6, Y8, Y6
+	VMAXPS       Y7, Y8, Y7
+	VBROADCASTSS 4(CX), Y8
+	VMINPS       Y0, Y8, Y0
+	VMINPS       Y1, Y8, Y1
+	VMINPS       Y2, Y8, Y2
+	VMINPS       Y3, Y8, Y3
+	VMINPS       Y4, Y8, Y4
+	VMINPS       Y5, Y8, Y5
+	VMINPS       Y6, Y8, Y6
+	VMINPS       Y7, Y8, Y7
+
+clamped:
 	VMOVUPS Y0, (AX)(DI*4)
 	VMOVUPS Y1, (AX)(R8*4)
 	VMOVUPS Y2, (BX)(DI*4)
@@ -5802,31 +6593,31 @@ store:
 	VMOVUPS Y5, (DX)(R8*4)
 	VMOVUPS Y6, (SI)(DI*4)
 	VMOVUPS Y7, (SI)(R8*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst4x3(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst4x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst4x3(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Burst4x3(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -5836,7 +6627,7 @@ next_tile:
 	LEAQ   (CX)(DX*4), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*4), SI
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*4), DI
@@ -5856,7 +6647,7 @@ next_tile:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -5939,11 +6730,11 @@ first_step:
 	VFMADD231PS  Y12, Y15, Y9
 	VFMADD231PS  Y13, Y15, Y10
 	VFMADD231PS  Y14, Y15, Y11
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -5953,7 +6744,7 @@ first_step:
 	LEAQ         (CX)(DX*4), DX
 	MOVQ         56(R15), SI
 	LEAQ         (CX)(SI*4), SI
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), DI
 	MOVQ         24(R15), R8
 	MOVQ         40(R15), R9
@@ -5977,7 +6768,7 @@ first_step:
 	VADDPS       Y12, Y11, Y11
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DI*4), Y12
@@ -6006,6 +6797,37 @@ biased:
 	VADDPS  Y12, Y11, Y11
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y12
+	VMAXPS       Y0, Y12, Y0
+	VMAXPS       Y1, Y12, Y1
+	VMAXPS       Y2, Y12, Y2
+	VMAXPS       Y3, Y12, Y3
+	VMAXPS       Y4, Y12, Y4
+	VMAXPS       Y5, Y12, Y5
+	VMAXPS       Y6, Y12, Y6
+	VMAXPS       Y7, Y12, Y7
+	VMAXPS       Y8, Y12, Y8
+	VMAXPS       Y9, Y12, Y9
+	VMAXPS       Y10, Y12, Y10
+	VMAXPS       Y11, Y12, Y11
+	VBROADCASTSS 4(CX), Y12
+	VMINPS       Y0, Y12, Y0
+	VMINPS       Y1, Y12, Y1
+	VMINPS       Y2, Y12, Y2
+	VMINPS       Y3, Y12, Y3
+	VMINPS       Y4, Y12, Y4
+	VMINPS       Y5, Y12, Y5
+	VMINPS       Y6, Y12, Y6
+	VMINPS       Y7, Y12, Y7
+	VMINPS       Y8, Y12, Y8
+	VMINPS       Y9, Y12, Y9
+	VMINPS       Y10, Y12, Y10
+	VMINPS       Y11, Y12, Y11
+
+clamped:
 	VMOVUPS Y0, (AX)(DI*4)
 	VMOVUPS Y1, (AX)(R8*4)
 	VMOVUPS Y2, (AX)(R9*4)
@@ -6018,31 +6840,31 @@ store:
 	VMOVUPS Y9, (SI)(DI*4)
 	VMOVUPS Y10, (SI)(R8*4)
 	VMOVUPS Y11, (SI)(R9*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst5x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst5x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst5x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Burst5x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -6054,7 +6876,7 @@ next_tile:
 	LEAQ   (CX)(SI*4), SI
 	MOVQ   64(R15), DI
 	LEAQ   (CX)(DI*4), DI
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R8
 	LEAQ   (CX)(R8*4), R8
@@ -6063,7 +6885,7 @@ next_tile:
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -6114,11 +6936,11 @@ first_step:
 	VFMADD231PS  Y5, Y6, Y3
 	VBROADCASTSS 12(DI)(CX*4), Y6
 	VFMADD231PS  Y5, Y6, Y4
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -6130,7 +6952,7 @@ first_step:
 	LEAQ         (CX)(SI*4), SI
 	MOVQ         72(R15), DI
 	LEAQ         (CX)(DI*4), DI
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), R8
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -6143,7 +6965,7 @@ first_step:
 	VADDPS       Y5, Y4, Y4
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(R8*4), Y5
@@ -6158,36 +6980,53 @@ biased:
 	VADDPS  Y5, Y4, Y4
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y5
+	VMAXPS       Y0, Y5, Y0
+	VMAXPS       Y1, Y5, Y1
+	VMAXPS       Y2, Y5, Y2
+	VMAXPS       Y3, Y5, Y3
+	VMAXPS       Y4, Y5, Y4
+	VBROADCASTSS 4(CX), Y5
+	VMINPS       Y0, Y5, Y0
+	VMINPS       Y1, Y5, Y1
+	VMINPS       Y2, Y5, Y2
+	VMINPS       Y3, Y5, Y3
+	VMINPS       Y4, Y5, Y4
+
+clamped:
 	VMOVUPS Y0, (AX)(R8*4)
 	VMOVUPS Y1, (BX)(R8*4)
 	VMOVUPS Y2, (DX)(R8*4)
 	VMOVUPS Y3, (SI)(R8*4)
 	VMOVUPS Y4, (DI)(R8*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst5x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst5x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst5x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Burst5x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -6199,7 +7038,7 @@ next_tile:
 	LEAQ   (CX)(SI*4), SI
 	MOVQ   64(R15), DI
 	LEAQ   (CX)(DI*4), DI
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R8
 	LEAQ   (CX)(R8*4), R8
@@ -6215,7 +7054,7 @@ next_tile:
 	VXORPS Y7, Y7, Y7
 	VXORPS Y8, Y8, Y8
 	VXORPS Y9, Y9, Y9
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -6290,11 +7129,11 @@ first_step:
 	VBROADCASTSS 12(DI)(CX*4), Y12
 	VFMADD231PS  Y10, Y12, Y8
 	VFMADD231PS  Y11, Y12, Y9
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -6306,7 +7145,7 @@ first_step:
 	LEAQ         (CX)(SI*4), SI
 	MOVQ         72(R15), DI
 	LEAQ         (CX)(DI*4), DI
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), R8
 	MOVQ         24(R15), R9
 	MOVQ         bias+24(FP), CX
@@ -6326,7 +7165,7 @@ first_step:
 	VADDPS       Y10, Y9, Y9
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(R8*4), Y10
@@ -6351,6 +7190,33 @@ biased:
 	VADDPS  Y10, Y9, Y9
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y10
+	VMAXPS       Y0, Y10, Y0
+	VMAXPS       Y1, Y10, Y1
+	VMAXPS       Y2, Y10, Y2
+	VMAXPS       Y3, Y10, Y3
+	VMAXPS       Y4, Y10, Y4
+	VMAXPS       Y5, Y10, Y5
+	VMAXPS       Y6, Y10, Y6
+	VMAXPS       Y7, Y10, Y7
+	VMAXPS       Y8, Y10, Y8
+	VMAXPS       Y9, Y10, Y9
+	VBROADCASTSS 4(CX), Y10
+	VMINPS       Y0, Y10, Y0
+	VMINPS       Y1, Y10, Y1
+	VMINPS       Y2, Y10, Y2
+	VMINPS       Y3, Y10, Y3
+	VMINPS       Y4, Y10, Y4
+	VMINPS       Y5, Y10, Y5
+	VMINPS       Y6, Y10, Y6
+	VMINPS       Y7, Y10, Y7
+	VMINPS       Y8, Y10, Y8
+	VMINPS       Y9, Y10, Y9
+
+clamped:
 	VMOVUPS Y0, (AX)(R8*4)
 	VMOVUPS Y1, (AX)(R9*4)
 	VMOVUPS Y2, (BX)(R8*4)
@@ -6361,31 +7227,31 @@ store:
 	VMOVUPS Y7, (SI)(R9*4)
 	VMOVUPS Y8, (DI)(R8*4)
 	VMOVUPS Y9, (DI)(R9*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst6x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst6x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst6x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Burst6x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -6399,7 +7265,7 @@ next_tile:
 	LEAQ   (CX)(DI*4), DI
 	MOVQ   80(R15), R8
 	LEAQ   (CX)(R8*4), R8
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R9
 	LEAQ   (CX)(R9*4), R9
@@ -6409,7 +7275,7 @@ next_tile:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -6468,11 +7334,11 @@ first_step:
 	VFMADD231PS  Y6, Y7, Y4
 	VBROADCASTSS 12(R8)(CX*4), Y7
 	VFMADD231PS  Y6, Y7, Y5
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -6486,7 +7352,7 @@ first_step:
 	LEAQ         (CX)(DI*4), DI
 	MOVQ         88(R15), R8
 	LEAQ         (CX)(R8*4), R8
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), R9
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -6500,7 +7366,7 @@ first_step:
 	VADDPS       Y6, Y5, Y5
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(R9*4), Y6
@@ -6517,37 +7383,56 @@ biased:
 	VADDPS  Y6, Y5, Y5
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y6
+	VMAXPS       Y0, Y6, Y0
+	VMAXPS       Y1, Y6, Y1
+	VMAXPS       Y2, Y6, Y2
+	VMAXPS       Y3, Y6, Y3
+	VMAXPS       Y4, Y6, Y4
+	VMAXPS       Y5, Y6, Y5
+	VBROADCASTSS 4(CX), Y6
+	VMINPS       Y0, Y6, Y0
+	VMINPS       Y1, Y6, Y1
+	VMINPS       Y2, Y6, Y2
+	VMINPS       Y3, Y6, Y3
+	VMINPS       Y4, Y6, Y4
+	VMINPS       Y5, Y6, Y5
+
+clamped:
 	VMOVUPS Y0, (AX)(R9*4)
 	VMOVUPS Y1, (BX)(R9*4)
 	VMOVUPS Y2, (DX)(R9*4)
 	VMOVUPS Y3, (SI)(R9*4)
 	VMOVUPS Y4, (DI)(R9*4)
 	VMOVUPS Y5, (R8)(R9*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst6x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst6x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst6x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Burst6x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -6561,7 +7446,7 @@ next_tile:
 	LEAQ   (CX)(DI*4), DI
 	MOVQ   80(R15), R8
 	LEAQ   (CX)(R8*4), R8
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R9
 	LEAQ   (CX)(R9*4), R9
@@ -6579,7 +7464,7 @@ next_tile:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -6666,11 +7551,11 @@ first_step:
 	VBROADCASTSS 12(R8)(CX*4), Y14
 	VFMADD231PS  Y12, Y14, Y10
 	VFMADD231PS  Y13, Y14, Y11
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -6684,7 +7569,7 @@ first_step:
 	LEAQ         (CX)(DI*4), DI
 	MOVQ         88(R15), R8
 	LEAQ         (CX)(R8*4), R8
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), R9
 	MOVQ         24(R15), R10
 	MOVQ         bias+24(FP), CX
@@ -6706,7 +7591,7 @@ first_step:
 	VADDPS       Y12, Y11, Y11
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(R9*4), Y12
@@ -6735,6 +7620,37 @@ biased:
 	VADDPS  Y12, Y11, Y11
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y12
+	VMAXPS       Y0, Y12, Y0
+	VMAXPS       Y1, Y12, Y1
+	VMAXPS       Y2, Y12, Y2
+	VMAXPS       Y3, Y12, Y3
+	VMAXPS       Y4, Y12, Y4
+	VMAXPS       Y5, Y12, Y5
+	VMAXPS       Y6, Y12, Y6
+	VMAXPS       Y7, Y12, Y7
+	VMAXPS       Y8, Y12, Y8
+	VMAXPS       Y9, Y12, Y9
+	VMAXPS       Y10, Y12, Y10
+	VMAXPS       Y11, Y12, Y11
+	VBROADCASTSS 4(CX), Y12
+	VMINPS       Y0, Y12, Y0
+	VMINPS       Y1, Y12, Y1
+	VMINPS       Y2, Y12, Y2
+	VMINPS       Y3, Y12, Y3
+	VMINPS       Y4, Y12, Y4
+	VMINPS       Y5, Y12, Y5
+	VMINPS       Y6, Y12, Y6
+	VMINPS       Y7, Y12, Y7
+	VMINPS       Y8, Y12, Y8
+	VMINPS       Y9, Y12, Y9
+	VMINPS       Y10, Y12, Y10
+	VMINPS       Y11, Y12, Y11
+
+clamped:
 	VMOVUPS Y0, (AX)(R9*4)
 	VMOVUPS Y1, (AX)(R10*4)
 	VMOVUPS Y2, (BX)(R9*4)
@@ -6747,31 +7663,31 @@ store:
 	VMOVUPS Y9, (DI)(R10*4)
 	VMOVUPS Y10, (R8)(R9*4)
 	VMOVUPS Y11, (R8)(R10*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst7x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst7x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst7x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Burst7x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -6787,7 +7703,7 @@ next_tile:
 	LEAQ   (CX)(R8*4), R8
 	MOVQ   96(R15), R9
 	LEAQ   (CX)(R9*4), R9
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R10
 	LEAQ   (CX)(R10*4), R10
@@ -6798,7 +7714,7 @@ next_tile:
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -6865,11 +7781,11 @@ first_step:
 	VFMADD231PS  Y7, Y8, Y5
 	VBROADCASTSS 12(R9)(CX*4), Y8
 	VFMADD231PS  Y7, Y8, Y6
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -6885,7 +7801,7 @@ first_step:
 	LEAQ         (CX)(R8*4), R8
 	MOVQ         104(R15), R9
 	LEAQ         (CX)(R9*4), R9
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), R10
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -6900,7 +7816,7 @@ first_step:
 	VADDPS       Y7, Y6, Y6
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(R10*4), Y7
@@ -6919,6 +7835,27 @@ biased:
 	VADDPS  Y7, Y6, Y6
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y7
+	VMAXPS       Y0, Y7, Y0
+	VMAXPS       Y1, Y7, Y1
+	VMAXPS       Y2, Y7, Y2
+	VMAXPS       Y3, Y7, Y3
+	VMAXPS       Y4, Y7, Y4
+	VMAXPS       Y5, Y7, Y5
+	VMAXPS       Y6, Y7, Y6
+	VBROADCASTSS 4(CX), Y7
+	VMINPS       Y0, Y7, Y0
+	VMINPS       Y1, Y7, Y1
+	VMINPS       Y2, Y7, Y2
+	VMINPS       Y3, Y7, Y3
+	VMINPS       Y4, Y7, Y4
+	VMINPS       Y5, Y7, Y5
+	VMINPS       Y6, Y7, Y6
+
+clamped:
 	VMOVUPS Y0, (AX)(R10*4)
 	VMOVUPS Y1, (BX)(R10*4)
 	VMOVUPS Y2, (DX)(R10*4)
@@ -6926,31 +7863,31 @@ store:
 	VMOVUPS Y4, (DI)(R10*4)
 	VMOVUPS Y5, (R8)(R10*4)
 	VMOVUPS Y6, (R9)(R10*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst8x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst8x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst8x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Burst8x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -6968,7 +7905,7 @@ next_tile:
 	LEAQ   (CX)(R9*4), R9
 	MOVQ   112(R15), R10
 	LEAQ   (CX)(R10*4), R10
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R11
 	LEAQ   (CX)(R11*4), R11
@@ -6980,7 +7917,7 @@ next_tile:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -7055,11 +7992,11 @@ first_step:
 	VFMADD231PS  Y8, Y9, Y6
 	VBROADCASTSS 12(R10)(CX*4), Y9
 	VFMADD231PS  Y8, Y9, Y7
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -7077,7 +8014,7 @@ first_step:
 	LEAQ         (CX)(R9*4), R9
 	MOVQ         120(R15), R10
 	LEAQ         (CX)(R10*4), R10
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), R11
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -7093,7 +8030,7 @@ first_step:
 	VADDPS       Y8, Y7, Y7
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(R11*4), Y8
@@ -7114,6 +8051,29 @@ biased:
 	VADDPS  Y8, Y7, Y7
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y8
+	VMAXPS       Y0, Y8, Y0
+	VMAXPS       Y1, Y8, Y1
+	VMAXPS       Y2, Y8, Y2
+	VMAXPS       Y3, Y8, Y3
+	VMAXPS       Y4, Y8, Y4
+	VMAXPS       Y5, Y8, Y5
+	VMAXPS       Y6, Y8, Y6
+	VMAXPS       Y7, Y8, Y7
+	VBROADCASTSS 4(CX), Y8
+	VMINPS       Y0, Y8, Y0
+	VMINPS       Y1, Y8, Y1
+	VMINPS       Y2, Y8, Y2
+	VMINPS       Y3, Y8, Y3
+	VMINPS       Y4, Y8, Y4
+	VMINPS       Y5, Y8, Y5
+	VMINPS       Y6, Y8, Y6
+	VMINPS       Y7, Y8, Y7
+
+clamped:
 	VMOVUPS Y0, (AX)(R11*4)
 	VMOVUPS Y1, (BX)(R11*4)
 	VMOVUPS Y2, (DX)(R11*4)
@@ -7122,42 +8082,42 @@ store:
 	VMOVUPS Y5, (R8)(R11*4)
 	VMOVUPS Y6, (R9)(R11*4)
 	VMOVUPS Y7, (R10)(R11*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise1x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise1x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Lanewise1x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
 	VXORPS Y0, Y0, Y0
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -7178,17 +8138,17 @@ second_step:
 	VMOVUPS     (AX)(CX*4), Y2
 	VFMADD231PS Y1, Y2, Y0
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), BX
-	MOVQ        add+88(FP), CX
+	MOVQ        add+96(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(BX*4), Y1
@@ -7196,35 +8156,35 @@ second_step:
 
 store:
 	VMOVUPS Y0, (AX)(BX*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise1x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise1x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Lanewise1x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
@@ -7232,9 +8192,9 @@ next_tile:
 	LEAQ   (CX)(DX*4), DX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -7259,18 +8219,18 @@ second_step:
 	VMOVUPS     (DX)(CX*4), Y3
 	VFMADD231PS Y2, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), BX
 	MOVQ        24(R15), DX
-	MOVQ        add+88(FP), CX
+	MOVQ        add+96(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(BX*4), Y2
@@ -7281,35 +8241,35 @@ second_step:
 store:
 	VMOVUPS Y0, (AX)(BX*4)
 	VMOVUPS Y1, (AX)(DX*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise1x3(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise1x3(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Lanewise1x3(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
@@ -7320,9 +8280,9 @@ next_tile:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -7351,19 +8311,19 @@ second_step:
 	VMOVUPS     (SI)(CX*4), Y4
 	VFMADD231PS Y3, Y4, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), BX
 	MOVQ        24(R15), DX
 	MOVQ        40(R15), SI
-	MOVQ        add+88(FP), CX
+	MOVQ        add+96(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(BX*4), Y3
@@ -7377,35 +8337,35 @@ store:
 	VMOVUPS Y0, (AX)(BX*4)
 	VMOVUPS Y1, (AX)(DX*4)
 	VMOVUPS Y2, (AX)(SI*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise1x4(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise1x4(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Lanewise1x4(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
@@ -7419,9 +8379,9 @@ next_tile:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -7454,20 +8414,20 @@ second_step:
 	VMOVUPS     (DI)(CX*4), Y5
 	VFMADD231PS Y4, Y5, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), BX
 	MOVQ        24(R15), DX
 	MOVQ        40(R15), SI
 	MOVQ        56(R15), DI
-	MOVQ        add+88(FP), CX
+	MOVQ        add+96(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(BX*4), Y4
@@ -7484,45 +8444,45 @@ store:
 	VMOVUPS Y1, (AX)(DX*4)
 	VMOVUPS Y2, (AX)(SI*4)
 	VMOVUPS Y3, (AX)(DI*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise2x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise2x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Lanewise2x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*4), BX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*4), DX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -7547,19 +8507,19 @@ second_step:
 	VMOVUPS     (BX)(CX*4), Y3
 	VFMADD231PS Y2, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
 	MOVQ        24(R15), BX
 	LEAQ        (CX)(BX*4), BX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), DX
-	MOVQ        add+88(FP), CX
+	MOVQ        add+96(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(DX*4), Y2
@@ -7570,37 +8530,37 @@ second_step:
 store:
 	VMOVUPS Y0, (AX)(DX*4)
 	VMOVUPS Y1, (BX)(DX*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise2x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise2x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Lanewise2x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*4), BX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*4), DX
@@ -7610,9 +8570,9 @@ next_tile:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -7643,20 +8603,20 @@ second_step:
 	VFMADD231PS Y4, Y6, Y2
 	VFMADD231PS Y5, Y6, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
 	MOVQ        24(R15), BX
 	LEAQ        (CX)(BX*4), BX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), DX
 	MOVQ        24(R15), SI
-	MOVQ        add+88(FP), CX
+	MOVQ        add+96(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(DX*4), Y4
@@ -7673,37 +8633,37 @@ store:
 	VMOVUPS Y1, (AX)(SI*4)
 	VMOVUPS Y2, (BX)(DX*4)
 	VMOVUPS Y3, (BX)(SI*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise2x3(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise2x3(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Lanewise2x3(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*4), BX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*4), DX
@@ -7717,9 +8677,9 @@ next_tile:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -7756,21 +8716,21 @@ second_step:
 	VFMADD231PS Y6, Y8, Y2
 	VFMADD231PS Y7, Y8, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
 	MOVQ        24(R15), BX
 	LEAQ        (CX)(BX*4), BX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), DX
 	MOVQ        24(R15), SI
 	MOVQ        40(R15), DI
-	MOVQ        add+88(FP), CX
+	MOVQ        add+96(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(DX*4), Y6
@@ -7793,37 +8753,37 @@ store:
 	VMOVUPS Y3, (BX)(DX*4)
 	VMOVUPS Y4, (BX)(SI*4)
 	VMOVUPS Y5, (BX)(DI*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise2x4(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise2x4(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Lanewise2x4(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*4), BX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*4), DX
@@ -7841,9 +8801,9 @@ next_tile:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -7886,22 +8846,22 @@ second_step:
 	VFMADD231PS Y8, Y10, Y3
 	VFMADD231PS Y9, Y10, Y7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
 	MOVQ        24(R15), BX
 	LEAQ        (CX)(BX*4), BX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), DX
 	MOVQ        24(R15), SI
 	MOVQ        40(R15), DI
 	MOVQ        56(R15), R8
-	MOVQ        add+88(FP), CX
+	MOVQ        add+96(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(DX*4), Y8
@@ -7930,31 +8890,31 @@ store:
 	VMOVUPS Y5, (BX)(SI*4)
 	VMOVUPS Y6, (BX)(DI*4)
 	VMOVUPS Y7, (BX)(R8*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise3x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise3x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise3x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Lanewise3x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -7962,16 +8922,16 @@ next_tile:
 	LEAQ   (CX)(BX*4), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*4), DX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*4), SI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -8000,11 +8960,11 @@ second_step:
 	VMOVUPS     (DX)(CX*4), Y4
 	VFMADD231PS Y3, Y4, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -8012,9 +8972,9 @@ second_step:
 	LEAQ        (CX)(BX*4), BX
 	MOVQ        40(R15), DX
 	LEAQ        (CX)(DX*4), DX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), SI
-	MOVQ        add+88(FP), CX
+	MOVQ        add+96(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(SI*4), Y3
@@ -8028,31 +8988,31 @@ store:
 	VMOVUPS Y0, (AX)(SI*4)
 	VMOVUPS Y1, (BX)(SI*4)
 	VMOVUPS Y2, (DX)(SI*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise3x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise3x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise3x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Lanewise3x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -8060,7 +9020,7 @@ next_tile:
 	LEAQ   (CX)(BX*4), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*4), DX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*4), SI
@@ -8072,9 +9032,9 @@ next_tile:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -8111,11 +9071,11 @@ second_step:
 	VFMADD231PS Y6, Y8, Y4
 	VFMADD231PS Y7, Y8, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -8123,10 +9083,10 @@ second_step:
 	LEAQ        (CX)(BX*4), BX
 	MOVQ        40(R15), DX
 	LEAQ        (CX)(DX*4), DX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), SI
 	MOVQ        24(R15), DI
-	MOVQ        add+88(FP), CX
+	MOVQ        add+96(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(SI*4), Y6
@@ -8149,31 +9109,31 @@ store:
 	VMOVUPS Y3, (BX)(DI*4)
 	VMOVUPS Y4, (DX)(SI*4)
 	VMOVUPS Y5, (DX)(DI*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise3x3(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise3x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise3x3(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Lanewise3x3(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -8181,7 +9141,7 @@ next_tile:
 	LEAQ   (CX)(BX*4), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*4), DX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*4), SI
@@ -8198,9 +9158,9 @@ next_tile:
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
 	VXORPS Y8, Y8, Y8
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -8245,11 +9205,11 @@ second_step:
 	VFMADD231PS Y10, Y12, Y7
 	VFMADD231PS Y11, Y12, Y8
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -8257,11 +9217,11 @@ second_step:
 	LEAQ        (CX)(BX*4), BX
 	MOVQ        40(R15), DX
 	LEAQ        (CX)(DX*4), DX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), SI
 	MOVQ        24(R15), DI
 	MOVQ        40(R15), R8
-	MOVQ        add+88(FP), CX
+	MOVQ        add+96(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(SI*4), Y9
@@ -8293,31 +9253,31 @@ store:
 	VMOVUPS Y6, (DX)(SI*4)
 	VMOVUPS Y7, (DX)(DI*4)
 	VMOVUPS Y8, (DX)(R8*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise3x4(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise3x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise3x4(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Lanewise3x4(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -8325,7 +9285,7 @@ next_tile:
 	LEAQ   (CX)(BX*4), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*4), DX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*4), SI
@@ -8347,9 +9307,9 @@ next_tile:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -8402,11 +9362,11 @@ second_step:
 	VFMADD231PS Y13, Y15, Y7
 	VFMADD231PS Y14, Y15, Y11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -8414,12 +9374,12 @@ second_step:
 	LEAQ        (CX)(BX*4), BX
 	MOVQ        40(R15), DX
 	LEAQ        (CX)(DX*4), DX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), SI
 	MOVQ        24(R15), DI
 	MOVQ        40(R15), R8
 	MOVQ        56(R15), R9
-	MOVQ        add+88(FP), CX
+	MOVQ        add+96(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(SI*4), Y12
@@ -8460,31 +9420,31 @@ store:
 	VMOVUPS Y9, (DX)(DI*4)
 	VMOVUPS Y10, (DX)(R8*4)
 	VMOVUPS Y11, (DX)(R9*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise4x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise4x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise4x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Lanewise4x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -8494,7 +9454,7 @@ next_tile:
 	LEAQ   (CX)(DX*4), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*4), SI
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*4), DI
@@ -8502,9 +9462,9 @@ next_tile:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -8537,11 +9497,11 @@ second_step:
 	VMOVUPS     (SI)(CX*4), Y5
 	VFMADD231PS Y4, Y5, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -8551,9 +9511,9 @@ second_step:
 	LEAQ        (CX)(DX*4), DX
 	MOVQ        56(R15), SI
 	LEAQ        (CX)(SI*4), SI
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), DI
-	MOVQ        add+88(FP), CX
+	MOVQ        add+96(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(DI*4), Y4
@@ -8570,31 +9530,31 @@ store:
 	VMOVUPS Y1, (BX)(DI*4)
 	VMOVUPS Y2, (DX)(DI*4)
 	VMOVUPS Y3, (SI)(DI*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise4x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise4x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise4x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Lanewise4x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -8604,7 +9564,7 @@ next_tile:
 	LEAQ   (CX)(DX*4), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*4), SI
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*4), DI
@@ -8618,9 +9578,9 @@ next_tile:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -8663,11 +9623,11 @@ second_step:
 	VFMADD231PS Y8, Y10, Y6
 	VFMADD231PS Y9, Y10, Y7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -8677,10 +9637,10 @@ second_step:
 	LEAQ        (CX)(DX*4), DX
 	MOVQ        56(R15), SI
 	LEAQ        (CX)(SI*4), SI
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), DI
 	MOVQ        24(R15), R8
-	MOVQ        add+88(FP), CX
+	MOVQ        add+96(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(DI*4), Y8
@@ -8709,31 +9669,31 @@ store:
 	VMOVUPS Y5, (DX)(R8*4)
 	VMOVUPS Y6, (SI)(DI*4)
 	VMOVUPS Y7, (SI)(R8*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise4x3(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise4x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise4x3(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Lanewise4x3(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -8743,7 +9703,7 @@ next_tile:
 	LEAQ   (CX)(DX*4), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*4), SI
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*4), DI
@@ -8763,9 +9723,9 @@ next_tile:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -8818,11 +9778,11 @@ second_step:
 	VFMADD231PS Y13, Y15, Y10
 	VFMADD231PS Y14, Y15, Y11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -8832,11 +9792,11 @@ second_step:
 	LEAQ        (CX)(DX*4), DX
 	MOVQ        56(R15), SI
 	LEAQ        (CX)(SI*4), SI
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), DI
 	MOVQ        24(R15), R8
 	MOVQ        40(R15), R9
-	MOVQ        add+88(FP), CX
+	MOVQ        add+96(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(DI*4), Y12
@@ -8877,31 +9837,31 @@ store:
 	VMOVUPS Y9, (SI)(DI*4)
 	VMOVUPS Y10, (SI)(R8*4)
 	VMOVUPS Y11, (SI)(R9*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise5x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise5x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise5x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Lanewise5x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -8913,7 +9873,7 @@ next_tile:
 	LEAQ   (CX)(SI*4), SI
 	MOVQ   64(R15), DI
 	LEAQ   (CX)(DI*4), DI
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R8
 	LEAQ   (CX)(R8*4), R8
@@ -8922,9 +9882,9 @@ next_tile:
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -8961,11 +9921,11 @@ second_step:
 	VMOVUPS     (DI)(CX*4), Y6
 	VFMADD231PS Y5, Y6, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -8977,9 +9937,9 @@ second_step:
 	LEAQ        (CX)(SI*4), SI
 	MOVQ        72(R15), DI
 	LEAQ        (CX)(DI*4), DI
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), R8
-	MOVQ        add+88(FP), CX
+	MOVQ        add+96(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(R8*4), Y5
@@ -8999,31 +9959,31 @@ store:
 	VMOVUPS Y2, (DX)(R8*4)
 	VMOVUPS Y3, (SI)(R8*4)
 	VMOVUPS Y4, (DI)(R8*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise5x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise5x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise5x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Lanewise5x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -9035,7 +9995,7 @@ next_tile:
 	LEAQ   (CX)(SI*4), SI
 	MOVQ   64(R15), DI
 	LEAQ   (CX)(DI*4), DI
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R8
 	LEAQ   (CX)(R8*4), R8
@@ -9051,9 +10011,9 @@ next_tile:
 	VXORPS Y7, Y7, Y7
 	VXORPS Y8, Y8, Y8
 	VXORPS Y9, Y9, Y9
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -9102,11 +10062,11 @@ second_step:
 	VFMADD231PS Y10, Y12, Y8
 	VFMADD231PS Y11, Y12, Y9
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -9118,10 +10078,10 @@ second_step:
 	LEAQ        (CX)(SI*4), SI
 	MOVQ        72(R15), DI
 	LEAQ        (CX)(DI*4), DI
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), R8
 	MOVQ        24(R15), R9
-	MOVQ        add+88(FP), CX
+	MOVQ        add+96(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(R8*4), Y10
@@ -9156,31 +10116,31 @@ store:
 	VMOVUPS Y7, (SI)(R9*4)
 	VMOVUPS Y8, (DI)(R8*4)
 	VMOVUPS Y9, (DI)(R9*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise6x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise6x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise6x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Lanewise6x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -9194,7 +10154,7 @@ next_tile:
 	LEAQ   (CX)(DI*4), DI
 	MOVQ   80(R15), R8
 	LEAQ   (CX)(R8*4), R8
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R9
 	LEAQ   (CX)(R9*4), R9
@@ -9204,9 +10164,9 @@ next_tile:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -9247,11 +10207,11 @@ second_step:
 	VMOVUPS     (R8)(CX*4), Y7
 	VFMADD231PS Y6, Y7, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -9265,9 +10225,9 @@ second_step:
 	LEAQ        (CX)(DI*4), DI
 	MOVQ        88(R15), R8
 	LEAQ        (CX)(R8*4), R8
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), R9
-	MOVQ        add+88(FP), CX
+	MOVQ        add+96(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(R9*4), Y6
@@ -9290,31 +10250,31 @@ store:
 	VMOVUPS Y3, (SI)(R9*4)
 	VMOVUPS Y4, (DI)(R9*4)
 	VMOVUPS Y5, (R8)(R9*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise6x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise6x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise6x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Lanewise6x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -9328,7 +10288,7 @@ next_tile:
 	LEAQ   (CX)(DI*4), DI
 	MOVQ   80(R15), R8
 	LEAQ   (CX)(R8*4), R8
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R9
 	LEAQ   (CX)(R9*4), R9
@@ -9346,9 +10306,9 @@ next_tile:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -9403,11 +10363,11 @@ second_step:
 	VFMADD231PS Y12, Y14, Y10
 	VFMADD231PS Y13, Y14, Y11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -9421,10 +10381,10 @@ second_step:
 	LEAQ        (CX)(DI*4), DI
 	MOVQ        88(R15), R8
 	LEAQ        (CX)(R8*4), R8
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), R9
 	MOVQ        24(R15), R10
-	MOVQ        add+88(FP), CX
+	MOVQ        add+96(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(R9*4), Y12
@@ -9465,31 +10425,31 @@ store:
 	VMOVUPS Y9, (DI)(R10*4)
 	VMOVUPS Y10, (R8)(R9*4)
 	VMOVUPS Y11, (R8)(R10*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise7x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise7x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise7x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Lanewise7x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -9505,7 +10465,7 @@ next_tile:
 	LEAQ   (CX)(R8*4), R8
 	MOVQ   96(R15), R9
 	LEAQ   (CX)(R9*4), R9
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R10
 	LEAQ   (CX)(R10*4), R10
@@ -9516,9 +10476,9 @@ next_tile:
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -9563,11 +10523,11 @@ second_step:
 	VMOVUPS     (R9)(CX*4), Y8
 	VFMADD231PS Y7, Y8, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -9583,9 +10543,9 @@ second_step:
 	LEAQ        (CX)(R8*4), R8
 	MOVQ        104(R15), R9
 	LEAQ        (CX)(R9*4), R9
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), R10
-	MOVQ        add+88(FP), CX
+	MOVQ        add+96(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(R10*4), Y7
@@ -9611,31 +10571,31 @@ store:
 	VMOVUPS Y4, (DI)(R10*4)
 	VMOVUPS Y5, (R8)(R10*4)
 	VMOVUPS Y6, (R9)(R10*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise8x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise8x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise8x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Lanewise8x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -9653,7 +10613,7 @@ next_tile:
 	LEAQ   (CX)(R9*4), R9
 	MOVQ   112(R15), R10
 	LEAQ   (CX)(R10*4), R10
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R11
 	LEAQ   (CX)(R11*4), R11
@@ -9665,9 +10625,9 @@ next_tile:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -9716,11 +10676,11 @@ second_step:
 	VMOVUPS     (R10)(CX*4), Y9
 	VFMADD231PS Y8, Y9, Y7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -9738,9 +10698,9 @@ second_step:
 	LEAQ        (CX)(R9*4), R9
 	MOVQ        120(R15), R10
 	LEAQ        (CX)(R10*4), R10
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), R11
-	MOVQ        add+88(FP), CX
+	MOVQ        add+96(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(R11*4), Y8
@@ -9769,39 +10729,39 @@ store:
 	VMOVUPS Y5, (R8)(R11*4)
 	VMOVUPS Y6, (R9)(R11*4)
 	VMOVUPS Y7, (R10)(R11*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Sliding1x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Sliding1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Sliding1x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Sliding1x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	VXORPS Y0, Y0, Y0
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*4), AX
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 next_step:
 	MOVQ (R15), CX
@@ -9809,14 +10769,14 @@ next_step:
 	MOVQ b+8(FP), DX
 	MOVQ 8(R15), CX
 	LEAQ (DX)(CX*4), DX
-	MOVQ terms+112(FP), SI
+	MOVQ terms+120(FP), SI
 
 next_turn:
 	VMOVUPS     (BX), Y1
 	VMOVUPS     (DX), Y2
 	VFMADD231PS Y2, Y1, Y0
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -9826,15 +10786,15 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+56(FP)
+	CMPQ    R15, depth+64(FP)
 	JCS     next_step
-	MOVQ    rows+32(FP), R15
+	MOVQ    rows+40(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
-	MOVQ    columns+40(FP), R15
+	MOVQ    columns+48(FP), R15
 	MOVQ    8(R15), BX
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y1
@@ -9842,40 +10802,40 @@ end_of_step:
 
 store:
 	VMOVUPS Y0, (AX)(BX*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Sliding1x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Sliding1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Sliding1x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Sliding1x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*4), AX
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -9883,7 +10843,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*4), DX
-	MOVQ    terms+112(FP), SI
+	MOVQ    terms+120(FP), SI
 	VMOVUPS (BX), Y2
 
 next_turn:
@@ -9892,7 +10852,7 @@ next_turn:
 	VFMADD231PS Y4, Y2, Y0
 	VFMADD231PS Y4, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -9901,7 +10861,7 @@ next_turn:
 	VFMADD231PS Y4, Y3, Y0
 	VFMADD231PS Y4, Y2, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -9911,16 +10871,16 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+56(FP)
+	CMPQ    R15, depth+64(FP)
 	JCS     next_step
-	MOVQ    rows+32(FP), R15
+	MOVQ    rows+40(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
-	MOVQ    columns+40(FP), R15
+	MOVQ    columns+48(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    24(R15), DX
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y2
@@ -9931,41 +10891,41 @@ end_of_step:
 store:
 	VMOVUPS Y0, (AX)(BX*4)
 	VMOVUPS Y1, (AX)(DX*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Sliding1x3(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Sliding1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Sliding1x3(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Sliding1x3(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*4), AX
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -9973,7 +10933,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*4), DX
-	MOVQ    terms+112(FP), SI
+	MOVQ    terms+120(FP), SI
 	VMOVUPS (BX), Y3
 	VMOVUPS 32(BX), Y4
 
@@ -9984,7 +10944,7 @@ next_turn:
 	VFMADD231PS Y6, Y4, Y1
 	VFMADD231PS Y6, Y5, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -9994,7 +10954,7 @@ next_turn:
 	VFMADD231PS Y6, Y5, Y1
 	VFMADD231PS Y6, Y3, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -10004,7 +10964,7 @@ next_turn:
 	VFMADD231PS Y6, Y3, Y1
 	VFMADD231PS Y6, Y4, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -10014,17 +10974,17 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+56(FP)
+	CMPQ    R15, depth+64(FP)
 	JCS     next_step
-	MOVQ    rows+32(FP), R15
+	MOVQ    rows+40(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
-	MOVQ    columns+40(FP), R15
+	MOVQ    columns+48(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    24(R15), DX
 	MOVQ    40(R15), SI
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y3
@@ -10038,31 +10998,31 @@ store:
 	VMOVUPS Y0, (AX)(BX*4)
 	VMOVUPS Y1, (AX)(DX*4)
 	VMOVUPS Y2, (AX)(SI*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Sliding1x4(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Sliding1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Sliding1x4(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Sliding1x4(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -10070,10 +11030,10 @@ next_tile:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*4), AX
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -10081,7 +11041,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*4), DX
-	MOVQ    terms+112(FP), SI
+	MOVQ    terms+120(FP), SI
 	VMOVUPS (BX), Y4
 	VMOVUPS 32(BX), Y5
 	VMOVUPS 64(BX), Y6
@@ -10094,7 +11054,7 @@ next_turn:
 	VFMADD231PS Y8, Y6, Y2
 	VFMADD231PS Y8, Y7, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -10105,7 +11065,7 @@ next_turn:
 	VFMADD231PS Y8, Y7, Y2
 	VFMADD231PS Y8, Y4, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -10116,7 +11076,7 @@ next_turn:
 	VFMADD231PS Y8, Y4, Y2
 	VFMADD231PS Y8, Y5, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -10127,7 +11087,7 @@ next_turn:
 	VFMADD231PS Y8, Y5, Y2
 	VFMADD231PS Y8, Y6, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -10137,18 +11097,18 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+56(FP)
+	CMPQ    R15, depth+64(FP)
 	JCS     next_step
-	MOVQ    rows+32(FP), R15
+	MOVQ    rows+40(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
-	MOVQ    columns+40(FP), R15
+	MOVQ    columns+48(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    24(R15), DX
 	MOVQ    40(R15), SI
 	MOVQ    56(R15), DI
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y4
@@ -10165,31 +11125,31 @@ store:
 	VMOVUPS Y1, (AX)(DX*4)
 	VMOVUPS Y2, (AX)(SI*4)
 	VMOVUPS Y3, (AX)(DI*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Sliding1x5(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Sliding1x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Sliding1x5(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Sliding1x5(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -10198,10 +11158,10 @@ next_tile:
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*4), AX
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -10209,7 +11169,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*4), DX
-	MOVQ    terms+112(FP), SI
+	MOVQ    terms+120(FP), SI
 	VMOVUPS (BX), Y5
 	VMOVUPS 32(BX), Y6
 	VMOVUPS 64(BX), Y7
@@ -10224,7 +11184,7 @@ next_turn:
 	VFMADD231PS Y10, Y8, Y3
 	VFMADD231PS Y10, Y9, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -10236,7 +11196,7 @@ next_turn:
 	VFMADD231PS Y10, Y9, Y3
 	VFMADD231PS Y10, Y5, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -10248,7 +11208,7 @@ next_turn:
 	VFMADD231PS Y10, Y5, Y3
 	VFMADD231PS Y10, Y6, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -10260,7 +11220,7 @@ next_turn:
 	VFMADD231PS Y10, Y6, Y3
 	VFMADD231PS Y10, Y7, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -10272,7 +11232,7 @@ next_turn:
 	VFMADD231PS Y10, Y7, Y3
 	VFMADD231PS Y10, Y8, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -10282,19 +11242,19 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+56(FP)
+	CMPQ    R15, depth+64(FP)
 	JCS     next_step
-	MOVQ    rows+32(FP), R15
+	MOVQ    rows+40(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
-	MOVQ    columns+40(FP), R15
+	MOVQ    columns+48(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    24(R15), DX
 	MOVQ    40(R15), SI
 	MOVQ    56(R15), DI
 	MOVQ    72(R15), R8
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y5
@@ -10314,31 +11274,31 @@ store:
 	VMOVUPS Y2, (AX)(SI*4)
 	VMOVUPS Y3, (AX)(DI*4)
 	VMOVUPS Y4, (AX)(R8*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Sliding1x6(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Sliding1x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Sliding1x6(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Sliding1x6(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -10348,10 +11308,10 @@ next_tile:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*4), AX
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -10359,7 +11319,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*4), DX
-	MOVQ    terms+112(FP), SI
+	MOVQ    terms+120(FP), SI
 	VMOVUPS (BX), Y6
 	VMOVUPS 32(BX), Y7
 	VMOVUPS 64(BX), Y8
@@ -10376,7 +11336,7 @@ next_turn:
 	VFMADD231PS Y12, Y10, Y4
 	VFMADD231PS Y12, Y11, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -10389,7 +11349,7 @@ next_turn:
 	VFMADD231PS Y12, Y11, Y4
 	VFMADD231PS Y12, Y6, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -10402,7 +11362,7 @@ next_turn:
 	VFMADD231PS Y12, Y6, Y4
 	VFMADD231PS Y12, Y7, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -10415,7 +11375,7 @@ next_turn:
 	VFMADD231PS Y12, Y7, Y4
 	VFMADD231PS Y12, Y8, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -10428,7 +11388,7 @@ next_turn:
 	VFMADD231PS Y12, Y8, Y4
 	VFMADD231PS Y12, Y9, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -10441,7 +11401,7 @@ next_turn:
 	VFMADD231PS Y12, Y9, Y4
 	VFMADD231PS Y12, Y10, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -10451,20 +11411,20 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+56(FP)
+	CMPQ    R15, depth+64(FP)
 	JCS     next_step
-	MOVQ    rows+32(FP), R15
+	MOVQ    rows+40(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
-	MOVQ    columns+40(FP), R15
+	MOVQ    columns+48(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    24(R15), DX
 	MOVQ    40(R15), SI
 	MOVQ    56(R15), DI
 	MOVQ    72(R15), R8
 	MOVQ    88(R15), R9
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y6
@@ -10487,31 +11447,31 @@ store:
 	VMOVUPS Y3, (AX)(DI*4)
 	VMOVUPS Y4, (AX)(R8*4)
 	VMOVUPS Y5, (AX)(R9*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Sliding1x7(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Sliding1x7(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Sliding1x7(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Sliding1x7(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -10522,10 +11482,10 @@ next_tile:
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*4), AX
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -10533,7 +11493,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*4), DX
-	MOVQ    terms+112(FP), SI
+	MOVQ    terms+120(FP), SI
 	VMOVUPS (BX), Y7
 	VMOVUPS 32(BX), Y8
 	VMOVUPS 64(BX), Y9
@@ -10552,7 +11512,7 @@ next_turn:
 	VFMADD231PS Y14, Y12, Y5
 	VFMADD231PS Y14, Y13, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -10566,7 +11526,7 @@ next_turn:
 	VFMADD231PS Y14, Y13, Y5
 	VFMADD231PS Y14, Y7, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -10580,7 +11540,7 @@ next_turn:
 	VFMADD231PS Y14, Y7, Y5
 	VFMADD231PS Y14, Y8, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -10594,7 +11554,7 @@ next_turn:
 	VFMADD231PS Y14, Y8, Y5
 	VFMADD231PS Y14, Y9, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -10608,7 +11568,7 @@ next_turn:
 	VFMADD231PS Y14, Y9, Y5
 	VFMADD231PS Y14, Y10, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -10622,7 +11582,7 @@ next_turn:
 	VFMADD231PS Y14, Y10, Y5
 	VFMADD231PS Y14, Y11, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -10636,7 +11596,7 @@ next_turn:
 	VFMADD231PS Y14, Y11, Y5
 	VFMADD231PS Y14, Y12, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -10646,13 +11606,13 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+56(FP)
+	CMPQ    R15, depth+64(FP)
 	JCS     next_step
-	MOVQ    rows+32(FP), R15
+	MOVQ    rows+40(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
-	MOVQ    columns+40(FP), R15
+	MOVQ    columns+48(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    24(R15), DX
 	MOVQ    40(R15), SI
@@ -10660,7 +11620,7 @@ end_of_step:
 	MOVQ    72(R15), R8
 	MOVQ    88(R15), R9
 	MOVQ    104(R15), R10
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y7
@@ -10686,31 +11646,31 @@ store:
 	VMOVUPS Y4, (AX)(R8*4)
 	VMOVUPS Y5, (AX)(R9*4)
 	VMOVUPS Y6, (AX)(R10*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Sliding2x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Sliding2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Sliding2x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Sliding2x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -10718,11 +11678,11 @@ next_tile:
 	LEAQ   (CX)(BX*4), BX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*4), AX
 	LEAQ   (BX)(CX*4), BX
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 next_step:
 	MOVQ (R15), CX
@@ -10731,7 +11691,7 @@ next_step:
 	MOVQ b+8(FP), DI
 	MOVQ 8(R15), CX
 	LEAQ (DI)(CX*4), DI
-	MOVQ terms+112(FP), R8
+	MOVQ terms+120(FP), R8
 
 next_turn:
 	VMOVUPS     (DX), Y2
@@ -10740,7 +11700,7 @@ next_turn:
 	VFMADD231PS Y4, Y2, Y0
 	VFMADD231PS Y4, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -10751,17 +11711,17 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+56(FP)
+	CMPQ    R15, depth+64(FP)
 	JCS     next_step
-	MOVQ    rows+32(FP), R15
+	MOVQ    rows+40(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
 	MOVQ    24(R15), BX
 	LEAQ    (CX)(BX*4), BX
-	MOVQ    columns+40(FP), R15
+	MOVQ    columns+48(FP), R15
 	MOVQ    8(R15), DX
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DX*4), Y2
@@ -10772,31 +11732,31 @@ end_of_step:
 store:
 	VMOVUPS Y0, (AX)(DX*4)
 	VMOVUPS Y1, (BX)(DX*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Sliding2x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Sliding2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Sliding2x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Sliding2x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -10806,11 +11766,11 @@ next_tile:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*4), AX
 	LEAQ   (BX)(CX*4), BX
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -10819,7 +11779,7 @@ next_step:
 	MOVQ    b+8(FP), DI
 	MOVQ    8(R15), CX
 	LEAQ    (DI)(CX*4), DI
-	MOVQ    terms+112(FP), R8
+	MOVQ    terms+120(FP), R8
 	VMOVUPS (DX), Y4
 	VMOVUPS (SI), Y6
 
@@ -10832,7 +11792,7 @@ next_turn:
 	VFMADD231PS Y8, Y5, Y1
 	VFMADD231PS Y8, Y7, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -10844,7 +11804,7 @@ next_turn:
 	VFMADD231PS Y8, Y4, Y1
 	VFMADD231PS Y8, Y6, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -10855,18 +11815,18 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+56(FP)
+	CMPQ    R15, depth+64(FP)
 	JCS     next_step
-	MOVQ    rows+32(FP), R15
+	MOVQ    rows+40(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
 	MOVQ    24(R15), BX
 	LEAQ    (CX)(BX*4), BX
-	MOVQ    columns+40(FP), R15
+	MOVQ    columns+48(FP), R15
 	MOVQ    8(R15), DX
 	MOVQ    24(R15), SI
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DX*4), Y4
@@ -10883,31 +11843,31 @@ store:
 	VMOVUPS Y1, (AX)(SI*4)
 	VMOVUPS Y2, (BX)(DX*4)
 	VMOVUPS Y3, (BX)(SI*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Sliding2x3(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Sliding2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Sliding2x3(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Sliding2x3(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -10919,11 +11879,11 @@ next_tile:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*4), AX
 	LEAQ   (BX)(CX*4), BX
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -10932,7 +11892,7 @@ next_step:
 	MOVQ    b+8(FP), DI
 	MOVQ    8(R15), CX
 	LEAQ    (DI)(CX*4), DI
-	MOVQ    terms+112(FP), R8
+	MOVQ    terms+120(FP), R8
 	VMOVUPS (DX), Y6
 	VMOVUPS (SI), Y9
 	VMOVUPS 32(DX), Y7
@@ -10949,7 +11909,7 @@ next_turn:
 	VFMADD231PS Y12, Y8, Y2
 	VFMADD231PS Y12, Y11, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -10963,7 +11923,7 @@ next_turn:
 	VFMADD231PS Y12, Y6, Y2
 	VFMADD231PS Y12, Y9, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -10977,7 +11937,7 @@ next_turn:
 	VFMADD231PS Y12, Y7, Y2
 	VFMADD231PS Y12, Y10, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -10988,19 +11948,19 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+56(FP)
+	CMPQ    R15, depth+64(FP)
 	JCS     next_step
-	MOVQ    rows+32(FP), R15
+	MOVQ    rows+40(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
 	MOVQ    24(R15), BX
 	LEAQ    (CX)(BX*4), BX
-	MOVQ    columns+40(FP), R15
+	MOVQ    columns+48(FP), R15
 	MOVQ    8(R15), DX
 	MOVQ    24(R15), SI
 	MOVQ    40(R15), DI
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DX*4), Y6
@@ -11023,41 +11983,41 @@ store:
 	VMOVUPS Y3, (BX)(DX*4)
 	VMOVUPS Y4, (BX)(SI*4)
 	VMOVUPS Y5, (BX)(DI*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise1x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Channelwise1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise1x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Channelwise1x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	VXORPS Y0, Y0, Y0
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), BX
 	LEAQ   (AX)(CX*4), AX
 	LEAQ   (BX)(CX*4), BX
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -11066,15 +12026,15 @@ first_step:
 	VMOVUPS     (AX)(CX*4), Y2
 	VFMADD231PS Y1, Y2, Y0
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), BX
 	MOVQ        bias+24(FP), CX
 	CMPQ        CX, $+0
@@ -11083,50 +12043,59 @@ first_step:
 	VADDPS      Y1, Y0, Y0
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y1
 	VADDPS  Y1, Y0, Y0
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS 4(CX), Y1
+	VMINPS       Y0, Y1, Y0
+
+clamped:
 	VMOVUPS Y0, (AX)(BX*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise1x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Channelwise1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise1x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Channelwise1x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), BX
 	LEAQ   (AX)(CX*4), AX
 	LEAQ   (BX)(CX*4), BX
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -11138,15 +12107,15 @@ first_step:
 	VMOVUPS     32(AX)(CX*4), Y3
 	VFMADD231PS Y2, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), BX
 	MOVQ        24(R15), DX
 	MOVQ        bias+24(FP), CX
@@ -11158,7 +12127,7 @@ first_step:
 	VADDPS      Y2, Y1, Y1
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y2
@@ -11167,45 +12136,56 @@ biased:
 	VADDPS  Y2, Y1, Y1
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y2
+	VMAXPS       Y0, Y2, Y0
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS 4(CX), Y2
+	VMINPS       Y0, Y2, Y0
+	VMINPS       Y1, Y2, Y1
+
+clamped:
 	VMOVUPS Y0, (AX)(BX*4)
 	VMOVUPS Y1, (AX)(DX*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise1x3(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Channelwise1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise1x3(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Channelwise1x3(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), BX
 	LEAQ   (AX)(CX*4), AX
 	LEAQ   (BX)(CX*4), BX
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -11220,15 +12200,15 @@ first_step:
 	VMOVUPS     64(AX)(CX*4), Y4
 	VFMADD231PS Y3, Y4, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), BX
 	MOVQ        24(R15), DX
 	MOVQ        40(R15), SI
@@ -11243,7 +12223,7 @@ first_step:
 	VADDPS      Y3, Y2, Y2
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y3
@@ -11254,34 +12234,47 @@ biased:
 	VADDPS  Y3, Y2, Y2
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y3
+	VMAXPS       Y0, Y3, Y0
+	VMAXPS       Y1, Y3, Y1
+	VMAXPS       Y2, Y3, Y2
+	VBROADCASTSS 4(CX), Y3
+	VMINPS       Y0, Y3, Y0
+	VMINPS       Y1, Y3, Y1
+	VMINPS       Y2, Y3, Y2
+
+clamped:
 	VMOVUPS Y0, (AX)(BX*4)
 	VMOVUPS Y1, (AX)(DX*4)
 	VMOVUPS Y2, (AX)(SI*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise1x4(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Channelwise1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise1x4(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Channelwise1x4(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -11289,12 +12282,12 @@ next_tile:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), BX
 	LEAQ   (AX)(CX*4), AX
 	LEAQ   (BX)(CX*4), BX
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -11312,15 +12305,15 @@ first_step:
 	VMOVUPS     96(AX)(CX*4), Y5
 	VFMADD231PS Y4, Y5, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), BX
 	MOVQ        24(R15), DX
 	MOVQ        40(R15), SI
@@ -11338,7 +12331,7 @@ first_step:
 	VADDPS      Y4, Y3, Y3
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y4
@@ -11351,35 +12344,50 @@ biased:
 	VADDPS  Y4, Y3, Y3
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y4
+	VMAXPS       Y0, Y4, Y0
+	VMAXPS       Y1, Y4, Y1
+	VMAXPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y4, Y3
+	VBROADCASTSS 4(CX), Y4
+	VMINPS       Y0, Y4, Y0
+	VMINPS       Y1, Y4, Y1
+	VMINPS       Y2, Y4, Y2
+	VMINPS       Y3, Y4, Y3
+
+clamped:
 	VMOVUPS Y0, (AX)(BX*4)
 	VMOVUPS Y1, (AX)(DX*4)
 	VMOVUPS Y2, (AX)(SI*4)
 	VMOVUPS Y3, (AX)(DI*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise2x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Channelwise2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise2x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Channelwise2x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -11387,13 +12395,13 @@ next_tile:
 	LEAQ   (CX)(BX*4), BX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), DX
 	LEAQ   (AX)(CX*4), AX
 	LEAQ   (BX)(CX*4), BX
 	LEAQ   (DX)(CX*4), DX
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -11404,17 +12412,17 @@ first_step:
 	VMOVUPS     (BX)(CX*4), Y3
 	VFMADD231PS Y2, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
 	MOVQ        24(R15), BX
 	LEAQ        (CX)(BX*4), BX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), DX
 	MOVQ        bias+24(FP), CX
 	CMPQ        CX, $+0
@@ -11424,7 +12432,7 @@ first_step:
 	VADDPS      Y2, Y1, Y1
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DX*4), Y2
@@ -11433,33 +12441,44 @@ biased:
 	VADDPS  Y2, Y1, Y1
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y2
+	VMAXPS       Y0, Y2, Y0
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS 4(CX), Y2
+	VMINPS       Y0, Y2, Y0
+	VMINPS       Y1, Y2, Y1
+
+clamped:
 	VMOVUPS Y0, (AX)(DX*4)
 	VMOVUPS Y1, (BX)(DX*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise2x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Channelwise2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise2x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Channelwise2x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -11469,13 +12488,13 @@ next_tile:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), DX
 	LEAQ   (AX)(CX*4), AX
 	LEAQ   (BX)(CX*4), BX
 	LEAQ   (DX)(CX*4), DX
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -11491,17 +12510,17 @@ first_step:
 	VMOVUPS     32(BX)(CX*4), Y5
 	VFMADD231PS Y4, Y5, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
 	MOVQ        24(R15), BX
 	LEAQ        (CX)(BX*4), BX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), DX
 	MOVQ        24(R15), SI
 	MOVQ        bias+24(FP), CX
@@ -11515,7 +12534,7 @@ first_step:
 	VADDPS      Y4, Y3, Y3
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DX*4), Y4
@@ -11528,35 +12547,50 @@ biased:
 	VADDPS  Y4, Y3, Y3
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y4
+	VMAXPS       Y0, Y4, Y0
+	VMAXPS       Y1, Y4, Y1
+	VMAXPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y4, Y3
+	VBROADCASTSS 4(CX), Y4
+	VMINPS       Y0, Y4, Y0
+	VMINPS       Y1, Y4, Y1
+	VMINPS       Y2, Y4, Y2
+	VMINPS       Y3, Y4, Y3
+
+clamped:
 	VMOVUPS Y0, (AX)(DX*4)
 	VMOVUPS Y1, (AX)(SI*4)
 	VMOVUPS Y2, (BX)(DX*4)
 	VMOVUPS Y3, (BX)(SI*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise2x3(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Channelwise2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise2x3(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Channelwise2x3(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -11568,13 +12602,13 @@ next_tile:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), DX
 	LEAQ   (AX)(CX*4), AX
 	LEAQ   (BX)(CX*4), BX
 	LEAQ   (DX)(CX*4), DX
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -11595,17 +12629,17 @@ first_step:
 	VMOVUPS     64(BX)(CX*4), Y7
 	VFMADD231PS Y6, Y7, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
 	MOVQ        24(R15), BX
 	LEAQ        (CX)(BX*4), BX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), DX
 	MOVQ        24(R15), SI
 	MOVQ        40(R15), DI
@@ -11623,7 +12657,7 @@ first_step:
 	VADDPS      Y6, Y5, Y5
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DX*4), Y6
@@ -11640,37 +12674,56 @@ biased:
 	VADDPS  Y6, Y5, Y5
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y6
+	VMAXPS       Y0, Y6, Y0
+	VMAXPS       Y1, Y6, Y1
+	VMAXPS       Y2, Y6, Y2
+	VMAXPS       Y3, Y6, Y3
+	VMAXPS       Y4, Y6, Y4
+	VMAXPS       Y5, Y6, Y5
+	VBROADCASTSS 4(CX), Y6
+	VMINPS       Y0, Y6, Y0
+	VMINPS       Y1, Y6, Y1
+	VMINPS       Y2, Y6, Y2
+	VMINPS       Y3, Y6, Y3
+	VMINPS       Y4, Y6, Y4
+	VMINPS       Y5, Y6, Y5
+
+clamped:
 	VMOVUPS Y0, (AX)(DX*4)
 	VMOVUPS Y1, (AX)(SI*4)
 	VMOVUPS Y2, (AX)(DI*4)
 	VMOVUPS Y3, (BX)(DX*4)
 	VMOVUPS Y4, (BX)(SI*4)
 	VMOVUPS Y5, (BX)(DI*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise2x4(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Channelwise2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise2x4(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Channelwise2x4(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -11684,13 +12737,13 @@ next_tile:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), DX
 	LEAQ   (AX)(CX*4), AX
 	LEAQ   (BX)(CX*4), BX
 	LEAQ   (DX)(CX*4), DX
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -11716,17 +12769,17 @@ first_step:
 	VMOVUPS     96(BX)(CX*4), Y9
 	VFMADD231PS Y8, Y9, Y7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
 	MOVQ        24(R15), BX
 	LEAQ        (CX)(BX*4), BX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), DX
 	MOVQ        24(R15), SI
 	MOVQ        40(R15), DI
@@ -11748,7 +12801,7 @@ first_step:
 	VADDPS      Y8, Y7, Y7
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DX*4), Y8
@@ -11769,6 +12822,29 @@ biased:
 	VADDPS  Y8, Y7, Y7
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y8
+	VMAXPS       Y0, Y8, Y0
+	VMAXPS       Y1, Y8, Y1
+	VMAXPS       Y2, Y8, Y2
+	VMAXPS       Y3, Y8, Y3
+	VMAXPS       Y4, Y8, Y4
+	VMAXPS       Y5, Y8, Y5
+	VMAXPS       Y6, Y8, Y6
+	VMAXPS       Y7, Y8, Y7
+	VBROADCASTSS 4(CX), Y8
+	VMINPS       Y0, Y8, Y0
+	VMINPS       Y1, Y8, Y1
+	VMINPS       Y2, Y8, Y2
+	VMINPS       Y3, Y8, Y3
+	VMINPS       Y4, Y8, Y4
+	VMINPS       Y5, Y8, Y5
+	VMINPS       Y6, Y8, Y6
+	VMINPS       Y7, Y8, Y7
+
+clamped:
 	VMOVUPS Y0, (AX)(DX*4)
 	VMOVUPS Y1, (AX)(SI*4)
 	VMOVUPS Y2, (AX)(DI*4)
@@ -11777,31 +12853,31 @@ store:
 	VMOVUPS Y5, (BX)(SI*4)
 	VMOVUPS Y6, (BX)(DI*4)
 	VMOVUPS Y7, (BX)(R8*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise3x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Channelwise3x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise3x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Channelwise3x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -11812,14 +12888,14 @@ next_tile:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), SI
 	LEAQ   (AX)(CX*4), AX
 	LEAQ   (BX)(CX*4), BX
 	LEAQ   (DX)(CX*4), DX
 	LEAQ   (SI)(CX*4), SI
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -11832,11 +12908,11 @@ first_step:
 	VMOVUPS     (DX)(CX*4), Y4
 	VFMADD231PS Y3, Y4, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -11844,7 +12920,7 @@ first_step:
 	LEAQ        (CX)(BX*4), BX
 	MOVQ        40(R15), DX
 	LEAQ        (CX)(DX*4), DX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), SI
 	MOVQ        bias+24(FP), CX
 	CMPQ        CX, $+0
@@ -11855,7 +12931,7 @@ first_step:
 	VADDPS      Y3, Y2, Y2
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(SI*4), Y3
@@ -11866,34 +12942,47 @@ biased:
 	VADDPS  Y3, Y2, Y2
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y3
+	VMAXPS       Y0, Y3, Y0
+	VMAXPS       Y1, Y3, Y1
+	VMAXPS       Y2, Y3, Y2
+	VBROADCASTSS 4(CX), Y3
+	VMINPS       Y0, Y3, Y0
+	VMINPS       Y1, Y3, Y1
+	VMINPS       Y2, Y3, Y2
+
+clamped:
 	VMOVUPS Y0, (AX)(SI*4)
 	VMOVUPS Y1, (BX)(SI*4)
 	VMOVUPS Y2, (DX)(SI*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise3x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Channelwise3x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise3x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Channelwise3x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -11907,14 +12996,14 @@ next_tile:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), SI
 	LEAQ   (AX)(CX*4), AX
 	LEAQ   (BX)(CX*4), BX
 	LEAQ   (DX)(CX*4), DX
 	LEAQ   (SI)(CX*4), SI
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -11934,11 +13023,11 @@ first_step:
 	VMOVUPS     32(DX)(CX*4), Y7
 	VFMADD231PS Y6, Y7, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -11946,7 +13035,7 @@ first_step:
 	LEAQ        (CX)(BX*4), BX
 	MOVQ        40(R15), DX
 	LEAQ        (CX)(DX*4), DX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), SI
 	MOVQ        24(R15), DI
 	MOVQ        bias+24(FP), CX
@@ -11962,7 +13051,7 @@ first_step:
 	VADDPS      Y6, Y5, Y5
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(SI*4), Y6
@@ -11979,37 +13068,56 @@ biased:
 	VADDPS  Y6, Y5, Y5
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y6
+	VMAXPS       Y0, Y6, Y0
+	VMAXPS       Y1, Y6, Y1
+	VMAXPS       Y2, Y6, Y2
+	VMAXPS       Y3, Y6, Y3
+	VMAXPS       Y4, Y6, Y4
+	VMAXPS       Y5, Y6, Y5
+	VBROADCASTSS 4(CX), Y6
+	VMINPS       Y0, Y6, Y0
+	VMINPS       Y1, Y6, Y1
+	VMINPS       Y2, Y6, Y2
+	VMINPS       Y3, Y6, Y3
+	VMINPS       Y4, Y6, Y4
+	VMINPS       Y5, Y6, Y5
+
+clamped:
 	VMOVUPS Y0, (AX)(SI*4)
 	VMOVUPS Y1, (AX)(DI*4)
 	VMOVUPS Y2, (BX)(SI*4)
 	VMOVUPS Y3, (BX)(DI*4)
 	VMOVUPS Y4, (DX)(SI*4)
 	VMOVUPS Y5, (DX)(DI*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise3x3(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Channelwise3x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise3x3(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Channelwise3x3(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -12026,14 +13134,14 @@ next_tile:
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
 	VXORPS Y8, Y8, Y8
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), SI
 	LEAQ   (AX)(CX*4), AX
 	LEAQ   (BX)(CX*4), BX
 	LEAQ   (DX)(CX*4), DX
 	LEAQ   (SI)(CX*4), SI
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -12060,11 +13168,11 @@ first_step:
 	VMOVUPS     64(DX)(CX*4), Y10
 	VFMADD231PS Y9, Y10, Y8
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -12072,7 +13180,7 @@ first_step:
 	LEAQ        (CX)(BX*4), BX
 	MOVQ        40(R15), DX
 	LEAQ        (CX)(DX*4), DX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), SI
 	MOVQ        24(R15), DI
 	MOVQ        40(R15), R8
@@ -12093,7 +13201,7 @@ first_step:
 	VADDPS      Y9, Y8, Y8
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(SI*4), Y9
@@ -12116,6 +13224,31 @@ biased:
 	VADDPS  Y9, Y8, Y8
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y9
+	VMAXPS       Y0, Y9, Y0
+	VMAXPS       Y1, Y9, Y1
+	VMAXPS       Y2, Y9, Y2
+	VMAXPS       Y3, Y9, Y3
+	VMAXPS       Y4, Y9, Y4
+	VMAXPS       Y5, Y9, Y5
+	VMAXPS       Y6, Y9, Y6
+	VMAXPS       Y7, Y9, Y7
+	VMAXPS       Y8, Y9, Y8
+	VBROADCASTSS 4(CX), Y9
+	VMINPS       Y0, Y9, Y0
+	VMINPS       Y1, Y9, Y1
+	VMINPS       Y2, Y9, Y2
+	VMINPS       Y3, Y9, Y3
+	VMINPS       Y4, Y9, Y4
+	VMINPS       Y5, Y9, Y5
+	VMINPS       Y6, Y9, Y6
+	VMINPS       Y7, Y9, Y7
+	VMINPS       Y8, Y9, Y8
+
+clamped:
 	VMOVUPS Y0, (AX)(SI*4)
 	VMOVUPS Y1, (AX)(DI*4)
 	VMOVUPS Y2, (AX)(R8*4)
@@ -12125,31 +13258,31 @@ store:
 	VMOVUPS Y6, (DX)(SI*4)
 	VMOVUPS Y7, (DX)(DI*4)
 	VMOVUPS Y8, (DX)(R8*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise3x4(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Channelwise3x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise3x4(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Channelwise3x4(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -12169,14 +13302,14 @@ next_tile:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), SI
 	LEAQ   (AX)(CX*4), AX
 	LEAQ   (BX)(CX*4), BX
 	LEAQ   (DX)(CX*4), DX
 	LEAQ   (SI)(CX*4), SI
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -12210,11 +13343,11 @@ first_step:
 	VMOVUPS     96(DX)(CX*4), Y13
 	VFMADD231PS Y12, Y13, Y11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -12222,7 +13355,7 @@ first_step:
 	LEAQ        (CX)(BX*4), BX
 	MOVQ        40(R15), DX
 	LEAQ        (CX)(DX*4), DX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), SI
 	MOVQ        24(R15), DI
 	MOVQ        40(R15), R8
@@ -12248,7 +13381,7 @@ first_step:
 	VADDPS      Y12, Y11, Y11
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(SI*4), Y12
@@ -12277,6 +13410,37 @@ biased:
 	VADDPS  Y12, Y11, Y11
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y12
+	VMAXPS       Y0, Y12, Y0
+	VMAXPS       Y1, Y12, Y1
+	VMAXPS       Y2, Y12, Y2
+	VMAXPS       Y3, Y12, Y3
+	VMAXPS       Y4, Y12, Y4
+	VMAXPS       Y5, Y12, Y5
+	VMAXPS       Y6, Y12, Y6
+	VMAXPS       Y7, Y12, Y7
+	VMAXPS       Y8, Y12, Y8
+	VMAXPS       Y9, Y12, Y9
+	VMAXPS       Y10, Y12, Y10
+	VMAXPS       Y11, Y12, Y11
+	VBROADCASTSS 4(CX), Y12
+	VMINPS       Y0, Y12, Y0
+	VMINPS       Y1, Y12, Y1
+	VMINPS       Y2, Y12, Y2
+	VMINPS       Y3, Y12, Y3
+	VMINPS       Y4, Y12, Y4
+	VMINPS       Y5, Y12, Y5
+	VMINPS       Y6, Y12, Y6
+	VMINPS       Y7, Y12, Y7
+	VMINPS       Y8, Y12, Y8
+	VMINPS       Y9, Y12, Y9
+	VMINPS       Y10, Y12, Y10
+	VMINPS       Y11, Y12, Y11
+
+clamped:
 	VMOVUPS Y0, (AX)(SI*4)
 	VMOVUPS Y1, (AX)(DI*4)
 	VMOVUPS Y2, (AX)(R8*4)
@@ -12289,31 +13453,31 @@ store:
 	VMOVUPS Y9, (DX)(DI*4)
 	VMOVUPS Y10, (DX)(R8*4)
 	VMOVUPS Y11, (DX)(R9*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise4x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Channelwise4x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise4x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Channelwise4x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -12327,7 +13491,7 @@ next_tile:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), DI
 	LEAQ   (AX)(CX*4), AX
@@ -12335,7 +13499,7 @@ next_tile:
 	LEAQ   (DX)(CX*4), DX
 	LEAQ   (SI)(CX*4), SI
 	LEAQ   (DI)(CX*4), DI
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -12350,11 +13514,11 @@ first_step:
 	VMOVUPS     (SI)(CX*4), Y5
 	VFMADD231PS Y4, Y5, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -12364,7 +13528,7 @@ first_step:
 	LEAQ        (CX)(DX*4), DX
 	MOVQ        56(R15), SI
 	LEAQ        (CX)(SI*4), SI
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), DI
 	MOVQ        bias+24(FP), CX
 	CMPQ        CX, $+0
@@ -12376,7 +13540,7 @@ first_step:
 	VADDPS      Y4, Y3, Y3
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DI*4), Y4
@@ -12389,35 +13553,50 @@ biased:
 	VADDPS  Y4, Y3, Y3
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y4
+	VMAXPS       Y0, Y4, Y0
+	VMAXPS       Y1, Y4, Y1
+	VMAXPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y4, Y3
+	VBROADCASTSS 4(CX), Y4
+	VMINPS       Y0, Y4, Y0
+	VMINPS       Y1, Y4, Y1
+	VMINPS       Y2, Y4, Y2
+	VMINPS       Y3, Y4, Y3
+
+clamped:
 	VMOVUPS Y0, (AX)(DI*4)
 	VMOVUPS Y1, (BX)(DI*4)
 	VMOVUPS Y2, (DX)(DI*4)
 	VMOVUPS Y3, (SI)(DI*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise4x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Channelwise4x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise4x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Channelwise4x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -12435,7 +13614,7 @@ next_tile:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), DI
 	LEAQ   (AX)(CX*4), AX
@@ -12443,7 +13622,7 @@ next_tile:
 	LEAQ   (DX)(CX*4), DX
 	LEAQ   (SI)(CX*4), SI
 	LEAQ   (DI)(CX*4), DI
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -12467,11 +13646,11 @@ first_step:
 	VMOVUPS     32(SI)(CX*4), Y9
 	VFMADD231PS Y8, Y9, Y7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -12481,7 +13660,7 @@ first_step:
 	LEAQ        (CX)(DX*4), DX
 	MOVQ        56(R15), SI
 	LEAQ        (CX)(SI*4), SI
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), DI
 	MOVQ        24(R15), R8
 	MOVQ        bias+24(FP), CX
@@ -12499,7 +13678,7 @@ first_step:
 	VADDPS      Y8, Y7, Y7
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DI*4), Y8
@@ -12520,6 +13699,29 @@ biased:
 	VADDPS  Y8, Y7, Y7
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y8
+	VMAXPS       Y0, Y8, Y0
+	VMAXPS       Y1, Y8, Y1
+	VMAXPS       Y2, Y8, Y2
+	VMAXPS       Y3, Y8, Y3
+	VMAXPS       Y4, Y8, Y4
+	VMAXPS       Y5, Y8, Y5
+	VMAXPS       Y6, Y8, Y6
+	VMAXPS       Y7, Y8, Y7
+	VBROADCASTSS 4(CX), Y8
+	VMINPS       Y0, Y8, Y0
+	VMINPS       Y1, Y8, Y1
+	VMINPS       Y2, Y8, Y2
+	VMINPS       Y3, Y8, Y3
+	VMINPS       Y4, Y8, Y4
+	VMINPS       Y5, Y8, Y5
+	VMINPS       Y6, Y8, Y6
+	VMINPS       Y7, Y8, Y7
+
+clamped:
 	VMOVUPS Y0, (AX)(DI*4)
 	VMOVUPS Y1, (AX)(R8*4)
 	VMOVUPS Y2, (BX)(DI*4)
@@ -12528,31 +13730,31 @@ store:
 	VMOVUPS Y5, (DX)(R8*4)
 	VMOVUPS Y6, (SI)(DI*4)
 	VMOVUPS Y7, (SI)(R8*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise4x3(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Channelwise4x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise4x3(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Channelwise4x3(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -12574,7 +13776,7 @@ next_tile:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), DI
 	LEAQ   (AX)(CX*4), AX
@@ -12582,7 +13784,7 @@ next_tile:
 	LEAQ   (DX)(CX*4), DX
 	LEAQ   (SI)(CX*4), SI
 	LEAQ   (DI)(CX*4), DI
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -12615,11 +13817,11 @@ first_step:
 	VMOVUPS     64(SI)(CX*4), Y13
 	VFMADD231PS Y12, Y13, Y11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -12629,7 +13831,7 @@ first_step:
 	LEAQ        (CX)(DX*4), DX
 	MOVQ        56(R15), SI
 	LEAQ        (CX)(SI*4), SI
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), DI
 	MOVQ        24(R15), R8
 	MOVQ        40(R15), R9
@@ -12653,7 +13855,7 @@ first_step:
 	VADDPS      Y12, Y11, Y11
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DI*4), Y12
@@ -12682,6 +13884,37 @@ biased:
 	VADDPS  Y12, Y11, Y11
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y12
+	VMAXPS       Y0, Y12, Y0
+	VMAXPS       Y1, Y12, Y1
+	VMAXPS       Y2, Y12, Y2
+	VMAXPS       Y3, Y12, Y3
+	VMAXPS       Y4, Y12, Y4
+	VMAXPS       Y5, Y12, Y5
+	VMAXPS       Y6, Y12, Y6
+	VMAXPS       Y7, Y12, Y7
+	VMAXPS       Y8, Y12, Y8
+	VMAXPS       Y9, Y12, Y9
+	VMAXPS       Y10, Y12, Y10
+	VMAXPS       Y11, Y12, Y11
+	VBROADCASTSS 4(CX), Y12
+	VMINPS       Y0, Y12, Y0
+	VMINPS       Y1, Y12, Y1
+	VMINPS       Y2, Y12, Y2
+	VMINPS       Y3, Y12, Y3
+	VMINPS       Y4, Y12, Y4
+	VMINPS       Y5, Y12, Y5
+	VMINPS       Y6, Y12, Y6
+	VMINPS       Y7, Y12, Y7
+	VMINPS       Y8, Y12, Y8
+	VMINPS       Y9, Y12, Y9
+	VMINPS       Y10, Y12, Y10
+	VMINPS       Y11, Y12, Y11
+
+clamped:
 	VMOVUPS Y0, (AX)(DI*4)
 	VMOVUPS Y1, (AX)(R8*4)
 	VMOVUPS Y2, (AX)(R9*4)
@@ -12694,31 +13927,31 @@ store:
 	VMOVUPS Y9, (SI)(DI*4)
 	VMOVUPS Y10, (SI)(R8*4)
 	VMOVUPS Y11, (SI)(R9*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise5x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Channelwise5x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise5x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Channelwise5x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -12735,7 +13968,7 @@ next_tile:
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), R8
 	LEAQ   (AX)(CX*4), AX
@@ -12744,7 +13977,7 @@ next_tile:
 	LEAQ   (SI)(CX*4), SI
 	LEAQ   (DI)(CX*4), DI
 	LEAQ   (R8)(CX*4), R8
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -12761,11 +13994,11 @@ first_step:
 	VMOVUPS     (DI)(CX*4), Y6
 	VFMADD231PS Y5, Y6, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -12777,7 +14010,7 @@ first_step:
 	LEAQ        (CX)(SI*4), SI
 	MOVQ        72(R15), DI
 	LEAQ        (CX)(DI*4), DI
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), R8
 	MOVQ        bias+24(FP), CX
 	CMPQ        CX, $+0
@@ -12790,7 +14023,7 @@ first_step:
 	VADDPS      Y5, Y4, Y4
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(R8*4), Y5
@@ -12805,36 +14038,53 @@ biased:
 	VADDPS  Y5, Y4, Y4
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y5
+	VMAXPS       Y0, Y5, Y0
+	VMAXPS       Y1, Y5, Y1
+	VMAXPS       Y2, Y5, Y2
+	VMAXPS       Y3, Y5, Y3
+	VMAXPS       Y4, Y5, Y4
+	VBROADCASTSS 4(CX), Y5
+	VMINPS       Y0, Y5, Y0
+	VMINPS       Y1, Y5, Y1
+	VMINPS       Y2, Y5, Y2
+	VMINPS       Y3, Y5, Y3
+	VMINPS       Y4, Y5, Y4
+
+clamped:
 	VMOVUPS Y0, (AX)(R8*4)
 	VMOVUPS Y1, (BX)(R8*4)
 	VMOVUPS Y2, (DX)(R8*4)
 	VMOVUPS Y3, (SI)(R8*4)
 	VMOVUPS Y4, (DI)(R8*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise5x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Channelwise5x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise5x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Channelwise5x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -12856,7 +14106,7 @@ next_tile:
 	VXORPS Y7, Y7, Y7
 	VXORPS Y8, Y8, Y8
 	VXORPS Y9, Y9, Y9
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), R8
 	LEAQ   (AX)(CX*4), AX
@@ -12865,7 +14115,7 @@ next_tile:
 	LEAQ   (SI)(CX*4), SI
 	LEAQ   (DI)(CX*4), DI
 	LEAQ   (R8)(CX*4), R8
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -12893,11 +14143,11 @@ first_step:
 	VMOVUPS     32(DI)(CX*4), Y11
 	VFMADD231PS Y10, Y11, Y9
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -12909,7 +14159,7 @@ first_step:
 	LEAQ        (CX)(SI*4), SI
 	MOVQ        72(R15), DI
 	LEAQ        (CX)(DI*4), DI
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), R8
 	MOVQ        24(R15), R9
 	MOVQ        bias+24(FP), CX
@@ -12929,7 +14179,7 @@ first_step:
 	VADDPS      Y10, Y9, Y9
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(R8*4), Y10
@@ -12954,6 +14204,33 @@ biased:
 	VADDPS  Y10, Y9, Y9
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y10
+	VMAXPS       Y0, Y10, Y0
+	VMAXPS       Y1, Y10, Y1
+	VMAXPS       Y2, Y10, Y2
+	VMAXPS       Y3, Y10, Y3
+	VMAXPS       Y4, Y10, Y4
+	VMAXPS       Y5, Y10, Y5
+	VMAXPS       Y6, Y10, Y6
+	VMAXPS       Y7, Y10, Y7
+	VMAXPS       Y8, Y10, Y8
+	VMAXPS       Y9, Y10, Y9
+	VBROADCASTSS 4(CX), Y10
+	VMINPS       Y0, Y10, Y0
+	VMINPS       Y1, Y10, Y1
+	VMINPS       Y2, Y10, Y2
+	VMINPS       Y3, Y10, Y3
+	VMINPS       Y4, Y10, Y4
+	VMINPS       Y5, Y10, Y5
+	VMINPS       Y6, Y10, Y6
+	VMINPS       Y7, Y10, Y7
+	VMINPS       Y8, Y10, Y8
+	VMINPS       Y9, Y10, Y9
+
+clamped:
 	VMOVUPS Y0, (AX)(R8*4)
 	VMOVUPS Y1, (AX)(R9*4)
 	VMOVUPS Y2, (BX)(R8*4)
@@ -12964,31 +14241,31 @@ store:
 	VMOVUPS Y7, (SI)(R9*4)
 	VMOVUPS Y8, (DI)(R8*4)
 	VMOVUPS Y9, (DI)(R9*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise6x1(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Channelwise6x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise6x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Channelwise6x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -13008,7 +14285,7 @@ next_tile:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), R9
 	LEAQ   (AX)(CX*4), AX
@@ -13018,7 +14295,7 @@ next_tile:
 	LEAQ   (DI)(CX*4), DI
 	LEAQ   (R8)(CX*4), R8
 	LEAQ   (R9)(CX*4), R9
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -13037,11 +14314,11 @@ first_step:
 	VMOVUPS     (R8)(CX*4), Y7
 	VFMADD231PS Y6, Y7, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -13055,7 +14332,7 @@ first_step:
 	LEAQ        (CX)(DI*4), DI
 	MOVQ        88(R15), R8
 	LEAQ        (CX)(R8*4), R8
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), R9
 	MOVQ        bias+24(FP), CX
 	CMPQ        CX, $+0
@@ -13069,7 +14346,7 @@ first_step:
 	VADDPS      Y6, Y5, Y5
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(R9*4), Y6
@@ -13086,37 +14363,56 @@ biased:
 	VADDPS  Y6, Y5, Y5
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y6
+	VMAXPS       Y0, Y6, Y0
+	VMAXPS       Y1, Y6, Y1
+	VMAXPS       Y2, Y6, Y2
+	VMAXPS       Y3, Y6, Y3
+	VMAXPS       Y4, Y6, Y4
+	VMAXPS       Y5, Y6, Y5
+	VBROADCASTSS 4(CX), Y6
+	VMINPS       Y0, Y6, Y0
+	VMINPS       Y1, Y6, Y1
+	VMINPS       Y2, Y6, Y2
+	VMINPS       Y3, Y6, Y3
+	VMINPS       Y4, Y6, Y4
+	VMINPS       Y5, Y6, Y5
+
+clamped:
 	VMOVUPS Y0, (AX)(R9*4)
 	VMOVUPS Y1, (BX)(R9*4)
 	VMOVUPS Y2, (DX)(R9*4)
 	VMOVUPS Y3, (SI)(R9*4)
 	VMOVUPS Y4, (DI)(R9*4)
 	VMOVUPS Y5, (R8)(R9*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise6x2(a *float32, b *float32, c *float32, bias *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Channelwise6x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise6x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F32Channelwise6x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -13142,7 +14438,7 @@ next_tile:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), R9
 	LEAQ   (AX)(CX*4), AX
@@ -13152,7 +14448,7 @@ next_tile:
 	LEAQ   (DI)(CX*4), DI
 	LEAQ   (R8)(CX*4), R8
 	LEAQ   (R9)(CX*4), R9
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -13184,11 +14480,11 @@ first_step:
 	VMOVUPS     32(R8)(CX*4), Y13
 	VFMADD231PS Y12, Y13, Y11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -13202,7 +14498,7 @@ first_step:
 	LEAQ        (CX)(DI*4), DI
 	MOVQ        88(R15), R8
 	LEAQ        (CX)(R8*4), R8
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), R9
 	MOVQ        24(R15), R10
 	MOVQ        bias+24(FP), CX
@@ -13224,7 +14520,7 @@ first_step:
 	VADDPS      Y12, Y11, Y11
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(R9*4), Y12
@@ -13253,6 +14549,37 @@ biased:
 	VADDPS  Y12, Y11, Y11
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSS (CX), Y12
+	VMAXPS       Y0, Y12, Y0
+	VMAXPS       Y1, Y12, Y1
+	VMAXPS       Y2, Y12, Y2
+	VMAXPS       Y3, Y12, Y3
+	VMAXPS       Y4, Y12, Y4
+	VMAXPS       Y5, Y12, Y5
+	VMAXPS       Y6, Y12, Y6
+	VMAXPS       Y7, Y12, Y7
+	VMAXPS       Y8, Y12, Y8
+	VMAXPS       Y9, Y12, Y9
+	VMAXPS       Y10, Y12, Y10
+	VMAXPS       Y11, Y12, Y11
+	VBROADCASTSS 4(CX), Y12
+	VMINPS       Y0, Y12, Y0
+	VMINPS       Y1, Y12, Y1
+	VMINPS       Y2, Y12, Y2
+	VMINPS       Y3, Y12, Y3
+	VMINPS       Y4, Y12, Y4
+	VMINPS       Y5, Y12, Y5
+	VMINPS       Y6, Y12, Y6
+	VMINPS       Y7, Y12, Y7
+	VMINPS       Y8, Y12, Y8
+	VMINPS       Y9, Y12, Y9
+	VMINPS       Y10, Y12, Y10
+	VMINPS       Y11, Y12, Y11
+
+clamped:
 	VMOVUPS Y0, (AX)(R9*4)
 	VMOVUPS Y1, (AX)(R10*4)
 	VMOVUPS Y2, (BX)(R9*4)
@@ -13265,15 +14592,15 @@ store:
 	VMOVUPS Y9, (DI)(R10*4)
 	VMOVUPS Y10, (R8)(R9*4)
 	VMOVUPS Y11, (R8)(R10*4)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
@@ -16491,28 +17818,28 @@ next_run:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer1x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer1x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Outer1x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
 	VXORPD Y0, Y0, Y0
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -16533,15 +17860,15 @@ second_step:
 	VBROADCASTSD (AX)(CX*8), Y2
 	VFMADD231PD  Y1, Y2, Y0
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -16550,43 +17877,52 @@ second_step:
 	VADDPD       Y1, Y0, Y0
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y1
 	VADDPD  Y1, Y0, Y0
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y1
+	VMAXPD       Y0, Y1, Y0
+	VBROADCASTSD 8(CX), Y1
+	VMINPD       Y0, Y1, Y0
+
+clamped:
 	VMOVUPD Y0, (AX)(BX*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer1x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer1x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Outer1x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
@@ -16594,9 +17930,9 @@ next_tile:
 	LEAQ   (CX)(DX*8), DX
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -16621,15 +17957,15 @@ second_step:
 	VMOVUPD      (DX)(CX*8), Y3
 	VFMADD231PD  Y2, Y3, Y1
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         bias+24(FP), CX
@@ -16641,7 +17977,7 @@ second_step:
 	VADDPD       Y2, Y1, Y1
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y2
@@ -16650,37 +17986,48 @@ biased:
 	VADDPD  Y2, Y1, Y1
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y2
+	VMAXPD       Y0, Y2, Y0
+	VMAXPD       Y1, Y2, Y1
+	VBROADCASTSD 8(CX), Y2
+	VMINPD       Y0, Y2, Y0
+	VMINPD       Y1, Y2, Y1
+
+clamped:
 	VMOVUPD Y0, (AX)(BX*8)
 	VMOVUPD Y1, (AX)(DX*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer1x3(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer1x3(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Outer1x3(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
@@ -16691,9 +18038,9 @@ next_tile:
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -16722,15 +18069,15 @@ second_step:
 	VMOVUPD      (SI)(CX*8), Y4
 	VFMADD231PD  Y3, Y4, Y2
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
@@ -16745,7 +18092,7 @@ second_step:
 	VADDPD       Y3, Y2, Y2
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y3
@@ -16756,38 +18103,51 @@ biased:
 	VADDPD  Y3, Y2, Y2
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y3
+	VMAXPD       Y0, Y3, Y0
+	VMAXPD       Y1, Y3, Y1
+	VMAXPD       Y2, Y3, Y2
+	VBROADCASTSD 8(CX), Y3
+	VMINPD       Y0, Y3, Y0
+	VMINPD       Y1, Y3, Y1
+	VMINPD       Y2, Y3, Y2
+
+clamped:
 	VMOVUPD Y0, (AX)(BX*8)
 	VMOVUPD Y1, (AX)(DX*8)
 	VMOVUPD Y2, (AX)(SI*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer1x4(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer1x4(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Outer1x4(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
@@ -16801,9 +18161,9 @@ next_tile:
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -16836,15 +18196,15 @@ second_step:
 	VMOVUPD      (DI)(CX*8), Y5
 	VFMADD231PD  Y4, Y5, Y3
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
@@ -16862,7 +18222,7 @@ second_step:
 	VADDPD       Y4, Y3, Y3
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y4
@@ -16875,39 +18235,54 @@ biased:
 	VADDPD  Y4, Y3, Y3
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y4
+	VMAXPD       Y0, Y4, Y0
+	VMAXPD       Y1, Y4, Y1
+	VMAXPD       Y2, Y4, Y2
+	VMAXPD       Y3, Y4, Y3
+	VBROADCASTSD 8(CX), Y4
+	VMINPD       Y0, Y4, Y0
+	VMINPD       Y1, Y4, Y1
+	VMINPD       Y2, Y4, Y2
+	VMINPD       Y3, Y4, Y3
+
+clamped:
 	VMOVUPD Y0, (AX)(BX*8)
 	VMOVUPD Y1, (AX)(DX*8)
 	VMOVUPD Y2, (AX)(SI*8)
 	VMOVUPD Y3, (AX)(DI*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer1x5(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer1x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer1x5(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Outer1x5(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
@@ -16924,9 +18299,9 @@ next_tile:
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -16963,15 +18338,15 @@ second_step:
 	VMOVUPD      (R8)(CX*8), Y6
 	VFMADD231PD  Y5, Y6, Y4
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
@@ -16992,7 +18367,7 @@ second_step:
 	VADDPD       Y5, Y4, Y4
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y5
@@ -17007,40 +18382,57 @@ biased:
 	VADDPD  Y5, Y4, Y4
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y5
+	VMAXPD       Y0, Y5, Y0
+	VMAXPD       Y1, Y5, Y1
+	VMAXPD       Y2, Y5, Y2
+	VMAXPD       Y3, Y5, Y3
+	VMAXPD       Y4, Y5, Y4
+	VBROADCASTSD 8(CX), Y5
+	VMINPD       Y0, Y5, Y0
+	VMINPD       Y1, Y5, Y1
+	VMINPD       Y2, Y5, Y2
+	VMINPD       Y3, Y5, Y3
+	VMINPD       Y4, Y5, Y4
+
+clamped:
 	VMOVUPD Y0, (AX)(BX*8)
 	VMOVUPD Y1, (AX)(DX*8)
 	VMOVUPD Y2, (AX)(SI*8)
 	VMOVUPD Y3, (AX)(DI*8)
 	VMOVUPD Y4, (AX)(R8*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer1x6(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer1x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer1x6(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Outer1x6(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
@@ -17060,9 +18452,9 @@ next_tile:
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -17103,15 +18495,15 @@ second_step:
 	VMOVUPD      (R9)(CX*8), Y7
 	VFMADD231PD  Y6, Y7, Y5
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
@@ -17135,7 +18527,7 @@ second_step:
 	VADDPD       Y6, Y5, Y5
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y6
@@ -17152,41 +18544,60 @@ biased:
 	VADDPD  Y6, Y5, Y5
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y6
+	VMAXPD       Y0, Y6, Y0
+	VMAXPD       Y1, Y6, Y1
+	VMAXPD       Y2, Y6, Y2
+	VMAXPD       Y3, Y6, Y3
+	VMAXPD       Y4, Y6, Y4
+	VMAXPD       Y5, Y6, Y5
+	VBROADCASTSD 8(CX), Y6
+	VMINPD       Y0, Y6, Y0
+	VMINPD       Y1, Y6, Y1
+	VMINPD       Y2, Y6, Y2
+	VMINPD       Y3, Y6, Y3
+	VMINPD       Y4, Y6, Y4
+	VMINPD       Y5, Y6, Y5
+
+clamped:
 	VMOVUPD Y0, (AX)(BX*8)
 	VMOVUPD Y1, (AX)(DX*8)
 	VMOVUPD Y2, (AX)(SI*8)
 	VMOVUPD Y3, (AX)(DI*8)
 	VMOVUPD Y4, (AX)(R8*8)
 	VMOVUPD Y5, (AX)(R9*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer1x7(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer1x7(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer1x7(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Outer1x7(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
@@ -17209,9 +18620,9 @@ next_tile:
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -17256,15 +18667,15 @@ second_step:
 	VMOVUPD      (R10)(CX*8), Y8
 	VFMADD231PD  Y7, Y8, Y6
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
@@ -17291,7 +18702,7 @@ second_step:
 	VADDPD       Y7, Y6, Y6
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y7
@@ -17310,6 +18721,27 @@ biased:
 	VADDPD  Y7, Y6, Y6
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y7
+	VMAXPD       Y0, Y7, Y0
+	VMAXPD       Y1, Y7, Y1
+	VMAXPD       Y2, Y7, Y2
+	VMAXPD       Y3, Y7, Y3
+	VMAXPD       Y4, Y7, Y4
+	VMAXPD       Y5, Y7, Y5
+	VMAXPD       Y6, Y7, Y6
+	VBROADCASTSD 8(CX), Y7
+	VMINPD       Y0, Y7, Y0
+	VMINPD       Y1, Y7, Y1
+	VMINPD       Y2, Y7, Y2
+	VMINPD       Y3, Y7, Y3
+	VMINPD       Y4, Y7, Y4
+	VMINPD       Y5, Y7, Y5
+	VMINPD       Y6, Y7, Y6
+
+clamped:
 	VMOVUPD Y0, (AX)(BX*8)
 	VMOVUPD Y1, (AX)(DX*8)
 	VMOVUPD Y2, (AX)(SI*8)
@@ -17317,35 +18749,35 @@ store:
 	VMOVUPD Y4, (AX)(R8*8)
 	VMOVUPD Y5, (AX)(R9*8)
 	VMOVUPD Y6, (AX)(R10*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer1x8(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer1x8(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer1x8(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Outer1x8(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
@@ -17371,9 +18803,9 @@ next_tile:
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -17422,15 +18854,15 @@ second_step:
 	VMOVUPD      (R11)(CX*8), Y9
 	VFMADD231PD  Y8, Y9, Y7
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
@@ -17460,7 +18892,7 @@ second_step:
 	VADDPD       Y8, Y7, Y7
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y8
@@ -17481,6 +18913,29 @@ biased:
 	VADDPD  Y8, Y7, Y7
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y8
+	VMAXPD       Y0, Y8, Y0
+	VMAXPD       Y1, Y8, Y1
+	VMAXPD       Y2, Y8, Y2
+	VMAXPD       Y3, Y8, Y3
+	VMAXPD       Y4, Y8, Y4
+	VMAXPD       Y5, Y8, Y5
+	VMAXPD       Y6, Y8, Y6
+	VMAXPD       Y7, Y8, Y7
+	VBROADCASTSD 8(CX), Y8
+	VMINPD       Y0, Y8, Y0
+	VMINPD       Y1, Y8, Y1
+	VMINPD       Y2, Y8, Y2
+	VMINPD       Y3, Y8, Y3
+	VMINPD       Y4, Y8, Y4
+	VMINPD       Y5, Y8, Y5
+	VMINPD       Y6, Y8, Y6
+	VMINPD       Y7, Y8, Y7
+
+clamped:
 	VMOVUPD Y0, (AX)(BX*8)
 	VMOVUPD Y1, (AX)(DX*8)
 	VMOVUPD Y2, (AX)(SI*8)
@@ -17489,45 +18944,45 @@ store:
 	VMOVUPD Y5, (AX)(R9*8)
 	VMOVUPD Y6, (AX)(R10*8)
 	VMOVUPD Y7, (AX)(R11*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer2x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer2x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Outer2x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*8), BX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*8), DX
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -17552,17 +19007,17 @@ second_step:
 	VBROADCASTSD (BX)(CX*8), Y3
 	VFMADD231PD  Y2, Y3, Y1
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*8), BX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -17572,7 +19027,7 @@ second_step:
 	VADDPD       Y2, Y1, Y1
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DX*8), Y2
@@ -17581,39 +19036,50 @@ biased:
 	VADDPD  Y2, Y1, Y1
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y2
+	VMAXPD       Y0, Y2, Y0
+	VMAXPD       Y1, Y2, Y1
+	VBROADCASTSD 8(CX), Y2
+	VMINPD       Y0, Y2, Y0
+	VMINPD       Y1, Y2, Y1
+
+clamped:
 	VMOVUPD Y0, (AX)(DX*8)
 	VMOVUPD Y1, (BX)(DX*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer2x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer2x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Outer2x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*8), BX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*8), DX
@@ -17623,9 +19089,9 @@ next_tile:
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -17656,17 +19122,17 @@ second_step:
 	VFMADD231PD  Y4, Y6, Y2
 	VFMADD231PD  Y5, Y6, Y3
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*8), BX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         24(R15), SI
 	MOVQ         bias+24(FP), CX
@@ -17680,7 +19146,7 @@ second_step:
 	VADDPD       Y4, Y3, Y3
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DX*8), Y4
@@ -17693,41 +19159,56 @@ biased:
 	VADDPD  Y4, Y3, Y3
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y4
+	VMAXPD       Y0, Y4, Y0
+	VMAXPD       Y1, Y4, Y1
+	VMAXPD       Y2, Y4, Y2
+	VMAXPD       Y3, Y4, Y3
+	VBROADCASTSD 8(CX), Y4
+	VMINPD       Y0, Y4, Y0
+	VMINPD       Y1, Y4, Y1
+	VMINPD       Y2, Y4, Y2
+	VMINPD       Y3, Y4, Y3
+
+clamped:
 	VMOVUPD Y0, (AX)(DX*8)
 	VMOVUPD Y1, (AX)(SI*8)
 	VMOVUPD Y2, (BX)(DX*8)
 	VMOVUPD Y3, (BX)(SI*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer2x3(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer2x3(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Outer2x3(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*8), BX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*8), DX
@@ -17741,9 +19222,9 @@ next_tile:
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -17780,17 +19261,17 @@ second_step:
 	VFMADD231PD  Y6, Y8, Y2
 	VFMADD231PD  Y7, Y8, Y5
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*8), BX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         24(R15), SI
 	MOVQ         40(R15), DI
@@ -17808,7 +19289,7 @@ second_step:
 	VADDPD       Y6, Y5, Y5
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DX*8), Y6
@@ -17825,43 +19306,62 @@ biased:
 	VADDPD  Y6, Y5, Y5
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y6
+	VMAXPD       Y0, Y6, Y0
+	VMAXPD       Y1, Y6, Y1
+	VMAXPD       Y2, Y6, Y2
+	VMAXPD       Y3, Y6, Y3
+	VMAXPD       Y4, Y6, Y4
+	VMAXPD       Y5, Y6, Y5
+	VBROADCASTSD 8(CX), Y6
+	VMINPD       Y0, Y6, Y0
+	VMINPD       Y1, Y6, Y1
+	VMINPD       Y2, Y6, Y2
+	VMINPD       Y3, Y6, Y3
+	VMINPD       Y4, Y6, Y4
+	VMINPD       Y5, Y6, Y5
+
+clamped:
 	VMOVUPD Y0, (AX)(DX*8)
 	VMOVUPD Y1, (AX)(SI*8)
 	VMOVUPD Y2, (AX)(DI*8)
 	VMOVUPD Y3, (BX)(DX*8)
 	VMOVUPD Y4, (BX)(SI*8)
 	VMOVUPD Y5, (BX)(DI*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer2x4(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer2x4(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Outer2x4(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*8), BX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*8), DX
@@ -17879,9 +19379,9 @@ next_tile:
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -17924,17 +19424,17 @@ second_step:
 	VFMADD231PD  Y8, Y10, Y3
 	VFMADD231PD  Y9, Y10, Y7
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*8), BX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         24(R15), SI
 	MOVQ         40(R15), DI
@@ -17956,7 +19456,7 @@ second_step:
 	VADDPD       Y8, Y7, Y7
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DX*8), Y8
@@ -17977,6 +19477,29 @@ biased:
 	VADDPD  Y8, Y7, Y7
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y8
+	VMAXPD       Y0, Y8, Y0
+	VMAXPD       Y1, Y8, Y1
+	VMAXPD       Y2, Y8, Y2
+	VMAXPD       Y3, Y8, Y3
+	VMAXPD       Y4, Y8, Y4
+	VMAXPD       Y5, Y8, Y5
+	VMAXPD       Y6, Y8, Y6
+	VMAXPD       Y7, Y8, Y7
+	VBROADCASTSD 8(CX), Y8
+	VMINPD       Y0, Y8, Y0
+	VMINPD       Y1, Y8, Y1
+	VMINPD       Y2, Y8, Y2
+	VMINPD       Y3, Y8, Y3
+	VMINPD       Y4, Y8, Y4
+	VMINPD       Y5, Y8, Y5
+	VMINPD       Y6, Y8, Y6
+	VMINPD       Y7, Y8, Y7
+
+clamped:
 	VMOVUPD Y0, (AX)(DX*8)
 	VMOVUPD Y1, (AX)(SI*8)
 	VMOVUPD Y2, (AX)(DI*8)
@@ -17985,37 +19508,37 @@ store:
 	VMOVUPD Y5, (BX)(SI*8)
 	VMOVUPD Y6, (BX)(DI*8)
 	VMOVUPD Y7, (BX)(R8*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer2x5(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer2x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer2x5(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Outer2x5(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*8), BX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*8), DX
@@ -18037,9 +19560,9 @@ next_tile:
 	VXORPD Y7, Y7, Y7
 	VXORPD Y8, Y8, Y8
 	VXORPD Y9, Y9, Y9
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -18088,17 +19611,17 @@ second_step:
 	VFMADD231PD  Y10, Y12, Y4
 	VFMADD231PD  Y11, Y12, Y9
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*8), BX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         24(R15), SI
 	MOVQ         40(R15), DI
@@ -18124,7 +19647,7 @@ second_step:
 	VADDPD       Y10, Y9, Y9
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DX*8), Y10
@@ -18149,6 +19672,33 @@ biased:
 	VADDPD  Y10, Y9, Y9
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y10
+	VMAXPD       Y0, Y10, Y0
+	VMAXPD       Y1, Y10, Y1
+	VMAXPD       Y2, Y10, Y2
+	VMAXPD       Y3, Y10, Y3
+	VMAXPD       Y4, Y10, Y4
+	VMAXPD       Y5, Y10, Y5
+	VMAXPD       Y6, Y10, Y6
+	VMAXPD       Y7, Y10, Y7
+	VMAXPD       Y8, Y10, Y8
+	VMAXPD       Y9, Y10, Y9
+	VBROADCASTSD 8(CX), Y10
+	VMINPD       Y0, Y10, Y0
+	VMINPD       Y1, Y10, Y1
+	VMINPD       Y2, Y10, Y2
+	VMINPD       Y3, Y10, Y3
+	VMINPD       Y4, Y10, Y4
+	VMINPD       Y5, Y10, Y5
+	VMINPD       Y6, Y10, Y6
+	VMINPD       Y7, Y10, Y7
+	VMINPD       Y8, Y10, Y8
+	VMINPD       Y9, Y10, Y9
+
+clamped:
 	VMOVUPD Y0, (AX)(DX*8)
 	VMOVUPD Y1, (AX)(SI*8)
 	VMOVUPD Y2, (AX)(DI*8)
@@ -18159,37 +19709,37 @@ store:
 	VMOVUPD Y7, (BX)(DI*8)
 	VMOVUPD Y8, (BX)(R8*8)
 	VMOVUPD Y9, (BX)(R9*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer2x6(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer2x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer2x6(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Outer2x6(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*8), BX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*8), DX
@@ -18215,9 +19765,9 @@ next_tile:
 	VXORPD Y9, Y9, Y9
 	VXORPD Y10, Y10, Y10
 	VXORPD Y11, Y11, Y11
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -18272,17 +19822,17 @@ second_step:
 	VFMADD231PD  Y12, Y14, Y5
 	VFMADD231PD  Y13, Y14, Y11
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*8), BX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         24(R15), SI
 	MOVQ         40(R15), DI
@@ -18312,7 +19862,7 @@ second_step:
 	VADDPD       Y12, Y11, Y11
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DX*8), Y12
@@ -18341,6 +19891,37 @@ biased:
 	VADDPD  Y12, Y11, Y11
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y12
+	VMAXPD       Y0, Y12, Y0
+	VMAXPD       Y1, Y12, Y1
+	VMAXPD       Y2, Y12, Y2
+	VMAXPD       Y3, Y12, Y3
+	VMAXPD       Y4, Y12, Y4
+	VMAXPD       Y5, Y12, Y5
+	VMAXPD       Y6, Y12, Y6
+	VMAXPD       Y7, Y12, Y7
+	VMAXPD       Y8, Y12, Y8
+	VMAXPD       Y9, Y12, Y9
+	VMAXPD       Y10, Y12, Y10
+	VMAXPD       Y11, Y12, Y11
+	VBROADCASTSD 8(CX), Y12
+	VMINPD       Y0, Y12, Y0
+	VMINPD       Y1, Y12, Y1
+	VMINPD       Y2, Y12, Y2
+	VMINPD       Y3, Y12, Y3
+	VMINPD       Y4, Y12, Y4
+	VMINPD       Y5, Y12, Y5
+	VMINPD       Y6, Y12, Y6
+	VMINPD       Y7, Y12, Y7
+	VMINPD       Y8, Y12, Y8
+	VMINPD       Y9, Y12, Y9
+	VMINPD       Y10, Y12, Y10
+	VMINPD       Y11, Y12, Y11
+
+clamped:
 	VMOVUPD Y0, (AX)(DX*8)
 	VMOVUPD Y1, (AX)(SI*8)
 	VMOVUPD Y2, (AX)(DI*8)
@@ -18353,31 +19934,31 @@ store:
 	VMOVUPD Y9, (BX)(R8*8)
 	VMOVUPD Y10, (BX)(R9*8)
 	VMOVUPD Y11, (BX)(R10*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer3x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer3x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer3x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Outer3x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -18385,16 +19966,16 @@ next_tile:
 	LEAQ   (CX)(BX*8), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*8), DX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*8), SI
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -18423,11 +20004,11 @@ second_step:
 	VBROADCASTSD (DX)(CX*8), Y4
 	VFMADD231PD  Y3, Y4, Y2
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -18435,7 +20016,7 @@ second_step:
 	LEAQ         (CX)(BX*8), BX
 	MOVQ         40(R15), DX
 	LEAQ         (CX)(DX*8), DX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), SI
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -18446,7 +20027,7 @@ second_step:
 	VADDPD       Y3, Y2, Y2
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(SI*8), Y3
@@ -18457,34 +20038,47 @@ biased:
 	VADDPD  Y3, Y2, Y2
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y3
+	VMAXPD       Y0, Y3, Y0
+	VMAXPD       Y1, Y3, Y1
+	VMAXPD       Y2, Y3, Y2
+	VBROADCASTSD 8(CX), Y3
+	VMINPD       Y0, Y3, Y0
+	VMINPD       Y1, Y3, Y1
+	VMINPD       Y2, Y3, Y2
+
+clamped:
 	VMOVUPD Y0, (AX)(SI*8)
 	VMOVUPD Y1, (BX)(SI*8)
 	VMOVUPD Y2, (DX)(SI*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer3x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer3x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer3x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Outer3x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -18492,7 +20086,7 @@ next_tile:
 	LEAQ   (CX)(BX*8), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*8), DX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*8), SI
@@ -18504,9 +20098,9 @@ next_tile:
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -18543,11 +20137,11 @@ second_step:
 	VFMADD231PD  Y6, Y8, Y4
 	VFMADD231PD  Y7, Y8, Y5
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -18555,7 +20149,7 @@ second_step:
 	LEAQ         (CX)(BX*8), BX
 	MOVQ         40(R15), DX
 	LEAQ         (CX)(DX*8), DX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), SI
 	MOVQ         24(R15), DI
 	MOVQ         bias+24(FP), CX
@@ -18571,7 +20165,7 @@ second_step:
 	VADDPD       Y6, Y5, Y5
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(SI*8), Y6
@@ -18588,37 +20182,56 @@ biased:
 	VADDPD  Y6, Y5, Y5
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y6
+	VMAXPD       Y0, Y6, Y0
+	VMAXPD       Y1, Y6, Y1
+	VMAXPD       Y2, Y6, Y2
+	VMAXPD       Y3, Y6, Y3
+	VMAXPD       Y4, Y6, Y4
+	VMAXPD       Y5, Y6, Y5
+	VBROADCASTSD 8(CX), Y6
+	VMINPD       Y0, Y6, Y0
+	VMINPD       Y1, Y6, Y1
+	VMINPD       Y2, Y6, Y2
+	VMINPD       Y3, Y6, Y3
+	VMINPD       Y4, Y6, Y4
+	VMINPD       Y5, Y6, Y5
+
+clamped:
 	VMOVUPD Y0, (AX)(SI*8)
 	VMOVUPD Y1, (AX)(DI*8)
 	VMOVUPD Y2, (BX)(SI*8)
 	VMOVUPD Y3, (BX)(DI*8)
 	VMOVUPD Y4, (DX)(SI*8)
 	VMOVUPD Y5, (DX)(DI*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer3x3(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer3x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer3x3(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Outer3x3(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -18626,7 +20239,7 @@ next_tile:
 	LEAQ   (CX)(BX*8), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*8), DX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*8), SI
@@ -18643,9 +20256,9 @@ next_tile:
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
 	VXORPD Y8, Y8, Y8
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -18690,11 +20303,11 @@ second_step:
 	VFMADD231PD  Y10, Y12, Y7
 	VFMADD231PD  Y11, Y12, Y8
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -18702,7 +20315,7 @@ second_step:
 	LEAQ         (CX)(BX*8), BX
 	MOVQ         40(R15), DX
 	LEAQ         (CX)(DX*8), DX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), SI
 	MOVQ         24(R15), DI
 	MOVQ         40(R15), R8
@@ -18723,7 +20336,7 @@ second_step:
 	VADDPD       Y9, Y8, Y8
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(SI*8), Y9
@@ -18746,6 +20359,31 @@ biased:
 	VADDPD  Y9, Y8, Y8
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y9
+	VMAXPD       Y0, Y9, Y0
+	VMAXPD       Y1, Y9, Y1
+	VMAXPD       Y2, Y9, Y2
+	VMAXPD       Y3, Y9, Y3
+	VMAXPD       Y4, Y9, Y4
+	VMAXPD       Y5, Y9, Y5
+	VMAXPD       Y6, Y9, Y6
+	VMAXPD       Y7, Y9, Y7
+	VMAXPD       Y8, Y9, Y8
+	VBROADCASTSD 8(CX), Y9
+	VMINPD       Y0, Y9, Y0
+	VMINPD       Y1, Y9, Y1
+	VMINPD       Y2, Y9, Y2
+	VMINPD       Y3, Y9, Y3
+	VMINPD       Y4, Y9, Y4
+	VMINPD       Y5, Y9, Y5
+	VMINPD       Y6, Y9, Y6
+	VMINPD       Y7, Y9, Y7
+	VMINPD       Y8, Y9, Y8
+
+clamped:
 	VMOVUPD Y0, (AX)(SI*8)
 	VMOVUPD Y1, (AX)(DI*8)
 	VMOVUPD Y2, (AX)(R8*8)
@@ -18755,31 +20393,31 @@ store:
 	VMOVUPD Y6, (DX)(SI*8)
 	VMOVUPD Y7, (DX)(DI*8)
 	VMOVUPD Y8, (DX)(R8*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer3x4(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer3x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer3x4(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Outer3x4(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -18787,7 +20425,7 @@ next_tile:
 	LEAQ   (CX)(BX*8), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*8), DX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*8), SI
@@ -18809,9 +20447,9 @@ next_tile:
 	VXORPD Y9, Y9, Y9
 	VXORPD Y10, Y10, Y10
 	VXORPD Y11, Y11, Y11
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -18864,11 +20502,11 @@ second_step:
 	VFMADD231PD  Y13, Y15, Y7
 	VFMADD231PD  Y14, Y15, Y11
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -18876,7 +20514,7 @@ second_step:
 	LEAQ         (CX)(BX*8), BX
 	MOVQ         40(R15), DX
 	LEAQ         (CX)(DX*8), DX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), SI
 	MOVQ         24(R15), DI
 	MOVQ         40(R15), R8
@@ -18902,7 +20540,7 @@ second_step:
 	VADDPD       Y12, Y11, Y11
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(SI*8), Y12
@@ -18931,6 +20569,37 @@ biased:
 	VADDPD  Y12, Y11, Y11
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y12
+	VMAXPD       Y0, Y12, Y0
+	VMAXPD       Y1, Y12, Y1
+	VMAXPD       Y2, Y12, Y2
+	VMAXPD       Y3, Y12, Y3
+	VMAXPD       Y4, Y12, Y4
+	VMAXPD       Y5, Y12, Y5
+	VMAXPD       Y6, Y12, Y6
+	VMAXPD       Y7, Y12, Y7
+	VMAXPD       Y8, Y12, Y8
+	VMAXPD       Y9, Y12, Y9
+	VMAXPD       Y10, Y12, Y10
+	VMAXPD       Y11, Y12, Y11
+	VBROADCASTSD 8(CX), Y12
+	VMINPD       Y0, Y12, Y0
+	VMINPD       Y1, Y12, Y1
+	VMINPD       Y2, Y12, Y2
+	VMINPD       Y3, Y12, Y3
+	VMINPD       Y4, Y12, Y4
+	VMINPD       Y5, Y12, Y5
+	VMINPD       Y6, Y12, Y6
+	VMINPD       Y7, Y12, Y7
+	VMINPD       Y8, Y12, Y8
+	VMINPD       Y9, Y12, Y9
+	VMINPD       Y10, Y12, Y10
+	VMINPD       Y11, Y12, Y11
+
+clamped:
 	VMOVUPD Y0, (AX)(SI*8)
 	VMOVUPD Y1, (AX)(DI*8)
 	VMOVUPD Y2, (AX)(R8*8)
@@ -18943,31 +20612,31 @@ store:
 	VMOVUPD Y9, (DX)(DI*8)
 	VMOVUPD Y10, (DX)(R8*8)
 	VMOVUPD Y11, (DX)(R9*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer4x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer4x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer4x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Outer4x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -18977,7 +20646,7 @@ next_tile:
 	LEAQ   (CX)(DX*8), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*8), SI
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*8), DI
@@ -18985,9 +20654,9 @@ next_tile:
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -19020,11 +20689,11 @@ second_step:
 	VBROADCASTSD (SI)(CX*8), Y5
 	VFMADD231PD  Y4, Y5, Y3
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -19034,7 +20703,7 @@ second_step:
 	LEAQ         (CX)(DX*8), DX
 	MOVQ         56(R15), SI
 	LEAQ         (CX)(SI*8), SI
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), DI
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -19046,7 +20715,7 @@ second_step:
 	VADDPD       Y4, Y3, Y3
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DI*8), Y4
@@ -19059,35 +20728,50 @@ biased:
 	VADDPD  Y4, Y3, Y3
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y4
+	VMAXPD       Y0, Y4, Y0
+	VMAXPD       Y1, Y4, Y1
+	VMAXPD       Y2, Y4, Y2
+	VMAXPD       Y3, Y4, Y3
+	VBROADCASTSD 8(CX), Y4
+	VMINPD       Y0, Y4, Y0
+	VMINPD       Y1, Y4, Y1
+	VMINPD       Y2, Y4, Y2
+	VMINPD       Y3, Y4, Y3
+
+clamped:
 	VMOVUPD Y0, (AX)(DI*8)
 	VMOVUPD Y1, (BX)(DI*8)
 	VMOVUPD Y2, (DX)(DI*8)
 	VMOVUPD Y3, (SI)(DI*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer4x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer4x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer4x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Outer4x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -19097,7 +20781,7 @@ next_tile:
 	LEAQ   (CX)(DX*8), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*8), SI
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*8), DI
@@ -19111,9 +20795,9 @@ next_tile:
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -19156,11 +20840,11 @@ second_step:
 	VFMADD231PD  Y8, Y10, Y6
 	VFMADD231PD  Y9, Y10, Y7
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -19170,7 +20854,7 @@ second_step:
 	LEAQ         (CX)(DX*8), DX
 	MOVQ         56(R15), SI
 	LEAQ         (CX)(SI*8), SI
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), DI
 	MOVQ         24(R15), R8
 	MOVQ         bias+24(FP), CX
@@ -19188,7 +20872,7 @@ second_step:
 	VADDPD       Y8, Y7, Y7
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DI*8), Y8
@@ -19209,6 +20893,29 @@ biased:
 	VADDPD  Y8, Y7, Y7
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y8
+	VMAXPD       Y0, Y8, Y0
+	VMAXPD       Y1, Y8, Y1
+	VMAXPD       Y2, Y8, Y2
+	VMAXPD       Y3, Y8, Y3
+	VMAXPD       Y4, Y8, Y4
+	VMAXPD       Y5, Y8, Y5
+	VMAXPD       Y6, Y8, Y6
+	VMAXPD       Y7, Y8, Y7
+	VBROADCASTSD 8(CX), Y8
+	VMINPD       Y0, Y8, Y0
+	VMINPD       Y1, Y8, Y1
+	VMINPD       Y2, Y8, Y2
+	VMINPD       Y3, Y8, Y3
+	VMINPD       Y4, Y8, Y4
+	VMINPD       Y5, Y8, Y5
+	VMINPD       Y6, Y8, Y6
+	VMINPD       Y7, Y8, Y7
+
+clamped:
 	VMOVUPD Y0, (AX)(DI*8)
 	VMOVUPD Y1, (AX)(R8*8)
 	VMOVUPD Y2, (BX)(DI*8)
@@ -19217,31 +20924,31 @@ store:
 	VMOVUPD Y5, (DX)(R8*8)
 	VMOVUPD Y6, (SI)(DI*8)
 	VMOVUPD Y7, (SI)(R8*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer4x3(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer4x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer4x3(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Outer4x3(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -19251,7 +20958,7 @@ next_tile:
 	LEAQ   (CX)(DX*8), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*8), SI
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*8), DI
@@ -19271,9 +20978,9 @@ next_tile:
 	VXORPD Y9, Y9, Y9
 	VXORPD Y10, Y10, Y10
 	VXORPD Y11, Y11, Y11
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -19326,11 +21033,11 @@ second_step:
 	VFMADD231PD  Y13, Y15, Y10
 	VFMADD231PD  Y14, Y15, Y11
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -19340,7 +21047,7 @@ second_step:
 	LEAQ         (CX)(DX*8), DX
 	MOVQ         56(R15), SI
 	LEAQ         (CX)(SI*8), SI
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), DI
 	MOVQ         24(R15), R8
 	MOVQ         40(R15), R9
@@ -19364,7 +21071,7 @@ second_step:
 	VADDPD       Y12, Y11, Y11
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DI*8), Y12
@@ -19393,6 +21100,37 @@ biased:
 	VADDPD  Y12, Y11, Y11
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y12
+	VMAXPD       Y0, Y12, Y0
+	VMAXPD       Y1, Y12, Y1
+	VMAXPD       Y2, Y12, Y2
+	VMAXPD       Y3, Y12, Y3
+	VMAXPD       Y4, Y12, Y4
+	VMAXPD       Y5, Y12, Y5
+	VMAXPD       Y6, Y12, Y6
+	VMAXPD       Y7, Y12, Y7
+	VMAXPD       Y8, Y12, Y8
+	VMAXPD       Y9, Y12, Y9
+	VMAXPD       Y10, Y12, Y10
+	VMAXPD       Y11, Y12, Y11
+	VBROADCASTSD 8(CX), Y12
+	VMINPD       Y0, Y12, Y0
+	VMINPD       Y1, Y12, Y1
+	VMINPD       Y2, Y12, Y2
+	VMINPD       Y3, Y12, Y3
+	VMINPD       Y4, Y12, Y4
+	VMINPD       Y5, Y12, Y5
+	VMINPD       Y6, Y12, Y6
+	VMINPD       Y7, Y12, Y7
+	VMINPD       Y8, Y12, Y8
+	VMINPD       Y9, Y12, Y9
+	VMINPD       Y10, Y12, Y10
+	VMINPD       Y11, Y12, Y11
+
+clamped:
 	VMOVUPD Y0, (AX)(DI*8)
 	VMOVUPD Y1, (AX)(R8*8)
 	VMOVUPD Y2, (AX)(R9*8)
@@ -19405,31 +21143,31 @@ store:
 	VMOVUPD Y9, (SI)(DI*8)
 	VMOVUPD Y10, (SI)(R8*8)
 	VMOVUPD Y11, (SI)(R9*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer5x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer5x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer5x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Outer5x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -19441,7 +21179,7 @@ next_tile:
 	LEAQ   (CX)(SI*8), SI
 	MOVQ   64(R15), DI
 	LEAQ   (CX)(DI*8), DI
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R8
 	LEAQ   (CX)(R8*8), R8
@@ -19450,9 +21188,9 @@ next_tile:
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -19489,11 +21227,11 @@ second_step:
 	VBROADCASTSD (DI)(CX*8), Y6
 	VFMADD231PD  Y5, Y6, Y4
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -19505,7 +21243,7 @@ second_step:
 	LEAQ         (CX)(SI*8), SI
 	MOVQ         72(R15), DI
 	LEAQ         (CX)(DI*8), DI
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), R8
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -19518,7 +21256,7 @@ second_step:
 	VADDPD       Y5, Y4, Y4
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(R8*8), Y5
@@ -19533,36 +21271,53 @@ biased:
 	VADDPD  Y5, Y4, Y4
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y5
+	VMAXPD       Y0, Y5, Y0
+	VMAXPD       Y1, Y5, Y1
+	VMAXPD       Y2, Y5, Y2
+	VMAXPD       Y3, Y5, Y3
+	VMAXPD       Y4, Y5, Y4
+	VBROADCASTSD 8(CX), Y5
+	VMINPD       Y0, Y5, Y0
+	VMINPD       Y1, Y5, Y1
+	VMINPD       Y2, Y5, Y2
+	VMINPD       Y3, Y5, Y3
+	VMINPD       Y4, Y5, Y4
+
+clamped:
 	VMOVUPD Y0, (AX)(R8*8)
 	VMOVUPD Y1, (BX)(R8*8)
 	VMOVUPD Y2, (DX)(R8*8)
 	VMOVUPD Y3, (SI)(R8*8)
 	VMOVUPD Y4, (DI)(R8*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer5x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer5x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer5x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Outer5x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -19574,7 +21329,7 @@ next_tile:
 	LEAQ   (CX)(SI*8), SI
 	MOVQ   64(R15), DI
 	LEAQ   (CX)(DI*8), DI
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R8
 	LEAQ   (CX)(R8*8), R8
@@ -19590,9 +21345,9 @@ next_tile:
 	VXORPD Y7, Y7, Y7
 	VXORPD Y8, Y8, Y8
 	VXORPD Y9, Y9, Y9
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -19641,11 +21396,11 @@ second_step:
 	VFMADD231PD  Y10, Y12, Y8
 	VFMADD231PD  Y11, Y12, Y9
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -19657,7 +21412,7 @@ second_step:
 	LEAQ         (CX)(SI*8), SI
 	MOVQ         72(R15), DI
 	LEAQ         (CX)(DI*8), DI
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), R8
 	MOVQ         24(R15), R9
 	MOVQ         bias+24(FP), CX
@@ -19677,7 +21432,7 @@ second_step:
 	VADDPD       Y10, Y9, Y9
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(R8*8), Y10
@@ -19702,6 +21457,33 @@ biased:
 	VADDPD  Y10, Y9, Y9
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y10
+	VMAXPD       Y0, Y10, Y0
+	VMAXPD       Y1, Y10, Y1
+	VMAXPD       Y2, Y10, Y2
+	VMAXPD       Y3, Y10, Y3
+	VMAXPD       Y4, Y10, Y4
+	VMAXPD       Y5, Y10, Y5
+	VMAXPD       Y6, Y10, Y6
+	VMAXPD       Y7, Y10, Y7
+	VMAXPD       Y8, Y10, Y8
+	VMAXPD       Y9, Y10, Y9
+	VBROADCASTSD 8(CX), Y10
+	VMINPD       Y0, Y10, Y0
+	VMINPD       Y1, Y10, Y1
+	VMINPD       Y2, Y10, Y2
+	VMINPD       Y3, Y10, Y3
+	VMINPD       Y4, Y10, Y4
+	VMINPD       Y5, Y10, Y5
+	VMINPD       Y6, Y10, Y6
+	VMINPD       Y7, Y10, Y7
+	VMINPD       Y8, Y10, Y8
+	VMINPD       Y9, Y10, Y9
+
+clamped:
 	VMOVUPD Y0, (AX)(R8*8)
 	VMOVUPD Y1, (AX)(R9*8)
 	VMOVUPD Y2, (BX)(R8*8)
@@ -19712,31 +21494,31 @@ store:
 	VMOVUPD Y7, (SI)(R9*8)
 	VMOVUPD Y8, (DI)(R8*8)
 	VMOVUPD Y9, (DI)(R9*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer6x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer6x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer6x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Outer6x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -19750,7 +21532,7 @@ next_tile:
 	LEAQ   (CX)(DI*8), DI
 	MOVQ   80(R15), R8
 	LEAQ   (CX)(R8*8), R8
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R9
 	LEAQ   (CX)(R9*8), R9
@@ -19760,9 +21542,9 @@ next_tile:
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -19803,11 +21585,11 @@ second_step:
 	VBROADCASTSD (R8)(CX*8), Y7
 	VFMADD231PD  Y6, Y7, Y5
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -19821,7 +21603,7 @@ second_step:
 	LEAQ         (CX)(DI*8), DI
 	MOVQ         88(R15), R8
 	LEAQ         (CX)(R8*8), R8
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), R9
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -19835,7 +21617,7 @@ second_step:
 	VADDPD       Y6, Y5, Y5
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(R9*8), Y6
@@ -19852,37 +21634,56 @@ biased:
 	VADDPD  Y6, Y5, Y5
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y6
+	VMAXPD       Y0, Y6, Y0
+	VMAXPD       Y1, Y6, Y1
+	VMAXPD       Y2, Y6, Y2
+	VMAXPD       Y3, Y6, Y3
+	VMAXPD       Y4, Y6, Y4
+	VMAXPD       Y5, Y6, Y5
+	VBROADCASTSD 8(CX), Y6
+	VMINPD       Y0, Y6, Y0
+	VMINPD       Y1, Y6, Y1
+	VMINPD       Y2, Y6, Y2
+	VMINPD       Y3, Y6, Y3
+	VMINPD       Y4, Y6, Y4
+	VMINPD       Y5, Y6, Y5
+
+clamped:
 	VMOVUPD Y0, (AX)(R9*8)
 	VMOVUPD Y1, (BX)(R9*8)
 	VMOVUPD Y2, (DX)(R9*8)
 	VMOVUPD Y3, (SI)(R9*8)
 	VMOVUPD Y4, (DI)(R9*8)
 	VMOVUPD Y5, (R8)(R9*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer6x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer6x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer6x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Outer6x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -19896,7 +21697,7 @@ next_tile:
 	LEAQ   (CX)(DI*8), DI
 	MOVQ   80(R15), R8
 	LEAQ   (CX)(R8*8), R8
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R9
 	LEAQ   (CX)(R9*8), R9
@@ -19914,9 +21715,9 @@ next_tile:
 	VXORPD Y9, Y9, Y9
 	VXORPD Y10, Y10, Y10
 	VXORPD Y11, Y11, Y11
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -19971,11 +21772,11 @@ second_step:
 	VFMADD231PD  Y12, Y14, Y10
 	VFMADD231PD  Y13, Y14, Y11
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -19989,7 +21790,7 @@ second_step:
 	LEAQ         (CX)(DI*8), DI
 	MOVQ         88(R15), R8
 	LEAQ         (CX)(R8*8), R8
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), R9
 	MOVQ         24(R15), R10
 	MOVQ         bias+24(FP), CX
@@ -20011,7 +21812,7 @@ second_step:
 	VADDPD       Y12, Y11, Y11
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(R9*8), Y12
@@ -20040,6 +21841,37 @@ biased:
 	VADDPD  Y12, Y11, Y11
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y12
+	VMAXPD       Y0, Y12, Y0
+	VMAXPD       Y1, Y12, Y1
+	VMAXPD       Y2, Y12, Y2
+	VMAXPD       Y3, Y12, Y3
+	VMAXPD       Y4, Y12, Y4
+	VMAXPD       Y5, Y12, Y5
+	VMAXPD       Y6, Y12, Y6
+	VMAXPD       Y7, Y12, Y7
+	VMAXPD       Y8, Y12, Y8
+	VMAXPD       Y9, Y12, Y9
+	VMAXPD       Y10, Y12, Y10
+	VMAXPD       Y11, Y12, Y11
+	VBROADCASTSD 8(CX), Y12
+	VMINPD       Y0, Y12, Y0
+	VMINPD       Y1, Y12, Y1
+	VMINPD       Y2, Y12, Y2
+	VMINPD       Y3, Y12, Y3
+	VMINPD       Y4, Y12, Y4
+	VMINPD       Y5, Y12, Y5
+	VMINPD       Y6, Y12, Y6
+	VMINPD       Y7, Y12, Y7
+	VMINPD       Y8, Y12, Y8
+	VMINPD       Y9, Y12, Y9
+	VMINPD       Y10, Y12, Y10
+	VMINPD       Y11, Y12, Y11
+
+clamped:
 	VMOVUPD Y0, (AX)(R9*8)
 	VMOVUPD Y1, (AX)(R10*8)
 	VMOVUPD Y2, (BX)(R9*8)
@@ -20052,31 +21884,31 @@ store:
 	VMOVUPD Y9, (DI)(R10*8)
 	VMOVUPD Y10, (R8)(R9*8)
 	VMOVUPD Y11, (R8)(R10*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer7x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer7x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer7x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Outer7x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -20092,7 +21924,7 @@ next_tile:
 	LEAQ   (CX)(R8*8), R8
 	MOVQ   96(R15), R9
 	LEAQ   (CX)(R9*8), R9
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R10
 	LEAQ   (CX)(R10*8), R10
@@ -20103,9 +21935,9 @@ next_tile:
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -20150,11 +21982,11 @@ second_step:
 	VBROADCASTSD (R9)(CX*8), Y8
 	VFMADD231PD  Y7, Y8, Y6
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -20170,7 +22002,7 @@ second_step:
 	LEAQ         (CX)(R8*8), R8
 	MOVQ         104(R15), R9
 	LEAQ         (CX)(R9*8), R9
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), R10
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -20185,7 +22017,7 @@ second_step:
 	VADDPD       Y7, Y6, Y6
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(R10*8), Y7
@@ -20204,6 +22036,27 @@ biased:
 	VADDPD  Y7, Y6, Y6
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y7
+	VMAXPD       Y0, Y7, Y0
+	VMAXPD       Y1, Y7, Y1
+	VMAXPD       Y2, Y7, Y2
+	VMAXPD       Y3, Y7, Y3
+	VMAXPD       Y4, Y7, Y4
+	VMAXPD       Y5, Y7, Y5
+	VMAXPD       Y6, Y7, Y6
+	VBROADCASTSD 8(CX), Y7
+	VMINPD       Y0, Y7, Y0
+	VMINPD       Y1, Y7, Y1
+	VMINPD       Y2, Y7, Y2
+	VMINPD       Y3, Y7, Y3
+	VMINPD       Y4, Y7, Y4
+	VMINPD       Y5, Y7, Y5
+	VMINPD       Y6, Y7, Y6
+
+clamped:
 	VMOVUPD Y0, (AX)(R10*8)
 	VMOVUPD Y1, (BX)(R10*8)
 	VMOVUPD Y2, (DX)(R10*8)
@@ -20211,31 +22064,31 @@ store:
 	VMOVUPD Y4, (DI)(R10*8)
 	VMOVUPD Y5, (R8)(R10*8)
 	VMOVUPD Y6, (R9)(R10*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer8x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer8x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer8x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Outer8x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -20253,7 +22106,7 @@ next_tile:
 	LEAQ   (CX)(R9*8), R9
 	MOVQ   112(R15), R10
 	LEAQ   (CX)(R10*8), R10
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R11
 	LEAQ   (CX)(R11*8), R11
@@ -20265,9 +22118,9 @@ next_tile:
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -20316,11 +22169,11 @@ second_step:
 	VBROADCASTSD (R10)(CX*8), Y9
 	VFMADD231PD  Y8, Y9, Y7
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -20338,7 +22191,7 @@ second_step:
 	LEAQ         (CX)(R9*8), R9
 	MOVQ         120(R15), R10
 	LEAQ         (CX)(R10*8), R10
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), R11
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -20354,7 +22207,7 @@ second_step:
 	VADDPD       Y8, Y7, Y7
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(R11*8), Y8
@@ -20375,6 +22228,29 @@ biased:
 	VADDPD  Y8, Y7, Y7
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y8
+	VMAXPD       Y0, Y8, Y0
+	VMAXPD       Y1, Y8, Y1
+	VMAXPD       Y2, Y8, Y2
+	VMAXPD       Y3, Y8, Y3
+	VMAXPD       Y4, Y8, Y4
+	VMAXPD       Y5, Y8, Y5
+	VMAXPD       Y6, Y8, Y6
+	VMAXPD       Y7, Y8, Y7
+	VBROADCASTSD 8(CX), Y8
+	VMINPD       Y0, Y8, Y0
+	VMINPD       Y1, Y8, Y1
+	VMINPD       Y2, Y8, Y2
+	VMINPD       Y3, Y8, Y3
+	VMINPD       Y4, Y8, Y4
+	VMINPD       Y5, Y8, Y5
+	VMINPD       Y6, Y8, Y6
+	VMINPD       Y7, Y8, Y7
+
+clamped:
 	VMOVUPD Y0, (AX)(R11*8)
 	VMOVUPD Y1, (BX)(R11*8)
 	VMOVUPD Y2, (DX)(R11*8)
@@ -20383,40 +22259,40 @@ store:
 	VMOVUPD Y5, (R8)(R11*8)
 	VMOVUPD Y6, (R9)(R11*8)
 	VMOVUPD Y7, (R10)(R11*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst1x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst1x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Burst1x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
 	VXORPD Y0, Y0, Y0
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -20435,15 +22311,15 @@ first_step:
 	VMOVUPD      96(BX)(R13*8), Y1
 	VBROADCASTSD 24(AX)(CX*8), Y2
 	VFMADD231PD  Y1, Y2, Y0
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -20452,43 +22328,52 @@ first_step:
 	VADDPD       Y1, Y0, Y0
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y1
 	VADDPD  Y1, Y0, Y0
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y1
+	VMAXPD       Y0, Y1, Y0
+	VBROADCASTSD 8(CX), Y1
+	VMINPD       Y0, Y1, Y0
+
+clamped:
 	VMOVUPD Y0, (AX)(BX*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst1x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst1x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Burst1x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
@@ -20496,7 +22381,7 @@ next_tile:
 	LEAQ   (CX)(DX*8), DX
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -20523,15 +22408,15 @@ first_step:
 	VFMADD231PD  Y2, Y3, Y0
 	VMOVUPD      96(DX)(R13*8), Y3
 	VFMADD231PD  Y2, Y3, Y1
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         bias+24(FP), CX
@@ -20543,7 +22428,7 @@ first_step:
 	VADDPD       Y2, Y1, Y1
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y2
@@ -20552,37 +22437,48 @@ biased:
 	VADDPD  Y2, Y1, Y1
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y2
+	VMAXPD       Y0, Y2, Y0
+	VMAXPD       Y1, Y2, Y1
+	VBROADCASTSD 8(CX), Y2
+	VMINPD       Y0, Y2, Y0
+	VMINPD       Y1, Y2, Y1
+
+clamped:
 	VMOVUPD Y0, (AX)(BX*8)
 	VMOVUPD Y1, (AX)(DX*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst1x3(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst1x3(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Burst1x3(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
@@ -20593,7 +22489,7 @@ next_tile:
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -20628,15 +22524,15 @@ first_step:
 	VFMADD231PD  Y3, Y4, Y1
 	VMOVUPD      96(SI)(R13*8), Y4
 	VFMADD231PD  Y3, Y4, Y2
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
@@ -20651,7 +22547,7 @@ first_step:
 	VADDPD       Y3, Y2, Y2
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y3
@@ -20662,38 +22558,51 @@ biased:
 	VADDPD  Y3, Y2, Y2
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y3
+	VMAXPD       Y0, Y3, Y0
+	VMAXPD       Y1, Y3, Y1
+	VMAXPD       Y2, Y3, Y2
+	VBROADCASTSD 8(CX), Y3
+	VMINPD       Y0, Y3, Y0
+	VMINPD       Y1, Y3, Y1
+	VMINPD       Y2, Y3, Y2
+
+clamped:
 	VMOVUPD Y0, (AX)(BX*8)
 	VMOVUPD Y1, (AX)(DX*8)
 	VMOVUPD Y2, (AX)(SI*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst1x4(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst1x4(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Burst1x4(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
@@ -20707,7 +22616,7 @@ next_tile:
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -20750,15 +22659,15 @@ first_step:
 	VFMADD231PD  Y4, Y5, Y2
 	VMOVUPD      96(DI)(R13*8), Y5
 	VFMADD231PD  Y4, Y5, Y3
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
@@ -20776,7 +22685,7 @@ first_step:
 	VADDPD       Y4, Y3, Y3
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y4
@@ -20789,47 +22698,62 @@ biased:
 	VADDPD  Y4, Y3, Y3
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y4
+	VMAXPD       Y0, Y4, Y0
+	VMAXPD       Y1, Y4, Y1
+	VMAXPD       Y2, Y4, Y2
+	VMAXPD       Y3, Y4, Y3
+	VBROADCASTSD 8(CX), Y4
+	VMINPD       Y0, Y4, Y0
+	VMINPD       Y1, Y4, Y1
+	VMINPD       Y2, Y4, Y2
+	VMINPD       Y3, Y4, Y3
+
+clamped:
 	VMOVUPD Y0, (AX)(BX*8)
 	VMOVUPD Y1, (AX)(DX*8)
 	VMOVUPD Y2, (AX)(SI*8)
 	VMOVUPD Y3, (AX)(DI*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst2x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst2x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Burst2x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*8), BX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*8), DX
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -20856,17 +22780,17 @@ first_step:
 	VFMADD231PD  Y2, Y3, Y0
 	VBROADCASTSD 24(BX)(CX*8), Y3
 	VFMADD231PD  Y2, Y3, Y1
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*8), BX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -20876,7 +22800,7 @@ first_step:
 	VADDPD       Y2, Y1, Y1
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DX*8), Y2
@@ -20885,39 +22809,50 @@ biased:
 	VADDPD  Y2, Y1, Y1
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y2
+	VMAXPD       Y0, Y2, Y0
+	VMAXPD       Y1, Y2, Y1
+	VBROADCASTSD 8(CX), Y2
+	VMINPD       Y0, Y2, Y0
+	VMINPD       Y1, Y2, Y1
+
+clamped:
 	VMOVUPD Y0, (AX)(DX*8)
 	VMOVUPD Y1, (BX)(DX*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst2x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst2x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Burst2x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*8), BX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*8), DX
@@ -20927,7 +22862,7 @@ next_tile:
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -20966,17 +22901,17 @@ first_step:
 	VBROADCASTSD 24(BX)(CX*8), Y6
 	VFMADD231PD  Y4, Y6, Y2
 	VFMADD231PD  Y5, Y6, Y3
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*8), BX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         24(R15), SI
 	MOVQ         bias+24(FP), CX
@@ -20990,7 +22925,7 @@ first_step:
 	VADDPD       Y4, Y3, Y3
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DX*8), Y4
@@ -21003,41 +22938,56 @@ biased:
 	VADDPD  Y4, Y3, Y3
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y4
+	VMAXPD       Y0, Y4, Y0
+	VMAXPD       Y1, Y4, Y1
+	VMAXPD       Y2, Y4, Y2
+	VMAXPD       Y3, Y4, Y3
+	VBROADCASTSD 8(CX), Y4
+	VMINPD       Y0, Y4, Y0
+	VMINPD       Y1, Y4, Y1
+	VMINPD       Y2, Y4, Y2
+	VMINPD       Y3, Y4, Y3
+
+clamped:
 	VMOVUPD Y0, (AX)(DX*8)
 	VMOVUPD Y1, (AX)(SI*8)
 	VMOVUPD Y2, (BX)(DX*8)
 	VMOVUPD Y3, (BX)(SI*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst2x3(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst2x3(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Burst2x3(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*8), BX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*8), DX
@@ -21051,7 +23001,7 @@ next_tile:
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -21102,17 +23052,17 @@ first_step:
 	VMOVUPD      96(DI)(R13*8), Y8
 	VFMADD231PD  Y6, Y8, Y2
 	VFMADD231PD  Y7, Y8, Y5
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*8), BX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         24(R15), SI
 	MOVQ         40(R15), DI
@@ -21130,7 +23080,7 @@ first_step:
 	VADDPD       Y6, Y5, Y5
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DX*8), Y6
@@ -21147,43 +23097,62 @@ biased:
 	VADDPD  Y6, Y5, Y5
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y6
+	VMAXPD       Y0, Y6, Y0
+	VMAXPD       Y1, Y6, Y1
+	VMAXPD       Y2, Y6, Y2
+	VMAXPD       Y3, Y6, Y3
+	VMAXPD       Y4, Y6, Y4
+	VMAXPD       Y5, Y6, Y5
+	VBROADCASTSD 8(CX), Y6
+	VMINPD       Y0, Y6, Y0
+	VMINPD       Y1, Y6, Y1
+	VMINPD       Y2, Y6, Y2
+	VMINPD       Y3, Y6, Y3
+	VMINPD       Y4, Y6, Y4
+	VMINPD       Y5, Y6, Y5
+
+clamped:
 	VMOVUPD Y0, (AX)(DX*8)
 	VMOVUPD Y1, (AX)(SI*8)
 	VMOVUPD Y2, (AX)(DI*8)
 	VMOVUPD Y3, (BX)(DX*8)
 	VMOVUPD Y4, (BX)(SI*8)
 	VMOVUPD Y5, (BX)(DI*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst2x4(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst2x4(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Burst2x4(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*8), BX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*8), DX
@@ -21201,7 +23170,7 @@ next_tile:
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -21264,17 +23233,17 @@ first_step:
 	VMOVUPD      96(R8)(R13*8), Y10
 	VFMADD231PD  Y8, Y10, Y3
 	VFMADD231PD  Y9, Y10, Y7
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*8), BX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         24(R15), SI
 	MOVQ         40(R15), DI
@@ -21296,7 +23265,7 @@ first_step:
 	VADDPD       Y8, Y7, Y7
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DX*8), Y8
@@ -21317,6 +23286,29 @@ biased:
 	VADDPD  Y8, Y7, Y7
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y8
+	VMAXPD       Y0, Y8, Y0
+	VMAXPD       Y1, Y8, Y1
+	VMAXPD       Y2, Y8, Y2
+	VMAXPD       Y3, Y8, Y3
+	VMAXPD       Y4, Y8, Y4
+	VMAXPD       Y5, Y8, Y5
+	VMAXPD       Y6, Y8, Y6
+	VMAXPD       Y7, Y8, Y7
+	VBROADCASTSD 8(CX), Y8
+	VMINPD       Y0, Y8, Y0
+	VMINPD       Y1, Y8, Y1
+	VMINPD       Y2, Y8, Y2
+	VMINPD       Y3, Y8, Y3
+	VMINPD       Y4, Y8, Y4
+	VMINPD       Y5, Y8, Y5
+	VMINPD       Y6, Y8, Y6
+	VMINPD       Y7, Y8, Y7
+
+clamped:
 	VMOVUPD Y0, (AX)(DX*8)
 	VMOVUPD Y1, (AX)(SI*8)
 	VMOVUPD Y2, (AX)(DI*8)
@@ -21325,31 +23317,31 @@ store:
 	VMOVUPD Y5, (BX)(SI*8)
 	VMOVUPD Y6, (BX)(DI*8)
 	VMOVUPD Y7, (BX)(R8*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst3x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst3x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst3x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Burst3x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -21357,14 +23349,14 @@ next_tile:
 	LEAQ   (CX)(BX*8), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*8), DX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*8), SI
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -21399,11 +23391,11 @@ first_step:
 	VFMADD231PD  Y3, Y4, Y1
 	VBROADCASTSD 24(DX)(CX*8), Y4
 	VFMADD231PD  Y3, Y4, Y2
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -21411,7 +23403,7 @@ first_step:
 	LEAQ         (CX)(BX*8), BX
 	MOVQ         40(R15), DX
 	LEAQ         (CX)(DX*8), DX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), SI
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -21422,7 +23414,7 @@ first_step:
 	VADDPD       Y3, Y2, Y2
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(SI*8), Y3
@@ -21433,34 +23425,47 @@ biased:
 	VADDPD  Y3, Y2, Y2
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y3
+	VMAXPD       Y0, Y3, Y0
+	VMAXPD       Y1, Y3, Y1
+	VMAXPD       Y2, Y3, Y2
+	VBROADCASTSD 8(CX), Y3
+	VMINPD       Y0, Y3, Y0
+	VMINPD       Y1, Y3, Y1
+	VMINPD       Y2, Y3, Y2
+
+clamped:
 	VMOVUPD Y0, (AX)(SI*8)
 	VMOVUPD Y1, (BX)(SI*8)
 	VMOVUPD Y2, (DX)(SI*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst3x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst3x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst3x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Burst3x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -21468,7 +23473,7 @@ next_tile:
 	LEAQ   (CX)(BX*8), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*8), DX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*8), SI
@@ -21480,7 +23485,7 @@ next_tile:
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -21531,11 +23536,11 @@ first_step:
 	VBROADCASTSD 24(DX)(CX*8), Y8
 	VFMADD231PD  Y6, Y8, Y4
 	VFMADD231PD  Y7, Y8, Y5
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -21543,7 +23548,7 @@ first_step:
 	LEAQ         (CX)(BX*8), BX
 	MOVQ         40(R15), DX
 	LEAQ         (CX)(DX*8), DX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), SI
 	MOVQ         24(R15), DI
 	MOVQ         bias+24(FP), CX
@@ -21559,7 +23564,7 @@ first_step:
 	VADDPD       Y6, Y5, Y5
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(SI*8), Y6
@@ -21576,37 +23581,56 @@ biased:
 	VADDPD  Y6, Y5, Y5
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y6
+	VMAXPD       Y0, Y6, Y0
+	VMAXPD       Y1, Y6, Y1
+	VMAXPD       Y2, Y6, Y2
+	VMAXPD       Y3, Y6, Y3
+	VMAXPD       Y4, Y6, Y4
+	VMAXPD       Y5, Y6, Y5
+	VBROADCASTSD 8(CX), Y6
+	VMINPD       Y0, Y6, Y0
+	VMINPD       Y1, Y6, Y1
+	VMINPD       Y2, Y6, Y2
+	VMINPD       Y3, Y6, Y3
+	VMINPD       Y4, Y6, Y4
+	VMINPD       Y5, Y6, Y5
+
+clamped:
 	VMOVUPD Y0, (AX)(SI*8)
 	VMOVUPD Y1, (AX)(DI*8)
 	VMOVUPD Y2, (BX)(SI*8)
 	VMOVUPD Y3, (BX)(DI*8)
 	VMOVUPD Y4, (DX)(SI*8)
 	VMOVUPD Y5, (DX)(DI*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst3x3(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst3x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst3x3(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Burst3x3(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -21614,7 +23638,7 @@ next_tile:
 	LEAQ   (CX)(BX*8), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*8), DX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*8), SI
@@ -21631,7 +23655,7 @@ next_tile:
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
 	VXORPD Y8, Y8, Y8
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -21698,11 +23722,11 @@ first_step:
 	VFMADD231PD  Y9, Y12, Y6
 	VFMADD231PD  Y10, Y12, Y7
 	VFMADD231PD  Y11, Y12, Y8
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -21710,7 +23734,7 @@ first_step:
 	LEAQ         (CX)(BX*8), BX
 	MOVQ         40(R15), DX
 	LEAQ         (CX)(DX*8), DX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), SI
 	MOVQ         24(R15), DI
 	MOVQ         40(R15), R8
@@ -21731,7 +23755,7 @@ first_step:
 	VADDPD       Y9, Y8, Y8
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(SI*8), Y9
@@ -21754,6 +23778,31 @@ biased:
 	VADDPD  Y9, Y8, Y8
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y9
+	VMAXPD       Y0, Y9, Y0
+	VMAXPD       Y1, Y9, Y1
+	VMAXPD       Y2, Y9, Y2
+	VMAXPD       Y3, Y9, Y3
+	VMAXPD       Y4, Y9, Y4
+	VMAXPD       Y5, Y9, Y5
+	VMAXPD       Y6, Y9, Y6
+	VMAXPD       Y7, Y9, Y7
+	VMAXPD       Y8, Y9, Y8
+	VBROADCASTSD 8(CX), Y9
+	VMINPD       Y0, Y9, Y0
+	VMINPD       Y1, Y9, Y1
+	VMINPD       Y2, Y9, Y2
+	VMINPD       Y3, Y9, Y3
+	VMINPD       Y4, Y9, Y4
+	VMINPD       Y5, Y9, Y5
+	VMINPD       Y6, Y9, Y6
+	VMINPD       Y7, Y9, Y7
+	VMINPD       Y8, Y9, Y8
+
+clamped:
 	VMOVUPD Y0, (AX)(SI*8)
 	VMOVUPD Y1, (AX)(DI*8)
 	VMOVUPD Y2, (AX)(R8*8)
@@ -21763,31 +23812,31 @@ store:
 	VMOVUPD Y6, (DX)(SI*8)
 	VMOVUPD Y7, (DX)(DI*8)
 	VMOVUPD Y8, (DX)(R8*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst3x4(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst3x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst3x4(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Burst3x4(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -21795,7 +23844,7 @@ next_tile:
 	LEAQ   (CX)(BX*8), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*8), DX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*8), SI
@@ -21817,7 +23866,7 @@ next_tile:
 	VXORPD Y9, Y9, Y9
 	VXORPD Y10, Y10, Y10
 	VXORPD Y11, Y11, Y11
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -21900,11 +23949,11 @@ first_step:
 	VFMADD231PD  Y12, Y15, Y3
 	VFMADD231PD  Y13, Y15, Y7
 	VFMADD231PD  Y14, Y15, Y11
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -21912,7 +23961,7 @@ first_step:
 	LEAQ         (CX)(BX*8), BX
 	MOVQ         40(R15), DX
 	LEAQ         (CX)(DX*8), DX
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), SI
 	MOVQ         24(R15), DI
 	MOVQ         40(R15), R8
@@ -21938,7 +23987,7 @@ first_step:
 	VADDPD       Y12, Y11, Y11
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(SI*8), Y12
@@ -21967,6 +24016,37 @@ biased:
 	VADDPD  Y12, Y11, Y11
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y12
+	VMAXPD       Y0, Y12, Y0
+	VMAXPD       Y1, Y12, Y1
+	VMAXPD       Y2, Y12, Y2
+	VMAXPD       Y3, Y12, Y3
+	VMAXPD       Y4, Y12, Y4
+	VMAXPD       Y5, Y12, Y5
+	VMAXPD       Y6, Y12, Y6
+	VMAXPD       Y7, Y12, Y7
+	VMAXPD       Y8, Y12, Y8
+	VMAXPD       Y9, Y12, Y9
+	VMAXPD       Y10, Y12, Y10
+	VMAXPD       Y11, Y12, Y11
+	VBROADCASTSD 8(CX), Y12
+	VMINPD       Y0, Y12, Y0
+	VMINPD       Y1, Y12, Y1
+	VMINPD       Y2, Y12, Y2
+	VMINPD       Y3, Y12, Y3
+	VMINPD       Y4, Y12, Y4
+	VMINPD       Y5, Y12, Y5
+	VMINPD       Y6, Y12, Y6
+	VMINPD       Y7, Y12, Y7
+	VMINPD       Y8, Y12, Y8
+	VMINPD       Y9, Y12, Y9
+	VMINPD       Y10, Y12, Y10
+	VMINPD       Y11, Y12, Y11
+
+clamped:
 	VMOVUPD Y0, (AX)(SI*8)
 	VMOVUPD Y1, (AX)(DI*8)
 	VMOVUPD Y2, (AX)(R8*8)
@@ -21979,31 +24059,31 @@ store:
 	VMOVUPD Y9, (DX)(DI*8)
 	VMOVUPD Y10, (DX)(R8*8)
 	VMOVUPD Y11, (DX)(R9*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst4x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst4x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst4x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Burst4x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -22013,7 +24093,7 @@ next_tile:
 	LEAQ   (CX)(DX*8), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*8), SI
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*8), DI
@@ -22021,7 +24101,7 @@ next_tile:
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -22064,11 +24144,11 @@ first_step:
 	VFMADD231PD  Y4, Y5, Y2
 	VBROADCASTSD 24(SI)(CX*8), Y5
 	VFMADD231PD  Y4, Y5, Y3
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -22078,7 +24158,7 @@ first_step:
 	LEAQ         (CX)(DX*8), DX
 	MOVQ         56(R15), SI
 	LEAQ         (CX)(SI*8), SI
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), DI
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -22090,7 +24170,7 @@ first_step:
 	VADDPD       Y4, Y3, Y3
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DI*8), Y4
@@ -22103,35 +24183,50 @@ biased:
 	VADDPD  Y4, Y3, Y3
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y4
+	VMAXPD       Y0, Y4, Y0
+	VMAXPD       Y1, Y4, Y1
+	VMAXPD       Y2, Y4, Y2
+	VMAXPD       Y3, Y4, Y3
+	VBROADCASTSD 8(CX), Y4
+	VMINPD       Y0, Y4, Y0
+	VMINPD       Y1, Y4, Y1
+	VMINPD       Y2, Y4, Y2
+	VMINPD       Y3, Y4, Y3
+
+clamped:
 	VMOVUPD Y0, (AX)(DI*8)
 	VMOVUPD Y1, (BX)(DI*8)
 	VMOVUPD Y2, (DX)(DI*8)
 	VMOVUPD Y3, (SI)(DI*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst4x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst4x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst4x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Burst4x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -22141,7 +24236,7 @@ next_tile:
 	LEAQ   (CX)(DX*8), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*8), SI
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*8), DI
@@ -22155,7 +24250,7 @@ next_tile:
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -22218,11 +24313,11 @@ first_step:
 	VBROADCASTSD 24(SI)(CX*8), Y10
 	VFMADD231PD  Y8, Y10, Y6
 	VFMADD231PD  Y9, Y10, Y7
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -22232,7 +24327,7 @@ first_step:
 	LEAQ         (CX)(DX*8), DX
 	MOVQ         56(R15), SI
 	LEAQ         (CX)(SI*8), SI
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), DI
 	MOVQ         24(R15), R8
 	MOVQ         bias+24(FP), CX
@@ -22250,7 +24345,7 @@ first_step:
 	VADDPD       Y8, Y7, Y7
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DI*8), Y8
@@ -22271,6 +24366,29 @@ biased:
 	VADDPD  Y8, Y7, Y7
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y8
+	VMAXPD       Y0, Y8, Y0
+	VMAXPD       Y1, Y8, Y1
+	VMAXPD       Y2, Y8, Y2
+	VMAXPD       Y3, Y8, Y3
+	VMAXPD       Y4, Y8, Y4
+	VMAXPD       Y5, Y8, Y5
+	VMAXPD       Y6, Y8, Y6
+	VMAXPD       Y7, Y8, Y7
+	VBROADCASTSD 8(CX), Y8
+	VMINPD       Y0, Y8, Y0
+	VMINPD       Y1, Y8, Y1
+	VMINPD       Y2, Y8, Y2
+	VMINPD       Y3, Y8, Y3
+	VMINPD       Y4, Y8, Y4
+	VMINPD       Y5, Y8, Y5
+	VMINPD       Y6, Y8, Y6
+	VMINPD       Y7, Y8, Y7
+
+clamped:
 	VMOVUPD Y0, (AX)(DI*8)
 	VMOVUPD Y1, (AX)(R8*8)
 	VMOVUPD Y2, (BX)(DI*8)
@@ -22279,31 +24397,31 @@ store:
 	VMOVUPD Y5, (DX)(R8*8)
 	VMOVUPD Y6, (SI)(DI*8)
 	VMOVUPD Y7, (SI)(R8*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst4x3(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst4x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst4x3(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Burst4x3(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -22313,7 +24431,7 @@ next_tile:
 	LEAQ   (CX)(DX*8), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*8), SI
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*8), DI
@@ -22333,7 +24451,7 @@ next_tile:
 	VXORPD Y9, Y9, Y9
 	VXORPD Y10, Y10, Y10
 	VXORPD Y11, Y11, Y11
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -22416,11 +24534,11 @@ first_step:
 	VFMADD231PD  Y12, Y15, Y9
 	VFMADD231PD  Y13, Y15, Y10
 	VFMADD231PD  Y14, Y15, Y11
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -22430,7 +24548,7 @@ first_step:
 	LEAQ         (CX)(DX*8), DX
 	MOVQ         56(R15), SI
 	LEAQ         (CX)(SI*8), SI
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), DI
 	MOVQ         24(R15), R8
 	MOVQ         40(R15), R9
@@ -22454,7 +24572,7 @@ first_step:
 	VADDPD       Y12, Y11, Y11
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DI*8), Y12
@@ -22483,6 +24601,37 @@ biased:
 	VADDPD  Y12, Y11, Y11
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y12
+	VMAXPD       Y0, Y12, Y0
+	VMAXPD       Y1, Y12, Y1
+	VMAXPD       Y2, Y12, Y2
+	VMAXPD       Y3, Y12, Y3
+	VMAXPD       Y4, Y12, Y4
+	VMAXPD       Y5, Y12, Y5
+	VMAXPD       Y6, Y12, Y6
+	VMAXPD       Y7, Y12, Y7
+	VMAXPD       Y8, Y12, Y8
+	VMAXPD       Y9, Y12, Y9
+	VMAXPD       Y10, Y12, Y10
+	VMAXPD       Y11, Y12, Y11
+	VBROADCASTSD 8(CX), Y12
+	VMINPD       Y0, Y12, Y0
+	VMINPD       Y1, Y12, Y1
+	VMINPD       Y2, Y12, Y2
+	VMINPD       Y3, Y12, Y3
+	VMINPD       Y4, Y12, Y4
+	VMINPD       Y5, Y12, Y5
+	VMINPD       Y6, Y12, Y6
+	VMINPD       Y7, Y12, Y7
+	VMINPD       Y8, Y12, Y8
+	VMINPD       Y9, Y12, Y9
+	VMINPD       Y10, Y12, Y10
+	VMINPD       Y11, Y12, Y11
+
+clamped:
 	VMOVUPD Y0, (AX)(DI*8)
 	VMOVUPD Y1, (AX)(R8*8)
 	VMOVUPD Y2, (AX)(R9*8)
@@ -22495,31 +24644,31 @@ store:
 	VMOVUPD Y9, (SI)(DI*8)
 	VMOVUPD Y10, (SI)(R8*8)
 	VMOVUPD Y11, (SI)(R9*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst5x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst5x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst5x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Burst5x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -22531,7 +24680,7 @@ next_tile:
 	LEAQ   (CX)(SI*8), SI
 	MOVQ   64(R15), DI
 	LEAQ   (CX)(DI*8), DI
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R8
 	LEAQ   (CX)(R8*8), R8
@@ -22540,7 +24689,7 @@ next_tile:
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -22591,11 +24740,11 @@ first_step:
 	VFMADD231PD  Y5, Y6, Y3
 	VBROADCASTSD 24(DI)(CX*8), Y6
 	VFMADD231PD  Y5, Y6, Y4
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -22607,7 +24756,7 @@ first_step:
 	LEAQ         (CX)(SI*8), SI
 	MOVQ         72(R15), DI
 	LEAQ         (CX)(DI*8), DI
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), R8
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -22620,7 +24769,7 @@ first_step:
 	VADDPD       Y5, Y4, Y4
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(R8*8), Y5
@@ -22635,36 +24784,53 @@ biased:
 	VADDPD  Y5, Y4, Y4
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y5
+	VMAXPD       Y0, Y5, Y0
+	VMAXPD       Y1, Y5, Y1
+	VMAXPD       Y2, Y5, Y2
+	VMAXPD       Y3, Y5, Y3
+	VMAXPD       Y4, Y5, Y4
+	VBROADCASTSD 8(CX), Y5
+	VMINPD       Y0, Y5, Y0
+	VMINPD       Y1, Y5, Y1
+	VMINPD       Y2, Y5, Y2
+	VMINPD       Y3, Y5, Y3
+	VMINPD       Y4, Y5, Y4
+
+clamped:
 	VMOVUPD Y0, (AX)(R8*8)
 	VMOVUPD Y1, (BX)(R8*8)
 	VMOVUPD Y2, (DX)(R8*8)
 	VMOVUPD Y3, (SI)(R8*8)
 	VMOVUPD Y4, (DI)(R8*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst5x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst5x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst5x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Burst5x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -22676,7 +24842,7 @@ next_tile:
 	LEAQ   (CX)(SI*8), SI
 	MOVQ   64(R15), DI
 	LEAQ   (CX)(DI*8), DI
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R8
 	LEAQ   (CX)(R8*8), R8
@@ -22692,7 +24858,7 @@ next_tile:
 	VXORPD Y7, Y7, Y7
 	VXORPD Y8, Y8, Y8
 	VXORPD Y9, Y9, Y9
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -22767,11 +24933,11 @@ first_step:
 	VBROADCASTSD 24(DI)(CX*8), Y12
 	VFMADD231PD  Y10, Y12, Y8
 	VFMADD231PD  Y11, Y12, Y9
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -22783,7 +24949,7 @@ first_step:
 	LEAQ         (CX)(SI*8), SI
 	MOVQ         72(R15), DI
 	LEAQ         (CX)(DI*8), DI
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), R8
 	MOVQ         24(R15), R9
 	MOVQ         bias+24(FP), CX
@@ -22803,7 +24969,7 @@ first_step:
 	VADDPD       Y10, Y9, Y9
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(R8*8), Y10
@@ -22828,6 +24994,33 @@ biased:
 	VADDPD  Y10, Y9, Y9
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y10
+	VMAXPD       Y0, Y10, Y0
+	VMAXPD       Y1, Y10, Y1
+	VMAXPD       Y2, Y10, Y2
+	VMAXPD       Y3, Y10, Y3
+	VMAXPD       Y4, Y10, Y4
+	VMAXPD       Y5, Y10, Y5
+	VMAXPD       Y6, Y10, Y6
+	VMAXPD       Y7, Y10, Y7
+	VMAXPD       Y8, Y10, Y8
+	VMAXPD       Y9, Y10, Y9
+	VBROADCASTSD 8(CX), Y10
+	VMINPD       Y0, Y10, Y0
+	VMINPD       Y1, Y10, Y1
+	VMINPD       Y2, Y10, Y2
+	VMINPD       Y3, Y10, Y3
+	VMINPD       Y4, Y10, Y4
+	VMINPD       Y5, Y10, Y5
+	VMINPD       Y6, Y10, Y6
+	VMINPD       Y7, Y10, Y7
+	VMINPD       Y8, Y10, Y8
+	VMINPD       Y9, Y10, Y9
+
+clamped:
 	VMOVUPD Y0, (AX)(R8*8)
 	VMOVUPD Y1, (AX)(R9*8)
 	VMOVUPD Y2, (BX)(R8*8)
@@ -22838,31 +25031,31 @@ store:
 	VMOVUPD Y7, (SI)(R9*8)
 	VMOVUPD Y8, (DI)(R8*8)
 	VMOVUPD Y9, (DI)(R9*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst6x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst6x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst6x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Burst6x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -22876,7 +25069,7 @@ next_tile:
 	LEAQ   (CX)(DI*8), DI
 	MOVQ   80(R15), R8
 	LEAQ   (CX)(R8*8), R8
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R9
 	LEAQ   (CX)(R9*8), R9
@@ -22886,7 +25079,7 @@ next_tile:
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -22945,11 +25138,11 @@ first_step:
 	VFMADD231PD  Y6, Y7, Y4
 	VBROADCASTSD 24(R8)(CX*8), Y7
 	VFMADD231PD  Y6, Y7, Y5
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -22963,7 +25156,7 @@ first_step:
 	LEAQ         (CX)(DI*8), DI
 	MOVQ         88(R15), R8
 	LEAQ         (CX)(R8*8), R8
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), R9
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -22977,7 +25170,7 @@ first_step:
 	VADDPD       Y6, Y5, Y5
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(R9*8), Y6
@@ -22994,37 +25187,56 @@ biased:
 	VADDPD  Y6, Y5, Y5
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y6
+	VMAXPD       Y0, Y6, Y0
+	VMAXPD       Y1, Y6, Y1
+	VMAXPD       Y2, Y6, Y2
+	VMAXPD       Y3, Y6, Y3
+	VMAXPD       Y4, Y6, Y4
+	VMAXPD       Y5, Y6, Y5
+	VBROADCASTSD 8(CX), Y6
+	VMINPD       Y0, Y6, Y0
+	VMINPD       Y1, Y6, Y1
+	VMINPD       Y2, Y6, Y2
+	VMINPD       Y3, Y6, Y3
+	VMINPD       Y4, Y6, Y4
+	VMINPD       Y5, Y6, Y5
+
+clamped:
 	VMOVUPD Y0, (AX)(R9*8)
 	VMOVUPD Y1, (BX)(R9*8)
 	VMOVUPD Y2, (DX)(R9*8)
 	VMOVUPD Y3, (SI)(R9*8)
 	VMOVUPD Y4, (DI)(R9*8)
 	VMOVUPD Y5, (R8)(R9*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst6x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst6x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst6x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Burst6x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -23038,7 +25250,7 @@ next_tile:
 	LEAQ   (CX)(DI*8), DI
 	MOVQ   80(R15), R8
 	LEAQ   (CX)(R8*8), R8
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R9
 	LEAQ   (CX)(R9*8), R9
@@ -23056,7 +25268,7 @@ next_tile:
 	VXORPD Y9, Y9, Y9
 	VXORPD Y10, Y10, Y10
 	VXORPD Y11, Y11, Y11
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -23143,11 +25355,11 @@ first_step:
 	VBROADCASTSD 24(R8)(CX*8), Y14
 	VFMADD231PD  Y12, Y14, Y10
 	VFMADD231PD  Y13, Y14, Y11
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -23161,7 +25373,7 @@ first_step:
 	LEAQ         (CX)(DI*8), DI
 	MOVQ         88(R15), R8
 	LEAQ         (CX)(R8*8), R8
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), R9
 	MOVQ         24(R15), R10
 	MOVQ         bias+24(FP), CX
@@ -23183,7 +25395,7 @@ first_step:
 	VADDPD       Y12, Y11, Y11
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(R9*8), Y12
@@ -23212,6 +25424,37 @@ biased:
 	VADDPD  Y12, Y11, Y11
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y12
+	VMAXPD       Y0, Y12, Y0
+	VMAXPD       Y1, Y12, Y1
+	VMAXPD       Y2, Y12, Y2
+	VMAXPD       Y3, Y12, Y3
+	VMAXPD       Y4, Y12, Y4
+	VMAXPD       Y5, Y12, Y5
+	VMAXPD       Y6, Y12, Y6
+	VMAXPD       Y7, Y12, Y7
+	VMAXPD       Y8, Y12, Y8
+	VMAXPD       Y9, Y12, Y9
+	VMAXPD       Y10, Y12, Y10
+	VMAXPD       Y11, Y12, Y11
+	VBROADCASTSD 8(CX), Y12
+	VMINPD       Y0, Y12, Y0
+	VMINPD       Y1, Y12, Y1
+	VMINPD       Y2, Y12, Y2
+	VMINPD       Y3, Y12, Y3
+	VMINPD       Y4, Y12, Y4
+	VMINPD       Y5, Y12, Y5
+	VMINPD       Y6, Y12, Y6
+	VMINPD       Y7, Y12, Y7
+	VMINPD       Y8, Y12, Y8
+	VMINPD       Y9, Y12, Y9
+	VMINPD       Y10, Y12, Y10
+	VMINPD       Y11, Y12, Y11
+
+clamped:
 	VMOVUPD Y0, (AX)(R9*8)
 	VMOVUPD Y1, (AX)(R10*8)
 	VMOVUPD Y2, (BX)(R9*8)
@@ -23224,31 +25467,31 @@ store:
 	VMOVUPD Y9, (DI)(R10*8)
 	VMOVUPD Y10, (R8)(R9*8)
 	VMOVUPD Y11, (R8)(R10*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst7x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst7x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst7x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Burst7x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -23264,7 +25507,7 @@ next_tile:
 	LEAQ   (CX)(R8*8), R8
 	MOVQ   96(R15), R9
 	LEAQ   (CX)(R9*8), R9
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R10
 	LEAQ   (CX)(R10*8), R10
@@ -23275,7 +25518,7 @@ next_tile:
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -23342,11 +25585,11 @@ first_step:
 	VFMADD231PD  Y7, Y8, Y5
 	VBROADCASTSD 24(R9)(CX*8), Y8
 	VFMADD231PD  Y7, Y8, Y6
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -23362,7 +25605,7 @@ first_step:
 	LEAQ         (CX)(R8*8), R8
 	MOVQ         104(R15), R9
 	LEAQ         (CX)(R9*8), R9
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), R10
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -23377,7 +25620,7 @@ first_step:
 	VADDPD       Y7, Y6, Y6
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(R10*8), Y7
@@ -23396,6 +25639,27 @@ biased:
 	VADDPD  Y7, Y6, Y6
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y7
+	VMAXPD       Y0, Y7, Y0
+	VMAXPD       Y1, Y7, Y1
+	VMAXPD       Y2, Y7, Y2
+	VMAXPD       Y3, Y7, Y3
+	VMAXPD       Y4, Y7, Y4
+	VMAXPD       Y5, Y7, Y5
+	VMAXPD       Y6, Y7, Y6
+	VBROADCASTSD 8(CX), Y7
+	VMINPD       Y0, Y7, Y0
+	VMINPD       Y1, Y7, Y1
+	VMINPD       Y2, Y7, Y2
+	VMINPD       Y3, Y7, Y3
+	VMINPD       Y4, Y7, Y4
+	VMINPD       Y5, Y7, Y5
+	VMINPD       Y6, Y7, Y6
+
+clamped:
 	VMOVUPD Y0, (AX)(R10*8)
 	VMOVUPD Y1, (BX)(R10*8)
 	VMOVUPD Y2, (DX)(R10*8)
@@ -23403,31 +25667,31 @@ store:
 	VMOVUPD Y4, (DI)(R10*8)
 	VMOVUPD Y5, (R8)(R10*8)
 	VMOVUPD Y6, (R9)(R10*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst8x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst8x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst8x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Burst8x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -23445,7 +25709,7 @@ next_tile:
 	LEAQ   (CX)(R9*8), R9
 	MOVQ   112(R15), R10
 	LEAQ   (CX)(R10*8), R10
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R11
 	LEAQ   (CX)(R11*8), R11
@@ -23457,7 +25721,7 @@ next_tile:
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -23532,11 +25796,11 @@ first_step:
 	VFMADD231PD  Y8, Y9, Y6
 	VBROADCASTSD 24(R10)(CX*8), Y9
 	VFMADD231PD  Y8, Y9, Y7
-	ADDQ         aheadBytes+104(FP), R14
+	ADDQ         aheadBytes+112(FP), R14
 	LEAQ         16(R15), R15
-	CMPQ         R15, depth+56(FP)
+	CMPQ         R15, depth+64(FP)
 	JCS          first_step
-	MOVQ         rows+32(FP), R15
+	MOVQ         rows+40(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -23554,7 +25818,7 @@ first_step:
 	LEAQ         (CX)(R9*8), R9
 	MOVQ         120(R15), R10
 	LEAQ         (CX)(R10*8), R10
-	MOVQ         columns+40(FP), R15
+	MOVQ         columns+48(FP), R15
 	MOVQ         8(R15), R11
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -23570,7 +25834,7 @@ first_step:
 	VADDPD       Y8, Y7, Y7
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(R11*8), Y8
@@ -23591,6 +25855,29 @@ biased:
 	VADDPD  Y8, Y7, Y7
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y8
+	VMAXPD       Y0, Y8, Y0
+	VMAXPD       Y1, Y8, Y1
+	VMAXPD       Y2, Y8, Y2
+	VMAXPD       Y3, Y8, Y3
+	VMAXPD       Y4, Y8, Y4
+	VMAXPD       Y5, Y8, Y5
+	VMAXPD       Y6, Y8, Y6
+	VMAXPD       Y7, Y8, Y7
+	VBROADCASTSD 8(CX), Y8
+	VMINPD       Y0, Y8, Y0
+	VMINPD       Y1, Y8, Y1
+	VMINPD       Y2, Y8, Y2
+	VMINPD       Y3, Y8, Y3
+	VMINPD       Y4, Y8, Y4
+	VMINPD       Y5, Y8, Y5
+	VMINPD       Y6, Y8, Y6
+	VMINPD       Y7, Y8, Y7
+
+clamped:
 	VMOVUPD Y0, (AX)(R11*8)
 	VMOVUPD Y1, (BX)(R11*8)
 	VMOVUPD Y2, (DX)(R11*8)
@@ -23599,42 +25886,42 @@ store:
 	VMOVUPD Y5, (R8)(R11*8)
 	VMOVUPD Y6, (R9)(R11*8)
 	VMOVUPD Y7, (R10)(R11*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise1x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise1x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Lanewise1x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
 	VXORPD Y0, Y0, Y0
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -23655,17 +25942,17 @@ second_step:
 	VMOVUPD     (AX)(CX*8), Y2
 	VFMADD231PD Y1, Y2, Y0
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), BX
-	MOVQ        add+88(FP), CX
+	MOVQ        add+96(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(BX*8), Y1
@@ -23673,35 +25960,35 @@ second_step:
 
 store:
 	VMOVUPD Y0, (AX)(BX*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise1x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise1x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Lanewise1x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
@@ -23709,9 +25996,9 @@ next_tile:
 	LEAQ   (CX)(DX*8), DX
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -23736,18 +26023,18 @@ second_step:
 	VMOVUPD     (DX)(CX*8), Y3
 	VFMADD231PD Y2, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), BX
 	MOVQ        24(R15), DX
-	MOVQ        add+88(FP), CX
+	MOVQ        add+96(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(BX*8), Y2
@@ -23758,35 +26045,35 @@ second_step:
 store:
 	VMOVUPD Y0, (AX)(BX*8)
 	VMOVUPD Y1, (AX)(DX*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise1x3(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise1x3(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Lanewise1x3(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
@@ -23797,9 +26084,9 @@ next_tile:
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -23828,19 +26115,19 @@ second_step:
 	VMOVUPD     (SI)(CX*8), Y4
 	VFMADD231PD Y3, Y4, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), BX
 	MOVQ        24(R15), DX
 	MOVQ        40(R15), SI
-	MOVQ        add+88(FP), CX
+	MOVQ        add+96(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(BX*8), Y3
@@ -23854,35 +26141,35 @@ store:
 	VMOVUPD Y0, (AX)(BX*8)
 	VMOVUPD Y1, (AX)(DX*8)
 	VMOVUPD Y2, (AX)(SI*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise1x4(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise1x4(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Lanewise1x4(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
@@ -23896,9 +26183,9 @@ next_tile:
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -23931,20 +26218,20 @@ second_step:
 	VMOVUPD     (DI)(CX*8), Y5
 	VFMADD231PD Y4, Y5, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), BX
 	MOVQ        24(R15), DX
 	MOVQ        40(R15), SI
 	MOVQ        56(R15), DI
-	MOVQ        add+88(FP), CX
+	MOVQ        add+96(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(BX*8), Y4
@@ -23961,45 +26248,45 @@ store:
 	VMOVUPD Y1, (AX)(DX*8)
 	VMOVUPD Y2, (AX)(SI*8)
 	VMOVUPD Y3, (AX)(DI*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise2x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise2x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Lanewise2x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*8), BX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*8), DX
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -24024,19 +26311,19 @@ second_step:
 	VMOVUPD     (BX)(CX*8), Y3
 	VFMADD231PD Y2, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
 	MOVQ        24(R15), BX
 	LEAQ        (CX)(BX*8), BX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), DX
-	MOVQ        add+88(FP), CX
+	MOVQ        add+96(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(DX*8), Y2
@@ -24047,37 +26334,37 @@ second_step:
 store:
 	VMOVUPD Y0, (AX)(DX*8)
 	VMOVUPD Y1, (BX)(DX*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise2x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise2x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Lanewise2x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*8), BX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*8), DX
@@ -24087,9 +26374,9 @@ next_tile:
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -24120,20 +26407,20 @@ second_step:
 	VFMADD231PD Y4, Y6, Y2
 	VFMADD231PD Y5, Y6, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
 	MOVQ        24(R15), BX
 	LEAQ        (CX)(BX*8), BX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), DX
 	MOVQ        24(R15), SI
-	MOVQ        add+88(FP), CX
+	MOVQ        add+96(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(DX*8), Y4
@@ -24150,37 +26437,37 @@ store:
 	VMOVUPD Y1, (AX)(SI*8)
 	VMOVUPD Y2, (BX)(DX*8)
 	VMOVUPD Y3, (BX)(SI*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise2x3(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise2x3(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Lanewise2x3(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*8), BX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*8), DX
@@ -24194,9 +26481,9 @@ next_tile:
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -24233,21 +26520,21 @@ second_step:
 	VFMADD231PD Y6, Y8, Y2
 	VFMADD231PD Y7, Y8, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
 	MOVQ        24(R15), BX
 	LEAQ        (CX)(BX*8), BX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), DX
 	MOVQ        24(R15), SI
 	MOVQ        40(R15), DI
-	MOVQ        add+88(FP), CX
+	MOVQ        add+96(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(DX*8), Y6
@@ -24270,37 +26557,37 @@ store:
 	VMOVUPD Y3, (BX)(DX*8)
 	VMOVUPD Y4, (BX)(SI*8)
 	VMOVUPD Y5, (BX)(DI*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise2x4(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise2x4(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Lanewise2x4(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*8), BX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*8), DX
@@ -24318,9 +26605,9 @@ next_tile:
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -24363,22 +26650,22 @@ second_step:
 	VFMADD231PD Y8, Y10, Y3
 	VFMADD231PD Y9, Y10, Y7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
 	MOVQ        24(R15), BX
 	LEAQ        (CX)(BX*8), BX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), DX
 	MOVQ        24(R15), SI
 	MOVQ        40(R15), DI
 	MOVQ        56(R15), R8
-	MOVQ        add+88(FP), CX
+	MOVQ        add+96(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(DX*8), Y8
@@ -24407,31 +26694,31 @@ store:
 	VMOVUPD Y5, (BX)(SI*8)
 	VMOVUPD Y6, (BX)(DI*8)
 	VMOVUPD Y7, (BX)(R8*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise3x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise3x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise3x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Lanewise3x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -24439,16 +26726,16 @@ next_tile:
 	LEAQ   (CX)(BX*8), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*8), DX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*8), SI
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -24477,11 +26764,11 @@ second_step:
 	VMOVUPD     (DX)(CX*8), Y4
 	VFMADD231PD Y3, Y4, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -24489,9 +26776,9 @@ second_step:
 	LEAQ        (CX)(BX*8), BX
 	MOVQ        40(R15), DX
 	LEAQ        (CX)(DX*8), DX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), SI
-	MOVQ        add+88(FP), CX
+	MOVQ        add+96(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(SI*8), Y3
@@ -24505,31 +26792,31 @@ store:
 	VMOVUPD Y0, (AX)(SI*8)
 	VMOVUPD Y1, (BX)(SI*8)
 	VMOVUPD Y2, (DX)(SI*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise3x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise3x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise3x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Lanewise3x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -24537,7 +26824,7 @@ next_tile:
 	LEAQ   (CX)(BX*8), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*8), DX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*8), SI
@@ -24549,9 +26836,9 @@ next_tile:
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -24588,11 +26875,11 @@ second_step:
 	VFMADD231PD Y6, Y8, Y4
 	VFMADD231PD Y7, Y8, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -24600,10 +26887,10 @@ second_step:
 	LEAQ        (CX)(BX*8), BX
 	MOVQ        40(R15), DX
 	LEAQ        (CX)(DX*8), DX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), SI
 	MOVQ        24(R15), DI
-	MOVQ        add+88(FP), CX
+	MOVQ        add+96(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(SI*8), Y6
@@ -24626,31 +26913,31 @@ store:
 	VMOVUPD Y3, (BX)(DI*8)
 	VMOVUPD Y4, (DX)(SI*8)
 	VMOVUPD Y5, (DX)(DI*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise3x3(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise3x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise3x3(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Lanewise3x3(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -24658,7 +26945,7 @@ next_tile:
 	LEAQ   (CX)(BX*8), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*8), DX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*8), SI
@@ -24675,9 +26962,9 @@ next_tile:
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
 	VXORPD Y8, Y8, Y8
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -24722,11 +27009,11 @@ second_step:
 	VFMADD231PD Y10, Y12, Y7
 	VFMADD231PD Y11, Y12, Y8
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -24734,11 +27021,11 @@ second_step:
 	LEAQ        (CX)(BX*8), BX
 	MOVQ        40(R15), DX
 	LEAQ        (CX)(DX*8), DX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), SI
 	MOVQ        24(R15), DI
 	MOVQ        40(R15), R8
-	MOVQ        add+88(FP), CX
+	MOVQ        add+96(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(SI*8), Y9
@@ -24770,31 +27057,31 @@ store:
 	VMOVUPD Y6, (DX)(SI*8)
 	VMOVUPD Y7, (DX)(DI*8)
 	VMOVUPD Y8, (DX)(R8*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise3x4(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise3x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise3x4(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Lanewise3x4(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -24802,7 +27089,7 @@ next_tile:
 	LEAQ   (CX)(BX*8), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*8), DX
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*8), SI
@@ -24824,9 +27111,9 @@ next_tile:
 	VXORPD Y9, Y9, Y9
 	VXORPD Y10, Y10, Y10
 	VXORPD Y11, Y11, Y11
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -24879,11 +27166,11 @@ second_step:
 	VFMADD231PD Y13, Y15, Y7
 	VFMADD231PD Y14, Y15, Y11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -24891,12 +27178,12 @@ second_step:
 	LEAQ        (CX)(BX*8), BX
 	MOVQ        40(R15), DX
 	LEAQ        (CX)(DX*8), DX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), SI
 	MOVQ        24(R15), DI
 	MOVQ        40(R15), R8
 	MOVQ        56(R15), R9
-	MOVQ        add+88(FP), CX
+	MOVQ        add+96(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(SI*8), Y12
@@ -24937,31 +27224,31 @@ store:
 	VMOVUPD Y9, (DX)(DI*8)
 	VMOVUPD Y10, (DX)(R8*8)
 	VMOVUPD Y11, (DX)(R9*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise4x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise4x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise4x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Lanewise4x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -24971,7 +27258,7 @@ next_tile:
 	LEAQ   (CX)(DX*8), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*8), SI
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*8), DI
@@ -24979,9 +27266,9 @@ next_tile:
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -25014,11 +27301,11 @@ second_step:
 	VMOVUPD     (SI)(CX*8), Y5
 	VFMADD231PD Y4, Y5, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -25028,9 +27315,9 @@ second_step:
 	LEAQ        (CX)(DX*8), DX
 	MOVQ        56(R15), SI
 	LEAQ        (CX)(SI*8), SI
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), DI
-	MOVQ        add+88(FP), CX
+	MOVQ        add+96(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(DI*8), Y4
@@ -25047,31 +27334,31 @@ store:
 	VMOVUPD Y1, (BX)(DI*8)
 	VMOVUPD Y2, (DX)(DI*8)
 	VMOVUPD Y3, (SI)(DI*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise4x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise4x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise4x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Lanewise4x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -25081,7 +27368,7 @@ next_tile:
 	LEAQ   (CX)(DX*8), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*8), SI
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*8), DI
@@ -25095,9 +27382,9 @@ next_tile:
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -25140,11 +27427,11 @@ second_step:
 	VFMADD231PD Y8, Y10, Y6
 	VFMADD231PD Y9, Y10, Y7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -25154,10 +27441,10 @@ second_step:
 	LEAQ        (CX)(DX*8), DX
 	MOVQ        56(R15), SI
 	LEAQ        (CX)(SI*8), SI
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), DI
 	MOVQ        24(R15), R8
-	MOVQ        add+88(FP), CX
+	MOVQ        add+96(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(DI*8), Y8
@@ -25186,31 +27473,31 @@ store:
 	VMOVUPD Y5, (DX)(R8*8)
 	VMOVUPD Y6, (SI)(DI*8)
 	VMOVUPD Y7, (SI)(R8*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise4x3(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise4x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise4x3(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Lanewise4x3(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -25220,7 +27507,7 @@ next_tile:
 	LEAQ   (CX)(DX*8), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*8), SI
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*8), DI
@@ -25240,9 +27527,9 @@ next_tile:
 	VXORPD Y9, Y9, Y9
 	VXORPD Y10, Y10, Y10
 	VXORPD Y11, Y11, Y11
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -25295,11 +27582,11 @@ second_step:
 	VFMADD231PD Y13, Y15, Y10
 	VFMADD231PD Y14, Y15, Y11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -25309,11 +27596,11 @@ second_step:
 	LEAQ        (CX)(DX*8), DX
 	MOVQ        56(R15), SI
 	LEAQ        (CX)(SI*8), SI
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), DI
 	MOVQ        24(R15), R8
 	MOVQ        40(R15), R9
-	MOVQ        add+88(FP), CX
+	MOVQ        add+96(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(DI*8), Y12
@@ -25354,31 +27641,31 @@ store:
 	VMOVUPD Y9, (SI)(DI*8)
 	VMOVUPD Y10, (SI)(R8*8)
 	VMOVUPD Y11, (SI)(R9*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise5x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise5x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise5x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Lanewise5x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -25390,7 +27677,7 @@ next_tile:
 	LEAQ   (CX)(SI*8), SI
 	MOVQ   64(R15), DI
 	LEAQ   (CX)(DI*8), DI
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R8
 	LEAQ   (CX)(R8*8), R8
@@ -25399,9 +27686,9 @@ next_tile:
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -25438,11 +27725,11 @@ second_step:
 	VMOVUPD     (DI)(CX*8), Y6
 	VFMADD231PD Y5, Y6, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -25454,9 +27741,9 @@ second_step:
 	LEAQ        (CX)(SI*8), SI
 	MOVQ        72(R15), DI
 	LEAQ        (CX)(DI*8), DI
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), R8
-	MOVQ        add+88(FP), CX
+	MOVQ        add+96(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(R8*8), Y5
@@ -25476,31 +27763,31 @@ store:
 	VMOVUPD Y2, (DX)(R8*8)
 	VMOVUPD Y3, (SI)(R8*8)
 	VMOVUPD Y4, (DI)(R8*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise5x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise5x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise5x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Lanewise5x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -25512,7 +27799,7 @@ next_tile:
 	LEAQ   (CX)(SI*8), SI
 	MOVQ   64(R15), DI
 	LEAQ   (CX)(DI*8), DI
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R8
 	LEAQ   (CX)(R8*8), R8
@@ -25528,9 +27815,9 @@ next_tile:
 	VXORPD Y7, Y7, Y7
 	VXORPD Y8, Y8, Y8
 	VXORPD Y9, Y9, Y9
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -25579,11 +27866,11 @@ second_step:
 	VFMADD231PD Y10, Y12, Y8
 	VFMADD231PD Y11, Y12, Y9
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -25595,10 +27882,10 @@ second_step:
 	LEAQ        (CX)(SI*8), SI
 	MOVQ        72(R15), DI
 	LEAQ        (CX)(DI*8), DI
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), R8
 	MOVQ        24(R15), R9
-	MOVQ        add+88(FP), CX
+	MOVQ        add+96(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(R8*8), Y10
@@ -25633,31 +27920,31 @@ store:
 	VMOVUPD Y7, (SI)(R9*8)
 	VMOVUPD Y8, (DI)(R8*8)
 	VMOVUPD Y9, (DI)(R9*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise6x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise6x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise6x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Lanewise6x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -25671,7 +27958,7 @@ next_tile:
 	LEAQ   (CX)(DI*8), DI
 	MOVQ   80(R15), R8
 	LEAQ   (CX)(R8*8), R8
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R9
 	LEAQ   (CX)(R9*8), R9
@@ -25681,9 +27968,9 @@ next_tile:
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -25724,11 +28011,11 @@ second_step:
 	VMOVUPD     (R8)(CX*8), Y7
 	VFMADD231PD Y6, Y7, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -25742,9 +28029,9 @@ second_step:
 	LEAQ        (CX)(DI*8), DI
 	MOVQ        88(R15), R8
 	LEAQ        (CX)(R8*8), R8
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), R9
-	MOVQ        add+88(FP), CX
+	MOVQ        add+96(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(R9*8), Y6
@@ -25767,31 +28054,31 @@ store:
 	VMOVUPD Y3, (SI)(R9*8)
 	VMOVUPD Y4, (DI)(R9*8)
 	VMOVUPD Y5, (R8)(R9*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise6x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise6x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise6x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Lanewise6x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -25805,7 +28092,7 @@ next_tile:
 	LEAQ   (CX)(DI*8), DI
 	MOVQ   80(R15), R8
 	LEAQ   (CX)(R8*8), R8
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R9
 	LEAQ   (CX)(R9*8), R9
@@ -25823,9 +28110,9 @@ next_tile:
 	VXORPD Y9, Y9, Y9
 	VXORPD Y10, Y10, Y10
 	VXORPD Y11, Y11, Y11
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -25880,11 +28167,11 @@ second_step:
 	VFMADD231PD Y12, Y14, Y10
 	VFMADD231PD Y13, Y14, Y11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -25898,10 +28185,10 @@ second_step:
 	LEAQ        (CX)(DI*8), DI
 	MOVQ        88(R15), R8
 	LEAQ        (CX)(R8*8), R8
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), R9
 	MOVQ        24(R15), R10
-	MOVQ        add+88(FP), CX
+	MOVQ        add+96(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(R9*8), Y12
@@ -25942,31 +28229,31 @@ store:
 	VMOVUPD Y9, (DI)(R10*8)
 	VMOVUPD Y10, (R8)(R9*8)
 	VMOVUPD Y11, (R8)(R10*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise7x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise7x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise7x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Lanewise7x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -25982,7 +28269,7 @@ next_tile:
 	LEAQ   (CX)(R8*8), R8
 	MOVQ   96(R15), R9
 	LEAQ   (CX)(R9*8), R9
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R10
 	LEAQ   (CX)(R10*8), R10
@@ -25993,9 +28280,9 @@ next_tile:
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -26040,11 +28327,11 @@ second_step:
 	VMOVUPD     (R9)(CX*8), Y8
 	VFMADD231PD Y7, Y8, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -26060,9 +28347,9 @@ second_step:
 	LEAQ        (CX)(R8*8), R8
 	MOVQ        104(R15), R9
 	LEAQ        (CX)(R9*8), R9
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), R10
-	MOVQ        add+88(FP), CX
+	MOVQ        add+96(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(R10*8), Y7
@@ -26088,31 +28375,31 @@ store:
 	VMOVUPD Y4, (DI)(R10*8)
 	VMOVUPD Y5, (R8)(R10*8)
 	VMOVUPD Y6, (R9)(R10*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise8x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise8x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise8x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Lanewise8x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -26130,7 +28417,7 @@ next_tile:
 	LEAQ   (CX)(R9*8), R9
 	MOVQ   112(R15), R10
 	LEAQ   (CX)(R10*8), R10
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R11
 	LEAQ   (CX)(R11*8), R11
@@ -26142,9 +28429,9 @@ next_tile:
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
-	MOVQ   steps+48(FP), R15
-	MOVQ   depth+56(FP), CX
-	SUBQ   steps+48(FP), CX
+	MOVQ   steps+56(FP), R15
+	MOVQ   depth+64(FP), CX
+	SUBQ   steps+56(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -26193,11 +28480,11 @@ second_step:
 	VMOVUPD     (R10)(CX*8), Y9
 	VFMADD231PD Y8, Y9, Y7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -26215,9 +28502,9 @@ second_step:
 	LEAQ        (CX)(R9*8), R9
 	MOVQ        120(R15), R10
 	LEAQ        (CX)(R10*8), R10
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), R11
-	MOVQ        add+88(FP), CX
+	MOVQ        add+96(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(R11*8), Y8
@@ -26246,39 +28533,39 @@ store:
 	VMOVUPD Y5, (R8)(R11*8)
 	VMOVUPD Y6, (R9)(R11*8)
 	VMOVUPD Y7, (R10)(R11*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Sliding1x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Sliding1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Sliding1x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Sliding1x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	VXORPD Y0, Y0, Y0
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*8), AX
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 next_step:
 	MOVQ (R15), CX
@@ -26286,14 +28573,14 @@ next_step:
 	MOVQ b+8(FP), DX
 	MOVQ 8(R15), CX
 	LEAQ (DX)(CX*8), DX
-	MOVQ terms+112(FP), SI
+	MOVQ terms+120(FP), SI
 
 next_turn:
 	VMOVUPD     (BX), Y1
 	VMOVUPD     (DX), Y2
 	VFMADD231PD Y2, Y1, Y0
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -26303,15 +28590,15 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+56(FP)
+	CMPQ    R15, depth+64(FP)
 	JCS     next_step
-	MOVQ    rows+32(FP), R15
+	MOVQ    rows+40(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
-	MOVQ    columns+40(FP), R15
+	MOVQ    columns+48(FP), R15
 	MOVQ    8(R15), BX
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y1
@@ -26319,40 +28606,40 @@ end_of_step:
 
 store:
 	VMOVUPD Y0, (AX)(BX*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Sliding1x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Sliding1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Sliding1x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Sliding1x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*8), AX
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -26360,7 +28647,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*8), DX
-	MOVQ    terms+112(FP), SI
+	MOVQ    terms+120(FP), SI
 	VMOVUPD (BX), Y2
 
 next_turn:
@@ -26369,7 +28656,7 @@ next_turn:
 	VFMADD231PD Y4, Y2, Y0
 	VFMADD231PD Y4, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -26378,7 +28665,7 @@ next_turn:
 	VFMADD231PD Y4, Y3, Y0
 	VFMADD231PD Y4, Y2, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -26388,16 +28675,16 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+56(FP)
+	CMPQ    R15, depth+64(FP)
 	JCS     next_step
-	MOVQ    rows+32(FP), R15
+	MOVQ    rows+40(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
-	MOVQ    columns+40(FP), R15
+	MOVQ    columns+48(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    24(R15), DX
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y2
@@ -26408,41 +28695,41 @@ end_of_step:
 store:
 	VMOVUPD Y0, (AX)(BX*8)
 	VMOVUPD Y1, (AX)(DX*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Sliding1x3(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Sliding1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Sliding1x3(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Sliding1x3(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*8), AX
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -26450,7 +28737,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*8), DX
-	MOVQ    terms+112(FP), SI
+	MOVQ    terms+120(FP), SI
 	VMOVUPD (BX), Y3
 	VMOVUPD 32(BX), Y4
 
@@ -26461,7 +28748,7 @@ next_turn:
 	VFMADD231PD Y6, Y4, Y1
 	VFMADD231PD Y6, Y5, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -26471,7 +28758,7 @@ next_turn:
 	VFMADD231PD Y6, Y5, Y1
 	VFMADD231PD Y6, Y3, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -26481,7 +28768,7 @@ next_turn:
 	VFMADD231PD Y6, Y3, Y1
 	VFMADD231PD Y6, Y4, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -26491,17 +28778,17 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+56(FP)
+	CMPQ    R15, depth+64(FP)
 	JCS     next_step
-	MOVQ    rows+32(FP), R15
+	MOVQ    rows+40(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
-	MOVQ    columns+40(FP), R15
+	MOVQ    columns+48(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    24(R15), DX
 	MOVQ    40(R15), SI
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y3
@@ -26515,31 +28802,31 @@ store:
 	VMOVUPD Y0, (AX)(BX*8)
 	VMOVUPD Y1, (AX)(DX*8)
 	VMOVUPD Y2, (AX)(SI*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Sliding1x4(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Sliding1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Sliding1x4(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Sliding1x4(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -26547,10 +28834,10 @@ next_tile:
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*8), AX
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -26558,7 +28845,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*8), DX
-	MOVQ    terms+112(FP), SI
+	MOVQ    terms+120(FP), SI
 	VMOVUPD (BX), Y4
 	VMOVUPD 32(BX), Y5
 	VMOVUPD 64(BX), Y6
@@ -26571,7 +28858,7 @@ next_turn:
 	VFMADD231PD Y8, Y6, Y2
 	VFMADD231PD Y8, Y7, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -26582,7 +28869,7 @@ next_turn:
 	VFMADD231PD Y8, Y7, Y2
 	VFMADD231PD Y8, Y4, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -26593,7 +28880,7 @@ next_turn:
 	VFMADD231PD Y8, Y4, Y2
 	VFMADD231PD Y8, Y5, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -26604,7 +28891,7 @@ next_turn:
 	VFMADD231PD Y8, Y5, Y2
 	VFMADD231PD Y8, Y6, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -26614,18 +28901,18 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+56(FP)
+	CMPQ    R15, depth+64(FP)
 	JCS     next_step
-	MOVQ    rows+32(FP), R15
+	MOVQ    rows+40(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
-	MOVQ    columns+40(FP), R15
+	MOVQ    columns+48(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    24(R15), DX
 	MOVQ    40(R15), SI
 	MOVQ    56(R15), DI
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y4
@@ -26642,31 +28929,31 @@ store:
 	VMOVUPD Y1, (AX)(DX*8)
 	VMOVUPD Y2, (AX)(SI*8)
 	VMOVUPD Y3, (AX)(DI*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Sliding1x5(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Sliding1x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Sliding1x5(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Sliding1x5(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -26675,10 +28962,10 @@ next_tile:
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*8), AX
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -26686,7 +28973,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*8), DX
-	MOVQ    terms+112(FP), SI
+	MOVQ    terms+120(FP), SI
 	VMOVUPD (BX), Y5
 	VMOVUPD 32(BX), Y6
 	VMOVUPD 64(BX), Y7
@@ -26701,7 +28988,7 @@ next_turn:
 	VFMADD231PD Y10, Y8, Y3
 	VFMADD231PD Y10, Y9, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -26713,7 +29000,7 @@ next_turn:
 	VFMADD231PD Y10, Y9, Y3
 	VFMADD231PD Y10, Y5, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -26725,7 +29012,7 @@ next_turn:
 	VFMADD231PD Y10, Y5, Y3
 	VFMADD231PD Y10, Y6, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -26737,7 +29024,7 @@ next_turn:
 	VFMADD231PD Y10, Y6, Y3
 	VFMADD231PD Y10, Y7, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -26749,7 +29036,7 @@ next_turn:
 	VFMADD231PD Y10, Y7, Y3
 	VFMADD231PD Y10, Y8, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -26759,19 +29046,19 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+56(FP)
+	CMPQ    R15, depth+64(FP)
 	JCS     next_step
-	MOVQ    rows+32(FP), R15
+	MOVQ    rows+40(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
-	MOVQ    columns+40(FP), R15
+	MOVQ    columns+48(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    24(R15), DX
 	MOVQ    40(R15), SI
 	MOVQ    56(R15), DI
 	MOVQ    72(R15), R8
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y5
@@ -26791,31 +29078,31 @@ store:
 	VMOVUPD Y2, (AX)(SI*8)
 	VMOVUPD Y3, (AX)(DI*8)
 	VMOVUPD Y4, (AX)(R8*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Sliding1x6(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Sliding1x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Sliding1x6(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Sliding1x6(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -26825,10 +29112,10 @@ next_tile:
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*8), AX
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -26836,7 +29123,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*8), DX
-	MOVQ    terms+112(FP), SI
+	MOVQ    terms+120(FP), SI
 	VMOVUPD (BX), Y6
 	VMOVUPD 32(BX), Y7
 	VMOVUPD 64(BX), Y8
@@ -26853,7 +29140,7 @@ next_turn:
 	VFMADD231PD Y12, Y10, Y4
 	VFMADD231PD Y12, Y11, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -26866,7 +29153,7 @@ next_turn:
 	VFMADD231PD Y12, Y11, Y4
 	VFMADD231PD Y12, Y6, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -26879,7 +29166,7 @@ next_turn:
 	VFMADD231PD Y12, Y6, Y4
 	VFMADD231PD Y12, Y7, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -26892,7 +29179,7 @@ next_turn:
 	VFMADD231PD Y12, Y7, Y4
 	VFMADD231PD Y12, Y8, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -26905,7 +29192,7 @@ next_turn:
 	VFMADD231PD Y12, Y8, Y4
 	VFMADD231PD Y12, Y9, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -26918,7 +29205,7 @@ next_turn:
 	VFMADD231PD Y12, Y9, Y4
 	VFMADD231PD Y12, Y10, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -26928,20 +29215,20 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+56(FP)
+	CMPQ    R15, depth+64(FP)
 	JCS     next_step
-	MOVQ    rows+32(FP), R15
+	MOVQ    rows+40(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
-	MOVQ    columns+40(FP), R15
+	MOVQ    columns+48(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    24(R15), DX
 	MOVQ    40(R15), SI
 	MOVQ    56(R15), DI
 	MOVQ    72(R15), R8
 	MOVQ    88(R15), R9
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y6
@@ -26964,31 +29251,31 @@ store:
 	VMOVUPD Y3, (AX)(DI*8)
 	VMOVUPD Y4, (AX)(R8*8)
 	VMOVUPD Y5, (AX)(R9*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Sliding1x7(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Sliding1x7(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Sliding1x7(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Sliding1x7(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -26999,10 +29286,10 @@ next_tile:
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*8), AX
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -27010,7 +29297,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*8), DX
-	MOVQ    terms+112(FP), SI
+	MOVQ    terms+120(FP), SI
 	VMOVUPD (BX), Y7
 	VMOVUPD 32(BX), Y8
 	VMOVUPD 64(BX), Y9
@@ -27029,7 +29316,7 @@ next_turn:
 	VFMADD231PD Y14, Y12, Y5
 	VFMADD231PD Y14, Y13, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -27043,7 +29330,7 @@ next_turn:
 	VFMADD231PD Y14, Y13, Y5
 	VFMADD231PD Y14, Y7, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -27057,7 +29344,7 @@ next_turn:
 	VFMADD231PD Y14, Y7, Y5
 	VFMADD231PD Y14, Y8, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -27071,7 +29358,7 @@ next_turn:
 	VFMADD231PD Y14, Y8, Y5
 	VFMADD231PD Y14, Y9, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -27085,7 +29372,7 @@ next_turn:
 	VFMADD231PD Y14, Y9, Y5
 	VFMADD231PD Y14, Y10, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -27099,7 +29386,7 @@ next_turn:
 	VFMADD231PD Y14, Y10, Y5
 	VFMADD231PD Y14, Y11, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -27113,7 +29400,7 @@ next_turn:
 	VFMADD231PD Y14, Y11, Y5
 	VFMADD231PD Y14, Y12, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -27123,13 +29410,13 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+56(FP)
+	CMPQ    R15, depth+64(FP)
 	JCS     next_step
-	MOVQ    rows+32(FP), R15
+	MOVQ    rows+40(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
-	MOVQ    columns+40(FP), R15
+	MOVQ    columns+48(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    24(R15), DX
 	MOVQ    40(R15), SI
@@ -27137,7 +29424,7 @@ end_of_step:
 	MOVQ    72(R15), R8
 	MOVQ    88(R15), R9
 	MOVQ    104(R15), R10
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y7
@@ -27163,31 +29450,31 @@ store:
 	VMOVUPD Y4, (AX)(R8*8)
 	VMOVUPD Y5, (AX)(R9*8)
 	VMOVUPD Y6, (AX)(R10*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Sliding2x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Sliding2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Sliding2x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Sliding2x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -27195,11 +29482,11 @@ next_tile:
 	LEAQ   (CX)(BX*8), BX
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*8), AX
 	LEAQ   (BX)(CX*8), BX
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 next_step:
 	MOVQ (R15), CX
@@ -27208,7 +29495,7 @@ next_step:
 	MOVQ b+8(FP), DI
 	MOVQ 8(R15), CX
 	LEAQ (DI)(CX*8), DI
-	MOVQ terms+112(FP), R8
+	MOVQ terms+120(FP), R8
 
 next_turn:
 	VMOVUPD     (DX), Y2
@@ -27217,7 +29504,7 @@ next_turn:
 	VFMADD231PD Y4, Y2, Y0
 	VFMADD231PD Y4, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -27228,17 +29515,17 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+56(FP)
+	CMPQ    R15, depth+64(FP)
 	JCS     next_step
-	MOVQ    rows+32(FP), R15
+	MOVQ    rows+40(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
 	MOVQ    24(R15), BX
 	LEAQ    (CX)(BX*8), BX
-	MOVQ    columns+40(FP), R15
+	MOVQ    columns+48(FP), R15
 	MOVQ    8(R15), DX
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DX*8), Y2
@@ -27249,31 +29536,31 @@ end_of_step:
 store:
 	VMOVUPD Y0, (AX)(DX*8)
 	VMOVUPD Y1, (BX)(DX*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Sliding2x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Sliding2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Sliding2x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Sliding2x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -27283,11 +29570,11 @@ next_tile:
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*8), AX
 	LEAQ   (BX)(CX*8), BX
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -27296,7 +29583,7 @@ next_step:
 	MOVQ    b+8(FP), DI
 	MOVQ    8(R15), CX
 	LEAQ    (DI)(CX*8), DI
-	MOVQ    terms+112(FP), R8
+	MOVQ    terms+120(FP), R8
 	VMOVUPD (DX), Y4
 	VMOVUPD (SI), Y6
 
@@ -27309,7 +29596,7 @@ next_turn:
 	VFMADD231PD Y8, Y5, Y1
 	VFMADD231PD Y8, Y7, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -27321,7 +29608,7 @@ next_turn:
 	VFMADD231PD Y8, Y4, Y1
 	VFMADD231PD Y8, Y6, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -27332,18 +29619,18 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+56(FP)
+	CMPQ    R15, depth+64(FP)
 	JCS     next_step
-	MOVQ    rows+32(FP), R15
+	MOVQ    rows+40(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
 	MOVQ    24(R15), BX
 	LEAQ    (CX)(BX*8), BX
-	MOVQ    columns+40(FP), R15
+	MOVQ    columns+48(FP), R15
 	MOVQ    8(R15), DX
 	MOVQ    24(R15), SI
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DX*8), Y4
@@ -27360,31 +29647,31 @@ store:
 	VMOVUPD Y1, (AX)(SI*8)
 	VMOVUPD Y2, (BX)(DX*8)
 	VMOVUPD Y3, (BX)(SI*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Sliding2x3(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Sliding2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Sliding2x3(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Sliding2x3(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -27396,11 +29683,11 @@ next_tile:
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*8), AX
 	LEAQ   (BX)(CX*8), BX
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -27409,7 +29696,7 @@ next_step:
 	MOVQ    b+8(FP), DI
 	MOVQ    8(R15), CX
 	LEAQ    (DI)(CX*8), DI
-	MOVQ    terms+112(FP), R8
+	MOVQ    terms+120(FP), R8
 	VMOVUPD (DX), Y6
 	VMOVUPD (SI), Y9
 	VMOVUPD 32(DX), Y7
@@ -27426,7 +29713,7 @@ next_turn:
 	VFMADD231PD Y12, Y8, Y2
 	VFMADD231PD Y12, Y11, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -27440,7 +29727,7 @@ next_turn:
 	VFMADD231PD Y12, Y6, Y2
 	VFMADD231PD Y12, Y9, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -27454,7 +29741,7 @@ next_turn:
 	VFMADD231PD Y12, Y7, Y2
 	VFMADD231PD Y12, Y10, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -27465,19 +29752,19 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+56(FP)
+	CMPQ    R15, depth+64(FP)
 	JCS     next_step
-	MOVQ    rows+32(FP), R15
+	MOVQ    rows+40(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
 	MOVQ    24(R15), BX
 	LEAQ    (CX)(BX*8), BX
-	MOVQ    columns+40(FP), R15
+	MOVQ    columns+48(FP), R15
 	MOVQ    8(R15), DX
 	MOVQ    24(R15), SI
 	MOVQ    40(R15), DI
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DX*8), Y6
@@ -27500,41 +29787,41 @@ store:
 	VMOVUPD Y3, (BX)(DX*8)
 	VMOVUPD Y4, (BX)(SI*8)
 	VMOVUPD Y5, (BX)(DI*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise1x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Channelwise1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise1x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Channelwise1x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	VXORPD Y0, Y0, Y0
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), BX
 	LEAQ   (AX)(CX*8), AX
 	LEAQ   (BX)(CX*8), BX
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -27543,15 +29830,15 @@ first_step:
 	VMOVUPD     (AX)(CX*8), Y2
 	VFMADD231PD Y1, Y2, Y0
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), BX
 	MOVQ        bias+24(FP), CX
 	CMPQ        CX, $+0
@@ -27560,50 +29847,59 @@ first_step:
 	VADDPD      Y1, Y0, Y0
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y1
 	VADDPD  Y1, Y0, Y0
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y1
+	VMAXPD       Y0, Y1, Y0
+	VBROADCASTSD 8(CX), Y1
+	VMINPD       Y0, Y1, Y0
+
+clamped:
 	VMOVUPD Y0, (AX)(BX*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise1x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Channelwise1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise1x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Channelwise1x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), BX
 	LEAQ   (AX)(CX*8), AX
 	LEAQ   (BX)(CX*8), BX
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -27615,15 +29911,15 @@ first_step:
 	VMOVUPD     32(AX)(CX*8), Y3
 	VFMADD231PD Y2, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), BX
 	MOVQ        24(R15), DX
 	MOVQ        bias+24(FP), CX
@@ -27635,7 +29931,7 @@ first_step:
 	VADDPD      Y2, Y1, Y1
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y2
@@ -27644,45 +29940,56 @@ biased:
 	VADDPD  Y2, Y1, Y1
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y2
+	VMAXPD       Y0, Y2, Y0
+	VMAXPD       Y1, Y2, Y1
+	VBROADCASTSD 8(CX), Y2
+	VMINPD       Y0, Y2, Y0
+	VMINPD       Y1, Y2, Y1
+
+clamped:
 	VMOVUPD Y0, (AX)(BX*8)
 	VMOVUPD Y1, (AX)(DX*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise1x3(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Channelwise1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise1x3(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Channelwise1x3(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), BX
 	LEAQ   (AX)(CX*8), AX
 	LEAQ   (BX)(CX*8), BX
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -27697,15 +30004,15 @@ first_step:
 	VMOVUPD     64(AX)(CX*8), Y4
 	VFMADD231PD Y3, Y4, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), BX
 	MOVQ        24(R15), DX
 	MOVQ        40(R15), SI
@@ -27720,7 +30027,7 @@ first_step:
 	VADDPD      Y3, Y2, Y2
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y3
@@ -27731,34 +30038,47 @@ biased:
 	VADDPD  Y3, Y2, Y2
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y3
+	VMAXPD       Y0, Y3, Y0
+	VMAXPD       Y1, Y3, Y1
+	VMAXPD       Y2, Y3, Y2
+	VBROADCASTSD 8(CX), Y3
+	VMINPD       Y0, Y3, Y0
+	VMINPD       Y1, Y3, Y1
+	VMINPD       Y2, Y3, Y2
+
+clamped:
 	VMOVUPD Y0, (AX)(BX*8)
 	VMOVUPD Y1, (AX)(DX*8)
 	VMOVUPD Y2, (AX)(SI*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise1x4(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Channelwise1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise1x4(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Channelwise1x4(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -27766,12 +30086,12 @@ next_tile:
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), BX
 	LEAQ   (AX)(CX*8), AX
 	LEAQ   (BX)(CX*8), BX
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -27789,15 +30109,15 @@ first_step:
 	VMOVUPD     96(AX)(CX*8), Y5
 	VFMADD231PD Y4, Y5, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), BX
 	MOVQ        24(R15), DX
 	MOVQ        40(R15), SI
@@ -27815,7 +30135,7 @@ first_step:
 	VADDPD      Y4, Y3, Y3
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y4
@@ -27828,35 +30148,50 @@ biased:
 	VADDPD  Y4, Y3, Y3
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y4
+	VMAXPD       Y0, Y4, Y0
+	VMAXPD       Y1, Y4, Y1
+	VMAXPD       Y2, Y4, Y2
+	VMAXPD       Y3, Y4, Y3
+	VBROADCASTSD 8(CX), Y4
+	VMINPD       Y0, Y4, Y0
+	VMINPD       Y1, Y4, Y1
+	VMINPD       Y2, Y4, Y2
+	VMINPD       Y3, Y4, Y3
+
+clamped:
 	VMOVUPD Y0, (AX)(BX*8)
 	VMOVUPD Y1, (AX)(DX*8)
 	VMOVUPD Y2, (AX)(SI*8)
 	VMOVUPD Y3, (AX)(DI*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise2x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Channelwise2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise2x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Channelwise2x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -27864,13 +30199,13 @@ next_tile:
 	LEAQ   (CX)(BX*8), BX
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), DX
 	LEAQ   (AX)(CX*8), AX
 	LEAQ   (BX)(CX*8), BX
 	LEAQ   (DX)(CX*8), DX
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -27881,17 +30216,17 @@ first_step:
 	VMOVUPD     (BX)(CX*8), Y3
 	VFMADD231PD Y2, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
 	MOVQ        24(R15), BX
 	LEAQ        (CX)(BX*8), BX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), DX
 	MOVQ        bias+24(FP), CX
 	CMPQ        CX, $+0
@@ -27901,7 +30236,7 @@ first_step:
 	VADDPD      Y2, Y1, Y1
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DX*8), Y2
@@ -27910,33 +30245,44 @@ biased:
 	VADDPD  Y2, Y1, Y1
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y2
+	VMAXPD       Y0, Y2, Y0
+	VMAXPD       Y1, Y2, Y1
+	VBROADCASTSD 8(CX), Y2
+	VMINPD       Y0, Y2, Y0
+	VMINPD       Y1, Y2, Y1
+
+clamped:
 	VMOVUPD Y0, (AX)(DX*8)
 	VMOVUPD Y1, (BX)(DX*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise2x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Channelwise2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise2x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Channelwise2x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -27946,13 +30292,13 @@ next_tile:
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), DX
 	LEAQ   (AX)(CX*8), AX
 	LEAQ   (BX)(CX*8), BX
 	LEAQ   (DX)(CX*8), DX
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -27968,17 +30314,17 @@ first_step:
 	VMOVUPD     32(BX)(CX*8), Y5
 	VFMADD231PD Y4, Y5, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
 	MOVQ        24(R15), BX
 	LEAQ        (CX)(BX*8), BX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), DX
 	MOVQ        24(R15), SI
 	MOVQ        bias+24(FP), CX
@@ -27992,7 +30338,7 @@ first_step:
 	VADDPD      Y4, Y3, Y3
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DX*8), Y4
@@ -28005,35 +30351,50 @@ biased:
 	VADDPD  Y4, Y3, Y3
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y4
+	VMAXPD       Y0, Y4, Y0
+	VMAXPD       Y1, Y4, Y1
+	VMAXPD       Y2, Y4, Y2
+	VMAXPD       Y3, Y4, Y3
+	VBROADCASTSD 8(CX), Y4
+	VMINPD       Y0, Y4, Y0
+	VMINPD       Y1, Y4, Y1
+	VMINPD       Y2, Y4, Y2
+	VMINPD       Y3, Y4, Y3
+
+clamped:
 	VMOVUPD Y0, (AX)(DX*8)
 	VMOVUPD Y1, (AX)(SI*8)
 	VMOVUPD Y2, (BX)(DX*8)
 	VMOVUPD Y3, (BX)(SI*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise2x3(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Channelwise2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise2x3(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Channelwise2x3(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -28045,13 +30406,13 @@ next_tile:
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), DX
 	LEAQ   (AX)(CX*8), AX
 	LEAQ   (BX)(CX*8), BX
 	LEAQ   (DX)(CX*8), DX
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -28072,17 +30433,17 @@ first_step:
 	VMOVUPD     64(BX)(CX*8), Y7
 	VFMADD231PD Y6, Y7, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
 	MOVQ        24(R15), BX
 	LEAQ        (CX)(BX*8), BX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), DX
 	MOVQ        24(R15), SI
 	MOVQ        40(R15), DI
@@ -28100,7 +30461,7 @@ first_step:
 	VADDPD      Y6, Y5, Y5
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DX*8), Y6
@@ -28117,37 +30478,56 @@ biased:
 	VADDPD  Y6, Y5, Y5
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y6
+	VMAXPD       Y0, Y6, Y0
+	VMAXPD       Y1, Y6, Y1
+	VMAXPD       Y2, Y6, Y2
+	VMAXPD       Y3, Y6, Y3
+	VMAXPD       Y4, Y6, Y4
+	VMAXPD       Y5, Y6, Y5
+	VBROADCASTSD 8(CX), Y6
+	VMINPD       Y0, Y6, Y0
+	VMINPD       Y1, Y6, Y1
+	VMINPD       Y2, Y6, Y2
+	VMINPD       Y3, Y6, Y3
+	VMINPD       Y4, Y6, Y4
+	VMINPD       Y5, Y6, Y5
+
+clamped:
 	VMOVUPD Y0, (AX)(DX*8)
 	VMOVUPD Y1, (AX)(SI*8)
 	VMOVUPD Y2, (AX)(DI*8)
 	VMOVUPD Y3, (BX)(DX*8)
 	VMOVUPD Y4, (BX)(SI*8)
 	VMOVUPD Y5, (BX)(DI*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise2x4(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Channelwise2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise2x4(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Channelwise2x4(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -28161,13 +30541,13 @@ next_tile:
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), DX
 	LEAQ   (AX)(CX*8), AX
 	LEAQ   (BX)(CX*8), BX
 	LEAQ   (DX)(CX*8), DX
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -28193,17 +30573,17 @@ first_step:
 	VMOVUPD     96(BX)(CX*8), Y9
 	VFMADD231PD Y8, Y9, Y7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
 	MOVQ        24(R15), BX
 	LEAQ        (CX)(BX*8), BX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), DX
 	MOVQ        24(R15), SI
 	MOVQ        40(R15), DI
@@ -28225,7 +30605,7 @@ first_step:
 	VADDPD      Y8, Y7, Y7
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DX*8), Y8
@@ -28246,6 +30626,29 @@ biased:
 	VADDPD  Y8, Y7, Y7
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y8
+	VMAXPD       Y0, Y8, Y0
+	VMAXPD       Y1, Y8, Y1
+	VMAXPD       Y2, Y8, Y2
+	VMAXPD       Y3, Y8, Y3
+	VMAXPD       Y4, Y8, Y4
+	VMAXPD       Y5, Y8, Y5
+	VMAXPD       Y6, Y8, Y6
+	VMAXPD       Y7, Y8, Y7
+	VBROADCASTSD 8(CX), Y8
+	VMINPD       Y0, Y8, Y0
+	VMINPD       Y1, Y8, Y1
+	VMINPD       Y2, Y8, Y2
+	VMINPD       Y3, Y8, Y3
+	VMINPD       Y4, Y8, Y4
+	VMINPD       Y5, Y8, Y5
+	VMINPD       Y6, Y8, Y6
+	VMINPD       Y7, Y8, Y7
+
+clamped:
 	VMOVUPD Y0, (AX)(DX*8)
 	VMOVUPD Y1, (AX)(SI*8)
 	VMOVUPD Y2, (AX)(DI*8)
@@ -28254,31 +30657,31 @@ store:
 	VMOVUPD Y5, (BX)(SI*8)
 	VMOVUPD Y6, (BX)(DI*8)
 	VMOVUPD Y7, (BX)(R8*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise3x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Channelwise3x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise3x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Channelwise3x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -28289,14 +30692,14 @@ next_tile:
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), SI
 	LEAQ   (AX)(CX*8), AX
 	LEAQ   (BX)(CX*8), BX
 	LEAQ   (DX)(CX*8), DX
 	LEAQ   (SI)(CX*8), SI
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -28309,11 +30712,11 @@ first_step:
 	VMOVUPD     (DX)(CX*8), Y4
 	VFMADD231PD Y3, Y4, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -28321,7 +30724,7 @@ first_step:
 	LEAQ        (CX)(BX*8), BX
 	MOVQ        40(R15), DX
 	LEAQ        (CX)(DX*8), DX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), SI
 	MOVQ        bias+24(FP), CX
 	CMPQ        CX, $+0
@@ -28332,7 +30735,7 @@ first_step:
 	VADDPD      Y3, Y2, Y2
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(SI*8), Y3
@@ -28343,34 +30746,47 @@ biased:
 	VADDPD  Y3, Y2, Y2
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y3
+	VMAXPD       Y0, Y3, Y0
+	VMAXPD       Y1, Y3, Y1
+	VMAXPD       Y2, Y3, Y2
+	VBROADCASTSD 8(CX), Y3
+	VMINPD       Y0, Y3, Y0
+	VMINPD       Y1, Y3, Y1
+	VMINPD       Y2, Y3, Y2
+
+clamped:
 	VMOVUPD Y0, (AX)(SI*8)
 	VMOVUPD Y1, (BX)(SI*8)
 	VMOVUPD Y2, (DX)(SI*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise3x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Channelwise3x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise3x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Channelwise3x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -28384,14 +30800,14 @@ next_tile:
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), SI
 	LEAQ   (AX)(CX*8), AX
 	LEAQ   (BX)(CX*8), BX
 	LEAQ   (DX)(CX*8), DX
 	LEAQ   (SI)(CX*8), SI
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -28411,11 +30827,11 @@ first_step:
 	VMOVUPD     32(DX)(CX*8), Y7
 	VFMADD231PD Y6, Y7, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -28423,7 +30839,7 @@ first_step:
 	LEAQ        (CX)(BX*8), BX
 	MOVQ        40(R15), DX
 	LEAQ        (CX)(DX*8), DX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), SI
 	MOVQ        24(R15), DI
 	MOVQ        bias+24(FP), CX
@@ -28439,7 +30855,7 @@ first_step:
 	VADDPD      Y6, Y5, Y5
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(SI*8), Y6
@@ -28456,37 +30872,56 @@ biased:
 	VADDPD  Y6, Y5, Y5
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y6
+	VMAXPD       Y0, Y6, Y0
+	VMAXPD       Y1, Y6, Y1
+	VMAXPD       Y2, Y6, Y2
+	VMAXPD       Y3, Y6, Y3
+	VMAXPD       Y4, Y6, Y4
+	VMAXPD       Y5, Y6, Y5
+	VBROADCASTSD 8(CX), Y6
+	VMINPD       Y0, Y6, Y0
+	VMINPD       Y1, Y6, Y1
+	VMINPD       Y2, Y6, Y2
+	VMINPD       Y3, Y6, Y3
+	VMINPD       Y4, Y6, Y4
+	VMINPD       Y5, Y6, Y5
+
+clamped:
 	VMOVUPD Y0, (AX)(SI*8)
 	VMOVUPD Y1, (AX)(DI*8)
 	VMOVUPD Y2, (BX)(SI*8)
 	VMOVUPD Y3, (BX)(DI*8)
 	VMOVUPD Y4, (DX)(SI*8)
 	VMOVUPD Y5, (DX)(DI*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise3x3(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Channelwise3x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise3x3(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Channelwise3x3(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -28503,14 +30938,14 @@ next_tile:
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
 	VXORPD Y8, Y8, Y8
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), SI
 	LEAQ   (AX)(CX*8), AX
 	LEAQ   (BX)(CX*8), BX
 	LEAQ   (DX)(CX*8), DX
 	LEAQ   (SI)(CX*8), SI
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -28537,11 +30972,11 @@ first_step:
 	VMOVUPD     64(DX)(CX*8), Y10
 	VFMADD231PD Y9, Y10, Y8
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -28549,7 +30984,7 @@ first_step:
 	LEAQ        (CX)(BX*8), BX
 	MOVQ        40(R15), DX
 	LEAQ        (CX)(DX*8), DX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), SI
 	MOVQ        24(R15), DI
 	MOVQ        40(R15), R8
@@ -28570,7 +31005,7 @@ first_step:
 	VADDPD      Y9, Y8, Y8
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(SI*8), Y9
@@ -28593,6 +31028,31 @@ biased:
 	VADDPD  Y9, Y8, Y8
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y9
+	VMAXPD       Y0, Y9, Y0
+	VMAXPD       Y1, Y9, Y1
+	VMAXPD       Y2, Y9, Y2
+	VMAXPD       Y3, Y9, Y3
+	VMAXPD       Y4, Y9, Y4
+	VMAXPD       Y5, Y9, Y5
+	VMAXPD       Y6, Y9, Y6
+	VMAXPD       Y7, Y9, Y7
+	VMAXPD       Y8, Y9, Y8
+	VBROADCASTSD 8(CX), Y9
+	VMINPD       Y0, Y9, Y0
+	VMINPD       Y1, Y9, Y1
+	VMINPD       Y2, Y9, Y2
+	VMINPD       Y3, Y9, Y3
+	VMINPD       Y4, Y9, Y4
+	VMINPD       Y5, Y9, Y5
+	VMINPD       Y6, Y9, Y6
+	VMINPD       Y7, Y9, Y7
+	VMINPD       Y8, Y9, Y8
+
+clamped:
 	VMOVUPD Y0, (AX)(SI*8)
 	VMOVUPD Y1, (AX)(DI*8)
 	VMOVUPD Y2, (AX)(R8*8)
@@ -28602,31 +31062,31 @@ store:
 	VMOVUPD Y6, (DX)(SI*8)
 	VMOVUPD Y7, (DX)(DI*8)
 	VMOVUPD Y8, (DX)(R8*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise3x4(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Channelwise3x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise3x4(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Channelwise3x4(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -28646,14 +31106,14 @@ next_tile:
 	VXORPD Y9, Y9, Y9
 	VXORPD Y10, Y10, Y10
 	VXORPD Y11, Y11, Y11
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), SI
 	LEAQ   (AX)(CX*8), AX
 	LEAQ   (BX)(CX*8), BX
 	LEAQ   (DX)(CX*8), DX
 	LEAQ   (SI)(CX*8), SI
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -28687,11 +31147,11 @@ first_step:
 	VMOVUPD     96(DX)(CX*8), Y13
 	VFMADD231PD Y12, Y13, Y11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -28699,7 +31159,7 @@ first_step:
 	LEAQ        (CX)(BX*8), BX
 	MOVQ        40(R15), DX
 	LEAQ        (CX)(DX*8), DX
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), SI
 	MOVQ        24(R15), DI
 	MOVQ        40(R15), R8
@@ -28725,7 +31185,7 @@ first_step:
 	VADDPD      Y12, Y11, Y11
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(SI*8), Y12
@@ -28754,6 +31214,37 @@ biased:
 	VADDPD  Y12, Y11, Y11
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y12
+	VMAXPD       Y0, Y12, Y0
+	VMAXPD       Y1, Y12, Y1
+	VMAXPD       Y2, Y12, Y2
+	VMAXPD       Y3, Y12, Y3
+	VMAXPD       Y4, Y12, Y4
+	VMAXPD       Y5, Y12, Y5
+	VMAXPD       Y6, Y12, Y6
+	VMAXPD       Y7, Y12, Y7
+	VMAXPD       Y8, Y12, Y8
+	VMAXPD       Y9, Y12, Y9
+	VMAXPD       Y10, Y12, Y10
+	VMAXPD       Y11, Y12, Y11
+	VBROADCASTSD 8(CX), Y12
+	VMINPD       Y0, Y12, Y0
+	VMINPD       Y1, Y12, Y1
+	VMINPD       Y2, Y12, Y2
+	VMINPD       Y3, Y12, Y3
+	VMINPD       Y4, Y12, Y4
+	VMINPD       Y5, Y12, Y5
+	VMINPD       Y6, Y12, Y6
+	VMINPD       Y7, Y12, Y7
+	VMINPD       Y8, Y12, Y8
+	VMINPD       Y9, Y12, Y9
+	VMINPD       Y10, Y12, Y10
+	VMINPD       Y11, Y12, Y11
+
+clamped:
 	VMOVUPD Y0, (AX)(SI*8)
 	VMOVUPD Y1, (AX)(DI*8)
 	VMOVUPD Y2, (AX)(R8*8)
@@ -28766,31 +31257,31 @@ store:
 	VMOVUPD Y9, (DX)(DI*8)
 	VMOVUPD Y10, (DX)(R8*8)
 	VMOVUPD Y11, (DX)(R9*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise4x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Channelwise4x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise4x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Channelwise4x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -28804,7 +31295,7 @@ next_tile:
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), DI
 	LEAQ   (AX)(CX*8), AX
@@ -28812,7 +31303,7 @@ next_tile:
 	LEAQ   (DX)(CX*8), DX
 	LEAQ   (SI)(CX*8), SI
 	LEAQ   (DI)(CX*8), DI
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -28827,11 +31318,11 @@ first_step:
 	VMOVUPD     (SI)(CX*8), Y5
 	VFMADD231PD Y4, Y5, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -28841,7 +31332,7 @@ first_step:
 	LEAQ        (CX)(DX*8), DX
 	MOVQ        56(R15), SI
 	LEAQ        (CX)(SI*8), SI
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), DI
 	MOVQ        bias+24(FP), CX
 	CMPQ        CX, $+0
@@ -28853,7 +31344,7 @@ first_step:
 	VADDPD      Y4, Y3, Y3
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DI*8), Y4
@@ -28866,35 +31357,50 @@ biased:
 	VADDPD  Y4, Y3, Y3
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y4
+	VMAXPD       Y0, Y4, Y0
+	VMAXPD       Y1, Y4, Y1
+	VMAXPD       Y2, Y4, Y2
+	VMAXPD       Y3, Y4, Y3
+	VBROADCASTSD 8(CX), Y4
+	VMINPD       Y0, Y4, Y0
+	VMINPD       Y1, Y4, Y1
+	VMINPD       Y2, Y4, Y2
+	VMINPD       Y3, Y4, Y3
+
+clamped:
 	VMOVUPD Y0, (AX)(DI*8)
 	VMOVUPD Y1, (BX)(DI*8)
 	VMOVUPD Y2, (DX)(DI*8)
 	VMOVUPD Y3, (SI)(DI*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise4x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Channelwise4x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise4x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Channelwise4x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -28912,7 +31418,7 @@ next_tile:
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), DI
 	LEAQ   (AX)(CX*8), AX
@@ -28920,7 +31426,7 @@ next_tile:
 	LEAQ   (DX)(CX*8), DX
 	LEAQ   (SI)(CX*8), SI
 	LEAQ   (DI)(CX*8), DI
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -28944,11 +31450,11 @@ first_step:
 	VMOVUPD     32(SI)(CX*8), Y9
 	VFMADD231PD Y8, Y9, Y7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -28958,7 +31464,7 @@ first_step:
 	LEAQ        (CX)(DX*8), DX
 	MOVQ        56(R15), SI
 	LEAQ        (CX)(SI*8), SI
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), DI
 	MOVQ        24(R15), R8
 	MOVQ        bias+24(FP), CX
@@ -28976,7 +31482,7 @@ first_step:
 	VADDPD      Y8, Y7, Y7
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DI*8), Y8
@@ -28997,6 +31503,29 @@ biased:
 	VADDPD  Y8, Y7, Y7
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y8
+	VMAXPD       Y0, Y8, Y0
+	VMAXPD       Y1, Y8, Y1
+	VMAXPD       Y2, Y8, Y2
+	VMAXPD       Y3, Y8, Y3
+	VMAXPD       Y4, Y8, Y4
+	VMAXPD       Y5, Y8, Y5
+	VMAXPD       Y6, Y8, Y6
+	VMAXPD       Y7, Y8, Y7
+	VBROADCASTSD 8(CX), Y8
+	VMINPD       Y0, Y8, Y0
+	VMINPD       Y1, Y8, Y1
+	VMINPD       Y2, Y8, Y2
+	VMINPD       Y3, Y8, Y3
+	VMINPD       Y4, Y8, Y4
+	VMINPD       Y5, Y8, Y5
+	VMINPD       Y6, Y8, Y6
+	VMINPD       Y7, Y8, Y7
+
+clamped:
 	VMOVUPD Y0, (AX)(DI*8)
 	VMOVUPD Y1, (AX)(R8*8)
 	VMOVUPD Y2, (BX)(DI*8)
@@ -29005,31 +31534,31 @@ store:
 	VMOVUPD Y5, (DX)(R8*8)
 	VMOVUPD Y6, (SI)(DI*8)
 	VMOVUPD Y7, (SI)(R8*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise4x3(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Channelwise4x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise4x3(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Channelwise4x3(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -29051,7 +31580,7 @@ next_tile:
 	VXORPD Y9, Y9, Y9
 	VXORPD Y10, Y10, Y10
 	VXORPD Y11, Y11, Y11
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), DI
 	LEAQ   (AX)(CX*8), AX
@@ -29059,7 +31588,7 @@ next_tile:
 	LEAQ   (DX)(CX*8), DX
 	LEAQ   (SI)(CX*8), SI
 	LEAQ   (DI)(CX*8), DI
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -29092,11 +31621,11 @@ first_step:
 	VMOVUPD     64(SI)(CX*8), Y13
 	VFMADD231PD Y12, Y13, Y11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -29106,7 +31635,7 @@ first_step:
 	LEAQ        (CX)(DX*8), DX
 	MOVQ        56(R15), SI
 	LEAQ        (CX)(SI*8), SI
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), DI
 	MOVQ        24(R15), R8
 	MOVQ        40(R15), R9
@@ -29130,7 +31659,7 @@ first_step:
 	VADDPD      Y12, Y11, Y11
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DI*8), Y12
@@ -29159,6 +31688,37 @@ biased:
 	VADDPD  Y12, Y11, Y11
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y12
+	VMAXPD       Y0, Y12, Y0
+	VMAXPD       Y1, Y12, Y1
+	VMAXPD       Y2, Y12, Y2
+	VMAXPD       Y3, Y12, Y3
+	VMAXPD       Y4, Y12, Y4
+	VMAXPD       Y5, Y12, Y5
+	VMAXPD       Y6, Y12, Y6
+	VMAXPD       Y7, Y12, Y7
+	VMAXPD       Y8, Y12, Y8
+	VMAXPD       Y9, Y12, Y9
+	VMAXPD       Y10, Y12, Y10
+	VMAXPD       Y11, Y12, Y11
+	VBROADCASTSD 8(CX), Y12
+	VMINPD       Y0, Y12, Y0
+	VMINPD       Y1, Y12, Y1
+	VMINPD       Y2, Y12, Y2
+	VMINPD       Y3, Y12, Y3
+	VMINPD       Y4, Y12, Y4
+	VMINPD       Y5, Y12, Y5
+	VMINPD       Y6, Y12, Y6
+	VMINPD       Y7, Y12, Y7
+	VMINPD       Y8, Y12, Y8
+	VMINPD       Y9, Y12, Y9
+	VMINPD       Y10, Y12, Y10
+	VMINPD       Y11, Y12, Y11
+
+clamped:
 	VMOVUPD Y0, (AX)(DI*8)
 	VMOVUPD Y1, (AX)(R8*8)
 	VMOVUPD Y2, (AX)(R9*8)
@@ -29171,31 +31731,31 @@ store:
 	VMOVUPD Y9, (SI)(DI*8)
 	VMOVUPD Y10, (SI)(R8*8)
 	VMOVUPD Y11, (SI)(R9*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise5x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Channelwise5x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise5x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Channelwise5x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -29212,7 +31772,7 @@ next_tile:
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), R8
 	LEAQ   (AX)(CX*8), AX
@@ -29221,7 +31781,7 @@ next_tile:
 	LEAQ   (SI)(CX*8), SI
 	LEAQ   (DI)(CX*8), DI
 	LEAQ   (R8)(CX*8), R8
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -29238,11 +31798,11 @@ first_step:
 	VMOVUPD     (DI)(CX*8), Y6
 	VFMADD231PD Y5, Y6, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -29254,7 +31814,7 @@ first_step:
 	LEAQ        (CX)(SI*8), SI
 	MOVQ        72(R15), DI
 	LEAQ        (CX)(DI*8), DI
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), R8
 	MOVQ        bias+24(FP), CX
 	CMPQ        CX, $+0
@@ -29267,7 +31827,7 @@ first_step:
 	VADDPD      Y5, Y4, Y4
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(R8*8), Y5
@@ -29282,36 +31842,53 @@ biased:
 	VADDPD  Y5, Y4, Y4
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y5
+	VMAXPD       Y0, Y5, Y0
+	VMAXPD       Y1, Y5, Y1
+	VMAXPD       Y2, Y5, Y2
+	VMAXPD       Y3, Y5, Y3
+	VMAXPD       Y4, Y5, Y4
+	VBROADCASTSD 8(CX), Y5
+	VMINPD       Y0, Y5, Y0
+	VMINPD       Y1, Y5, Y1
+	VMINPD       Y2, Y5, Y2
+	VMINPD       Y3, Y5, Y3
+	VMINPD       Y4, Y5, Y4
+
+clamped:
 	VMOVUPD Y0, (AX)(R8*8)
 	VMOVUPD Y1, (BX)(R8*8)
 	VMOVUPD Y2, (DX)(R8*8)
 	VMOVUPD Y3, (SI)(R8*8)
 	VMOVUPD Y4, (DI)(R8*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise5x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Channelwise5x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise5x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Channelwise5x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -29333,7 +31910,7 @@ next_tile:
 	VXORPD Y7, Y7, Y7
 	VXORPD Y8, Y8, Y8
 	VXORPD Y9, Y9, Y9
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), R8
 	LEAQ   (AX)(CX*8), AX
@@ -29342,7 +31919,7 @@ next_tile:
 	LEAQ   (SI)(CX*8), SI
 	LEAQ   (DI)(CX*8), DI
 	LEAQ   (R8)(CX*8), R8
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -29370,11 +31947,11 @@ first_step:
 	VMOVUPD     32(DI)(CX*8), Y11
 	VFMADD231PD Y10, Y11, Y9
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -29386,7 +31963,7 @@ first_step:
 	LEAQ        (CX)(SI*8), SI
 	MOVQ        72(R15), DI
 	LEAQ        (CX)(DI*8), DI
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), R8
 	MOVQ        24(R15), R9
 	MOVQ        bias+24(FP), CX
@@ -29406,7 +31983,7 @@ first_step:
 	VADDPD      Y10, Y9, Y9
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(R8*8), Y10
@@ -29431,6 +32008,33 @@ biased:
 	VADDPD  Y10, Y9, Y9
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y10
+	VMAXPD       Y0, Y10, Y0
+	VMAXPD       Y1, Y10, Y1
+	VMAXPD       Y2, Y10, Y2
+	VMAXPD       Y3, Y10, Y3
+	VMAXPD       Y4, Y10, Y4
+	VMAXPD       Y5, Y10, Y5
+	VMAXPD       Y6, Y10, Y6
+	VMAXPD       Y7, Y10, Y7
+	VMAXPD       Y8, Y10, Y8
+	VMAXPD       Y9, Y10, Y9
+	VBROADCASTSD 8(CX), Y10
+	VMINPD       Y0, Y10, Y0
+	VMINPD       Y1, Y10, Y1
+	VMINPD       Y2, Y10, Y2
+	VMINPD       Y3, Y10, Y3
+	VMINPD       Y4, Y10, Y4
+	VMINPD       Y5, Y10, Y5
+	VMINPD       Y6, Y10, Y6
+	VMINPD       Y7, Y10, Y7
+	VMINPD       Y8, Y10, Y8
+	VMINPD       Y9, Y10, Y9
+
+clamped:
 	VMOVUPD Y0, (AX)(R8*8)
 	VMOVUPD Y1, (AX)(R9*8)
 	VMOVUPD Y2, (BX)(R8*8)
@@ -29441,31 +32045,31 @@ store:
 	VMOVUPD Y7, (SI)(R9*8)
 	VMOVUPD Y8, (DI)(R8*8)
 	VMOVUPD Y9, (DI)(R9*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise6x1(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Channelwise6x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise6x1(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Channelwise6x1(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -29485,7 +32089,7 @@ next_tile:
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), R9
 	LEAQ   (AX)(CX*8), AX
@@ -29495,7 +32099,7 @@ next_tile:
 	LEAQ   (DI)(CX*8), DI
 	LEAQ   (R8)(CX*8), R8
 	LEAQ   (R9)(CX*8), R9
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -29514,11 +32118,11 @@ first_step:
 	VMOVUPD     (R8)(CX*8), Y7
 	VFMADD231PD Y6, Y7, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -29532,7 +32136,7 @@ first_step:
 	LEAQ        (CX)(DI*8), DI
 	MOVQ        88(R15), R8
 	LEAQ        (CX)(R8*8), R8
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), R9
 	MOVQ        bias+24(FP), CX
 	CMPQ        CX, $+0
@@ -29546,7 +32150,7 @@ first_step:
 	VADDPD      Y6, Y5, Y5
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(R9*8), Y6
@@ -29563,37 +32167,56 @@ biased:
 	VADDPD  Y6, Y5, Y5
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y6
+	VMAXPD       Y0, Y6, Y0
+	VMAXPD       Y1, Y6, Y1
+	VMAXPD       Y2, Y6, Y2
+	VMAXPD       Y3, Y6, Y3
+	VMAXPD       Y4, Y6, Y4
+	VMAXPD       Y5, Y6, Y5
+	VBROADCASTSD 8(CX), Y6
+	VMINPD       Y0, Y6, Y0
+	VMINPD       Y1, Y6, Y1
+	VMINPD       Y2, Y6, Y2
+	VMINPD       Y3, Y6, Y3
+	VMINPD       Y4, Y6, Y4
+	VMINPD       Y5, Y6, Y5
+
+clamped:
 	VMOVUPD Y0, (AX)(R9*8)
 	VMOVUPD Y1, (BX)(R9*8)
 	VMOVUPD Y2, (DX)(R9*8)
 	VMOVUPD Y3, (SI)(R9*8)
 	VMOVUPD Y4, (DI)(R9*8)
 	VMOVUPD Y5, (R8)(R9*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise6x2(a *float64, b *float64, c *float64, bias *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Channelwise6x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise6x2(SB), NOSPLIT, $0-120
-	MOVQ depth+56(FP), R15
+TEXT ·avx2F64Channelwise6x2(SB), NOSPLIT, $0-128
+	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+48(FP), R15
-	MOVQ R15, depth+56(FP)
-	MOVQ ahead+96(FP), R14
+	ADDQ steps+56(FP), R15
+	MOVQ R15, depth+64(FP)
+	MOVQ ahead+104(FP), R14
 
 next_tile:
-	MOVQ   rows+32(FP), R15
+	MOVQ   rows+40(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -29619,7 +32242,7 @@ next_tile:
 	VXORPD Y9, Y9, Y9
 	VXORPD Y10, Y10, Y10
 	VXORPD Y11, Y11, Y11
-	MOVQ   columns+40(FP), R15
+	MOVQ   columns+48(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), R9
 	LEAQ   (AX)(CX*8), AX
@@ -29629,7 +32252,7 @@ next_tile:
 	LEAQ   (DI)(CX*8), DI
 	LEAQ   (R8)(CX*8), R8
 	LEAQ   (R9)(CX*8), R9
-	MOVQ   steps+48(FP), R15
+	MOVQ   steps+56(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -29661,11 +32284,11 @@ first_step:
 	VMOVUPD     32(R8)(CX*8), Y13
 	VFMADD231PD Y12, Y13, Y11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+104(FP), R14
+	ADDQ        aheadBytes+112(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+56(FP)
+	CMPQ        R15, depth+64(FP)
 	JCS         first_step
-	MOVQ        rows+32(FP), R15
+	MOVQ        rows+40(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -29679,7 +32302,7 @@ first_step:
 	LEAQ        (CX)(DI*8), DI
 	MOVQ        88(R15), R8
 	LEAQ        (CX)(R8*8), R8
-	MOVQ        columns+40(FP), R15
+	MOVQ        columns+48(FP), R15
 	MOVQ        8(R15), R9
 	MOVQ        24(R15), R10
 	MOVQ        bias+24(FP), CX
@@ -29701,7 +32324,7 @@ first_step:
 	VADDPD      Y12, Y11, Y11
 
 biased:
-	MOVQ    add+88(FP), CX
+	MOVQ    add+96(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(R9*8), Y12
@@ -29730,6 +32353,37 @@ biased:
 	VADDPD  Y12, Y11, Y11
 
 store:
+	MOVQ         bounds+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          clamped
+	VBROADCASTSD (CX), Y12
+	VMAXPD       Y0, Y12, Y0
+	VMAXPD       Y1, Y12, Y1
+	VMAXPD       Y2, Y12, Y2
+	VMAXPD       Y3, Y12, Y3
+	VMAXPD       Y4, Y12, Y4
+	VMAXPD       Y5, Y12, Y5
+	VMAXPD       Y6, Y12, Y6
+	VMAXPD       Y7, Y12, Y7
+	VMAXPD       Y8, Y12, Y8
+	VMAXPD       Y9, Y12, Y9
+	VMAXPD       Y10, Y12, Y10
+	VMAXPD       Y11, Y12, Y11
+	VBROADCASTSD 8(CX), Y12
+	VMINPD       Y0, Y12, Y0
+	VMINPD       Y1, Y12, Y1
+	VMINPD       Y2, Y12, Y2
+	VMINPD       Y3, Y12, Y3
+	VMINPD       Y4, Y12, Y4
+	VMINPD       Y5, Y12, Y5
+	VMINPD       Y6, Y12, Y6
+	VMINPD       Y7, Y12, Y7
+	VMINPD       Y8, Y12, Y8
+	VMINPD       Y9, Y12, Y9
+	VMINPD       Y10, Y12, Y10
+	VMINPD       Y11, Y12, Y11
+
+clamped:
 	VMOVUPD Y0, (AX)(R9*8)
 	VMOVUPD Y1, (AX)(R10*8)
 	VMOVUPD Y2, (BX)(R9*8)
@@ -29742,15 +32396,15 @@ store:
 	VMOVUPD Y9, (DI)(R10*8)
 	VMOVUPD Y10, (R8)(R9*8)
 	VMOVUPD Y11, (R8)(R10*8)
-	MOVQ    rows+32(FP), R15
-	ADDQ    rowBytes+72(FP), R15
-	MOVQ    R15, rows+32(FP)
-	MOVQ    columns+40(FP), R15
-	ADDQ    columnBytes+80(FP), R15
-	MOVQ    R15, columns+40(FP)
-	MOVQ    tiles+64(FP), R15
+	MOVQ    rows+40(FP), R15
+	ADDQ    rowBytes+80(FP), R15
+	MOVQ    R15, rows+40(FP)
+	MOVQ    columns+48(FP), R15
+	ADDQ    columnBytes+88(FP), R15
+	MOVQ    R15, columns+48(FP)
+	MOVQ    tiles+72(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+64(FP)
+	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER

@@ -24,6 +24,8 @@ type Contraction[T conv.Float] struct {
 	Add  bool // the sums are added to C
 	// Bias, unless it is empty, is added to each row, from column[1] on. Lanewise and Sliding take none.
 	Bias []T
+	// Bounds, unless it is nil, has the least and the greatest number to store. Those two modes take none either.
+	Bounds *[2]T
 	// ByRows finishes a few rows before it starts the next, which suits a C that is not
 	// in the cache. Otherwise a few columns are finished first, which keeps their B in it.
 	ByRows bool
@@ -70,7 +72,7 @@ const (
 	lineBytes    = 64
 )
 
-type tileRoutine[T conv.Float] func(a, b, c, bias *T, rows, columns, steps *Pair,
+type tileRoutine[T conv.Float] func(a, b, c, bias, bounds *T, rows, columns, steps *Pair,
 	depth, tiles, rowBytes, columnBytes, add int, ahead uintptr, aheadBytes, terms int)
 
 // tileRoutines has a routine for each count of rows and columns that fits the registers.
@@ -139,6 +141,10 @@ func (k *Kernels[T]) Contract(c *Contraction[T]) {
 	}
 	for part, rest := 0, c.Steps; len(rest) > 0; part++ {
 		s.steps, rest = rest[:depths.sizeOf(part)], rest[depths.sizeOf(part):]
+		s.Bounds = nil
+		if len(rest) == 0 {
+			s.Bounds = c.Bounds
+		}
 		switch {
 		case k.asm == nil:
 			s.twin(k.Lanes)
@@ -171,7 +177,9 @@ func (s *sweep[T]) byColumns() {
 	for part, column := 0, 0; part < s.across.parts; part++ {
 		width, d := s.across.sizeOf(part), s.down
 		s.tiles(0, column, d.size, width, d.full, d.size, 0)
-		s.tiles(d.full*d.size, column, d.size-1, width, d.parts-d.full, d.size-1, 0)
+		if d.full < d.parts {
+			s.tiles(d.full*d.size, column, d.size-1, width, d.parts-d.full, d.size-1, 0)
+		}
 		column += width
 	}
 }
@@ -180,7 +188,9 @@ func (s *sweep[T]) byRows() {
 	for part, row := 0, 0; part < s.down.parts; part++ {
 		height, a := s.down.sizeOf(part), s.across
 		s.tiles(row, 0, height, a.size, a.full, 0, a.size)
-		s.tiles(row, a.full*a.size, height, a.size-1, a.parts-a.full, 0, a.size-1)
+		if a.full < a.parts {
+			s.tiles(row, a.full*a.size, height, a.size-1, a.parts-a.full, 0, a.size-1)
+		}
 		row += height
 	}
 }
@@ -218,7 +228,10 @@ func (s *sweep[T]) tiles(row, column, height, width, count, rowStep, columnStep 
 	if s.add {
 		add = 1
 	}
-	var bias *T
+	var bias, bounds *T
+	if s.Bounds != nil {
+		bounds = &s.Bounds[0]
+	}
 	if len(s.Bias) > 0 {
 		bias = &s.Bias[0]
 	}
@@ -241,8 +254,8 @@ func (s *sweep[T]) tiles(row, column, height, width, count, rowStep, columnStep 
 			}
 			s.next = span{ahead + uintptr(n*perTile), s.next.bytes - n*perTile}
 		}
-		s.routines[height][width](&s.A[0], &s.B[0], &s.C[0], bias, &s.Rows[row], &s.Columns[column], &s.steps[0],
-			depth, n, rowStep*pairBytes, columnStep*pairBytes, add, ahead, aheadBytes, s.terms)
+		s.routines[height][width](&s.A[0], &s.B[0], &s.C[0], bias, bounds, &s.Rows[row], &s.Columns[column],
+			&s.steps[0], depth, n, rowStep*pairBytes, columnStep*pairBytes, add, ahead, aheadBytes, s.terms)
 		row, column, count = row+n*rowStep, column+n*columnStep, count-n
 		yield()
 	}
@@ -266,11 +279,19 @@ func (s *sweep[T]) twin(lanes int) {
 					if s.add {
 						sums[i][0], sums[i][1] = sums[i][0]+home[0], sums[i][1]+home[1]
 					}
-					home[0], home[1] = sums[i][0], sums[i][1]
+					home[0], home[1] = Clamp(sums[i][0], s.Bounds), Clamp(sums[i][1], s.Bounds)
 				}
 			}
 		}
 	}
+}
+
+// Clamp returns what a Contraction with some Bounds stores for a sum.
+func Clamp[T conv.Float](sum T, bounds *[2]T) T {
+	if bounds == nil {
+		return sum
+	}
+	return min(max(sum, bounds[0]), bounds[1])
 }
 
 func (s *sweep[T]) twinSums(rows []Pair, column, lane, lanes int) (sums [twinRows][2]T) {

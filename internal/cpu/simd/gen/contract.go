@@ -9,7 +9,7 @@ import (
 const maxTileSide = 8
 
 var tileParameters = slices.Concat(
-	parameters("*T", "a", "b", "c", "bias"),
+	parameters("*T", "a", "b", "c", "bias", "bounds"),
 	parameters("*Pair", "rows", "columns", "steps"),
 	parameters("int", "depth", "tiles", "rowBytes", "columnBytes", "add"),
 	parameters("uintptr", "ahead"),
@@ -251,6 +251,9 @@ func (t tile) storeSums() {
 		t.add(sum, sum, old)
 	})
 	t.label("store")
+	if t.mode != lanewise && t.mode != sliding {
+		t.clamp()
+	}
 	eachSum(func(sum vector, home address) { t.storeVector(home, sum) })
 }
 
@@ -265,6 +268,19 @@ func (t tile) addBias() {
 		}
 	}
 	t.label("biased")
+}
+
+func (t tile) clamp() {
+	bound := vector(t.sums())
+	t.load(tileOffset, argument("bounds"))
+	t.jumpIf(tileOffset, equal, 0, "clamped")
+	for i, limit := range []func(v, bound vector){t.raise, t.lower} {
+		t.broadcast(bound, at(tileOffset, i*t.target().size))
+		for v := range t.sums() {
+			limit(vector(v), bound)
+		}
+	}
+	t.label("clamped")
 }
 
 // emitPeak writes a loop of multiply-adds that wait for nothing.

@@ -110,6 +110,9 @@ type vectorUnit interface {
 	subtract(dst, a, b vector)
 	multiply(dst, a, b vector)
 	multiplyAdd(dst, a, b vector)
+	// raise and lower bring the lanes of v that pass a bound to it, and keep a NaN.
+	raise(v, bound vector)
+	lower(v, bound vector)
 	// scaleNegative multiplies the lanes whose sign bit is set. It spoils two spare registers.
 	scaleNegative(v, factor, spare vector)
 	// raiseWords masks v, and raises each unsigned 32-bit word of best to v's.

@@ -151,6 +151,8 @@ func (n *neon) add(dst, a, b vector)                     { n.encode("VFADD", 0x4
 func (n *neon) subtract(dst, a, b vector)                { n.encode("VFSUB", 0x4ea0d400, dst, a, b) }
 func (n *neon) multiply(dst, a, b vector)                { n.encode("VFMUL", 0x6e20dc00, dst, a, b) }
 func (n *neon) multiplyAdd(dst, a, b vector)             { n.three("VFMLA", n.t.size, dst, a, b) }
+func (n *neon) raise(v, bound vector)                    { n.encode("VFMAX", 0x4e20f400, v, v, bound) }
+func (n *neon) lower(v, bound vector)                    { n.encode("VFMIN", 0x4ea0f400, v, v, bound) }
 func (n *neon) evenLanes(a, b vector)                    { n.three("VUZP1", n.t.size, a, a, b) }
 
 // whole returns an operand for FMOVQ, which the assembler does not let take an index.

@@ -150,6 +150,10 @@ func (x *x86) subtract(dst, a, b vector)           { x.typed("VSUBP", x.v(b), x.
 func (x *x86) multiply(dst, a, b vector)           { x.typed("VMULP", x.v(b), x.v(a), x.v(dst)) }
 func (x *x86) multiplyAdd(dst, a, b vector)        { x.typed("VFMADD231P", x.v(b), x.v(a), x.v(dst)) }
 
+// These instructions give their second operand if either is a NaN.
+func (x *x86) raise(v, bound vector) { x.typed("VMAXP", x.v(v), x.v(bound), x.v(v)) }
+func (x *x86) lower(v, bound vector) { x.typed("VMINP", x.v(v), x.v(bound), x.v(v)) }
+
 func (x *x86) loadPiece(dst vector, piece int, src address) {
 	switch {
 	case piece == 0:
