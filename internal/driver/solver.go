@@ -66,8 +66,22 @@ type Packer interface {
 	Pack(s Stream, w, packed Buffer) error
 }
 
-// Finishing is a Plan that may take a Finisher.
-type Finishing interface{ TakesFinisher() bool }
+// Fusing is a Plan that may take a Finisher, and be part of a chain.
+type Fusing interface {
+	Fuses() bool
+	// RunChain runs up to MaxLinks plans that fuse, of which this is the first. Each reads the result of the one
+	// before, which may then be left unwritten. No bit of the last result changes. It may overwrite the links.
+	RunChain(s Stream, links []Link) error
+}
+
+// Link is a plan with its arguments.
+type Link struct {
+	Plan Plan
+	Args Args
+}
+
+// MaxLinks is the length of the longest chain.
+const MaxLinks = 4
 
 // Finisher is elementwise work on a channels-last result, in place. A host's plan calls it on each
 // block of the result as soon as that is written, and so is still in the cache. Threads call it at once.
@@ -78,7 +92,12 @@ type Finisher interface {
 }
 
 // Block is some channels of some pixels, which are counted through the batch.
-type Block struct{ Pixel, Pixels, Channel, Channels int }
+type Block struct {
+	Pixel, Pixels, Channel, Channels int
+	// Window, unless it is empty, stands in for the result from its pixel First on.
+	Window Buffer
+	First  int
+}
 
 // Args holds a plan's buffers, which do not overlap. Each starts at a multiple of
 // Alignment, except that a host device's tensors are aligned only to their elements.

@@ -66,6 +66,7 @@ func (c *call) run() error {
 		}
 	}
 	// The caller's memory must not be held past the run.
+	c.chain.reset()
 	clear(c.inputs)
 	clear(c.outputs)
 	clear(c.operands[:cap(c.operands)])

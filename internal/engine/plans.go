@@ -31,6 +31,7 @@ type programState struct {
 	// Reused, so that a run allocates nothing.
 	call                      call
 	inputs, outputs, operands []driver.Buffer
+	chain                     chain
 }
 
 // stepState has the fields of every kind of work.

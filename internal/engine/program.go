@@ -70,6 +70,9 @@ type Convolution struct {
 	// Then, unless it is nil, is a kernel over the pixels and channels of a channels-last result, which it
 	// overwrites. A plan may run it on each block of the result while that is still in the cache.
 	Then *Expression
+	// Feeds says that only the next step reads the result, as its source, and that this step's memory lasts
+	// as long as that one's. The two may then run together.
+	Feeds bool
 }
 
 // Options are a convolution layer's own, and shared by its passes.
@@ -104,10 +107,14 @@ type Host struct {
 }
 
 func (c Convolution) String() string {
-	if c.Then != nil {
-		return c.Problem.String() + ", then " + c.Then.String()
+	text := c.Problem.String()
+	if c.Feeds {
+		text += " feeding the next"
 	}
-	return c.Problem.String()
+	if c.Then != nil {
+		text += ", then " + c.Then.String()
+	}
+	return text
 }
 
 func (p Product) String() string { return "product " + p.Geometry.String() }

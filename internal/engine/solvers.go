@@ -76,7 +76,7 @@ func (p *plans) Searches() int { return p.searches }
 
 func (c *call) findConvolution(w Convolution, s *stepState) (found *Found, err error) {
 	if s.convolution == nil {
-		w.Then = nil // which has no say in the solver
+		w.Then, w.Feeds = nil, false // which have no say in the solver
 		if c.convolutions[w] == nil {
 			c.convolutions[w] = &Found{Problem: w.Problem, Options: w.Options}
 			c.inOrder = append(c.inOrder, c.convolutions[w])

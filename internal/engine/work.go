@@ -30,29 +30,30 @@ func (w Convolution) run(c *call, s *stepState, inputs, outputs []driver.Buffer)
 	if packer, ok := found.Plan.(driver.Packer); ok && w.FrozenFilter && err == nil {
 		args.Packed, err = c.packedFilter(s, found, packer, args.W)
 	}
-	finishing, ok := found.Plan.(driver.Finishing)
-	if ok && w.Then != nil && finishing.TakesFinisher() && err == nil {
-		args.Finisher, err = c.finisher(w.Then, s, inputs, outputs)
+	if err != nil {
+		return c.blame(&found.exclusions, err)
 	}
-	if err == nil {
-		err = found.Plan.Run(c.Queue.stream, args)
+	if fusing, ok := found.Plan.(driver.Fusing); ok && fusing.Fuses() {
+		if w.Then != nil {
+			if args.Finisher, err = c.finisher(w.Then, s, inputs, outputs); err != nil {
+				return err
+			}
+		}
+		return c.link(w, s, driver.Link{Plan: found.Plan, Args: args})
 	}
-	switch {
-	case args.Finisher != nil:
-		s.finisher.Unbind()
-	case w.Then != nil && err == nil:
-		return w.Then.run(c, s, inputs, outputs)
+	if err := c.runChain(); err != nil {
+		return err
 	}
-	return c.blame(&found.exclusions, err)
+	if err := found.Plan.Run(c.Queue.stream, args); err != nil || w.Then == nil {
+		return c.blame(&found.exclusions, err)
+	}
+	return w.Then.run(c, s, inputs, outputs)
 }
 
-// finisher returns a kernel with its arguments bound, or nil if the device must run it as a step of its own.
+// finisher returns a kernel with its arguments bound. A device whose plans fuse has finishers.
 func (c *call) finisher(w *Expression, s *stepState, inputs, outputs []driver.Buffer) (_ driver.Finisher, err error) {
-	backEnd, ok := c.device.Expressions().(driver.Finishers)
-	if !ok {
-		return nil, nil
-	}
 	if s.finisher == nil {
+		backEnd := c.device.Expressions().(driver.Finishers)
 		if s.finisher, err = backEnd.PrepareFinisher(w.Kernel); err != nil {
 			return nil, err
 		}

@@ -103,6 +103,35 @@ func TestRandomNetworksAreTheSameInBothLayouts(t *testing.T) {
 	}
 }
 
+// The images are large enough to be cut into bands, and the layers are those that are chained.
+func TestRandomChainsAreTheSameInBothLayouts(t *testing.T) {
+	const networks = 60
+	chained := 0
+	for seed := range networks {
+		n := network{&builder{t: t}, rand.New(rand.NewPCG(uint64(seed), 1)), nil}
+		x := n.input(n.between(1, 2), n.channels(), n.between(16, 48), n.between(6, 24))
+		for range n.between(2, 5) {
+			n.values = append(n.values, x)
+			l := conv.Layer{W: []int{n.channels(), x.Shape[1], 1, 1}, Groups: 1, AutoPad: conv.SameUpper}
+			if n.IntN(2) == 0 {
+				l.W, l.Groups = append([]int{x.Shape[1], 1}, n.sides(x, 1, 4)...), x.Shape[1]
+			}
+			if n.IntN(4) == 0 {
+				l.Stride = n.sides(x, 1, 2)
+			}
+			x = n.layer(x, l)
+			n.values = append(n.values, x)
+			x = n.arithmetic(x)
+		}
+		if strings.Contains(n.compileBoth(x).String(), "feeding") {
+			chained++
+		}
+	}
+	if chained < networks/2 {
+		t.Errorf("only %d of %d networks have a chain", chained, networks)
+	}
+}
+
 // network is a random network under construction. Its values all have the same rank.
 type network struct {
 	*builder
@@ -129,10 +158,11 @@ func (n *network) like(x *ir.Value) *ir.Value {
 	return alike[n.IntN(len(alike))]
 }
 
-func (n *network) step(x *ir.Value) *ir.Value {
-	rank := len(x.Shape)
-	axis := n.IntN(rank)
-	switch n.IntN(16) {
+func (n *network) arithmetic(x *ir.Value) *ir.Value {
+	byAxis := slices.Repeat([]int{1}, len(x.Shape))
+	axis := n.IntN(len(x.Shape))
+	byAxis[axis] = x.Shape[axis]
+	switch n.IntN(7) {
 	case 0:
 		return x.Mul(x.Map(expr.Sigmoid))
 	case 1:
@@ -140,14 +170,21 @@ func (n *network) step(x *ir.Value) *ir.Value {
 	case 2:
 		return ir.Apply(expr.Min, ir.Apply(expr.Max, x, x.Filled(-0.25)), x.Filled(0.5))
 	case 3:
+		return ir.Apply(expr.Max, ir.Apply(expr.Min, x, x.Filled(-0.25)), x.Filled(-0.5))
+	case 4:
 		return x.Add(n.like(x))
-	case 4: // a gate, or with a frozen factor a scale
-		shape := slices.Repeat([]int{1}, rank)
-		shape[axis] = x.Shape[axis]
-		if n.IntN(2) == 0 {
-			return x.Mul(n.frozen(shape...))
-		}
-		return x.Mul(x.ReduceTo(expr.Sum, shape).Map(expr.Sigmoid))
+	case 5:
+		return x.Map(expr.Tanh).Mul(n.frozen(byAxis...))
+	}
+	return x.Mul(x.ReduceTo(expr.Sum, byAxis).Map(expr.Sigmoid))
+}
+
+func (n *network) step(x *ir.Value) *ir.Value {
+	rank := len(x.Shape)
+	axis := n.IntN(rank)
+	switch n.IntN(16) {
+	case 0, 1, 2, 3, 4:
+		return n.arithmetic(x)
 	case 5:
 		return ir.Concat(axis, x, n.like(x))
 	case 6:

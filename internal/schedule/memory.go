@@ -62,7 +62,7 @@ func (c *compiler) layOutMemory() error {
 
 // wholes lists the memory that a task touches.
 func (t *task) wholes() (wholes []*buffer) {
-	for _, b := range slices.Concat(t.reads, t.writes) {
+	for _, b := range slices.Concat(t.reads, t.writes, t.holds) {
 		if b != nil {
 			whole, _ := b.locate()
 			wholes = append(wholes, whole)

@@ -41,6 +41,7 @@ var passes = []struct {
 	{"fusing kernels into convolutions", (*compiler).fuseFinishers},
 	{"merging kernels", (*compiler).mergeKernels},
 	{"recomputing activations", (*compiler).recompute},
+	{"chaining convolutions", (*compiler).chainConvolutions},
 	{"laying out memory", (*compiler).layOutMemory},
 }
 

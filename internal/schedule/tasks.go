@@ -13,6 +13,7 @@ import (
 type task struct {
 	work          engine.Work
 	reads, writes []*buffer // nil for a kernel's random input
+	holds         []*buffer // those of the tasks that may run together with this one
 	origins       []int
 	frozen        bool // whether it runs only when frozen inputs change
 

@@ -3,6 +3,7 @@ package expression
 import (
 	"math"
 	"slices"
+	"unsafe"
 
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/cpu/simd"
@@ -69,6 +70,7 @@ func boundsOf(k expr.Kernel) (low, high float64, ok bool) {
 func (f *finisher[T]) Bounds() (low, high float64, ok bool) { return f.low, f.high, f.clamps }
 
 func (f *finisher[T]) Bind(args driver.ExpressionArgs) error {
+	f.call.reset()
 	f.call.pass = f.plan.passes[0]
 	return f.plan.bind(&f.call, &args)
 }
@@ -78,11 +80,29 @@ func (f *finisher[T]) Unbind() { f.call.reset() }
 func (f *finisher[T]) Finish(b driver.Block) {
 	w := takeWorker[T]()
 	defer w.release()
-	w.begin(&f.call)
-	w.piece[0], w.piece[1] = b.Pixel, b.Channel
-	if f.seamless && b.Channels == f.call.pass.shape[1] {
-		w.interpret(&f.call, 1, b.Pixels*b.Channels)
-	} else {
-		w.interpret(&f.call, b.Pixels, b.Channels)
+	c := &f.call
+	if b.Window.Size() > 0 {
+		c = f.onWindow(&w.call, b)
 	}
+	w.begin(c)
+	w.piece[0], w.piece[1] = b.Pixel, b.Channel
+	if f.seamless && b.Channels == c.pass.shape[1] {
+		w.interpret(c, 1, b.Pixels*b.Channels)
+	} else {
+		w.interpret(c, b.Pixels, b.Channels)
+	}
+}
+
+// onWindow fills in a call that has a block's window in place of the result, and returns it.
+func (f *finisher[T]) onWindow(c *call[T], b driver.Block) *call[T] {
+	c.pass, c.scalars = f.call.pass, f.call.scalars
+	result := unsafe.SliceData(f.call.buffers[len(f.plan.source.Inputs)])
+	for _, buffer := range f.call.buffers {
+		skipped := 0
+		if unsafe.SliceData(buffer) == result {
+			buffer, skipped = driver.Elements[T](b.Window), b.First*c.pass.shape[1]
+		}
+		c.buffers, c.skipped = append(c.buffers, buffer), append(c.skipped, skipped)
+	}
+	return c
 }

@@ -15,6 +15,7 @@ import (
 // call is the arguments of a run, and the pass that it has reached.
 type call[T conv.Float] struct {
 	buffers [][]T
+	skipped []int // if there are any, how many of its tensor's first elements each buffer lacks
 	scalars []float64
 	keys    []uint64
 	pass    *pass[T]
@@ -61,7 +62,7 @@ func (w *worker[T]) release() {
 
 func (c *call[T]) reset() {
 	clear(c.buffers)
-	*c = call[T]{buffers: c.buffers[:0]}
+	*c = call[T]{buffers: c.buffers[:0], skipped: c.skipped[:0]}
 }
 
 func (w *worker[T]) run(limit parallel.Limit, p *pass[T]) error {
@@ -148,6 +149,9 @@ func (w *worker[T]) interpret(c *call[T], rows, columns int) {
 		start := o.Offset
 		for axis, step := range o.steps {
 			start += w.piece[axis] * step
+		}
+		if len(c.skipped) > 0 {
+			start -= c.skipped[o.buffer]
 		}
 		w.starts[i] = start
 		buffer, rowStride, moves := c.buffers[o.buffer], o.rowStride, -1

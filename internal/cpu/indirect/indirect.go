@@ -60,6 +60,7 @@ type blocking[T conv.Float] struct {
 	k *simd.Kernels[T]
 	*stencil.Stencil
 	problem conv.Problem
+	flat    bool // whether each pixel reads only its own, so that the stencil has them all in one line
 	runs    [3][]run
 	mode    simd.Mode
 	// A sum's terms are in the order of the taps, and within a tap of the channels.
@@ -73,7 +74,7 @@ func newBlocking[T conv.Float](k *simd.Kernels[T], p conv.Problem) *blocking[T] 
 	c := &blocking[T]{k: k, problem: p}
 	if p.Filter == grid.Ones && p.Stride == grid.Ones && p.Pad == (conv.Axes{}) && p.In == p.Out {
 		p.N, p.In = 1, conv.Axes{1, 1, p.N * p.In.Volume()} // one row, which can be cut anywhere
-		p.Out = p.In
+		p.Out, c.flat = p.In, true
 	}
 	c.Stencil = stencil.New(p)
 	if c.Stencil == nil || c.terms() > maxTerms {

@@ -5,7 +5,6 @@ import (
 	"sync"
 
 	"github.com/findconv/findconv/internal/conv"
-	"github.com/findconv/findconv/internal/cpu/cost"
 	"github.com/findconv/findconv/internal/cpu/grid"
 	"github.com/findconv/findconv/internal/cpu/simd"
 	"github.com/findconv/findconv/internal/cpu/stencil"
@@ -13,12 +12,17 @@ import (
 	"github.com/findconv/findconv/internal/driver"
 )
 
+// stageTiles counts a worker's scratch arrays: the bias, the bounds and the sums.
+const stageTiles = 3
+
 type plan[T conv.Float] struct {
 	*blocking[T]
 	cycles         float64
 	regions        []region
 	steps, columns []simd.Pair
-	tiles          []int
+	coarse         cutting // for one thread; no other has larger units
+	tiles          [stageTiles]int
+	reach          span               // the lines of the source that the first line of the result reads, padding included
 	packing        func() *packing[T] // made when needed, since most plans share another's packed filter
 }
 
@@ -40,14 +44,15 @@ func (c *blocking[T]) Prepare() driver.Plan {
 			p.steps = append(p.steps, simd.Pair{source + channel, c.placeOf(len(p.steps) * terms)})
 		}
 	}
-	widest := c.cut(1, 0).channels.Size
+	p.coarse, p.reach = c.cut(1, 0), span{slices.Min(shifts[1]), slices.Max(shifts[1]) + 1}
+	widest := p.coarse.channels.Size
 	p.columns = grid.Strided(conv.CeilDiv(widest, lanes), c.stripLen(), lanes)
 	if c.depthwise() {
 		p.columns = grid.Strided(widest/lanes, lanes, lanes)
 	}
-	p.tiles = []int{len(p.columns) * lanes, 2, 0}
+	p.tiles = [stageTiles]int{len(p.columns) * lanes, 2, 0}
 	if c.ragged() {
-		p.tiles[2] = c.cut(1, 0).slabs.Full().Cells() * len(p.columns) * lanes
+		p.tiles[2] = p.coarse.slabs.Full().Cells() * len(p.columns) * lanes
 	}
 	return p
 }
@@ -60,210 +65,31 @@ func (c *blocking[T]) placeOf(term int) int {
 	return term % c.termBlocks.Size * c.k.Lanes
 }
 
-func (p *plan[T]) TakesFinisher() bool { return true }
+func (p *plan[T]) Fuses() bool { return true }
 
 func (p *plan[T]) Run(stream driver.Stream, args driver.Args) error {
-	t := stencil.TensorsOf[T](&p.problem, stream, args)
-	if len(t.Packed) == 0 {
+	w := p.newWorker(stream, args)
+	if t := &w.t; len(t.Packed) == 0 {
 		t.Packed = t.Workspace
 		if err := p.pack(t.Limit, t.Filter, t.Packed); err != nil {
 			return err
 		}
 	}
-	u := p.cut(t.Limit.Threads(), p.cycles)
-	job := work.Job{Units: u.units(), Cycles: fineTasks * p.cycles, Tiles: p.tiles}
-	w := worker[T]{plan: p, cutting: u, t: t, finisher: args.Finisher}
+	w.cutting = p.cut(w.t.Limit.Threads(), p.cycles)
+	job := work.Job{Units: w.units(), Cycles: fineTasks * p.cycles, Tiles: p.tiles[:]}
+	return work.Run(w.t.Limit, job, w)
+}
+
+func (p *plan[T]) newWorker(stream driver.Stream, args driver.Args) worker[T] {
+	w := worker[T]{plan: p, t: stencil.TensorsOf[T](&p.problem, stream, args), finisher: args.Finisher}
 	if w.finisher != nil && !p.Rectify {
 		if low, high, ok := w.finisher.Bounds(); ok {
 			w.finisher, w.low, w.high, w.clamps = nil, T(low), T(high), true
 		}
 	}
-	return work.Run(t.Limit, job, w)
+	return w
 }
 
 // fineTasks makes tasks shorter than other solvers', since the layers of a network follow each other so closely
 // that the threads are awake.
 const fineTasks = 6
-
-type worker[T conv.Float] struct {
-	*plan[T]
-	cutting
-	t         stencil.Tensors[T]
-	finisher  driver.Finisher
-	low, high T
-	clamps    bool // to those, in place of a finisher
-
-	sums, bias    []T // if the plan is ragged
-	bounds        *[2]T
-	pixels, spare []simd.Pair
-	later         *simd.Lookahead
-}
-
-// unit is a slab of the result, in some channels of each of some groups.
-type unit struct {
-	slab           grid.Slab
-	pixel          int // the slab's first, counted through the batch
-	group, groups  int
-	first, results int
-}
-
-func (w *worker[T]) unitAt(i int) (u unit) {
-	slab, column := i/w.cutting.columns()%w.slabs.Count(), i%w.cutting.columns()
-	if w.byChannels {
-		slab, column = i%w.slabs.Count(), i/w.slabs.Count()%w.cutting.columns()
-	}
-	u.slab = w.slabs.At(slab)
-	u.pixel = u.slab.Image*w.Result.Volume() + grid.IndexOf(u.slab.Origin, w.Result)
-	u.group, u.groups = w.cutting.groups.At(column / w.cutting.channels.Count)
-	u.first, u.results = w.cutting.channels.At(column % w.cutting.channels.Count)
-	if w.depthwise() && w.Groups-u.first-u.results < w.k.Lanes {
-		u.results = w.Groups - u.first // the last block has the channels that fill no vector
-	}
-	return u
-}
-
-func (w worker[T]) Work(tiles work.Tiles[T], thread *work.Thread) {
-	// A region has a header, and at least one pixel.
-	most := 2 * w.slabs.Full().Cells()
-	thread.Pairs = slices.Grow(thread.Pairs[:0], most+w.termBlocks.Size)
-	w.pixels, w.spare = thread.Pairs[:0:most], thread.Pairs[most:most]
-	w.bias, w.sums, w.later = tiles[0], tiles[2], &thread.Later
-	if w.clamps {
-		w.bounds = (*[2]T)(tiles[1]) // since a pointer into w would put it on the heap
-		*w.bounds = [2]T{w.low, w.high}
-	}
-	for i := range thread.Units {
-		w.do(w.unitAt(i), w.unitAt(i+1))
-	}
-}
-
-func (w *worker[T]) do(u, next unit) {
-	channels := w.blocking.channels()
-	block := driver.Block{
-		Pixel: u.pixel, Pixels: u.slab.Cells(), Channel: u.group*w.Results + u.first, Channels: u.groups * u.results,
-	}
-	result, pitch := w.t.Result[block.Pixel*channels+block.Channel:], channels
-	if w.ragged() {
-		pitch = conv.RoundUp(u.results, w.k.Lanes)
-	}
-	w.pixels = w.listPixels(w.pixels[:0], u.slab, pitch)
-	for i := range u.groups {
-		var bias []T
-		if w.Bias {
-			bias = w.t.Biases[block.Channel+i*w.Results:][:u.results]
-		}
-		switch {
-		case w.depthwise():
-			w.sumChannels(result, bias, u)
-		case w.ragged():
-			if w.Bias {
-				clear(w.bias[copy(w.bias, bias):])
-				bias = w.bias
-			}
-			w.sumGroup(w.sums, bias, u, u.group+i, next)
-			w.k.Copy(simd.Rows[T]{
-				Dst: result[i*w.Results:], Src: w.sums, DstStride: channels, SrcStride: pitch,
-				Count: block.Pixels, Width: u.results,
-			})
-		default:
-			w.sumGroup(result[i*w.Results:], bias, u, u.group+i, next)
-		}
-	}
-	rows := simd.Rows[T]{
-		Dst: result, Src: result, DstStride: channels, SrcStride: channels, Count: block.Pixels, Width: block.Channels,
-	}
-	if block.Channels == channels {
-		rows.Count, rows.Width = 1, block.Pixels*channels
-	}
-	w.t.Activate(w.k, rows)
-	if w.finisher != nil {
-		w.finisher.Finish(block)
-	}
-}
-
-// sumGroup computes a unit's channels of one group.
-func (w *worker[T]) sumGroup(sums, bias []T, u unit, group int, next unit) {
-	vectors, terms := conv.CeilDiv(u.results, w.k.Lanes), w.k.Terms(w.mode)
-	c := simd.Contraction[T]{
-		A: w.t.Source[group*w.Sources:], C: sums, Columns: w.plan.columns[:vectors], Mode: w.mode, Later: w.later,
-		ByRows: cost.BytesOf[T](vectors*w.stripLen()) <= byRowsBytes,
-	}
-	for block := range w.termBlocks.Count {
-		first, count := w.termBlocks.At(block)
-		w.later.Reset()
-		switch {
-		case block+1 < w.termBlocks.Count:
-			w.expect(u, group, block+1)
-		case group+1 < u.group+u.groups:
-			w.expect(u, group+1, 0)
-		default:
-			w.expect(next, next.group, 0)
-		}
-		w.later.Within(u.slab.Cells() * vectors * count)
-		c.B = w.t.Packed[w.stripAt(group, block, u.first/w.k.Lanes):]
-		w.contract(&c, span{first / terms, (first + count) / terms}, bias)
-	}
-}
-
-// A block of the filter of up to byRowsBytes stays in the first-level cache while the pixels go by.
-const byRowsBytes = 20 << 10
-
-// expect queues the prefetching of a block of the filter, unless all of that stays in the cache.
-func (w *worker[T]) expect(u unit, group, block int) {
-	strips := w.t.Packed[w.stripAt(group, block, u.first/w.k.Lanes):][:conv.CeilDiv(u.results, w.k.Lanes)*w.stripLen()]
-	if w.byChannels || cost.BytesOf[T](w.packedLen()) > cost.Level2/4 {
-		simd.Expect(w.later, strips, 1, len(strips), len(strips))
-	}
-}
-
-// sumChannels computes a unit of a depthwise layer. A last vector that is not full overlaps the one before.
-func (w *worker[T]) sumChannels(sums, bias []T, u unit) {
-	from := func(channel, vectors int) {
-		c := simd.Contraction[T]{
-			A: w.t.Source[u.first+channel:], B: w.t.Packed[u.first+channel:], C: sums[channel:],
-			Columns: w.plan.columns[:vectors], Mode: w.mode, ByRows: true,
-		}
-		w.contract(&c, span{0, len(w.steps)}, bias[min(channel, len(bias)):])
-	}
-	from(0, u.results/w.k.Lanes)
-	if u.results%w.k.Lanes != 0 {
-		from(u.results-w.k.Lanes, 1)
-	}
-}
-
-// contract takes some of the steps, in each region of the unit. A region's first steps start its sums.
-func (w *worker[T]) contract(c *simd.Contraction[T], steps span, bias []T) {
-	for list := w.pixels; len(list) > 0; {
-		r, count := w.regions[list[0][0]], list[0][1]
-		c.Rows, list = list[1:][:count], list[1+count:]
-		c.Steps = r.steps(w.steps, steps, w.spare)
-		c.Bounds = nil
-		if len(r) == 0 || r[len(r)-1].hi <= steps.hi {
-			c.Bounds = w.bounds
-		}
-		switch {
-		case len(c.Steps) > 0:
-			c.Add, c.Bias = r[0].lo < steps.lo, nil
-			if !c.Add {
-				c.Bias = bias
-			}
-			w.k.Contract(c)
-		case len(r) == 0 && steps.lo == 0:
-			w.fill(c, bias)
-		}
-	}
-}
-
-// fill gives the bias to pixels whose windows are all padding.
-func (w *worker[T]) fill(c *simd.Contraction[T], bias []T) {
-	for _, row := range c.Rows {
-		sums := c.C[row[1]:][:len(c.Columns)*w.k.Lanes]
-		clear(sums)
-		for i := range min(len(sums), len(bias)) {
-			sums[i] += bias[i]
-		}
-		for i, sum := range sums {
-			sums[i] = simd.Clamp(sum, c.Bounds)
-		}
-	}
-}

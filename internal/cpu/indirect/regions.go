@@ -94,8 +94,9 @@ func (r region) steps(all []simd.Pair, within span, spare []simd.Pair) []simd.Pa
 }
 
 // listPixels appends, for each region that meets a slab, a header and then its pixels there. The header has the
-// region's number and how many pixels follow. A pixel has its place in the source, and in sums that have a pitch.
-func (c *blocking[T]) listPixels(list []simd.Pair, b grid.Slab, pitch int) []simd.Pair {
+// region's number and how many pixels follow. A pixel has its place in a source that starts at some
+// pixel, and in sums that have a pitch.
+func (c *blocking[T]) listPixels(list []simd.Pair, b grid.Slab, firstSource, pitch int) []simd.Pair {
 	var lo, hi, phase conv.Axes
 	meets := func(axis, i int) bool {
 		r := &c.runs[axis][i]
@@ -108,7 +109,7 @@ func (c *blocking[T]) listPixels(list []simd.Pair, b grid.Slab, pitch int) []sim
 			for w := 0; w < len(c.runs[2]) && meets(1, h); w++ {
 				if meets(2, w) {
 					header := len(list)
-					list = c.listBox(append(list, simd.Pair{}), b, grid.Box{Lo: lo, Hi: hi}, phase, pitch)
+					list = c.listBox(append(list, simd.Pair{}), b, grid.Box{Lo: lo, Hi: hi}, phase, firstSource, pitch)
 					list[header] = simd.Pair{(d*len(c.runs[1])+h)*len(c.runs[2]) + w, len(list) - header - 1}
 				}
 			}
@@ -118,7 +119,9 @@ func (c *blocking[T]) listPixels(list []simd.Pair, b grid.Slab, pitch int) []sim
 }
 
 // listBox appends the pixels of one phase of a box of cells.
-func (c *blocking[T]) listBox(list []simd.Pair, b grid.Slab, cells grid.Box, phase conv.Axes, pitch int) []simd.Pair {
+func (c *blocking[T]) listBox(
+	list []simd.Pair, b grid.Slab, cells grid.Box, phase conv.Axes, firstSource, pitch int,
+) []simd.Pair {
 	channels, width, height := c.Groups*c.Sources, cells.Hi[2]-cells.Lo[2], cells.Hi[1]-cells.Lo[1]
 	sourceStep, resultStep := c.Step[2]*channels, c.Phases[2]*pitch
 	sourceLine, resultLine := c.Step[1]*c.Source[2]*channels, c.Phases[1]*b.Extent[2]*pitch
@@ -129,7 +132,7 @@ func (c *blocking[T]) listBox(list []simd.Pair, b grid.Slab, cells grid.Box, pha
 				at[axis] += cell[axis]*c.Phases[axis] - b.Origin[axis]
 			}
 			pixel := grid.IndexOf(grid.Scaled(cell, c.Step), c.Source)
-			source := ((b.Image+image)*c.Source.Volume() + pixel) * channels
+			source := ((b.Image+image)*c.Source.Volume() + pixel - firstSource) * channels
 			result := (image*b.Extent.Volume() + grid.IndexOf(at, b.Extent)) * pitch
 			for h := range height {
 				list = slices.Grow(list, width)[:len(list)+width]

@@ -133,9 +133,20 @@ type plan struct {
 
 func (p *plan) PackedBytes() int { return p.packed }
 
-func (p *plan) TakesFinisher() bool {
-	f, ok := p.unchecked.(driver.Finishing)
-	return ok && f.TakesFinisher()
+func (p *plan) Fuses() bool {
+	f, ok := p.unchecked.(driver.Fusing)
+	return ok && f.Fuses()
+}
+
+func (p *plan) RunChain(stream driver.Stream, links []driver.Link) error {
+	for i, l := range links {
+		linked := l.Plan.(*plan)
+		if err := linked.check(l.Args); err != nil {
+			return err
+		}
+		links[i].Plan = linked.unchecked
+	}
+	return p.unchecked.(driver.Fusing).RunChain(stream, links)
 }
 
 func (p *plan) Pack(stream driver.Stream, w, packed driver.Buffer) error {
@@ -150,6 +161,13 @@ func (p *plan) Pack(stream driver.Stream, w, packed driver.Buffer) error {
 }
 
 func (p *plan) Run(stream driver.Stream, args driver.Args) error {
+	if err := p.check(args); err != nil {
+		return err
+	}
+	return p.unchecked.Run(stream, args)
+}
+
+func (p *plan) check(args driver.Args) error {
 	err := cmp.Or(
 		Holds("x", args.X, p.problem.Bytes(conv.X)),
 		Holds("w", args.W, p.problem.Bytes(conv.W)),
@@ -163,7 +181,7 @@ func (p *plan) Run(stream driver.Stream, args driver.Args) error {
 	if err != nil {
 		return errors.Wrapf(err, "%v", p.problem)
 	}
-	return p.unchecked.Run(stream, args)
+	return nil
 }
 
 // Holds returns an error unless a buffer has at least so many bytes.

@@ -114,6 +114,9 @@ func contraction[T conv.Float](rows, columns, maxDepth int) kernelTest[T] {
 		} else if c.Mode != Lanewise && rng.IntN(2) == 0 {
 			c.Bias = src[77:]
 		}
+		if c.Mode != Sliding && c.Mode != Lanewise && rng.IntN(2) == 0 {
+			c.Bounds = &[2]T{-1, 2}
+		}
 		if c.Mode == Sliding || c.Mode == Channelwise {
 			for j := range c.Columns {
 				c.Columns[j][0] = 5 + j*k.Lanes

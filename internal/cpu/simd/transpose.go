@@ -44,6 +44,15 @@ func (k *Kernels[T]) Transpose(dst []T, dstRows []int, src []T, srcRows []int) {
 }
 
 func transposeTwin[T conv.Float](dst []T, dstRows []int, src []T, srcRows []int) {
+	if len(srcRows) < len(dstRows) { // as for an image's colours; the longer loop goes inside
+		for i, from := range srcRows {
+			column, row := dst[i:], src[from:][:len(dstRows)]
+			for j, at := range dstRows {
+				column[at] = row[j]
+			}
+		}
+		return
+	}
 	for j, at := range dstRows {
 		row := dst[at:][:len(srcRows)]
 		for i, from := range srcRows {

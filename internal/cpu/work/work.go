@@ -19,7 +19,10 @@ type Job struct {
 }
 
 // Tiles is a thread's uninitialised scratch arrays.
-type Tiles[T conv.Float] [7][]T
+type Tiles[T conv.Float] [MaxTiles][]T
+
+// MaxTiles is the most scratch arrays that a job may have.
+const MaxTiles = 7
 
 // Worker holds a job's arguments. Each thread calls Work on a copy of its own, and must do all of thread.Units.
 // A run would allocate a closure, but not a Worker.
@@ -70,22 +73,25 @@ func (b batching) count() int { return conv.CeilDiv(b.units, b.perTask) }
 func Run[T conv.Float, W Worker[T]](limit parallel.Limit, j Job, worker W) error {
 	defer scratch.touch()
 	b := newBatching(j.Units, j.Cycles)
-	return parallel.Run(limit, b.count(), tiled[T, W]{b, j.Tiles, worker})
+	r := tiled[T, W]{batching: b, worker: worker}
+	r.tiles = copy(r.lengths[:], j.Tiles) // so that the caller's may be on its stack
+	return parallel.Run(limit, b.count(), r)
 }
 
 type tiled[T conv.Float, W Worker[T]] struct {
 	batching
-	lengths []int
+	lengths [MaxTiles]int
+	tiles   int
 	worker  W
 }
 
 func (r *tiled[T, W]) Do(mine parallel.Tasks) {
-	thread := scratch.take(mine.Seat, TileBytes[T](r.lengths...))
+	thread := scratch.take(mine.Seat, TileBytes[T](r.lengths[:r.tiles]...))
 	defer scratch.put(mine.Seat, thread)
 	thread.share = share{r.batching, mine}
 	var tiles Tiles[T]
 	rest := driver.Elements[T](thread.memory)
-	for i, n := range r.lengths {
+	for i, n := range r.lengths[:r.tiles] {
 		tiles[i], rest = rest[:n:n], rest[InLines[T](n):]
 	}
 	r.worker.Work(tiles, thread)

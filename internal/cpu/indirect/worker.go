@@ -1,0 +1,212 @@
+package indirect
+
+import (
+	"slices"
+
+	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/cpu/cost"
+	"github.com/findconv/findconv/internal/cpu/grid"
+	"github.com/findconv/findconv/internal/cpu/simd"
+	"github.com/findconv/findconv/internal/cpu/stencil"
+	"github.com/findconv/findconv/internal/cpu/work"
+	"github.com/findconv/findconv/internal/driver"
+)
+
+// worker is a run's arguments, and in each thread's copy its scratch memory.
+type worker[T conv.Float] struct {
+	*plan[T]
+	cutting
+	t         stencil.Tensors[T]
+	finisher  driver.Finisher
+	low, high T
+	clamps    bool // to those, in place of a finisher
+	// In a chain the source and the result may be windows, which start at these pixels.
+	firstSource, firstResult int
+	windowed                 bool // whether the result is one
+
+	sums, bias    []T // if the plan is ragged
+	bounds        *[2]T
+	pixels, spare []simd.Pair
+	later         *simd.Lookahead
+}
+
+// unit is a slab of the result, in some channels of each of some groups.
+type unit struct {
+	slab           grid.Slab
+	pixel          int // the slab's first, counted through the batch
+	group, groups  int
+	first, results int
+}
+
+func (w *worker[T]) unitAt(i int) unit {
+	slab, column := i/w.cutting.columns()%w.slabs.Count(), i%w.cutting.columns()
+	if w.byChannels {
+		slab, column = i%w.slabs.Count(), i/w.slabs.Count()%w.cutting.columns()
+	}
+	return w.unitOf(w.slabs.At(slab), column)
+}
+
+func (w *worker[T]) unitOf(slab grid.Slab, column int) unit {
+	u := unit{slab: slab}
+	u.pixel = u.slab.Image*w.Result.Volume() + grid.IndexOf(u.slab.Origin, w.Result)
+	u.group, u.groups = w.cutting.groups.At(column / w.cutting.channels.Count)
+	u.first, u.results = w.cutting.channels.At(column % w.cutting.channels.Count)
+	if w.depthwise() && w.Groups-u.first-u.results < w.k.Lanes {
+		u.results = w.Groups - u.first // the last block has the channels that fill no vector
+	}
+	return u
+}
+
+func (w worker[T]) Work(tiles work.Tiles[T], thread *work.Thread) {
+	w.attach(&tiles, thread)
+	for i := range thread.Units {
+		w.do(w.unitAt(i), w.unitAt(i+1))
+	}
+}
+
+// attach gives the worker a thread's scratch memory.
+func (w *worker[T]) attach(tiles *work.Tiles[T], thread *work.Thread) {
+	// A region has a header, and at least one pixel.
+	most := 2 * w.slabs.Full().Cells()
+	thread.Pairs = slices.Grow(thread.Pairs[:0], most+w.termBlocks.Size)
+	w.pixels, w.spare = thread.Pairs[:0:most], thread.Pairs[most:most]
+	w.bias, w.sums, w.later = tiles[0], tiles[2], &thread.Later
+	if w.clamps {
+		w.bounds = (*[2]T)(tiles[1]) // since a pointer into w would put it on the heap
+		*w.bounds = [2]T{w.low, w.high}
+	}
+}
+
+func (w *worker[T]) do(u, next unit) {
+	channels := w.blocking.channels()
+	block := driver.Block{
+		Pixel: u.pixel, Pixels: u.slab.Cells(), Channel: u.group*w.Results + u.first, Channels: u.groups * u.results,
+	}
+	result, pitch := w.t.Result[(block.Pixel-w.firstResult)*channels+block.Channel:], channels
+	if w.ragged() {
+		pitch = conv.RoundUp(u.results, w.k.Lanes)
+	}
+	w.pixels = w.listPixels(w.pixels[:0], u.slab, w.firstSource, pitch)
+	for i := range u.groups {
+		var bias []T
+		if w.Bias {
+			bias = w.t.Biases[block.Channel+i*w.Results:][:u.results]
+		}
+		switch {
+		case w.depthwise():
+			w.sumChannels(result, bias, u)
+		case w.ragged():
+			if w.Bias {
+				clear(w.bias[copy(w.bias, bias):])
+				bias = w.bias
+			}
+			w.sumGroup(w.sums, bias, u, u.group+i, next)
+			w.k.Copy(simd.Rows[T]{
+				Dst: result[i*w.Results:], Src: w.sums, DstStride: channels, SrcStride: pitch,
+				Count: block.Pixels, Width: u.results,
+			})
+		default:
+			w.sumGroup(result[i*w.Results:], bias, u, u.group+i, next)
+		}
+	}
+	rows := simd.Rows[T]{
+		Dst: result, Src: result, DstStride: channels, SrcStride: channels, Count: block.Pixels, Width: block.Channels,
+	}
+	if block.Channels == channels {
+		rows.Count, rows.Width = 1, block.Pixels*channels
+	}
+	w.t.Activate(w.k, rows)
+	if w.finisher != nil {
+		if w.windowed {
+			block.Window, block.First = driver.HostBuffer(w.t.Result), w.firstResult
+		}
+		w.finisher.Finish(block)
+	}
+}
+
+// sumGroup computes a unit's channels of one group.
+func (w *worker[T]) sumGroup(sums, bias []T, u unit, group int, next unit) {
+	vectors, terms := conv.CeilDiv(u.results, w.k.Lanes), w.k.Terms(w.mode)
+	c := simd.Contraction[T]{
+		A: w.t.Source[group*w.Sources:], C: sums, Columns: w.plan.columns[:vectors], Mode: w.mode, Later: w.later,
+		ByRows: cost.BytesOf[T](vectors*w.stripLen()) <= byRowsBytes,
+	}
+	for block := range w.termBlocks.Count {
+		first, count := w.termBlocks.At(block)
+		w.later.Reset()
+		switch {
+		case block+1 < w.termBlocks.Count:
+			w.expect(u, group, block+1)
+		case group+1 < u.group+u.groups:
+			w.expect(u, group+1, 0)
+		default:
+			w.expect(next, next.group, 0)
+		}
+		w.later.Within(u.slab.Cells() * vectors * count)
+		c.B = w.t.Packed[w.stripAt(group, block, u.first/w.k.Lanes):]
+		w.contract(&c, span{first / terms, (first + count) / terms}, bias)
+	}
+}
+
+// A block of the filter of up to byRowsBytes stays in the first-level cache while the pixels go by.
+const byRowsBytes = 20 << 10
+
+// expect queues the prefetching of a block of the filter, unless all of that stays in the cache.
+func (w *worker[T]) expect(u unit, group, block int) {
+	strips := w.t.Packed[w.stripAt(group, block, u.first/w.k.Lanes):][:conv.CeilDiv(u.results, w.k.Lanes)*w.stripLen()]
+	if w.byChannels || cost.BytesOf[T](w.packedLen()) > cost.Level2/4 {
+		simd.Expect(w.later, strips, 1, len(strips), len(strips))
+	}
+}
+
+// sumChannels computes a unit of a depthwise layer. A last vector that is not full overlaps the one before.
+func (w *worker[T]) sumChannels(sums, bias []T, u unit) {
+	from := func(channel, vectors int) {
+		c := simd.Contraction[T]{
+			A: w.t.Source[u.first+channel:], B: w.t.Packed[u.first+channel:], C: sums[channel:],
+			Columns: w.plan.columns[:vectors], Mode: w.mode, ByRows: true,
+		}
+		w.contract(&c, span{0, len(w.steps)}, bias[min(channel, len(bias)):])
+	}
+	from(0, u.results/w.k.Lanes)
+	if u.results%w.k.Lanes != 0 {
+		from(u.results-w.k.Lanes, 1)
+	}
+}
+
+// contract takes some of the steps, in each region of the unit. A region's first steps start its sums.
+func (w *worker[T]) contract(c *simd.Contraction[T], steps span, bias []T) {
+	for list := w.pixels; len(list) > 0; {
+		r, count := w.regions[list[0][0]], list[0][1]
+		c.Rows, list = list[1:][:count], list[1+count:]
+		c.Steps = r.steps(w.steps, steps, w.spare)
+		c.Bounds = nil
+		if len(r) == 0 || r[len(r)-1].hi <= steps.hi {
+			c.Bounds = w.bounds
+		}
+		switch {
+		case len(c.Steps) > 0:
+			c.Add, c.Bias = r[0].lo < steps.lo, nil
+			if !c.Add {
+				c.Bias = bias
+			}
+			w.k.Contract(c)
+		case len(r) == 0 && steps.lo == 0:
+			w.fill(c, bias)
+		}
+	}
+}
+
+// fill gives the bias to pixels whose windows are all padding.
+func (w *worker[T]) fill(c *simd.Contraction[T], bias []T) {
+	for _, row := range c.Rows {
+		sums := c.C[row[1]:][:len(c.Columns)*w.k.Lanes]
+		clear(sums)
+		for i := range min(len(sums), len(bias)) {
+			sums[i] += bias[i]
+		}
+		for i, sum := range sums {
+			sums[i] = simd.Clamp(sum, c.Bounds)
+		}
+	}
+}
