@@ -22,7 +22,7 @@ type plan[T conv.Float] struct {
 	steps, columns []simd.Pair
 	coarse         cutting // for one thread; no other has larger units
 	tiles          [stageTiles]int
-	reach          span               // the lines of the source that the first line of the result reads, padding included
+	reach          span               // the lines that the result's first line reads, padding included
 	packing        func() *packing[T] // made when needed, since most plans share another's packed filter
 }
 

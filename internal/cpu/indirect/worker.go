@@ -129,7 +129,6 @@ func (w *worker[T]) sumGroup(sums, bias []T, u unit, group int, next unit) {
 	vectors, terms := conv.CeilDiv(u.results, w.k.Lanes), w.k.Terms(w.mode)
 	c := simd.Contraction[T]{
 		A: w.t.Source[group*w.Sources:], C: sums, Columns: w.plan.columns[:vectors], Mode: w.mode, Later: w.later,
-		ByRows: cost.BytesOf[T](vectors*w.stripLen()) <= byRowsBytes,
 	}
 	for block := range w.termBlocks.Count {
 		first, count := w.termBlocks.At(block)
@@ -148,9 +147,6 @@ func (w *worker[T]) sumGroup(sums, bias []T, u unit, group int, next unit) {
 	}
 }
 
-// A block of the filter of up to byRowsBytes stays in the first-level cache while the pixels go by.
-const byRowsBytes = 20 << 10
-
 // expect queues the prefetching of a block of the filter, unless all of that stays in the cache.
 func (w *worker[T]) expect(u unit, group, block int) {
 	strips := w.t.Packed[w.stripAt(group, block, u.first/w.k.Lanes):][:conv.CeilDiv(u.results, w.k.Lanes)*w.stripLen()]
@@ -164,7 +160,7 @@ func (w *worker[T]) sumChannels(sums, bias []T, u unit) {
 	from := func(channel, vectors int) {
 		c := simd.Contraction[T]{
 			A: w.t.Source[u.first+channel:], B: w.t.Packed[u.first+channel:], C: sums[channel:],
-			Columns: w.plan.columns[:vectors], Mode: w.mode, ByRows: true,
+			Columns: w.plan.columns[:vectors], Mode: w.mode,
 		}
 		w.contract(&c, span{0, len(w.steps)}, bias[min(channel, len(bias)):])
 	}
