@@ -14,9 +14,9 @@ DATA masks<>+48(SB)/8, $+0
 DATA masks<>+56(SB)/8, $+0
 GLOBL masks<>(SB), RODATA|NOPTR, $64
 
-// func avx2F32Outer1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer1x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Outer1x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -56,7 +56,7 @@ second_step:
 	VBROADCASTSS (AX)(CX*4), Y2
 	VFMADD231PS  Y1, Y2, Y0
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -104,9 +104,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer1x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Outer1x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -153,7 +153,7 @@ second_step:
 	VMOVUPS      (DX)(CX*4), Y3
 	VFMADD231PS  Y2, Y3, Y1
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -209,9 +209,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer1x3(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Outer1x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -265,7 +265,7 @@ second_step:
 	VMOVUPS      (SI)(CX*4), Y4
 	VFMADD231PS  Y3, Y4, Y2
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -329,9 +329,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer1x4(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Outer1x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -392,7 +392,7 @@ second_step:
 	VMOVUPS      (DI)(CX*4), Y5
 	VFMADD231PS  Y4, Y5, Y3
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -464,9 +464,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer1x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer1x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer1x5(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Outer1x5(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -534,7 +534,7 @@ second_step:
 	VMOVUPS      (R8)(CX*4), Y6
 	VFMADD231PS  Y5, Y6, Y4
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -614,9 +614,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer1x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer1x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer1x6(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Outer1x6(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -691,7 +691,7 @@ second_step:
 	VMOVUPS      (R9)(CX*4), Y7
 	VFMADD231PS  Y6, Y7, Y5
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -779,9 +779,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer1x7(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer1x7(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer1x7(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Outer1x7(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -863,7 +863,7 @@ second_step:
 	VMOVUPS      (R10)(CX*4), Y8
 	VFMADD231PS  Y7, Y8, Y6
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -959,9 +959,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer1x8(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer1x8(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer1x8(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Outer1x8(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -1050,7 +1050,7 @@ second_step:
 	VMOVUPS      (R11)(CX*4), Y9
 	VFMADD231PS  Y8, Y9, Y7
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -1154,9 +1154,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer2x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Outer2x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -1203,7 +1203,7 @@ second_step:
 	VBROADCASTSS (BX)(CX*4), Y3
 	VFMADD231PS  Y2, Y3, Y1
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -1259,9 +1259,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer2x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Outer2x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -1318,7 +1318,7 @@ second_step:
 	VFMADD231PS  Y4, Y6, Y2
 	VFMADD231PS  Y5, Y6, Y3
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -1388,9 +1388,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer2x3(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Outer2x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -1457,7 +1457,7 @@ second_step:
 	VFMADD231PS  Y6, Y8, Y2
 	VFMADD231PS  Y7, Y8, Y5
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -1541,9 +1541,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer2x4(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Outer2x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -1620,7 +1620,7 @@ second_step:
 	VFMADD231PS  Y8, Y10, Y3
 	VFMADD231PS  Y9, Y10, Y7
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -1718,9 +1718,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer2x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer2x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer2x5(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Outer2x5(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -1807,7 +1807,7 @@ second_step:
 	VFMADD231PS  Y10, Y12, Y4
 	VFMADD231PS  Y11, Y12, Y9
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -1919,9 +1919,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer2x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer2x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer2x6(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Outer2x6(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -2018,7 +2018,7 @@ second_step:
 	VFMADD231PS  Y12, Y14, Y5
 	VFMADD231PS  Y13, Y14, Y11
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -2144,9 +2144,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer3x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer3x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer3x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Outer3x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -2200,7 +2200,7 @@ second_step:
 	VBROADCASTSS (DX)(CX*4), Y4
 	VFMADD231PS  Y3, Y4, Y2
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -2264,9 +2264,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer3x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer3x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer3x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Outer3x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -2333,7 +2333,7 @@ second_step:
 	VFMADD231PS  Y6, Y8, Y4
 	VFMADD231PS  Y7, Y8, Y5
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -2417,9 +2417,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer3x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer3x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer3x3(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Outer3x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -2499,7 +2499,7 @@ second_step:
 	VFMADD231PS  Y10, Y12, Y7
 	VFMADD231PS  Y11, Y12, Y8
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -2603,9 +2603,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer3x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer3x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer3x4(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Outer3x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -2698,7 +2698,7 @@ second_step:
 	VFMADD231PS  Y13, Y15, Y7
 	VFMADD231PS  Y14, Y15, Y11
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -2822,9 +2822,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer4x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer4x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer4x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Outer4x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -2885,7 +2885,7 @@ second_step:
 	VBROADCASTSS (SI)(CX*4), Y5
 	VFMADD231PS  Y4, Y5, Y3
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -2957,9 +2957,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer4x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer4x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer4x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Outer4x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -3036,7 +3036,7 @@ second_step:
 	VFMADD231PS  Y8, Y10, Y6
 	VFMADD231PS  Y9, Y10, Y7
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -3134,9 +3134,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer4x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer4x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer4x3(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Outer4x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -3229,7 +3229,7 @@ second_step:
 	VFMADD231PS  Y13, Y15, Y10
 	VFMADD231PS  Y14, Y15, Y11
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -3353,9 +3353,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer5x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer5x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer5x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Outer5x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -3423,7 +3423,7 @@ second_step:
 	VBROADCASTSS (DI)(CX*4), Y6
 	VFMADD231PS  Y5, Y6, Y4
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -3503,9 +3503,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer5x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer5x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer5x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Outer5x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -3592,7 +3592,7 @@ second_step:
 	VFMADD231PS  Y10, Y12, Y8
 	VFMADD231PS  Y11, Y12, Y9
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -3704,9 +3704,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer6x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer6x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer6x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Outer6x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -3781,7 +3781,7 @@ second_step:
 	VBROADCASTSS (R8)(CX*4), Y7
 	VFMADD231PS  Y6, Y7, Y5
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -3869,9 +3869,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer6x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer6x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer6x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Outer6x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -3968,7 +3968,7 @@ second_step:
 	VFMADD231PS  Y12, Y14, Y10
 	VFMADD231PS  Y13, Y14, Y11
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -4094,9 +4094,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer7x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer7x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer7x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Outer7x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -4178,7 +4178,7 @@ second_step:
 	VBROADCASTSS (R9)(CX*4), Y8
 	VFMADD231PS  Y7, Y8, Y6
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -4274,9 +4274,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer8x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Outer8x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer8x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Outer8x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -4365,7 +4365,7 @@ second_step:
 	VBROADCASTSS (R10)(CX*4), Y9
 	VFMADD231PS  Y8, Y9, Y7
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -4469,9 +4469,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst1x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Burst1x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -4507,21 +4507,25 @@ first_step:
 	VMOVUPS      96(BX)(R13*4), Y1
 	VBROADCASTSS 12(AX)(CX*4), Y2
 	VFMADD231PS  Y1, Y2, Y0
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), BX
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(BX*4), Y1
-	VADDPS       Y1, Y0, Y0
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(BX*4), Y1
+	VADDPS  Y1, Y0, Y0
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -4552,12 +4556,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst1x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Burst1x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -4604,24 +4619,28 @@ first_step:
 	VFMADD231PS  Y2, Y3, Y0
 	VMOVUPS      96(DX)(R13*4), Y3
 	VFMADD231PS  Y2, Y3, Y1
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), BX
-	MOVQ         24(R15), DX
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(BX*4), Y2
-	VADDPS       Y2, Y0, Y0
-	VMOVUPS      (CX)(DX*4), Y2
-	VADDPS       Y2, Y1, Y1
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    24(R15), DX
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(BX*4), Y2
+	VADDPS  Y2, Y0, Y0
+	VMOVUPS (CX)(DX*4), Y2
+	VADDPS  Y2, Y1, Y1
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -4657,12 +4676,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst1x3(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Burst1x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -4720,27 +4750,31 @@ first_step:
 	VFMADD231PS  Y3, Y4, Y1
 	VMOVUPS      96(SI)(R13*4), Y4
 	VFMADD231PS  Y3, Y4, Y2
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), BX
-	MOVQ         24(R15), DX
-	MOVQ         40(R15), SI
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(BX*4), Y3
-	VADDPS       Y3, Y0, Y0
-	VMOVUPS      (CX)(DX*4), Y3
-	VADDPS       Y3, Y1, Y1
-	VMOVUPS      (CX)(SI*4), Y3
-	VADDPS       Y3, Y2, Y2
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    24(R15), DX
+	MOVQ    40(R15), SI
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(BX*4), Y3
+	VADDPS  Y3, Y0, Y0
+	VMOVUPS (CX)(DX*4), Y3
+	VADDPS  Y3, Y1, Y1
+	VMOVUPS (CX)(SI*4), Y3
+	VADDPS  Y3, Y2, Y2
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -4781,12 +4815,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst1x4(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Burst1x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -4855,30 +4900,34 @@ first_step:
 	VFMADD231PS  Y4, Y5, Y2
 	VMOVUPS      96(DI)(R13*4), Y5
 	VFMADD231PS  Y4, Y5, Y3
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), BX
-	MOVQ         24(R15), DX
-	MOVQ         40(R15), SI
-	MOVQ         56(R15), DI
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(BX*4), Y4
-	VADDPS       Y4, Y0, Y0
-	VMOVUPS      (CX)(DX*4), Y4
-	VADDPS       Y4, Y1, Y1
-	VMOVUPS      (CX)(SI*4), Y4
-	VADDPS       Y4, Y2, Y2
-	VMOVUPS      (CX)(DI*4), Y4
-	VADDPS       Y4, Y3, Y3
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    24(R15), DX
+	MOVQ    40(R15), SI
+	MOVQ    56(R15), DI
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(BX*4), Y4
+	VADDPS  Y4, Y0, Y0
+	VMOVUPS (CX)(DX*4), Y4
+	VADDPS  Y4, Y1, Y1
+	VMOVUPS (CX)(SI*4), Y4
+	VADDPS  Y4, Y2, Y2
+	VMOVUPS (CX)(DI*4), Y4
+	VADDPS  Y4, Y3, Y3
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -4924,12 +4973,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst2x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Burst2x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -4976,24 +5036,28 @@ first_step:
 	VFMADD231PS  Y2, Y3, Y0
 	VBROADCASTSS 12(BX)(CX*4), Y3
 	VFMADD231PS  Y2, Y3, Y1
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*4), BX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), DX
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(DX*4), Y2
-	VADDPS       Y2, Y0, Y0
-	VADDPS       Y2, Y1, Y1
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), DX
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(DX*4), Y2
+	VADDPS  Y2, Y0, Y0
+	VADDPS  Y2, Y1, Y1
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -5029,12 +5093,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst2x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Burst2x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -5097,28 +5172,32 @@ first_step:
 	VBROADCASTSS 12(BX)(CX*4), Y6
 	VFMADD231PS  Y4, Y6, Y2
 	VFMADD231PS  Y5, Y6, Y3
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*4), BX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), DX
-	MOVQ         24(R15), SI
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(DX*4), Y4
-	VADDPS       Y4, Y0, Y0
-	VADDPS       Y4, Y2, Y2
-	VMOVUPS      (CX)(SI*4), Y4
-	VADDPS       Y4, Y1, Y1
-	VADDPS       Y4, Y3, Y3
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), DX
+	MOVQ    24(R15), SI
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(DX*4), Y4
+	VADDPS  Y4, Y0, Y0
+	VADDPS  Y4, Y2, Y2
+	VMOVUPS (CX)(SI*4), Y4
+	VADDPS  Y4, Y1, Y1
+	VADDPS  Y4, Y3, Y3
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -5164,12 +5243,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst2x3(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Burst2x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -5248,32 +5338,36 @@ first_step:
 	VMOVUPS      96(DI)(R13*4), Y8
 	VFMADD231PS  Y6, Y8, Y2
 	VFMADD231PS  Y7, Y8, Y5
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*4), BX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), DX
-	MOVQ         24(R15), SI
-	MOVQ         40(R15), DI
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(DX*4), Y6
-	VADDPS       Y6, Y0, Y0
-	VADDPS       Y6, Y3, Y3
-	VMOVUPS      (CX)(SI*4), Y6
-	VADDPS       Y6, Y1, Y1
-	VADDPS       Y6, Y4, Y4
-	VMOVUPS      (CX)(DI*4), Y6
-	VADDPS       Y6, Y2, Y2
-	VADDPS       Y6, Y5, Y5
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), DX
+	MOVQ    24(R15), SI
+	MOVQ    40(R15), DI
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(DX*4), Y6
+	VADDPS  Y6, Y0, Y0
+	VADDPS  Y6, Y3, Y3
+	VMOVUPS (CX)(SI*4), Y6
+	VADDPS  Y6, Y1, Y1
+	VADDPS  Y6, Y4, Y4
+	VMOVUPS (CX)(DI*4), Y6
+	VADDPS  Y6, Y2, Y2
+	VADDPS  Y6, Y5, Y5
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -5329,12 +5423,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst2x4(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Burst2x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -5429,36 +5534,40 @@ first_step:
 	VMOVUPS      96(R8)(R13*4), Y10
 	VFMADD231PS  Y8, Y10, Y3
 	VFMADD231PS  Y9, Y10, Y7
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*4), BX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), DX
-	MOVQ         24(R15), SI
-	MOVQ         40(R15), DI
-	MOVQ         56(R15), R8
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(DX*4), Y8
-	VADDPS       Y8, Y0, Y0
-	VADDPS       Y8, Y4, Y4
-	VMOVUPS      (CX)(SI*4), Y8
-	VADDPS       Y8, Y1, Y1
-	VADDPS       Y8, Y5, Y5
-	VMOVUPS      (CX)(DI*4), Y8
-	VADDPS       Y8, Y2, Y2
-	VADDPS       Y8, Y6, Y6
-	VMOVUPS      (CX)(R8*4), Y8
-	VADDPS       Y8, Y3, Y3
-	VADDPS       Y8, Y7, Y7
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), DX
+	MOVQ    24(R15), SI
+	MOVQ    40(R15), DI
+	MOVQ    56(R15), R8
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(DX*4), Y8
+	VADDPS  Y8, Y0, Y0
+	VADDPS  Y8, Y4, Y4
+	VMOVUPS (CX)(SI*4), Y8
+	VADDPS  Y8, Y1, Y1
+	VADDPS  Y8, Y5, Y5
+	VMOVUPS (CX)(DI*4), Y8
+	VADDPS  Y8, Y2, Y2
+	VADDPS  Y8, Y6, Y6
+	VMOVUPS (CX)(R8*4), Y8
+	VADDPS  Y8, Y3, Y3
+	VADDPS  Y8, Y7, Y7
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -5524,12 +5633,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst3x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst3x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst3x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Burst3x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -5587,27 +5707,31 @@ first_step:
 	VFMADD231PS  Y3, Y4, Y1
 	VBROADCASTSS 12(DX)(CX*4), Y4
 	VFMADD231PS  Y3, Y4, Y2
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*4), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*4), DX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), SI
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(SI*4), Y3
-	VADDPS       Y3, Y0, Y0
-	VADDPS       Y3, Y1, Y1
-	VADDPS       Y3, Y2, Y2
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*4), DX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), SI
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(SI*4), Y3
+	VADDPS  Y3, Y0, Y0
+	VADDPS  Y3, Y1, Y1
+	VADDPS  Y3, Y2, Y2
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -5648,12 +5772,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst3x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst3x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst3x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Burst3x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -5732,32 +5867,36 @@ first_step:
 	VBROADCASTSS 12(DX)(CX*4), Y8
 	VFMADD231PS  Y6, Y8, Y4
 	VFMADD231PS  Y7, Y8, Y5
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*4), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*4), DX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), SI
-	MOVQ         24(R15), DI
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(SI*4), Y6
-	VADDPS       Y6, Y0, Y0
-	VADDPS       Y6, Y2, Y2
-	VADDPS       Y6, Y4, Y4
-	VMOVUPS      (CX)(DI*4), Y6
-	VADDPS       Y6, Y1, Y1
-	VADDPS       Y6, Y3, Y3
-	VADDPS       Y6, Y5, Y5
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*4), DX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), SI
+	MOVQ    24(R15), DI
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(SI*4), Y6
+	VADDPS  Y6, Y0, Y0
+	VADDPS  Y6, Y2, Y2
+	VADDPS  Y6, Y4, Y4
+	VMOVUPS (CX)(DI*4), Y6
+	VADDPS  Y6, Y1, Y1
+	VADDPS  Y6, Y3, Y3
+	VADDPS  Y6, Y5, Y5
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -5813,12 +5952,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst3x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst3x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst3x3(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Burst3x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -5918,37 +6068,41 @@ first_step:
 	VFMADD231PS  Y9, Y12, Y6
 	VFMADD231PS  Y10, Y12, Y7
 	VFMADD231PS  Y11, Y12, Y8
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*4), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*4), DX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), SI
-	MOVQ         24(R15), DI
-	MOVQ         40(R15), R8
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(SI*4), Y9
-	VADDPS       Y9, Y0, Y0
-	VADDPS       Y9, Y3, Y3
-	VADDPS       Y9, Y6, Y6
-	VMOVUPS      (CX)(DI*4), Y9
-	VADDPS       Y9, Y1, Y1
-	VADDPS       Y9, Y4, Y4
-	VADDPS       Y9, Y7, Y7
-	VMOVUPS      (CX)(R8*4), Y9
-	VADDPS       Y9, Y2, Y2
-	VADDPS       Y9, Y5, Y5
-	VADDPS       Y9, Y8, Y8
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*4), DX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), SI
+	MOVQ    24(R15), DI
+	MOVQ    40(R15), R8
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(SI*4), Y9
+	VADDPS  Y9, Y0, Y0
+	VADDPS  Y9, Y3, Y3
+	VADDPS  Y9, Y6, Y6
+	VMOVUPS (CX)(DI*4), Y9
+	VADDPS  Y9, Y1, Y1
+	VADDPS  Y9, Y4, Y4
+	VADDPS  Y9, Y7, Y7
+	VMOVUPS (CX)(R8*4), Y9
+	VADDPS  Y9, Y2, Y2
+	VADDPS  Y9, Y5, Y5
+	VADDPS  Y9, Y8, Y8
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -6019,12 +6173,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst3x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst3x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst3x4(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Burst3x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -6145,42 +6310,46 @@ first_step:
 	VFMADD231PS  Y12, Y15, Y3
 	VFMADD231PS  Y13, Y15, Y7
 	VFMADD231PS  Y14, Y15, Y11
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*4), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*4), DX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), SI
-	MOVQ         24(R15), DI
-	MOVQ         40(R15), R8
-	MOVQ         56(R15), R9
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(SI*4), Y12
-	VADDPS       Y12, Y0, Y0
-	VADDPS       Y12, Y4, Y4
-	VADDPS       Y12, Y8, Y8
-	VMOVUPS      (CX)(DI*4), Y12
-	VADDPS       Y12, Y1, Y1
-	VADDPS       Y12, Y5, Y5
-	VADDPS       Y12, Y9, Y9
-	VMOVUPS      (CX)(R8*4), Y12
-	VADDPS       Y12, Y2, Y2
-	VADDPS       Y12, Y6, Y6
-	VADDPS       Y12, Y10, Y10
-	VMOVUPS      (CX)(R9*4), Y12
-	VADDPS       Y12, Y3, Y3
-	VADDPS       Y12, Y7, Y7
-	VADDPS       Y12, Y11, Y11
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*4), DX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), SI
+	MOVQ    24(R15), DI
+	MOVQ    40(R15), R8
+	MOVQ    56(R15), R9
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(SI*4), Y12
+	VADDPS  Y12, Y0, Y0
+	VADDPS  Y12, Y4, Y4
+	VADDPS  Y12, Y8, Y8
+	VMOVUPS (CX)(DI*4), Y12
+	VADDPS  Y12, Y1, Y1
+	VADDPS  Y12, Y5, Y5
+	VADDPS  Y12, Y9, Y9
+	VMOVUPS (CX)(R8*4), Y12
+	VADDPS  Y12, Y2, Y2
+	VADDPS  Y12, Y6, Y6
+	VADDPS  Y12, Y10, Y10
+	VMOVUPS (CX)(R9*4), Y12
+	VADDPS  Y12, Y3, Y3
+	VADDPS  Y12, Y7, Y7
+	VADDPS  Y12, Y11, Y11
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -6266,12 +6435,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst4x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst4x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst4x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Burst4x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -6340,30 +6520,34 @@ first_step:
 	VFMADD231PS  Y4, Y5, Y2
 	VBROADCASTSS 12(SI)(CX*4), Y5
 	VFMADD231PS  Y4, Y5, Y3
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*4), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*4), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*4), SI
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), DI
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(DI*4), Y4
-	VADDPS       Y4, Y0, Y0
-	VADDPS       Y4, Y1, Y1
-	VADDPS       Y4, Y2, Y2
-	VADDPS       Y4, Y3, Y3
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*4), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*4), SI
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), DI
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(DI*4), Y4
+	VADDPS  Y4, Y0, Y0
+	VADDPS  Y4, Y1, Y1
+	VADDPS  Y4, Y2, Y2
+	VADDPS  Y4, Y3, Y3
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -6409,12 +6593,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst4x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst4x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst4x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Burst4x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -6509,36 +6704,40 @@ first_step:
 	VBROADCASTSS 12(SI)(CX*4), Y10
 	VFMADD231PS  Y8, Y10, Y6
 	VFMADD231PS  Y9, Y10, Y7
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*4), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*4), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*4), SI
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), DI
-	MOVQ         24(R15), R8
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(DI*4), Y8
-	VADDPS       Y8, Y0, Y0
-	VADDPS       Y8, Y2, Y2
-	VADDPS       Y8, Y4, Y4
-	VADDPS       Y8, Y6, Y6
-	VMOVUPS      (CX)(R8*4), Y8
-	VADDPS       Y8, Y1, Y1
-	VADDPS       Y8, Y3, Y3
-	VADDPS       Y8, Y5, Y5
-	VADDPS       Y8, Y7, Y7
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*4), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*4), SI
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), DI
+	MOVQ    24(R15), R8
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(DI*4), Y8
+	VADDPS  Y8, Y0, Y0
+	VADDPS  Y8, Y2, Y2
+	VADDPS  Y8, Y4, Y4
+	VADDPS  Y8, Y6, Y6
+	VMOVUPS (CX)(R8*4), Y8
+	VADDPS  Y8, Y1, Y1
+	VADDPS  Y8, Y3, Y3
+	VADDPS  Y8, Y5, Y5
+	VADDPS  Y8, Y7, Y7
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -6604,12 +6803,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst4x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst4x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst4x3(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Burst4x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -6730,42 +6940,46 @@ first_step:
 	VFMADD231PS  Y12, Y15, Y9
 	VFMADD231PS  Y13, Y15, Y10
 	VFMADD231PS  Y14, Y15, Y11
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*4), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*4), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*4), SI
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), DI
-	MOVQ         24(R15), R8
-	MOVQ         40(R15), R9
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(DI*4), Y12
-	VADDPS       Y12, Y0, Y0
-	VADDPS       Y12, Y3, Y3
-	VADDPS       Y12, Y6, Y6
-	VADDPS       Y12, Y9, Y9
-	VMOVUPS      (CX)(R8*4), Y12
-	VADDPS       Y12, Y1, Y1
-	VADDPS       Y12, Y4, Y4
-	VADDPS       Y12, Y7, Y7
-	VADDPS       Y12, Y10, Y10
-	VMOVUPS      (CX)(R9*4), Y12
-	VADDPS       Y12, Y2, Y2
-	VADDPS       Y12, Y5, Y5
-	VADDPS       Y12, Y8, Y8
-	VADDPS       Y12, Y11, Y11
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*4), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*4), SI
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), DI
+	MOVQ    24(R15), R8
+	MOVQ    40(R15), R9
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(DI*4), Y12
+	VADDPS  Y12, Y0, Y0
+	VADDPS  Y12, Y3, Y3
+	VADDPS  Y12, Y6, Y6
+	VADDPS  Y12, Y9, Y9
+	VMOVUPS (CX)(R8*4), Y12
+	VADDPS  Y12, Y1, Y1
+	VADDPS  Y12, Y4, Y4
+	VADDPS  Y12, Y7, Y7
+	VADDPS  Y12, Y10, Y10
+	VMOVUPS (CX)(R9*4), Y12
+	VADDPS  Y12, Y2, Y2
+	VADDPS  Y12, Y5, Y5
+	VADDPS  Y12, Y8, Y8
+	VADDPS  Y12, Y11, Y11
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -6851,12 +7065,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst5x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst5x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst5x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Burst5x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -6936,33 +7161,37 @@ first_step:
 	VFMADD231PS  Y5, Y6, Y3
 	VBROADCASTSS 12(DI)(CX*4), Y6
 	VFMADD231PS  Y5, Y6, Y4
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*4), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*4), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*4), SI
-	MOVQ         72(R15), DI
-	LEAQ         (CX)(DI*4), DI
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), R8
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(R8*4), Y5
-	VADDPS       Y5, Y0, Y0
-	VADDPS       Y5, Y1, Y1
-	VADDPS       Y5, Y2, Y2
-	VADDPS       Y5, Y3, Y3
-	VADDPS       Y5, Y4, Y4
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*4), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*4), SI
+	MOVQ    72(R15), DI
+	LEAQ    (CX)(DI*4), DI
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), R8
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(R8*4), Y5
+	VADDPS  Y5, Y0, Y0
+	VADDPS  Y5, Y1, Y1
+	VADDPS  Y5, Y2, Y2
+	VADDPS  Y5, Y3, Y3
+	VADDPS  Y5, Y4, Y4
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -7013,12 +7242,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst5x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst5x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst5x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Burst5x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -7129,40 +7369,44 @@ first_step:
 	VBROADCASTSS 12(DI)(CX*4), Y12
 	VFMADD231PS  Y10, Y12, Y8
 	VFMADD231PS  Y11, Y12, Y9
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*4), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*4), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*4), SI
-	MOVQ         72(R15), DI
-	LEAQ         (CX)(DI*4), DI
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), R8
-	MOVQ         24(R15), R9
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(R8*4), Y10
-	VADDPS       Y10, Y0, Y0
-	VADDPS       Y10, Y2, Y2
-	VADDPS       Y10, Y4, Y4
-	VADDPS       Y10, Y6, Y6
-	VADDPS       Y10, Y8, Y8
-	VMOVUPS      (CX)(R9*4), Y10
-	VADDPS       Y10, Y1, Y1
-	VADDPS       Y10, Y3, Y3
-	VADDPS       Y10, Y5, Y5
-	VADDPS       Y10, Y7, Y7
-	VADDPS       Y10, Y9, Y9
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*4), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*4), SI
+	MOVQ    72(R15), DI
+	LEAQ    (CX)(DI*4), DI
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), R8
+	MOVQ    24(R15), R9
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(R8*4), Y10
+	VADDPS  Y10, Y0, Y0
+	VADDPS  Y10, Y2, Y2
+	VADDPS  Y10, Y4, Y4
+	VADDPS  Y10, Y6, Y6
+	VADDPS  Y10, Y8, Y8
+	VMOVUPS (CX)(R9*4), Y10
+	VADDPS  Y10, Y1, Y1
+	VADDPS  Y10, Y3, Y3
+	VADDPS  Y10, Y5, Y5
+	VADDPS  Y10, Y7, Y7
+	VADDPS  Y10, Y9, Y9
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -7238,12 +7482,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst6x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst6x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst6x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Burst6x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -7334,36 +7589,40 @@ first_step:
 	VFMADD231PS  Y6, Y7, Y4
 	VBROADCASTSS 12(R8)(CX*4), Y7
 	VFMADD231PS  Y6, Y7, Y5
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*4), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*4), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*4), SI
-	MOVQ         72(R15), DI
-	LEAQ         (CX)(DI*4), DI
-	MOVQ         88(R15), R8
-	LEAQ         (CX)(R8*4), R8
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), R9
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(R9*4), Y6
-	VADDPS       Y6, Y0, Y0
-	VADDPS       Y6, Y1, Y1
-	VADDPS       Y6, Y2, Y2
-	VADDPS       Y6, Y3, Y3
-	VADDPS       Y6, Y4, Y4
-	VADDPS       Y6, Y5, Y5
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*4), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*4), SI
+	MOVQ    72(R15), DI
+	LEAQ    (CX)(DI*4), DI
+	MOVQ    88(R15), R8
+	LEAQ    (CX)(R8*4), R8
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), R9
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(R9*4), Y6
+	VADDPS  Y6, Y0, Y0
+	VADDPS  Y6, Y1, Y1
+	VADDPS  Y6, Y2, Y2
+	VADDPS  Y6, Y3, Y3
+	VADDPS  Y6, Y4, Y4
+	VADDPS  Y6, Y5, Y5
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -7419,12 +7678,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst6x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst6x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst6x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Burst6x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -7551,44 +7821,48 @@ first_step:
 	VBROADCASTSS 12(R8)(CX*4), Y14
 	VFMADD231PS  Y12, Y14, Y10
 	VFMADD231PS  Y13, Y14, Y11
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*4), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*4), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*4), SI
-	MOVQ         72(R15), DI
-	LEAQ         (CX)(DI*4), DI
-	MOVQ         88(R15), R8
-	LEAQ         (CX)(R8*4), R8
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), R9
-	MOVQ         24(R15), R10
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(R9*4), Y12
-	VADDPS       Y12, Y0, Y0
-	VADDPS       Y12, Y2, Y2
-	VADDPS       Y12, Y4, Y4
-	VADDPS       Y12, Y6, Y6
-	VADDPS       Y12, Y8, Y8
-	VADDPS       Y12, Y10, Y10
-	VMOVUPS      (CX)(R10*4), Y12
-	VADDPS       Y12, Y1, Y1
-	VADDPS       Y12, Y3, Y3
-	VADDPS       Y12, Y5, Y5
-	VADDPS       Y12, Y7, Y7
-	VADDPS       Y12, Y9, Y9
-	VADDPS       Y12, Y11, Y11
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*4), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*4), SI
+	MOVQ    72(R15), DI
+	LEAQ    (CX)(DI*4), DI
+	MOVQ    88(R15), R8
+	LEAQ    (CX)(R8*4), R8
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), R9
+	MOVQ    24(R15), R10
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(R9*4), Y12
+	VADDPS  Y12, Y0, Y0
+	VADDPS  Y12, Y2, Y2
+	VADDPS  Y12, Y4, Y4
+	VADDPS  Y12, Y6, Y6
+	VADDPS  Y12, Y8, Y8
+	VADDPS  Y12, Y10, Y10
+	VMOVUPS (CX)(R10*4), Y12
+	VADDPS  Y12, Y1, Y1
+	VADDPS  Y12, Y3, Y3
+	VADDPS  Y12, Y5, Y5
+	VADDPS  Y12, Y7, Y7
+	VADDPS  Y12, Y9, Y9
+	VADDPS  Y12, Y11, Y11
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -7674,12 +7948,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst7x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst7x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst7x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Burst7x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -7781,39 +8066,43 @@ first_step:
 	VFMADD231PS  Y7, Y8, Y5
 	VBROADCASTSS 12(R9)(CX*4), Y8
 	VFMADD231PS  Y7, Y8, Y6
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*4), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*4), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*4), SI
-	MOVQ         72(R15), DI
-	LEAQ         (CX)(DI*4), DI
-	MOVQ         88(R15), R8
-	LEAQ         (CX)(R8*4), R8
-	MOVQ         104(R15), R9
-	LEAQ         (CX)(R9*4), R9
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), R10
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(R10*4), Y7
-	VADDPS       Y7, Y0, Y0
-	VADDPS       Y7, Y1, Y1
-	VADDPS       Y7, Y2, Y2
-	VADDPS       Y7, Y3, Y3
-	VADDPS       Y7, Y4, Y4
-	VADDPS       Y7, Y5, Y5
-	VADDPS       Y7, Y6, Y6
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*4), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*4), SI
+	MOVQ    72(R15), DI
+	LEAQ    (CX)(DI*4), DI
+	MOVQ    88(R15), R8
+	LEAQ    (CX)(R8*4), R8
+	MOVQ    104(R15), R9
+	LEAQ    (CX)(R9*4), R9
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), R10
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(R10*4), Y7
+	VADDPS  Y7, Y0, Y0
+	VADDPS  Y7, Y1, Y1
+	VADDPS  Y7, Y2, Y2
+	VADDPS  Y7, Y3, Y3
+	VADDPS  Y7, Y4, Y4
+	VADDPS  Y7, Y5, Y5
+	VADDPS  Y7, Y6, Y6
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -7874,12 +8163,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst8x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Burst8x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst8x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Burst8x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -7992,42 +8292,46 @@ first_step:
 	VFMADD231PS  Y8, Y9, Y6
 	VBROADCASTSS 12(R10)(CX*4), Y9
 	VFMADD231PS  Y8, Y9, Y7
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*4), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*4), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*4), SI
-	MOVQ         72(R15), DI
-	LEAQ         (CX)(DI*4), DI
-	MOVQ         88(R15), R8
-	LEAQ         (CX)(R8*4), R8
-	MOVQ         104(R15), R9
-	LEAQ         (CX)(R9*4), R9
-	MOVQ         120(R15), R10
-	LEAQ         (CX)(R10*4), R10
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), R11
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(R11*4), Y8
-	VADDPS       Y8, Y0, Y0
-	VADDPS       Y8, Y1, Y1
-	VADDPS       Y8, Y2, Y2
-	VADDPS       Y8, Y3, Y3
-	VADDPS       Y8, Y4, Y4
-	VADDPS       Y8, Y5, Y5
-	VADDPS       Y8, Y6, Y6
-	VADDPS       Y8, Y7, Y7
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*4), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*4), SI
+	MOVQ    72(R15), DI
+	LEAQ    (CX)(DI*4), DI
+	MOVQ    88(R15), R8
+	LEAQ    (CX)(R8*4), R8
+	MOVQ    104(R15), R9
+	LEAQ    (CX)(R9*4), R9
+	MOVQ    120(R15), R10
+	LEAQ    (CX)(R10*4), R10
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), R11
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(R11*4), Y8
+	VADDPS  Y8, Y0, Y0
+	VADDPS  Y8, Y1, Y1
+	VADDPS  Y8, Y2, Y2
+	VADDPS  Y8, Y3, Y3
+	VADDPS  Y8, Y4, Y4
+	VADDPS  Y8, Y5, Y5
+	VADDPS  Y8, Y6, Y6
+	VADDPS  Y8, Y7, Y7
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -8093,12 +8397,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise1x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Lanewise1x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -8138,7 +8453,7 @@ second_step:
 	VMOVUPS     (AX)(CX*4), Y2
 	VFMADD231PS Y1, Y2, Y0
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -8170,9 +8485,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise1x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Lanewise1x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -8219,7 +8534,7 @@ second_step:
 	VMOVUPS     (DX)(CX*4), Y3
 	VFMADD231PS Y2, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -8255,9 +8570,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise1x3(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Lanewise1x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -8311,7 +8626,7 @@ second_step:
 	VMOVUPS     (SI)(CX*4), Y4
 	VFMADD231PS Y3, Y4, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -8351,9 +8666,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise1x4(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Lanewise1x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -8414,7 +8729,7 @@ second_step:
 	VMOVUPS     (DI)(CX*4), Y5
 	VFMADD231PS Y4, Y5, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -8458,9 +8773,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise2x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Lanewise2x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -8507,7 +8822,7 @@ second_step:
 	VMOVUPS     (BX)(CX*4), Y3
 	VFMADD231PS Y2, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -8544,9 +8859,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise2x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Lanewise2x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -8603,7 +8918,7 @@ second_step:
 	VFMADD231PS Y4, Y6, Y2
 	VFMADD231PS Y5, Y6, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -8647,9 +8962,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise2x3(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Lanewise2x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -8716,7 +9031,7 @@ second_step:
 	VFMADD231PS Y6, Y8, Y2
 	VFMADD231PS Y7, Y8, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -8767,9 +9082,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise2x4(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Lanewise2x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -8846,7 +9161,7 @@ second_step:
 	VFMADD231PS Y8, Y10, Y3
 	VFMADD231PS Y9, Y10, Y7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -8904,9 +9219,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise3x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise3x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise3x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Lanewise3x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -8960,7 +9275,7 @@ second_step:
 	VMOVUPS     (DX)(CX*4), Y4
 	VFMADD231PS Y3, Y4, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -9002,9 +9317,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise3x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise3x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise3x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Lanewise3x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -9071,7 +9386,7 @@ second_step:
 	VFMADD231PS Y6, Y8, Y4
 	VFMADD231PS Y7, Y8, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -9123,9 +9438,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise3x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise3x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise3x3(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Lanewise3x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -9205,7 +9520,7 @@ second_step:
 	VFMADD231PS Y10, Y12, Y7
 	VFMADD231PS Y11, Y12, Y8
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -9267,9 +9582,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise3x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise3x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise3x4(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Lanewise3x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -9362,7 +9677,7 @@ second_step:
 	VFMADD231PS Y13, Y15, Y7
 	VFMADD231PS Y14, Y15, Y11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -9434,9 +9749,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise4x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise4x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise4x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Lanewise4x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -9497,7 +9812,7 @@ second_step:
 	VMOVUPS     (SI)(CX*4), Y5
 	VFMADD231PS Y4, Y5, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -9544,9 +9859,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise4x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise4x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise4x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Lanewise4x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -9623,7 +9938,7 @@ second_step:
 	VFMADD231PS Y8, Y10, Y6
 	VFMADD231PS Y9, Y10, Y7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -9683,9 +9998,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise4x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise4x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise4x3(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Lanewise4x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -9778,7 +10093,7 @@ second_step:
 	VFMADD231PS Y13, Y15, Y10
 	VFMADD231PS Y14, Y15, Y11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -9851,9 +10166,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise5x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise5x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise5x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Lanewise5x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -9921,7 +10236,7 @@ second_step:
 	VMOVUPS     (DI)(CX*4), Y6
 	VFMADD231PS Y5, Y6, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -9973,9 +10288,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise5x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise5x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise5x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Lanewise5x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -10062,7 +10377,7 @@ second_step:
 	VFMADD231PS Y10, Y12, Y8
 	VFMADD231PS Y11, Y12, Y9
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -10130,9 +10445,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise6x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise6x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise6x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Lanewise6x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -10207,7 +10522,7 @@ second_step:
 	VMOVUPS     (R8)(CX*4), Y7
 	VFMADD231PS Y6, Y7, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -10264,9 +10579,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise6x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise6x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise6x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Lanewise6x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -10363,7 +10678,7 @@ second_step:
 	VFMADD231PS Y12, Y14, Y10
 	VFMADD231PS Y13, Y14, Y11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -10439,9 +10754,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise7x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise7x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise7x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Lanewise7x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -10523,7 +10838,7 @@ second_step:
 	VMOVUPS     (R9)(CX*4), Y8
 	VFMADD231PS Y7, Y8, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -10585,9 +10900,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise8x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Lanewise8x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise8x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Lanewise8x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -10676,7 +10991,7 @@ second_step:
 	VMOVUPS     (R10)(CX*4), Y9
 	VFMADD231PS Y8, Y9, Y7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -10743,9 +11058,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Sliding1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Sliding1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Sliding1x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Sliding1x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -10769,14 +11084,14 @@ next_step:
 	MOVQ b+8(FP), DX
 	MOVQ 8(R15), CX
 	LEAQ (DX)(CX*4), DX
-	MOVQ terms+120(FP), SI
+	MOVQ terms+144(FP), SI
 
 next_turn:
 	VMOVUPS     (BX), Y1
 	VMOVUPS     (DX), Y2
 	VFMADD231PS Y2, Y1, Y0
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -10816,9 +11131,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Sliding1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Sliding1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Sliding1x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Sliding1x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -10843,7 +11158,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*4), DX
-	MOVQ    terms+120(FP), SI
+	MOVQ    terms+144(FP), SI
 	VMOVUPS (BX), Y2
 
 next_turn:
@@ -10852,7 +11167,7 @@ next_turn:
 	VFMADD231PS Y4, Y2, Y0
 	VFMADD231PS Y4, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -10861,7 +11176,7 @@ next_turn:
 	VFMADD231PS Y4, Y3, Y0
 	VFMADD231PS Y4, Y2, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -10905,9 +11220,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Sliding1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Sliding1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Sliding1x3(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Sliding1x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -10933,7 +11248,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*4), DX
-	MOVQ    terms+120(FP), SI
+	MOVQ    terms+144(FP), SI
 	VMOVUPS (BX), Y3
 	VMOVUPS 32(BX), Y4
 
@@ -10944,7 +11259,7 @@ next_turn:
 	VFMADD231PS Y6, Y4, Y1
 	VFMADD231PS Y6, Y5, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -10954,7 +11269,7 @@ next_turn:
 	VFMADD231PS Y6, Y5, Y1
 	VFMADD231PS Y6, Y3, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -10964,7 +11279,7 @@ next_turn:
 	VFMADD231PS Y6, Y3, Y1
 	VFMADD231PS Y6, Y4, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11012,9 +11327,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Sliding1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Sliding1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Sliding1x4(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Sliding1x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -11041,7 +11356,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*4), DX
-	MOVQ    terms+120(FP), SI
+	MOVQ    terms+144(FP), SI
 	VMOVUPS (BX), Y4
 	VMOVUPS 32(BX), Y5
 	VMOVUPS 64(BX), Y6
@@ -11054,7 +11369,7 @@ next_turn:
 	VFMADD231PS Y8, Y6, Y2
 	VFMADD231PS Y8, Y7, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11065,7 +11380,7 @@ next_turn:
 	VFMADD231PS Y8, Y7, Y2
 	VFMADD231PS Y8, Y4, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11076,7 +11391,7 @@ next_turn:
 	VFMADD231PS Y8, Y4, Y2
 	VFMADD231PS Y8, Y5, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11087,7 +11402,7 @@ next_turn:
 	VFMADD231PS Y8, Y5, Y2
 	VFMADD231PS Y8, Y6, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11139,9 +11454,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Sliding1x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Sliding1x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Sliding1x5(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Sliding1x5(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -11169,7 +11484,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*4), DX
-	MOVQ    terms+120(FP), SI
+	MOVQ    terms+144(FP), SI
 	VMOVUPS (BX), Y5
 	VMOVUPS 32(BX), Y6
 	VMOVUPS 64(BX), Y7
@@ -11184,7 +11499,7 @@ next_turn:
 	VFMADD231PS Y10, Y8, Y3
 	VFMADD231PS Y10, Y9, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11196,7 +11511,7 @@ next_turn:
 	VFMADD231PS Y10, Y9, Y3
 	VFMADD231PS Y10, Y5, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11208,7 +11523,7 @@ next_turn:
 	VFMADD231PS Y10, Y5, Y3
 	VFMADD231PS Y10, Y6, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11220,7 +11535,7 @@ next_turn:
 	VFMADD231PS Y10, Y6, Y3
 	VFMADD231PS Y10, Y7, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11232,7 +11547,7 @@ next_turn:
 	VFMADD231PS Y10, Y7, Y3
 	VFMADD231PS Y10, Y8, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11288,9 +11603,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Sliding1x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Sliding1x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Sliding1x6(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Sliding1x6(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -11319,7 +11634,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*4), DX
-	MOVQ    terms+120(FP), SI
+	MOVQ    terms+144(FP), SI
 	VMOVUPS (BX), Y6
 	VMOVUPS 32(BX), Y7
 	VMOVUPS 64(BX), Y8
@@ -11336,7 +11651,7 @@ next_turn:
 	VFMADD231PS Y12, Y10, Y4
 	VFMADD231PS Y12, Y11, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11349,7 +11664,7 @@ next_turn:
 	VFMADD231PS Y12, Y11, Y4
 	VFMADD231PS Y12, Y6, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11362,7 +11677,7 @@ next_turn:
 	VFMADD231PS Y12, Y6, Y4
 	VFMADD231PS Y12, Y7, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11375,7 +11690,7 @@ next_turn:
 	VFMADD231PS Y12, Y7, Y4
 	VFMADD231PS Y12, Y8, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11388,7 +11703,7 @@ next_turn:
 	VFMADD231PS Y12, Y8, Y4
 	VFMADD231PS Y12, Y9, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11401,7 +11716,7 @@ next_turn:
 	VFMADD231PS Y12, Y9, Y4
 	VFMADD231PS Y12, Y10, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11461,9 +11776,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Sliding1x7(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Sliding1x7(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Sliding1x7(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Sliding1x7(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -11493,7 +11808,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*4), DX
-	MOVQ    terms+120(FP), SI
+	MOVQ    terms+144(FP), SI
 	VMOVUPS (BX), Y7
 	VMOVUPS 32(BX), Y8
 	VMOVUPS 64(BX), Y9
@@ -11512,7 +11827,7 @@ next_turn:
 	VFMADD231PS Y14, Y12, Y5
 	VFMADD231PS Y14, Y13, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11526,7 +11841,7 @@ next_turn:
 	VFMADD231PS Y14, Y13, Y5
 	VFMADD231PS Y14, Y7, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11540,7 +11855,7 @@ next_turn:
 	VFMADD231PS Y14, Y7, Y5
 	VFMADD231PS Y14, Y8, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11554,7 +11869,7 @@ next_turn:
 	VFMADD231PS Y14, Y8, Y5
 	VFMADD231PS Y14, Y9, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11568,7 +11883,7 @@ next_turn:
 	VFMADD231PS Y14, Y9, Y5
 	VFMADD231PS Y14, Y10, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11582,7 +11897,7 @@ next_turn:
 	VFMADD231PS Y14, Y10, Y5
 	VFMADD231PS Y14, Y11, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11596,7 +11911,7 @@ next_turn:
 	VFMADD231PS Y14, Y11, Y5
 	VFMADD231PS Y14, Y12, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11660,9 +11975,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Sliding2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Sliding2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Sliding2x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Sliding2x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -11691,7 +12006,7 @@ next_step:
 	MOVQ b+8(FP), DI
 	MOVQ 8(R15), CX
 	LEAQ (DI)(CX*4), DI
-	MOVQ terms+120(FP), R8
+	MOVQ terms+144(FP), R8
 
 next_turn:
 	VMOVUPS     (DX), Y2
@@ -11700,7 +12015,7 @@ next_turn:
 	VFMADD231PS Y4, Y2, Y0
 	VFMADD231PS Y4, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -11746,9 +12061,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Sliding2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Sliding2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Sliding2x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Sliding2x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -11779,7 +12094,7 @@ next_step:
 	MOVQ    b+8(FP), DI
 	MOVQ    8(R15), CX
 	LEAQ    (DI)(CX*4), DI
-	MOVQ    terms+120(FP), R8
+	MOVQ    terms+144(FP), R8
 	VMOVUPS (DX), Y4
 	VMOVUPS (SI), Y6
 
@@ -11792,7 +12107,7 @@ next_turn:
 	VFMADD231PS Y8, Y5, Y1
 	VFMADD231PS Y8, Y7, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -11804,7 +12119,7 @@ next_turn:
 	VFMADD231PS Y8, Y4, Y1
 	VFMADD231PS Y8, Y6, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -11857,9 +12172,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Sliding2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Sliding2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Sliding2x3(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Sliding2x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -11892,7 +12207,7 @@ next_step:
 	MOVQ    b+8(FP), DI
 	MOVQ    8(R15), CX
 	LEAQ    (DI)(CX*4), DI
-	MOVQ    terms+120(FP), R8
+	MOVQ    terms+144(FP), R8
 	VMOVUPS (DX), Y6
 	VMOVUPS (SI), Y9
 	VMOVUPS 32(DX), Y7
@@ -11909,7 +12224,7 @@ next_turn:
 	VFMADD231PS Y12, Y8, Y2
 	VFMADD231PS Y12, Y11, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -11923,7 +12238,7 @@ next_turn:
 	VFMADD231PS Y12, Y6, Y2
 	VFMADD231PS Y12, Y9, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -11937,7 +12252,7 @@ next_turn:
 	VFMADD231PS Y12, Y7, Y2
 	VFMADD231PS Y12, Y10, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -11997,9 +12312,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Channelwise1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise1x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Channelwise1x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -12026,7 +12341,7 @@ first_step:
 	VMOVUPS     (AX)(CX*4), Y2
 	VFMADD231PS Y1, Y2, Y0
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -12074,9 +12389,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Channelwise1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise1x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Channelwise1x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -12107,7 +12422,7 @@ first_step:
 	VMOVUPS     32(AX)(CX*4), Y3
 	VFMADD231PS Y2, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -12163,9 +12478,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Channelwise1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise1x3(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Channelwise1x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -12200,7 +12515,7 @@ first_step:
 	VMOVUPS     64(AX)(CX*4), Y4
 	VFMADD231PS Y3, Y4, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -12264,9 +12579,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Channelwise1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise1x4(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Channelwise1x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -12305,7 +12620,7 @@ first_step:
 	VMOVUPS     96(AX)(CX*4), Y5
 	VFMADD231PS Y4, Y5, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -12377,9 +12692,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Channelwise2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise2x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Channelwise2x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -12412,7 +12727,7 @@ first_step:
 	VMOVUPS     (BX)(CX*4), Y3
 	VFMADD231PS Y2, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -12468,9 +12783,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Channelwise2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise2x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Channelwise2x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -12510,7 +12825,7 @@ first_step:
 	VMOVUPS     32(BX)(CX*4), Y5
 	VFMADD231PS Y4, Y5, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -12580,9 +12895,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Channelwise2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise2x3(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Channelwise2x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -12629,7 +12944,7 @@ first_step:
 	VMOVUPS     64(BX)(CX*4), Y7
 	VFMADD231PS Y6, Y7, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -12713,9 +13028,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Channelwise2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise2x4(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Channelwise2x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -12769,7 +13084,7 @@ first_step:
 	VMOVUPS     96(BX)(CX*4), Y9
 	VFMADD231PS Y8, Y9, Y7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -12867,9 +13182,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise3x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Channelwise3x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise3x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Channelwise3x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -12908,7 +13223,7 @@ first_step:
 	VMOVUPS     (DX)(CX*4), Y4
 	VFMADD231PS Y3, Y4, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -12972,9 +13287,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise3x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Channelwise3x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise3x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Channelwise3x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -13023,7 +13338,7 @@ first_step:
 	VMOVUPS     32(DX)(CX*4), Y7
 	VFMADD231PS Y6, Y7, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -13107,9 +13422,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise3x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Channelwise3x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise3x3(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Channelwise3x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -13168,7 +13483,7 @@ first_step:
 	VMOVUPS     64(DX)(CX*4), Y10
 	VFMADD231PS Y9, Y10, Y8
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -13272,9 +13587,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise3x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Channelwise3x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise3x4(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Channelwise3x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -13343,7 +13658,7 @@ first_step:
 	VMOVUPS     96(DX)(CX*4), Y13
 	VFMADD231PS Y12, Y13, Y11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -13467,9 +13782,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise4x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Channelwise4x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise4x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Channelwise4x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -13514,7 +13829,7 @@ first_step:
 	VMOVUPS     (SI)(CX*4), Y5
 	VFMADD231PS Y4, Y5, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -13586,9 +13901,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise4x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Channelwise4x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise4x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Channelwise4x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -13646,7 +13961,7 @@ first_step:
 	VMOVUPS     32(SI)(CX*4), Y9
 	VFMADD231PS Y8, Y9, Y7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -13744,9 +14059,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise4x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Channelwise4x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise4x3(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Channelwise4x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -13817,7 +14132,7 @@ first_step:
 	VMOVUPS     64(SI)(CX*4), Y13
 	VFMADD231PS Y12, Y13, Y11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -13941,9 +14256,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise5x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Channelwise5x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise5x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Channelwise5x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -13994,7 +14309,7 @@ first_step:
 	VMOVUPS     (DI)(CX*4), Y6
 	VFMADD231PS Y5, Y6, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -14074,9 +14389,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise5x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Channelwise5x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise5x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Channelwise5x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -14143,7 +14458,7 @@ first_step:
 	VMOVUPS     32(DI)(CX*4), Y11
 	VFMADD231PS Y10, Y11, Y9
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -14255,9 +14570,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise6x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Channelwise6x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise6x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Channelwise6x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -14314,7 +14629,7 @@ first_step:
 	VMOVUPS     (R8)(CX*4), Y7
 	VFMADD231PS Y6, Y7, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -14402,9 +14717,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise6x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F32Channelwise6x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise6x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Channelwise6x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -14480,7 +14795,7 @@ first_step:
 	VMOVUPS     32(R8)(CX*4), Y13
 	VFMADD231PS Y12, Y13, Y11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -17818,9 +18133,9 @@ next_run:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer1x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Outer1x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -17860,7 +18175,7 @@ second_step:
 	VBROADCASTSD (AX)(CX*8), Y2
 	VFMADD231PD  Y1, Y2, Y0
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -17908,9 +18223,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer1x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Outer1x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -17957,7 +18272,7 @@ second_step:
 	VMOVUPD      (DX)(CX*8), Y3
 	VFMADD231PD  Y2, Y3, Y1
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -18013,9 +18328,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer1x3(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Outer1x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -18069,7 +18384,7 @@ second_step:
 	VMOVUPD      (SI)(CX*8), Y4
 	VFMADD231PD  Y3, Y4, Y2
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -18133,9 +18448,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer1x4(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Outer1x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -18196,7 +18511,7 @@ second_step:
 	VMOVUPD      (DI)(CX*8), Y5
 	VFMADD231PD  Y4, Y5, Y3
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -18268,9 +18583,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer1x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer1x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer1x5(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Outer1x5(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -18338,7 +18653,7 @@ second_step:
 	VMOVUPD      (R8)(CX*8), Y6
 	VFMADD231PD  Y5, Y6, Y4
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -18418,9 +18733,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer1x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer1x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer1x6(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Outer1x6(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -18495,7 +18810,7 @@ second_step:
 	VMOVUPD      (R9)(CX*8), Y7
 	VFMADD231PD  Y6, Y7, Y5
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -18583,9 +18898,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer1x7(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer1x7(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer1x7(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Outer1x7(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -18667,7 +18982,7 @@ second_step:
 	VMOVUPD      (R10)(CX*8), Y8
 	VFMADD231PD  Y7, Y8, Y6
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -18763,9 +19078,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer1x8(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer1x8(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer1x8(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Outer1x8(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -18854,7 +19169,7 @@ second_step:
 	VMOVUPD      (R11)(CX*8), Y9
 	VFMADD231PD  Y8, Y9, Y7
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -18958,9 +19273,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer2x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Outer2x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -19007,7 +19322,7 @@ second_step:
 	VBROADCASTSD (BX)(CX*8), Y3
 	VFMADD231PD  Y2, Y3, Y1
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -19063,9 +19378,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer2x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Outer2x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -19122,7 +19437,7 @@ second_step:
 	VFMADD231PD  Y4, Y6, Y2
 	VFMADD231PD  Y5, Y6, Y3
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -19192,9 +19507,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer2x3(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Outer2x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -19261,7 +19576,7 @@ second_step:
 	VFMADD231PD  Y6, Y8, Y2
 	VFMADD231PD  Y7, Y8, Y5
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -19345,9 +19660,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer2x4(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Outer2x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -19424,7 +19739,7 @@ second_step:
 	VFMADD231PD  Y8, Y10, Y3
 	VFMADD231PD  Y9, Y10, Y7
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -19522,9 +19837,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer2x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer2x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer2x5(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Outer2x5(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -19611,7 +19926,7 @@ second_step:
 	VFMADD231PD  Y10, Y12, Y4
 	VFMADD231PD  Y11, Y12, Y9
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -19723,9 +20038,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer2x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer2x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer2x6(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Outer2x6(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -19822,7 +20137,7 @@ second_step:
 	VFMADD231PD  Y12, Y14, Y5
 	VFMADD231PD  Y13, Y14, Y11
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -19948,9 +20263,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer3x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer3x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer3x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Outer3x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -20004,7 +20319,7 @@ second_step:
 	VBROADCASTSD (DX)(CX*8), Y4
 	VFMADD231PD  Y3, Y4, Y2
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -20068,9 +20383,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer3x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer3x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer3x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Outer3x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -20137,7 +20452,7 @@ second_step:
 	VFMADD231PD  Y6, Y8, Y4
 	VFMADD231PD  Y7, Y8, Y5
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -20221,9 +20536,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer3x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer3x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer3x3(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Outer3x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -20303,7 +20618,7 @@ second_step:
 	VFMADD231PD  Y10, Y12, Y7
 	VFMADD231PD  Y11, Y12, Y8
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -20407,9 +20722,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer3x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer3x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer3x4(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Outer3x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -20502,7 +20817,7 @@ second_step:
 	VFMADD231PD  Y13, Y15, Y7
 	VFMADD231PD  Y14, Y15, Y11
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -20626,9 +20941,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer4x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer4x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer4x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Outer4x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -20689,7 +21004,7 @@ second_step:
 	VBROADCASTSD (SI)(CX*8), Y5
 	VFMADD231PD  Y4, Y5, Y3
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -20761,9 +21076,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer4x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer4x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer4x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Outer4x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -20840,7 +21155,7 @@ second_step:
 	VFMADD231PD  Y8, Y10, Y6
 	VFMADD231PD  Y9, Y10, Y7
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -20938,9 +21253,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer4x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer4x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer4x3(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Outer4x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -21033,7 +21348,7 @@ second_step:
 	VFMADD231PD  Y13, Y15, Y10
 	VFMADD231PD  Y14, Y15, Y11
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -21157,9 +21472,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer5x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer5x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer5x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Outer5x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -21227,7 +21542,7 @@ second_step:
 	VBROADCASTSD (DI)(CX*8), Y6
 	VFMADD231PD  Y5, Y6, Y4
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -21307,9 +21622,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer5x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer5x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer5x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Outer5x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -21396,7 +21711,7 @@ second_step:
 	VFMADD231PD  Y10, Y12, Y8
 	VFMADD231PD  Y11, Y12, Y9
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -21508,9 +21823,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer6x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer6x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer6x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Outer6x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -21585,7 +21900,7 @@ second_step:
 	VBROADCASTSD (R8)(CX*8), Y7
 	VFMADD231PD  Y6, Y7, Y5
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -21673,9 +21988,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer6x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer6x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer6x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Outer6x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -21772,7 +22087,7 @@ second_step:
 	VFMADD231PD  Y12, Y14, Y10
 	VFMADD231PD  Y13, Y14, Y11
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -21898,9 +22213,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer7x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer7x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer7x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Outer7x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -21982,7 +22297,7 @@ second_step:
 	VBROADCASTSD (R9)(CX*8), Y8
 	VFMADD231PD  Y7, Y8, Y6
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -22078,9 +22393,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer8x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Outer8x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer8x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Outer8x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -22169,7 +22484,7 @@ second_step:
 	VBROADCASTSD (R10)(CX*8), Y9
 	VFMADD231PD  Y8, Y9, Y7
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -22273,9 +22588,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst1x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Burst1x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -22311,21 +22626,25 @@ first_step:
 	VMOVUPD      96(BX)(R13*8), Y1
 	VBROADCASTSD 24(AX)(CX*8), Y2
 	VFMADD231PD  Y1, Y2, Y0
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), BX
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(BX*8), Y1
-	VADDPD       Y1, Y0, Y0
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(BX*8), Y1
+	VADDPD  Y1, Y0, Y0
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -22356,12 +22675,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst1x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Burst1x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -22408,24 +22738,28 @@ first_step:
 	VFMADD231PD  Y2, Y3, Y0
 	VMOVUPD      96(DX)(R13*8), Y3
 	VFMADD231PD  Y2, Y3, Y1
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), BX
-	MOVQ         24(R15), DX
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(BX*8), Y2
-	VADDPD       Y2, Y0, Y0
-	VMOVUPD      (CX)(DX*8), Y2
-	VADDPD       Y2, Y1, Y1
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    24(R15), DX
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(BX*8), Y2
+	VADDPD  Y2, Y0, Y0
+	VMOVUPD (CX)(DX*8), Y2
+	VADDPD  Y2, Y1, Y1
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -22461,12 +22795,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst1x3(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Burst1x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -22524,27 +22869,31 @@ first_step:
 	VFMADD231PD  Y3, Y4, Y1
 	VMOVUPD      96(SI)(R13*8), Y4
 	VFMADD231PD  Y3, Y4, Y2
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), BX
-	MOVQ         24(R15), DX
-	MOVQ         40(R15), SI
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(BX*8), Y3
-	VADDPD       Y3, Y0, Y0
-	VMOVUPD      (CX)(DX*8), Y3
-	VADDPD       Y3, Y1, Y1
-	VMOVUPD      (CX)(SI*8), Y3
-	VADDPD       Y3, Y2, Y2
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    24(R15), DX
+	MOVQ    40(R15), SI
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(BX*8), Y3
+	VADDPD  Y3, Y0, Y0
+	VMOVUPD (CX)(DX*8), Y3
+	VADDPD  Y3, Y1, Y1
+	VMOVUPD (CX)(SI*8), Y3
+	VADDPD  Y3, Y2, Y2
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -22585,12 +22934,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst1x4(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Burst1x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -22659,30 +23019,34 @@ first_step:
 	VFMADD231PD  Y4, Y5, Y2
 	VMOVUPD      96(DI)(R13*8), Y5
 	VFMADD231PD  Y4, Y5, Y3
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), BX
-	MOVQ         24(R15), DX
-	MOVQ         40(R15), SI
-	MOVQ         56(R15), DI
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(BX*8), Y4
-	VADDPD       Y4, Y0, Y0
-	VMOVUPD      (CX)(DX*8), Y4
-	VADDPD       Y4, Y1, Y1
-	VMOVUPD      (CX)(SI*8), Y4
-	VADDPD       Y4, Y2, Y2
-	VMOVUPD      (CX)(DI*8), Y4
-	VADDPD       Y4, Y3, Y3
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    24(R15), DX
+	MOVQ    40(R15), SI
+	MOVQ    56(R15), DI
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(BX*8), Y4
+	VADDPD  Y4, Y0, Y0
+	VMOVUPD (CX)(DX*8), Y4
+	VADDPD  Y4, Y1, Y1
+	VMOVUPD (CX)(SI*8), Y4
+	VADDPD  Y4, Y2, Y2
+	VMOVUPD (CX)(DI*8), Y4
+	VADDPD  Y4, Y3, Y3
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -22728,12 +23092,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst2x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Burst2x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -22780,24 +23155,28 @@ first_step:
 	VFMADD231PD  Y2, Y3, Y0
 	VBROADCASTSD 24(BX)(CX*8), Y3
 	VFMADD231PD  Y2, Y3, Y1
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*8), BX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), DX
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(DX*8), Y2
-	VADDPD       Y2, Y0, Y0
-	VADDPD       Y2, Y1, Y1
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), DX
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(DX*8), Y2
+	VADDPD  Y2, Y0, Y0
+	VADDPD  Y2, Y1, Y1
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -22833,12 +23212,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst2x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Burst2x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -22901,28 +23291,32 @@ first_step:
 	VBROADCASTSD 24(BX)(CX*8), Y6
 	VFMADD231PD  Y4, Y6, Y2
 	VFMADD231PD  Y5, Y6, Y3
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*8), BX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), DX
-	MOVQ         24(R15), SI
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(DX*8), Y4
-	VADDPD       Y4, Y0, Y0
-	VADDPD       Y4, Y2, Y2
-	VMOVUPD      (CX)(SI*8), Y4
-	VADDPD       Y4, Y1, Y1
-	VADDPD       Y4, Y3, Y3
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), DX
+	MOVQ    24(R15), SI
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(DX*8), Y4
+	VADDPD  Y4, Y0, Y0
+	VADDPD  Y4, Y2, Y2
+	VMOVUPD (CX)(SI*8), Y4
+	VADDPD  Y4, Y1, Y1
+	VADDPD  Y4, Y3, Y3
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -22968,12 +23362,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst2x3(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Burst2x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -23052,32 +23457,36 @@ first_step:
 	VMOVUPD      96(DI)(R13*8), Y8
 	VFMADD231PD  Y6, Y8, Y2
 	VFMADD231PD  Y7, Y8, Y5
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*8), BX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), DX
-	MOVQ         24(R15), SI
-	MOVQ         40(R15), DI
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(DX*8), Y6
-	VADDPD       Y6, Y0, Y0
-	VADDPD       Y6, Y3, Y3
-	VMOVUPD      (CX)(SI*8), Y6
-	VADDPD       Y6, Y1, Y1
-	VADDPD       Y6, Y4, Y4
-	VMOVUPD      (CX)(DI*8), Y6
-	VADDPD       Y6, Y2, Y2
-	VADDPD       Y6, Y5, Y5
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), DX
+	MOVQ    24(R15), SI
+	MOVQ    40(R15), DI
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(DX*8), Y6
+	VADDPD  Y6, Y0, Y0
+	VADDPD  Y6, Y3, Y3
+	VMOVUPD (CX)(SI*8), Y6
+	VADDPD  Y6, Y1, Y1
+	VADDPD  Y6, Y4, Y4
+	VMOVUPD (CX)(DI*8), Y6
+	VADDPD  Y6, Y2, Y2
+	VADDPD  Y6, Y5, Y5
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -23133,12 +23542,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst2x4(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Burst2x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -23233,36 +23653,40 @@ first_step:
 	VMOVUPD      96(R8)(R13*8), Y10
 	VFMADD231PD  Y8, Y10, Y3
 	VFMADD231PD  Y9, Y10, Y7
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*8), BX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), DX
-	MOVQ         24(R15), SI
-	MOVQ         40(R15), DI
-	MOVQ         56(R15), R8
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(DX*8), Y8
-	VADDPD       Y8, Y0, Y0
-	VADDPD       Y8, Y4, Y4
-	VMOVUPD      (CX)(SI*8), Y8
-	VADDPD       Y8, Y1, Y1
-	VADDPD       Y8, Y5, Y5
-	VMOVUPD      (CX)(DI*8), Y8
-	VADDPD       Y8, Y2, Y2
-	VADDPD       Y8, Y6, Y6
-	VMOVUPD      (CX)(R8*8), Y8
-	VADDPD       Y8, Y3, Y3
-	VADDPD       Y8, Y7, Y7
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), DX
+	MOVQ    24(R15), SI
+	MOVQ    40(R15), DI
+	MOVQ    56(R15), R8
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(DX*8), Y8
+	VADDPD  Y8, Y0, Y0
+	VADDPD  Y8, Y4, Y4
+	VMOVUPD (CX)(SI*8), Y8
+	VADDPD  Y8, Y1, Y1
+	VADDPD  Y8, Y5, Y5
+	VMOVUPD (CX)(DI*8), Y8
+	VADDPD  Y8, Y2, Y2
+	VADDPD  Y8, Y6, Y6
+	VMOVUPD (CX)(R8*8), Y8
+	VADDPD  Y8, Y3, Y3
+	VADDPD  Y8, Y7, Y7
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -23328,12 +23752,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst3x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst3x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst3x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Burst3x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -23391,27 +23826,31 @@ first_step:
 	VFMADD231PD  Y3, Y4, Y1
 	VBROADCASTSD 24(DX)(CX*8), Y4
 	VFMADD231PD  Y3, Y4, Y2
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*8), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*8), DX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), SI
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(SI*8), Y3
-	VADDPD       Y3, Y0, Y0
-	VADDPD       Y3, Y1, Y1
-	VADDPD       Y3, Y2, Y2
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*8), DX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), SI
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(SI*8), Y3
+	VADDPD  Y3, Y0, Y0
+	VADDPD  Y3, Y1, Y1
+	VADDPD  Y3, Y2, Y2
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -23452,12 +23891,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst3x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst3x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst3x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Burst3x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -23536,32 +23986,36 @@ first_step:
 	VBROADCASTSD 24(DX)(CX*8), Y8
 	VFMADD231PD  Y6, Y8, Y4
 	VFMADD231PD  Y7, Y8, Y5
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*8), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*8), DX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), SI
-	MOVQ         24(R15), DI
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(SI*8), Y6
-	VADDPD       Y6, Y0, Y0
-	VADDPD       Y6, Y2, Y2
-	VADDPD       Y6, Y4, Y4
-	VMOVUPD      (CX)(DI*8), Y6
-	VADDPD       Y6, Y1, Y1
-	VADDPD       Y6, Y3, Y3
-	VADDPD       Y6, Y5, Y5
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*8), DX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), SI
+	MOVQ    24(R15), DI
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(SI*8), Y6
+	VADDPD  Y6, Y0, Y0
+	VADDPD  Y6, Y2, Y2
+	VADDPD  Y6, Y4, Y4
+	VMOVUPD (CX)(DI*8), Y6
+	VADDPD  Y6, Y1, Y1
+	VADDPD  Y6, Y3, Y3
+	VADDPD  Y6, Y5, Y5
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -23617,12 +24071,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst3x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst3x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst3x3(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Burst3x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -23722,37 +24187,41 @@ first_step:
 	VFMADD231PD  Y9, Y12, Y6
 	VFMADD231PD  Y10, Y12, Y7
 	VFMADD231PD  Y11, Y12, Y8
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*8), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*8), DX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), SI
-	MOVQ         24(R15), DI
-	MOVQ         40(R15), R8
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(SI*8), Y9
-	VADDPD       Y9, Y0, Y0
-	VADDPD       Y9, Y3, Y3
-	VADDPD       Y9, Y6, Y6
-	VMOVUPD      (CX)(DI*8), Y9
-	VADDPD       Y9, Y1, Y1
-	VADDPD       Y9, Y4, Y4
-	VADDPD       Y9, Y7, Y7
-	VMOVUPD      (CX)(R8*8), Y9
-	VADDPD       Y9, Y2, Y2
-	VADDPD       Y9, Y5, Y5
-	VADDPD       Y9, Y8, Y8
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*8), DX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), SI
+	MOVQ    24(R15), DI
+	MOVQ    40(R15), R8
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(SI*8), Y9
+	VADDPD  Y9, Y0, Y0
+	VADDPD  Y9, Y3, Y3
+	VADDPD  Y9, Y6, Y6
+	VMOVUPD (CX)(DI*8), Y9
+	VADDPD  Y9, Y1, Y1
+	VADDPD  Y9, Y4, Y4
+	VADDPD  Y9, Y7, Y7
+	VMOVUPD (CX)(R8*8), Y9
+	VADDPD  Y9, Y2, Y2
+	VADDPD  Y9, Y5, Y5
+	VADDPD  Y9, Y8, Y8
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -23823,12 +24292,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst3x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst3x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst3x4(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Burst3x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -23949,42 +24429,46 @@ first_step:
 	VFMADD231PD  Y12, Y15, Y3
 	VFMADD231PD  Y13, Y15, Y7
 	VFMADD231PD  Y14, Y15, Y11
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*8), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*8), DX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), SI
-	MOVQ         24(R15), DI
-	MOVQ         40(R15), R8
-	MOVQ         56(R15), R9
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(SI*8), Y12
-	VADDPD       Y12, Y0, Y0
-	VADDPD       Y12, Y4, Y4
-	VADDPD       Y12, Y8, Y8
-	VMOVUPD      (CX)(DI*8), Y12
-	VADDPD       Y12, Y1, Y1
-	VADDPD       Y12, Y5, Y5
-	VADDPD       Y12, Y9, Y9
-	VMOVUPD      (CX)(R8*8), Y12
-	VADDPD       Y12, Y2, Y2
-	VADDPD       Y12, Y6, Y6
-	VADDPD       Y12, Y10, Y10
-	VMOVUPD      (CX)(R9*8), Y12
-	VADDPD       Y12, Y3, Y3
-	VADDPD       Y12, Y7, Y7
-	VADDPD       Y12, Y11, Y11
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*8), DX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), SI
+	MOVQ    24(R15), DI
+	MOVQ    40(R15), R8
+	MOVQ    56(R15), R9
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(SI*8), Y12
+	VADDPD  Y12, Y0, Y0
+	VADDPD  Y12, Y4, Y4
+	VADDPD  Y12, Y8, Y8
+	VMOVUPD (CX)(DI*8), Y12
+	VADDPD  Y12, Y1, Y1
+	VADDPD  Y12, Y5, Y5
+	VADDPD  Y12, Y9, Y9
+	VMOVUPD (CX)(R8*8), Y12
+	VADDPD  Y12, Y2, Y2
+	VADDPD  Y12, Y6, Y6
+	VADDPD  Y12, Y10, Y10
+	VMOVUPD (CX)(R9*8), Y12
+	VADDPD  Y12, Y3, Y3
+	VADDPD  Y12, Y7, Y7
+	VADDPD  Y12, Y11, Y11
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -24070,12 +24554,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst4x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst4x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst4x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Burst4x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -24144,30 +24639,34 @@ first_step:
 	VFMADD231PD  Y4, Y5, Y2
 	VBROADCASTSD 24(SI)(CX*8), Y5
 	VFMADD231PD  Y4, Y5, Y3
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*8), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*8), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*8), SI
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), DI
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(DI*8), Y4
-	VADDPD       Y4, Y0, Y0
-	VADDPD       Y4, Y1, Y1
-	VADDPD       Y4, Y2, Y2
-	VADDPD       Y4, Y3, Y3
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*8), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*8), SI
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), DI
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(DI*8), Y4
+	VADDPD  Y4, Y0, Y0
+	VADDPD  Y4, Y1, Y1
+	VADDPD  Y4, Y2, Y2
+	VADDPD  Y4, Y3, Y3
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -24213,12 +24712,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst4x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst4x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst4x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Burst4x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -24313,36 +24823,40 @@ first_step:
 	VBROADCASTSD 24(SI)(CX*8), Y10
 	VFMADD231PD  Y8, Y10, Y6
 	VFMADD231PD  Y9, Y10, Y7
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*8), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*8), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*8), SI
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), DI
-	MOVQ         24(R15), R8
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(DI*8), Y8
-	VADDPD       Y8, Y0, Y0
-	VADDPD       Y8, Y2, Y2
-	VADDPD       Y8, Y4, Y4
-	VADDPD       Y8, Y6, Y6
-	VMOVUPD      (CX)(R8*8), Y8
-	VADDPD       Y8, Y1, Y1
-	VADDPD       Y8, Y3, Y3
-	VADDPD       Y8, Y5, Y5
-	VADDPD       Y8, Y7, Y7
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*8), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*8), SI
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), DI
+	MOVQ    24(R15), R8
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(DI*8), Y8
+	VADDPD  Y8, Y0, Y0
+	VADDPD  Y8, Y2, Y2
+	VADDPD  Y8, Y4, Y4
+	VADDPD  Y8, Y6, Y6
+	VMOVUPD (CX)(R8*8), Y8
+	VADDPD  Y8, Y1, Y1
+	VADDPD  Y8, Y3, Y3
+	VADDPD  Y8, Y5, Y5
+	VADDPD  Y8, Y7, Y7
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -24408,12 +24922,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst4x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst4x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst4x3(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Burst4x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -24534,42 +25059,46 @@ first_step:
 	VFMADD231PD  Y12, Y15, Y9
 	VFMADD231PD  Y13, Y15, Y10
 	VFMADD231PD  Y14, Y15, Y11
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*8), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*8), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*8), SI
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), DI
-	MOVQ         24(R15), R8
-	MOVQ         40(R15), R9
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(DI*8), Y12
-	VADDPD       Y12, Y0, Y0
-	VADDPD       Y12, Y3, Y3
-	VADDPD       Y12, Y6, Y6
-	VADDPD       Y12, Y9, Y9
-	VMOVUPD      (CX)(R8*8), Y12
-	VADDPD       Y12, Y1, Y1
-	VADDPD       Y12, Y4, Y4
-	VADDPD       Y12, Y7, Y7
-	VADDPD       Y12, Y10, Y10
-	VMOVUPD      (CX)(R9*8), Y12
-	VADDPD       Y12, Y2, Y2
-	VADDPD       Y12, Y5, Y5
-	VADDPD       Y12, Y8, Y8
-	VADDPD       Y12, Y11, Y11
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*8), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*8), SI
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), DI
+	MOVQ    24(R15), R8
+	MOVQ    40(R15), R9
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(DI*8), Y12
+	VADDPD  Y12, Y0, Y0
+	VADDPD  Y12, Y3, Y3
+	VADDPD  Y12, Y6, Y6
+	VADDPD  Y12, Y9, Y9
+	VMOVUPD (CX)(R8*8), Y12
+	VADDPD  Y12, Y1, Y1
+	VADDPD  Y12, Y4, Y4
+	VADDPD  Y12, Y7, Y7
+	VADDPD  Y12, Y10, Y10
+	VMOVUPD (CX)(R9*8), Y12
+	VADDPD  Y12, Y2, Y2
+	VADDPD  Y12, Y5, Y5
+	VADDPD  Y12, Y8, Y8
+	VADDPD  Y12, Y11, Y11
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -24655,12 +25184,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst5x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst5x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst5x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Burst5x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -24740,33 +25280,37 @@ first_step:
 	VFMADD231PD  Y5, Y6, Y3
 	VBROADCASTSD 24(DI)(CX*8), Y6
 	VFMADD231PD  Y5, Y6, Y4
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*8), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*8), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*8), SI
-	MOVQ         72(R15), DI
-	LEAQ         (CX)(DI*8), DI
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), R8
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(R8*8), Y5
-	VADDPD       Y5, Y0, Y0
-	VADDPD       Y5, Y1, Y1
-	VADDPD       Y5, Y2, Y2
-	VADDPD       Y5, Y3, Y3
-	VADDPD       Y5, Y4, Y4
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*8), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*8), SI
+	MOVQ    72(R15), DI
+	LEAQ    (CX)(DI*8), DI
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), R8
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(R8*8), Y5
+	VADDPD  Y5, Y0, Y0
+	VADDPD  Y5, Y1, Y1
+	VADDPD  Y5, Y2, Y2
+	VADDPD  Y5, Y3, Y3
+	VADDPD  Y5, Y4, Y4
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -24817,12 +25361,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst5x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst5x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst5x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Burst5x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -24933,40 +25488,44 @@ first_step:
 	VBROADCASTSD 24(DI)(CX*8), Y12
 	VFMADD231PD  Y10, Y12, Y8
 	VFMADD231PD  Y11, Y12, Y9
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*8), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*8), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*8), SI
-	MOVQ         72(R15), DI
-	LEAQ         (CX)(DI*8), DI
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), R8
-	MOVQ         24(R15), R9
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(R8*8), Y10
-	VADDPD       Y10, Y0, Y0
-	VADDPD       Y10, Y2, Y2
-	VADDPD       Y10, Y4, Y4
-	VADDPD       Y10, Y6, Y6
-	VADDPD       Y10, Y8, Y8
-	VMOVUPD      (CX)(R9*8), Y10
-	VADDPD       Y10, Y1, Y1
-	VADDPD       Y10, Y3, Y3
-	VADDPD       Y10, Y5, Y5
-	VADDPD       Y10, Y7, Y7
-	VADDPD       Y10, Y9, Y9
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*8), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*8), SI
+	MOVQ    72(R15), DI
+	LEAQ    (CX)(DI*8), DI
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), R8
+	MOVQ    24(R15), R9
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(R8*8), Y10
+	VADDPD  Y10, Y0, Y0
+	VADDPD  Y10, Y2, Y2
+	VADDPD  Y10, Y4, Y4
+	VADDPD  Y10, Y6, Y6
+	VADDPD  Y10, Y8, Y8
+	VMOVUPD (CX)(R9*8), Y10
+	VADDPD  Y10, Y1, Y1
+	VADDPD  Y10, Y3, Y3
+	VADDPD  Y10, Y5, Y5
+	VADDPD  Y10, Y7, Y7
+	VADDPD  Y10, Y9, Y9
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -25042,12 +25601,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst6x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst6x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst6x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Burst6x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -25138,36 +25708,40 @@ first_step:
 	VFMADD231PD  Y6, Y7, Y4
 	VBROADCASTSD 24(R8)(CX*8), Y7
 	VFMADD231PD  Y6, Y7, Y5
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*8), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*8), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*8), SI
-	MOVQ         72(R15), DI
-	LEAQ         (CX)(DI*8), DI
-	MOVQ         88(R15), R8
-	LEAQ         (CX)(R8*8), R8
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), R9
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(R9*8), Y6
-	VADDPD       Y6, Y0, Y0
-	VADDPD       Y6, Y1, Y1
-	VADDPD       Y6, Y2, Y2
-	VADDPD       Y6, Y3, Y3
-	VADDPD       Y6, Y4, Y4
-	VADDPD       Y6, Y5, Y5
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*8), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*8), SI
+	MOVQ    72(R15), DI
+	LEAQ    (CX)(DI*8), DI
+	MOVQ    88(R15), R8
+	LEAQ    (CX)(R8*8), R8
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), R9
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(R9*8), Y6
+	VADDPD  Y6, Y0, Y0
+	VADDPD  Y6, Y1, Y1
+	VADDPD  Y6, Y2, Y2
+	VADDPD  Y6, Y3, Y3
+	VADDPD  Y6, Y4, Y4
+	VADDPD  Y6, Y5, Y5
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -25223,12 +25797,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst6x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst6x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst6x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Burst6x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -25355,44 +25940,48 @@ first_step:
 	VBROADCASTSD 24(R8)(CX*8), Y14
 	VFMADD231PD  Y12, Y14, Y10
 	VFMADD231PD  Y13, Y14, Y11
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*8), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*8), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*8), SI
-	MOVQ         72(R15), DI
-	LEAQ         (CX)(DI*8), DI
-	MOVQ         88(R15), R8
-	LEAQ         (CX)(R8*8), R8
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), R9
-	MOVQ         24(R15), R10
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(R9*8), Y12
-	VADDPD       Y12, Y0, Y0
-	VADDPD       Y12, Y2, Y2
-	VADDPD       Y12, Y4, Y4
-	VADDPD       Y12, Y6, Y6
-	VADDPD       Y12, Y8, Y8
-	VADDPD       Y12, Y10, Y10
-	VMOVUPD      (CX)(R10*8), Y12
-	VADDPD       Y12, Y1, Y1
-	VADDPD       Y12, Y3, Y3
-	VADDPD       Y12, Y5, Y5
-	VADDPD       Y12, Y7, Y7
-	VADDPD       Y12, Y9, Y9
-	VADDPD       Y12, Y11, Y11
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*8), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*8), SI
+	MOVQ    72(R15), DI
+	LEAQ    (CX)(DI*8), DI
+	MOVQ    88(R15), R8
+	LEAQ    (CX)(R8*8), R8
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), R9
+	MOVQ    24(R15), R10
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(R9*8), Y12
+	VADDPD  Y12, Y0, Y0
+	VADDPD  Y12, Y2, Y2
+	VADDPD  Y12, Y4, Y4
+	VADDPD  Y12, Y6, Y6
+	VADDPD  Y12, Y8, Y8
+	VADDPD  Y12, Y10, Y10
+	VMOVUPD (CX)(R10*8), Y12
+	VADDPD  Y12, Y1, Y1
+	VADDPD  Y12, Y3, Y3
+	VADDPD  Y12, Y5, Y5
+	VADDPD  Y12, Y7, Y7
+	VADDPD  Y12, Y9, Y9
+	VADDPD  Y12, Y11, Y11
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -25478,12 +26067,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst7x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst7x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst7x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Burst7x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -25585,39 +26185,43 @@ first_step:
 	VFMADD231PD  Y7, Y8, Y5
 	VBROADCASTSD 24(R9)(CX*8), Y8
 	VFMADD231PD  Y7, Y8, Y6
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*8), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*8), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*8), SI
-	MOVQ         72(R15), DI
-	LEAQ         (CX)(DI*8), DI
-	MOVQ         88(R15), R8
-	LEAQ         (CX)(R8*8), R8
-	MOVQ         104(R15), R9
-	LEAQ         (CX)(R9*8), R9
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), R10
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(R10*8), Y7
-	VADDPD       Y7, Y0, Y0
-	VADDPD       Y7, Y1, Y1
-	VADDPD       Y7, Y2, Y2
-	VADDPD       Y7, Y3, Y3
-	VADDPD       Y7, Y4, Y4
-	VADDPD       Y7, Y5, Y5
-	VADDPD       Y7, Y6, Y6
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*8), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*8), SI
+	MOVQ    72(R15), DI
+	LEAQ    (CX)(DI*8), DI
+	MOVQ    88(R15), R8
+	LEAQ    (CX)(R8*8), R8
+	MOVQ    104(R15), R9
+	LEAQ    (CX)(R9*8), R9
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), R10
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(R10*8), Y7
+	VADDPD  Y7, Y0, Y0
+	VADDPD  Y7, Y1, Y1
+	VADDPD  Y7, Y2, Y2
+	VADDPD  Y7, Y3, Y3
+	VADDPD  Y7, Y4, Y4
+	VADDPD  Y7, Y5, Y5
+	VADDPD  Y7, Y6, Y6
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -25678,12 +26282,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst8x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Burst8x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst8x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Burst8x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -25796,42 +26411,46 @@ first_step:
 	VFMADD231PD  Y8, Y9, Y6
 	VBROADCASTSD 24(R10)(CX*8), Y9
 	VFMADD231PD  Y8, Y9, Y7
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*8), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*8), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*8), SI
-	MOVQ         72(R15), DI
-	LEAQ         (CX)(DI*8), DI
-	MOVQ         88(R15), R8
-	LEAQ         (CX)(R8*8), R8
-	MOVQ         104(R15), R9
-	LEAQ         (CX)(R9*8), R9
-	MOVQ         120(R15), R10
-	LEAQ         (CX)(R10*8), R10
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), R11
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(R11*8), Y8
-	VADDPD       Y8, Y0, Y0
-	VADDPD       Y8, Y1, Y1
-	VADDPD       Y8, Y2, Y2
-	VADDPD       Y8, Y3, Y3
-	VADDPD       Y8, Y4, Y4
-	VADDPD       Y8, Y5, Y5
-	VADDPD       Y8, Y6, Y6
-	VADDPD       Y8, Y7, Y7
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*8), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*8), SI
+	MOVQ    72(R15), DI
+	LEAQ    (CX)(DI*8), DI
+	MOVQ    88(R15), R8
+	LEAQ    (CX)(R8*8), R8
+	MOVQ    104(R15), R9
+	LEAQ    (CX)(R9*8), R9
+	MOVQ    120(R15), R10
+	LEAQ    (CX)(R10*8), R10
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), R11
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(R11*8), Y8
+	VADDPD  Y8, Y0, Y0
+	VADDPD  Y8, Y1, Y1
+	VADDPD  Y8, Y2, Y2
+	VADDPD  Y8, Y3, Y3
+	VADDPD  Y8, Y4, Y4
+	VADDPD  Y8, Y5, Y5
+	VADDPD  Y8, Y6, Y6
+	VADDPD  Y8, Y7, Y7
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -25897,12 +26516,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise1x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Lanewise1x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -25942,7 +26572,7 @@ second_step:
 	VMOVUPD     (AX)(CX*8), Y2
 	VFMADD231PD Y1, Y2, Y0
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -25974,9 +26604,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise1x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Lanewise1x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -26023,7 +26653,7 @@ second_step:
 	VMOVUPD     (DX)(CX*8), Y3
 	VFMADD231PD Y2, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -26059,9 +26689,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise1x3(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Lanewise1x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -26115,7 +26745,7 @@ second_step:
 	VMOVUPD     (SI)(CX*8), Y4
 	VFMADD231PD Y3, Y4, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -26155,9 +26785,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise1x4(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Lanewise1x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -26218,7 +26848,7 @@ second_step:
 	VMOVUPD     (DI)(CX*8), Y5
 	VFMADD231PD Y4, Y5, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -26262,9 +26892,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise2x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Lanewise2x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -26311,7 +26941,7 @@ second_step:
 	VMOVUPD     (BX)(CX*8), Y3
 	VFMADD231PD Y2, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -26348,9 +26978,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise2x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Lanewise2x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -26407,7 +27037,7 @@ second_step:
 	VFMADD231PD Y4, Y6, Y2
 	VFMADD231PD Y5, Y6, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -26451,9 +27081,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise2x3(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Lanewise2x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -26520,7 +27150,7 @@ second_step:
 	VFMADD231PD Y6, Y8, Y2
 	VFMADD231PD Y7, Y8, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -26571,9 +27201,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise2x4(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Lanewise2x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -26650,7 +27280,7 @@ second_step:
 	VFMADD231PD Y8, Y10, Y3
 	VFMADD231PD Y9, Y10, Y7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -26708,9 +27338,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise3x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise3x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise3x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Lanewise3x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -26764,7 +27394,7 @@ second_step:
 	VMOVUPD     (DX)(CX*8), Y4
 	VFMADD231PD Y3, Y4, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -26806,9 +27436,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise3x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise3x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise3x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Lanewise3x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -26875,7 +27505,7 @@ second_step:
 	VFMADD231PD Y6, Y8, Y4
 	VFMADD231PD Y7, Y8, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -26927,9 +27557,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise3x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise3x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise3x3(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Lanewise3x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -27009,7 +27639,7 @@ second_step:
 	VFMADD231PD Y10, Y12, Y7
 	VFMADD231PD Y11, Y12, Y8
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -27071,9 +27701,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise3x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise3x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise3x4(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Lanewise3x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -27166,7 +27796,7 @@ second_step:
 	VFMADD231PD Y13, Y15, Y7
 	VFMADD231PD Y14, Y15, Y11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -27238,9 +27868,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise4x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise4x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise4x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Lanewise4x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -27301,7 +27931,7 @@ second_step:
 	VMOVUPD     (SI)(CX*8), Y5
 	VFMADD231PD Y4, Y5, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -27348,9 +27978,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise4x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise4x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise4x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Lanewise4x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -27427,7 +28057,7 @@ second_step:
 	VFMADD231PD Y8, Y10, Y6
 	VFMADD231PD Y9, Y10, Y7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -27487,9 +28117,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise4x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise4x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise4x3(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Lanewise4x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -27582,7 +28212,7 @@ second_step:
 	VFMADD231PD Y13, Y15, Y10
 	VFMADD231PD Y14, Y15, Y11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -27655,9 +28285,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise5x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise5x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise5x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Lanewise5x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -27725,7 +28355,7 @@ second_step:
 	VMOVUPD     (DI)(CX*8), Y6
 	VFMADD231PD Y5, Y6, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -27777,9 +28407,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise5x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise5x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise5x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Lanewise5x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -27866,7 +28496,7 @@ second_step:
 	VFMADD231PD Y10, Y12, Y8
 	VFMADD231PD Y11, Y12, Y9
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -27934,9 +28564,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise6x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise6x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise6x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Lanewise6x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -28011,7 +28641,7 @@ second_step:
 	VMOVUPD     (R8)(CX*8), Y7
 	VFMADD231PD Y6, Y7, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -28068,9 +28698,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise6x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise6x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise6x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Lanewise6x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -28167,7 +28797,7 @@ second_step:
 	VFMADD231PD Y12, Y14, Y10
 	VFMADD231PD Y13, Y14, Y11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -28243,9 +28873,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise7x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise7x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise7x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Lanewise7x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -28327,7 +28957,7 @@ second_step:
 	VMOVUPD     (R9)(CX*8), Y8
 	VFMADD231PD Y7, Y8, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -28389,9 +29019,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise8x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Lanewise8x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise8x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Lanewise8x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -28480,7 +29110,7 @@ second_step:
 	VMOVUPD     (R10)(CX*8), Y9
 	VFMADD231PD Y8, Y9, Y7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -28547,9 +29177,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Sliding1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Sliding1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Sliding1x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Sliding1x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -28573,14 +29203,14 @@ next_step:
 	MOVQ b+8(FP), DX
 	MOVQ 8(R15), CX
 	LEAQ (DX)(CX*8), DX
-	MOVQ terms+120(FP), SI
+	MOVQ terms+144(FP), SI
 
 next_turn:
 	VMOVUPD     (BX), Y1
 	VMOVUPD     (DX), Y2
 	VFMADD231PD Y2, Y1, Y0
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -28620,9 +29250,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Sliding1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Sliding1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Sliding1x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Sliding1x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -28647,7 +29277,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*8), DX
-	MOVQ    terms+120(FP), SI
+	MOVQ    terms+144(FP), SI
 	VMOVUPD (BX), Y2
 
 next_turn:
@@ -28656,7 +29286,7 @@ next_turn:
 	VFMADD231PD Y4, Y2, Y0
 	VFMADD231PD Y4, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -28665,7 +29295,7 @@ next_turn:
 	VFMADD231PD Y4, Y3, Y0
 	VFMADD231PD Y4, Y2, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -28709,9 +29339,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Sliding1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Sliding1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Sliding1x3(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Sliding1x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -28737,7 +29367,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*8), DX
-	MOVQ    terms+120(FP), SI
+	MOVQ    terms+144(FP), SI
 	VMOVUPD (BX), Y3
 	VMOVUPD 32(BX), Y4
 
@@ -28748,7 +29378,7 @@ next_turn:
 	VFMADD231PD Y6, Y4, Y1
 	VFMADD231PD Y6, Y5, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -28758,7 +29388,7 @@ next_turn:
 	VFMADD231PD Y6, Y5, Y1
 	VFMADD231PD Y6, Y3, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -28768,7 +29398,7 @@ next_turn:
 	VFMADD231PD Y6, Y3, Y1
 	VFMADD231PD Y6, Y4, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -28816,9 +29446,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Sliding1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Sliding1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Sliding1x4(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Sliding1x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -28845,7 +29475,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*8), DX
-	MOVQ    terms+120(FP), SI
+	MOVQ    terms+144(FP), SI
 	VMOVUPD (BX), Y4
 	VMOVUPD 32(BX), Y5
 	VMOVUPD 64(BX), Y6
@@ -28858,7 +29488,7 @@ next_turn:
 	VFMADD231PD Y8, Y6, Y2
 	VFMADD231PD Y8, Y7, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -28869,7 +29499,7 @@ next_turn:
 	VFMADD231PD Y8, Y7, Y2
 	VFMADD231PD Y8, Y4, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -28880,7 +29510,7 @@ next_turn:
 	VFMADD231PD Y8, Y4, Y2
 	VFMADD231PD Y8, Y5, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -28891,7 +29521,7 @@ next_turn:
 	VFMADD231PD Y8, Y5, Y2
 	VFMADD231PD Y8, Y6, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -28943,9 +29573,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Sliding1x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Sliding1x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Sliding1x5(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Sliding1x5(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -28973,7 +29603,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*8), DX
-	MOVQ    terms+120(FP), SI
+	MOVQ    terms+144(FP), SI
 	VMOVUPD (BX), Y5
 	VMOVUPD 32(BX), Y6
 	VMOVUPD 64(BX), Y7
@@ -28988,7 +29618,7 @@ next_turn:
 	VFMADD231PD Y10, Y8, Y3
 	VFMADD231PD Y10, Y9, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -29000,7 +29630,7 @@ next_turn:
 	VFMADD231PD Y10, Y9, Y3
 	VFMADD231PD Y10, Y5, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -29012,7 +29642,7 @@ next_turn:
 	VFMADD231PD Y10, Y5, Y3
 	VFMADD231PD Y10, Y6, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -29024,7 +29654,7 @@ next_turn:
 	VFMADD231PD Y10, Y6, Y3
 	VFMADD231PD Y10, Y7, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -29036,7 +29666,7 @@ next_turn:
 	VFMADD231PD Y10, Y7, Y3
 	VFMADD231PD Y10, Y8, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -29092,9 +29722,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Sliding1x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Sliding1x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Sliding1x6(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Sliding1x6(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -29123,7 +29753,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*8), DX
-	MOVQ    terms+120(FP), SI
+	MOVQ    terms+144(FP), SI
 	VMOVUPD (BX), Y6
 	VMOVUPD 32(BX), Y7
 	VMOVUPD 64(BX), Y8
@@ -29140,7 +29770,7 @@ next_turn:
 	VFMADD231PD Y12, Y10, Y4
 	VFMADD231PD Y12, Y11, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -29153,7 +29783,7 @@ next_turn:
 	VFMADD231PD Y12, Y11, Y4
 	VFMADD231PD Y12, Y6, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -29166,7 +29796,7 @@ next_turn:
 	VFMADD231PD Y12, Y6, Y4
 	VFMADD231PD Y12, Y7, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -29179,7 +29809,7 @@ next_turn:
 	VFMADD231PD Y12, Y7, Y4
 	VFMADD231PD Y12, Y8, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -29192,7 +29822,7 @@ next_turn:
 	VFMADD231PD Y12, Y8, Y4
 	VFMADD231PD Y12, Y9, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -29205,7 +29835,7 @@ next_turn:
 	VFMADD231PD Y12, Y9, Y4
 	VFMADD231PD Y12, Y10, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -29265,9 +29895,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Sliding1x7(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Sliding1x7(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Sliding1x7(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Sliding1x7(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -29297,7 +29927,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*8), DX
-	MOVQ    terms+120(FP), SI
+	MOVQ    terms+144(FP), SI
 	VMOVUPD (BX), Y7
 	VMOVUPD 32(BX), Y8
 	VMOVUPD 64(BX), Y9
@@ -29316,7 +29946,7 @@ next_turn:
 	VFMADD231PD Y14, Y12, Y5
 	VFMADD231PD Y14, Y13, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -29330,7 +29960,7 @@ next_turn:
 	VFMADD231PD Y14, Y13, Y5
 	VFMADD231PD Y14, Y7, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -29344,7 +29974,7 @@ next_turn:
 	VFMADD231PD Y14, Y7, Y5
 	VFMADD231PD Y14, Y8, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -29358,7 +29988,7 @@ next_turn:
 	VFMADD231PD Y14, Y8, Y5
 	VFMADD231PD Y14, Y9, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -29372,7 +30002,7 @@ next_turn:
 	VFMADD231PD Y14, Y9, Y5
 	VFMADD231PD Y14, Y10, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -29386,7 +30016,7 @@ next_turn:
 	VFMADD231PD Y14, Y10, Y5
 	VFMADD231PD Y14, Y11, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -29400,7 +30030,7 @@ next_turn:
 	VFMADD231PD Y14, Y11, Y5
 	VFMADD231PD Y14, Y12, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -29464,9 +30094,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Sliding2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Sliding2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Sliding2x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Sliding2x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -29495,7 +30125,7 @@ next_step:
 	MOVQ b+8(FP), DI
 	MOVQ 8(R15), CX
 	LEAQ (DI)(CX*8), DI
-	MOVQ terms+120(FP), R8
+	MOVQ terms+144(FP), R8
 
 next_turn:
 	VMOVUPD     (DX), Y2
@@ -29504,7 +30134,7 @@ next_turn:
 	VFMADD231PD Y4, Y2, Y0
 	VFMADD231PD Y4, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -29550,9 +30180,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Sliding2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Sliding2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Sliding2x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Sliding2x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -29583,7 +30213,7 @@ next_step:
 	MOVQ    b+8(FP), DI
 	MOVQ    8(R15), CX
 	LEAQ    (DI)(CX*8), DI
-	MOVQ    terms+120(FP), R8
+	MOVQ    terms+144(FP), R8
 	VMOVUPD (DX), Y4
 	VMOVUPD (SI), Y6
 
@@ -29596,7 +30226,7 @@ next_turn:
 	VFMADD231PD Y8, Y5, Y1
 	VFMADD231PD Y8, Y7, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -29608,7 +30238,7 @@ next_turn:
 	VFMADD231PD Y8, Y4, Y1
 	VFMADD231PD Y8, Y6, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -29661,9 +30291,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Sliding2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Sliding2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Sliding2x3(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Sliding2x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -29696,7 +30326,7 @@ next_step:
 	MOVQ    b+8(FP), DI
 	MOVQ    8(R15), CX
 	LEAQ    (DI)(CX*8), DI
-	MOVQ    terms+120(FP), R8
+	MOVQ    terms+144(FP), R8
 	VMOVUPD (DX), Y6
 	VMOVUPD (SI), Y9
 	VMOVUPD 32(DX), Y7
@@ -29713,7 +30343,7 @@ next_turn:
 	VFMADD231PD Y12, Y8, Y2
 	VFMADD231PD Y12, Y11, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -29727,7 +30357,7 @@ next_turn:
 	VFMADD231PD Y12, Y6, Y2
 	VFMADD231PD Y12, Y9, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -29741,7 +30371,7 @@ next_turn:
 	VFMADD231PD Y12, Y7, Y2
 	VFMADD231PD Y12, Y10, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -29801,9 +30431,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Channelwise1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise1x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Channelwise1x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -29830,7 +30460,7 @@ first_step:
 	VMOVUPD     (AX)(CX*8), Y2
 	VFMADD231PD Y1, Y2, Y0
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -29878,9 +30508,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Channelwise1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise1x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Channelwise1x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -29911,7 +30541,7 @@ first_step:
 	VMOVUPD     32(AX)(CX*8), Y3
 	VFMADD231PD Y2, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -29967,9 +30597,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Channelwise1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise1x3(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Channelwise1x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -30004,7 +30634,7 @@ first_step:
 	VMOVUPD     64(AX)(CX*8), Y4
 	VFMADD231PD Y3, Y4, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -30068,9 +30698,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Channelwise1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise1x4(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Channelwise1x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -30109,7 +30739,7 @@ first_step:
 	VMOVUPD     96(AX)(CX*8), Y5
 	VFMADD231PD Y4, Y5, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -30181,9 +30811,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Channelwise2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise2x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Channelwise2x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -30216,7 +30846,7 @@ first_step:
 	VMOVUPD     (BX)(CX*8), Y3
 	VFMADD231PD Y2, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -30272,9 +30902,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Channelwise2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise2x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Channelwise2x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -30314,7 +30944,7 @@ first_step:
 	VMOVUPD     32(BX)(CX*8), Y5
 	VFMADD231PD Y4, Y5, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -30384,9 +31014,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Channelwise2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise2x3(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Channelwise2x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -30433,7 +31063,7 @@ first_step:
 	VMOVUPD     64(BX)(CX*8), Y7
 	VFMADD231PD Y6, Y7, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -30517,9 +31147,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Channelwise2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise2x4(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Channelwise2x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -30573,7 +31203,7 @@ first_step:
 	VMOVUPD     96(BX)(CX*8), Y9
 	VFMADD231PD Y8, Y9, Y7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -30671,9 +31301,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise3x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Channelwise3x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise3x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Channelwise3x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -30712,7 +31342,7 @@ first_step:
 	VMOVUPD     (DX)(CX*8), Y4
 	VFMADD231PD Y3, Y4, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -30776,9 +31406,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise3x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Channelwise3x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise3x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Channelwise3x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -30827,7 +31457,7 @@ first_step:
 	VMOVUPD     32(DX)(CX*8), Y7
 	VFMADD231PD Y6, Y7, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -30911,9 +31541,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise3x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Channelwise3x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise3x3(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Channelwise3x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -30972,7 +31602,7 @@ first_step:
 	VMOVUPD     64(DX)(CX*8), Y10
 	VFMADD231PD Y9, Y10, Y8
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -31076,9 +31706,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise3x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Channelwise3x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise3x4(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Channelwise3x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -31147,7 +31777,7 @@ first_step:
 	VMOVUPD     96(DX)(CX*8), Y13
 	VFMADD231PD Y12, Y13, Y11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -31271,9 +31901,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise4x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Channelwise4x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise4x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Channelwise4x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -31318,7 +31948,7 @@ first_step:
 	VMOVUPD     (SI)(CX*8), Y5
 	VFMADD231PD Y4, Y5, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -31390,9 +32020,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise4x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Channelwise4x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise4x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Channelwise4x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -31450,7 +32080,7 @@ first_step:
 	VMOVUPD     32(SI)(CX*8), Y9
 	VFMADD231PD Y8, Y9, Y7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -31548,9 +32178,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise4x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Channelwise4x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise4x3(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Channelwise4x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -31621,7 +32251,7 @@ first_step:
 	VMOVUPD     64(SI)(CX*8), Y13
 	VFMADD231PD Y12, Y13, Y11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -31745,9 +32375,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise5x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Channelwise5x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise5x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Channelwise5x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -31798,7 +32428,7 @@ first_step:
 	VMOVUPD     (DI)(CX*8), Y6
 	VFMADD231PD Y5, Y6, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -31878,9 +32508,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise5x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Channelwise5x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise5x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Channelwise5x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -31947,7 +32577,7 @@ first_step:
 	VMOVUPD     32(DI)(CX*8), Y11
 	VFMADD231PD Y10, Y11, Y9
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -32059,9 +32689,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise6x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Channelwise6x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise6x1(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Channelwise6x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -32118,7 +32748,7 @@ first_step:
 	VMOVUPD     (R8)(CX*8), Y7
 	VFMADD231PD Y6, Y7, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -32206,9 +32836,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise6x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx2F64Channelwise6x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise6x2(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Channelwise6x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -32284,7 +32914,7 @@ first_step:
 	VMOVUPD     32(R8)(CX*8), Y13
 	VFMADD231PD Y12, Y13, Y11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step

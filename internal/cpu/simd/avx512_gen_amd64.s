@@ -4,9 +4,9 @@
 
 #include "textflag.h"
 
-// func avx512F32Outer1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer1x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer1x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -46,7 +46,7 @@ second_step:
 	VBROADCASTSS (AX)(CX*4), Z2
 	VFMADD231PS  Z1, Z2, Z0
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -94,9 +94,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer1x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer1x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -143,7 +143,7 @@ second_step:
 	VMOVUPS      (DX)(CX*4), Z3
 	VFMADD231PS  Z2, Z3, Z1
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -199,9 +199,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer1x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer1x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -255,7 +255,7 @@ second_step:
 	VMOVUPS      (SI)(CX*4), Z4
 	VFMADD231PS  Z3, Z4, Z2
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -319,9 +319,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer1x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer1x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -382,7 +382,7 @@ second_step:
 	VMOVUPS      (DI)(CX*4), Z5
 	VFMADD231PS  Z4, Z5, Z3
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -454,9 +454,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer1x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer1x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer1x5(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer1x5(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -524,7 +524,7 @@ second_step:
 	VMOVUPS      (R8)(CX*4), Z6
 	VFMADD231PS  Z5, Z6, Z4
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -604,9 +604,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer1x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer1x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer1x6(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer1x6(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -681,7 +681,7 @@ second_step:
 	VMOVUPS      (R9)(CX*4), Z7
 	VFMADD231PS  Z6, Z7, Z5
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -769,9 +769,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer1x7(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer1x7(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer1x7(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer1x7(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -853,7 +853,7 @@ second_step:
 	VMOVUPS      (R10)(CX*4), Z8
 	VFMADD231PS  Z7, Z8, Z6
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -949,9 +949,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer1x8(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer1x8(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer1x8(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer1x8(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -1040,7 +1040,7 @@ second_step:
 	VMOVUPS      (R11)(CX*4), Z9
 	VFMADD231PS  Z8, Z9, Z7
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -1144,9 +1144,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer2x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer2x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -1193,7 +1193,7 @@ second_step:
 	VBROADCASTSS (BX)(CX*4), Z3
 	VFMADD231PS  Z2, Z3, Z1
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -1249,9 +1249,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer2x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer2x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -1308,7 +1308,7 @@ second_step:
 	VFMADD231PS  Z4, Z6, Z2
 	VFMADD231PS  Z5, Z6, Z3
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -1378,9 +1378,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer2x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer2x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -1447,7 +1447,7 @@ second_step:
 	VFMADD231PS  Z6, Z8, Z2
 	VFMADD231PS  Z7, Z8, Z5
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -1531,9 +1531,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer2x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer2x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -1610,7 +1610,7 @@ second_step:
 	VFMADD231PS  Z8, Z10, Z3
 	VFMADD231PS  Z9, Z10, Z7
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -1708,9 +1708,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer2x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer2x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer2x5(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer2x5(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -1797,7 +1797,7 @@ second_step:
 	VFMADD231PS  Z10, Z12, Z4
 	VFMADD231PS  Z11, Z12, Z9
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -1909,9 +1909,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer2x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer2x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer2x6(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer2x6(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -2008,7 +2008,7 @@ second_step:
 	VFMADD231PS  Z12, Z14, Z5
 	VFMADD231PS  Z13, Z14, Z11
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -2134,9 +2134,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer2x7(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer2x7(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer2x7(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer2x7(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -2243,7 +2243,7 @@ second_step:
 	VFMADD231PS  Z14, Z16, Z6
 	VFMADD231PS  Z15, Z16, Z13
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -2383,9 +2383,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer2x8(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer2x8(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer2x8(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer2x8(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -2502,7 +2502,7 @@ second_step:
 	VFMADD231PS  Z16, Z18, Z7
 	VFMADD231PS  Z17, Z18, Z15
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -2656,9 +2656,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer3x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer3x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer3x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer3x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -2712,7 +2712,7 @@ second_step:
 	VBROADCASTSS (DX)(CX*4), Z4
 	VFMADD231PS  Z3, Z4, Z2
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -2776,9 +2776,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer3x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer3x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer3x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer3x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -2845,7 +2845,7 @@ second_step:
 	VFMADD231PS  Z6, Z8, Z4
 	VFMADD231PS  Z7, Z8, Z5
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -2929,9 +2929,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer3x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer3x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer3x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer3x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -3011,7 +3011,7 @@ second_step:
 	VFMADD231PS  Z10, Z12, Z7
 	VFMADD231PS  Z11, Z12, Z8
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -3115,9 +3115,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer3x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer3x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer3x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer3x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -3210,7 +3210,7 @@ second_step:
 	VFMADD231PS  Z13, Z15, Z7
 	VFMADD231PS  Z14, Z15, Z11
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -3334,9 +3334,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer3x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer3x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer3x5(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer3x5(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -3442,7 +3442,7 @@ second_step:
 	VFMADD231PS  Z16, Z18, Z9
 	VFMADD231PS  Z17, Z18, Z14
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -3586,9 +3586,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer3x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer3x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer3x6(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer3x6(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -3707,7 +3707,7 @@ second_step:
 	VFMADD231PS  Z19, Z21, Z11
 	VFMADD231PS  Z20, Z21, Z17
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -3871,9 +3871,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer3x7(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer3x7(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer3x7(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer3x7(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -4005,7 +4005,7 @@ second_step:
 	VFMADD231PS  Z22, Z24, Z13
 	VFMADD231PS  Z23, Z24, Z20
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -4189,9 +4189,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer3x8(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer3x8(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer3x8(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer3x8(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -4336,7 +4336,7 @@ second_step:
 	VFMADD231PS  Z25, Z27, Z15
 	VFMADD231PS  Z26, Z27, Z23
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -4540,9 +4540,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer4x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer4x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer4x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer4x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -4603,7 +4603,7 @@ second_step:
 	VBROADCASTSS (SI)(CX*4), Z5
 	VFMADD231PS  Z4, Z5, Z3
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -4675,9 +4675,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer4x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer4x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer4x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer4x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -4754,7 +4754,7 @@ second_step:
 	VFMADD231PS  Z8, Z10, Z6
 	VFMADD231PS  Z9, Z10, Z7
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -4852,9 +4852,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer4x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer4x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer4x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer4x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -4947,7 +4947,7 @@ second_step:
 	VFMADD231PS  Z13, Z15, Z10
 	VFMADD231PS  Z14, Z15, Z11
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -5071,9 +5071,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer4x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer4x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer4x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer4x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -5182,7 +5182,7 @@ second_step:
 	VFMADD231PS  Z18, Z20, Z14
 	VFMADD231PS  Z19, Z20, Z15
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -5332,9 +5332,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer4x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer4x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer4x5(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer4x5(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -5459,7 +5459,7 @@ second_step:
 	VFMADD231PS  Z22, Z24, Z14
 	VFMADD231PS  Z23, Z24, Z19
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -5635,9 +5635,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer4x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer4x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer4x6(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer4x6(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -5778,7 +5778,7 @@ second_step:
 	VFMADD231PS  Z26, Z28, Z17
 	VFMADD231PS  Z27, Z28, Z23
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -5980,9 +5980,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer5x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer5x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer5x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer5x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -6050,7 +6050,7 @@ second_step:
 	VBROADCASTSS (DI)(CX*4), Z6
 	VFMADD231PS  Z5, Z6, Z4
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -6130,9 +6130,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer5x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer5x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer5x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer5x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -6219,7 +6219,7 @@ second_step:
 	VFMADD231PS  Z10, Z12, Z8
 	VFMADD231PS  Z11, Z12, Z9
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -6331,9 +6331,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer5x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer5x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer5x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer5x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -6439,7 +6439,7 @@ second_step:
 	VFMADD231PS  Z16, Z18, Z13
 	VFMADD231PS  Z17, Z18, Z14
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -6583,9 +6583,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer5x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer5x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer5x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer5x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -6710,7 +6710,7 @@ second_step:
 	VFMADD231PS  Z22, Z24, Z18
 	VFMADD231PS  Z23, Z24, Z19
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -6886,9 +6886,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer6x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer6x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer6x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer6x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -6963,7 +6963,7 @@ second_step:
 	VBROADCASTSS (R8)(CX*4), Z7
 	VFMADD231PS  Z6, Z7, Z5
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -7051,9 +7051,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer6x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer6x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer6x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer6x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -7150,7 +7150,7 @@ second_step:
 	VFMADD231PS  Z12, Z14, Z10
 	VFMADD231PS  Z13, Z14, Z11
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -7276,9 +7276,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer6x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer6x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer6x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer6x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -7397,7 +7397,7 @@ second_step:
 	VFMADD231PS  Z19, Z21, Z16
 	VFMADD231PS  Z20, Z21, Z17
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -7561,9 +7561,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer6x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer6x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer6x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer6x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -7704,7 +7704,7 @@ second_step:
 	VFMADD231PS  Z26, Z28, Z22
 	VFMADD231PS  Z27, Z28, Z23
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -7906,9 +7906,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer7x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer7x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer7x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer7x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -7990,7 +7990,7 @@ second_step:
 	VBROADCASTSS (R9)(CX*4), Z8
 	VFMADD231PS  Z7, Z8, Z6
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -8086,9 +8086,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer7x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer7x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer7x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer7x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -8195,7 +8195,7 @@ second_step:
 	VFMADD231PS  Z14, Z16, Z12
 	VFMADD231PS  Z15, Z16, Z13
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -8335,9 +8335,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer7x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer7x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer7x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer7x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -8469,7 +8469,7 @@ second_step:
 	VFMADD231PS  Z22, Z24, Z19
 	VFMADD231PS  Z23, Z24, Z20
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -8653,9 +8653,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer8x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer8x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer8x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer8x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -8744,7 +8744,7 @@ second_step:
 	VBROADCASTSS (R10)(CX*4), Z9
 	VFMADD231PS  Z8, Z9, Z7
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -8848,9 +8848,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer8x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer8x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer8x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer8x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -8967,7 +8967,7 @@ second_step:
 	VFMADD231PS  Z16, Z18, Z14
 	VFMADD231PS  Z17, Z18, Z15
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -9121,9 +9121,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Outer8x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Outer8x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Outer8x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Outer8x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -9268,7 +9268,7 @@ second_step:
 	VFMADD231PS  Z25, Z27, Z22
 	VFMADD231PS  Z26, Z27, Z23
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -9472,9 +9472,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Burst1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst1x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Burst1x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -9510,21 +9510,25 @@ first_step:
 	VMOVUPS      192(BX)(R13*4), Z1
 	VBROADCASTSS 12(AX)(CX*4), Z2
 	VFMADD231PS  Z1, Z2, Z0
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), BX
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(BX*4), Z1
-	VADDPS       Z1, Z0, Z0
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(BX*4), Z1
+	VADDPS  Z1, Z0, Z0
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -9555,12 +9559,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Burst1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst1x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Burst1x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -9607,24 +9622,28 @@ first_step:
 	VFMADD231PS  Z2, Z3, Z0
 	VMOVUPS      192(DX)(R13*4), Z3
 	VFMADD231PS  Z2, Z3, Z1
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), BX
-	MOVQ         24(R15), DX
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(BX*4), Z2
-	VADDPS       Z2, Z0, Z0
-	VMOVUPS      (CX)(DX*4), Z2
-	VADDPS       Z2, Z1, Z1
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    24(R15), DX
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(BX*4), Z2
+	VADDPS  Z2, Z0, Z0
+	VMOVUPS (CX)(DX*4), Z2
+	VADDPS  Z2, Z1, Z1
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -9660,12 +9679,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Burst1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst1x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Burst1x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -9723,27 +9753,31 @@ first_step:
 	VFMADD231PS  Z3, Z4, Z1
 	VMOVUPS      192(SI)(R13*4), Z4
 	VFMADD231PS  Z3, Z4, Z2
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), BX
-	MOVQ         24(R15), DX
-	MOVQ         40(R15), SI
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(BX*4), Z3
-	VADDPS       Z3, Z0, Z0
-	VMOVUPS      (CX)(DX*4), Z3
-	VADDPS       Z3, Z1, Z1
-	VMOVUPS      (CX)(SI*4), Z3
-	VADDPS       Z3, Z2, Z2
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    24(R15), DX
+	MOVQ    40(R15), SI
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(BX*4), Z3
+	VADDPS  Z3, Z0, Z0
+	VMOVUPS (CX)(DX*4), Z3
+	VADDPS  Z3, Z1, Z1
+	VMOVUPS (CX)(SI*4), Z3
+	VADDPS  Z3, Z2, Z2
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -9784,12 +9818,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Burst1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst1x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Burst1x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -9858,30 +9903,34 @@ first_step:
 	VFMADD231PS  Z4, Z5, Z2
 	VMOVUPS      192(DI)(R13*4), Z5
 	VFMADD231PS  Z4, Z5, Z3
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), BX
-	MOVQ         24(R15), DX
-	MOVQ         40(R15), SI
-	MOVQ         56(R15), DI
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(BX*4), Z4
-	VADDPS       Z4, Z0, Z0
-	VMOVUPS      (CX)(DX*4), Z4
-	VADDPS       Z4, Z1, Z1
-	VMOVUPS      (CX)(SI*4), Z4
-	VADDPS       Z4, Z2, Z2
-	VMOVUPS      (CX)(DI*4), Z4
-	VADDPS       Z4, Z3, Z3
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    24(R15), DX
+	MOVQ    40(R15), SI
+	MOVQ    56(R15), DI
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(BX*4), Z4
+	VADDPS  Z4, Z0, Z0
+	VMOVUPS (CX)(DX*4), Z4
+	VADDPS  Z4, Z1, Z1
+	VMOVUPS (CX)(SI*4), Z4
+	VADDPS  Z4, Z2, Z2
+	VMOVUPS (CX)(DI*4), Z4
+	VADDPS  Z4, Z3, Z3
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -9927,12 +9976,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Burst2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst2x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Burst2x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -9979,24 +10039,28 @@ first_step:
 	VFMADD231PS  Z2, Z3, Z0
 	VBROADCASTSS 12(BX)(CX*4), Z3
 	VFMADD231PS  Z2, Z3, Z1
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*4), BX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), DX
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(DX*4), Z2
-	VADDPS       Z2, Z0, Z0
-	VADDPS       Z2, Z1, Z1
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), DX
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(DX*4), Z2
+	VADDPS  Z2, Z0, Z0
+	VADDPS  Z2, Z1, Z1
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -10032,12 +10096,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Burst2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst2x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Burst2x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -10100,28 +10175,32 @@ first_step:
 	VBROADCASTSS 12(BX)(CX*4), Z6
 	VFMADD231PS  Z4, Z6, Z2
 	VFMADD231PS  Z5, Z6, Z3
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*4), BX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), DX
-	MOVQ         24(R15), SI
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(DX*4), Z4
-	VADDPS       Z4, Z0, Z0
-	VADDPS       Z4, Z2, Z2
-	VMOVUPS      (CX)(SI*4), Z4
-	VADDPS       Z4, Z1, Z1
-	VADDPS       Z4, Z3, Z3
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), DX
+	MOVQ    24(R15), SI
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(DX*4), Z4
+	VADDPS  Z4, Z0, Z0
+	VADDPS  Z4, Z2, Z2
+	VMOVUPS (CX)(SI*4), Z4
+	VADDPS  Z4, Z1, Z1
+	VADDPS  Z4, Z3, Z3
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -10167,12 +10246,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Burst2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst2x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Burst2x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -10251,32 +10341,36 @@ first_step:
 	VMOVUPS      192(DI)(R13*4), Z8
 	VFMADD231PS  Z6, Z8, Z2
 	VFMADD231PS  Z7, Z8, Z5
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*4), BX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), DX
-	MOVQ         24(R15), SI
-	MOVQ         40(R15), DI
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(DX*4), Z6
-	VADDPS       Z6, Z0, Z0
-	VADDPS       Z6, Z3, Z3
-	VMOVUPS      (CX)(SI*4), Z6
-	VADDPS       Z6, Z1, Z1
-	VADDPS       Z6, Z4, Z4
-	VMOVUPS      (CX)(DI*4), Z6
-	VADDPS       Z6, Z2, Z2
-	VADDPS       Z6, Z5, Z5
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), DX
+	MOVQ    24(R15), SI
+	MOVQ    40(R15), DI
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(DX*4), Z6
+	VADDPS  Z6, Z0, Z0
+	VADDPS  Z6, Z3, Z3
+	VMOVUPS (CX)(SI*4), Z6
+	VADDPS  Z6, Z1, Z1
+	VADDPS  Z6, Z4, Z4
+	VMOVUPS (CX)(DI*4), Z6
+	VADDPS  Z6, Z2, Z2
+	VADDPS  Z6, Z5, Z5
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -10332,12 +10426,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Burst2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst2x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Burst2x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -10432,36 +10537,40 @@ first_step:
 	VMOVUPS      192(R8)(R13*4), Z10
 	VFMADD231PS  Z8, Z10, Z3
 	VFMADD231PS  Z9, Z10, Z7
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*4), BX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), DX
-	MOVQ         24(R15), SI
-	MOVQ         40(R15), DI
-	MOVQ         56(R15), R8
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(DX*4), Z8
-	VADDPS       Z8, Z0, Z0
-	VADDPS       Z8, Z4, Z4
-	VMOVUPS      (CX)(SI*4), Z8
-	VADDPS       Z8, Z1, Z1
-	VADDPS       Z8, Z5, Z5
-	VMOVUPS      (CX)(DI*4), Z8
-	VADDPS       Z8, Z2, Z2
-	VADDPS       Z8, Z6, Z6
-	VMOVUPS      (CX)(R8*4), Z8
-	VADDPS       Z8, Z3, Z3
-	VADDPS       Z8, Z7, Z7
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), DX
+	MOVQ    24(R15), SI
+	MOVQ    40(R15), DI
+	MOVQ    56(R15), R8
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(DX*4), Z8
+	VADDPS  Z8, Z0, Z0
+	VADDPS  Z8, Z4, Z4
+	VMOVUPS (CX)(SI*4), Z8
+	VADDPS  Z8, Z1, Z1
+	VADDPS  Z8, Z5, Z5
+	VMOVUPS (CX)(DI*4), Z8
+	VADDPS  Z8, Z2, Z2
+	VADDPS  Z8, Z6, Z6
+	VMOVUPS (CX)(R8*4), Z8
+	VADDPS  Z8, Z3, Z3
+	VADDPS  Z8, Z7, Z7
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -10527,12 +10636,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst3x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Burst3x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst3x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Burst3x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -10590,27 +10710,31 @@ first_step:
 	VFMADD231PS  Z3, Z4, Z1
 	VBROADCASTSS 12(DX)(CX*4), Z4
 	VFMADD231PS  Z3, Z4, Z2
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*4), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*4), DX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), SI
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(SI*4), Z3
-	VADDPS       Z3, Z0, Z0
-	VADDPS       Z3, Z1, Z1
-	VADDPS       Z3, Z2, Z2
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*4), DX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), SI
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(SI*4), Z3
+	VADDPS  Z3, Z0, Z0
+	VADDPS  Z3, Z1, Z1
+	VADDPS  Z3, Z2, Z2
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -10651,12 +10775,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst3x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Burst3x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst3x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Burst3x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -10735,32 +10870,36 @@ first_step:
 	VBROADCASTSS 12(DX)(CX*4), Z8
 	VFMADD231PS  Z6, Z8, Z4
 	VFMADD231PS  Z7, Z8, Z5
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*4), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*4), DX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), SI
-	MOVQ         24(R15), DI
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(SI*4), Z6
-	VADDPS       Z6, Z0, Z0
-	VADDPS       Z6, Z2, Z2
-	VADDPS       Z6, Z4, Z4
-	VMOVUPS      (CX)(DI*4), Z6
-	VADDPS       Z6, Z1, Z1
-	VADDPS       Z6, Z3, Z3
-	VADDPS       Z6, Z5, Z5
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*4), DX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), SI
+	MOVQ    24(R15), DI
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(SI*4), Z6
+	VADDPS  Z6, Z0, Z0
+	VADDPS  Z6, Z2, Z2
+	VADDPS  Z6, Z4, Z4
+	VMOVUPS (CX)(DI*4), Z6
+	VADDPS  Z6, Z1, Z1
+	VADDPS  Z6, Z3, Z3
+	VADDPS  Z6, Z5, Z5
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -10816,12 +10955,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst3x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Burst3x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst3x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Burst3x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -10921,37 +11071,41 @@ first_step:
 	VFMADD231PS  Z9, Z12, Z6
 	VFMADD231PS  Z10, Z12, Z7
 	VFMADD231PS  Z11, Z12, Z8
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*4), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*4), DX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), SI
-	MOVQ         24(R15), DI
-	MOVQ         40(R15), R8
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(SI*4), Z9
-	VADDPS       Z9, Z0, Z0
-	VADDPS       Z9, Z3, Z3
-	VADDPS       Z9, Z6, Z6
-	VMOVUPS      (CX)(DI*4), Z9
-	VADDPS       Z9, Z1, Z1
-	VADDPS       Z9, Z4, Z4
-	VADDPS       Z9, Z7, Z7
-	VMOVUPS      (CX)(R8*4), Z9
-	VADDPS       Z9, Z2, Z2
-	VADDPS       Z9, Z5, Z5
-	VADDPS       Z9, Z8, Z8
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*4), DX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), SI
+	MOVQ    24(R15), DI
+	MOVQ    40(R15), R8
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(SI*4), Z9
+	VADDPS  Z9, Z0, Z0
+	VADDPS  Z9, Z3, Z3
+	VADDPS  Z9, Z6, Z6
+	VMOVUPS (CX)(DI*4), Z9
+	VADDPS  Z9, Z1, Z1
+	VADDPS  Z9, Z4, Z4
+	VADDPS  Z9, Z7, Z7
+	VMOVUPS (CX)(R8*4), Z9
+	VADDPS  Z9, Z2, Z2
+	VADDPS  Z9, Z5, Z5
+	VADDPS  Z9, Z8, Z8
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -11022,12 +11176,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst3x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Burst3x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst3x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Burst3x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -11148,42 +11313,46 @@ first_step:
 	VFMADD231PS  Z12, Z15, Z3
 	VFMADD231PS  Z13, Z15, Z7
 	VFMADD231PS  Z14, Z15, Z11
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*4), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*4), DX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), SI
-	MOVQ         24(R15), DI
-	MOVQ         40(R15), R8
-	MOVQ         56(R15), R9
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(SI*4), Z12
-	VADDPS       Z12, Z0, Z0
-	VADDPS       Z12, Z4, Z4
-	VADDPS       Z12, Z8, Z8
-	VMOVUPS      (CX)(DI*4), Z12
-	VADDPS       Z12, Z1, Z1
-	VADDPS       Z12, Z5, Z5
-	VADDPS       Z12, Z9, Z9
-	VMOVUPS      (CX)(R8*4), Z12
-	VADDPS       Z12, Z2, Z2
-	VADDPS       Z12, Z6, Z6
-	VADDPS       Z12, Z10, Z10
-	VMOVUPS      (CX)(R9*4), Z12
-	VADDPS       Z12, Z3, Z3
-	VADDPS       Z12, Z7, Z7
-	VADDPS       Z12, Z11, Z11
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*4), DX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), SI
+	MOVQ    24(R15), DI
+	MOVQ    40(R15), R8
+	MOVQ    56(R15), R9
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(SI*4), Z12
+	VADDPS  Z12, Z0, Z0
+	VADDPS  Z12, Z4, Z4
+	VADDPS  Z12, Z8, Z8
+	VMOVUPS (CX)(DI*4), Z12
+	VADDPS  Z12, Z1, Z1
+	VADDPS  Z12, Z5, Z5
+	VADDPS  Z12, Z9, Z9
+	VMOVUPS (CX)(R8*4), Z12
+	VADDPS  Z12, Z2, Z2
+	VADDPS  Z12, Z6, Z6
+	VADDPS  Z12, Z10, Z10
+	VMOVUPS (CX)(R9*4), Z12
+	VADDPS  Z12, Z3, Z3
+	VADDPS  Z12, Z7, Z7
+	VADDPS  Z12, Z11, Z11
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -11269,12 +11438,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst4x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Burst4x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst4x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Burst4x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -11343,30 +11523,34 @@ first_step:
 	VFMADD231PS  Z4, Z5, Z2
 	VBROADCASTSS 12(SI)(CX*4), Z5
 	VFMADD231PS  Z4, Z5, Z3
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*4), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*4), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*4), SI
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), DI
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(DI*4), Z4
-	VADDPS       Z4, Z0, Z0
-	VADDPS       Z4, Z1, Z1
-	VADDPS       Z4, Z2, Z2
-	VADDPS       Z4, Z3, Z3
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*4), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*4), SI
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), DI
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(DI*4), Z4
+	VADDPS  Z4, Z0, Z0
+	VADDPS  Z4, Z1, Z1
+	VADDPS  Z4, Z2, Z2
+	VADDPS  Z4, Z3, Z3
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -11412,12 +11596,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst4x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Burst4x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst4x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Burst4x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -11512,36 +11707,40 @@ first_step:
 	VBROADCASTSS 12(SI)(CX*4), Z10
 	VFMADD231PS  Z8, Z10, Z6
 	VFMADD231PS  Z9, Z10, Z7
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*4), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*4), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*4), SI
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), DI
-	MOVQ         24(R15), R8
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(DI*4), Z8
-	VADDPS       Z8, Z0, Z0
-	VADDPS       Z8, Z2, Z2
-	VADDPS       Z8, Z4, Z4
-	VADDPS       Z8, Z6, Z6
-	VMOVUPS      (CX)(R8*4), Z8
-	VADDPS       Z8, Z1, Z1
-	VADDPS       Z8, Z3, Z3
-	VADDPS       Z8, Z5, Z5
-	VADDPS       Z8, Z7, Z7
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*4), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*4), SI
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), DI
+	MOVQ    24(R15), R8
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(DI*4), Z8
+	VADDPS  Z8, Z0, Z0
+	VADDPS  Z8, Z2, Z2
+	VADDPS  Z8, Z4, Z4
+	VADDPS  Z8, Z6, Z6
+	VMOVUPS (CX)(R8*4), Z8
+	VADDPS  Z8, Z1, Z1
+	VADDPS  Z8, Z3, Z3
+	VADDPS  Z8, Z5, Z5
+	VADDPS  Z8, Z7, Z7
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -11607,12 +11806,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst4x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Burst4x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst4x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Burst4x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -11733,42 +11943,46 @@ first_step:
 	VFMADD231PS  Z12, Z15, Z9
 	VFMADD231PS  Z13, Z15, Z10
 	VFMADD231PS  Z14, Z15, Z11
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*4), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*4), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*4), SI
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), DI
-	MOVQ         24(R15), R8
-	MOVQ         40(R15), R9
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(DI*4), Z12
-	VADDPS       Z12, Z0, Z0
-	VADDPS       Z12, Z3, Z3
-	VADDPS       Z12, Z6, Z6
-	VADDPS       Z12, Z9, Z9
-	VMOVUPS      (CX)(R8*4), Z12
-	VADDPS       Z12, Z1, Z1
-	VADDPS       Z12, Z4, Z4
-	VADDPS       Z12, Z7, Z7
-	VADDPS       Z12, Z10, Z10
-	VMOVUPS      (CX)(R9*4), Z12
-	VADDPS       Z12, Z2, Z2
-	VADDPS       Z12, Z5, Z5
-	VADDPS       Z12, Z8, Z8
-	VADDPS       Z12, Z11, Z11
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*4), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*4), SI
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), DI
+	MOVQ    24(R15), R8
+	MOVQ    40(R15), R9
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(DI*4), Z12
+	VADDPS  Z12, Z0, Z0
+	VADDPS  Z12, Z3, Z3
+	VADDPS  Z12, Z6, Z6
+	VADDPS  Z12, Z9, Z9
+	VMOVUPS (CX)(R8*4), Z12
+	VADDPS  Z12, Z1, Z1
+	VADDPS  Z12, Z4, Z4
+	VADDPS  Z12, Z7, Z7
+	VADDPS  Z12, Z10, Z10
+	VMOVUPS (CX)(R9*4), Z12
+	VADDPS  Z12, Z2, Z2
+	VADDPS  Z12, Z5, Z5
+	VADDPS  Z12, Z8, Z8
+	VADDPS  Z12, Z11, Z11
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -11854,12 +12068,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst4x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Burst4x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst4x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Burst4x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -12006,48 +12231,52 @@ first_step:
 	VFMADD231PS  Z17, Z20, Z13
 	VFMADD231PS  Z18, Z20, Z14
 	VFMADD231PS  Z19, Z20, Z15
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*4), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*4), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*4), SI
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), DI
-	MOVQ         24(R15), R8
-	MOVQ         40(R15), R9
-	MOVQ         56(R15), R10
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(DI*4), Z16
-	VADDPS       Z16, Z0, Z0
-	VADDPS       Z16, Z4, Z4
-	VADDPS       Z16, Z8, Z8
-	VADDPS       Z16, Z12, Z12
-	VMOVUPS      (CX)(R8*4), Z16
-	VADDPS       Z16, Z1, Z1
-	VADDPS       Z16, Z5, Z5
-	VADDPS       Z16, Z9, Z9
-	VADDPS       Z16, Z13, Z13
-	VMOVUPS      (CX)(R9*4), Z16
-	VADDPS       Z16, Z2, Z2
-	VADDPS       Z16, Z6, Z6
-	VADDPS       Z16, Z10, Z10
-	VADDPS       Z16, Z14, Z14
-	VMOVUPS      (CX)(R10*4), Z16
-	VADDPS       Z16, Z3, Z3
-	VADDPS       Z16, Z7, Z7
-	VADDPS       Z16, Z11, Z11
-	VADDPS       Z16, Z15, Z15
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*4), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*4), SI
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), DI
+	MOVQ    24(R15), R8
+	MOVQ    40(R15), R9
+	MOVQ    56(R15), R10
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(DI*4), Z16
+	VADDPS  Z16, Z0, Z0
+	VADDPS  Z16, Z4, Z4
+	VADDPS  Z16, Z8, Z8
+	VADDPS  Z16, Z12, Z12
+	VMOVUPS (CX)(R8*4), Z16
+	VADDPS  Z16, Z1, Z1
+	VADDPS  Z16, Z5, Z5
+	VADDPS  Z16, Z9, Z9
+	VADDPS  Z16, Z13, Z13
+	VMOVUPS (CX)(R9*4), Z16
+	VADDPS  Z16, Z2, Z2
+	VADDPS  Z16, Z6, Z6
+	VADDPS  Z16, Z10, Z10
+	VADDPS  Z16, Z14, Z14
+	VMOVUPS (CX)(R10*4), Z16
+	VADDPS  Z16, Z3, Z3
+	VADDPS  Z16, Z7, Z7
+	VADDPS  Z16, Z11, Z11
+	VADDPS  Z16, Z15, Z15
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -12153,12 +12382,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst5x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Burst5x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst5x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Burst5x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -12238,33 +12478,37 @@ first_step:
 	VFMADD231PS  Z5, Z6, Z3
 	VBROADCASTSS 12(DI)(CX*4), Z6
 	VFMADD231PS  Z5, Z6, Z4
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*4), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*4), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*4), SI
-	MOVQ         72(R15), DI
-	LEAQ         (CX)(DI*4), DI
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), R8
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(R8*4), Z5
-	VADDPS       Z5, Z0, Z0
-	VADDPS       Z5, Z1, Z1
-	VADDPS       Z5, Z2, Z2
-	VADDPS       Z5, Z3, Z3
-	VADDPS       Z5, Z4, Z4
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*4), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*4), SI
+	MOVQ    72(R15), DI
+	LEAQ    (CX)(DI*4), DI
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), R8
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(R8*4), Z5
+	VADDPS  Z5, Z0, Z0
+	VADDPS  Z5, Z1, Z1
+	VADDPS  Z5, Z2, Z2
+	VADDPS  Z5, Z3, Z3
+	VADDPS  Z5, Z4, Z4
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -12315,12 +12559,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst5x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Burst5x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst5x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Burst5x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -12431,40 +12686,44 @@ first_step:
 	VBROADCASTSS 12(DI)(CX*4), Z12
 	VFMADD231PS  Z10, Z12, Z8
 	VFMADD231PS  Z11, Z12, Z9
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*4), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*4), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*4), SI
-	MOVQ         72(R15), DI
-	LEAQ         (CX)(DI*4), DI
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), R8
-	MOVQ         24(R15), R9
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(R8*4), Z10
-	VADDPS       Z10, Z0, Z0
-	VADDPS       Z10, Z2, Z2
-	VADDPS       Z10, Z4, Z4
-	VADDPS       Z10, Z6, Z6
-	VADDPS       Z10, Z8, Z8
-	VMOVUPS      (CX)(R9*4), Z10
-	VADDPS       Z10, Z1, Z1
-	VADDPS       Z10, Z3, Z3
-	VADDPS       Z10, Z5, Z5
-	VADDPS       Z10, Z7, Z7
-	VADDPS       Z10, Z9, Z9
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*4), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*4), SI
+	MOVQ    72(R15), DI
+	LEAQ    (CX)(DI*4), DI
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), R8
+	MOVQ    24(R15), R9
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(R8*4), Z10
+	VADDPS  Z10, Z0, Z0
+	VADDPS  Z10, Z2, Z2
+	VADDPS  Z10, Z4, Z4
+	VADDPS  Z10, Z6, Z6
+	VADDPS  Z10, Z8, Z8
+	VMOVUPS (CX)(R9*4), Z10
+	VADDPS  Z10, Z1, Z1
+	VADDPS  Z10, Z3, Z3
+	VADDPS  Z10, Z5, Z5
+	VADDPS  Z10, Z7, Z7
+	VADDPS  Z10, Z9, Z9
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -12540,12 +12799,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst5x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Burst5x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst5x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Burst5x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -12687,47 +12957,51 @@ first_step:
 	VFMADD231PS  Z15, Z18, Z12
 	VFMADD231PS  Z16, Z18, Z13
 	VFMADD231PS  Z17, Z18, Z14
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*4), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*4), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*4), SI
-	MOVQ         72(R15), DI
-	LEAQ         (CX)(DI*4), DI
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), R8
-	MOVQ         24(R15), R9
-	MOVQ         40(R15), R10
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(R8*4), Z15
-	VADDPS       Z15, Z0, Z0
-	VADDPS       Z15, Z3, Z3
-	VADDPS       Z15, Z6, Z6
-	VADDPS       Z15, Z9, Z9
-	VADDPS       Z15, Z12, Z12
-	VMOVUPS      (CX)(R9*4), Z15
-	VADDPS       Z15, Z1, Z1
-	VADDPS       Z15, Z4, Z4
-	VADDPS       Z15, Z7, Z7
-	VADDPS       Z15, Z10, Z10
-	VADDPS       Z15, Z13, Z13
-	VMOVUPS      (CX)(R10*4), Z15
-	VADDPS       Z15, Z2, Z2
-	VADDPS       Z15, Z5, Z5
-	VADDPS       Z15, Z8, Z8
-	VADDPS       Z15, Z11, Z11
-	VADDPS       Z15, Z14, Z14
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*4), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*4), SI
+	MOVQ    72(R15), DI
+	LEAQ    (CX)(DI*4), DI
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), R8
+	MOVQ    24(R15), R9
+	MOVQ    40(R15), R10
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(R8*4), Z15
+	VADDPS  Z15, Z0, Z0
+	VADDPS  Z15, Z3, Z3
+	VADDPS  Z15, Z6, Z6
+	VADDPS  Z15, Z9, Z9
+	VADDPS  Z15, Z12, Z12
+	VMOVUPS (CX)(R9*4), Z15
+	VADDPS  Z15, Z1, Z1
+	VADDPS  Z15, Z4, Z4
+	VADDPS  Z15, Z7, Z7
+	VADDPS  Z15, Z10, Z10
+	VADDPS  Z15, Z13, Z13
+	VMOVUPS (CX)(R10*4), Z15
+	VADDPS  Z15, Z2, Z2
+	VADDPS  Z15, Z5, Z5
+	VADDPS  Z15, Z8, Z8
+	VADDPS  Z15, Z11, Z11
+	VADDPS  Z15, Z14, Z14
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -12828,12 +13102,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst5x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Burst5x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst5x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Burst5x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -13006,54 +13291,58 @@ first_step:
 	VFMADD231PS  Z21, Z24, Z17
 	VFMADD231PS  Z22, Z24, Z18
 	VFMADD231PS  Z23, Z24, Z19
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*4), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*4), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*4), SI
-	MOVQ         72(R15), DI
-	LEAQ         (CX)(DI*4), DI
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), R8
-	MOVQ         24(R15), R9
-	MOVQ         40(R15), R10
-	MOVQ         56(R15), R11
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(R8*4), Z20
-	VADDPS       Z20, Z0, Z0
-	VADDPS       Z20, Z4, Z4
-	VADDPS       Z20, Z8, Z8
-	VADDPS       Z20, Z12, Z12
-	VADDPS       Z20, Z16, Z16
-	VMOVUPS      (CX)(R9*4), Z20
-	VADDPS       Z20, Z1, Z1
-	VADDPS       Z20, Z5, Z5
-	VADDPS       Z20, Z9, Z9
-	VADDPS       Z20, Z13, Z13
-	VADDPS       Z20, Z17, Z17
-	VMOVUPS      (CX)(R10*4), Z20
-	VADDPS       Z20, Z2, Z2
-	VADDPS       Z20, Z6, Z6
-	VADDPS       Z20, Z10, Z10
-	VADDPS       Z20, Z14, Z14
-	VADDPS       Z20, Z18, Z18
-	VMOVUPS      (CX)(R11*4), Z20
-	VADDPS       Z20, Z3, Z3
-	VADDPS       Z20, Z7, Z7
-	VADDPS       Z20, Z11, Z11
-	VADDPS       Z20, Z15, Z15
-	VADDPS       Z20, Z19, Z19
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*4), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*4), SI
+	MOVQ    72(R15), DI
+	LEAQ    (CX)(DI*4), DI
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), R8
+	MOVQ    24(R15), R9
+	MOVQ    40(R15), R10
+	MOVQ    56(R15), R11
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(R8*4), Z20
+	VADDPS  Z20, Z0, Z0
+	VADDPS  Z20, Z4, Z4
+	VADDPS  Z20, Z8, Z8
+	VADDPS  Z20, Z12, Z12
+	VADDPS  Z20, Z16, Z16
+	VMOVUPS (CX)(R9*4), Z20
+	VADDPS  Z20, Z1, Z1
+	VADDPS  Z20, Z5, Z5
+	VADDPS  Z20, Z9, Z9
+	VADDPS  Z20, Z13, Z13
+	VADDPS  Z20, Z17, Z17
+	VMOVUPS (CX)(R10*4), Z20
+	VADDPS  Z20, Z2, Z2
+	VADDPS  Z20, Z6, Z6
+	VADDPS  Z20, Z10, Z10
+	VADDPS  Z20, Z14, Z14
+	VADDPS  Z20, Z18, Z18
+	VMOVUPS (CX)(R11*4), Z20
+	VADDPS  Z20, Z3, Z3
+	VADDPS  Z20, Z7, Z7
+	VADDPS  Z20, Z11, Z11
+	VADDPS  Z20, Z15, Z15
+	VADDPS  Z20, Z19, Z19
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -13179,12 +13468,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst6x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Burst6x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst6x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Burst6x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -13275,36 +13575,40 @@ first_step:
 	VFMADD231PS  Z6, Z7, Z4
 	VBROADCASTSS 12(R8)(CX*4), Z7
 	VFMADD231PS  Z6, Z7, Z5
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*4), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*4), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*4), SI
-	MOVQ         72(R15), DI
-	LEAQ         (CX)(DI*4), DI
-	MOVQ         88(R15), R8
-	LEAQ         (CX)(R8*4), R8
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), R9
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(R9*4), Z6
-	VADDPS       Z6, Z0, Z0
-	VADDPS       Z6, Z1, Z1
-	VADDPS       Z6, Z2, Z2
-	VADDPS       Z6, Z3, Z3
-	VADDPS       Z6, Z4, Z4
-	VADDPS       Z6, Z5, Z5
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*4), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*4), SI
+	MOVQ    72(R15), DI
+	LEAQ    (CX)(DI*4), DI
+	MOVQ    88(R15), R8
+	LEAQ    (CX)(R8*4), R8
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), R9
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(R9*4), Z6
+	VADDPS  Z6, Z0, Z0
+	VADDPS  Z6, Z1, Z1
+	VADDPS  Z6, Z2, Z2
+	VADDPS  Z6, Z3, Z3
+	VADDPS  Z6, Z4, Z4
+	VADDPS  Z6, Z5, Z5
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -13360,12 +13664,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst6x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Burst6x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst6x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Burst6x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -13492,44 +13807,48 @@ first_step:
 	VBROADCASTSS 12(R8)(CX*4), Z14
 	VFMADD231PS  Z12, Z14, Z10
 	VFMADD231PS  Z13, Z14, Z11
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*4), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*4), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*4), SI
-	MOVQ         72(R15), DI
-	LEAQ         (CX)(DI*4), DI
-	MOVQ         88(R15), R8
-	LEAQ         (CX)(R8*4), R8
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), R9
-	MOVQ         24(R15), R10
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(R9*4), Z12
-	VADDPS       Z12, Z0, Z0
-	VADDPS       Z12, Z2, Z2
-	VADDPS       Z12, Z4, Z4
-	VADDPS       Z12, Z6, Z6
-	VADDPS       Z12, Z8, Z8
-	VADDPS       Z12, Z10, Z10
-	VMOVUPS      (CX)(R10*4), Z12
-	VADDPS       Z12, Z1, Z1
-	VADDPS       Z12, Z3, Z3
-	VADDPS       Z12, Z5, Z5
-	VADDPS       Z12, Z7, Z7
-	VADDPS       Z12, Z9, Z9
-	VADDPS       Z12, Z11, Z11
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*4), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*4), SI
+	MOVQ    72(R15), DI
+	LEAQ    (CX)(DI*4), DI
+	MOVQ    88(R15), R8
+	LEAQ    (CX)(R8*4), R8
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), R9
+	MOVQ    24(R15), R10
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(R9*4), Z12
+	VADDPS  Z12, Z0, Z0
+	VADDPS  Z12, Z2, Z2
+	VADDPS  Z12, Z4, Z4
+	VADDPS  Z12, Z6, Z6
+	VADDPS  Z12, Z8, Z8
+	VADDPS  Z12, Z10, Z10
+	VMOVUPS (CX)(R10*4), Z12
+	VADDPS  Z12, Z1, Z1
+	VADDPS  Z12, Z3, Z3
+	VADDPS  Z12, Z5, Z5
+	VADDPS  Z12, Z7, Z7
+	VADDPS  Z12, Z9, Z9
+	VADDPS  Z12, Z11, Z11
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -13615,12 +13934,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst6x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Burst6x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst6x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Burst6x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -13783,52 +14113,56 @@ first_step:
 	VFMADD231PS  Z18, Z21, Z15
 	VFMADD231PS  Z19, Z21, Z16
 	VFMADD231PS  Z20, Z21, Z17
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*4), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*4), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*4), SI
-	MOVQ         72(R15), DI
-	LEAQ         (CX)(DI*4), DI
-	MOVQ         88(R15), R8
-	LEAQ         (CX)(R8*4), R8
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), R9
-	MOVQ         24(R15), R10
-	MOVQ         40(R15), R11
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(R9*4), Z18
-	VADDPS       Z18, Z0, Z0
-	VADDPS       Z18, Z3, Z3
-	VADDPS       Z18, Z6, Z6
-	VADDPS       Z18, Z9, Z9
-	VADDPS       Z18, Z12, Z12
-	VADDPS       Z18, Z15, Z15
-	VMOVUPS      (CX)(R10*4), Z18
-	VADDPS       Z18, Z1, Z1
-	VADDPS       Z18, Z4, Z4
-	VADDPS       Z18, Z7, Z7
-	VADDPS       Z18, Z10, Z10
-	VADDPS       Z18, Z13, Z13
-	VADDPS       Z18, Z16, Z16
-	VMOVUPS      (CX)(R11*4), Z18
-	VADDPS       Z18, Z2, Z2
-	VADDPS       Z18, Z5, Z5
-	VADDPS       Z18, Z8, Z8
-	VADDPS       Z18, Z11, Z11
-	VADDPS       Z18, Z14, Z14
-	VADDPS       Z18, Z17, Z17
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*4), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*4), SI
+	MOVQ    72(R15), DI
+	LEAQ    (CX)(DI*4), DI
+	MOVQ    88(R15), R8
+	LEAQ    (CX)(R8*4), R8
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), R9
+	MOVQ    24(R15), R10
+	MOVQ    40(R15), R11
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(R9*4), Z18
+	VADDPS  Z18, Z0, Z0
+	VADDPS  Z18, Z3, Z3
+	VADDPS  Z18, Z6, Z6
+	VADDPS  Z18, Z9, Z9
+	VADDPS  Z18, Z12, Z12
+	VADDPS  Z18, Z15, Z15
+	VMOVUPS (CX)(R10*4), Z18
+	VADDPS  Z18, Z1, Z1
+	VADDPS  Z18, Z4, Z4
+	VADDPS  Z18, Z7, Z7
+	VADDPS  Z18, Z10, Z10
+	VADDPS  Z18, Z13, Z13
+	VADDPS  Z18, Z16, Z16
+	VMOVUPS (CX)(R11*4), Z18
+	VADDPS  Z18, Z2, Z2
+	VADDPS  Z18, Z5, Z5
+	VADDPS  Z18, Z8, Z8
+	VADDPS  Z18, Z11, Z11
+	VADDPS  Z18, Z14, Z14
+	VADDPS  Z18, Z17, Z17
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -13944,12 +14278,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst6x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Burst6x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst6x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Burst6x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -14148,60 +14493,64 @@ first_step:
 	VFMADD231PS  Z25, Z28, Z21
 	VFMADD231PS  Z26, Z28, Z22
 	VFMADD231PS  Z27, Z28, Z23
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*4), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*4), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*4), SI
-	MOVQ         72(R15), DI
-	LEAQ         (CX)(DI*4), DI
-	MOVQ         88(R15), R8
-	LEAQ         (CX)(R8*4), R8
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), R9
-	MOVQ         24(R15), R10
-	MOVQ         40(R15), R11
-	MOVQ         56(R15), R12
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(R9*4), Z24
-	VADDPS       Z24, Z0, Z0
-	VADDPS       Z24, Z4, Z4
-	VADDPS       Z24, Z8, Z8
-	VADDPS       Z24, Z12, Z12
-	VADDPS       Z24, Z16, Z16
-	VADDPS       Z24, Z20, Z20
-	VMOVUPS      (CX)(R10*4), Z24
-	VADDPS       Z24, Z1, Z1
-	VADDPS       Z24, Z5, Z5
-	VADDPS       Z24, Z9, Z9
-	VADDPS       Z24, Z13, Z13
-	VADDPS       Z24, Z17, Z17
-	VADDPS       Z24, Z21, Z21
-	VMOVUPS      (CX)(R11*4), Z24
-	VADDPS       Z24, Z2, Z2
-	VADDPS       Z24, Z6, Z6
-	VADDPS       Z24, Z10, Z10
-	VADDPS       Z24, Z14, Z14
-	VADDPS       Z24, Z18, Z18
-	VADDPS       Z24, Z22, Z22
-	VMOVUPS      (CX)(R12*4), Z24
-	VADDPS       Z24, Z3, Z3
-	VADDPS       Z24, Z7, Z7
-	VADDPS       Z24, Z11, Z11
-	VADDPS       Z24, Z15, Z15
-	VADDPS       Z24, Z19, Z19
-	VADDPS       Z24, Z23, Z23
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*4), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*4), SI
+	MOVQ    72(R15), DI
+	LEAQ    (CX)(DI*4), DI
+	MOVQ    88(R15), R8
+	LEAQ    (CX)(R8*4), R8
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), R9
+	MOVQ    24(R15), R10
+	MOVQ    40(R15), R11
+	MOVQ    56(R15), R12
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(R9*4), Z24
+	VADDPS  Z24, Z0, Z0
+	VADDPS  Z24, Z4, Z4
+	VADDPS  Z24, Z8, Z8
+	VADDPS  Z24, Z12, Z12
+	VADDPS  Z24, Z16, Z16
+	VADDPS  Z24, Z20, Z20
+	VMOVUPS (CX)(R10*4), Z24
+	VADDPS  Z24, Z1, Z1
+	VADDPS  Z24, Z5, Z5
+	VADDPS  Z24, Z9, Z9
+	VADDPS  Z24, Z13, Z13
+	VADDPS  Z24, Z17, Z17
+	VADDPS  Z24, Z21, Z21
+	VMOVUPS (CX)(R11*4), Z24
+	VADDPS  Z24, Z2, Z2
+	VADDPS  Z24, Z6, Z6
+	VADDPS  Z24, Z10, Z10
+	VADDPS  Z24, Z14, Z14
+	VADDPS  Z24, Z18, Z18
+	VADDPS  Z24, Z22, Z22
+	VMOVUPS (CX)(R12*4), Z24
+	VADDPS  Z24, Z3, Z3
+	VADDPS  Z24, Z7, Z7
+	VADDPS  Z24, Z11, Z11
+	VADDPS  Z24, Z15, Z15
+	VADDPS  Z24, Z19, Z19
+	VADDPS  Z24, Z23, Z23
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -14347,12 +14696,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst7x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Burst7x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst7x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Burst7x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -14454,39 +14814,43 @@ first_step:
 	VFMADD231PS  Z7, Z8, Z5
 	VBROADCASTSS 12(R9)(CX*4), Z8
 	VFMADD231PS  Z7, Z8, Z6
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*4), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*4), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*4), SI
-	MOVQ         72(R15), DI
-	LEAQ         (CX)(DI*4), DI
-	MOVQ         88(R15), R8
-	LEAQ         (CX)(R8*4), R8
-	MOVQ         104(R15), R9
-	LEAQ         (CX)(R9*4), R9
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), R10
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(R10*4), Z7
-	VADDPS       Z7, Z0, Z0
-	VADDPS       Z7, Z1, Z1
-	VADDPS       Z7, Z2, Z2
-	VADDPS       Z7, Z3, Z3
-	VADDPS       Z7, Z4, Z4
-	VADDPS       Z7, Z5, Z5
-	VADDPS       Z7, Z6, Z6
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*4), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*4), SI
+	MOVQ    72(R15), DI
+	LEAQ    (CX)(DI*4), DI
+	MOVQ    88(R15), R8
+	LEAQ    (CX)(R8*4), R8
+	MOVQ    104(R15), R9
+	LEAQ    (CX)(R9*4), R9
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), R10
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(R10*4), Z7
+	VADDPS  Z7, Z0, Z0
+	VADDPS  Z7, Z1, Z1
+	VADDPS  Z7, Z2, Z2
+	VADDPS  Z7, Z3, Z3
+	VADDPS  Z7, Z4, Z4
+	VADDPS  Z7, Z5, Z5
+	VADDPS  Z7, Z6, Z6
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -14547,12 +14911,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst7x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Burst7x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst7x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Burst7x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -14695,48 +15070,52 @@ first_step:
 	VBROADCASTSS 12(R9)(CX*4), Z16
 	VFMADD231PS  Z14, Z16, Z12
 	VFMADD231PS  Z15, Z16, Z13
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*4), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*4), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*4), SI
-	MOVQ         72(R15), DI
-	LEAQ         (CX)(DI*4), DI
-	MOVQ         88(R15), R8
-	LEAQ         (CX)(R8*4), R8
-	MOVQ         104(R15), R9
-	LEAQ         (CX)(R9*4), R9
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), R10
-	MOVQ         24(R15), R11
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(R10*4), Z14
-	VADDPS       Z14, Z0, Z0
-	VADDPS       Z14, Z2, Z2
-	VADDPS       Z14, Z4, Z4
-	VADDPS       Z14, Z6, Z6
-	VADDPS       Z14, Z8, Z8
-	VADDPS       Z14, Z10, Z10
-	VADDPS       Z14, Z12, Z12
-	VMOVUPS      (CX)(R11*4), Z14
-	VADDPS       Z14, Z1, Z1
-	VADDPS       Z14, Z3, Z3
-	VADDPS       Z14, Z5, Z5
-	VADDPS       Z14, Z7, Z7
-	VADDPS       Z14, Z9, Z9
-	VADDPS       Z14, Z11, Z11
-	VADDPS       Z14, Z13, Z13
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*4), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*4), SI
+	MOVQ    72(R15), DI
+	LEAQ    (CX)(DI*4), DI
+	MOVQ    88(R15), R8
+	LEAQ    (CX)(R8*4), R8
+	MOVQ    104(R15), R9
+	LEAQ    (CX)(R9*4), R9
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), R10
+	MOVQ    24(R15), R11
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(R10*4), Z14
+	VADDPS  Z14, Z0, Z0
+	VADDPS  Z14, Z2, Z2
+	VADDPS  Z14, Z4, Z4
+	VADDPS  Z14, Z6, Z6
+	VADDPS  Z14, Z8, Z8
+	VADDPS  Z14, Z10, Z10
+	VADDPS  Z14, Z12, Z12
+	VMOVUPS (CX)(R11*4), Z14
+	VADDPS  Z14, Z1, Z1
+	VADDPS  Z14, Z3, Z3
+	VADDPS  Z14, Z5, Z5
+	VADDPS  Z14, Z7, Z7
+	VADDPS  Z14, Z9, Z9
+	VADDPS  Z14, Z11, Z11
+	VADDPS  Z14, Z13, Z13
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -14832,12 +15211,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst7x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Burst7x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst7x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Burst7x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -15021,57 +15411,61 @@ first_step:
 	VFMADD231PS  Z21, Z24, Z18
 	VFMADD231PS  Z22, Z24, Z19
 	VFMADD231PS  Z23, Z24, Z20
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*4), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*4), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*4), SI
-	MOVQ         72(R15), DI
-	LEAQ         (CX)(DI*4), DI
-	MOVQ         88(R15), R8
-	LEAQ         (CX)(R8*4), R8
-	MOVQ         104(R15), R9
-	LEAQ         (CX)(R9*4), R9
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), R10
-	MOVQ         24(R15), R11
-	MOVQ         40(R15), R12
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(R10*4), Z21
-	VADDPS       Z21, Z0, Z0
-	VADDPS       Z21, Z3, Z3
-	VADDPS       Z21, Z6, Z6
-	VADDPS       Z21, Z9, Z9
-	VADDPS       Z21, Z12, Z12
-	VADDPS       Z21, Z15, Z15
-	VADDPS       Z21, Z18, Z18
-	VMOVUPS      (CX)(R11*4), Z21
-	VADDPS       Z21, Z1, Z1
-	VADDPS       Z21, Z4, Z4
-	VADDPS       Z21, Z7, Z7
-	VADDPS       Z21, Z10, Z10
-	VADDPS       Z21, Z13, Z13
-	VADDPS       Z21, Z16, Z16
-	VADDPS       Z21, Z19, Z19
-	VMOVUPS      (CX)(R12*4), Z21
-	VADDPS       Z21, Z2, Z2
-	VADDPS       Z21, Z5, Z5
-	VADDPS       Z21, Z8, Z8
-	VADDPS       Z21, Z11, Z11
-	VADDPS       Z21, Z14, Z14
-	VADDPS       Z21, Z17, Z17
-	VADDPS       Z21, Z20, Z20
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*4), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*4), SI
+	MOVQ    72(R15), DI
+	LEAQ    (CX)(DI*4), DI
+	MOVQ    88(R15), R8
+	LEAQ    (CX)(R8*4), R8
+	MOVQ    104(R15), R9
+	LEAQ    (CX)(R9*4), R9
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), R10
+	MOVQ    24(R15), R11
+	MOVQ    40(R15), R12
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(R10*4), Z21
+	VADDPS  Z21, Z0, Z0
+	VADDPS  Z21, Z3, Z3
+	VADDPS  Z21, Z6, Z6
+	VADDPS  Z21, Z9, Z9
+	VADDPS  Z21, Z12, Z12
+	VADDPS  Z21, Z15, Z15
+	VADDPS  Z21, Z18, Z18
+	VMOVUPS (CX)(R11*4), Z21
+	VADDPS  Z21, Z1, Z1
+	VADDPS  Z21, Z4, Z4
+	VADDPS  Z21, Z7, Z7
+	VADDPS  Z21, Z10, Z10
+	VADDPS  Z21, Z13, Z13
+	VADDPS  Z21, Z16, Z16
+	VADDPS  Z21, Z19, Z19
+	VMOVUPS (CX)(R12*4), Z21
+	VADDPS  Z21, Z2, Z2
+	VADDPS  Z21, Z5, Z5
+	VADDPS  Z21, Z8, Z8
+	VADDPS  Z21, Z11, Z11
+	VADDPS  Z21, Z14, Z14
+	VADDPS  Z21, Z17, Z17
+	VADDPS  Z21, Z20, Z20
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -15202,12 +15596,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst8x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Burst8x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst8x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Burst8x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -15320,42 +15725,46 @@ first_step:
 	VFMADD231PS  Z8, Z9, Z6
 	VBROADCASTSS 12(R10)(CX*4), Z9
 	VFMADD231PS  Z8, Z9, Z7
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*4), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*4), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*4), SI
-	MOVQ         72(R15), DI
-	LEAQ         (CX)(DI*4), DI
-	MOVQ         88(R15), R8
-	LEAQ         (CX)(R8*4), R8
-	MOVQ         104(R15), R9
-	LEAQ         (CX)(R9*4), R9
-	MOVQ         120(R15), R10
-	LEAQ         (CX)(R10*4), R10
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), R11
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(R11*4), Z8
-	VADDPS       Z8, Z0, Z0
-	VADDPS       Z8, Z1, Z1
-	VADDPS       Z8, Z2, Z2
-	VADDPS       Z8, Z3, Z3
-	VADDPS       Z8, Z4, Z4
-	VADDPS       Z8, Z5, Z5
-	VADDPS       Z8, Z6, Z6
-	VADDPS       Z8, Z7, Z7
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*4), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*4), SI
+	MOVQ    72(R15), DI
+	LEAQ    (CX)(DI*4), DI
+	MOVQ    88(R15), R8
+	LEAQ    (CX)(R8*4), R8
+	MOVQ    104(R15), R9
+	LEAQ    (CX)(R9*4), R9
+	MOVQ    120(R15), R10
+	LEAQ    (CX)(R10*4), R10
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), R11
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(R11*4), Z8
+	VADDPS  Z8, Z0, Z0
+	VADDPS  Z8, Z1, Z1
+	VADDPS  Z8, Z2, Z2
+	VADDPS  Z8, Z3, Z3
+	VADDPS  Z8, Z4, Z4
+	VADDPS  Z8, Z5, Z5
+	VADDPS  Z8, Z6, Z6
+	VADDPS  Z8, Z7, Z7
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -15421,12 +15830,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F32Burst8x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Burst8x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Burst8x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Burst8x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -15585,52 +16005,56 @@ first_step:
 	VBROADCASTSS 12(R10)(CX*4), Z18
 	VFMADD231PS  Z16, Z18, Z14
 	VFMADD231PS  Z17, Z18, Z15
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*4), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*4), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*4), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*4), SI
-	MOVQ         72(R15), DI
-	LEAQ         (CX)(DI*4), DI
-	MOVQ         88(R15), R8
-	LEAQ         (CX)(R8*4), R8
-	MOVQ         104(R15), R9
-	LEAQ         (CX)(R9*4), R9
-	MOVQ         120(R15), R10
-	LEAQ         (CX)(R10*4), R10
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), R11
-	MOVQ         24(R15), R12
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPS      (CX)(R11*4), Z16
-	VADDPS       Z16, Z0, Z0
-	VADDPS       Z16, Z2, Z2
-	VADDPS       Z16, Z4, Z4
-	VADDPS       Z16, Z6, Z6
-	VADDPS       Z16, Z8, Z8
-	VADDPS       Z16, Z10, Z10
-	VADDPS       Z16, Z12, Z12
-	VADDPS       Z16, Z14, Z14
-	VMOVUPS      (CX)(R12*4), Z16
-	VADDPS       Z16, Z1, Z1
-	VADDPS       Z16, Z3, Z3
-	VADDPS       Z16, Z5, Z5
-	VADDPS       Z16, Z7, Z7
-	VADDPS       Z16, Z9, Z9
-	VADDPS       Z16, Z11, Z11
-	VADDPS       Z16, Z13, Z13
-	VADDPS       Z16, Z15, Z15
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*4), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*4), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*4), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*4), SI
+	MOVQ    72(R15), DI
+	LEAQ    (CX)(DI*4), DI
+	MOVQ    88(R15), R8
+	LEAQ    (CX)(R8*4), R8
+	MOVQ    104(R15), R9
+	LEAQ    (CX)(R9*4), R9
+	MOVQ    120(R15), R10
+	LEAQ    (CX)(R10*4), R10
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), R11
+	MOVQ    24(R15), R12
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPS (CX)(R11*4), Z16
+	VADDPS  Z16, Z0, Z0
+	VADDPS  Z16, Z2, Z2
+	VADDPS  Z16, Z4, Z4
+	VADDPS  Z16, Z6, Z6
+	VADDPS  Z16, Z8, Z8
+	VADDPS  Z16, Z10, Z10
+	VADDPS  Z16, Z12, Z12
+	VADDPS  Z16, Z14, Z14
+	VMOVUPS (CX)(R12*4), Z16
+	VADDPS  Z16, Z1, Z1
+	VADDPS  Z16, Z3, Z3
+	VADDPS  Z16, Z5, Z5
+	VADDPS  Z16, Z7, Z7
+	VADDPS  Z16, Z9, Z9
+	VADDPS  Z16, Z11, Z11
+	VADDPS  Z16, Z13, Z13
+	VADDPS  Z16, Z15, Z15
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -15736,12 +16160,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Lanewise1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise1x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Lanewise1x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -15781,7 +16216,7 @@ second_step:
 	VMOVUPS     (AX)(CX*4), Z2
 	VFMADD231PS Z1, Z2, Z0
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -15813,9 +16248,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Lanewise1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise1x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Lanewise1x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -15862,7 +16297,7 @@ second_step:
 	VMOVUPS     (DX)(CX*4), Z3
 	VFMADD231PS Z2, Z3, Z1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -15898,9 +16333,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Lanewise1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise1x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Lanewise1x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -15954,7 +16389,7 @@ second_step:
 	VMOVUPS     (SI)(CX*4), Z4
 	VFMADD231PS Z3, Z4, Z2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -15994,9 +16429,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Lanewise1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise1x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Lanewise1x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -16057,7 +16492,7 @@ second_step:
 	VMOVUPS     (DI)(CX*4), Z5
 	VFMADD231PS Z4, Z5, Z3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -16101,9 +16536,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Lanewise2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise2x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Lanewise2x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -16150,7 +16585,7 @@ second_step:
 	VMOVUPS     (BX)(CX*4), Z3
 	VFMADD231PS Z2, Z3, Z1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -16187,9 +16622,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Lanewise2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise2x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Lanewise2x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -16246,7 +16681,7 @@ second_step:
 	VFMADD231PS Z4, Z6, Z2
 	VFMADD231PS Z5, Z6, Z3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -16290,9 +16725,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Lanewise2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise2x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Lanewise2x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -16359,7 +16794,7 @@ second_step:
 	VFMADD231PS Z6, Z8, Z2
 	VFMADD231PS Z7, Z8, Z5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -16410,9 +16845,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Lanewise2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise2x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Lanewise2x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -16489,7 +16924,7 @@ second_step:
 	VFMADD231PS Z8, Z10, Z3
 	VFMADD231PS Z9, Z10, Z7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -16547,9 +16982,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise3x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Lanewise3x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise3x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Lanewise3x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -16603,7 +17038,7 @@ second_step:
 	VMOVUPS     (DX)(CX*4), Z4
 	VFMADD231PS Z3, Z4, Z2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -16645,9 +17080,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise3x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Lanewise3x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise3x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Lanewise3x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -16714,7 +17149,7 @@ second_step:
 	VFMADD231PS Z6, Z8, Z4
 	VFMADD231PS Z7, Z8, Z5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -16766,9 +17201,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise3x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Lanewise3x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise3x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Lanewise3x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -16848,7 +17283,7 @@ second_step:
 	VFMADD231PS Z10, Z12, Z7
 	VFMADD231PS Z11, Z12, Z8
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -16910,9 +17345,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise3x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Lanewise3x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise3x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Lanewise3x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -17005,7 +17440,7 @@ second_step:
 	VFMADD231PS Z13, Z15, Z7
 	VFMADD231PS Z14, Z15, Z11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -17077,9 +17512,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise4x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Lanewise4x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise4x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Lanewise4x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -17140,7 +17575,7 @@ second_step:
 	VMOVUPS     (SI)(CX*4), Z5
 	VFMADD231PS Z4, Z5, Z3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -17187,9 +17622,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise4x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Lanewise4x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise4x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Lanewise4x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -17266,7 +17701,7 @@ second_step:
 	VFMADD231PS Z8, Z10, Z6
 	VFMADD231PS Z9, Z10, Z7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -17326,9 +17761,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise4x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Lanewise4x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise4x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Lanewise4x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -17421,7 +17856,7 @@ second_step:
 	VFMADD231PS Z13, Z15, Z10
 	VFMADD231PS Z14, Z15, Z11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -17494,9 +17929,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise4x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Lanewise4x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise4x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Lanewise4x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -17605,7 +18040,7 @@ second_step:
 	VFMADD231PS Z18, Z20, Z14
 	VFMADD231PS Z19, Z20, Z15
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -17691,9 +18126,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise5x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Lanewise5x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise5x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Lanewise5x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -17761,7 +18196,7 @@ second_step:
 	VMOVUPS     (DI)(CX*4), Z6
 	VFMADD231PS Z5, Z6, Z4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -17813,9 +18248,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise5x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Lanewise5x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise5x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Lanewise5x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -17902,7 +18337,7 @@ second_step:
 	VFMADD231PS Z10, Z12, Z8
 	VFMADD231PS Z11, Z12, Z9
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -17970,9 +18405,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise5x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Lanewise5x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise5x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Lanewise5x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -18078,7 +18513,7 @@ second_step:
 	VFMADD231PS Z16, Z18, Z13
 	VFMADD231PS Z17, Z18, Z14
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -18162,9 +18597,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise5x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Lanewise5x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise5x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Lanewise5x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -18289,7 +18724,7 @@ second_step:
 	VFMADD231PS Z22, Z24, Z18
 	VFMADD231PS Z23, Z24, Z19
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -18389,9 +18824,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise6x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Lanewise6x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise6x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Lanewise6x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -18466,7 +18901,7 @@ second_step:
 	VMOVUPS     (R8)(CX*4), Z7
 	VFMADD231PS Z6, Z7, Z5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -18523,9 +18958,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise6x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Lanewise6x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise6x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Lanewise6x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -18622,7 +19057,7 @@ second_step:
 	VFMADD231PS Z12, Z14, Z10
 	VFMADD231PS Z13, Z14, Z11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -18698,9 +19133,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise6x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Lanewise6x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise6x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Lanewise6x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -18819,7 +19254,7 @@ second_step:
 	VFMADD231PS Z19, Z21, Z16
 	VFMADD231PS Z20, Z21, Z17
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -18914,9 +19349,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise6x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Lanewise6x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise6x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Lanewise6x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -19057,7 +19492,7 @@ second_step:
 	VFMADD231PS Z26, Z28, Z22
 	VFMADD231PS Z27, Z28, Z23
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -19171,9 +19606,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise7x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Lanewise7x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise7x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Lanewise7x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -19255,7 +19690,7 @@ second_step:
 	VMOVUPS     (R9)(CX*4), Z8
 	VFMADD231PS Z7, Z8, Z6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -19317,9 +19752,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise7x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Lanewise7x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise7x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Lanewise7x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -19426,7 +19861,7 @@ second_step:
 	VFMADD231PS Z14, Z16, Z12
 	VFMADD231PS Z15, Z16, Z13
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -19510,9 +19945,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise7x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Lanewise7x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise7x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Lanewise7x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -19644,7 +20079,7 @@ second_step:
 	VFMADD231PS Z22, Z24, Z19
 	VFMADD231PS Z23, Z24, Z20
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -19750,9 +20185,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise8x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Lanewise8x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise8x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Lanewise8x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -19841,7 +20276,7 @@ second_step:
 	VMOVUPS     (R10)(CX*4), Z9
 	VFMADD231PS Z8, Z9, Z7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -19908,9 +20343,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise8x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Lanewise8x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise8x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Lanewise8x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -20027,7 +20462,7 @@ second_step:
 	VFMADD231PS Z16, Z18, Z14
 	VFMADD231PS Z17, Z18, Z15
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -20119,9 +20554,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Lanewise8x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Lanewise8x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Lanewise8x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Lanewise8x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -20266,7 +20701,7 @@ second_step:
 	VFMADD231PS Z25, Z27, Z22
 	VFMADD231PS Z26, Z27, Z23
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -20383,9 +20818,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Sliding1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Sliding1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Sliding1x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Sliding1x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -20409,14 +20844,14 @@ next_step:
 	MOVQ b+8(FP), DX
 	MOVQ 8(R15), CX
 	LEAQ (DX)(CX*4), DX
-	MOVQ terms+120(FP), SI
+	MOVQ terms+144(FP), SI
 
 next_turn:
 	VMOVUPS     (BX), Z1
 	VMOVUPS     (DX), Z2
 	VFMADD231PS Z2, Z1, Z0
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -20456,9 +20891,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Sliding1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Sliding1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Sliding1x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Sliding1x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -20483,7 +20918,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*4), DX
-	MOVQ    terms+120(FP), SI
+	MOVQ    terms+144(FP), SI
 	VMOVUPS (BX), Z2
 
 next_turn:
@@ -20492,7 +20927,7 @@ next_turn:
 	VFMADD231PS Z4, Z2, Z0
 	VFMADD231PS Z4, Z3, Z1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -20501,7 +20936,7 @@ next_turn:
 	VFMADD231PS Z4, Z3, Z0
 	VFMADD231PS Z4, Z2, Z1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -20545,9 +20980,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Sliding1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Sliding1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Sliding1x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Sliding1x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -20573,7 +21008,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*4), DX
-	MOVQ    terms+120(FP), SI
+	MOVQ    terms+144(FP), SI
 	VMOVUPS (BX), Z3
 	VMOVUPS 64(BX), Z4
 
@@ -20584,7 +21019,7 @@ next_turn:
 	VFMADD231PS Z6, Z4, Z1
 	VFMADD231PS Z6, Z5, Z2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -20594,7 +21029,7 @@ next_turn:
 	VFMADD231PS Z6, Z5, Z1
 	VFMADD231PS Z6, Z3, Z2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -20604,7 +21039,7 @@ next_turn:
 	VFMADD231PS Z6, Z3, Z1
 	VFMADD231PS Z6, Z4, Z2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -20652,9 +21087,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Sliding1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Sliding1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Sliding1x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Sliding1x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -20681,7 +21116,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*4), DX
-	MOVQ    terms+120(FP), SI
+	MOVQ    terms+144(FP), SI
 	VMOVUPS (BX), Z4
 	VMOVUPS 64(BX), Z5
 	VMOVUPS 128(BX), Z6
@@ -20694,7 +21129,7 @@ next_turn:
 	VFMADD231PS Z8, Z6, Z2
 	VFMADD231PS Z8, Z7, Z3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -20705,7 +21140,7 @@ next_turn:
 	VFMADD231PS Z8, Z7, Z2
 	VFMADD231PS Z8, Z4, Z3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -20716,7 +21151,7 @@ next_turn:
 	VFMADD231PS Z8, Z4, Z2
 	VFMADD231PS Z8, Z5, Z3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -20727,7 +21162,7 @@ next_turn:
 	VFMADD231PS Z8, Z5, Z2
 	VFMADD231PS Z8, Z6, Z3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -20779,9 +21214,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Sliding1x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Sliding1x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Sliding1x5(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Sliding1x5(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -20809,7 +21244,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*4), DX
-	MOVQ    terms+120(FP), SI
+	MOVQ    terms+144(FP), SI
 	VMOVUPS (BX), Z5
 	VMOVUPS 64(BX), Z6
 	VMOVUPS 128(BX), Z7
@@ -20824,7 +21259,7 @@ next_turn:
 	VFMADD231PS Z10, Z8, Z3
 	VFMADD231PS Z10, Z9, Z4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -20836,7 +21271,7 @@ next_turn:
 	VFMADD231PS Z10, Z9, Z3
 	VFMADD231PS Z10, Z5, Z4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -20848,7 +21283,7 @@ next_turn:
 	VFMADD231PS Z10, Z5, Z3
 	VFMADD231PS Z10, Z6, Z4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -20860,7 +21295,7 @@ next_turn:
 	VFMADD231PS Z10, Z6, Z3
 	VFMADD231PS Z10, Z7, Z4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -20872,7 +21307,7 @@ next_turn:
 	VFMADD231PS Z10, Z7, Z3
 	VFMADD231PS Z10, Z8, Z4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -20928,9 +21363,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Sliding1x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Sliding1x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Sliding1x6(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Sliding1x6(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -20959,7 +21394,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*4), DX
-	MOVQ    terms+120(FP), SI
+	MOVQ    terms+144(FP), SI
 	VMOVUPS (BX), Z6
 	VMOVUPS 64(BX), Z7
 	VMOVUPS 128(BX), Z8
@@ -20976,7 +21411,7 @@ next_turn:
 	VFMADD231PS Z12, Z10, Z4
 	VFMADD231PS Z12, Z11, Z5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -20989,7 +21424,7 @@ next_turn:
 	VFMADD231PS Z12, Z11, Z4
 	VFMADD231PS Z12, Z6, Z5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -21002,7 +21437,7 @@ next_turn:
 	VFMADD231PS Z12, Z6, Z4
 	VFMADD231PS Z12, Z7, Z5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -21015,7 +21450,7 @@ next_turn:
 	VFMADD231PS Z12, Z7, Z4
 	VFMADD231PS Z12, Z8, Z5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -21028,7 +21463,7 @@ next_turn:
 	VFMADD231PS Z12, Z8, Z4
 	VFMADD231PS Z12, Z9, Z5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -21041,7 +21476,7 @@ next_turn:
 	VFMADD231PS Z12, Z9, Z4
 	VFMADD231PS Z12, Z10, Z5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -21101,9 +21536,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Sliding1x7(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Sliding1x7(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Sliding1x7(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Sliding1x7(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -21133,7 +21568,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*4), DX
-	MOVQ    terms+120(FP), SI
+	MOVQ    terms+144(FP), SI
 	VMOVUPS (BX), Z7
 	VMOVUPS 64(BX), Z8
 	VMOVUPS 128(BX), Z9
@@ -21152,7 +21587,7 @@ next_turn:
 	VFMADD231PS Z14, Z12, Z5
 	VFMADD231PS Z14, Z13, Z6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -21166,7 +21601,7 @@ next_turn:
 	VFMADD231PS Z14, Z13, Z5
 	VFMADD231PS Z14, Z7, Z6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -21180,7 +21615,7 @@ next_turn:
 	VFMADD231PS Z14, Z7, Z5
 	VFMADD231PS Z14, Z8, Z6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -21194,7 +21629,7 @@ next_turn:
 	VFMADD231PS Z14, Z8, Z5
 	VFMADD231PS Z14, Z9, Z6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -21208,7 +21643,7 @@ next_turn:
 	VFMADD231PS Z14, Z9, Z5
 	VFMADD231PS Z14, Z10, Z6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -21222,7 +21657,7 @@ next_turn:
 	VFMADD231PS Z14, Z10, Z5
 	VFMADD231PS Z14, Z11, Z6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -21236,7 +21671,7 @@ next_turn:
 	VFMADD231PS Z14, Z11, Z5
 	VFMADD231PS Z14, Z12, Z6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -21300,9 +21735,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Sliding2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Sliding2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Sliding2x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Sliding2x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -21331,7 +21766,7 @@ next_step:
 	MOVQ b+8(FP), DI
 	MOVQ 8(R15), CX
 	LEAQ (DI)(CX*4), DI
-	MOVQ terms+120(FP), R8
+	MOVQ terms+144(FP), R8
 
 next_turn:
 	VMOVUPS     (DX), Z2
@@ -21340,7 +21775,7 @@ next_turn:
 	VFMADD231PS Z4, Z2, Z0
 	VFMADD231PS Z4, Z3, Z1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -21386,9 +21821,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Sliding2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Sliding2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Sliding2x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Sliding2x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -21419,7 +21854,7 @@ next_step:
 	MOVQ    b+8(FP), DI
 	MOVQ    8(R15), CX
 	LEAQ    (DI)(CX*4), DI
-	MOVQ    terms+120(FP), R8
+	MOVQ    terms+144(FP), R8
 	VMOVUPS (DX), Z4
 	VMOVUPS (SI), Z6
 
@@ -21432,7 +21867,7 @@ next_turn:
 	VFMADD231PS Z8, Z5, Z1
 	VFMADD231PS Z8, Z7, Z3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -21444,7 +21879,7 @@ next_turn:
 	VFMADD231PS Z8, Z4, Z1
 	VFMADD231PS Z8, Z6, Z3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -21497,9 +21932,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Sliding2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Sliding2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Sliding2x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Sliding2x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -21532,7 +21967,7 @@ next_step:
 	MOVQ    b+8(FP), DI
 	MOVQ    8(R15), CX
 	LEAQ    (DI)(CX*4), DI
-	MOVQ    terms+120(FP), R8
+	MOVQ    terms+144(FP), R8
 	VMOVUPS (DX), Z6
 	VMOVUPS (SI), Z9
 	VMOVUPS 64(DX), Z7
@@ -21549,7 +21984,7 @@ next_turn:
 	VFMADD231PS Z12, Z8, Z2
 	VFMADD231PS Z12, Z11, Z5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -21563,7 +21998,7 @@ next_turn:
 	VFMADD231PS Z12, Z6, Z2
 	VFMADD231PS Z12, Z9, Z5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -21577,7 +22012,7 @@ next_turn:
 	VFMADD231PS Z12, Z7, Z2
 	VFMADD231PS Z12, Z10, Z5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -21637,9 +22072,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Sliding2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Sliding2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Sliding2x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Sliding2x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -21674,7 +22109,7 @@ next_step:
 	MOVQ    b+8(FP), DI
 	MOVQ    8(R15), CX
 	LEAQ    (DI)(CX*4), DI
-	MOVQ    terms+120(FP), R8
+	MOVQ    terms+144(FP), R8
 	VMOVUPS (DX), Z8
 	VMOVUPS (SI), Z12
 	VMOVUPS 64(DX), Z9
@@ -21695,7 +22130,7 @@ next_turn:
 	VFMADD231PS Z16, Z11, Z3
 	VFMADD231PS Z16, Z15, Z7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -21711,7 +22146,7 @@ next_turn:
 	VFMADD231PS Z16, Z8, Z3
 	VFMADD231PS Z16, Z12, Z7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -21727,7 +22162,7 @@ next_turn:
 	VFMADD231PS Z16, Z9, Z3
 	VFMADD231PS Z16, Z13, Z7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -21743,7 +22178,7 @@ next_turn:
 	VFMADD231PS Z16, Z10, Z3
 	VFMADD231PS Z16, Z14, Z7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -21810,9 +22245,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Sliding2x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Sliding2x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Sliding2x5(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Sliding2x5(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -21849,7 +22284,7 @@ next_step:
 	MOVQ    b+8(FP), DI
 	MOVQ    8(R15), CX
 	LEAQ    (DI)(CX*4), DI
-	MOVQ    terms+120(FP), R8
+	MOVQ    terms+144(FP), R8
 	VMOVUPS (DX), Z10
 	VMOVUPS (SI), Z15
 	VMOVUPS 64(DX), Z11
@@ -21874,7 +22309,7 @@ next_turn:
 	VFMADD231PS Z20, Z14, Z4
 	VFMADD231PS Z20, Z19, Z9
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -21892,7 +22327,7 @@ next_turn:
 	VFMADD231PS Z20, Z10, Z4
 	VFMADD231PS Z20, Z15, Z9
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -21910,7 +22345,7 @@ next_turn:
 	VFMADD231PS Z20, Z11, Z4
 	VFMADD231PS Z20, Z16, Z9
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -21928,7 +22363,7 @@ next_turn:
 	VFMADD231PS Z20, Z12, Z4
 	VFMADD231PS Z20, Z17, Z9
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -21946,7 +22381,7 @@ next_turn:
 	VFMADD231PS Z20, Z13, Z4
 	VFMADD231PS Z20, Z18, Z9
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -22020,9 +22455,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Sliding2x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Sliding2x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Sliding2x6(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Sliding2x6(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -22061,7 +22496,7 @@ next_step:
 	MOVQ    b+8(FP), DI
 	MOVQ    8(R15), CX
 	LEAQ    (DI)(CX*4), DI
-	MOVQ    terms+120(FP), R8
+	MOVQ    terms+144(FP), R8
 	VMOVUPS (DX), Z12
 	VMOVUPS (SI), Z18
 	VMOVUPS 64(DX), Z13
@@ -22090,7 +22525,7 @@ next_turn:
 	VFMADD231PS Z24, Z17, Z5
 	VFMADD231PS Z24, Z23, Z11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -22110,7 +22545,7 @@ next_turn:
 	VFMADD231PS Z24, Z12, Z5
 	VFMADD231PS Z24, Z18, Z11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -22130,7 +22565,7 @@ next_turn:
 	VFMADD231PS Z24, Z13, Z5
 	VFMADD231PS Z24, Z19, Z11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -22150,7 +22585,7 @@ next_turn:
 	VFMADD231PS Z24, Z14, Z5
 	VFMADD231PS Z24, Z20, Z11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -22170,7 +22605,7 @@ next_turn:
 	VFMADD231PS Z24, Z15, Z5
 	VFMADD231PS Z24, Z21, Z11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -22190,7 +22625,7 @@ next_turn:
 	VFMADD231PS Z24, Z16, Z5
 	VFMADD231PS Z24, Z22, Z11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -22271,9 +22706,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Sliding2x7(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Sliding2x7(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Sliding2x7(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Sliding2x7(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -22314,7 +22749,7 @@ next_step:
 	MOVQ    b+8(FP), DI
 	MOVQ    8(R15), CX
 	LEAQ    (DI)(CX*4), DI
-	MOVQ    terms+120(FP), R8
+	MOVQ    terms+144(FP), R8
 	VMOVUPS (DX), Z14
 	VMOVUPS (SI), Z21
 	VMOVUPS 64(DX), Z15
@@ -22347,7 +22782,7 @@ next_turn:
 	VFMADD231PS Z28, Z20, Z6
 	VFMADD231PS Z28, Z27, Z13
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -22369,7 +22804,7 @@ next_turn:
 	VFMADD231PS Z28, Z14, Z6
 	VFMADD231PS Z28, Z21, Z13
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -22391,7 +22826,7 @@ next_turn:
 	VFMADD231PS Z28, Z15, Z6
 	VFMADD231PS Z28, Z22, Z13
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -22413,7 +22848,7 @@ next_turn:
 	VFMADD231PS Z28, Z16, Z6
 	VFMADD231PS Z28, Z23, Z13
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -22435,7 +22870,7 @@ next_turn:
 	VFMADD231PS Z28, Z17, Z6
 	VFMADD231PS Z28, Z24, Z13
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -22457,7 +22892,7 @@ next_turn:
 	VFMADD231PS Z28, Z18, Z6
 	VFMADD231PS Z28, Z25, Z13
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -22479,7 +22914,7 @@ next_turn:
 	VFMADD231PS Z28, Z19, Z6
 	VFMADD231PS Z28, Z26, Z13
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -22567,9 +23002,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32Channelwise1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Channelwise1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Channelwise1x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Channelwise1x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -22596,7 +23031,7 @@ first_step:
 	VMOVUPS     (AX)(CX*4), Z2
 	VFMADD231PS Z1, Z2, Z0
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -22644,9 +23079,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Channelwise1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Channelwise1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Channelwise1x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Channelwise1x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -22677,7 +23112,7 @@ first_step:
 	VMOVUPS     64(AX)(CX*4), Z3
 	VFMADD231PS Z2, Z3, Z1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -22733,9 +23168,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Channelwise1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Channelwise1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Channelwise1x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Channelwise1x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -22770,7 +23205,7 @@ first_step:
 	VMOVUPS     128(AX)(CX*4), Z4
 	VFMADD231PS Z3, Z4, Z2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -22834,9 +23269,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Channelwise1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Channelwise1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Channelwise1x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Channelwise1x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -22875,7 +23310,7 @@ first_step:
 	VMOVUPS     192(AX)(CX*4), Z5
 	VFMADD231PS Z4, Z5, Z3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -22947,9 +23382,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Channelwise2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Channelwise2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Channelwise2x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Channelwise2x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -22982,7 +23417,7 @@ first_step:
 	VMOVUPS     (BX)(CX*4), Z3
 	VFMADD231PS Z2, Z3, Z1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -23038,9 +23473,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Channelwise2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Channelwise2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Channelwise2x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Channelwise2x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -23080,7 +23515,7 @@ first_step:
 	VMOVUPS     64(BX)(CX*4), Z5
 	VFMADD231PS Z4, Z5, Z3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -23150,9 +23585,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Channelwise2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Channelwise2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Channelwise2x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Channelwise2x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -23199,7 +23634,7 @@ first_step:
 	VMOVUPS     128(BX)(CX*4), Z7
 	VFMADD231PS Z6, Z7, Z5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -23283,9 +23718,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Channelwise2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Channelwise2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Channelwise2x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Channelwise2x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -23339,7 +23774,7 @@ first_step:
 	VMOVUPS     192(BX)(CX*4), Z9
 	VFMADD231PS Z8, Z9, Z7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -23437,9 +23872,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Channelwise3x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Channelwise3x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Channelwise3x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Channelwise3x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -23478,7 +23913,7 @@ first_step:
 	VMOVUPS     (DX)(CX*4), Z4
 	VFMADD231PS Z3, Z4, Z2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -23542,9 +23977,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Channelwise3x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Channelwise3x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Channelwise3x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Channelwise3x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -23593,7 +24028,7 @@ first_step:
 	VMOVUPS     64(DX)(CX*4), Z7
 	VFMADD231PS Z6, Z7, Z5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -23677,9 +24112,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Channelwise3x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Channelwise3x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Channelwise3x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Channelwise3x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -23738,7 +24173,7 @@ first_step:
 	VMOVUPS     128(DX)(CX*4), Z10
 	VFMADD231PS Z9, Z10, Z8
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -23842,9 +24277,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Channelwise3x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Channelwise3x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Channelwise3x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Channelwise3x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -23913,7 +24348,7 @@ first_step:
 	VMOVUPS     192(DX)(CX*4), Z13
 	VFMADD231PS Z12, Z13, Z11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -24037,9 +24472,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Channelwise4x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Channelwise4x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Channelwise4x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Channelwise4x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -24084,7 +24519,7 @@ first_step:
 	VMOVUPS     (SI)(CX*4), Z5
 	VFMADD231PS Z4, Z5, Z3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -24156,9 +24591,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Channelwise4x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Channelwise4x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Channelwise4x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Channelwise4x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -24216,7 +24651,7 @@ first_step:
 	VMOVUPS     64(SI)(CX*4), Z9
 	VFMADD231PS Z8, Z9, Z7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -24314,9 +24749,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Channelwise4x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Channelwise4x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Channelwise4x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Channelwise4x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -24387,7 +24822,7 @@ first_step:
 	VMOVUPS     128(SI)(CX*4), Z13
 	VFMADD231PS Z12, Z13, Z11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -24511,9 +24946,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Channelwise4x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Channelwise4x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Channelwise4x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Channelwise4x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -24597,7 +25032,7 @@ first_step:
 	VMOVUPS     192(SI)(CX*4), Z17
 	VFMADD231PS Z16, Z17, Z15
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -24747,9 +25182,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Channelwise5x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Channelwise5x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Channelwise5x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Channelwise5x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -24800,7 +25235,7 @@ first_step:
 	VMOVUPS     (DI)(CX*4), Z6
 	VFMADD231PS Z5, Z6, Z4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -24880,9 +25315,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Channelwise5x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Channelwise5x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Channelwise5x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Channelwise5x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -24949,7 +25384,7 @@ first_step:
 	VMOVUPS     64(DI)(CX*4), Z11
 	VFMADD231PS Z10, Z11, Z9
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -25061,9 +25496,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Channelwise5x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Channelwise5x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Channelwise5x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Channelwise5x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -25146,7 +25581,7 @@ first_step:
 	VMOVUPS     128(DI)(CX*4), Z16
 	VFMADD231PS Z15, Z16, Z14
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -25290,9 +25725,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Channelwise5x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Channelwise5x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Channelwise5x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Channelwise5x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -25391,7 +25826,7 @@ first_step:
 	VMOVUPS     192(DI)(CX*4), Z21
 	VFMADD231PS Z20, Z21, Z19
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -25567,9 +26002,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Channelwise6x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Channelwise6x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Channelwise6x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Channelwise6x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -25626,7 +26061,7 @@ first_step:
 	VMOVUPS     (R8)(CX*4), Z7
 	VFMADD231PS Z6, Z7, Z5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -25714,9 +26149,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Channelwise6x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Channelwise6x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Channelwise6x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Channelwise6x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -25792,7 +26227,7 @@ first_step:
 	VMOVUPS     64(R8)(CX*4), Z13
 	VFMADD231PS Z12, Z13, Z11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -25918,9 +26353,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Channelwise6x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Channelwise6x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Channelwise6x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Channelwise6x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -26015,7 +26450,7 @@ first_step:
 	VMOVUPS     128(R8)(CX*4), Z19
 	VFMADD231PS Z18, Z19, Z17
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -26179,9 +26614,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F32Channelwise6x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F32Channelwise6x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F32Channelwise6x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Channelwise6x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -26295,7 +26730,7 @@ first_step:
 	VMOVUPS     192(R8)(CX*4), Z25
 	VFMADD231PS Z24, Z25, Z23
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -29790,9 +30225,9 @@ next_run:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer1x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer1x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -29832,7 +30267,7 @@ second_step:
 	VBROADCASTSD (AX)(CX*8), Z2
 	VFMADD231PD  Z1, Z2, Z0
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -29880,9 +30315,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer1x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer1x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -29929,7 +30364,7 @@ second_step:
 	VMOVUPD      (DX)(CX*8), Z3
 	VFMADD231PD  Z2, Z3, Z1
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -29985,9 +30420,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer1x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer1x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -30041,7 +30476,7 @@ second_step:
 	VMOVUPD      (SI)(CX*8), Z4
 	VFMADD231PD  Z3, Z4, Z2
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -30105,9 +30540,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer1x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer1x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -30168,7 +30603,7 @@ second_step:
 	VMOVUPD      (DI)(CX*8), Z5
 	VFMADD231PD  Z4, Z5, Z3
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -30240,9 +30675,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer1x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer1x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer1x5(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer1x5(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -30310,7 +30745,7 @@ second_step:
 	VMOVUPD      (R8)(CX*8), Z6
 	VFMADD231PD  Z5, Z6, Z4
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -30390,9 +30825,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer1x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer1x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer1x6(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer1x6(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -30467,7 +30902,7 @@ second_step:
 	VMOVUPD      (R9)(CX*8), Z7
 	VFMADD231PD  Z6, Z7, Z5
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -30555,9 +30990,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer1x7(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer1x7(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer1x7(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer1x7(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -30639,7 +31074,7 @@ second_step:
 	VMOVUPD      (R10)(CX*8), Z8
 	VFMADD231PD  Z7, Z8, Z6
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -30735,9 +31170,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer1x8(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer1x8(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer1x8(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer1x8(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -30826,7 +31261,7 @@ second_step:
 	VMOVUPD      (R11)(CX*8), Z9
 	VFMADD231PD  Z8, Z9, Z7
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -30930,9 +31365,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer2x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer2x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -30979,7 +31414,7 @@ second_step:
 	VBROADCASTSD (BX)(CX*8), Z3
 	VFMADD231PD  Z2, Z3, Z1
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -31035,9 +31470,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer2x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer2x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -31094,7 +31529,7 @@ second_step:
 	VFMADD231PD  Z4, Z6, Z2
 	VFMADD231PD  Z5, Z6, Z3
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -31164,9 +31599,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer2x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer2x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -31233,7 +31668,7 @@ second_step:
 	VFMADD231PD  Z6, Z8, Z2
 	VFMADD231PD  Z7, Z8, Z5
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -31317,9 +31752,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer2x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer2x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -31396,7 +31831,7 @@ second_step:
 	VFMADD231PD  Z8, Z10, Z3
 	VFMADD231PD  Z9, Z10, Z7
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -31494,9 +31929,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer2x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer2x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer2x5(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer2x5(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -31583,7 +32018,7 @@ second_step:
 	VFMADD231PD  Z10, Z12, Z4
 	VFMADD231PD  Z11, Z12, Z9
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -31695,9 +32130,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer2x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer2x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer2x6(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer2x6(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -31794,7 +32229,7 @@ second_step:
 	VFMADD231PD  Z12, Z14, Z5
 	VFMADD231PD  Z13, Z14, Z11
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -31920,9 +32355,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer2x7(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer2x7(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer2x7(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer2x7(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -32029,7 +32464,7 @@ second_step:
 	VFMADD231PD  Z14, Z16, Z6
 	VFMADD231PD  Z15, Z16, Z13
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -32169,9 +32604,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer2x8(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer2x8(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer2x8(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer2x8(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -32288,7 +32723,7 @@ second_step:
 	VFMADD231PD  Z16, Z18, Z7
 	VFMADD231PD  Z17, Z18, Z15
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -32442,9 +32877,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer3x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer3x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer3x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer3x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -32498,7 +32933,7 @@ second_step:
 	VBROADCASTSD (DX)(CX*8), Z4
 	VFMADD231PD  Z3, Z4, Z2
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -32562,9 +32997,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer3x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer3x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer3x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer3x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -32631,7 +33066,7 @@ second_step:
 	VFMADD231PD  Z6, Z8, Z4
 	VFMADD231PD  Z7, Z8, Z5
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -32715,9 +33150,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer3x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer3x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer3x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer3x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -32797,7 +33232,7 @@ second_step:
 	VFMADD231PD  Z10, Z12, Z7
 	VFMADD231PD  Z11, Z12, Z8
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -32901,9 +33336,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer3x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer3x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer3x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer3x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -32996,7 +33431,7 @@ second_step:
 	VFMADD231PD  Z13, Z15, Z7
 	VFMADD231PD  Z14, Z15, Z11
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -33120,9 +33555,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer3x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer3x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer3x5(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer3x5(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -33228,7 +33663,7 @@ second_step:
 	VFMADD231PD  Z16, Z18, Z9
 	VFMADD231PD  Z17, Z18, Z14
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -33372,9 +33807,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer3x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer3x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer3x6(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer3x6(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -33493,7 +33928,7 @@ second_step:
 	VFMADD231PD  Z19, Z21, Z11
 	VFMADD231PD  Z20, Z21, Z17
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -33657,9 +34092,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer3x7(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer3x7(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer3x7(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer3x7(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -33791,7 +34226,7 @@ second_step:
 	VFMADD231PD  Z22, Z24, Z13
 	VFMADD231PD  Z23, Z24, Z20
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -33975,9 +34410,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer3x8(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer3x8(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer3x8(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer3x8(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -34122,7 +34557,7 @@ second_step:
 	VFMADD231PD  Z25, Z27, Z15
 	VFMADD231PD  Z26, Z27, Z23
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -34326,9 +34761,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer4x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer4x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer4x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer4x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -34389,7 +34824,7 @@ second_step:
 	VBROADCASTSD (SI)(CX*8), Z5
 	VFMADD231PD  Z4, Z5, Z3
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -34461,9 +34896,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer4x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer4x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer4x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer4x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -34540,7 +34975,7 @@ second_step:
 	VFMADD231PD  Z8, Z10, Z6
 	VFMADD231PD  Z9, Z10, Z7
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -34638,9 +35073,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer4x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer4x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer4x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer4x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -34733,7 +35168,7 @@ second_step:
 	VFMADD231PD  Z13, Z15, Z10
 	VFMADD231PD  Z14, Z15, Z11
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -34857,9 +35292,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer4x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer4x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer4x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer4x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -34968,7 +35403,7 @@ second_step:
 	VFMADD231PD  Z18, Z20, Z14
 	VFMADD231PD  Z19, Z20, Z15
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -35118,9 +35553,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer4x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer4x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer4x5(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer4x5(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -35245,7 +35680,7 @@ second_step:
 	VFMADD231PD  Z22, Z24, Z14
 	VFMADD231PD  Z23, Z24, Z19
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -35421,9 +35856,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer4x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer4x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer4x6(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer4x6(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -35564,7 +35999,7 @@ second_step:
 	VFMADD231PD  Z26, Z28, Z17
 	VFMADD231PD  Z27, Z28, Z23
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -35766,9 +36201,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer5x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer5x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer5x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer5x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -35836,7 +36271,7 @@ second_step:
 	VBROADCASTSD (DI)(CX*8), Z6
 	VFMADD231PD  Z5, Z6, Z4
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -35916,9 +36351,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer5x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer5x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer5x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer5x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -36005,7 +36440,7 @@ second_step:
 	VFMADD231PD  Z10, Z12, Z8
 	VFMADD231PD  Z11, Z12, Z9
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -36117,9 +36552,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer5x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer5x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer5x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer5x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -36225,7 +36660,7 @@ second_step:
 	VFMADD231PD  Z16, Z18, Z13
 	VFMADD231PD  Z17, Z18, Z14
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -36369,9 +36804,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer5x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer5x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer5x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer5x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -36496,7 +36931,7 @@ second_step:
 	VFMADD231PD  Z22, Z24, Z18
 	VFMADD231PD  Z23, Z24, Z19
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -36672,9 +37107,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer6x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer6x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer6x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer6x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -36749,7 +37184,7 @@ second_step:
 	VBROADCASTSD (R8)(CX*8), Z7
 	VFMADD231PD  Z6, Z7, Z5
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -36837,9 +37272,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer6x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer6x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer6x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer6x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -36936,7 +37371,7 @@ second_step:
 	VFMADD231PD  Z12, Z14, Z10
 	VFMADD231PD  Z13, Z14, Z11
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -37062,9 +37497,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer6x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer6x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer6x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer6x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -37183,7 +37618,7 @@ second_step:
 	VFMADD231PD  Z19, Z21, Z16
 	VFMADD231PD  Z20, Z21, Z17
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -37347,9 +37782,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer6x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer6x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer6x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer6x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -37490,7 +37925,7 @@ second_step:
 	VFMADD231PD  Z26, Z28, Z22
 	VFMADD231PD  Z27, Z28, Z23
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -37692,9 +38127,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer7x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer7x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer7x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer7x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -37776,7 +38211,7 @@ second_step:
 	VBROADCASTSD (R9)(CX*8), Z8
 	VFMADD231PD  Z7, Z8, Z6
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -37872,9 +38307,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer7x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer7x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer7x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer7x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -37981,7 +38416,7 @@ second_step:
 	VFMADD231PD  Z14, Z16, Z12
 	VFMADD231PD  Z15, Z16, Z13
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -38121,9 +38556,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer7x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer7x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer7x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer7x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -38255,7 +38690,7 @@ second_step:
 	VFMADD231PD  Z22, Z24, Z19
 	VFMADD231PD  Z23, Z24, Z20
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -38439,9 +38874,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer8x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer8x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer8x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer8x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -38530,7 +38965,7 @@ second_step:
 	VBROADCASTSD (R10)(CX*8), Z9
 	VFMADD231PD  Z8, Z9, Z7
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -38634,9 +39069,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer8x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer8x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer8x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer8x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -38753,7 +39188,7 @@ second_step:
 	VFMADD231PD  Z16, Z18, Z14
 	VFMADD231PD  Z17, Z18, Z15
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -38907,9 +39342,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Outer8x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Outer8x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Outer8x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Outer8x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -39054,7 +39489,7 @@ second_step:
 	VFMADD231PD  Z25, Z27, Z22
 	VFMADD231PD  Z26, Z27, Z23
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+112(FP), R14
+	ADDQ         aheadBytes+120(FP), R14
 	LEAQ         32(R15), R15
 	CMPQ         R15, depth+64(FP)
 	JCS          first_step
@@ -39258,9 +39693,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Burst1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst1x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Burst1x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -39296,21 +39731,25 @@ first_step:
 	VMOVUPD      192(BX)(R13*8), Z1
 	VBROADCASTSD 24(AX)(CX*8), Z2
 	VFMADD231PD  Z1, Z2, Z0
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), BX
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(BX*8), Z1
-	VADDPD       Z1, Z0, Z0
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(BX*8), Z1
+	VADDPD  Z1, Z0, Z0
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -39341,12 +39780,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Burst1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst1x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Burst1x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -39393,24 +39843,28 @@ first_step:
 	VFMADD231PD  Z2, Z3, Z0
 	VMOVUPD      192(DX)(R13*8), Z3
 	VFMADD231PD  Z2, Z3, Z1
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), BX
-	MOVQ         24(R15), DX
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(BX*8), Z2
-	VADDPD       Z2, Z0, Z0
-	VMOVUPD      (CX)(DX*8), Z2
-	VADDPD       Z2, Z1, Z1
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    24(R15), DX
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(BX*8), Z2
+	VADDPD  Z2, Z0, Z0
+	VMOVUPD (CX)(DX*8), Z2
+	VADDPD  Z2, Z1, Z1
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -39446,12 +39900,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Burst1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst1x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Burst1x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -39509,27 +39974,31 @@ first_step:
 	VFMADD231PD  Z3, Z4, Z1
 	VMOVUPD      192(SI)(R13*8), Z4
 	VFMADD231PD  Z3, Z4, Z2
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), BX
-	MOVQ         24(R15), DX
-	MOVQ         40(R15), SI
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(BX*8), Z3
-	VADDPD       Z3, Z0, Z0
-	VMOVUPD      (CX)(DX*8), Z3
-	VADDPD       Z3, Z1, Z1
-	VMOVUPD      (CX)(SI*8), Z3
-	VADDPD       Z3, Z2, Z2
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    24(R15), DX
+	MOVQ    40(R15), SI
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(BX*8), Z3
+	VADDPD  Z3, Z0, Z0
+	VMOVUPD (CX)(DX*8), Z3
+	VADDPD  Z3, Z1, Z1
+	VMOVUPD (CX)(SI*8), Z3
+	VADDPD  Z3, Z2, Z2
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -39570,12 +40039,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Burst1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst1x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Burst1x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -39644,30 +40124,34 @@ first_step:
 	VFMADD231PD  Z4, Z5, Z2
 	VMOVUPD      192(DI)(R13*8), Z5
 	VFMADD231PD  Z4, Z5, Z3
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), BX
-	MOVQ         24(R15), DX
-	MOVQ         40(R15), SI
-	MOVQ         56(R15), DI
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(BX*8), Z4
-	VADDPD       Z4, Z0, Z0
-	VMOVUPD      (CX)(DX*8), Z4
-	VADDPD       Z4, Z1, Z1
-	VMOVUPD      (CX)(SI*8), Z4
-	VADDPD       Z4, Z2, Z2
-	VMOVUPD      (CX)(DI*8), Z4
-	VADDPD       Z4, Z3, Z3
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), BX
+	MOVQ    24(R15), DX
+	MOVQ    40(R15), SI
+	MOVQ    56(R15), DI
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(BX*8), Z4
+	VADDPD  Z4, Z0, Z0
+	VMOVUPD (CX)(DX*8), Z4
+	VADDPD  Z4, Z1, Z1
+	VMOVUPD (CX)(SI*8), Z4
+	VADDPD  Z4, Z2, Z2
+	VMOVUPD (CX)(DI*8), Z4
+	VADDPD  Z4, Z3, Z3
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -39713,12 +40197,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Burst2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst2x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Burst2x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -39765,24 +40260,28 @@ first_step:
 	VFMADD231PD  Z2, Z3, Z0
 	VBROADCASTSD 24(BX)(CX*8), Z3
 	VFMADD231PD  Z2, Z3, Z1
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*8), BX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), DX
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(DX*8), Z2
-	VADDPD       Z2, Z0, Z0
-	VADDPD       Z2, Z1, Z1
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), DX
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(DX*8), Z2
+	VADDPD  Z2, Z0, Z0
+	VADDPD  Z2, Z1, Z1
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -39818,12 +40317,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Burst2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst2x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Burst2x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -39886,28 +40396,32 @@ first_step:
 	VBROADCASTSD 24(BX)(CX*8), Z6
 	VFMADD231PD  Z4, Z6, Z2
 	VFMADD231PD  Z5, Z6, Z3
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*8), BX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), DX
-	MOVQ         24(R15), SI
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(DX*8), Z4
-	VADDPD       Z4, Z0, Z0
-	VADDPD       Z4, Z2, Z2
-	VMOVUPD      (CX)(SI*8), Z4
-	VADDPD       Z4, Z1, Z1
-	VADDPD       Z4, Z3, Z3
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), DX
+	MOVQ    24(R15), SI
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(DX*8), Z4
+	VADDPD  Z4, Z0, Z0
+	VADDPD  Z4, Z2, Z2
+	VMOVUPD (CX)(SI*8), Z4
+	VADDPD  Z4, Z1, Z1
+	VADDPD  Z4, Z3, Z3
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -39953,12 +40467,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Burst2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst2x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Burst2x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -40037,32 +40562,36 @@ first_step:
 	VMOVUPD      192(DI)(R13*8), Z8
 	VFMADD231PD  Z6, Z8, Z2
 	VFMADD231PD  Z7, Z8, Z5
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*8), BX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), DX
-	MOVQ         24(R15), SI
-	MOVQ         40(R15), DI
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(DX*8), Z6
-	VADDPD       Z6, Z0, Z0
-	VADDPD       Z6, Z3, Z3
-	VMOVUPD      (CX)(SI*8), Z6
-	VADDPD       Z6, Z1, Z1
-	VADDPD       Z6, Z4, Z4
-	VMOVUPD      (CX)(DI*8), Z6
-	VADDPD       Z6, Z2, Z2
-	VADDPD       Z6, Z5, Z5
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), DX
+	MOVQ    24(R15), SI
+	MOVQ    40(R15), DI
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(DX*8), Z6
+	VADDPD  Z6, Z0, Z0
+	VADDPD  Z6, Z3, Z3
+	VMOVUPD (CX)(SI*8), Z6
+	VADDPD  Z6, Z1, Z1
+	VADDPD  Z6, Z4, Z4
+	VMOVUPD (CX)(DI*8), Z6
+	VADDPD  Z6, Z2, Z2
+	VADDPD  Z6, Z5, Z5
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -40118,12 +40647,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Burst2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst2x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Burst2x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -40218,36 +40758,40 @@ first_step:
 	VMOVUPD      192(R8)(R13*8), Z10
 	VFMADD231PD  Z8, Z10, Z3
 	VFMADD231PD  Z9, Z10, Z7
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*8), BX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), DX
-	MOVQ         24(R15), SI
-	MOVQ         40(R15), DI
-	MOVQ         56(R15), R8
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(DX*8), Z8
-	VADDPD       Z8, Z0, Z0
-	VADDPD       Z8, Z4, Z4
-	VMOVUPD      (CX)(SI*8), Z8
-	VADDPD       Z8, Z1, Z1
-	VADDPD       Z8, Z5, Z5
-	VMOVUPD      (CX)(DI*8), Z8
-	VADDPD       Z8, Z2, Z2
-	VADDPD       Z8, Z6, Z6
-	VMOVUPD      (CX)(R8*8), Z8
-	VADDPD       Z8, Z3, Z3
-	VADDPD       Z8, Z7, Z7
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), DX
+	MOVQ    24(R15), SI
+	MOVQ    40(R15), DI
+	MOVQ    56(R15), R8
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(DX*8), Z8
+	VADDPD  Z8, Z0, Z0
+	VADDPD  Z8, Z4, Z4
+	VMOVUPD (CX)(SI*8), Z8
+	VADDPD  Z8, Z1, Z1
+	VADDPD  Z8, Z5, Z5
+	VMOVUPD (CX)(DI*8), Z8
+	VADDPD  Z8, Z2, Z2
+	VADDPD  Z8, Z6, Z6
+	VMOVUPD (CX)(R8*8), Z8
+	VADDPD  Z8, Z3, Z3
+	VADDPD  Z8, Z7, Z7
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -40313,12 +40857,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst3x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Burst3x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst3x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Burst3x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -40376,27 +40931,31 @@ first_step:
 	VFMADD231PD  Z3, Z4, Z1
 	VBROADCASTSD 24(DX)(CX*8), Z4
 	VFMADD231PD  Z3, Z4, Z2
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*8), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*8), DX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), SI
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(SI*8), Z3
-	VADDPD       Z3, Z0, Z0
-	VADDPD       Z3, Z1, Z1
-	VADDPD       Z3, Z2, Z2
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*8), DX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), SI
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(SI*8), Z3
+	VADDPD  Z3, Z0, Z0
+	VADDPD  Z3, Z1, Z1
+	VADDPD  Z3, Z2, Z2
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -40437,12 +40996,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst3x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Burst3x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst3x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Burst3x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -40521,32 +41091,36 @@ first_step:
 	VBROADCASTSD 24(DX)(CX*8), Z8
 	VFMADD231PD  Z6, Z8, Z4
 	VFMADD231PD  Z7, Z8, Z5
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*8), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*8), DX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), SI
-	MOVQ         24(R15), DI
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(SI*8), Z6
-	VADDPD       Z6, Z0, Z0
-	VADDPD       Z6, Z2, Z2
-	VADDPD       Z6, Z4, Z4
-	VMOVUPD      (CX)(DI*8), Z6
-	VADDPD       Z6, Z1, Z1
-	VADDPD       Z6, Z3, Z3
-	VADDPD       Z6, Z5, Z5
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*8), DX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), SI
+	MOVQ    24(R15), DI
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(SI*8), Z6
+	VADDPD  Z6, Z0, Z0
+	VADDPD  Z6, Z2, Z2
+	VADDPD  Z6, Z4, Z4
+	VMOVUPD (CX)(DI*8), Z6
+	VADDPD  Z6, Z1, Z1
+	VADDPD  Z6, Z3, Z3
+	VADDPD  Z6, Z5, Z5
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -40602,12 +41176,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst3x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Burst3x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst3x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Burst3x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -40707,37 +41292,41 @@ first_step:
 	VFMADD231PD  Z9, Z12, Z6
 	VFMADD231PD  Z10, Z12, Z7
 	VFMADD231PD  Z11, Z12, Z8
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*8), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*8), DX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), SI
-	MOVQ         24(R15), DI
-	MOVQ         40(R15), R8
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(SI*8), Z9
-	VADDPD       Z9, Z0, Z0
-	VADDPD       Z9, Z3, Z3
-	VADDPD       Z9, Z6, Z6
-	VMOVUPD      (CX)(DI*8), Z9
-	VADDPD       Z9, Z1, Z1
-	VADDPD       Z9, Z4, Z4
-	VADDPD       Z9, Z7, Z7
-	VMOVUPD      (CX)(R8*8), Z9
-	VADDPD       Z9, Z2, Z2
-	VADDPD       Z9, Z5, Z5
-	VADDPD       Z9, Z8, Z8
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*8), DX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), SI
+	MOVQ    24(R15), DI
+	MOVQ    40(R15), R8
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(SI*8), Z9
+	VADDPD  Z9, Z0, Z0
+	VADDPD  Z9, Z3, Z3
+	VADDPD  Z9, Z6, Z6
+	VMOVUPD (CX)(DI*8), Z9
+	VADDPD  Z9, Z1, Z1
+	VADDPD  Z9, Z4, Z4
+	VADDPD  Z9, Z7, Z7
+	VMOVUPD (CX)(R8*8), Z9
+	VADDPD  Z9, Z2, Z2
+	VADDPD  Z9, Z5, Z5
+	VADDPD  Z9, Z8, Z8
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -40808,12 +41397,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst3x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Burst3x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst3x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Burst3x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -40934,42 +41534,46 @@ first_step:
 	VFMADD231PD  Z12, Z15, Z3
 	VFMADD231PD  Z13, Z15, Z7
 	VFMADD231PD  Z14, Z15, Z11
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*8), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*8), DX
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), SI
-	MOVQ         24(R15), DI
-	MOVQ         40(R15), R8
-	MOVQ         56(R15), R9
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(SI*8), Z12
-	VADDPD       Z12, Z0, Z0
-	VADDPD       Z12, Z4, Z4
-	VADDPD       Z12, Z8, Z8
-	VMOVUPD      (CX)(DI*8), Z12
-	VADDPD       Z12, Z1, Z1
-	VADDPD       Z12, Z5, Z5
-	VADDPD       Z12, Z9, Z9
-	VMOVUPD      (CX)(R8*8), Z12
-	VADDPD       Z12, Z2, Z2
-	VADDPD       Z12, Z6, Z6
-	VADDPD       Z12, Z10, Z10
-	VMOVUPD      (CX)(R9*8), Z12
-	VADDPD       Z12, Z3, Z3
-	VADDPD       Z12, Z7, Z7
-	VADDPD       Z12, Z11, Z11
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*8), DX
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), SI
+	MOVQ    24(R15), DI
+	MOVQ    40(R15), R8
+	MOVQ    56(R15), R9
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(SI*8), Z12
+	VADDPD  Z12, Z0, Z0
+	VADDPD  Z12, Z4, Z4
+	VADDPD  Z12, Z8, Z8
+	VMOVUPD (CX)(DI*8), Z12
+	VADDPD  Z12, Z1, Z1
+	VADDPD  Z12, Z5, Z5
+	VADDPD  Z12, Z9, Z9
+	VMOVUPD (CX)(R8*8), Z12
+	VADDPD  Z12, Z2, Z2
+	VADDPD  Z12, Z6, Z6
+	VADDPD  Z12, Z10, Z10
+	VMOVUPD (CX)(R9*8), Z12
+	VADDPD  Z12, Z3, Z3
+	VADDPD  Z12, Z7, Z7
+	VADDPD  Z12, Z11, Z11
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -41055,12 +41659,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst4x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Burst4x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst4x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Burst4x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -41129,30 +41744,34 @@ first_step:
 	VFMADD231PD  Z4, Z5, Z2
 	VBROADCASTSD 24(SI)(CX*8), Z5
 	VFMADD231PD  Z4, Z5, Z3
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*8), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*8), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*8), SI
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), DI
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(DI*8), Z4
-	VADDPD       Z4, Z0, Z0
-	VADDPD       Z4, Z1, Z1
-	VADDPD       Z4, Z2, Z2
-	VADDPD       Z4, Z3, Z3
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*8), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*8), SI
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), DI
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(DI*8), Z4
+	VADDPD  Z4, Z0, Z0
+	VADDPD  Z4, Z1, Z1
+	VADDPD  Z4, Z2, Z2
+	VADDPD  Z4, Z3, Z3
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -41198,12 +41817,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst4x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Burst4x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst4x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Burst4x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -41298,36 +41928,40 @@ first_step:
 	VBROADCASTSD 24(SI)(CX*8), Z10
 	VFMADD231PD  Z8, Z10, Z6
 	VFMADD231PD  Z9, Z10, Z7
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*8), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*8), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*8), SI
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), DI
-	MOVQ         24(R15), R8
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(DI*8), Z8
-	VADDPD       Z8, Z0, Z0
-	VADDPD       Z8, Z2, Z2
-	VADDPD       Z8, Z4, Z4
-	VADDPD       Z8, Z6, Z6
-	VMOVUPD      (CX)(R8*8), Z8
-	VADDPD       Z8, Z1, Z1
-	VADDPD       Z8, Z3, Z3
-	VADDPD       Z8, Z5, Z5
-	VADDPD       Z8, Z7, Z7
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*8), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*8), SI
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), DI
+	MOVQ    24(R15), R8
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(DI*8), Z8
+	VADDPD  Z8, Z0, Z0
+	VADDPD  Z8, Z2, Z2
+	VADDPD  Z8, Z4, Z4
+	VADDPD  Z8, Z6, Z6
+	VMOVUPD (CX)(R8*8), Z8
+	VADDPD  Z8, Z1, Z1
+	VADDPD  Z8, Z3, Z3
+	VADDPD  Z8, Z5, Z5
+	VADDPD  Z8, Z7, Z7
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -41393,12 +42027,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst4x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Burst4x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst4x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Burst4x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -41519,42 +42164,46 @@ first_step:
 	VFMADD231PD  Z12, Z15, Z9
 	VFMADD231PD  Z13, Z15, Z10
 	VFMADD231PD  Z14, Z15, Z11
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*8), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*8), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*8), SI
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), DI
-	MOVQ         24(R15), R8
-	MOVQ         40(R15), R9
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(DI*8), Z12
-	VADDPD       Z12, Z0, Z0
-	VADDPD       Z12, Z3, Z3
-	VADDPD       Z12, Z6, Z6
-	VADDPD       Z12, Z9, Z9
-	VMOVUPD      (CX)(R8*8), Z12
-	VADDPD       Z12, Z1, Z1
-	VADDPD       Z12, Z4, Z4
-	VADDPD       Z12, Z7, Z7
-	VADDPD       Z12, Z10, Z10
-	VMOVUPD      (CX)(R9*8), Z12
-	VADDPD       Z12, Z2, Z2
-	VADDPD       Z12, Z5, Z5
-	VADDPD       Z12, Z8, Z8
-	VADDPD       Z12, Z11, Z11
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*8), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*8), SI
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), DI
+	MOVQ    24(R15), R8
+	MOVQ    40(R15), R9
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(DI*8), Z12
+	VADDPD  Z12, Z0, Z0
+	VADDPD  Z12, Z3, Z3
+	VADDPD  Z12, Z6, Z6
+	VADDPD  Z12, Z9, Z9
+	VMOVUPD (CX)(R8*8), Z12
+	VADDPD  Z12, Z1, Z1
+	VADDPD  Z12, Z4, Z4
+	VADDPD  Z12, Z7, Z7
+	VADDPD  Z12, Z10, Z10
+	VMOVUPD (CX)(R9*8), Z12
+	VADDPD  Z12, Z2, Z2
+	VADDPD  Z12, Z5, Z5
+	VADDPD  Z12, Z8, Z8
+	VADDPD  Z12, Z11, Z11
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -41640,12 +42289,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst4x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Burst4x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst4x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Burst4x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -41792,48 +42452,52 @@ first_step:
 	VFMADD231PD  Z17, Z20, Z13
 	VFMADD231PD  Z18, Z20, Z14
 	VFMADD231PD  Z19, Z20, Z15
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*8), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*8), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*8), SI
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), DI
-	MOVQ         24(R15), R8
-	MOVQ         40(R15), R9
-	MOVQ         56(R15), R10
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(DI*8), Z16
-	VADDPD       Z16, Z0, Z0
-	VADDPD       Z16, Z4, Z4
-	VADDPD       Z16, Z8, Z8
-	VADDPD       Z16, Z12, Z12
-	VMOVUPD      (CX)(R8*8), Z16
-	VADDPD       Z16, Z1, Z1
-	VADDPD       Z16, Z5, Z5
-	VADDPD       Z16, Z9, Z9
-	VADDPD       Z16, Z13, Z13
-	VMOVUPD      (CX)(R9*8), Z16
-	VADDPD       Z16, Z2, Z2
-	VADDPD       Z16, Z6, Z6
-	VADDPD       Z16, Z10, Z10
-	VADDPD       Z16, Z14, Z14
-	VMOVUPD      (CX)(R10*8), Z16
-	VADDPD       Z16, Z3, Z3
-	VADDPD       Z16, Z7, Z7
-	VADDPD       Z16, Z11, Z11
-	VADDPD       Z16, Z15, Z15
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*8), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*8), SI
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), DI
+	MOVQ    24(R15), R8
+	MOVQ    40(R15), R9
+	MOVQ    56(R15), R10
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(DI*8), Z16
+	VADDPD  Z16, Z0, Z0
+	VADDPD  Z16, Z4, Z4
+	VADDPD  Z16, Z8, Z8
+	VADDPD  Z16, Z12, Z12
+	VMOVUPD (CX)(R8*8), Z16
+	VADDPD  Z16, Z1, Z1
+	VADDPD  Z16, Z5, Z5
+	VADDPD  Z16, Z9, Z9
+	VADDPD  Z16, Z13, Z13
+	VMOVUPD (CX)(R9*8), Z16
+	VADDPD  Z16, Z2, Z2
+	VADDPD  Z16, Z6, Z6
+	VADDPD  Z16, Z10, Z10
+	VADDPD  Z16, Z14, Z14
+	VMOVUPD (CX)(R10*8), Z16
+	VADDPD  Z16, Z3, Z3
+	VADDPD  Z16, Z7, Z7
+	VADDPD  Z16, Z11, Z11
+	VADDPD  Z16, Z15, Z15
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -41939,12 +42603,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst5x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Burst5x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst5x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Burst5x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -42024,33 +42699,37 @@ first_step:
 	VFMADD231PD  Z5, Z6, Z3
 	VBROADCASTSD 24(DI)(CX*8), Z6
 	VFMADD231PD  Z5, Z6, Z4
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*8), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*8), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*8), SI
-	MOVQ         72(R15), DI
-	LEAQ         (CX)(DI*8), DI
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), R8
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(R8*8), Z5
-	VADDPD       Z5, Z0, Z0
-	VADDPD       Z5, Z1, Z1
-	VADDPD       Z5, Z2, Z2
-	VADDPD       Z5, Z3, Z3
-	VADDPD       Z5, Z4, Z4
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*8), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*8), SI
+	MOVQ    72(R15), DI
+	LEAQ    (CX)(DI*8), DI
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), R8
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(R8*8), Z5
+	VADDPD  Z5, Z0, Z0
+	VADDPD  Z5, Z1, Z1
+	VADDPD  Z5, Z2, Z2
+	VADDPD  Z5, Z3, Z3
+	VADDPD  Z5, Z4, Z4
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -42101,12 +42780,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst5x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Burst5x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst5x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Burst5x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -42217,40 +42907,44 @@ first_step:
 	VBROADCASTSD 24(DI)(CX*8), Z12
 	VFMADD231PD  Z10, Z12, Z8
 	VFMADD231PD  Z11, Z12, Z9
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*8), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*8), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*8), SI
-	MOVQ         72(R15), DI
-	LEAQ         (CX)(DI*8), DI
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), R8
-	MOVQ         24(R15), R9
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(R8*8), Z10
-	VADDPD       Z10, Z0, Z0
-	VADDPD       Z10, Z2, Z2
-	VADDPD       Z10, Z4, Z4
-	VADDPD       Z10, Z6, Z6
-	VADDPD       Z10, Z8, Z8
-	VMOVUPD      (CX)(R9*8), Z10
-	VADDPD       Z10, Z1, Z1
-	VADDPD       Z10, Z3, Z3
-	VADDPD       Z10, Z5, Z5
-	VADDPD       Z10, Z7, Z7
-	VADDPD       Z10, Z9, Z9
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*8), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*8), SI
+	MOVQ    72(R15), DI
+	LEAQ    (CX)(DI*8), DI
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), R8
+	MOVQ    24(R15), R9
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(R8*8), Z10
+	VADDPD  Z10, Z0, Z0
+	VADDPD  Z10, Z2, Z2
+	VADDPD  Z10, Z4, Z4
+	VADDPD  Z10, Z6, Z6
+	VADDPD  Z10, Z8, Z8
+	VMOVUPD (CX)(R9*8), Z10
+	VADDPD  Z10, Z1, Z1
+	VADDPD  Z10, Z3, Z3
+	VADDPD  Z10, Z5, Z5
+	VADDPD  Z10, Z7, Z7
+	VADDPD  Z10, Z9, Z9
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -42326,12 +43020,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst5x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Burst5x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst5x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Burst5x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -42473,47 +43178,51 @@ first_step:
 	VFMADD231PD  Z15, Z18, Z12
 	VFMADD231PD  Z16, Z18, Z13
 	VFMADD231PD  Z17, Z18, Z14
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*8), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*8), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*8), SI
-	MOVQ         72(R15), DI
-	LEAQ         (CX)(DI*8), DI
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), R8
-	MOVQ         24(R15), R9
-	MOVQ         40(R15), R10
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(R8*8), Z15
-	VADDPD       Z15, Z0, Z0
-	VADDPD       Z15, Z3, Z3
-	VADDPD       Z15, Z6, Z6
-	VADDPD       Z15, Z9, Z9
-	VADDPD       Z15, Z12, Z12
-	VMOVUPD      (CX)(R9*8), Z15
-	VADDPD       Z15, Z1, Z1
-	VADDPD       Z15, Z4, Z4
-	VADDPD       Z15, Z7, Z7
-	VADDPD       Z15, Z10, Z10
-	VADDPD       Z15, Z13, Z13
-	VMOVUPD      (CX)(R10*8), Z15
-	VADDPD       Z15, Z2, Z2
-	VADDPD       Z15, Z5, Z5
-	VADDPD       Z15, Z8, Z8
-	VADDPD       Z15, Z11, Z11
-	VADDPD       Z15, Z14, Z14
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*8), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*8), SI
+	MOVQ    72(R15), DI
+	LEAQ    (CX)(DI*8), DI
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), R8
+	MOVQ    24(R15), R9
+	MOVQ    40(R15), R10
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(R8*8), Z15
+	VADDPD  Z15, Z0, Z0
+	VADDPD  Z15, Z3, Z3
+	VADDPD  Z15, Z6, Z6
+	VADDPD  Z15, Z9, Z9
+	VADDPD  Z15, Z12, Z12
+	VMOVUPD (CX)(R9*8), Z15
+	VADDPD  Z15, Z1, Z1
+	VADDPD  Z15, Z4, Z4
+	VADDPD  Z15, Z7, Z7
+	VADDPD  Z15, Z10, Z10
+	VADDPD  Z15, Z13, Z13
+	VMOVUPD (CX)(R10*8), Z15
+	VADDPD  Z15, Z2, Z2
+	VADDPD  Z15, Z5, Z5
+	VADDPD  Z15, Z8, Z8
+	VADDPD  Z15, Z11, Z11
+	VADDPD  Z15, Z14, Z14
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -42614,12 +43323,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst5x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Burst5x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst5x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Burst5x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -42792,54 +43512,58 @@ first_step:
 	VFMADD231PD  Z21, Z24, Z17
 	VFMADD231PD  Z22, Z24, Z18
 	VFMADD231PD  Z23, Z24, Z19
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*8), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*8), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*8), SI
-	MOVQ         72(R15), DI
-	LEAQ         (CX)(DI*8), DI
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), R8
-	MOVQ         24(R15), R9
-	MOVQ         40(R15), R10
-	MOVQ         56(R15), R11
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(R8*8), Z20
-	VADDPD       Z20, Z0, Z0
-	VADDPD       Z20, Z4, Z4
-	VADDPD       Z20, Z8, Z8
-	VADDPD       Z20, Z12, Z12
-	VADDPD       Z20, Z16, Z16
-	VMOVUPD      (CX)(R9*8), Z20
-	VADDPD       Z20, Z1, Z1
-	VADDPD       Z20, Z5, Z5
-	VADDPD       Z20, Z9, Z9
-	VADDPD       Z20, Z13, Z13
-	VADDPD       Z20, Z17, Z17
-	VMOVUPD      (CX)(R10*8), Z20
-	VADDPD       Z20, Z2, Z2
-	VADDPD       Z20, Z6, Z6
-	VADDPD       Z20, Z10, Z10
-	VADDPD       Z20, Z14, Z14
-	VADDPD       Z20, Z18, Z18
-	VMOVUPD      (CX)(R11*8), Z20
-	VADDPD       Z20, Z3, Z3
-	VADDPD       Z20, Z7, Z7
-	VADDPD       Z20, Z11, Z11
-	VADDPD       Z20, Z15, Z15
-	VADDPD       Z20, Z19, Z19
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*8), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*8), SI
+	MOVQ    72(R15), DI
+	LEAQ    (CX)(DI*8), DI
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), R8
+	MOVQ    24(R15), R9
+	MOVQ    40(R15), R10
+	MOVQ    56(R15), R11
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(R8*8), Z20
+	VADDPD  Z20, Z0, Z0
+	VADDPD  Z20, Z4, Z4
+	VADDPD  Z20, Z8, Z8
+	VADDPD  Z20, Z12, Z12
+	VADDPD  Z20, Z16, Z16
+	VMOVUPD (CX)(R9*8), Z20
+	VADDPD  Z20, Z1, Z1
+	VADDPD  Z20, Z5, Z5
+	VADDPD  Z20, Z9, Z9
+	VADDPD  Z20, Z13, Z13
+	VADDPD  Z20, Z17, Z17
+	VMOVUPD (CX)(R10*8), Z20
+	VADDPD  Z20, Z2, Z2
+	VADDPD  Z20, Z6, Z6
+	VADDPD  Z20, Z10, Z10
+	VADDPD  Z20, Z14, Z14
+	VADDPD  Z20, Z18, Z18
+	VMOVUPD (CX)(R11*8), Z20
+	VADDPD  Z20, Z3, Z3
+	VADDPD  Z20, Z7, Z7
+	VADDPD  Z20, Z11, Z11
+	VADDPD  Z20, Z15, Z15
+	VADDPD  Z20, Z19, Z19
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -42965,12 +43689,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst6x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Burst6x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst6x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Burst6x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -43061,36 +43796,40 @@ first_step:
 	VFMADD231PD  Z6, Z7, Z4
 	VBROADCASTSD 24(R8)(CX*8), Z7
 	VFMADD231PD  Z6, Z7, Z5
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*8), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*8), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*8), SI
-	MOVQ         72(R15), DI
-	LEAQ         (CX)(DI*8), DI
-	MOVQ         88(R15), R8
-	LEAQ         (CX)(R8*8), R8
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), R9
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(R9*8), Z6
-	VADDPD       Z6, Z0, Z0
-	VADDPD       Z6, Z1, Z1
-	VADDPD       Z6, Z2, Z2
-	VADDPD       Z6, Z3, Z3
-	VADDPD       Z6, Z4, Z4
-	VADDPD       Z6, Z5, Z5
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*8), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*8), SI
+	MOVQ    72(R15), DI
+	LEAQ    (CX)(DI*8), DI
+	MOVQ    88(R15), R8
+	LEAQ    (CX)(R8*8), R8
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), R9
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(R9*8), Z6
+	VADDPD  Z6, Z0, Z0
+	VADDPD  Z6, Z1, Z1
+	VADDPD  Z6, Z2, Z2
+	VADDPD  Z6, Z3, Z3
+	VADDPD  Z6, Z4, Z4
+	VADDPD  Z6, Z5, Z5
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -43146,12 +43885,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst6x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Burst6x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst6x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Burst6x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -43278,44 +44028,48 @@ first_step:
 	VBROADCASTSD 24(R8)(CX*8), Z14
 	VFMADD231PD  Z12, Z14, Z10
 	VFMADD231PD  Z13, Z14, Z11
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*8), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*8), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*8), SI
-	MOVQ         72(R15), DI
-	LEAQ         (CX)(DI*8), DI
-	MOVQ         88(R15), R8
-	LEAQ         (CX)(R8*8), R8
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), R9
-	MOVQ         24(R15), R10
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(R9*8), Z12
-	VADDPD       Z12, Z0, Z0
-	VADDPD       Z12, Z2, Z2
-	VADDPD       Z12, Z4, Z4
-	VADDPD       Z12, Z6, Z6
-	VADDPD       Z12, Z8, Z8
-	VADDPD       Z12, Z10, Z10
-	VMOVUPD      (CX)(R10*8), Z12
-	VADDPD       Z12, Z1, Z1
-	VADDPD       Z12, Z3, Z3
-	VADDPD       Z12, Z5, Z5
-	VADDPD       Z12, Z7, Z7
-	VADDPD       Z12, Z9, Z9
-	VADDPD       Z12, Z11, Z11
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*8), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*8), SI
+	MOVQ    72(R15), DI
+	LEAQ    (CX)(DI*8), DI
+	MOVQ    88(R15), R8
+	LEAQ    (CX)(R8*8), R8
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), R9
+	MOVQ    24(R15), R10
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(R9*8), Z12
+	VADDPD  Z12, Z0, Z0
+	VADDPD  Z12, Z2, Z2
+	VADDPD  Z12, Z4, Z4
+	VADDPD  Z12, Z6, Z6
+	VADDPD  Z12, Z8, Z8
+	VADDPD  Z12, Z10, Z10
+	VMOVUPD (CX)(R10*8), Z12
+	VADDPD  Z12, Z1, Z1
+	VADDPD  Z12, Z3, Z3
+	VADDPD  Z12, Z5, Z5
+	VADDPD  Z12, Z7, Z7
+	VADDPD  Z12, Z9, Z9
+	VADDPD  Z12, Z11, Z11
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -43401,12 +44155,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst6x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Burst6x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst6x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Burst6x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -43569,52 +44334,56 @@ first_step:
 	VFMADD231PD  Z18, Z21, Z15
 	VFMADD231PD  Z19, Z21, Z16
 	VFMADD231PD  Z20, Z21, Z17
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*8), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*8), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*8), SI
-	MOVQ         72(R15), DI
-	LEAQ         (CX)(DI*8), DI
-	MOVQ         88(R15), R8
-	LEAQ         (CX)(R8*8), R8
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), R9
-	MOVQ         24(R15), R10
-	MOVQ         40(R15), R11
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(R9*8), Z18
-	VADDPD       Z18, Z0, Z0
-	VADDPD       Z18, Z3, Z3
-	VADDPD       Z18, Z6, Z6
-	VADDPD       Z18, Z9, Z9
-	VADDPD       Z18, Z12, Z12
-	VADDPD       Z18, Z15, Z15
-	VMOVUPD      (CX)(R10*8), Z18
-	VADDPD       Z18, Z1, Z1
-	VADDPD       Z18, Z4, Z4
-	VADDPD       Z18, Z7, Z7
-	VADDPD       Z18, Z10, Z10
-	VADDPD       Z18, Z13, Z13
-	VADDPD       Z18, Z16, Z16
-	VMOVUPD      (CX)(R11*8), Z18
-	VADDPD       Z18, Z2, Z2
-	VADDPD       Z18, Z5, Z5
-	VADDPD       Z18, Z8, Z8
-	VADDPD       Z18, Z11, Z11
-	VADDPD       Z18, Z14, Z14
-	VADDPD       Z18, Z17, Z17
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*8), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*8), SI
+	MOVQ    72(R15), DI
+	LEAQ    (CX)(DI*8), DI
+	MOVQ    88(R15), R8
+	LEAQ    (CX)(R8*8), R8
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), R9
+	MOVQ    24(R15), R10
+	MOVQ    40(R15), R11
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(R9*8), Z18
+	VADDPD  Z18, Z0, Z0
+	VADDPD  Z18, Z3, Z3
+	VADDPD  Z18, Z6, Z6
+	VADDPD  Z18, Z9, Z9
+	VADDPD  Z18, Z12, Z12
+	VADDPD  Z18, Z15, Z15
+	VMOVUPD (CX)(R10*8), Z18
+	VADDPD  Z18, Z1, Z1
+	VADDPD  Z18, Z4, Z4
+	VADDPD  Z18, Z7, Z7
+	VADDPD  Z18, Z10, Z10
+	VADDPD  Z18, Z13, Z13
+	VADDPD  Z18, Z16, Z16
+	VMOVUPD (CX)(R11*8), Z18
+	VADDPD  Z18, Z2, Z2
+	VADDPD  Z18, Z5, Z5
+	VADDPD  Z18, Z8, Z8
+	VADDPD  Z18, Z11, Z11
+	VADDPD  Z18, Z14, Z14
+	VADDPD  Z18, Z17, Z17
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -43730,12 +44499,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst6x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Burst6x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst6x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Burst6x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -43934,60 +44714,64 @@ first_step:
 	VFMADD231PD  Z25, Z28, Z21
 	VFMADD231PD  Z26, Z28, Z22
 	VFMADD231PD  Z27, Z28, Z23
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*8), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*8), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*8), SI
-	MOVQ         72(R15), DI
-	LEAQ         (CX)(DI*8), DI
-	MOVQ         88(R15), R8
-	LEAQ         (CX)(R8*8), R8
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), R9
-	MOVQ         24(R15), R10
-	MOVQ         40(R15), R11
-	MOVQ         56(R15), R12
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(R9*8), Z24
-	VADDPD       Z24, Z0, Z0
-	VADDPD       Z24, Z4, Z4
-	VADDPD       Z24, Z8, Z8
-	VADDPD       Z24, Z12, Z12
-	VADDPD       Z24, Z16, Z16
-	VADDPD       Z24, Z20, Z20
-	VMOVUPD      (CX)(R10*8), Z24
-	VADDPD       Z24, Z1, Z1
-	VADDPD       Z24, Z5, Z5
-	VADDPD       Z24, Z9, Z9
-	VADDPD       Z24, Z13, Z13
-	VADDPD       Z24, Z17, Z17
-	VADDPD       Z24, Z21, Z21
-	VMOVUPD      (CX)(R11*8), Z24
-	VADDPD       Z24, Z2, Z2
-	VADDPD       Z24, Z6, Z6
-	VADDPD       Z24, Z10, Z10
-	VADDPD       Z24, Z14, Z14
-	VADDPD       Z24, Z18, Z18
-	VADDPD       Z24, Z22, Z22
-	VMOVUPD      (CX)(R12*8), Z24
-	VADDPD       Z24, Z3, Z3
-	VADDPD       Z24, Z7, Z7
-	VADDPD       Z24, Z11, Z11
-	VADDPD       Z24, Z15, Z15
-	VADDPD       Z24, Z19, Z19
-	VADDPD       Z24, Z23, Z23
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*8), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*8), SI
+	MOVQ    72(R15), DI
+	LEAQ    (CX)(DI*8), DI
+	MOVQ    88(R15), R8
+	LEAQ    (CX)(R8*8), R8
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), R9
+	MOVQ    24(R15), R10
+	MOVQ    40(R15), R11
+	MOVQ    56(R15), R12
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(R9*8), Z24
+	VADDPD  Z24, Z0, Z0
+	VADDPD  Z24, Z4, Z4
+	VADDPD  Z24, Z8, Z8
+	VADDPD  Z24, Z12, Z12
+	VADDPD  Z24, Z16, Z16
+	VADDPD  Z24, Z20, Z20
+	VMOVUPD (CX)(R10*8), Z24
+	VADDPD  Z24, Z1, Z1
+	VADDPD  Z24, Z5, Z5
+	VADDPD  Z24, Z9, Z9
+	VADDPD  Z24, Z13, Z13
+	VADDPD  Z24, Z17, Z17
+	VADDPD  Z24, Z21, Z21
+	VMOVUPD (CX)(R11*8), Z24
+	VADDPD  Z24, Z2, Z2
+	VADDPD  Z24, Z6, Z6
+	VADDPD  Z24, Z10, Z10
+	VADDPD  Z24, Z14, Z14
+	VADDPD  Z24, Z18, Z18
+	VADDPD  Z24, Z22, Z22
+	VMOVUPD (CX)(R12*8), Z24
+	VADDPD  Z24, Z3, Z3
+	VADDPD  Z24, Z7, Z7
+	VADDPD  Z24, Z11, Z11
+	VADDPD  Z24, Z15, Z15
+	VADDPD  Z24, Z19, Z19
+	VADDPD  Z24, Z23, Z23
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -44133,12 +44917,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst7x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Burst7x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst7x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Burst7x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -44240,39 +45035,43 @@ first_step:
 	VFMADD231PD  Z7, Z8, Z5
 	VBROADCASTSD 24(R9)(CX*8), Z8
 	VFMADD231PD  Z7, Z8, Z6
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*8), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*8), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*8), SI
-	MOVQ         72(R15), DI
-	LEAQ         (CX)(DI*8), DI
-	MOVQ         88(R15), R8
-	LEAQ         (CX)(R8*8), R8
-	MOVQ         104(R15), R9
-	LEAQ         (CX)(R9*8), R9
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), R10
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(R10*8), Z7
-	VADDPD       Z7, Z0, Z0
-	VADDPD       Z7, Z1, Z1
-	VADDPD       Z7, Z2, Z2
-	VADDPD       Z7, Z3, Z3
-	VADDPD       Z7, Z4, Z4
-	VADDPD       Z7, Z5, Z5
-	VADDPD       Z7, Z6, Z6
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*8), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*8), SI
+	MOVQ    72(R15), DI
+	LEAQ    (CX)(DI*8), DI
+	MOVQ    88(R15), R8
+	LEAQ    (CX)(R8*8), R8
+	MOVQ    104(R15), R9
+	LEAQ    (CX)(R9*8), R9
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), R10
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(R10*8), Z7
+	VADDPD  Z7, Z0, Z0
+	VADDPD  Z7, Z1, Z1
+	VADDPD  Z7, Z2, Z2
+	VADDPD  Z7, Z3, Z3
+	VADDPD  Z7, Z4, Z4
+	VADDPD  Z7, Z5, Z5
+	VADDPD  Z7, Z6, Z6
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -44333,12 +45132,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst7x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Burst7x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst7x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Burst7x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -44481,48 +45291,52 @@ first_step:
 	VBROADCASTSD 24(R9)(CX*8), Z16
 	VFMADD231PD  Z14, Z16, Z12
 	VFMADD231PD  Z15, Z16, Z13
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*8), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*8), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*8), SI
-	MOVQ         72(R15), DI
-	LEAQ         (CX)(DI*8), DI
-	MOVQ         88(R15), R8
-	LEAQ         (CX)(R8*8), R8
-	MOVQ         104(R15), R9
-	LEAQ         (CX)(R9*8), R9
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), R10
-	MOVQ         24(R15), R11
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(R10*8), Z14
-	VADDPD       Z14, Z0, Z0
-	VADDPD       Z14, Z2, Z2
-	VADDPD       Z14, Z4, Z4
-	VADDPD       Z14, Z6, Z6
-	VADDPD       Z14, Z8, Z8
-	VADDPD       Z14, Z10, Z10
-	VADDPD       Z14, Z12, Z12
-	VMOVUPD      (CX)(R11*8), Z14
-	VADDPD       Z14, Z1, Z1
-	VADDPD       Z14, Z3, Z3
-	VADDPD       Z14, Z5, Z5
-	VADDPD       Z14, Z7, Z7
-	VADDPD       Z14, Z9, Z9
-	VADDPD       Z14, Z11, Z11
-	VADDPD       Z14, Z13, Z13
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*8), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*8), SI
+	MOVQ    72(R15), DI
+	LEAQ    (CX)(DI*8), DI
+	MOVQ    88(R15), R8
+	LEAQ    (CX)(R8*8), R8
+	MOVQ    104(R15), R9
+	LEAQ    (CX)(R9*8), R9
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), R10
+	MOVQ    24(R15), R11
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(R10*8), Z14
+	VADDPD  Z14, Z0, Z0
+	VADDPD  Z14, Z2, Z2
+	VADDPD  Z14, Z4, Z4
+	VADDPD  Z14, Z6, Z6
+	VADDPD  Z14, Z8, Z8
+	VADDPD  Z14, Z10, Z10
+	VADDPD  Z14, Z12, Z12
+	VMOVUPD (CX)(R11*8), Z14
+	VADDPD  Z14, Z1, Z1
+	VADDPD  Z14, Z3, Z3
+	VADDPD  Z14, Z5, Z5
+	VADDPD  Z14, Z7, Z7
+	VADDPD  Z14, Z9, Z9
+	VADDPD  Z14, Z11, Z11
+	VADDPD  Z14, Z13, Z13
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -44618,12 +45432,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst7x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Burst7x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst7x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Burst7x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -44807,57 +45632,61 @@ first_step:
 	VFMADD231PD  Z21, Z24, Z18
 	VFMADD231PD  Z22, Z24, Z19
 	VFMADD231PD  Z23, Z24, Z20
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*8), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*8), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*8), SI
-	MOVQ         72(R15), DI
-	LEAQ         (CX)(DI*8), DI
-	MOVQ         88(R15), R8
-	LEAQ         (CX)(R8*8), R8
-	MOVQ         104(R15), R9
-	LEAQ         (CX)(R9*8), R9
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), R10
-	MOVQ         24(R15), R11
-	MOVQ         40(R15), R12
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(R10*8), Z21
-	VADDPD       Z21, Z0, Z0
-	VADDPD       Z21, Z3, Z3
-	VADDPD       Z21, Z6, Z6
-	VADDPD       Z21, Z9, Z9
-	VADDPD       Z21, Z12, Z12
-	VADDPD       Z21, Z15, Z15
-	VADDPD       Z21, Z18, Z18
-	VMOVUPD      (CX)(R11*8), Z21
-	VADDPD       Z21, Z1, Z1
-	VADDPD       Z21, Z4, Z4
-	VADDPD       Z21, Z7, Z7
-	VADDPD       Z21, Z10, Z10
-	VADDPD       Z21, Z13, Z13
-	VADDPD       Z21, Z16, Z16
-	VADDPD       Z21, Z19, Z19
-	VMOVUPD      (CX)(R12*8), Z21
-	VADDPD       Z21, Z2, Z2
-	VADDPD       Z21, Z5, Z5
-	VADDPD       Z21, Z8, Z8
-	VADDPD       Z21, Z11, Z11
-	VADDPD       Z21, Z14, Z14
-	VADDPD       Z21, Z17, Z17
-	VADDPD       Z21, Z20, Z20
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*8), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*8), SI
+	MOVQ    72(R15), DI
+	LEAQ    (CX)(DI*8), DI
+	MOVQ    88(R15), R8
+	LEAQ    (CX)(R8*8), R8
+	MOVQ    104(R15), R9
+	LEAQ    (CX)(R9*8), R9
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), R10
+	MOVQ    24(R15), R11
+	MOVQ    40(R15), R12
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(R10*8), Z21
+	VADDPD  Z21, Z0, Z0
+	VADDPD  Z21, Z3, Z3
+	VADDPD  Z21, Z6, Z6
+	VADDPD  Z21, Z9, Z9
+	VADDPD  Z21, Z12, Z12
+	VADDPD  Z21, Z15, Z15
+	VADDPD  Z21, Z18, Z18
+	VMOVUPD (CX)(R11*8), Z21
+	VADDPD  Z21, Z1, Z1
+	VADDPD  Z21, Z4, Z4
+	VADDPD  Z21, Z7, Z7
+	VADDPD  Z21, Z10, Z10
+	VADDPD  Z21, Z13, Z13
+	VADDPD  Z21, Z16, Z16
+	VADDPD  Z21, Z19, Z19
+	VMOVUPD (CX)(R12*8), Z21
+	VADDPD  Z21, Z2, Z2
+	VADDPD  Z21, Z5, Z5
+	VADDPD  Z21, Z8, Z8
+	VADDPD  Z21, Z11, Z11
+	VADDPD  Z21, Z14, Z14
+	VADDPD  Z21, Z17, Z17
+	VADDPD  Z21, Z20, Z20
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -44988,12 +45817,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst8x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Burst8x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst8x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Burst8x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -45106,42 +45946,46 @@ first_step:
 	VFMADD231PD  Z8, Z9, Z6
 	VBROADCASTSD 24(R10)(CX*8), Z9
 	VFMADD231PD  Z8, Z9, Z7
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*8), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*8), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*8), SI
-	MOVQ         72(R15), DI
-	LEAQ         (CX)(DI*8), DI
-	MOVQ         88(R15), R8
-	LEAQ         (CX)(R8*8), R8
-	MOVQ         104(R15), R9
-	LEAQ         (CX)(R9*8), R9
-	MOVQ         120(R15), R10
-	LEAQ         (CX)(R10*8), R10
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), R11
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(R11*8), Z8
-	VADDPD       Z8, Z0, Z0
-	VADDPD       Z8, Z1, Z1
-	VADDPD       Z8, Z2, Z2
-	VADDPD       Z8, Z3, Z3
-	VADDPD       Z8, Z4, Z4
-	VADDPD       Z8, Z5, Z5
-	VADDPD       Z8, Z6, Z6
-	VADDPD       Z8, Z7, Z7
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*8), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*8), SI
+	MOVQ    72(R15), DI
+	LEAQ    (CX)(DI*8), DI
+	MOVQ    88(R15), R8
+	LEAQ    (CX)(R8*8), R8
+	MOVQ    104(R15), R9
+	LEAQ    (CX)(R9*8), R9
+	MOVQ    120(R15), R10
+	LEAQ    (CX)(R10*8), R10
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), R11
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(R11*8), Z8
+	VADDPD  Z8, Z0, Z0
+	VADDPD  Z8, Z1, Z1
+	VADDPD  Z8, Z2, Z2
+	VADDPD  Z8, Z3, Z3
+	VADDPD  Z8, Z4, Z4
+	VADDPD  Z8, Z5, Z5
+	VADDPD  Z8, Z6, Z6
+	VADDPD  Z8, Z7, Z7
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -45207,12 +46051,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F64Burst8x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Burst8x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Burst8x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Burst8x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -45371,52 +46226,56 @@ first_step:
 	VBROADCASTSD 24(R10)(CX*8), Z18
 	VFMADD231PD  Z16, Z18, Z14
 	VFMADD231PD  Z17, Z18, Z15
-	ADDQ         aheadBytes+112(FP), R14
-	LEAQ         16(R15), R15
-	CMPQ         R15, depth+64(FP)
-	JCS          first_step
-	MOVQ         rows+40(FP), R15
-	MOVQ         c+16(FP), CX
-	MOVQ         8(R15), AX
-	LEAQ         (CX)(AX*8), AX
-	MOVQ         24(R15), BX
-	LEAQ         (CX)(BX*8), BX
-	MOVQ         40(R15), DX
-	LEAQ         (CX)(DX*8), DX
-	MOVQ         56(R15), SI
-	LEAQ         (CX)(SI*8), SI
-	MOVQ         72(R15), DI
-	LEAQ         (CX)(DI*8), DI
-	MOVQ         88(R15), R8
-	LEAQ         (CX)(R8*8), R8
-	MOVQ         104(R15), R9
-	LEAQ         (CX)(R9*8), R9
-	MOVQ         120(R15), R10
-	LEAQ         (CX)(R10*8), R10
-	MOVQ         columns+48(FP), R15
-	MOVQ         8(R15), R11
-	MOVQ         24(R15), R12
-	MOVQ         bias+24(FP), CX
-	CMPQ         CX, $+0
-	JEQ          biased
-	VMOVUPD      (CX)(R11*8), Z16
-	VADDPD       Z16, Z0, Z0
-	VADDPD       Z16, Z2, Z2
-	VADDPD       Z16, Z4, Z4
-	VADDPD       Z16, Z6, Z6
-	VADDPD       Z16, Z8, Z8
-	VADDPD       Z16, Z10, Z10
-	VADDPD       Z16, Z12, Z12
-	VADDPD       Z16, Z14, Z14
-	VMOVUPD      (CX)(R12*8), Z16
-	VADDPD       Z16, Z1, Z1
-	VADDPD       Z16, Z3, Z3
-	VADDPD       Z16, Z5, Z5
-	VADDPD       Z16, Z7, Z7
-	VADDPD       Z16, Z9, Z9
-	VADDPD       Z16, Z11, Z11
-	VADDPD       Z16, Z13, Z13
-	VADDPD       Z16, Z15, Z15
+	ADDQ         aheadBytes+120(FP), R14
+	CMPQ         R14, aheadEnd+112(FP)
+	JCC          next_row_ahead
+
+in_row_ahead:
+	LEAQ    16(R15), R15
+	CMPQ    R15, depth+64(FP)
+	JCS     first_step
+	MOVQ    rows+40(FP), R15
+	MOVQ    c+16(FP), CX
+	MOVQ    8(R15), AX
+	LEAQ    (CX)(AX*8), AX
+	MOVQ    24(R15), BX
+	LEAQ    (CX)(BX*8), BX
+	MOVQ    40(R15), DX
+	LEAQ    (CX)(DX*8), DX
+	MOVQ    56(R15), SI
+	LEAQ    (CX)(SI*8), SI
+	MOVQ    72(R15), DI
+	LEAQ    (CX)(DI*8), DI
+	MOVQ    88(R15), R8
+	LEAQ    (CX)(R8*8), R8
+	MOVQ    104(R15), R9
+	LEAQ    (CX)(R9*8), R9
+	MOVQ    120(R15), R10
+	LEAQ    (CX)(R10*8), R10
+	MOVQ    columns+48(FP), R15
+	MOVQ    8(R15), R11
+	MOVQ    24(R15), R12
+	MOVQ    bias+24(FP), CX
+	CMPQ    CX, $+0
+	JEQ     biased
+	VMOVUPD (CX)(R11*8), Z16
+	VADDPD  Z16, Z0, Z0
+	VADDPD  Z16, Z2, Z2
+	VADDPD  Z16, Z4, Z4
+	VADDPD  Z16, Z6, Z6
+	VADDPD  Z16, Z8, Z8
+	VADDPD  Z16, Z10, Z10
+	VADDPD  Z16, Z12, Z12
+	VADDPD  Z16, Z14, Z14
+	VMOVUPD (CX)(R12*8), Z16
+	VADDPD  Z16, Z1, Z1
+	VADDPD  Z16, Z3, Z3
+	VADDPD  Z16, Z5, Z5
+	VADDPD  Z16, Z7, Z7
+	VADDPD  Z16, Z9, Z9
+	VADDPD  Z16, Z11, Z11
+	VADDPD  Z16, Z13, Z13
+	VADDPD  Z16, Z15, Z15
 
 biased:
 	MOVQ    add+96(FP), CX
@@ -45522,12 +46381,23 @@ clamped:
 	MOVQ    R15, tiles+72(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
+	JMP     done
+
+next_row_ahead:
+	MOVQ aheadEnd+112(FP), R14
+	ADDQ aheadGap+128(FP), R14
+	MOVQ aheadRow+136(FP), CX
+	ADDQ R14, CX
+	MOVQ CX, aheadEnd+112(FP)
+	JMP  in_row_ahead
+
+done:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Lanewise1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise1x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Lanewise1x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -45567,7 +46437,7 @@ second_step:
 	VMOVUPD     (AX)(CX*8), Z2
 	VFMADD231PD Z1, Z2, Z0
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -45599,9 +46469,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Lanewise1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise1x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Lanewise1x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -45648,7 +46518,7 @@ second_step:
 	VMOVUPD     (DX)(CX*8), Z3
 	VFMADD231PD Z2, Z3, Z1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -45684,9 +46554,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Lanewise1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise1x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Lanewise1x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -45740,7 +46610,7 @@ second_step:
 	VMOVUPD     (SI)(CX*8), Z4
 	VFMADD231PD Z3, Z4, Z2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -45780,9 +46650,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Lanewise1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise1x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Lanewise1x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -45843,7 +46713,7 @@ second_step:
 	VMOVUPD     (DI)(CX*8), Z5
 	VFMADD231PD Z4, Z5, Z3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -45887,9 +46757,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Lanewise2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise2x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Lanewise2x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -45936,7 +46806,7 @@ second_step:
 	VMOVUPD     (BX)(CX*8), Z3
 	VFMADD231PD Z2, Z3, Z1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -45973,9 +46843,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Lanewise2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise2x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Lanewise2x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -46032,7 +46902,7 @@ second_step:
 	VFMADD231PD Z4, Z6, Z2
 	VFMADD231PD Z5, Z6, Z3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -46076,9 +46946,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Lanewise2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise2x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Lanewise2x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -46145,7 +47015,7 @@ second_step:
 	VFMADD231PD Z6, Z8, Z2
 	VFMADD231PD Z7, Z8, Z5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -46196,9 +47066,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Lanewise2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise2x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Lanewise2x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -46275,7 +47145,7 @@ second_step:
 	VFMADD231PD Z8, Z10, Z3
 	VFMADD231PD Z9, Z10, Z7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -46333,9 +47203,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise3x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Lanewise3x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise3x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Lanewise3x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -46389,7 +47259,7 @@ second_step:
 	VMOVUPD     (DX)(CX*8), Z4
 	VFMADD231PD Z3, Z4, Z2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -46431,9 +47301,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise3x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Lanewise3x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise3x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Lanewise3x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -46500,7 +47370,7 @@ second_step:
 	VFMADD231PD Z6, Z8, Z4
 	VFMADD231PD Z7, Z8, Z5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -46552,9 +47422,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise3x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Lanewise3x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise3x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Lanewise3x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -46634,7 +47504,7 @@ second_step:
 	VFMADD231PD Z10, Z12, Z7
 	VFMADD231PD Z11, Z12, Z8
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -46696,9 +47566,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise3x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Lanewise3x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise3x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Lanewise3x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -46791,7 +47661,7 @@ second_step:
 	VFMADD231PD Z13, Z15, Z7
 	VFMADD231PD Z14, Z15, Z11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -46863,9 +47733,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise4x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Lanewise4x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise4x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Lanewise4x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -46926,7 +47796,7 @@ second_step:
 	VMOVUPD     (SI)(CX*8), Z5
 	VFMADD231PD Z4, Z5, Z3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -46973,9 +47843,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise4x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Lanewise4x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise4x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Lanewise4x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -47052,7 +47922,7 @@ second_step:
 	VFMADD231PD Z8, Z10, Z6
 	VFMADD231PD Z9, Z10, Z7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -47112,9 +47982,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise4x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Lanewise4x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise4x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Lanewise4x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -47207,7 +48077,7 @@ second_step:
 	VFMADD231PD Z13, Z15, Z10
 	VFMADD231PD Z14, Z15, Z11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -47280,9 +48150,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise4x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Lanewise4x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise4x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Lanewise4x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -47391,7 +48261,7 @@ second_step:
 	VFMADD231PD Z18, Z20, Z14
 	VFMADD231PD Z19, Z20, Z15
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -47477,9 +48347,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise5x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Lanewise5x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise5x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Lanewise5x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -47547,7 +48417,7 @@ second_step:
 	VMOVUPD     (DI)(CX*8), Z6
 	VFMADD231PD Z5, Z6, Z4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -47599,9 +48469,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise5x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Lanewise5x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise5x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Lanewise5x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -47688,7 +48558,7 @@ second_step:
 	VFMADD231PD Z10, Z12, Z8
 	VFMADD231PD Z11, Z12, Z9
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -47756,9 +48626,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise5x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Lanewise5x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise5x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Lanewise5x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -47864,7 +48734,7 @@ second_step:
 	VFMADD231PD Z16, Z18, Z13
 	VFMADD231PD Z17, Z18, Z14
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -47948,9 +48818,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise5x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Lanewise5x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise5x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Lanewise5x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -48075,7 +48945,7 @@ second_step:
 	VFMADD231PD Z22, Z24, Z18
 	VFMADD231PD Z23, Z24, Z19
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -48175,9 +49045,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise6x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Lanewise6x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise6x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Lanewise6x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -48252,7 +49122,7 @@ second_step:
 	VMOVUPD     (R8)(CX*8), Z7
 	VFMADD231PD Z6, Z7, Z5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -48309,9 +49179,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise6x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Lanewise6x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise6x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Lanewise6x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -48408,7 +49278,7 @@ second_step:
 	VFMADD231PD Z12, Z14, Z10
 	VFMADD231PD Z13, Z14, Z11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -48484,9 +49354,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise6x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Lanewise6x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise6x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Lanewise6x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -48605,7 +49475,7 @@ second_step:
 	VFMADD231PD Z19, Z21, Z16
 	VFMADD231PD Z20, Z21, Z17
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -48700,9 +49570,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise6x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Lanewise6x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise6x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Lanewise6x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -48843,7 +49713,7 @@ second_step:
 	VFMADD231PD Z26, Z28, Z22
 	VFMADD231PD Z27, Z28, Z23
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -48957,9 +49827,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise7x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Lanewise7x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise7x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Lanewise7x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -49041,7 +49911,7 @@ second_step:
 	VMOVUPD     (R9)(CX*8), Z8
 	VFMADD231PD Z7, Z8, Z6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -49103,9 +49973,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise7x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Lanewise7x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise7x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Lanewise7x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -49212,7 +50082,7 @@ second_step:
 	VFMADD231PD Z14, Z16, Z12
 	VFMADD231PD Z15, Z16, Z13
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -49296,9 +50166,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise7x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Lanewise7x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise7x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Lanewise7x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -49430,7 +50300,7 @@ second_step:
 	VFMADD231PD Z22, Z24, Z19
 	VFMADD231PD Z23, Z24, Z20
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -49536,9 +50406,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise8x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Lanewise8x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise8x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Lanewise8x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -49627,7 +50497,7 @@ second_step:
 	VMOVUPD     (R10)(CX*8), Z9
 	VFMADD231PD Z8, Z9, Z7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -49694,9 +50564,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise8x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Lanewise8x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise8x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Lanewise8x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -49813,7 +50683,7 @@ second_step:
 	VFMADD231PD Z16, Z18, Z14
 	VFMADD231PD Z17, Z18, Z15
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -49905,9 +50775,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Lanewise8x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Lanewise8x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Lanewise8x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Lanewise8x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -50052,7 +50922,7 @@ second_step:
 	VFMADD231PD Z25, Z27, Z22
 	VFMADD231PD Z26, Z27, Z23
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        32(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -50169,9 +51039,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Sliding1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Sliding1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Sliding1x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Sliding1x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -50195,14 +51065,14 @@ next_step:
 	MOVQ b+8(FP), DX
 	MOVQ 8(R15), CX
 	LEAQ (DX)(CX*8), DX
-	MOVQ terms+120(FP), SI
+	MOVQ terms+144(FP), SI
 
 next_turn:
 	VMOVUPD     (BX), Z1
 	VMOVUPD     (DX), Z2
 	VFMADD231PD Z2, Z1, Z0
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -50242,9 +51112,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Sliding1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Sliding1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Sliding1x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Sliding1x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -50269,7 +51139,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*8), DX
-	MOVQ    terms+120(FP), SI
+	MOVQ    terms+144(FP), SI
 	VMOVUPD (BX), Z2
 
 next_turn:
@@ -50278,7 +51148,7 @@ next_turn:
 	VFMADD231PD Z4, Z2, Z0
 	VFMADD231PD Z4, Z3, Z1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -50287,7 +51157,7 @@ next_turn:
 	VFMADD231PD Z4, Z3, Z0
 	VFMADD231PD Z4, Z2, Z1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -50331,9 +51201,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Sliding1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Sliding1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Sliding1x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Sliding1x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -50359,7 +51229,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*8), DX
-	MOVQ    terms+120(FP), SI
+	MOVQ    terms+144(FP), SI
 	VMOVUPD (BX), Z3
 	VMOVUPD 64(BX), Z4
 
@@ -50370,7 +51240,7 @@ next_turn:
 	VFMADD231PD Z6, Z4, Z1
 	VFMADD231PD Z6, Z5, Z2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -50380,7 +51250,7 @@ next_turn:
 	VFMADD231PD Z6, Z5, Z1
 	VFMADD231PD Z6, Z3, Z2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -50390,7 +51260,7 @@ next_turn:
 	VFMADD231PD Z6, Z3, Z1
 	VFMADD231PD Z6, Z4, Z2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -50438,9 +51308,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Sliding1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Sliding1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Sliding1x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Sliding1x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -50467,7 +51337,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*8), DX
-	MOVQ    terms+120(FP), SI
+	MOVQ    terms+144(FP), SI
 	VMOVUPD (BX), Z4
 	VMOVUPD 64(BX), Z5
 	VMOVUPD 128(BX), Z6
@@ -50480,7 +51350,7 @@ next_turn:
 	VFMADD231PD Z8, Z6, Z2
 	VFMADD231PD Z8, Z7, Z3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -50491,7 +51361,7 @@ next_turn:
 	VFMADD231PD Z8, Z7, Z2
 	VFMADD231PD Z8, Z4, Z3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -50502,7 +51372,7 @@ next_turn:
 	VFMADD231PD Z8, Z4, Z2
 	VFMADD231PD Z8, Z5, Z3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -50513,7 +51383,7 @@ next_turn:
 	VFMADD231PD Z8, Z5, Z2
 	VFMADD231PD Z8, Z6, Z3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -50565,9 +51435,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Sliding1x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Sliding1x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Sliding1x5(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Sliding1x5(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -50595,7 +51465,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*8), DX
-	MOVQ    terms+120(FP), SI
+	MOVQ    terms+144(FP), SI
 	VMOVUPD (BX), Z5
 	VMOVUPD 64(BX), Z6
 	VMOVUPD 128(BX), Z7
@@ -50610,7 +51480,7 @@ next_turn:
 	VFMADD231PD Z10, Z8, Z3
 	VFMADD231PD Z10, Z9, Z4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -50622,7 +51492,7 @@ next_turn:
 	VFMADD231PD Z10, Z9, Z3
 	VFMADD231PD Z10, Z5, Z4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -50634,7 +51504,7 @@ next_turn:
 	VFMADD231PD Z10, Z5, Z3
 	VFMADD231PD Z10, Z6, Z4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -50646,7 +51516,7 @@ next_turn:
 	VFMADD231PD Z10, Z6, Z3
 	VFMADD231PD Z10, Z7, Z4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -50658,7 +51528,7 @@ next_turn:
 	VFMADD231PD Z10, Z7, Z3
 	VFMADD231PD Z10, Z8, Z4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -50714,9 +51584,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Sliding1x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Sliding1x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Sliding1x6(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Sliding1x6(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -50745,7 +51615,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*8), DX
-	MOVQ    terms+120(FP), SI
+	MOVQ    terms+144(FP), SI
 	VMOVUPD (BX), Z6
 	VMOVUPD 64(BX), Z7
 	VMOVUPD 128(BX), Z8
@@ -50762,7 +51632,7 @@ next_turn:
 	VFMADD231PD Z12, Z10, Z4
 	VFMADD231PD Z12, Z11, Z5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -50775,7 +51645,7 @@ next_turn:
 	VFMADD231PD Z12, Z11, Z4
 	VFMADD231PD Z12, Z6, Z5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -50788,7 +51658,7 @@ next_turn:
 	VFMADD231PD Z12, Z6, Z4
 	VFMADD231PD Z12, Z7, Z5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -50801,7 +51671,7 @@ next_turn:
 	VFMADD231PD Z12, Z7, Z4
 	VFMADD231PD Z12, Z8, Z5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -50814,7 +51684,7 @@ next_turn:
 	VFMADD231PD Z12, Z8, Z4
 	VFMADD231PD Z12, Z9, Z5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -50827,7 +51697,7 @@ next_turn:
 	VFMADD231PD Z12, Z9, Z4
 	VFMADD231PD Z12, Z10, Z5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -50887,9 +51757,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Sliding1x7(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Sliding1x7(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Sliding1x7(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Sliding1x7(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -50919,7 +51789,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*8), DX
-	MOVQ    terms+120(FP), SI
+	MOVQ    terms+144(FP), SI
 	VMOVUPD (BX), Z7
 	VMOVUPD 64(BX), Z8
 	VMOVUPD 128(BX), Z9
@@ -50938,7 +51808,7 @@ next_turn:
 	VFMADD231PD Z14, Z12, Z5
 	VFMADD231PD Z14, Z13, Z6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -50952,7 +51822,7 @@ next_turn:
 	VFMADD231PD Z14, Z13, Z5
 	VFMADD231PD Z14, Z7, Z6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -50966,7 +51836,7 @@ next_turn:
 	VFMADD231PD Z14, Z7, Z5
 	VFMADD231PD Z14, Z8, Z6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -50980,7 +51850,7 @@ next_turn:
 	VFMADD231PD Z14, Z8, Z5
 	VFMADD231PD Z14, Z9, Z6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -50994,7 +51864,7 @@ next_turn:
 	VFMADD231PD Z14, Z9, Z5
 	VFMADD231PD Z14, Z10, Z6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -51008,7 +51878,7 @@ next_turn:
 	VFMADD231PD Z14, Z10, Z5
 	VFMADD231PD Z14, Z11, Z6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -51022,7 +51892,7 @@ next_turn:
 	VFMADD231PD Z14, Z11, Z5
 	VFMADD231PD Z14, Z12, Z6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -51086,9 +51956,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Sliding2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Sliding2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Sliding2x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Sliding2x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -51117,7 +51987,7 @@ next_step:
 	MOVQ b+8(FP), DI
 	MOVQ 8(R15), CX
 	LEAQ (DI)(CX*8), DI
-	MOVQ terms+120(FP), R8
+	MOVQ terms+144(FP), R8
 
 next_turn:
 	VMOVUPD     (DX), Z2
@@ -51126,7 +51996,7 @@ next_turn:
 	VFMADD231PD Z4, Z2, Z0
 	VFMADD231PD Z4, Z3, Z1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -51172,9 +52042,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Sliding2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Sliding2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Sliding2x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Sliding2x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -51205,7 +52075,7 @@ next_step:
 	MOVQ    b+8(FP), DI
 	MOVQ    8(R15), CX
 	LEAQ    (DI)(CX*8), DI
-	MOVQ    terms+120(FP), R8
+	MOVQ    terms+144(FP), R8
 	VMOVUPD (DX), Z4
 	VMOVUPD (SI), Z6
 
@@ -51218,7 +52088,7 @@ next_turn:
 	VFMADD231PD Z8, Z5, Z1
 	VFMADD231PD Z8, Z7, Z3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -51230,7 +52100,7 @@ next_turn:
 	VFMADD231PD Z8, Z4, Z1
 	VFMADD231PD Z8, Z6, Z3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -51283,9 +52153,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Sliding2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Sliding2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Sliding2x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Sliding2x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -51318,7 +52188,7 @@ next_step:
 	MOVQ    b+8(FP), DI
 	MOVQ    8(R15), CX
 	LEAQ    (DI)(CX*8), DI
-	MOVQ    terms+120(FP), R8
+	MOVQ    terms+144(FP), R8
 	VMOVUPD (DX), Z6
 	VMOVUPD (SI), Z9
 	VMOVUPD 64(DX), Z7
@@ -51335,7 +52205,7 @@ next_turn:
 	VFMADD231PD Z12, Z8, Z2
 	VFMADD231PD Z12, Z11, Z5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -51349,7 +52219,7 @@ next_turn:
 	VFMADD231PD Z12, Z6, Z2
 	VFMADD231PD Z12, Z9, Z5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -51363,7 +52233,7 @@ next_turn:
 	VFMADD231PD Z12, Z7, Z2
 	VFMADD231PD Z12, Z10, Z5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -51423,9 +52293,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Sliding2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Sliding2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Sliding2x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Sliding2x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -51460,7 +52330,7 @@ next_step:
 	MOVQ    b+8(FP), DI
 	MOVQ    8(R15), CX
 	LEAQ    (DI)(CX*8), DI
-	MOVQ    terms+120(FP), R8
+	MOVQ    terms+144(FP), R8
 	VMOVUPD (DX), Z8
 	VMOVUPD (SI), Z12
 	VMOVUPD 64(DX), Z9
@@ -51481,7 +52351,7 @@ next_turn:
 	VFMADD231PD Z16, Z11, Z3
 	VFMADD231PD Z16, Z15, Z7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -51497,7 +52367,7 @@ next_turn:
 	VFMADD231PD Z16, Z8, Z3
 	VFMADD231PD Z16, Z12, Z7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -51513,7 +52383,7 @@ next_turn:
 	VFMADD231PD Z16, Z9, Z3
 	VFMADD231PD Z16, Z13, Z7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -51529,7 +52399,7 @@ next_turn:
 	VFMADD231PD Z16, Z10, Z3
 	VFMADD231PD Z16, Z14, Z7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -51596,9 +52466,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Sliding2x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Sliding2x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Sliding2x5(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Sliding2x5(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -51635,7 +52505,7 @@ next_step:
 	MOVQ    b+8(FP), DI
 	MOVQ    8(R15), CX
 	LEAQ    (DI)(CX*8), DI
-	MOVQ    terms+120(FP), R8
+	MOVQ    terms+144(FP), R8
 	VMOVUPD (DX), Z10
 	VMOVUPD (SI), Z15
 	VMOVUPD 64(DX), Z11
@@ -51660,7 +52530,7 @@ next_turn:
 	VFMADD231PD Z20, Z14, Z4
 	VFMADD231PD Z20, Z19, Z9
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -51678,7 +52548,7 @@ next_turn:
 	VFMADD231PD Z20, Z10, Z4
 	VFMADD231PD Z20, Z15, Z9
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -51696,7 +52566,7 @@ next_turn:
 	VFMADD231PD Z20, Z11, Z4
 	VFMADD231PD Z20, Z16, Z9
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -51714,7 +52584,7 @@ next_turn:
 	VFMADD231PD Z20, Z12, Z4
 	VFMADD231PD Z20, Z17, Z9
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -51732,7 +52602,7 @@ next_turn:
 	VFMADD231PD Z20, Z13, Z4
 	VFMADD231PD Z20, Z18, Z9
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -51806,9 +52676,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Sliding2x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Sliding2x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Sliding2x6(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Sliding2x6(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -51847,7 +52717,7 @@ next_step:
 	MOVQ    b+8(FP), DI
 	MOVQ    8(R15), CX
 	LEAQ    (DI)(CX*8), DI
-	MOVQ    terms+120(FP), R8
+	MOVQ    terms+144(FP), R8
 	VMOVUPD (DX), Z12
 	VMOVUPD (SI), Z18
 	VMOVUPD 64(DX), Z13
@@ -51876,7 +52746,7 @@ next_turn:
 	VFMADD231PD Z24, Z17, Z5
 	VFMADD231PD Z24, Z23, Z11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -51896,7 +52766,7 @@ next_turn:
 	VFMADD231PD Z24, Z12, Z5
 	VFMADD231PD Z24, Z18, Z11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -51916,7 +52786,7 @@ next_turn:
 	VFMADD231PD Z24, Z13, Z5
 	VFMADD231PD Z24, Z19, Z11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -51936,7 +52806,7 @@ next_turn:
 	VFMADD231PD Z24, Z14, Z5
 	VFMADD231PD Z24, Z20, Z11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -51956,7 +52826,7 @@ next_turn:
 	VFMADD231PD Z24, Z15, Z5
 	VFMADD231PD Z24, Z21, Z11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -51976,7 +52846,7 @@ next_turn:
 	VFMADD231PD Z24, Z16, Z5
 	VFMADD231PD Z24, Z22, Z11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -52057,9 +52927,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Sliding2x7(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Sliding2x7(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Sliding2x7(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Sliding2x7(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -52100,7 +52970,7 @@ next_step:
 	MOVQ    b+8(FP), DI
 	MOVQ    8(R15), CX
 	LEAQ    (DI)(CX*8), DI
-	MOVQ    terms+120(FP), R8
+	MOVQ    terms+144(FP), R8
 	VMOVUPD (DX), Z14
 	VMOVUPD (SI), Z21
 	VMOVUPD 64(DX), Z15
@@ -52133,7 +53003,7 @@ next_turn:
 	VFMADD231PD Z28, Z20, Z6
 	VFMADD231PD Z28, Z27, Z13
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -52155,7 +53025,7 @@ next_turn:
 	VFMADD231PD Z28, Z14, Z6
 	VFMADD231PD Z28, Z21, Z13
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -52177,7 +53047,7 @@ next_turn:
 	VFMADD231PD Z28, Z15, Z6
 	VFMADD231PD Z28, Z22, Z13
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -52199,7 +53069,7 @@ next_turn:
 	VFMADD231PD Z28, Z16, Z6
 	VFMADD231PD Z28, Z23, Z13
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -52221,7 +53091,7 @@ next_turn:
 	VFMADD231PD Z28, Z17, Z6
 	VFMADD231PD Z28, Z24, Z13
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -52243,7 +53113,7 @@ next_turn:
 	VFMADD231PD Z28, Z18, Z6
 	VFMADD231PD Z28, Z25, Z13
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -52265,7 +53135,7 @@ next_turn:
 	VFMADD231PD Z28, Z19, Z6
 	VFMADD231PD Z28, Z26, Z13
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -52353,9 +53223,9 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64Channelwise1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Channelwise1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Channelwise1x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Channelwise1x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -52382,7 +53252,7 @@ first_step:
 	VMOVUPD     (AX)(CX*8), Z2
 	VFMADD231PD Z1, Z2, Z0
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -52430,9 +53300,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Channelwise1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Channelwise1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Channelwise1x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Channelwise1x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -52463,7 +53333,7 @@ first_step:
 	VMOVUPD     64(AX)(CX*8), Z3
 	VFMADD231PD Z2, Z3, Z1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -52519,9 +53389,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Channelwise1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Channelwise1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Channelwise1x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Channelwise1x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -52556,7 +53426,7 @@ first_step:
 	VMOVUPD     128(AX)(CX*8), Z4
 	VFMADD231PD Z3, Z4, Z2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -52620,9 +53490,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Channelwise1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Channelwise1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Channelwise1x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Channelwise1x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -52661,7 +53531,7 @@ first_step:
 	VMOVUPD     192(AX)(CX*8), Z5
 	VFMADD231PD Z4, Z5, Z3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -52733,9 +53603,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Channelwise2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Channelwise2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Channelwise2x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Channelwise2x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -52768,7 +53638,7 @@ first_step:
 	VMOVUPD     (BX)(CX*8), Z3
 	VFMADD231PD Z2, Z3, Z1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -52824,9 +53694,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Channelwise2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Channelwise2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Channelwise2x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Channelwise2x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -52866,7 +53736,7 @@ first_step:
 	VMOVUPD     64(BX)(CX*8), Z5
 	VFMADD231PD Z4, Z5, Z3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -52936,9 +53806,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Channelwise2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Channelwise2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Channelwise2x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Channelwise2x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -52985,7 +53855,7 @@ first_step:
 	VMOVUPD     128(BX)(CX*8), Z7
 	VFMADD231PD Z6, Z7, Z5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -53069,9 +53939,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Channelwise2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Channelwise2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Channelwise2x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Channelwise2x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -53125,7 +53995,7 @@ first_step:
 	VMOVUPD     192(BX)(CX*8), Z9
 	VFMADD231PD Z8, Z9, Z7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -53223,9 +54093,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Channelwise3x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Channelwise3x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Channelwise3x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Channelwise3x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -53264,7 +54134,7 @@ first_step:
 	VMOVUPD     (DX)(CX*8), Z4
 	VFMADD231PD Z3, Z4, Z2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -53328,9 +54198,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Channelwise3x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Channelwise3x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Channelwise3x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Channelwise3x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -53379,7 +54249,7 @@ first_step:
 	VMOVUPD     64(DX)(CX*8), Z7
 	VFMADD231PD Z6, Z7, Z5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -53463,9 +54333,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Channelwise3x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Channelwise3x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Channelwise3x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Channelwise3x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -53524,7 +54394,7 @@ first_step:
 	VMOVUPD     128(DX)(CX*8), Z10
 	VFMADD231PD Z9, Z10, Z8
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -53628,9 +54498,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Channelwise3x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Channelwise3x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Channelwise3x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Channelwise3x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -53699,7 +54569,7 @@ first_step:
 	VMOVUPD     192(DX)(CX*8), Z13
 	VFMADD231PD Z12, Z13, Z11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -53823,9 +54693,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Channelwise4x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Channelwise4x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Channelwise4x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Channelwise4x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -53870,7 +54740,7 @@ first_step:
 	VMOVUPD     (SI)(CX*8), Z5
 	VFMADD231PD Z4, Z5, Z3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -53942,9 +54812,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Channelwise4x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Channelwise4x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Channelwise4x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Channelwise4x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -54002,7 +54872,7 @@ first_step:
 	VMOVUPD     64(SI)(CX*8), Z9
 	VFMADD231PD Z8, Z9, Z7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -54100,9 +54970,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Channelwise4x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Channelwise4x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Channelwise4x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Channelwise4x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -54173,7 +55043,7 @@ first_step:
 	VMOVUPD     128(SI)(CX*8), Z13
 	VFMADD231PD Z12, Z13, Z11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -54297,9 +55167,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Channelwise4x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Channelwise4x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Channelwise4x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Channelwise4x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -54383,7 +55253,7 @@ first_step:
 	VMOVUPD     192(SI)(CX*8), Z17
 	VFMADD231PD Z16, Z17, Z15
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -54533,9 +55403,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Channelwise5x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Channelwise5x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Channelwise5x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Channelwise5x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -54586,7 +55456,7 @@ first_step:
 	VMOVUPD     (DI)(CX*8), Z6
 	VFMADD231PD Z5, Z6, Z4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -54666,9 +55536,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Channelwise5x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Channelwise5x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Channelwise5x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Channelwise5x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -54735,7 +55605,7 @@ first_step:
 	VMOVUPD     64(DI)(CX*8), Z11
 	VFMADD231PD Z10, Z11, Z9
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -54847,9 +55717,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Channelwise5x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Channelwise5x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Channelwise5x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Channelwise5x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -54932,7 +55802,7 @@ first_step:
 	VMOVUPD     128(DI)(CX*8), Z16
 	VFMADD231PD Z15, Z16, Z14
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -55076,9 +55946,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Channelwise5x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Channelwise5x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Channelwise5x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Channelwise5x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -55177,7 +56047,7 @@ first_step:
 	VMOVUPD     192(DI)(CX*8), Z21
 	VFMADD231PD Z20, Z21, Z19
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -55353,9 +56223,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Channelwise6x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Channelwise6x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Channelwise6x1(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Channelwise6x1(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -55412,7 +56282,7 @@ first_step:
 	VMOVUPD     (R8)(CX*8), Z7
 	VFMADD231PD Z6, Z7, Z5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -55500,9 +56370,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Channelwise6x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Channelwise6x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Channelwise6x2(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Channelwise6x2(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -55578,7 +56448,7 @@ first_step:
 	VMOVUPD     64(R8)(CX*8), Z13
 	VFMADD231PD Z12, Z13, Z11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -55704,9 +56574,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Channelwise6x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Channelwise6x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Channelwise6x3(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Channelwise6x3(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -55801,7 +56671,7 @@ first_step:
 	VMOVUPD     128(R8)(CX*8), Z19
 	VFMADD231PD Z18, Z19, Z17
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step
@@ -55965,9 +56835,9 @@ clamped:
 	VZEROUPPER
 	RET
 
-// func avx512F64Channelwise6x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
+// func avx512F64Channelwise6x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx512F64Channelwise6x4(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Channelwise6x4(SB), NOSPLIT, $0-152
 	MOVQ depth+64(FP), R15
 	SHLQ $0x04, R15
 	ADDQ steps+56(FP), R15
@@ -56081,7 +56951,7 @@ first_step:
 	VMOVUPD     192(R8)(CX*8), Z25
 	VFMADD231PD Z24, Z25, Z23
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+112(FP), R14
+	ADDQ        aheadBytes+120(FP), R14
 	LEAQ        16(R15), R15
 	CMPQ        R15, depth+64(FP)
 	JCS         first_step

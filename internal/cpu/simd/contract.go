@@ -73,7 +73,7 @@ const (
 )
 
 type tileRoutine[T conv.Float] func(a, b, c, bias, bounds *T, rows, columns, steps *Pair,
-	depth, tiles, rowBytes, columnBytes, add int, ahead uintptr, aheadBytes, terms int)
+	depth, tiles, rowBytes, columnBytes, add int, ahead, aheadEnd uintptr, aheadBytes, aheadGap, aheadRow, terms int)
 
 // tileRoutines has a routine for each count of rows and columns that fits the registers.
 type tileRoutines[T conv.Float] [maxTileSide + 1][maxTileSide + 1]tileRoutine[T]
@@ -115,8 +115,8 @@ func evenly(length, most int) division {
 	if length <= most {
 		return division{length, 1, 1}
 	}
-	parts := int(uint32(length+most-1) / uint32(most))
-	size := int(uint32(length+parts-1) / uint32(parts))
+	parts := ceilDiv(length, most)
+	size := ceilDiv(length, parts)
 	return division{size, parts, length - parts*(size-1)}
 }
 
@@ -168,7 +168,7 @@ type sweep[T conv.Float] struct {
 	routines     *tileRoutines[T]
 	down, across division
 	terms        int // in a step
-	next         span
+	next         region
 	borrowed     bool // whether next is from Later
 	aheadBytes   int  // to fetch in each turn of the kernel
 }
@@ -208,7 +208,7 @@ func (s *sweep[T]) turns(steps int) int {
 
 // pace spreads the fetching ahead over the contraction. The kernel can fetch a line a turn, and two in a burst.
 func (s *sweep[T]) pace() {
-	s.next = spanOf(s.Next)
+	s.next = regionOf(s.Next)
 	bytes := float64(s.next.bytes)
 	if s.Later != nil {
 		bytes += s.Later.pace * float64(len(s.Rows)*len(s.Columns)*len(s.Steps)*s.terms)
@@ -235,27 +235,27 @@ func (s *sweep[T]) tiles(row, column, height, width, count, rowStep, columnStep 
 	if len(s.Bias) > 0 {
 		bias = &s.Bias[0]
 	}
-	perTile := s.turns(depth) * s.aheadBytes
 	for count > 0 {
 		n := count
 		if n*depth*s.terms > termsPerCall {
 			n = termsPerCall / (depth * s.terms)
 		}
-		if s.next.bytes <= 0 && s.Later != nil {
+		if s.next.count <= 0 && s.Later != nil {
 			s.next, s.borrowed = s.Later.take(), true
 		}
-		ahead, aheadBytes := uintptr(unsafe.Pointer(&s.steps[0])), 0
-		if s.next.bytes > 0 {
-			// A call ends with its span.
-			ahead, aheadBytes = s.next.start, s.aheadBytes
-			if n*perTile > s.next.bytes {
-				n = int(uint32(s.next.bytes+perTile-1) / uint32(perTile))
-				aheadBytes = int(uint32(s.next.bytes)/uint32(n*s.turns(depth))) + 1
+		ahead, aheadEnd, aheadBytes := uintptr(unsafe.Pointer(&s.steps[0])), ^uintptr(0), 0
+		if r := &s.next; r.count > 0 {
+			// A call ends with its rows. Only a burst has the time to go from one row to the next.
+			rows := 1
+			ahead = r.start + uintptr(r.done)
+			if s.Mode == Burst && r.count > 1 {
+				rows, aheadEnd = r.count, r.start+uintptr(r.bytes)
 			}
-			s.next = span{ahead + uintptr(n*perTile), s.next.bytes - n*perTile}
+			n, aheadBytes = r.spend(rows, n, s.turns(depth), s.aheadBytes)
 		}
 		s.routines[height][width](&s.A[0], &s.B[0], &s.C[0], bias, bounds, &s.Rows[row], &s.Columns[column],
-			&s.steps[0], depth, n, rowStep*pairBytes, columnStep*pairBytes, add, ahead, aheadBytes, s.terms)
+			&s.steps[0], depth, n, rowStep*pairBytes, columnStep*pairBytes, add,
+			ahead, aheadEnd, aheadBytes, s.next.stride-s.next.bytes, s.next.bytes, s.terms)
 		row, column, count = row+n*rowStep, column+n*columnStep, count-n
 		yield()
 	}

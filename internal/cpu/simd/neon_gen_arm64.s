@@ -4,8 +4,8 @@
 
 #include "textflag.h"
 
-// func neonF32Outer1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer1x1(SB), NOSPLIT, $0-128
+// func neonF32Outer1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer1x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -57,7 +57,7 @@ second_step:
 	VLD1R (R14), [V2.S4]
 	VFMLA V1.S4, V2.S4, V0.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -114,8 +114,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Outer1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer1x2(SB), NOSPLIT, $0-128
+// func neonF32Outer1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer1x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -177,7 +177,7 @@ second_step:
 	FMOVQ 0(R14), F3
 	VFMLA V2.S4, V3.S4, V1.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -246,8 +246,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Outer1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer1x3(SB), NOSPLIT, $0-128
+// func neonF32Outer1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer1x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -319,7 +319,7 @@ second_step:
 	FMOVQ 0(R14), F4
 	VFMLA V3.S4, V4.S4, V2.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -400,8 +400,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Outer1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer1x4(SB), NOSPLIT, $0-128
+// func neonF32Outer1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer1x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -483,7 +483,7 @@ second_step:
 	FMOVQ 0(R14), F5
 	VFMLA V4.S4, V5.S4, V3.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -576,8 +576,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Outer1x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer1x5(SB), NOSPLIT, $0-128
+// func neonF32Outer1x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer1x5(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -669,7 +669,7 @@ second_step:
 	FMOVQ 0(R14), F6
 	VFMLA V5.S4, V6.S4, V4.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -774,8 +774,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Outer1x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer1x6(SB), NOSPLIT, $0-128
+// func neonF32Outer1x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer1x6(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -877,7 +877,7 @@ second_step:
 	FMOVQ 0(R14), F7
 	VFMLA V6.S4, V7.S4, V5.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -994,8 +994,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Outer1x7(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer1x7(SB), NOSPLIT, $0-128
+// func neonF32Outer1x7(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer1x7(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -1107,7 +1107,7 @@ second_step:
 	FMOVQ 0(R14), F8
 	VFMLA V7.S4, V8.S4, V6.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -1236,8 +1236,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Outer1x8(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer1x8(SB), NOSPLIT, $0-128
+// func neonF32Outer1x8(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer1x8(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -1359,7 +1359,7 @@ second_step:
 	FMOVQ 0(R14), F9
 	VFMLA V8.S4, V9.S4, V7.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -1500,8 +1500,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Outer2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer2x1(SB), NOSPLIT, $0-128
+// func neonF32Outer2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer2x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -1563,7 +1563,7 @@ second_step:
 	VLD1R (R14), [V3.S4]
 	VFMLA V2.S4, V3.S4, V1.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -1631,8 +1631,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Outer2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer2x2(SB), NOSPLIT, $0-128
+// func neonF32Outer2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer2x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -1707,7 +1707,7 @@ second_step:
 	VFMLA V4.S4, V6.S4, V2.S4
 	VFMLA V5.S4, V6.S4, V3.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -1795,8 +1795,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Outer2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer2x3(SB), NOSPLIT, $0-128
+// func neonF32Outer2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer2x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -1884,7 +1884,7 @@ second_step:
 	VFMLA V6.S4, V8.S4, V2.S4
 	VFMLA V7.S4, V8.S4, V5.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -1992,8 +1992,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Outer2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer2x4(SB), NOSPLIT, $0-128
+// func neonF32Outer2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer2x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -2094,7 +2094,7 @@ second_step:
 	VFMLA V8.S4, V10.S4, V3.S4
 	VFMLA V9.S4, V10.S4, V7.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -2222,8 +2222,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Outer2x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer2x5(SB), NOSPLIT, $0-128
+// func neonF32Outer2x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer2x5(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -2337,7 +2337,7 @@ second_step:
 	VFMLA V10.S4, V12.S4, V4.S4
 	VFMLA V11.S4, V12.S4, V9.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -2485,8 +2485,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Outer2x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer2x6(SB), NOSPLIT, $0-128
+// func neonF32Outer2x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer2x6(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -2613,7 +2613,7 @@ second_step:
 	VFMLA V12.S4, V14.S4, V5.S4
 	VFMLA V13.S4, V14.S4, V11.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -2781,8 +2781,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Outer2x7(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer2x7(SB), NOSPLIT, $0-128
+// func neonF32Outer2x7(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer2x7(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -2922,7 +2922,7 @@ second_step:
 	VFMLA V14.S4, V16.S4, V6.S4
 	VFMLA V15.S4, V16.S4, V13.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -3110,8 +3110,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Outer2x8(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer2x8(SB), NOSPLIT, $0-128
+// func neonF32Outer2x8(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer2x8(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -3264,7 +3264,7 @@ second_step:
 	VFMLA V16.S4, V18.S4, V7.S4
 	VFMLA V17.S4, V18.S4, V15.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -3472,8 +3472,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Outer3x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer3x1(SB), NOSPLIT, $0-128
+// func neonF32Outer3x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer3x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -3545,7 +3545,7 @@ second_step:
 	VLD1R (R14), [V4.S4]
 	VFMLA V3.S4, V4.S4, V2.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -3624,8 +3624,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Outer3x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer3x2(SB), NOSPLIT, $0-128
+// func neonF32Outer3x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer3x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -3713,7 +3713,7 @@ second_step:
 	VFMLA V6.S4, V8.S4, V4.S4
 	VFMLA V7.S4, V8.S4, V5.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -3820,8 +3820,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Outer3x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer3x3(SB), NOSPLIT, $0-128
+// func neonF32Outer3x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer3x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -3925,7 +3925,7 @@ second_step:
 	VFMLA V10.S4, V12.S4, V7.S4
 	VFMLA V11.S4, V12.S4, V8.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -4060,8 +4060,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Outer3x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer3x4(SB), NOSPLIT, $0-128
+// func neonF32Outer3x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer3x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -4181,7 +4181,7 @@ second_step:
 	VFMLA V13.S4, V15.S4, V7.S4
 	VFMLA V14.S4, V15.S4, V11.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -4344,8 +4344,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Outer3x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer3x5(SB), NOSPLIT, $0-128
+// func neonF32Outer3x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer3x5(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -4481,7 +4481,7 @@ second_step:
 	VFMLA V16.S4, V18.S4, V9.S4
 	VFMLA V17.S4, V18.S4, V14.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -4672,8 +4672,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Outer3x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer3x6(SB), NOSPLIT, $0-128
+// func neonF32Outer3x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer3x6(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -4825,7 +4825,7 @@ second_step:
 	VFMLA V19.S4, V21.S4, V11.S4
 	VFMLA V20.S4, V21.S4, V17.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -5044,8 +5044,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Outer3x7(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer3x7(SB), NOSPLIT, $0-128
+// func neonF32Outer3x7(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer3x7(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -5213,7 +5213,7 @@ second_step:
 	VFMLA V22.S4, V24.S4, V13.S4
 	VFMLA V23.S4, V24.S4, V20.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -5460,8 +5460,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Outer3x8(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer3x8(SB), NOSPLIT, $0-128
+// func neonF32Outer3x8(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer3x8(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -5645,7 +5645,7 @@ second_step:
 	VFMLA V25.S4, V27.S4, V15.S4
 	VFMLA V26.S4, V27.S4, V23.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -5920,8 +5920,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Outer4x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer4x1(SB), NOSPLIT, $0-128
+// func neonF32Outer4x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer4x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -6003,7 +6003,7 @@ second_step:
 	VLD1R (R14), [V5.S4]
 	VFMLA V4.S4, V5.S4, V3.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -6093,8 +6093,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Outer4x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer4x2(SB), NOSPLIT, $0-128
+// func neonF32Outer4x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer4x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -6195,7 +6195,7 @@ second_step:
 	VFMLA V8.S4, V10.S4, V6.S4
 	VFMLA V9.S4, V10.S4, V7.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -6321,8 +6321,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Outer4x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer4x3(SB), NOSPLIT, $0-128
+// func neonF32Outer4x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer4x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -6442,7 +6442,7 @@ second_step:
 	VFMLA V13.S4, V15.S4, V10.S4
 	VFMLA V14.S4, V15.S4, V11.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -6604,8 +6604,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Outer4x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer4x4(SB), NOSPLIT, $0-128
+// func neonF32Outer4x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer4x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -6744,7 +6744,7 @@ second_step:
 	VFMLA V18.S4, V20.S4, V14.S4
 	VFMLA V19.S4, V20.S4, V15.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -6942,8 +6942,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Outer4x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer4x5(SB), NOSPLIT, $0-128
+// func neonF32Outer4x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer4x5(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -7101,7 +7101,7 @@ second_step:
 	VFMLA V22.S4, V24.S4, V14.S4
 	VFMLA V23.S4, V24.S4, V19.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -7335,8 +7335,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Outer4x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer4x6(SB), NOSPLIT, $0-128
+// func neonF32Outer4x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer4x6(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -7513,7 +7513,7 @@ second_step:
 	VFMLA V26.S4, V28.S4, V17.S4
 	VFMLA V27.S4, V28.S4, V23.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -7783,8 +7783,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Outer5x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer5x1(SB), NOSPLIT, $0-128
+// func neonF32Outer5x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer5x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -7876,7 +7876,7 @@ second_step:
 	VLD1R (R14), [V6.S4]
 	VFMLA V5.S4, V6.S4, V4.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -7977,8 +7977,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Outer5x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer5x2(SB), NOSPLIT, $0-128
+// func neonF32Outer5x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer5x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -8092,7 +8092,7 @@ second_step:
 	VFMLA V10.S4, V12.S4, V8.S4
 	VFMLA V11.S4, V12.S4, V9.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -8237,8 +8237,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Outer5x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer5x3(SB), NOSPLIT, $0-128
+// func neonF32Outer5x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer5x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -8374,7 +8374,7 @@ second_step:
 	VFMLA V16.S4, V18.S4, V13.S4
 	VFMLA V17.S4, V18.S4, V14.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -8563,8 +8563,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Outer5x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer5x4(SB), NOSPLIT, $0-128
+// func neonF32Outer5x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer5x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -8722,7 +8722,7 @@ second_step:
 	VFMLA V22.S4, V24.S4, V18.S4
 	VFMLA V23.S4, V24.S4, V19.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -8955,8 +8955,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Outer6x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer6x1(SB), NOSPLIT, $0-128
+// func neonF32Outer6x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer6x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -9058,7 +9058,7 @@ second_step:
 	VLD1R (R14), [V7.S4]
 	VFMLA V6.S4, V7.S4, V5.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -9170,8 +9170,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Outer6x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer6x2(SB), NOSPLIT, $0-128
+// func neonF32Outer6x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer6x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -9298,7 +9298,7 @@ second_step:
 	VFMLA V12.S4, V14.S4, V10.S4
 	VFMLA V13.S4, V14.S4, V11.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -9462,8 +9462,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Outer6x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer6x3(SB), NOSPLIT, $0-128
+// func neonF32Outer6x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer6x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -9615,7 +9615,7 @@ second_step:
 	VFMLA V19.S4, V21.S4, V16.S4
 	VFMLA V20.S4, V21.S4, V17.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -9831,8 +9831,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Outer6x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer6x4(SB), NOSPLIT, $0-128
+// func neonF32Outer6x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer6x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -10009,7 +10009,7 @@ second_step:
 	VFMLA V26.S4, V28.S4, V22.S4
 	VFMLA V27.S4, V28.S4, V23.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -10277,8 +10277,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Outer7x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer7x1(SB), NOSPLIT, $0-128
+// func neonF32Outer7x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer7x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -10390,7 +10390,7 @@ second_step:
 	VLD1R (R14), [V8.S4]
 	VFMLA V7.S4, V8.S4, V6.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -10513,8 +10513,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Outer7x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer7x2(SB), NOSPLIT, $0-128
+// func neonF32Outer7x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer7x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -10654,7 +10654,7 @@ second_step:
 	VFMLA V14.S4, V16.S4, V12.S4
 	VFMLA V15.S4, V16.S4, V13.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -10837,8 +10837,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Outer7x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer7x3(SB), NOSPLIT, $0-128
+// func neonF32Outer7x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer7x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -11006,7 +11006,7 @@ second_step:
 	VFMLA V22.S4, V24.S4, V19.S4
 	VFMLA V23.S4, V24.S4, V20.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -11249,8 +11249,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Outer8x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer8x1(SB), NOSPLIT, $0-128
+// func neonF32Outer8x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer8x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -11372,7 +11372,7 @@ second_step:
 	VLD1R (R14), [V9.S4]
 	VFMLA V8.S4, V9.S4, V7.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -11506,8 +11506,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Outer8x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer8x2(SB), NOSPLIT, $0-128
+// func neonF32Outer8x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer8x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -11660,7 +11660,7 @@ second_step:
 	VFMLA V16.S4, V18.S4, V14.S4
 	VFMLA V17.S4, V18.S4, V15.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -11862,8 +11862,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Outer8x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Outer8x3(SB), NOSPLIT, $0-128
+// func neonF32Outer8x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Outer8x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -12047,7 +12047,7 @@ second_step:
 	VFMLA V25.S4, V27.S4, V22.S4
 	VFMLA V26.S4, V27.S4, V23.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -12317,8 +12317,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Burst1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst1x1(SB), NOSPLIT, $0-128
+// func neonF32Burst1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Burst1x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -12371,8 +12371,13 @@ first_step:
 	ADD $12, R14, R14
 	VLD1R (R14), [V2.S4]
 	VFMLA V1.S4, V2.S4, V0.S4
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -12426,10 +12431,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF32Burst1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst1x2(SB), NOSPLIT, $0-128
+// func neonF32Burst1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Burst1x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -12498,8 +12515,13 @@ first_step:
 	ADD R10, R2, R14
 	FMOVQ 48(R14), F3
 	VFMLA V2.S4, V3.S4, V1.S4
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -12565,10 +12587,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF32Burst1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst1x3(SB), NOSPLIT, $0-128
+// func neonF32Burst1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Burst1x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -12653,8 +12687,13 @@ first_step:
 	ADD R10, R3, R14
 	FMOVQ 48(R14), F4
 	VFMLA V3.S4, V4.S4, V2.S4
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -12732,10 +12771,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF32Burst1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst1x4(SB), NOSPLIT, $0-128
+// func neonF32Burst1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Burst1x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -12836,8 +12887,13 @@ first_step:
 	ADD R10, R4, R14
 	FMOVQ 48(R14), F5
 	VFMLA V4.S4, V5.S4, V3.S4
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -12927,10 +12983,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF32Burst2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst2x1(SB), NOSPLIT, $0-128
+// func neonF32Burst2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Burst2x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -13002,8 +13070,13 @@ first_step:
 	ADD $12, R14, R14
 	VLD1R (R14), [V3.S4]
 	VFMLA V2.S4, V3.S4, V1.S4
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -13068,10 +13141,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF32Burst2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst2x2(SB), NOSPLIT, $0-128
+// func neonF32Burst2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Burst2x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -13164,8 +13249,13 @@ first_step:
 	VLD1R (R14), [V6.S4]
 	VFMLA V4.S4, V6.S4, V2.S4
 	VFMLA V5.S4, V6.S4, V3.S4
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -13250,10 +13340,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF32Burst2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst2x3(SB), NOSPLIT, $0-128
+// func neonF32Burst2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Burst2x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -13367,8 +13469,13 @@ first_step:
 	FMOVQ 48(R14), F8
 	VFMLA V6.S4, V8.S4, V2.S4
 	VFMLA V7.S4, V8.S4, V5.S4
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -13473,10 +13580,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF32Burst2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst2x4(SB), NOSPLIT, $0-128
+// func neonF32Burst2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Burst2x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -13611,8 +13730,13 @@ first_step:
 	FMOVQ 48(R14), F10
 	VFMLA V8.S4, V10.S4, V3.S4
 	VFMLA V9.S4, V10.S4, V7.S4
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -13737,10 +13861,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF32Burst3x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst3x1(SB), NOSPLIT, $0-128
+// func neonF32Burst3x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Burst3x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -13831,8 +13967,13 @@ first_step:
 	ADD $12, R14, R14
 	VLD1R (R14), [V4.S4]
 	VFMLA V3.S4, V4.S4, V2.S4
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -13908,10 +14049,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF32Burst3x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst3x2(SB), NOSPLIT, $0-128
+// func neonF32Burst3x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Burst3x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -14028,8 +14181,13 @@ first_step:
 	VLD1R (R14), [V8.S4]
 	VFMLA V6.S4, V8.S4, V4.S4
 	VFMLA V7.S4, V8.S4, V5.S4
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -14133,10 +14291,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF32Burst3x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst3x3(SB), NOSPLIT, $0-128
+// func neonF32Burst3x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Burst3x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -14279,8 +14449,13 @@ first_step:
 	VFMLA V9.S4, V12.S4, V6.S4
 	VFMLA V10.S4, V12.S4, V7.S4
 	VFMLA V11.S4, V12.S4, V8.S4
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -14412,10 +14587,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF32Burst3x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst3x4(SB), NOSPLIT, $0-128
+// func neonF32Burst3x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Burst3x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -14584,8 +14771,13 @@ first_step:
 	VFMLA V12.S4, V15.S4, V3.S4
 	VFMLA V13.S4, V15.S4, V7.S4
 	VFMLA V14.S4, V15.S4, V11.S4
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -14745,10 +14937,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF32Burst4x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst4x1(SB), NOSPLIT, $0-128
+// func neonF32Burst4x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Burst4x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -14858,8 +15062,13 @@ first_step:
 	ADD $12, R14, R14
 	VLD1R (R14), [V5.S4]
 	VFMLA V4.S4, V5.S4, V3.S4
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -14946,10 +15155,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF32Burst4x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst4x2(SB), NOSPLIT, $0-128
+// func neonF32Burst4x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Burst4x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -15090,8 +15311,13 @@ first_step:
 	VLD1R (R14), [V10.S4]
 	VFMLA V8.S4, V10.S4, V6.S4
 	VFMLA V9.S4, V10.S4, V7.S4
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -15214,10 +15440,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF32Burst4x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst4x3(SB), NOSPLIT, $0-128
+// func neonF32Burst4x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Burst4x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -15389,8 +15627,13 @@ first_step:
 	VFMLA V12.S4, V15.S4, V9.S4
 	VFMLA V13.S4, V15.S4, V10.S4
 	VFMLA V14.S4, V15.S4, V11.S4
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -15549,10 +15792,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF32Burst4x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst4x4(SB), NOSPLIT, $0-128
+// func neonF32Burst4x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Burst4x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -15755,8 +16010,13 @@ first_step:
 	VFMLA V17.S4, V20.S4, V13.S4
 	VFMLA V18.S4, V20.S4, V14.S4
 	VFMLA V19.S4, V20.S4, V15.S4
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -15951,10 +16211,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF32Burst5x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst5x1(SB), NOSPLIT, $0-128
+// func neonF32Burst5x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Burst5x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -16083,8 +16355,13 @@ first_step:
 	ADD $12, R14, R14
 	VLD1R (R14), [V6.S4]
 	VFMLA V5.S4, V6.S4, V4.S4
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -16182,10 +16459,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF32Burst5x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst5x2(SB), NOSPLIT, $0-128
+// func neonF32Burst5x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Burst5x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -16350,8 +16639,13 @@ first_step:
 	VLD1R (R14), [V12.S4]
 	VFMLA V10.S4, V12.S4, V8.S4
 	VFMLA V11.S4, V12.S4, V9.S4
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -16493,10 +16787,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF32Burst5x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst5x3(SB), NOSPLIT, $0-128
+// func neonF32Burst5x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Burst5x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -16697,8 +17003,13 @@ first_step:
 	VFMLA V15.S4, V18.S4, V12.S4
 	VFMLA V16.S4, V18.S4, V13.S4
 	VFMLA V17.S4, V18.S4, V14.S4
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -16884,10 +17195,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF32Burst5x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst5x4(SB), NOSPLIT, $0-128
+// func neonF32Burst5x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Burst5x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -17124,8 +17447,13 @@ first_step:
 	VFMLA V21.S4, V24.S4, V17.S4
 	VFMLA V22.S4, V24.S4, V18.S4
 	VFMLA V23.S4, V24.S4, V19.S4
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -17355,10 +17683,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF32Burst6x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst6x1(SB), NOSPLIT, $0-128
+// func neonF32Burst6x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Burst6x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -17506,8 +17846,13 @@ first_step:
 	ADD $12, R14, R14
 	VLD1R (R14), [V7.S4]
 	VFMLA V6.S4, V7.S4, V5.S4
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -17616,10 +17961,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF32Burst6x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst6x2(SB), NOSPLIT, $0-128
+// func neonF32Burst6x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Burst6x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -17808,8 +18165,13 @@ first_step:
 	VLD1R (R14), [V14.S4]
 	VFMLA V12.S4, V14.S4, V10.S4
 	VFMLA V13.S4, V14.S4, V11.S4
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -17970,10 +18332,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF32Burst6x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst6x3(SB), NOSPLIT, $0-128
+// func neonF32Burst6x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Burst6x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -18203,8 +18577,13 @@ first_step:
 	VFMLA V18.S4, V21.S4, V15.S4
 	VFMLA V19.S4, V21.S4, V16.S4
 	VFMLA V20.S4, V21.S4, V17.S4
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -18417,10 +18796,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF32Burst6x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst6x4(SB), NOSPLIT, $0-128
+// func neonF32Burst6x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Burst6x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -18691,8 +19082,13 @@ first_step:
 	VFMLA V25.S4, V28.S4, V21.S4
 	VFMLA V26.S4, V28.S4, V22.S4
 	VFMLA V27.S4, V28.S4, V23.S4
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -18957,10 +19353,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF32Burst7x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst7x1(SB), NOSPLIT, $0-128
+// func neonF32Burst7x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Burst7x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -19127,8 +19535,13 @@ first_step:
 	ADD $12, R14, R14
 	VLD1R (R14), [V8.S4]
 	VFMLA V7.S4, V8.S4, V6.S4
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -19248,10 +19661,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF32Burst7x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst7x2(SB), NOSPLIT, $0-128
+// func neonF32Burst7x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Burst7x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -19464,8 +19889,13 @@ first_step:
 	VLD1R (R14), [V16.S4]
 	VFMLA V14.S4, V16.S4, V12.S4
 	VFMLA V15.S4, V16.S4, V13.S4
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -19645,10 +20075,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF32Burst7x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst7x3(SB), NOSPLIT, $0-128
+// func neonF32Burst7x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Burst7x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -19907,8 +20349,13 @@ first_step:
 	VFMLA V21.S4, V24.S4, V18.S4
 	VFMLA V22.S4, V24.S4, V19.S4
 	VFMLA V23.S4, V24.S4, V20.S4
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -20148,10 +20595,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF32Burst8x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst8x1(SB), NOSPLIT, $0-128
+// func neonF32Burst8x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Burst8x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -20337,8 +20796,13 @@ first_step:
 	ADD $12, R14, R14
 	VLD1R (R14), [V9.S4]
 	VFMLA V8.S4, V9.S4, V7.S4
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -20469,10 +20933,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF32Burst8x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Burst8x2(SB), NOSPLIT, $0-128
+// func neonF32Burst8x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Burst8x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -20709,8 +21185,13 @@ first_step:
 	VLD1R (R14), [V18.S4]
 	VFMLA V16.S4, V18.S4, V14.S4
 	VFMLA V17.S4, V18.S4, V15.S4
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -20909,10 +21390,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF32Lanewise1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise1x1(SB), NOSPLIT, $0-128
+// func neonF32Lanewise1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Lanewise1x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -20964,7 +21457,7 @@ second_step:
 	FMOVQ 0(R14), F2
 	VFMLA V1.S4, V2.S4, V0.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -21003,8 +21496,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise1x2(SB), NOSPLIT, $0-128
+// func neonF32Lanewise1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Lanewise1x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -21066,7 +21559,7 @@ second_step:
 	FMOVQ 0(R14), F3
 	VFMLA V2.S4, V3.S4, V1.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -21112,8 +21605,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise1x3(SB), NOSPLIT, $0-128
+// func neonF32Lanewise1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Lanewise1x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -21185,7 +21678,7 @@ second_step:
 	FMOVQ 0(R14), F4
 	VFMLA V3.S4, V4.S4, V2.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -21238,8 +21731,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise1x4(SB), NOSPLIT, $0-128
+// func neonF32Lanewise1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Lanewise1x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -21321,7 +21814,7 @@ second_step:
 	FMOVQ 0(R14), F5
 	VFMLA V4.S4, V5.S4, V3.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -21381,8 +21874,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise2x1(SB), NOSPLIT, $0-128
+// func neonF32Lanewise2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Lanewise2x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -21444,7 +21937,7 @@ second_step:
 	FMOVQ 0(R14), F3
 	VFMLA V2.S4, V3.S4, V1.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -21491,8 +21984,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise2x2(SB), NOSPLIT, $0-128
+// func neonF32Lanewise2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Lanewise2x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -21567,7 +22060,7 @@ second_step:
 	VFMLA V4.S4, V6.S4, V2.S4
 	VFMLA V5.S4, V6.S4, V3.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -21626,8 +22119,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise2x3(SB), NOSPLIT, $0-128
+// func neonF32Lanewise2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Lanewise2x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -21715,7 +22208,7 @@ second_step:
 	VFMLA V6.S4, V8.S4, V2.S4
 	VFMLA V7.S4, V8.S4, V5.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -21786,8 +22279,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise2x4(SB), NOSPLIT, $0-128
+// func neonF32Lanewise2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Lanewise2x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -21888,7 +22381,7 @@ second_step:
 	VFMLA V8.S4, V10.S4, V3.S4
 	VFMLA V9.S4, V10.S4, V7.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -21971,8 +22464,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise3x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise3x1(SB), NOSPLIT, $0-128
+// func neonF32Lanewise3x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Lanewise3x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -22044,7 +22537,7 @@ second_step:
 	FMOVQ 0(R14), F4
 	VFMLA V3.S4, V4.S4, V2.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -22099,8 +22592,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise3x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise3x2(SB), NOSPLIT, $0-128
+// func neonF32Lanewise3x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Lanewise3x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -22188,7 +22681,7 @@ second_step:
 	VFMLA V6.S4, V8.S4, V4.S4
 	VFMLA V7.S4, V8.S4, V5.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -22260,8 +22753,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise3x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise3x3(SB), NOSPLIT, $0-128
+// func neonF32Lanewise3x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Lanewise3x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -22365,7 +22858,7 @@ second_step:
 	VFMLA V10.S4, V12.S4, V7.S4
 	VFMLA V11.S4, V12.S4, V8.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -22454,8 +22947,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise3x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise3x4(SB), NOSPLIT, $0-128
+// func neonF32Lanewise3x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Lanewise3x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -22575,7 +23068,7 @@ second_step:
 	VFMLA V13.S4, V15.S4, V7.S4
 	VFMLA V14.S4, V15.S4, V11.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -22681,8 +23174,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise4x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise4x1(SB), NOSPLIT, $0-128
+// func neonF32Lanewise4x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Lanewise4x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -22764,7 +23257,7 @@ second_step:
 	FMOVQ 0(R14), F5
 	VFMLA V4.S4, V5.S4, V3.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -22827,8 +23320,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise4x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise4x2(SB), NOSPLIT, $0-128
+// func neonF32Lanewise4x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Lanewise4x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -22929,7 +23422,7 @@ second_step:
 	VFMLA V8.S4, V10.S4, V6.S4
 	VFMLA V9.S4, V10.S4, V7.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -23014,8 +23507,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise4x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise4x3(SB), NOSPLIT, $0-128
+// func neonF32Lanewise4x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Lanewise4x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -23135,7 +23628,7 @@ second_step:
 	VFMLA V13.S4, V15.S4, V10.S4
 	VFMLA V14.S4, V15.S4, V11.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -23242,8 +23735,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise4x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise4x4(SB), NOSPLIT, $0-128
+// func neonF32Lanewise4x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Lanewise4x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -23382,7 +23875,7 @@ second_step:
 	VFMLA V18.S4, V20.S4, V14.S4
 	VFMLA V19.S4, V20.S4, V15.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -23511,8 +24004,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise5x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise5x1(SB), NOSPLIT, $0-128
+// func neonF32Lanewise5x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Lanewise5x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -23604,7 +24097,7 @@ second_step:
 	FMOVQ 0(R14), F6
 	VFMLA V5.S4, V6.S4, V4.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -23675,8 +24168,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise5x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise5x2(SB), NOSPLIT, $0-128
+// func neonF32Lanewise5x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Lanewise5x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -23790,7 +24283,7 @@ second_step:
 	VFMLA V10.S4, V12.S4, V8.S4
 	VFMLA V11.S4, V12.S4, V9.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -23888,8 +24381,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise5x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise5x3(SB), NOSPLIT, $0-128
+// func neonF32Lanewise5x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Lanewise5x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -24025,7 +24518,7 @@ second_step:
 	VFMLA V16.S4, V18.S4, V13.S4
 	VFMLA V17.S4, V18.S4, V14.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -24150,8 +24643,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise5x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise5x4(SB), NOSPLIT, $0-128
+// func neonF32Lanewise5x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Lanewise5x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -24309,7 +24802,7 @@ second_step:
 	VFMLA V22.S4, V24.S4, V18.S4
 	VFMLA V23.S4, V24.S4, V19.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -24461,8 +24954,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise6x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise6x1(SB), NOSPLIT, $0-128
+// func neonF32Lanewise6x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Lanewise6x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -24564,7 +25057,7 @@ second_step:
 	FMOVQ 0(R14), F7
 	VFMLA V6.S4, V7.S4, V5.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -24643,8 +25136,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise6x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise6x2(SB), NOSPLIT, $0-128
+// func neonF32Lanewise6x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Lanewise6x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -24771,7 +25264,7 @@ second_step:
 	VFMLA V12.S4, V14.S4, V10.S4
 	VFMLA V13.S4, V14.S4, V11.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -24882,8 +25375,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise6x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise6x3(SB), NOSPLIT, $0-128
+// func neonF32Lanewise6x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Lanewise6x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -25035,7 +25528,7 @@ second_step:
 	VFMLA V19.S4, V21.S4, V16.S4
 	VFMLA V20.S4, V21.S4, V17.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -25178,8 +25671,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise6x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise6x4(SB), NOSPLIT, $0-128
+// func neonF32Lanewise6x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Lanewise6x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -25356,7 +25849,7 @@ second_step:
 	VFMLA V26.S4, V28.S4, V22.S4
 	VFMLA V27.S4, V28.S4, V23.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -25531,8 +26024,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise7x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise7x1(SB), NOSPLIT, $0-128
+// func neonF32Lanewise7x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Lanewise7x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -25644,7 +26137,7 @@ second_step:
 	FMOVQ 0(R14), F8
 	VFMLA V7.S4, V8.S4, V6.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -25731,8 +26224,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise7x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise7x2(SB), NOSPLIT, $0-128
+// func neonF32Lanewise7x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Lanewise7x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -25872,7 +26365,7 @@ second_step:
 	VFMLA V14.S4, V16.S4, V12.S4
 	VFMLA V15.S4, V16.S4, V13.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -25996,8 +26489,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise7x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise7x3(SB), NOSPLIT, $0-128
+// func neonF32Lanewise7x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Lanewise7x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -26165,7 +26658,7 @@ second_step:
 	VFMLA V22.S4, V24.S4, V19.S4
 	VFMLA V23.S4, V24.S4, V20.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -26326,8 +26819,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise8x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise8x1(SB), NOSPLIT, $0-128
+// func neonF32Lanewise8x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Lanewise8x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -26449,7 +26942,7 @@ second_step:
 	FMOVQ 0(R14), F9
 	VFMLA V8.S4, V9.S4, V7.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -26544,8 +27037,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise8x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise8x2(SB), NOSPLIT, $0-128
+// func neonF32Lanewise8x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Lanewise8x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -26698,7 +27191,7 @@ second_step:
 	VFMLA V16.S4, V18.S4, V14.S4
 	VFMLA V17.S4, V18.S4, V15.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -26835,8 +27328,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Lanewise8x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Lanewise8x3(SB), NOSPLIT, $0-128
+// func neonF32Lanewise8x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Lanewise8x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -27020,7 +27513,7 @@ second_step:
 	VFMLA V25.S4, V27.S4, V22.S4
 	VFMLA V26.S4, V27.S4, V23.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -27199,8 +27692,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Sliding1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Sliding1x1(SB), NOSPLIT, $0-128
+// func neonF32Sliding1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Sliding1x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -27229,14 +27722,14 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $2, R13
 	ADD R13, R2, R2
-	MOVD terms+120(FP), R3
+	MOVD terms+144(FP), R3
 
 next_turn:
 	FMOVQ 0(R1), F1
 	FMOVQ 0(R2), F2
 	VFMLA V2.S4, V1.S4, V0.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -27283,8 +27776,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Sliding1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Sliding1x2(SB), NOSPLIT, $0-128
+// func neonF32Sliding1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Sliding1x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -27314,7 +27807,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $2, R13
 	ADD R13, R2, R2
-	MOVD terms+120(FP), R3
+	MOVD terms+144(FP), R3
 	FMOVQ 0(R1), F2
 
 next_turn:
@@ -27323,7 +27816,7 @@ next_turn:
 	VFMLA V4.S4, V2.S4, V0.S4
 	VFMLA V4.S4, V3.S4, V1.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -27333,7 +27826,7 @@ next_turn:
 	VFMLA V4.S4, V3.S4, V0.S4
 	VFMLA V4.S4, V2.S4, V1.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -27387,8 +27880,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Sliding1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Sliding1x3(SB), NOSPLIT, $0-128
+// func neonF32Sliding1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Sliding1x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -27419,7 +27912,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $2, R13
 	ADD R13, R2, R2
-	MOVD terms+120(FP), R3
+	MOVD terms+144(FP), R3
 	FMOVQ 0(R1), F3
 	FMOVQ 16(R1), F4
 
@@ -27430,7 +27923,7 @@ next_turn:
 	VFMLA V6.S4, V4.S4, V1.S4
 	VFMLA V6.S4, V5.S4, V2.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -27441,7 +27934,7 @@ next_turn:
 	VFMLA V6.S4, V5.S4, V1.S4
 	VFMLA V6.S4, V3.S4, V2.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -27452,7 +27945,7 @@ next_turn:
 	VFMLA V6.S4, V3.S4, V1.S4
 	VFMLA V6.S4, V4.S4, V2.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -27513,8 +28006,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Sliding1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Sliding1x4(SB), NOSPLIT, $0-128
+// func neonF32Sliding1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Sliding1x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -27546,7 +28039,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $2, R13
 	ADD R13, R2, R2
-	MOVD terms+120(FP), R3
+	MOVD terms+144(FP), R3
 	FMOVQ 0(R1), F4
 	FMOVQ 16(R1), F5
 	FMOVQ 32(R1), F6
@@ -27559,7 +28052,7 @@ next_turn:
 	VFMLA V8.S4, V6.S4, V2.S4
 	VFMLA V8.S4, V7.S4, V3.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -27571,7 +28064,7 @@ next_turn:
 	VFMLA V8.S4, V7.S4, V2.S4
 	VFMLA V8.S4, V4.S4, V3.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -27583,7 +28076,7 @@ next_turn:
 	VFMLA V8.S4, V4.S4, V2.S4
 	VFMLA V8.S4, V5.S4, V3.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -27595,7 +28088,7 @@ next_turn:
 	VFMLA V8.S4, V5.S4, V2.S4
 	VFMLA V8.S4, V6.S4, V3.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -27663,8 +28156,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Sliding1x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Sliding1x5(SB), NOSPLIT, $0-128
+// func neonF32Sliding1x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Sliding1x5(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -27697,7 +28190,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $2, R13
 	ADD R13, R2, R2
-	MOVD terms+120(FP), R3
+	MOVD terms+144(FP), R3
 	FMOVQ 0(R1), F5
 	FMOVQ 16(R1), F6
 	FMOVQ 32(R1), F7
@@ -27712,7 +28205,7 @@ next_turn:
 	VFMLA V10.S4, V8.S4, V3.S4
 	VFMLA V10.S4, V9.S4, V4.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -27725,7 +28218,7 @@ next_turn:
 	VFMLA V10.S4, V9.S4, V3.S4
 	VFMLA V10.S4, V5.S4, V4.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -27738,7 +28231,7 @@ next_turn:
 	VFMLA V10.S4, V5.S4, V3.S4
 	VFMLA V10.S4, V6.S4, V4.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -27751,7 +28244,7 @@ next_turn:
 	VFMLA V10.S4, V6.S4, V3.S4
 	VFMLA V10.S4, V7.S4, V4.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -27764,7 +28257,7 @@ next_turn:
 	VFMLA V10.S4, V7.S4, V3.S4
 	VFMLA V10.S4, V8.S4, V4.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -27839,8 +28332,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Sliding1x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Sliding1x6(SB), NOSPLIT, $0-128
+// func neonF32Sliding1x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Sliding1x6(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -27874,7 +28367,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $2, R13
 	ADD R13, R2, R2
-	MOVD terms+120(FP), R3
+	MOVD terms+144(FP), R3
 	FMOVQ 0(R1), F6
 	FMOVQ 16(R1), F7
 	FMOVQ 32(R1), F8
@@ -27891,7 +28384,7 @@ next_turn:
 	VFMLA V12.S4, V10.S4, V4.S4
 	VFMLA V12.S4, V11.S4, V5.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -27905,7 +28398,7 @@ next_turn:
 	VFMLA V12.S4, V11.S4, V4.S4
 	VFMLA V12.S4, V6.S4, V5.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -27919,7 +28412,7 @@ next_turn:
 	VFMLA V12.S4, V6.S4, V4.S4
 	VFMLA V12.S4, V7.S4, V5.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -27933,7 +28426,7 @@ next_turn:
 	VFMLA V12.S4, V7.S4, V4.S4
 	VFMLA V12.S4, V8.S4, V5.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -27947,7 +28440,7 @@ next_turn:
 	VFMLA V12.S4, V8.S4, V4.S4
 	VFMLA V12.S4, V9.S4, V5.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -27961,7 +28454,7 @@ next_turn:
 	VFMLA V12.S4, V9.S4, V4.S4
 	VFMLA V12.S4, V10.S4, V5.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -28043,8 +28536,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Sliding1x7(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Sliding1x7(SB), NOSPLIT, $0-128
+// func neonF32Sliding1x7(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Sliding1x7(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -28079,7 +28572,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $2, R13
 	ADD R13, R2, R2
-	MOVD terms+120(FP), R3
+	MOVD terms+144(FP), R3
 	FMOVQ 0(R1), F7
 	FMOVQ 16(R1), F8
 	FMOVQ 32(R1), F9
@@ -28098,7 +28591,7 @@ next_turn:
 	VFMLA V14.S4, V12.S4, V5.S4
 	VFMLA V14.S4, V13.S4, V6.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -28113,7 +28606,7 @@ next_turn:
 	VFMLA V14.S4, V13.S4, V5.S4
 	VFMLA V14.S4, V7.S4, V6.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -28128,7 +28621,7 @@ next_turn:
 	VFMLA V14.S4, V7.S4, V5.S4
 	VFMLA V14.S4, V8.S4, V6.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -28143,7 +28636,7 @@ next_turn:
 	VFMLA V14.S4, V8.S4, V5.S4
 	VFMLA V14.S4, V9.S4, V6.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -28158,7 +28651,7 @@ next_turn:
 	VFMLA V14.S4, V9.S4, V5.S4
 	VFMLA V14.S4, V10.S4, V6.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -28173,7 +28666,7 @@ next_turn:
 	VFMLA V14.S4, V10.S4, V5.S4
 	VFMLA V14.S4, V11.S4, V6.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -28188,7 +28681,7 @@ next_turn:
 	VFMLA V14.S4, V11.S4, V5.S4
 	VFMLA V14.S4, V12.S4, V6.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -28277,8 +28770,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Sliding2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Sliding2x1(SB), NOSPLIT, $0-128
+// func neonF32Sliding2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Sliding2x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -28313,7 +28806,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $2, R13
 	ADD R13, R4, R4
-	MOVD terms+120(FP), R5
+	MOVD terms+144(FP), R5
 
 next_turn:
 	FMOVQ 0(R2), F2
@@ -28322,7 +28815,7 @@ next_turn:
 	VFMLA V4.S4, V2.S4, V0.S4
 	VFMLA V4.S4, V3.S4, V1.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -28378,8 +28871,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Sliding2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Sliding2x2(SB), NOSPLIT, $0-128
+// func neonF32Sliding2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Sliding2x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -28416,7 +28909,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $2, R13
 	ADD R13, R4, R4
-	MOVD terms+120(FP), R5
+	MOVD terms+144(FP), R5
 	FMOVQ 0(R2), F4
 	FMOVQ 0(R3), F6
 
@@ -28429,7 +28922,7 @@ next_turn:
 	VFMLA V8.S4, V5.S4, V1.S4
 	VFMLA V8.S4, V7.S4, V3.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -28442,7 +28935,7 @@ next_turn:
 	VFMLA V8.S4, V4.S4, V1.S4
 	VFMLA V8.S4, V6.S4, V3.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -28510,8 +29003,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Sliding2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Sliding2x3(SB), NOSPLIT, $0-128
+// func neonF32Sliding2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Sliding2x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -28550,7 +29043,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $2, R13
 	ADD R13, R4, R4
-	MOVD terms+120(FP), R5
+	MOVD terms+144(FP), R5
 	FMOVQ 0(R2), F6
 	FMOVQ 0(R3), F9
 	FMOVQ 16(R2), F7
@@ -28567,7 +29060,7 @@ next_turn:
 	VFMLA V12.S4, V8.S4, V2.S4
 	VFMLA V12.S4, V11.S4, V5.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -28582,7 +29075,7 @@ next_turn:
 	VFMLA V12.S4, V6.S4, V2.S4
 	VFMLA V12.S4, V9.S4, V5.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -28597,7 +29090,7 @@ next_turn:
 	VFMLA V12.S4, V7.S4, V2.S4
 	VFMLA V12.S4, V10.S4, V5.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -28677,8 +29170,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Sliding2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Sliding2x4(SB), NOSPLIT, $0-128
+// func neonF32Sliding2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Sliding2x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -28719,7 +29212,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $2, R13
 	ADD R13, R4, R4
-	MOVD terms+120(FP), R5
+	MOVD terms+144(FP), R5
 	FMOVQ 0(R2), F8
 	FMOVQ 0(R3), F12
 	FMOVQ 16(R2), F9
@@ -28740,7 +29233,7 @@ next_turn:
 	VFMLA V16.S4, V11.S4, V3.S4
 	VFMLA V16.S4, V15.S4, V7.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -28757,7 +29250,7 @@ next_turn:
 	VFMLA V16.S4, V8.S4, V3.S4
 	VFMLA V16.S4, V12.S4, V7.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -28774,7 +29267,7 @@ next_turn:
 	VFMLA V16.S4, V9.S4, V3.S4
 	VFMLA V16.S4, V13.S4, V7.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -28791,7 +29284,7 @@ next_turn:
 	VFMLA V16.S4, V10.S4, V3.S4
 	VFMLA V16.S4, V14.S4, V7.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -28883,8 +29376,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Sliding2x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Sliding2x5(SB), NOSPLIT, $0-128
+// func neonF32Sliding2x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Sliding2x5(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -28927,7 +29420,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $2, R13
 	ADD R13, R4, R4
-	MOVD terms+120(FP), R5
+	MOVD terms+144(FP), R5
 	FMOVQ 0(R2), F10
 	FMOVQ 0(R3), F15
 	FMOVQ 16(R2), F11
@@ -28952,7 +29445,7 @@ next_turn:
 	VFMLA V20.S4, V14.S4, V4.S4
 	VFMLA V20.S4, V19.S4, V9.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -28971,7 +29464,7 @@ next_turn:
 	VFMLA V20.S4, V10.S4, V4.S4
 	VFMLA V20.S4, V15.S4, V9.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -28990,7 +29483,7 @@ next_turn:
 	VFMLA V20.S4, V11.S4, V4.S4
 	VFMLA V20.S4, V16.S4, V9.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -29009,7 +29502,7 @@ next_turn:
 	VFMLA V20.S4, V12.S4, V4.S4
 	VFMLA V20.S4, V17.S4, V9.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -29028,7 +29521,7 @@ next_turn:
 	VFMLA V20.S4, V13.S4, V4.S4
 	VFMLA V20.S4, V18.S4, V9.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -29132,8 +29625,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Sliding2x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Sliding2x6(SB), NOSPLIT, $0-128
+// func neonF32Sliding2x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Sliding2x6(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -29178,7 +29671,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $2, R13
 	ADD R13, R4, R4
-	MOVD terms+120(FP), R5
+	MOVD terms+144(FP), R5
 	FMOVQ 0(R2), F12
 	FMOVQ 0(R3), F18
 	FMOVQ 16(R2), F13
@@ -29207,7 +29700,7 @@ next_turn:
 	VFMLA V24.S4, V17.S4, V5.S4
 	VFMLA V24.S4, V23.S4, V11.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -29228,7 +29721,7 @@ next_turn:
 	VFMLA V24.S4, V12.S4, V5.S4
 	VFMLA V24.S4, V18.S4, V11.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -29249,7 +29742,7 @@ next_turn:
 	VFMLA V24.S4, V13.S4, V5.S4
 	VFMLA V24.S4, V19.S4, V11.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -29270,7 +29763,7 @@ next_turn:
 	VFMLA V24.S4, V14.S4, V5.S4
 	VFMLA V24.S4, V20.S4, V11.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -29291,7 +29784,7 @@ next_turn:
 	VFMLA V24.S4, V15.S4, V5.S4
 	VFMLA V24.S4, V21.S4, V11.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -29312,7 +29805,7 @@ next_turn:
 	VFMLA V24.S4, V16.S4, V5.S4
 	VFMLA V24.S4, V22.S4, V11.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -29428,8 +29921,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Sliding2x7(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Sliding2x7(SB), NOSPLIT, $0-128
+// func neonF32Sliding2x7(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Sliding2x7(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -29476,7 +29969,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $2, R13
 	ADD R13, R4, R4
-	MOVD terms+120(FP), R5
+	MOVD terms+144(FP), R5
 	FMOVQ 0(R2), F14
 	FMOVQ 0(R3), F21
 	FMOVQ 16(R2), F15
@@ -29509,7 +30002,7 @@ next_turn:
 	VFMLA V28.S4, V20.S4, V6.S4
 	VFMLA V28.S4, V27.S4, V13.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -29532,7 +30025,7 @@ next_turn:
 	VFMLA V28.S4, V14.S4, V6.S4
 	VFMLA V28.S4, V21.S4, V13.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -29555,7 +30048,7 @@ next_turn:
 	VFMLA V28.S4, V15.S4, V6.S4
 	VFMLA V28.S4, V22.S4, V13.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -29578,7 +30071,7 @@ next_turn:
 	VFMLA V28.S4, V16.S4, V6.S4
 	VFMLA V28.S4, V23.S4, V13.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -29601,7 +30094,7 @@ next_turn:
 	VFMLA V28.S4, V17.S4, V6.S4
 	VFMLA V28.S4, V24.S4, V13.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -29624,7 +30117,7 @@ next_turn:
 	VFMLA V28.S4, V18.S4, V6.S4
 	VFMLA V28.S4, V25.S4, V13.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -29647,7 +30140,7 @@ next_turn:
 	VFMLA V28.S4, V19.S4, V6.S4
 	VFMLA V28.S4, V26.S4, V13.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -29775,8 +30268,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF32Channelwise1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Channelwise1x1(SB), NOSPLIT, $0-128
+// func neonF32Channelwise1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Channelwise1x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -29810,7 +30303,7 @@ first_step:
 	FMOVQ 0(R14), F2
 	VFMLA V1.S4, V2.S4, V0.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -29867,8 +30360,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Channelwise1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Channelwise1x2(SB), NOSPLIT, $0-128
+// func neonF32Channelwise1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Channelwise1x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -29908,7 +30401,7 @@ first_step:
 	FMOVQ 16(R14), F3
 	VFMLA V2.S4, V3.S4, V1.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -29977,8 +30470,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Channelwise1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Channelwise1x3(SB), NOSPLIT, $0-128
+// func neonF32Channelwise1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Channelwise1x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -30024,7 +30517,7 @@ first_step:
 	FMOVQ 32(R14), F4
 	VFMLA V3.S4, V4.S4, V2.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -30105,8 +30598,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Channelwise1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Channelwise1x4(SB), NOSPLIT, $0-128
+// func neonF32Channelwise1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Channelwise1x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -30158,7 +30651,7 @@ first_step:
 	FMOVQ 48(R14), F5
 	VFMLA V4.S4, V5.S4, V3.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -30251,8 +30744,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Channelwise2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Channelwise2x1(SB), NOSPLIT, $0-128
+// func neonF32Channelwise2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Channelwise2x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -30294,7 +30787,7 @@ first_step:
 	FMOVQ 0(R14), F3
 	VFMLA V2.S4, V3.S4, V1.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -30362,8 +30855,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Channelwise2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Channelwise2x2(SB), NOSPLIT, $0-128
+// func neonF32Channelwise2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Channelwise2x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -30415,7 +30908,7 @@ first_step:
 	FMOVQ 16(R14), F5
 	VFMLA V4.S4, V5.S4, V3.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -30503,8 +30996,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Channelwise2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Channelwise2x3(SB), NOSPLIT, $0-128
+// func neonF32Channelwise2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Channelwise2x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -30566,7 +31059,7 @@ first_step:
 	FMOVQ 32(R14), F7
 	VFMLA V6.S4, V7.S4, V5.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -30674,8 +31167,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Channelwise2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Channelwise2x4(SB), NOSPLIT, $0-128
+// func neonF32Channelwise2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Channelwise2x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -30747,7 +31240,7 @@ first_step:
 	FMOVQ 48(R14), F9
 	VFMLA V8.S4, V9.S4, V7.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -30875,8 +31368,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Channelwise3x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Channelwise3x1(SB), NOSPLIT, $0-128
+// func neonF32Channelwise3x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Channelwise3x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -30926,7 +31419,7 @@ first_step:
 	FMOVQ 0(R14), F4
 	VFMLA V3.S4, V4.S4, V2.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -31005,8 +31498,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Channelwise3x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Channelwise3x2(SB), NOSPLIT, $0-128
+// func neonF32Channelwise3x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Channelwise3x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -31070,7 +31563,7 @@ first_step:
 	FMOVQ 16(R14), F7
 	VFMLA V6.S4, V7.S4, V5.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -31177,8 +31670,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Channelwise3x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Channelwise3x3(SB), NOSPLIT, $0-128
+// func neonF32Channelwise3x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Channelwise3x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -31256,7 +31749,7 @@ first_step:
 	FMOVQ 32(R14), F10
 	VFMLA V9.S4, V10.S4, V8.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -31391,8 +31884,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Channelwise3x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Channelwise3x4(SB), NOSPLIT, $0-128
+// func neonF32Channelwise3x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Channelwise3x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -31484,7 +31977,7 @@ first_step:
 	FMOVQ 48(R14), F13
 	VFMLA V12.S4, V13.S4, V11.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -31647,8 +32140,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Channelwise4x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Channelwise4x1(SB), NOSPLIT, $0-128
+// func neonF32Channelwise4x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Channelwise4x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -31706,7 +32199,7 @@ first_step:
 	FMOVQ 0(R14), F5
 	VFMLA V4.S4, V5.S4, V3.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -31796,8 +32289,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Channelwise4x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Channelwise4x2(SB), NOSPLIT, $0-128
+// func neonF32Channelwise4x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Channelwise4x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -31873,7 +32366,7 @@ first_step:
 	FMOVQ 16(R14), F9
 	VFMLA V8.S4, V9.S4, V7.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -31999,8 +32492,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Channelwise4x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Channelwise4x3(SB), NOSPLIT, $0-128
+// func neonF32Channelwise4x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Channelwise4x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -32094,7 +32587,7 @@ first_step:
 	FMOVQ 32(R14), F13
 	VFMLA V12.S4, V13.S4, V11.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -32256,8 +32749,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Channelwise4x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Channelwise4x4(SB), NOSPLIT, $0-128
+// func neonF32Channelwise4x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Channelwise4x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -32369,7 +32862,7 @@ first_step:
 	FMOVQ 48(R14), F17
 	VFMLA V16.S4, V17.S4, V15.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -32567,8 +33060,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Channelwise5x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Channelwise5x1(SB), NOSPLIT, $0-128
+// func neonF32Channelwise5x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Channelwise5x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -32634,7 +33127,7 @@ first_step:
 	FMOVQ 0(R14), F6
 	VFMLA V5.S4, V6.S4, V4.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -32735,8 +33228,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Channelwise5x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Channelwise5x2(SB), NOSPLIT, $0-128
+// func neonF32Channelwise5x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Channelwise5x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -32824,7 +33317,7 @@ first_step:
 	FMOVQ 16(R14), F11
 	VFMLA V10.S4, V11.S4, V9.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -32969,8 +33462,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Channelwise5x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Channelwise5x3(SB), NOSPLIT, $0-128
+// func neonF32Channelwise5x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Channelwise5x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -33080,7 +33573,7 @@ first_step:
 	FMOVQ 32(R14), F16
 	VFMLA V15.S4, V16.S4, V14.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -33269,8 +33762,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Channelwise5x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Channelwise5x4(SB), NOSPLIT, $0-128
+// func neonF32Channelwise5x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Channelwise5x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -33402,7 +33895,7 @@ first_step:
 	FMOVQ 48(R14), F21
 	VFMLA V20.S4, V21.S4, V19.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -33635,8 +34128,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Channelwise6x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Channelwise6x1(SB), NOSPLIT, $0-128
+// func neonF32Channelwise6x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Channelwise6x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -33710,7 +34203,7 @@ first_step:
 	FMOVQ 0(R14), F7
 	VFMLA V6.S4, V7.S4, V5.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -33822,8 +34315,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Channelwise6x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Channelwise6x2(SB), NOSPLIT, $0-128
+// func neonF32Channelwise6x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Channelwise6x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -33923,7 +34416,7 @@ first_step:
 	FMOVQ 16(R14), F13
 	VFMLA V12.S4, V13.S4, V11.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -34087,8 +34580,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Channelwise6x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Channelwise6x3(SB), NOSPLIT, $0-128
+// func neonF32Channelwise6x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Channelwise6x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -34214,7 +34707,7 @@ first_step:
 	FMOVQ 32(R14), F19
 	VFMLA V18.S4, V19.S4, V17.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -34430,8 +34923,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF32Channelwise6x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF32Channelwise6x4(SB), NOSPLIT, $0-128
+// func neonF32Channelwise6x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF32Channelwise6x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -34583,7 +35076,7 @@ first_step:
 	FMOVQ 48(R14), F25
 	VFMLA V24.S4, V25.S4, V23.S4
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -38407,8 +38900,8 @@ next_run:
 	BNE next_lines
 	RET
 
-// func neonF64Outer1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer1x1(SB), NOSPLIT, $0-128
+// func neonF64Outer1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer1x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -38460,7 +38953,7 @@ second_step:
 	VLD1R (R14), [V2.D2]
 	VFMLA V1.D2, V2.D2, V0.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -38517,8 +39010,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Outer1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer1x2(SB), NOSPLIT, $0-128
+// func neonF64Outer1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer1x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -38580,7 +39073,7 @@ second_step:
 	FMOVQ 0(R14), F3
 	VFMLA V2.D2, V3.D2, V1.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -38649,8 +39142,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Outer1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer1x3(SB), NOSPLIT, $0-128
+// func neonF64Outer1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer1x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -38722,7 +39215,7 @@ second_step:
 	FMOVQ 0(R14), F4
 	VFMLA V3.D2, V4.D2, V2.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -38803,8 +39296,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Outer1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer1x4(SB), NOSPLIT, $0-128
+// func neonF64Outer1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer1x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -38886,7 +39379,7 @@ second_step:
 	FMOVQ 0(R14), F5
 	VFMLA V4.D2, V5.D2, V3.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -38979,8 +39472,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Outer1x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer1x5(SB), NOSPLIT, $0-128
+// func neonF64Outer1x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer1x5(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -39072,7 +39565,7 @@ second_step:
 	FMOVQ 0(R14), F6
 	VFMLA V5.D2, V6.D2, V4.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -39177,8 +39670,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Outer1x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer1x6(SB), NOSPLIT, $0-128
+// func neonF64Outer1x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer1x6(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -39280,7 +39773,7 @@ second_step:
 	FMOVQ 0(R14), F7
 	VFMLA V6.D2, V7.D2, V5.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -39397,8 +39890,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Outer1x7(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer1x7(SB), NOSPLIT, $0-128
+// func neonF64Outer1x7(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer1x7(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -39510,7 +40003,7 @@ second_step:
 	FMOVQ 0(R14), F8
 	VFMLA V7.D2, V8.D2, V6.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -39639,8 +40132,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Outer1x8(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer1x8(SB), NOSPLIT, $0-128
+// func neonF64Outer1x8(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer1x8(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -39762,7 +40255,7 @@ second_step:
 	FMOVQ 0(R14), F9
 	VFMLA V8.D2, V9.D2, V7.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -39903,8 +40396,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Outer2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer2x1(SB), NOSPLIT, $0-128
+// func neonF64Outer2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer2x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -39966,7 +40459,7 @@ second_step:
 	VLD1R (R14), [V3.D2]
 	VFMLA V2.D2, V3.D2, V1.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -40034,8 +40527,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Outer2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer2x2(SB), NOSPLIT, $0-128
+// func neonF64Outer2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer2x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -40110,7 +40603,7 @@ second_step:
 	VFMLA V4.D2, V6.D2, V2.D2
 	VFMLA V5.D2, V6.D2, V3.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -40198,8 +40691,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Outer2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer2x3(SB), NOSPLIT, $0-128
+// func neonF64Outer2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer2x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -40287,7 +40780,7 @@ second_step:
 	VFMLA V6.D2, V8.D2, V2.D2
 	VFMLA V7.D2, V8.D2, V5.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -40395,8 +40888,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Outer2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer2x4(SB), NOSPLIT, $0-128
+// func neonF64Outer2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer2x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -40497,7 +40990,7 @@ second_step:
 	VFMLA V8.D2, V10.D2, V3.D2
 	VFMLA V9.D2, V10.D2, V7.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -40625,8 +41118,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Outer2x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer2x5(SB), NOSPLIT, $0-128
+// func neonF64Outer2x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer2x5(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -40740,7 +41233,7 @@ second_step:
 	VFMLA V10.D2, V12.D2, V4.D2
 	VFMLA V11.D2, V12.D2, V9.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -40888,8 +41381,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Outer2x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer2x6(SB), NOSPLIT, $0-128
+// func neonF64Outer2x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer2x6(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -41016,7 +41509,7 @@ second_step:
 	VFMLA V12.D2, V14.D2, V5.D2
 	VFMLA V13.D2, V14.D2, V11.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -41184,8 +41677,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Outer2x7(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer2x7(SB), NOSPLIT, $0-128
+// func neonF64Outer2x7(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer2x7(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -41325,7 +41818,7 @@ second_step:
 	VFMLA V14.D2, V16.D2, V6.D2
 	VFMLA V15.D2, V16.D2, V13.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -41513,8 +42006,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Outer2x8(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer2x8(SB), NOSPLIT, $0-128
+// func neonF64Outer2x8(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer2x8(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -41667,7 +42160,7 @@ second_step:
 	VFMLA V16.D2, V18.D2, V7.D2
 	VFMLA V17.D2, V18.D2, V15.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -41875,8 +42368,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Outer3x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer3x1(SB), NOSPLIT, $0-128
+// func neonF64Outer3x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer3x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -41948,7 +42441,7 @@ second_step:
 	VLD1R (R14), [V4.D2]
 	VFMLA V3.D2, V4.D2, V2.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -42027,8 +42520,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Outer3x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer3x2(SB), NOSPLIT, $0-128
+// func neonF64Outer3x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer3x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -42116,7 +42609,7 @@ second_step:
 	VFMLA V6.D2, V8.D2, V4.D2
 	VFMLA V7.D2, V8.D2, V5.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -42223,8 +42716,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Outer3x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer3x3(SB), NOSPLIT, $0-128
+// func neonF64Outer3x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer3x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -42328,7 +42821,7 @@ second_step:
 	VFMLA V10.D2, V12.D2, V7.D2
 	VFMLA V11.D2, V12.D2, V8.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -42463,8 +42956,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Outer3x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer3x4(SB), NOSPLIT, $0-128
+// func neonF64Outer3x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer3x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -42584,7 +43077,7 @@ second_step:
 	VFMLA V13.D2, V15.D2, V7.D2
 	VFMLA V14.D2, V15.D2, V11.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -42747,8 +43240,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Outer3x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer3x5(SB), NOSPLIT, $0-128
+// func neonF64Outer3x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer3x5(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -42884,7 +43377,7 @@ second_step:
 	VFMLA V16.D2, V18.D2, V9.D2
 	VFMLA V17.D2, V18.D2, V14.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -43075,8 +43568,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Outer3x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer3x6(SB), NOSPLIT, $0-128
+// func neonF64Outer3x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer3x6(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -43228,7 +43721,7 @@ second_step:
 	VFMLA V19.D2, V21.D2, V11.D2
 	VFMLA V20.D2, V21.D2, V17.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -43447,8 +43940,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Outer3x7(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer3x7(SB), NOSPLIT, $0-128
+// func neonF64Outer3x7(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer3x7(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -43616,7 +44109,7 @@ second_step:
 	VFMLA V22.D2, V24.D2, V13.D2
 	VFMLA V23.D2, V24.D2, V20.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -43863,8 +44356,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Outer3x8(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer3x8(SB), NOSPLIT, $0-128
+// func neonF64Outer3x8(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer3x8(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -44048,7 +44541,7 @@ second_step:
 	VFMLA V25.D2, V27.D2, V15.D2
 	VFMLA V26.D2, V27.D2, V23.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -44323,8 +44816,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Outer4x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer4x1(SB), NOSPLIT, $0-128
+// func neonF64Outer4x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer4x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -44406,7 +44899,7 @@ second_step:
 	VLD1R (R14), [V5.D2]
 	VFMLA V4.D2, V5.D2, V3.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -44496,8 +44989,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Outer4x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer4x2(SB), NOSPLIT, $0-128
+// func neonF64Outer4x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer4x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -44598,7 +45091,7 @@ second_step:
 	VFMLA V8.D2, V10.D2, V6.D2
 	VFMLA V9.D2, V10.D2, V7.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -44724,8 +45217,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Outer4x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer4x3(SB), NOSPLIT, $0-128
+// func neonF64Outer4x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer4x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -44845,7 +45338,7 @@ second_step:
 	VFMLA V13.D2, V15.D2, V10.D2
 	VFMLA V14.D2, V15.D2, V11.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -45007,8 +45500,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Outer4x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer4x4(SB), NOSPLIT, $0-128
+// func neonF64Outer4x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer4x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -45147,7 +45640,7 @@ second_step:
 	VFMLA V18.D2, V20.D2, V14.D2
 	VFMLA V19.D2, V20.D2, V15.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -45345,8 +45838,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Outer4x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer4x5(SB), NOSPLIT, $0-128
+// func neonF64Outer4x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer4x5(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -45504,7 +45997,7 @@ second_step:
 	VFMLA V22.D2, V24.D2, V14.D2
 	VFMLA V23.D2, V24.D2, V19.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -45738,8 +46231,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Outer4x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer4x6(SB), NOSPLIT, $0-128
+// func neonF64Outer4x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer4x6(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -45916,7 +46409,7 @@ second_step:
 	VFMLA V26.D2, V28.D2, V17.D2
 	VFMLA V27.D2, V28.D2, V23.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -46186,8 +46679,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Outer5x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer5x1(SB), NOSPLIT, $0-128
+// func neonF64Outer5x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer5x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -46279,7 +46772,7 @@ second_step:
 	VLD1R (R14), [V6.D2]
 	VFMLA V5.D2, V6.D2, V4.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -46380,8 +46873,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Outer5x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer5x2(SB), NOSPLIT, $0-128
+// func neonF64Outer5x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer5x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -46495,7 +46988,7 @@ second_step:
 	VFMLA V10.D2, V12.D2, V8.D2
 	VFMLA V11.D2, V12.D2, V9.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -46640,8 +47133,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Outer5x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer5x3(SB), NOSPLIT, $0-128
+// func neonF64Outer5x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer5x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -46777,7 +47270,7 @@ second_step:
 	VFMLA V16.D2, V18.D2, V13.D2
 	VFMLA V17.D2, V18.D2, V14.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -46966,8 +47459,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Outer5x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer5x4(SB), NOSPLIT, $0-128
+// func neonF64Outer5x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer5x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -47125,7 +47618,7 @@ second_step:
 	VFMLA V22.D2, V24.D2, V18.D2
 	VFMLA V23.D2, V24.D2, V19.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -47358,8 +47851,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Outer6x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer6x1(SB), NOSPLIT, $0-128
+// func neonF64Outer6x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer6x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -47461,7 +47954,7 @@ second_step:
 	VLD1R (R14), [V7.D2]
 	VFMLA V6.D2, V7.D2, V5.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -47573,8 +48066,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Outer6x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer6x2(SB), NOSPLIT, $0-128
+// func neonF64Outer6x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer6x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -47701,7 +48194,7 @@ second_step:
 	VFMLA V12.D2, V14.D2, V10.D2
 	VFMLA V13.D2, V14.D2, V11.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -47865,8 +48358,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Outer6x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer6x3(SB), NOSPLIT, $0-128
+// func neonF64Outer6x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer6x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -48018,7 +48511,7 @@ second_step:
 	VFMLA V19.D2, V21.D2, V16.D2
 	VFMLA V20.D2, V21.D2, V17.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -48234,8 +48727,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Outer6x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer6x4(SB), NOSPLIT, $0-128
+// func neonF64Outer6x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer6x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -48412,7 +48905,7 @@ second_step:
 	VFMLA V26.D2, V28.D2, V22.D2
 	VFMLA V27.D2, V28.D2, V23.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -48680,8 +49173,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Outer7x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer7x1(SB), NOSPLIT, $0-128
+// func neonF64Outer7x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer7x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -48793,7 +49286,7 @@ second_step:
 	VLD1R (R14), [V8.D2]
 	VFMLA V7.D2, V8.D2, V6.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -48916,8 +49409,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Outer7x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer7x2(SB), NOSPLIT, $0-128
+// func neonF64Outer7x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer7x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -49057,7 +49550,7 @@ second_step:
 	VFMLA V14.D2, V16.D2, V12.D2
 	VFMLA V15.D2, V16.D2, V13.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -49240,8 +49733,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Outer7x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer7x3(SB), NOSPLIT, $0-128
+// func neonF64Outer7x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer7x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -49409,7 +49902,7 @@ second_step:
 	VFMLA V22.D2, V24.D2, V19.D2
 	VFMLA V23.D2, V24.D2, V20.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -49652,8 +50145,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Outer8x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer8x1(SB), NOSPLIT, $0-128
+// func neonF64Outer8x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer8x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -49775,7 +50268,7 @@ second_step:
 	VLD1R (R14), [V9.D2]
 	VFMLA V8.D2, V9.D2, V7.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -49909,8 +50402,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Outer8x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer8x2(SB), NOSPLIT, $0-128
+// func neonF64Outer8x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer8x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -50063,7 +50556,7 @@ second_step:
 	VFMLA V16.D2, V18.D2, V14.D2
 	VFMLA V17.D2, V18.D2, V15.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -50265,8 +50758,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Outer8x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Outer8x3(SB), NOSPLIT, $0-128
+// func neonF64Outer8x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Outer8x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -50450,7 +50943,7 @@ second_step:
 	VFMLA V25.D2, V27.D2, V22.D2
 	VFMLA V26.D2, V27.D2, V23.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -50720,8 +51213,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Burst1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst1x1(SB), NOSPLIT, $0-128
+// func neonF64Burst1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Burst1x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -50760,8 +51253,13 @@ first_step:
 	ADD $8, R14, R14
 	VLD1R (R14), [V2.D2]
 	VFMLA V1.D2, V2.D2, V0.D2
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -50815,10 +51313,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF64Burst1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst1x2(SB), NOSPLIT, $0-128
+// func neonF64Burst1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Burst1x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -50867,8 +51377,13 @@ first_step:
 	ADD R10, R2, R14
 	FMOVQ 16(R14), F3
 	VFMLA V2.D2, V3.D2, V1.D2
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -50934,10 +51449,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF64Burst1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst1x3(SB), NOSPLIT, $0-128
+// func neonF64Burst1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Burst1x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -50996,8 +51523,13 @@ first_step:
 	ADD R10, R3, R14
 	FMOVQ 16(R14), F4
 	VFMLA V3.D2, V4.D2, V2.D2
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -51075,10 +51607,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF64Burst1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst1x4(SB), NOSPLIT, $0-128
+// func neonF64Burst1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Burst1x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -51147,8 +51691,13 @@ first_step:
 	ADD R10, R4, R14
 	FMOVQ 16(R14), F5
 	VFMLA V4.D2, V5.D2, V3.D2
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -51238,10 +51787,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF64Burst2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst2x1(SB), NOSPLIT, $0-128
+// func neonF64Burst2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Burst2x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -51291,8 +51852,13 @@ first_step:
 	ADD $8, R14, R14
 	VLD1R (R14), [V3.D2]
 	VFMLA V2.D2, V3.D2, V1.D2
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -51357,10 +51923,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF64Burst2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst2x2(SB), NOSPLIT, $0-128
+// func neonF64Burst2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Burst2x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -51423,8 +52001,13 @@ first_step:
 	VLD1R (R14), [V6.D2]
 	VFMLA V4.D2, V6.D2, V2.D2
 	VFMLA V5.D2, V6.D2, V3.D2
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -51509,10 +52092,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF64Burst2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst2x3(SB), NOSPLIT, $0-128
+// func neonF64Burst2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Burst2x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -51588,8 +52183,13 @@ first_step:
 	FMOVQ 16(R14), F8
 	VFMLA V6.D2, V8.D2, V2.D2
 	VFMLA V7.D2, V8.D2, V5.D2
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -51694,10 +52294,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF64Burst2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst2x4(SB), NOSPLIT, $0-128
+// func neonF64Burst2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Burst2x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -51786,8 +52398,13 @@ first_step:
 	FMOVQ 16(R14), F10
 	VFMLA V8.D2, V10.D2, V3.D2
 	VFMLA V9.D2, V10.D2, V7.D2
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -51912,10 +52529,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF64Burst3x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst3x1(SB), NOSPLIT, $0-128
+// func neonF64Burst3x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Burst3x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -51976,8 +52605,13 @@ first_step:
 	ADD $8, R14, R14
 	VLD1R (R14), [V4.D2]
 	VFMLA V3.D2, V4.D2, V2.D2
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -52053,10 +52687,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF64Burst3x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst3x2(SB), NOSPLIT, $0-128
+// func neonF64Burst3x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Burst3x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -52133,8 +52779,13 @@ first_step:
 	VLD1R (R14), [V8.D2]
 	VFMLA V6.D2, V8.D2, V4.D2
 	VFMLA V7.D2, V8.D2, V5.D2
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -52238,10 +52889,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF64Burst3x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst3x3(SB), NOSPLIT, $0-128
+// func neonF64Burst3x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Burst3x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -52334,8 +52997,13 @@ first_step:
 	VFMLA V9.D2, V12.D2, V6.D2
 	VFMLA V10.D2, V12.D2, V7.D2
 	VFMLA V11.D2, V12.D2, V8.D2
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -52467,10 +53135,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF64Burst3x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst3x4(SB), NOSPLIT, $0-128
+// func neonF64Burst3x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Burst3x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -52579,8 +53259,13 @@ first_step:
 	VFMLA V12.D2, V15.D2, V3.D2
 	VFMLA V13.D2, V15.D2, V7.D2
 	VFMLA V14.D2, V15.D2, V11.D2
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -52740,10 +53425,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF64Burst4x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst4x1(SB), NOSPLIT, $0-128
+// func neonF64Burst4x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Burst4x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -52815,8 +53512,13 @@ first_step:
 	ADD $8, R14, R14
 	VLD1R (R14), [V5.D2]
 	VFMLA V4.D2, V5.D2, V3.D2
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -52903,10 +53605,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF64Burst4x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst4x2(SB), NOSPLIT, $0-128
+// func neonF64Burst4x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Burst4x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -52997,8 +53711,13 @@ first_step:
 	VLD1R (R14), [V10.D2]
 	VFMLA V8.D2, V10.D2, V6.D2
 	VFMLA V9.D2, V10.D2, V7.D2
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -53121,10 +53840,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF64Burst4x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst4x3(SB), NOSPLIT, $0-128
+// func neonF64Burst4x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Burst4x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -53234,8 +53965,13 @@ first_step:
 	VFMLA V12.D2, V15.D2, V9.D2
 	VFMLA V13.D2, V15.D2, V10.D2
 	VFMLA V14.D2, V15.D2, V11.D2
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -53394,10 +54130,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF64Burst4x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst4x4(SB), NOSPLIT, $0-128
+// func neonF64Burst4x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Burst4x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -53526,8 +54274,13 @@ first_step:
 	VFMLA V17.D2, V20.D2, V13.D2
 	VFMLA V18.D2, V20.D2, V14.D2
 	VFMLA V19.D2, V20.D2, V15.D2
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -53722,10 +54475,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF64Burst5x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst5x1(SB), NOSPLIT, $0-128
+// func neonF64Burst5x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Burst5x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -53808,8 +54573,13 @@ first_step:
 	ADD $8, R14, R14
 	VLD1R (R14), [V6.D2]
 	VFMLA V5.D2, V6.D2, V4.D2
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -53907,10 +54677,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF64Burst5x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst5x2(SB), NOSPLIT, $0-128
+// func neonF64Burst5x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Burst5x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -54015,8 +54797,13 @@ first_step:
 	VLD1R (R14), [V12.D2]
 	VFMLA V10.D2, V12.D2, V8.D2
 	VFMLA V11.D2, V12.D2, V9.D2
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -54158,10 +54945,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF64Burst5x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst5x3(SB), NOSPLIT, $0-128
+// func neonF64Burst5x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Burst5x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -54288,8 +55087,13 @@ first_step:
 	VFMLA V15.D2, V18.D2, V12.D2
 	VFMLA V16.D2, V18.D2, V13.D2
 	VFMLA V17.D2, V18.D2, V14.D2
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -54475,10 +55279,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF64Burst5x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst5x4(SB), NOSPLIT, $0-128
+// func neonF64Burst5x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Burst5x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -54627,8 +55443,13 @@ first_step:
 	VFMLA V21.D2, V24.D2, V17.D2
 	VFMLA V22.D2, V24.D2, V18.D2
 	VFMLA V23.D2, V24.D2, V19.D2
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -54858,10 +55679,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF64Burst6x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst6x1(SB), NOSPLIT, $0-128
+// func neonF64Burst6x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Burst6x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -54955,8 +55788,13 @@ first_step:
 	ADD $8, R14, R14
 	VLD1R (R14), [V7.D2]
 	VFMLA V6.D2, V7.D2, V5.D2
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -55065,10 +55903,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF64Burst6x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst6x2(SB), NOSPLIT, $0-128
+// func neonF64Burst6x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Burst6x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -55187,8 +56037,13 @@ first_step:
 	VLD1R (R14), [V14.D2]
 	VFMLA V12.D2, V14.D2, V10.D2
 	VFMLA V13.D2, V14.D2, V11.D2
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -55349,10 +56204,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF64Burst6x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst6x3(SB), NOSPLIT, $0-128
+// func neonF64Burst6x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Burst6x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -55496,8 +56363,13 @@ first_step:
 	VFMLA V18.D2, V21.D2, V15.D2
 	VFMLA V19.D2, V21.D2, V16.D2
 	VFMLA V20.D2, V21.D2, V17.D2
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -55710,10 +56582,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF64Burst6x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst6x4(SB), NOSPLIT, $0-128
+// func neonF64Burst6x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Burst6x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -55882,8 +56766,13 @@ first_step:
 	VFMLA V25.D2, V28.D2, V21.D2
 	VFMLA V26.D2, V28.D2, V22.D2
 	VFMLA V27.D2, V28.D2, V23.D2
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -56148,10 +57037,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF64Burst7x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst7x1(SB), NOSPLIT, $0-128
+// func neonF64Burst7x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Burst7x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -56256,8 +57157,13 @@ first_step:
 	ADD $8, R14, R14
 	VLD1R (R14), [V8.D2]
 	VFMLA V7.D2, V8.D2, V6.D2
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -56377,10 +57283,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF64Burst7x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst7x2(SB), NOSPLIT, $0-128
+// func neonF64Burst7x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Burst7x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -56513,8 +57431,13 @@ first_step:
 	VLD1R (R14), [V16.D2]
 	VFMLA V14.D2, V16.D2, V12.D2
 	VFMLA V15.D2, V16.D2, V13.D2
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -56694,10 +57617,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF64Burst7x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst7x3(SB), NOSPLIT, $0-128
+// func neonF64Burst7x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Burst7x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -56858,8 +57793,13 @@ first_step:
 	VFMLA V21.D2, V24.D2, V18.D2
 	VFMLA V22.D2, V24.D2, V19.D2
 	VFMLA V23.D2, V24.D2, V20.D2
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -57099,10 +58039,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF64Burst8x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst8x1(SB), NOSPLIT, $0-128
+// func neonF64Burst8x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Burst8x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -57218,8 +58170,13 @@ first_step:
 	ADD $8, R14, R14
 	VLD1R (R14), [V9.D2]
 	VFMLA V8.D2, V9.D2, V7.D2
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -57350,10 +58307,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF64Burst8x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Burst8x2(SB), NOSPLIT, $0-128
+// func neonF64Burst8x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Burst8x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -57500,8 +58469,13 @@ first_step:
 	VLD1R (R14), [V18.D2]
 	VFMLA V16.D2, V18.D2, V14.D2
 	VFMLA V17.D2, V18.D2, V15.D2
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
+	MOVD aheadEnd+112(FP), R15
+	CMP R15, R11
+	BHS next_row_ahead
+
+in_row_ahead:
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
 	CMP R15, R12
@@ -57700,10 +58674,22 @@ clamped:
 	MOVD R12, tiles+72(FP)
 	CMP $0, R12
 	BNE next_tile
+	B done
+
+next_row_ahead:
+	MOVD aheadEnd+112(FP), R11
+	MOVD aheadGap+128(FP), R15
+	ADD R15, R11
+	MOVD aheadRow+136(FP), R13
+	ADD R11, R13
+	MOVD R13, aheadEnd+112(FP)
+	B in_row_ahead
+
+done:
 	RET
 
-// func neonF64Lanewise1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise1x1(SB), NOSPLIT, $0-128
+// func neonF64Lanewise1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Lanewise1x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -57755,7 +58741,7 @@ second_step:
 	FMOVQ 0(R14), F2
 	VFMLA V1.D2, V2.D2, V0.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -57794,8 +58780,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise1x2(SB), NOSPLIT, $0-128
+// func neonF64Lanewise1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Lanewise1x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -57857,7 +58843,7 @@ second_step:
 	FMOVQ 0(R14), F3
 	VFMLA V2.D2, V3.D2, V1.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -57903,8 +58889,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise1x3(SB), NOSPLIT, $0-128
+// func neonF64Lanewise1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Lanewise1x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -57976,7 +58962,7 @@ second_step:
 	FMOVQ 0(R14), F4
 	VFMLA V3.D2, V4.D2, V2.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -58029,8 +59015,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise1x4(SB), NOSPLIT, $0-128
+// func neonF64Lanewise1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Lanewise1x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -58112,7 +59098,7 @@ second_step:
 	FMOVQ 0(R14), F5
 	VFMLA V4.D2, V5.D2, V3.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -58172,8 +59158,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise2x1(SB), NOSPLIT, $0-128
+// func neonF64Lanewise2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Lanewise2x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -58235,7 +59221,7 @@ second_step:
 	FMOVQ 0(R14), F3
 	VFMLA V2.D2, V3.D2, V1.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -58282,8 +59268,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise2x2(SB), NOSPLIT, $0-128
+// func neonF64Lanewise2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Lanewise2x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -58358,7 +59344,7 @@ second_step:
 	VFMLA V4.D2, V6.D2, V2.D2
 	VFMLA V5.D2, V6.D2, V3.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -58417,8 +59403,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise2x3(SB), NOSPLIT, $0-128
+// func neonF64Lanewise2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Lanewise2x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -58506,7 +59492,7 @@ second_step:
 	VFMLA V6.D2, V8.D2, V2.D2
 	VFMLA V7.D2, V8.D2, V5.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -58577,8 +59563,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise2x4(SB), NOSPLIT, $0-128
+// func neonF64Lanewise2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Lanewise2x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -58679,7 +59665,7 @@ second_step:
 	VFMLA V8.D2, V10.D2, V3.D2
 	VFMLA V9.D2, V10.D2, V7.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -58762,8 +59748,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise3x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise3x1(SB), NOSPLIT, $0-128
+// func neonF64Lanewise3x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Lanewise3x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -58835,7 +59821,7 @@ second_step:
 	FMOVQ 0(R14), F4
 	VFMLA V3.D2, V4.D2, V2.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -58890,8 +59876,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise3x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise3x2(SB), NOSPLIT, $0-128
+// func neonF64Lanewise3x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Lanewise3x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -58979,7 +59965,7 @@ second_step:
 	VFMLA V6.D2, V8.D2, V4.D2
 	VFMLA V7.D2, V8.D2, V5.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -59051,8 +60037,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise3x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise3x3(SB), NOSPLIT, $0-128
+// func neonF64Lanewise3x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Lanewise3x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -59156,7 +60142,7 @@ second_step:
 	VFMLA V10.D2, V12.D2, V7.D2
 	VFMLA V11.D2, V12.D2, V8.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -59245,8 +60231,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise3x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise3x4(SB), NOSPLIT, $0-128
+// func neonF64Lanewise3x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Lanewise3x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -59366,7 +60352,7 @@ second_step:
 	VFMLA V13.D2, V15.D2, V7.D2
 	VFMLA V14.D2, V15.D2, V11.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -59472,8 +60458,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise4x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise4x1(SB), NOSPLIT, $0-128
+// func neonF64Lanewise4x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Lanewise4x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -59555,7 +60541,7 @@ second_step:
 	FMOVQ 0(R14), F5
 	VFMLA V4.D2, V5.D2, V3.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -59618,8 +60604,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise4x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise4x2(SB), NOSPLIT, $0-128
+// func neonF64Lanewise4x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Lanewise4x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -59720,7 +60706,7 @@ second_step:
 	VFMLA V8.D2, V10.D2, V6.D2
 	VFMLA V9.D2, V10.D2, V7.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -59805,8 +60791,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise4x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise4x3(SB), NOSPLIT, $0-128
+// func neonF64Lanewise4x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Lanewise4x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -59926,7 +60912,7 @@ second_step:
 	VFMLA V13.D2, V15.D2, V10.D2
 	VFMLA V14.D2, V15.D2, V11.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -60033,8 +61019,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise4x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise4x4(SB), NOSPLIT, $0-128
+// func neonF64Lanewise4x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Lanewise4x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -60173,7 +61159,7 @@ second_step:
 	VFMLA V18.D2, V20.D2, V14.D2
 	VFMLA V19.D2, V20.D2, V15.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -60302,8 +61288,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise5x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise5x1(SB), NOSPLIT, $0-128
+// func neonF64Lanewise5x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Lanewise5x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -60395,7 +61381,7 @@ second_step:
 	FMOVQ 0(R14), F6
 	VFMLA V5.D2, V6.D2, V4.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -60466,8 +61452,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise5x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise5x2(SB), NOSPLIT, $0-128
+// func neonF64Lanewise5x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Lanewise5x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -60581,7 +61567,7 @@ second_step:
 	VFMLA V10.D2, V12.D2, V8.D2
 	VFMLA V11.D2, V12.D2, V9.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -60679,8 +61665,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise5x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise5x3(SB), NOSPLIT, $0-128
+// func neonF64Lanewise5x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Lanewise5x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -60816,7 +61802,7 @@ second_step:
 	VFMLA V16.D2, V18.D2, V13.D2
 	VFMLA V17.D2, V18.D2, V14.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -60941,8 +61927,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise5x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise5x4(SB), NOSPLIT, $0-128
+// func neonF64Lanewise5x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Lanewise5x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -61100,7 +62086,7 @@ second_step:
 	VFMLA V22.D2, V24.D2, V18.D2
 	VFMLA V23.D2, V24.D2, V19.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -61252,8 +62238,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise6x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise6x1(SB), NOSPLIT, $0-128
+// func neonF64Lanewise6x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Lanewise6x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -61355,7 +62341,7 @@ second_step:
 	FMOVQ 0(R14), F7
 	VFMLA V6.D2, V7.D2, V5.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -61434,8 +62420,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise6x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise6x2(SB), NOSPLIT, $0-128
+// func neonF64Lanewise6x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Lanewise6x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -61562,7 +62548,7 @@ second_step:
 	VFMLA V12.D2, V14.D2, V10.D2
 	VFMLA V13.D2, V14.D2, V11.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -61673,8 +62659,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise6x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise6x3(SB), NOSPLIT, $0-128
+// func neonF64Lanewise6x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Lanewise6x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -61826,7 +62812,7 @@ second_step:
 	VFMLA V19.D2, V21.D2, V16.D2
 	VFMLA V20.D2, V21.D2, V17.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -61969,8 +62955,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise6x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise6x4(SB), NOSPLIT, $0-128
+// func neonF64Lanewise6x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Lanewise6x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -62147,7 +63133,7 @@ second_step:
 	VFMLA V26.D2, V28.D2, V22.D2
 	VFMLA V27.D2, V28.D2, V23.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -62322,8 +63308,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise7x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise7x1(SB), NOSPLIT, $0-128
+// func neonF64Lanewise7x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Lanewise7x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -62435,7 +63421,7 @@ second_step:
 	FMOVQ 0(R14), F8
 	VFMLA V7.D2, V8.D2, V6.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -62522,8 +63508,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise7x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise7x2(SB), NOSPLIT, $0-128
+// func neonF64Lanewise7x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Lanewise7x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -62663,7 +63649,7 @@ second_step:
 	VFMLA V14.D2, V16.D2, V12.D2
 	VFMLA V15.D2, V16.D2, V13.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -62787,8 +63773,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise7x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise7x3(SB), NOSPLIT, $0-128
+// func neonF64Lanewise7x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Lanewise7x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -62956,7 +63942,7 @@ second_step:
 	VFMLA V22.D2, V24.D2, V19.D2
 	VFMLA V23.D2, V24.D2, V20.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -63117,8 +64103,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise8x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise8x1(SB), NOSPLIT, $0-128
+// func neonF64Lanewise8x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Lanewise8x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -63240,7 +64226,7 @@ second_step:
 	FMOVQ 0(R14), F9
 	VFMLA V8.D2, V9.D2, V7.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -63335,8 +64321,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise8x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise8x2(SB), NOSPLIT, $0-128
+// func neonF64Lanewise8x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Lanewise8x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -63489,7 +64475,7 @@ second_step:
 	VFMLA V16.D2, V18.D2, V14.D2
 	VFMLA V17.D2, V18.D2, V15.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -63626,8 +64612,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Lanewise8x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Lanewise8x3(SB), NOSPLIT, $0-128
+// func neonF64Lanewise8x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Lanewise8x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -63811,7 +64797,7 @@ second_step:
 	VFMLA V25.D2, V27.D2, V22.D2
 	VFMLA V26.D2, V27.D2, V23.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $32, R12, R12
 	MOVD depth+64(FP), R15
@@ -63990,8 +64976,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Sliding1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Sliding1x1(SB), NOSPLIT, $0-128
+// func neonF64Sliding1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Sliding1x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -64020,14 +65006,14 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $3, R13
 	ADD R13, R2, R2
-	MOVD terms+120(FP), R3
+	MOVD terms+144(FP), R3
 
 next_turn:
 	FMOVQ 0(R1), F1
 	FMOVQ 0(R2), F2
 	VFMLA V2.D2, V1.D2, V0.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -64074,8 +65060,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Sliding1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Sliding1x2(SB), NOSPLIT, $0-128
+// func neonF64Sliding1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Sliding1x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -64105,7 +65091,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $3, R13
 	ADD R13, R2, R2
-	MOVD terms+120(FP), R3
+	MOVD terms+144(FP), R3
 	FMOVQ 0(R1), F2
 
 next_turn:
@@ -64114,7 +65100,7 @@ next_turn:
 	VFMLA V4.D2, V2.D2, V0.D2
 	VFMLA V4.D2, V3.D2, V1.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -64124,7 +65110,7 @@ next_turn:
 	VFMLA V4.D2, V3.D2, V0.D2
 	VFMLA V4.D2, V2.D2, V1.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -64178,8 +65164,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Sliding1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Sliding1x3(SB), NOSPLIT, $0-128
+// func neonF64Sliding1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Sliding1x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -64210,7 +65196,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $3, R13
 	ADD R13, R2, R2
-	MOVD terms+120(FP), R3
+	MOVD terms+144(FP), R3
 	FMOVQ 0(R1), F3
 	FMOVQ 16(R1), F4
 
@@ -64221,7 +65207,7 @@ next_turn:
 	VFMLA V6.D2, V4.D2, V1.D2
 	VFMLA V6.D2, V5.D2, V2.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -64232,7 +65218,7 @@ next_turn:
 	VFMLA V6.D2, V5.D2, V1.D2
 	VFMLA V6.D2, V3.D2, V2.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -64243,7 +65229,7 @@ next_turn:
 	VFMLA V6.D2, V3.D2, V1.D2
 	VFMLA V6.D2, V4.D2, V2.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -64304,8 +65290,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Sliding1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Sliding1x4(SB), NOSPLIT, $0-128
+// func neonF64Sliding1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Sliding1x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -64337,7 +65323,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $3, R13
 	ADD R13, R2, R2
-	MOVD terms+120(FP), R3
+	MOVD terms+144(FP), R3
 	FMOVQ 0(R1), F4
 	FMOVQ 16(R1), F5
 	FMOVQ 32(R1), F6
@@ -64350,7 +65336,7 @@ next_turn:
 	VFMLA V8.D2, V6.D2, V2.D2
 	VFMLA V8.D2, V7.D2, V3.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -64362,7 +65348,7 @@ next_turn:
 	VFMLA V8.D2, V7.D2, V2.D2
 	VFMLA V8.D2, V4.D2, V3.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -64374,7 +65360,7 @@ next_turn:
 	VFMLA V8.D2, V4.D2, V2.D2
 	VFMLA V8.D2, V5.D2, V3.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -64386,7 +65372,7 @@ next_turn:
 	VFMLA V8.D2, V5.D2, V2.D2
 	VFMLA V8.D2, V6.D2, V3.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -64454,8 +65440,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Sliding1x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Sliding1x5(SB), NOSPLIT, $0-128
+// func neonF64Sliding1x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Sliding1x5(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -64488,7 +65474,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $3, R13
 	ADD R13, R2, R2
-	MOVD terms+120(FP), R3
+	MOVD terms+144(FP), R3
 	FMOVQ 0(R1), F5
 	FMOVQ 16(R1), F6
 	FMOVQ 32(R1), F7
@@ -64503,7 +65489,7 @@ next_turn:
 	VFMLA V10.D2, V8.D2, V3.D2
 	VFMLA V10.D2, V9.D2, V4.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -64516,7 +65502,7 @@ next_turn:
 	VFMLA V10.D2, V9.D2, V3.D2
 	VFMLA V10.D2, V5.D2, V4.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -64529,7 +65515,7 @@ next_turn:
 	VFMLA V10.D2, V5.D2, V3.D2
 	VFMLA V10.D2, V6.D2, V4.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -64542,7 +65528,7 @@ next_turn:
 	VFMLA V10.D2, V6.D2, V3.D2
 	VFMLA V10.D2, V7.D2, V4.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -64555,7 +65541,7 @@ next_turn:
 	VFMLA V10.D2, V7.D2, V3.D2
 	VFMLA V10.D2, V8.D2, V4.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -64630,8 +65616,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Sliding1x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Sliding1x6(SB), NOSPLIT, $0-128
+// func neonF64Sliding1x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Sliding1x6(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -64665,7 +65651,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $3, R13
 	ADD R13, R2, R2
-	MOVD terms+120(FP), R3
+	MOVD terms+144(FP), R3
 	FMOVQ 0(R1), F6
 	FMOVQ 16(R1), F7
 	FMOVQ 32(R1), F8
@@ -64682,7 +65668,7 @@ next_turn:
 	VFMLA V12.D2, V10.D2, V4.D2
 	VFMLA V12.D2, V11.D2, V5.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -64696,7 +65682,7 @@ next_turn:
 	VFMLA V12.D2, V11.D2, V4.D2
 	VFMLA V12.D2, V6.D2, V5.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -64710,7 +65696,7 @@ next_turn:
 	VFMLA V12.D2, V6.D2, V4.D2
 	VFMLA V12.D2, V7.D2, V5.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -64724,7 +65710,7 @@ next_turn:
 	VFMLA V12.D2, V7.D2, V4.D2
 	VFMLA V12.D2, V8.D2, V5.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -64738,7 +65724,7 @@ next_turn:
 	VFMLA V12.D2, V8.D2, V4.D2
 	VFMLA V12.D2, V9.D2, V5.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -64752,7 +65738,7 @@ next_turn:
 	VFMLA V12.D2, V9.D2, V4.D2
 	VFMLA V12.D2, V10.D2, V5.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -64834,8 +65820,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Sliding1x7(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Sliding1x7(SB), NOSPLIT, $0-128
+// func neonF64Sliding1x7(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Sliding1x7(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -64870,7 +65856,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $3, R13
 	ADD R13, R2, R2
-	MOVD terms+120(FP), R3
+	MOVD terms+144(FP), R3
 	FMOVQ 0(R1), F7
 	FMOVQ 16(R1), F8
 	FMOVQ 32(R1), F9
@@ -64889,7 +65875,7 @@ next_turn:
 	VFMLA V14.D2, V12.D2, V5.D2
 	VFMLA V14.D2, V13.D2, V6.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -64904,7 +65890,7 @@ next_turn:
 	VFMLA V14.D2, V13.D2, V5.D2
 	VFMLA V14.D2, V7.D2, V6.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -64919,7 +65905,7 @@ next_turn:
 	VFMLA V14.D2, V7.D2, V5.D2
 	VFMLA V14.D2, V8.D2, V6.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -64934,7 +65920,7 @@ next_turn:
 	VFMLA V14.D2, V8.D2, V5.D2
 	VFMLA V14.D2, V9.D2, V6.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -64949,7 +65935,7 @@ next_turn:
 	VFMLA V14.D2, V9.D2, V5.D2
 	VFMLA V14.D2, V10.D2, V6.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -64964,7 +65950,7 @@ next_turn:
 	VFMLA V14.D2, V10.D2, V5.D2
 	VFMLA V14.D2, V11.D2, V6.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -64979,7 +65965,7 @@ next_turn:
 	VFMLA V14.D2, V11.D2, V5.D2
 	VFMLA V14.D2, V12.D2, V6.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R3, R3
 	CMP $0, R3
@@ -65068,8 +66054,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Sliding2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Sliding2x1(SB), NOSPLIT, $0-128
+// func neonF64Sliding2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Sliding2x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -65104,7 +66090,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $3, R13
 	ADD R13, R4, R4
-	MOVD terms+120(FP), R5
+	MOVD terms+144(FP), R5
 
 next_turn:
 	FMOVQ 0(R2), F2
@@ -65113,7 +66099,7 @@ next_turn:
 	VFMLA V4.D2, V2.D2, V0.D2
 	VFMLA V4.D2, V3.D2, V1.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -65169,8 +66155,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Sliding2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Sliding2x2(SB), NOSPLIT, $0-128
+// func neonF64Sliding2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Sliding2x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -65207,7 +66193,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $3, R13
 	ADD R13, R4, R4
-	MOVD terms+120(FP), R5
+	MOVD terms+144(FP), R5
 	FMOVQ 0(R2), F4
 	FMOVQ 0(R3), F6
 
@@ -65220,7 +66206,7 @@ next_turn:
 	VFMLA V8.D2, V5.D2, V1.D2
 	VFMLA V8.D2, V7.D2, V3.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -65233,7 +66219,7 @@ next_turn:
 	VFMLA V8.D2, V4.D2, V1.D2
 	VFMLA V8.D2, V6.D2, V3.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -65301,8 +66287,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Sliding2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Sliding2x3(SB), NOSPLIT, $0-128
+// func neonF64Sliding2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Sliding2x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -65341,7 +66327,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $3, R13
 	ADD R13, R4, R4
-	MOVD terms+120(FP), R5
+	MOVD terms+144(FP), R5
 	FMOVQ 0(R2), F6
 	FMOVQ 0(R3), F9
 	FMOVQ 16(R2), F7
@@ -65358,7 +66344,7 @@ next_turn:
 	VFMLA V12.D2, V8.D2, V2.D2
 	VFMLA V12.D2, V11.D2, V5.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -65373,7 +66359,7 @@ next_turn:
 	VFMLA V12.D2, V6.D2, V2.D2
 	VFMLA V12.D2, V9.D2, V5.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -65388,7 +66374,7 @@ next_turn:
 	VFMLA V12.D2, V7.D2, V2.D2
 	VFMLA V12.D2, V10.D2, V5.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -65468,8 +66454,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Sliding2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Sliding2x4(SB), NOSPLIT, $0-128
+// func neonF64Sliding2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Sliding2x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -65510,7 +66496,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $3, R13
 	ADD R13, R4, R4
-	MOVD terms+120(FP), R5
+	MOVD terms+144(FP), R5
 	FMOVQ 0(R2), F8
 	FMOVQ 0(R3), F12
 	FMOVQ 16(R2), F9
@@ -65531,7 +66517,7 @@ next_turn:
 	VFMLA V16.D2, V11.D2, V3.D2
 	VFMLA V16.D2, V15.D2, V7.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -65548,7 +66534,7 @@ next_turn:
 	VFMLA V16.D2, V8.D2, V3.D2
 	VFMLA V16.D2, V12.D2, V7.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -65565,7 +66551,7 @@ next_turn:
 	VFMLA V16.D2, V9.D2, V3.D2
 	VFMLA V16.D2, V13.D2, V7.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -65582,7 +66568,7 @@ next_turn:
 	VFMLA V16.D2, V10.D2, V3.D2
 	VFMLA V16.D2, V14.D2, V7.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -65674,8 +66660,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Sliding2x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Sliding2x5(SB), NOSPLIT, $0-128
+// func neonF64Sliding2x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Sliding2x5(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -65718,7 +66704,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $3, R13
 	ADD R13, R4, R4
-	MOVD terms+120(FP), R5
+	MOVD terms+144(FP), R5
 	FMOVQ 0(R2), F10
 	FMOVQ 0(R3), F15
 	FMOVQ 16(R2), F11
@@ -65743,7 +66729,7 @@ next_turn:
 	VFMLA V20.D2, V14.D2, V4.D2
 	VFMLA V20.D2, V19.D2, V9.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -65762,7 +66748,7 @@ next_turn:
 	VFMLA V20.D2, V10.D2, V4.D2
 	VFMLA V20.D2, V15.D2, V9.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -65781,7 +66767,7 @@ next_turn:
 	VFMLA V20.D2, V11.D2, V4.D2
 	VFMLA V20.D2, V16.D2, V9.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -65800,7 +66786,7 @@ next_turn:
 	VFMLA V20.D2, V12.D2, V4.D2
 	VFMLA V20.D2, V17.D2, V9.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -65819,7 +66805,7 @@ next_turn:
 	VFMLA V20.D2, V13.D2, V4.D2
 	VFMLA V20.D2, V18.D2, V9.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -65923,8 +66909,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Sliding2x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Sliding2x6(SB), NOSPLIT, $0-128
+// func neonF64Sliding2x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Sliding2x6(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -65969,7 +66955,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $3, R13
 	ADD R13, R4, R4
-	MOVD terms+120(FP), R5
+	MOVD terms+144(FP), R5
 	FMOVQ 0(R2), F12
 	FMOVQ 0(R3), F18
 	FMOVQ 16(R2), F13
@@ -65998,7 +66984,7 @@ next_turn:
 	VFMLA V24.D2, V17.D2, V5.D2
 	VFMLA V24.D2, V23.D2, V11.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -66019,7 +67005,7 @@ next_turn:
 	VFMLA V24.D2, V12.D2, V5.D2
 	VFMLA V24.D2, V18.D2, V11.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -66040,7 +67026,7 @@ next_turn:
 	VFMLA V24.D2, V13.D2, V5.D2
 	VFMLA V24.D2, V19.D2, V11.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -66061,7 +67047,7 @@ next_turn:
 	VFMLA V24.D2, V14.D2, V5.D2
 	VFMLA V24.D2, V20.D2, V11.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -66082,7 +67068,7 @@ next_turn:
 	VFMLA V24.D2, V15.D2, V5.D2
 	VFMLA V24.D2, V21.D2, V11.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -66103,7 +67089,7 @@ next_turn:
 	VFMLA V24.D2, V16.D2, V5.D2
 	VFMLA V24.D2, V22.D2, V11.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -66219,8 +67205,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Sliding2x7(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Sliding2x7(SB), NOSPLIT, $0-128
+// func neonF64Sliding2x7(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Sliding2x7(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -66267,7 +67253,7 @@ next_step:
 	MOVD 8(R12), R13
 	LSL $3, R13
 	ADD R13, R4, R4
-	MOVD terms+120(FP), R5
+	MOVD terms+144(FP), R5
 	FMOVQ 0(R2), F14
 	FMOVQ 0(R3), F21
 	FMOVQ 16(R2), F15
@@ -66300,7 +67286,7 @@ next_turn:
 	VFMLA V28.D2, V20.D2, V6.D2
 	VFMLA V28.D2, V27.D2, V13.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -66323,7 +67309,7 @@ next_turn:
 	VFMLA V28.D2, V14.D2, V6.D2
 	VFMLA V28.D2, V21.D2, V13.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -66346,7 +67332,7 @@ next_turn:
 	VFMLA V28.D2, V15.D2, V6.D2
 	VFMLA V28.D2, V22.D2, V13.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -66369,7 +67355,7 @@ next_turn:
 	VFMLA V28.D2, V16.D2, V6.D2
 	VFMLA V28.D2, V23.D2, V13.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -66392,7 +67378,7 @@ next_turn:
 	VFMLA V28.D2, V17.D2, V6.D2
 	VFMLA V28.D2, V24.D2, V13.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -66415,7 +67401,7 @@ next_turn:
 	VFMLA V28.D2, V18.D2, V6.D2
 	VFMLA V28.D2, V25.D2, V13.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -66438,7 +67424,7 @@ next_turn:
 	VFMLA V28.D2, V19.D2, V6.D2
 	VFMLA V28.D2, V26.D2, V13.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $-1, R5, R5
 	CMP $0, R5
@@ -66566,8 +67552,8 @@ store:
 	BNE next_tile
 	RET
 
-// func neonF64Channelwise1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Channelwise1x1(SB), NOSPLIT, $0-128
+// func neonF64Channelwise1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Channelwise1x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -66601,7 +67587,7 @@ first_step:
 	FMOVQ 0(R14), F2
 	VFMLA V1.D2, V2.D2, V0.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -66658,8 +67644,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Channelwise1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Channelwise1x2(SB), NOSPLIT, $0-128
+// func neonF64Channelwise1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Channelwise1x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -66699,7 +67685,7 @@ first_step:
 	FMOVQ 16(R14), F3
 	VFMLA V2.D2, V3.D2, V1.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -66768,8 +67754,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Channelwise1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Channelwise1x3(SB), NOSPLIT, $0-128
+// func neonF64Channelwise1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Channelwise1x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -66815,7 +67801,7 @@ first_step:
 	FMOVQ 32(R14), F4
 	VFMLA V3.D2, V4.D2, V2.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -66896,8 +67882,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Channelwise1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Channelwise1x4(SB), NOSPLIT, $0-128
+// func neonF64Channelwise1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Channelwise1x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -66949,7 +67935,7 @@ first_step:
 	FMOVQ 48(R14), F5
 	VFMLA V4.D2, V5.D2, V3.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -67042,8 +68028,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Channelwise2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Channelwise2x1(SB), NOSPLIT, $0-128
+// func neonF64Channelwise2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Channelwise2x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -67085,7 +68071,7 @@ first_step:
 	FMOVQ 0(R14), F3
 	VFMLA V2.D2, V3.D2, V1.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -67153,8 +68139,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Channelwise2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Channelwise2x2(SB), NOSPLIT, $0-128
+// func neonF64Channelwise2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Channelwise2x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -67206,7 +68192,7 @@ first_step:
 	FMOVQ 16(R14), F5
 	VFMLA V4.D2, V5.D2, V3.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -67294,8 +68280,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Channelwise2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Channelwise2x3(SB), NOSPLIT, $0-128
+// func neonF64Channelwise2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Channelwise2x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -67357,7 +68343,7 @@ first_step:
 	FMOVQ 32(R14), F7
 	VFMLA V6.D2, V7.D2, V5.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -67465,8 +68451,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Channelwise2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Channelwise2x4(SB), NOSPLIT, $0-128
+// func neonF64Channelwise2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Channelwise2x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -67538,7 +68524,7 @@ first_step:
 	FMOVQ 48(R14), F9
 	VFMLA V8.D2, V9.D2, V7.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -67666,8 +68652,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Channelwise3x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Channelwise3x1(SB), NOSPLIT, $0-128
+// func neonF64Channelwise3x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Channelwise3x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -67717,7 +68703,7 @@ first_step:
 	FMOVQ 0(R14), F4
 	VFMLA V3.D2, V4.D2, V2.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -67796,8 +68782,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Channelwise3x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Channelwise3x2(SB), NOSPLIT, $0-128
+// func neonF64Channelwise3x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Channelwise3x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -67861,7 +68847,7 @@ first_step:
 	FMOVQ 16(R14), F7
 	VFMLA V6.D2, V7.D2, V5.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -67968,8 +68954,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Channelwise3x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Channelwise3x3(SB), NOSPLIT, $0-128
+// func neonF64Channelwise3x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Channelwise3x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -68047,7 +69033,7 @@ first_step:
 	FMOVQ 32(R14), F10
 	VFMLA V9.D2, V10.D2, V8.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -68182,8 +69168,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Channelwise3x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Channelwise3x4(SB), NOSPLIT, $0-128
+// func neonF64Channelwise3x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Channelwise3x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -68275,7 +69261,7 @@ first_step:
 	FMOVQ 48(R14), F13
 	VFMLA V12.D2, V13.D2, V11.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -68438,8 +69424,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Channelwise4x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Channelwise4x1(SB), NOSPLIT, $0-128
+// func neonF64Channelwise4x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Channelwise4x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -68497,7 +69483,7 @@ first_step:
 	FMOVQ 0(R14), F5
 	VFMLA V4.D2, V5.D2, V3.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -68587,8 +69573,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Channelwise4x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Channelwise4x2(SB), NOSPLIT, $0-128
+// func neonF64Channelwise4x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Channelwise4x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -68664,7 +69650,7 @@ first_step:
 	FMOVQ 16(R14), F9
 	VFMLA V8.D2, V9.D2, V7.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -68790,8 +69776,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Channelwise4x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Channelwise4x3(SB), NOSPLIT, $0-128
+// func neonF64Channelwise4x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Channelwise4x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -68885,7 +69871,7 @@ first_step:
 	FMOVQ 32(R14), F13
 	VFMLA V12.D2, V13.D2, V11.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -69047,8 +70033,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Channelwise4x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Channelwise4x4(SB), NOSPLIT, $0-128
+// func neonF64Channelwise4x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Channelwise4x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -69160,7 +70146,7 @@ first_step:
 	FMOVQ 48(R14), F17
 	VFMLA V16.D2, V17.D2, V15.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -69358,8 +70344,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Channelwise5x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Channelwise5x1(SB), NOSPLIT, $0-128
+// func neonF64Channelwise5x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Channelwise5x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -69425,7 +70411,7 @@ first_step:
 	FMOVQ 0(R14), F6
 	VFMLA V5.D2, V6.D2, V4.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -69526,8 +70512,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Channelwise5x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Channelwise5x2(SB), NOSPLIT, $0-128
+// func neonF64Channelwise5x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Channelwise5x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -69615,7 +70601,7 @@ first_step:
 	FMOVQ 16(R14), F11
 	VFMLA V10.D2, V11.D2, V9.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -69760,8 +70746,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Channelwise5x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Channelwise5x3(SB), NOSPLIT, $0-128
+// func neonF64Channelwise5x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Channelwise5x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -69871,7 +70857,7 @@ first_step:
 	FMOVQ 32(R14), F16
 	VFMLA V15.D2, V16.D2, V14.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -70060,8 +71046,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Channelwise5x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Channelwise5x4(SB), NOSPLIT, $0-128
+// func neonF64Channelwise5x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Channelwise5x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -70193,7 +71179,7 @@ first_step:
 	FMOVQ 48(R14), F21
 	VFMLA V20.D2, V21.D2, V19.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -70426,8 +71412,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Channelwise6x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Channelwise6x1(SB), NOSPLIT, $0-128
+// func neonF64Channelwise6x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Channelwise6x1(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -70501,7 +71487,7 @@ first_step:
 	FMOVQ 0(R14), F7
 	VFMLA V6.D2, V7.D2, V5.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -70613,8 +71599,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Channelwise6x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Channelwise6x2(SB), NOSPLIT, $0-128
+// func neonF64Channelwise6x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Channelwise6x2(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -70714,7 +71700,7 @@ first_step:
 	FMOVQ 16(R14), F13
 	VFMLA V12.D2, V13.D2, V11.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -70878,8 +71864,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Channelwise6x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Channelwise6x3(SB), NOSPLIT, $0-128
+// func neonF64Channelwise6x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Channelwise6x3(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -71005,7 +71991,7 @@ first_step:
 	FMOVQ 32(R14), F19
 	VFMLA V18.D2, V19.D2, V17.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15
@@ -71221,8 +72207,8 @@ clamped:
 	BNE next_tile
 	RET
 
-// func neonF64Channelwise6x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadBytes int, terms int)
-TEXT ·neonF64Channelwise6x4(SB), NOSPLIT, $0-128
+// func neonF64Channelwise6x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+TEXT ·neonF64Channelwise6x4(SB), NOSPLIT, $0-152
 	MOVD depth+64(FP), R12
 	LSL $4, R12
 	MOVD steps+56(FP), R15
@@ -71374,7 +72360,7 @@ first_step:
 	FMOVQ 48(R14), F25
 	VFMLA V24.D2, V25.D2, V23.D2
 	PRFM (R11), PLDL2KEEP
-	MOVD aheadBytes+112(FP), R15
+	MOVD aheadBytes+120(FP), R15
 	ADD R15, R11
 	ADD $16, R12, R12
 	MOVD depth+64(FP), R15

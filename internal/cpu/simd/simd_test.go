@@ -187,3 +187,23 @@ func BenchmarkContract(b *testing.B) {
 		})
 	}
 }
+
+// The kernel's walk over a region is followed turn by turn, and must end where spend says.
+func TestSpendingFollowsTheKernel(t *testing.T) {
+	rng := rand.New(rand.NewPCG(3, 3))
+	for range 1000 {
+		r := region{start: 1 << 20, bytes: 1 + rng.IntN(600), count: 2 + rng.IntN(60), stride: 1000}
+		r.done = rng.IntN(r.bytes)
+		before, turnsPerTile := r, 1+rng.IntN(128)
+		tiles, pace := r.spend(r.count, 1+rng.IntN(8), turnsPerTile, 1+rng.IntN(128))
+		row, done := 0, before.done
+		for range tiles * turnsPerTile {
+			if done += pace; done >= r.bytes {
+				row, done = row+1, 0
+			}
+		}
+		if r.count > 0 && (row != before.count-r.count || done != r.done) {
+			t.Fatalf("%+v became %+v, but the kernel stops at byte %d of row %d", before, r, done, row)
+		}
+	}
+}

@@ -12,8 +12,8 @@ var tileParameters = slices.Concat(
 	parameters("*T", "a", "b", "c", "bias", "bounds"),
 	parameters("*Pair", "rows", "columns", "steps"),
 	parameters("int", "depth", "tiles", "rowBytes", "columnBytes", "add"),
-	parameters("uintptr", "ahead"),
-	parameters("int", "aheadBytes", "terms"),
+	parameters("uintptr", "ahead", "aheadEnd"),
+	parameters("int", "aheadBytes", "aheadGap", "aheadRow", "terms"),
 )
 
 // tile is the micro-kernel of simd.Contraction: rows × columns vectors of sums in registers.
@@ -100,6 +100,22 @@ func (t tile) emit() {
 	advance(t, tileCursor, -1)
 	t.store(argument("tiles"), tileCursor)
 	t.jumpIf(tileCursor, unequal, 0, "next_tile")
+	if t.mode == burst {
+		t.jump("done")
+		t.nextRowAhead()
+		t.label("done")
+	}
+}
+
+// nextRowAhead moves the fetching ahead from the end of a row to the start of the next.
+func (t tile) nextRowAhead() {
+	t.label("next_row_ahead")
+	t.load(tileAhead, argument("aheadEnd"))
+	t.addFrom(tileAhead, argument("aheadGap"))
+	t.load(tileOffset, argument("aheadRow"))
+	t.addRegister(tileOffset, tileAhead)
+	t.store(argument("aheadEnd"), tileOffset)
+	t.jump("in_row_ahead")
 }
 
 // point sets registers to a base plus one member of each of a table's pairs.
@@ -180,6 +196,10 @@ func (t tile) sumChannels() {
 
 func (t tile) endTurn(steps int) {
 	t.addFrom(tileAhead, argument("aheadBytes"))
+	if t.mode == burst {
+		t.jumpUnlessBelow(tileAhead, argument("aheadEnd"), "next_row_ahead")
+		t.label("in_row_ahead")
+	}
 	advance(t, tileCursor, steps*pairBytes)
 	t.jumpIfBelow(tileCursor, argument("depth"), "first_step")
 }

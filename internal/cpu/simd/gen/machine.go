@@ -93,6 +93,7 @@ type scalarUnit interface {
 	jump(label string)
 	jumpIf(r gpr, c condition, value int, label string)
 	jumpIfBelow(r gpr, limit address, label string)
+	jumpUnlessBelow(r gpr, limit address, label string)
 	// countDown decrements and jumps unless that gives zero.
 	countDown(r gpr, label string)
 }

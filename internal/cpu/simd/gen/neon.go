@@ -120,6 +120,12 @@ func (n *neon) jumpIfBelow(r gpr, limit address, label string) {
 	n.emit("BLO %s", label)
 }
 
+func (n *neon) jumpUnlessBelow(r gpr, limit address, label string) {
+	n.load(neonValue, limit)
+	n.emit("CMP R%d, R%d", neonValue, r)
+	n.emit("BHS %s", label)
+}
+
 func (n *neon) countDown(r gpr, label string) {
 	n.emit("SUBS $1, R%d", r)
 	n.emit("BNE %s", label)

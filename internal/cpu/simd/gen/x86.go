@@ -110,6 +110,11 @@ func (x *x86) jumpIfBelow(r gpr, limit address, label string) {
 	x.asm.JCS(operand.LabelRef(label))
 }
 
+func (x *x86) jumpUnlessBelow(r gpr, limit address, label string) {
+	x.asm.CMPQ(x86GPRs[r], x.mem(limit))
+	x.asm.JCC(operand.LabelRef(label))
+}
+
 func (x *x86) countDown(r gpr, label string) {
 	x.asm.DECQ(x86GPRs[r])
 	x.asm.JNE(operand.LabelRef(label))
