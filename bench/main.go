@@ -15,6 +15,7 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/findconv/findconv/bench/internal/chart"
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/cpu"
 	"github.com/findconv/findconv/internal/testkit/cases"
@@ -22,14 +23,14 @@ import (
 )
 
 var (
-	python = flag.String("python", "python3", "an interpreter that has PyTorch")
-	only   = flag.String("only", "", "only the layers whose names match this regular expression")
-	turns  = flag.Int("turns", 5, "how often each side gets the machine for a layer")
-	brief  = flag.Bool("brief", false, "leave out channels-last and FAST")
-	chart  = flag.String("chart", "", "write the suite's speed-ups to this SVG file")
-	seed   = flag.Uint64("seed", 1, "of the random layers")
-	count  = flag.Int("count", 200, "how many random layers to compare")
-	skip   = flag.Int("skip", 0, "start at this random layer, to take a sweep in pieces")
+	python    = flag.String("python", "python3", "an interpreter that has PyTorch")
+	only      = flag.String("only", "", "only the layers whose names match this regular expression")
+	turns     = flag.Int("turns", 5, "how often each side gets the machine for a layer")
+	brief     = flag.Bool("brief", false, "leave out channels-last and FAST")
+	chartPath = flag.String("chart", "", "write the suite's speed-ups to this SVG file")
+	seed      = flag.Uint64("seed", 1, "of the random layers")
+	count     = flag.Int("count", 200, "how many random layers to compare")
+	skip      = flag.Int("skip", 0, "start at this random layer, to take a sweep in pieces")
 )
 
 var (
@@ -154,10 +155,14 @@ func (c comparison) run() error {
 		return errors.Errorf("no random layer that matches %q takes PyTorch over %d ms", *only, shortestRandomMS)
 	}
 	printSummary(rows)
-	if *chart == "" || c.name != "suite" {
+	if *chartPath == "" || c.name != "suite" {
 		return nil
 	}
-	return writeChart(*chart, title, rows)
+	var marks []chart.Mark
+	for i, r := range rows {
+		marks = append(marks, chart.Mark{Row: r.layer, Series: i % 2, SpeedUp: r.speedUp()})
+	}
+	return chart.Write(*chartPath, "findconv's speed over PyTorch's\n"+title, [2]string{"forward", "training"}, marks)
 }
 
 func (c comparison) layers() ([]cases.Case, error) {

@@ -7,7 +7,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"reflect"
-	"runtime"
 	"slices"
 	"time"
 
@@ -16,11 +15,7 @@ import (
 	"gorgonia.org/tensor"
 )
 
-const (
-	tolerance = 1e-4
-	// settling lets the last side's threads stop spinning.
-	settling = 100 * time.Millisecond
-)
+const tolerance = 1e-4
 
 // isInk draws lines of shapes like the letter E. A text detector finds nothing in plain noise, and
 // ONNX Runtime's sigmoid has too few good digits near 0 for a relative distance to mean anything there.
@@ -127,64 +122,4 @@ func number(element any) float64 {
 		return 0
 	}
 	return reflect.ValueOf(element).Convert(reflect.TypeFor[float64]()).Float()
-}
-
-// timeRuns returns the seconds of each run, and goes on until they add up to d.
-func timeRuns(ours *onnx.Model, inputs map[string]tensor.Tensor, d time.Duration) (times []float64, err error) {
-	for first := time.Now(); len(times) == 0 || time.Since(first) < d; {
-		start := time.Now()
-		if _, err := ours.Run(context.Background(), inputs); err != nil {
-			return nil, err
-		}
-		times = append(times, time.Since(start).Seconds())
-	}
-	return times, nil
-}
-
-// measure times whole runs, from inputs in the host's memory to outputs there.
-func measure(m model) error {
-	theirs, err := startPeer(m.path, *device, runtime.GOMAXPROCS(0))
-	if err != nil {
-		return err
-	}
-	defer theirs.stop()
-	ours, err := onnx.Open(m.path, onnx.WithDevice(*device))
-	if err != nil {
-		return err
-	}
-	defer ours.Close()
-	inputs, err := seededInputs(ours, m.cases[0])
-	if err != nil {
-		return err
-	}
-	first, err := theirs.run(inputs, 0)
-	if err != nil {
-		return err
-	}
-	if _, err := timeRuns(ours, inputs, 0); err != nil {
-		return err
-	}
-	var ourTimes, theirTimes []float64
-	for range *turns {
-		time.Sleep(settling)
-		times, err := timeRuns(ours, inputs, *turn)
-		if err != nil {
-			return err
-		}
-		time.Sleep(settling)
-		a, err := theirs.run(inputs, *turn)
-		if err != nil {
-			return err
-		}
-		ourTimes, theirTimes = append(ourTimes, times...), append(theirTimes, a.Times...)
-	}
-	us, them := median(ourTimes), median(theirTimes)
-	printRow(m.name(), m.cases[0].String(),
-		fmt.Sprintf("%.2f", 1000*us), fmt.Sprintf("%.2f", 1000*them), fmt.Sprintf("%.2f", them/us), first.About)
-	return nil
-}
-
-func median(numbers []float64) float64 {
-	sorted := slices.Sorted(slices.Values(numbers))
-	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }

@@ -14,6 +14,7 @@ import (
 	_ "embed"
 	"flag"
 	"fmt"
+	"io"
 	"log"
 	"os"
 	"os/exec"
@@ -31,7 +32,7 @@ import (
 var (
 	python  = flag.String("python", "python3", "an interpreter with onnxruntime, and torch and torchvision to export")
 	device  = flag.String("device", "cpu", "cpu, rocm, cuda, or a GPU by its index, such as rocm:1")
-	only    = flag.String("only", "", "networks, with commas; all for the usual ten, or held-out for ten others")
+	only    = flag.String("only", "", "networks, with commas; all is the usual ten, and held-out ten others")
 	folder  = flag.String("folder", "", "the `folder` that keeps the exported networks (default: a temporary one)")
 	dynamo  = flag.Bool("dynamo", false, "export with PyTorch's newer exporter")
 	timed   = flag.Bool("time", false, "after the checks, time both sides in turn on each model's first shape")
@@ -39,6 +40,8 @@ var (
 	serving = flag.Bool("serve", false, "only measure the start, new image sizes and the peak memory of 8 callers")
 	turns   = flag.Int("turns", 3, "how often each side gets the machine for a model")
 	turn    = flag.Duration("turn", 200*time.Millisecond, "the length of a turn, which has at least one run")
+	callers = flag.Int("callers", 1, "time so many callers at once, as the time of a turn over its runs")
+	plotted = flag.String("chart", "", "write the speed ratios to this SVG `file`")
 	jobs    = flag.Int("jobs", max(runtime.GOMAXPROCS(0)*3/4, 1), "how many models to export and check at once")
 	timeout = flag.Duration("timeout", 3*time.Minute, "give up on an export, a check or a timing that takes longer")
 
@@ -71,8 +74,9 @@ func main() {
 
 func run() error {
 	switch {
-	case *turns < 1 || *jobs < 1 || *turn <= 0:
-		return errors.Errorf("-turns is %d, -turn %v and -jobs %d: want them positive", *turns, *turn, *jobs)
+	case *turns < 1 || *jobs < 1 || *callers < 1 || *turn <= 0:
+		return errors.Errorf("-turns is %d, -turn %v, -jobs %d and -callers %d: want them positive",
+			*turns, *turn, *jobs, *callers)
 	case !deviceName.MatchString(*device):
 		return errors.Errorf("-device is %q: want cpu, rocm, cuda, or a GPU by its index", *device)
 	case *task != "":
@@ -139,6 +143,7 @@ func forEach(chosen []model, task string, atOnce int, cache func(model) string) 
 
 	flags := os.Args[1 : len(os.Args)-flag.NArg()]
 	failed, slots := make([]string, len(chosen)), make(chan struct{}, atOnce)
+	printed := make([]strings.Builder, len(chosen))
 	var running sync.WaitGroup
 	for i, m := range chosen {
 		slots <- struct{}{}
@@ -147,7 +152,8 @@ func forEach(chosen []model, task string, atOnce int, cache func(model) string) 
 			env := []string{"FINDCONV_CACHE_DIR=" + cache(m), fmt.Sprint("OMP_NUM_THREADS=", threads(atOnce))}
 			err := export(m, env)
 			if err == nil {
-				err = execute(env, self, slices.Concat([]string{"-task", task}, flags, []string{m.String()})...)
+				args := slices.Concat([]string{"-task", task}, flags, []string{m.String()})
+				err = execute(io.MultiWriter(os.Stdout, &printed[i]), env, self, args...)
 			}
 			if err != nil {
 				log.Printf("%s: %v", m.name(), err)
@@ -158,6 +164,9 @@ func forEach(chosen []model, task string, atOnce int, cache func(model) string) 
 	running.Wait()
 	if failed = slices.DeleteFunc(failed, func(name string) bool { return name == "" }); len(failed) > 0 {
 		return errors.Errorf("failed to %s: %s", task, strings.Join(failed, ", "))
+	}
+	if task == "time" {
+		return summarize(printed)
 	}
 	return nil
 }
@@ -179,14 +188,14 @@ func export(m model, env []string) error {
 	if *dynamo {
 		args = append(args, "--dynamo")
 	}
-	return errors.WithMessage(execute(env, *python, args...), "exporting")
+	return errors.WithMessage(execute(os.Stdout, env, *python, args...), "exporting")
 }
 
-func execute(env []string, name string, args ...string) error {
+func execute(stdout io.Writer, env []string, name string, args ...string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), *timeout)
 	defer cancel()
 	process := exec.CommandContext(ctx, name, args...)
-	process.Env, process.Stdout, process.Stderr = append(os.Environ(), env...), os.Stdout, os.Stderr
+	process.Env, process.Stdout, process.Stderr = append(os.Environ(), env...), stdout, os.Stderr
 	err := process.Run()
 	if err != nil && ctx.Err() != nil {
 		return errors.Errorf("it did not end within %v", *timeout)

@@ -82,11 +82,19 @@ func choose(only string, files []string) (chosen []model, err error) {
 	for _, network := range all {
 		known = append(known, network.name)
 	}
-	names := strings.FieldsFunc(only, func(r rune) bool { return r == ',' })
-	if only == "all" || len(names)+len(files) == 0 {
-		names = known[:len(networks)]
-	} else if only == "held-out" {
-		names = known[len(networks):]
+	if only == "" && len(files) == 0 {
+		only = "all"
+	}
+	var names []string
+	for _, name := range strings.FieldsFunc(only, func(r rune) bool { return r == ',' }) {
+		switch name {
+		case "all":
+			names = append(names, known[:len(networks)]...)
+		case "held-out":
+			names = append(names, known[len(networks):]...)
+		default:
+			names = append(names, name)
+		}
 	}
 	for _, name := range names {
 		i := slices.Index(known, name)

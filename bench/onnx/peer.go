@@ -32,7 +32,7 @@ type array struct {
 type answer struct {
 	About   string           `json:"about"`
 	Outputs map[string]array `json:"outputs"` // if no time was asked for
-	Times   []float64        `json:"times"`   // in seconds
+	Times   []float64        `json:"times"`   // in seconds, as timeTurn gives them
 }
 
 // startPeer does not wait for the model to load.
@@ -60,7 +60,8 @@ func (p *peer) run(inputs map[string]tensor.Tensor, d time.Duration) (a answer, 
 		}
 		arrays[name] = array{t.Shape(), data}
 	}
-	if err = p.requests.Encode(map[string]any{"inputs": arrays, "seconds": d.Seconds()}); err == nil {
+	request := map[string]any{"inputs": arrays, "seconds": d.Seconds(), "callers": *callers}
+	if err = p.requests.Encode(request); err == nil {
 		err = p.answers.Decode(&a)
 	}
 	return a, errors.Wrap(err, "ONNX Runtime stopped (name an interpreter that has it with -python)")

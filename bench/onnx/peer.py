@@ -4,6 +4,7 @@ import base64
 import json
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -23,16 +24,26 @@ def load(path: str, device: str, threads: int) -> onnxruntime.InferenceSession:
 
 
 def answer(session: onnxruntime.InferenceSession, request: dict[str, Any]) -> dict[str, Any]:
-    """Runs the model for the request's seconds, and at least once."""
+    """Runs the model for the request's seconds, or with none once for its outputs."""
     feed = {name: np.frombuffer(base64.b64decode(given["data"]), "<f4").reshape(given["shape"])
             for name, given in request["inputs"].items()}
-    times: list[float] = []
-    while not times or sum(times) < request["seconds"]:
+
+    def call(_: int) -> list[float]:
+        times: list[float] = []
+        while sum(times) < request["seconds"]:
+            start = time.perf_counter()
+            session.run(None, feed)
+            times.append(time.perf_counter() - start)
+        return times
+
+    results = [] if request["seconds"] else session.run(None, feed)
+    with ThreadPoolExecutor(request["callers"]) as pool:
         start = time.perf_counter()
-        results = session.run(None, feed)
-        times.append(time.perf_counter() - start)
+        times = [seconds for each in pool.map(call, range(request["callers"])) for seconds in each]
+        if times and request["callers"] > 1:
+            times = [(time.perf_counter() - start) / len(times)]
     outputs = {info.name: {"shape": result.shape, "data": base64.b64encode(result.astype("<f4").tobytes()).decode()}
-               for info, result in zip(session.get_outputs(), results) if not request["seconds"]}
+               for info, result in zip(session.get_outputs(), results)}
     about = f"{onnxruntime.__version__} {session.get_providers()[0].removesuffix('ExecutionProvider')}"
     return {"about": about, "outputs": outputs, "times": times}
 

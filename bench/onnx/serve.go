@@ -15,7 +15,7 @@ import (
 	"github.com/pkg/errors"
 )
 
-const callers, imageSizes, smallestImage, largestImage = 8, 50, 160, 640
+const servedCallers, imageSizes, smallestImage, largestImage = 8, 50, 160, 640
 
 // serve measures a model whose one input is an image of any size, in a new process with an empty cache.
 func serve(m model) error {
@@ -62,21 +62,22 @@ func serve(m model) error {
 	if err := callAtOnce(runAt); err != nil {
 		return err
 	}
-	printRow(m.name(), fmt.Sprintf("Peak resident, %d callers at %d sizes", callers, imageSizes), peakResident())
+	printRow(m.name(), fmt.Sprintf("Peak resident, %d callers at %d sizes", servedCallers, imageSizes), peakResident())
 	return nil
 }
 
 // callAtOnce shares the sizes among the callers. Then they all take the largest, which is the worst that can happen.
 func callAtOnce(runAt func(height, width int) (float64, error)) error {
-	order := append(rand.New(rand.NewPCG(1, 1)).Perm(imageSizes), slices.Repeat([]int{imageSizes - 1}, callers)...)
+	largest := slices.Repeat([]int{imageSizes - 1}, servedCallers)
+	order := append(rand.New(rand.NewPCG(1, 1)).Perm(imageSizes), largest...)
 	sizes := make(chan int, len(order))
 	for _, i := range order {
 		sizes <- smallestImage + i*(largestImage-smallestImage)/(imageSizes-1)
 	}
 	close(sizes)
-	var failures [callers]error
+	var failures [servedCallers]error
 	var running sync.WaitGroup
-	for i := range callers {
+	for i := range servedCallers {
 		running.Go(func() {
 			for size := range sizes {
 				if _, failures[i] = runAt(size, size); failures[i] != nil {

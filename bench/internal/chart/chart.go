@@ -1,4 +1,5 @@
-package main
+// Package chart draws the benchmarks' speed-ups.
+package chart
 
 import (
 	"fmt"
@@ -12,11 +13,18 @@ import (
 	"gonum.org/v1/plot/vg/draw"
 )
 
-// writeChart draws each layer's two speed-ups on a logarithmic axis.
-func writeChart(path, machine string, rows []row) error {
+// Mark is the speed-up of a row of the chart, in one of its two series.
+type Mark struct {
+	Row     string
+	Series  int
+	SpeedUp float64
+}
+
+// Write draws marks on a logarithmic axis, in the format that the path's extension names.
+func Write(path, title string, series [2]string, all []Mark) error {
 	const width, rowHeight = 620, 15
 	p := plot.New()
-	p.Title.Text, p.X.Label.Text = "findconv's speed over PyTorch's\n"+machine, "speed-up"
+	p.Title.Text, p.X.Label.Text = title, "speed-up"
 	for _, style := range []*draw.TextStyle{
 		&p.Title.TextStyle, &p.X.Label.TextStyle, &p.X.Tick.Label, &p.Y.Tick.Label, &p.Legend.TextStyle,
 	} {
@@ -24,12 +32,12 @@ func writeChart(path, machine string, rows []row) error {
 	}
 	var names plot.ConstantTicks
 	var marks [2]plotter.XYs
-	for pair := range slices.Chunk(rows, len(marks)) {
-		y := -float64(len(names))
-		names = append(names, plot.Tick{Value: y, Label: pair[0].layer})
-		for i, r := range pair {
-			marks[i] = append(marks[i], plotter.XY{X: r.speedUp(), Y: y})
+	for _, m := range all {
+		row := slices.IndexFunc(names, func(t plot.Tick) bool { return t.Label == m.Row })
+		if row < 0 {
+			row, names = len(names), append(names, plot.Tick{Value: -float64(len(names)), Label: m.Row})
 		}
+		marks[m.Series] = append(marks[m.Series], plotter.XY{X: m.SpeedUp, Y: -float64(row)})
 	}
 	grid := plotter.NewGrid()
 	grid.Horizontal.Color, grid.Vertical.Color = color.Gray{Y: 230}, color.Gray{Y: 230}
@@ -42,7 +50,7 @@ func writeChart(path, machine string, rows []row) error {
 		{Color: color.RGBA{0, 114, 178, 255}, Radius: 4, Shape: draw.CircleGlyph{}},
 		{Color: color.RGBA{213, 94, 0, 255}, Radius: 4, Shape: draw.PyramidGlyph{}},
 	}
-	for i, name := range []string{"forward", "training"} {
+	for i, name := range series {
 		scatter, err := plotter.NewScatter(marks[i])
 		if err != nil {
 			return errors.WithStack(err)
