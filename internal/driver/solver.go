@@ -66,6 +66,9 @@ type Packer interface {
 	Pack(s Stream, w, packed Buffer) error
 }
 
+// LayoutNamer is a Packer that may name its layout. Two that give one name pack a filter into the same bytes.
+type LayoutNamer interface{ Layout() string }
+
 // Fusing is a Plan that may take a Finisher, and be part of a chain.
 type Fusing interface {
 	Fuses() bool

@@ -18,15 +18,39 @@ const maxLayouts, maxPackedRatio = 2, 5
 type Filters struct {
 	mu     sync.Mutex
 	packed map[driver.Buffer][]driver.Buffer
+	named  map[driver.Buffer]map[string]driver.Buffer // what pack gave for each filter, by the layout's name
 }
 
 // pack returns a filter as a plan wants it, or nothing if the plan must pack it at each run.
-// Plans do not name their layouts, so it packs the filter, and looks for the same bytes among those that it holds.
 func (f *Filters) pack(c *call, packer driver.Packer, w driver.Buffer) (driver.Buffer, error) {
-	size := packer.PackedBytes()
-	if size == 0 {
+	if packer.PackedBytes() == 0 {
 		return driver.Buffer{}, nil
 	}
+	var name string
+	if namer, ok := packer.(driver.LayoutNamer); ok {
+		name = namer.Layout()
+	}
+	f.mu.Lock()
+	packed, known := f.named[w][name]
+	f.mu.Unlock()
+	if known {
+		return packed, nil
+	}
+	packed, err := f.packAnew(c, packer, w)
+	if err == nil && name != "" {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		if f.named[w] == nil {
+			f.named[w] = map[string]driver.Buffer{}
+		}
+		f.named[w][name] = packed
+	}
+	return packed, err
+}
+
+// packAnew packs a filter, and looks for the same bytes among those that are held.
+func (f *Filters) packAnew(c *call, packer driver.Packer, w driver.Buffer) (driver.Buffer, error) {
+	size := packer.PackedBytes()
 	fresh, err := allocate(c.device, size)
 	if err != nil {
 		return driver.Buffer{}, err
@@ -62,7 +86,7 @@ func (f *Filters) keep(w, fresh driver.Buffer) driver.Buffer {
 		return driver.Buffer{}
 	}
 	if f.packed == nil {
-		f.packed = map[driver.Buffer][]driver.Buffer{}
+		f.packed, f.named = map[driver.Buffer][]driver.Buffer{}, map[driver.Buffer]map[string]driver.Buffer{}
 	}
 	f.packed[w] = append(f.packed[w], fresh)
 	return fresh
@@ -78,6 +102,7 @@ func (f *Filters) Forget(host driver.Device, memory driver.Buffer) {
 				free(host, packed)
 			}
 			delete(f.packed, w)
+			delete(f.named, w)
 		}
 	}
 }

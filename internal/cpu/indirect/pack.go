@@ -1,6 +1,8 @@
 package indirect
 
 import (
+	"fmt"
+
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/cpu/cost"
 	"github.com/findconv/findconv/internal/cpu/grid"
@@ -12,6 +14,8 @@ import (
 )
 
 func (p *plan[T]) PackedBytes() int { return cost.BytesOf[T](p.packedLen()) }
+
+func (p *plan[T]) Layout() string { return fmt.Sprintln("indirect", p.FilterName(), p.k.Lanes) }
 
 func (p *plan[T]) Pack(stream driver.Stream, w, packed driver.Buffer) error {
 	return p.pack(parallel.LimitOf(stream), driver.Elements[T](w)[:p.Len(conv.W)], driver.Elements[T](packed))

@@ -133,6 +133,13 @@ type plan struct {
 
 func (p *plan) PackedBytes() int { return p.packed }
 
+func (p *plan) Layout() string {
+	if namer, ok := p.unchecked.(driver.LayoutNamer); ok {
+		return namer.Layout()
+	}
+	return ""
+}
+
 func (p *plan) Fuses() bool {
 	f, ok := p.unchecked.(driver.Fusing)
 	return ok && f.Fuses()

@@ -6,6 +6,7 @@
 package stencil
 
 import (
+	"fmt"
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/cpu/grid"
 	"github.com/findconv/findconv/internal/cpu/simd"
@@ -27,6 +28,11 @@ type Stencil struct {
 
 	// The distances in the filter between channels.
 	SourceStride, ResultStride int
+}
+
+// FilterName tells apart the ways in which the same numbers can be a filter.
+func (s *Stencil) FilterName() string {
+	return fmt.Sprintln(s.Pass, s.Type, s.Groups, s.Sources, s.Results, s.Filter)
 }
 
 // Tap is one of an axis.

@@ -1,6 +1,7 @@
 package winograd
 
 import (
+	"fmt"
 	"iter"
 	"slices"
 	"sync"
@@ -125,6 +126,11 @@ func (p *screened[T]) PackedBytes() int {
 		return 0
 	}
 	return cost.BytesOf[T](p.packed.sharedLen(filterSide))
+}
+
+func (p *screened[T]) Layout() string {
+	c := p.plain
+	return fmt.Sprintln("winograd", c.FilterName(), c.k.Lanes, c.points, c.tile, c.sourceBlocks, c.resultBlocks)
 }
 
 func (p *screened[T]) Pack(stream driver.Stream, w, packed driver.Buffer) error {
