@@ -8,6 +8,7 @@ import "C"
 
 import (
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"unsafe"
@@ -113,6 +114,20 @@ func (c *hiprtc) Compile(program, targetID string) ([]byte, error) {
 		return nil, err
 	}
 	options := c.Options(targetID)
+	if c.version.has(optionalHeader) && kernel.IsHeaderless(program) {
+		code, err := c.compile(program, slices.Concat(options, noHeader))
+		// AMD means to drop that option one day, and the program also compiles with the header.
+		if err == nil || errors.Is(err, helper.ErrHung) {
+			return code, err
+		}
+	}
+	return c.compile(program, options)
+}
+
+// noHeader has two options because with the first alone, HIP 7 looks for clang's own header instead.
+var noHeader = []string{"--hiprtc-no-builtin-header", "-nogpuinc"}
+
+func (c *hiprtc) compile(program string, options []string) ([]byte, error) {
 	code, err := c.helpers.Compile(program, options...)
 	if errors.Is(err, helper.ErrUnavailable) {
 		return c.compileHere(program, options)
@@ -128,8 +143,9 @@ func (c *hiprtc) compileHere(program string, options []string) ([]byte, error) {
 	// The first compile of a process can fail for no fault of the program's. If all
 	// these do, so will the real one, and it has the better error.
 	c.warm.Do(func() {
+		const warmUp = `extern "C" __attribute__((global)) void warm_up() {}`
 		for range 3 {
-			if _, err := c.compiler.Compile(`extern "C" __global__ void warm_up() {}`, options...); err == nil {
+			if _, err := c.compiler.Compile(warmUp, options...); err == nil {
 				return
 			}
 		}

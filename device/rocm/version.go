@@ -57,6 +57,8 @@ const (
 	hiprtcInRuntime
 	// properties6: hipDeviceProp_t has the layout of hipGetDevicePropertiesR0600.
 	properties6
+	// optionalHeader: hiprtc can leave out its built-in header. Earlier versions that can were never tried.
+	optionalHeader
 	// comgr3: hiprtc stands on the third major version of comgr.
 	comgr3
 	// lastingErrors: a GPU's fault fails every later call. Before, it aborted the process.
@@ -75,6 +77,7 @@ var features = [...]versions{
 	offloadArch:             from(6, 0, 0),
 	hiprtcInRuntime:         before(7, 0),
 	properties6:             from(6, 0, 0),
+	optionalHeader:          from(6, 3, 0),
 	comgr3:                  from(6, 4, 0),
 	lastingErrors:           from(7, 0, 0),
 }

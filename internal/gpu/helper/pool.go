@@ -84,7 +84,7 @@ func (p *Pool) Compile(program string, options ...string) ([]byte, error) {
 	}
 	r, err := p.ask(p.take, request)
 	// Something else may have killed the helper, such as a shortage of memory.
-	if err != nil && !errors.Is(err, errHung) && !errors.Is(err, ErrUnavailable) {
+	if err != nil && !errors.Is(err, ErrHung) && !errors.Is(err, ErrUnavailable) {
 		crash := err
 		r, err = p.ask(p.start, request)
 		if errors.Is(err, ErrUnavailable) {
@@ -92,7 +92,7 @@ func (p *Pool) Compile(program string, options ...string) ([]byte, error) {
 		}
 	}
 	switch {
-	case errors.Is(err, errHung):
+	case errors.Is(err, ErrHung):
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.hung[key] = err
@@ -171,7 +171,7 @@ func (p *Pool) start() (*process, error) {
 	}
 	h, err := p.startOnce()
 	// A signal can reach a new process before it blocks them.
-	if err != nil && !errors.Is(err, errHung) {
+	if err != nil && !errors.Is(err, ErrHung) {
 		h, err = p.startOnce()
 	}
 

@@ -19,8 +19,8 @@ import (
 	"github.com/pkg/errors"
 )
 
-// errHung is the cause of an error if a helper was killed for taking too long.
-var errHung = errors.New("the compiler hung")
+// ErrHung is the cause of an error if a helper was killed for taking too long.
+var ErrHung = errors.New("the compiler hung")
 
 // header mirrors Header in serve.h, which describes the requests and replies.
 type header struct {
@@ -109,7 +109,7 @@ func (p *process) ask(limit time.Duration, request ...string) (r reply, err erro
 	}
 	p.kill()
 	<-done
-	return reply{}, errors.Wrapf(errHung, "no answer in %v", limit)
+	return reply{}, errors.Wrapf(ErrHung, "no answer in %v", limit)
 }
 
 func (p *process) exchange(request []string) (r reply, err error) {

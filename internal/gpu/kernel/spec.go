@@ -1,10 +1,14 @@
 package kernel
 
 import (
+	_ "embed"
 	"fmt"
 	"slices"
 	"strings"
 )
+
+//go:embed builtins_amd.hip
+var amdBuiltins string
 
 // Spec asks for a kernel: a device function of one struct, from HIP sources.
 type Spec struct {
@@ -20,6 +24,8 @@ type Spec struct {
 	// Residents is how many blocks should fit a compute unit at once, or 0. It bounds the
 	// registers that NVIDIA's compiler takes; AMD's would spill to meet it, so is not told.
 	Residents int
+	// Headerless says that it needs no more of AMD's built-in header than builtins_amd.hip has.
+	Headerless bool
 }
 
 // Entry returns the symbol that Program exports.
@@ -40,6 +46,9 @@ func (s Spec) Program(t Target) string { return Module(t, s) }
 // They must have the same Defines, and different names.
 func Module(t Target, specs ...Spec) string {
 	var text strings.Builder
+	if t.Vendor == AMD && !slices.ContainsFunc(specs, func(s Spec) bool { return !s.Headerless }) {
+		text.WriteString(amdBuiltins)
+	}
 	vendor := [...]string{AMD: "FINDCONV_AMD=1", NVIDIA: "FINDCONV_NVIDIA=1"}[t.Vendor]
 	for _, define := range append([]string{vendor, fmt.Sprint("WAVE_SIZE=", t.WaveSize)}, specs[0].Defines...) {
 		fmt.Fprintf(&text, "#define %s\n", strings.Replace(define, "=", " ", 1))
@@ -56,6 +65,9 @@ func Module(t Target, specs ...Spec) string {
 	}
 	return text.String()
 }
+
+// IsHeaderless reports whether a program compiles both with and without AMD's built-in header.
+func IsHeaderless(program string) bool { return strings.HasPrefix(program, amdBuiltins) }
 
 func (s Spec) writeEntry(text *strings.Builder, t Target) {
 	fmt.Fprintf(text, "\nstatic_assert(sizeof(%s) == %d, \"the Go mirror has another size\");\n",

@@ -45,7 +45,7 @@ func (g grid) blocks() (most int) {
 // mergedSpec returns the kernel that calls several. Each has a namespace, in which its own macros hold.
 // The parameter has, for each, its Args and then its number of blocks.
 func mergedSpec(parts []kernel.Spec) kernel.Spec {
-	merged := kernel.Spec{ArgsType: "MergedArgs", Threads: parts[0].Threads}
+	merged := kernel.Spec{ArgsType: "MergedArgs", Threads: parts[0].Threads, Headerless: true}
 	var names []string
 	var namespaces, fields, calls strings.Builder
 	for i, part := range parts {
@@ -69,6 +69,7 @@ func mergedSpec(parts []kernel.Spec) kernel.Spec {
 		merged.ArgsSize += part.ArgsSize + 8
 		merged.SharedBytes = max(merged.SharedBytes, part.SharedBytes)
 		merged.Residents = part.Residents
+		merged.Headerless = merged.Headerless && part.Headerless
 	}
 	merged.Name = strings.Join(names, "_")
 	isReal := func(d string) bool { return strings.HasPrefix(d, "REAL=") }

@@ -72,6 +72,7 @@ func (s *schedule) multiply(p product, b blocking, o operands) int {
 		},
 		operands: o, shape: p.shape(t), blocks: p.tiles(b) * splits,
 		seconds: func() float64 { return s.productSeconds(p, b, splits) }, specialise: !p.listed, rare: p.listed,
+		atomic: b.atomic,
 	})
 	if !b.atomic && !p.listed {
 		s.sumSplits(p, t, o)

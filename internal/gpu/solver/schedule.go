@@ -97,6 +97,7 @@ type launch struct {
 	rare       bool           // whether it returns at once on ordinary data
 	specialise bool           // whether a fixed schedule compiles the shape in
 	scales     bool           // whether it only applies beta
+	atomic     bool           // whether it adds floats with atomics
 	merged     bool           // whether it shares the grid of the launch before it
 }
 
@@ -185,6 +186,7 @@ func (s *schedule) spec(l launch) kernel.Spec {
 	spec.ArgsType, spec.ArgsSize = "Args<"+spec.ArgsType+">", binary.Size(header{})+conv.RoundUp(len(l.shape), 8)
 	element := [...]string{conv.Float32: "float", conv.Float64: "double"}[s.element]
 	spec.Defines = append(slices.Clip(spec.Defines), define("REAL", element), define("THREADS", spec.Threads))
+	spec.Headerless = !l.atomic
 	if s.fixed && l.specialise {
 		var words []string
 		for word := range slices.Chunk(l.shape, 4) {

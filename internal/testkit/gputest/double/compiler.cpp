@@ -52,7 +52,7 @@ struct Entry {
 };
 
 std::vector<Entry> entries_of(const std::string &source) {
-  const std::string bounds = "__launch_bounds__(";
+  const std::string bounds = "void __launch_bounds__(";
   std::vector<Entry> entries;
   for (size_t at = 0; (at = source.find(bounds, at)) != std::string::npos;) {
     at += bounds.size();
