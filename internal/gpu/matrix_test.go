@@ -15,9 +15,8 @@ import (
 	"github.com/findconv/findconv/internal/gpu/window"
 	"github.com/findconv/findconv/internal/testkit/cases"
 	"github.com/findconv/findconv/internal/testkit/gputest"
+	"github.com/findconv/findconv/internal/testkit/testenv"
 )
-
-var amdTargets = []string{"gfx906", "gfx908", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201"}
 
 var share = flag.Int("share", 1, "with FINDCONV_TEST_WHOLE, compile one in `n` of the matrix, another for each target")
 
@@ -31,7 +30,11 @@ func TestMatrix(t *testing.T) {
 		t.Skip("runs AMD's compiler")
 	}
 	t.Parallel()
-	for turn, target := range amdTargets {
+	// The flags of the whole matrix would not reach another process, so that is started with -exec.
+	if !gputest.Whole() && testenv.MovedToHIP7(t) {
+		return
+	}
+	for turn, target := range gputest.AMDTargets {
 		t.Run(target, func(t *testing.T) {
 			t.Parallel()
 			loader := gputest.Offline(t, target)
@@ -43,7 +46,7 @@ func TestMatrix(t *testing.T) {
 			case gputest.Slow():
 				rows = distinct(matrixSample(t, sampler, turn))
 			default:
-				rows = oneIn(len(amdTargets), turn, everyFunction(sampler))
+				rows = oneIn(len(gputest.AMDTargets), turn, everyFunction(sampler))
 			}
 			var most usage
 			for _, r := range rows {
@@ -51,6 +54,43 @@ func TestMatrix(t *testing.T) {
 			}
 			t.Logf("%d kernels; at most %+v", len(rows), most)
 		})
+	}
+}
+
+// The usual sample of the matrix is too small to meet these.
+func TestLayersThatOnceSpilledUnderHIP7(t *testing.T) {
+	if testing.Short() {
+		t.Skip("runs AMD's compiler")
+	}
+	t.Parallel()
+	if testenv.MovedToHIP7(t) {
+		return
+	}
+	type ints = []int
+	for _, c := range []struct {
+		target, solver string
+		layer          conv.Layer
+	}{
+		{"gfx1150", "gpu-winograd", conv.Layer{
+			X: ints{3, 70, 7, 7}, W: ints{67, 70, 3, 3}, Pad: ints{1, 1}, Type: conv.Float64,
+		}},
+		{"gfx906", "gpu-direct", conv.Layer{
+			X: ints{1, 6, 7, 8, 9}, W: ints{9, 6, 3, 2, 3}, Pad: ints{1, 0, 2}, Stride: ints{2, 1, 3},
+			Dilation: ints{1, 3, 2}, Type: conv.Float64,
+		}},
+	} {
+		c.layer.Groups = 1
+		loader := gputest.Offline(t, c.target)
+		sampler := gputest.NewSampler(t, loader.Target())
+		all := checklist.OfProblems(sampler, []conv.Problem{must(c.layer.Problem(conv.BackwardData))})
+		all = slices.DeleteFunc(all, func(other checklist.Case) bool { return other.Solver.Name != c.solver })
+		rows := rowsOf(sampler, checklist.Defaults(all), gputest.Exactly)
+		if len(rows) == 0 {
+			t.Errorf("%s does not take %+v", c.solver, c.layer)
+		}
+		for _, r := range rows {
+			checkFit(t, loader, r)
+		}
 	}
 }
 
@@ -160,7 +200,7 @@ func wholeMatrix(t *testing.T, sampler *gputest.Sampler) []row {
 // kernel of each format, which has its matrix unit, and its turn of the float32 defaults.
 func matrixSample(t *testing.T, sampler *gputest.Sampler, turn int) []row {
 	defaults := checklist.Defaults(networkCases(t, sampler, checklist.Formats[0]))
-	rows := oneIn(2*len(amdTargets), turn, rowsOf(sampler, defaults, gputest.BySolver))
+	rows := oneIn(2*len(gputest.AMDTargets), turn, rowsOf(sampler, defaults, gputest.BySolver))
 	if arch := sampler.Target().Arch; arch == "gfx90a" || arch == "gfx1100" {
 		all := append(defaults, sampler.Suite(checklist.Formats[0])...)
 		rows = append(rows, rowsOf(sampler, all, gputest.ByFunction)...)
@@ -207,26 +247,28 @@ func checkFit(t *testing.T, loader *gpu.Offline, r row) hsaco.Kernel {
 		t.Errorf("%s: %v", name, err)
 		return hsaco.Kernel{}
 	}
-	k := must(hsaco.Read(loaded[0].(*gpu.CodeObject).Code))
+	object := loaded[0].(*gpu.CodeObject)
+	k := must(hsaco.Read(object.Code))
 	k.LDSBytes += r.spec.SharedBytes
 	if k.SGPRSpills > 0 {
 		t.Logf("%s keeps %d scalars in lanes", name, k.SGPRSpills)
 	}
-	for _, misfit := range misfits(k, r.spec, loader.Target(), r.isDefault) {
+	spills := r.isDefault && gputest.Spills(t, loader.Target().Arch, object)
+	for _, misfit := range misfits(k, r.spec, loader.Target(), spills) {
 		t.Errorf("%s %s", name, misfit)
 	}
 	return k
 }
 
 // misfits allows scalar registers to be kept in a vector register's lanes, which costs no memory access.
-func misfits(k hsaco.Kernel, spec kernel.Spec, target kernel.Target, isDefault bool) (list []string) {
+func misfits(k hsaco.Kernel, spec kernel.Spec, target kernel.Target, spills bool) (list []string) {
 	if k.WaveSize != target.WaveSize || k.MaxThreads != spec.Threads {
 		list = append(list, fmt.Sprintf("is built for %d threads in waves of %d", k.MaxThreads, k.WaveSize))
 	}
 	if k.LDSBytes > target.SharedBytes {
 		list = append(list, fmt.Sprintf("needs %d bytes of LDS", k.LDSBytes))
 	}
-	if isDefault && k.ScratchBytes > 0 {
+	if spills {
 		list = append(list, fmt.Sprintf("spills: %d bytes of scratch, %d spills beside %d VGPRs", k.ScratchBytes,
 			k.VGPRSpills, k.VGPRs))
 	}

@@ -1,9 +1,6 @@
 package expression_test
 
 import (
-	"bytes"
-	"os/exec"
-	"path/filepath"
 	"regexp"
 	"testing"
 
@@ -17,7 +14,8 @@ import (
 	"github.com/findconv/findconv/internal/testkit/testenv"
 )
 
-var targets = []string{"gfx906", "gfx908", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201", "sm_90"}
+// usualTargets has one of each family.
+var usualTargets = []string{"gfx906", "gfx90a", "gfx950", "gfx1036", "gfx1151", "gfx1200", "sm_90"}
 
 // compileCases lists the usual kernels and the conformance suite's, in both types.
 func compileCases() (cases []exprtest.Case) {
@@ -36,11 +34,18 @@ func TestRealCompilers(t *testing.T) {
 	if testing.Short() {
 		t.Skip("runs the makers' compilers")
 	}
+	if testenv.MovedToHIP7(t) {
+		return
+	}
+	targets := usualTargets
+	if gputest.Slow() {
+		targets = append([]string{"sm_90"}, gputest.AMDTargets...)
+	}
 	for turn, target := range targets {
 		t.Run(target, func(t *testing.T) {
 			t.Parallel()
 			usual := exprtest.Small(conv.Float32)
-			cases := []exprtest.Case{usual[0], usual[1], usual[2+turn]}
+			cases := []exprtest.Case{usual[0], usual[1], usual[2+turn%(len(usual)-2)]}
 			if target == "gfx90a" || gputest.Whole() {
 				cases = append(cases, exprtest.Channels(conv.Float32, 1<<12, 1<<12, 1<<12)[0]) // 64-bit indices
 			}
@@ -62,7 +67,8 @@ func checkFit(t *testing.T, loader *gpu.Offline) {
 	for _, object := range loader.Objects() {
 		k, err := hsaco.Find(object.Code, object.Spec.Entry())
 		must(t, err)
-		if k.ScratchBytes > 0 || k.WaveSize != loader.Target().WaveSize || k.LDSBytes > loader.Target().SharedBytes {
+		target := loader.Target()
+		if gputest.Spills(t, target.Arch, object) || k.WaveSize != target.WaveSize || k.LDSBytes > target.SharedBytes {
 			t.Errorf("%+v spills or does not fit:%s", k, object.Spec.Sources[len(object.Spec.Sources)-1])
 		}
 	}
@@ -71,14 +77,9 @@ func checkFit(t *testing.T, loader *gpu.Offline) {
 func checkWideAccesses(t *testing.T, target string, c exprtest.Case) {
 	loader := gputest.Offline(t, target)
 	prepare(t, expression.New(loader), []exprtest.Case{c})
-	object := loader.Objects()[0]
-	objdump := exec.Command(filepath.Join(testenv.Tool(t, "rocm"), "bin", "llvm-objdump"),
-		"--disassemble-symbols="+object.Spec.Entry(), "-")
-	objdump.Stdin = bytes.NewReader(object.Code)
-	listing, err := objdump.Output()
-	must(t, err)
+	listing := gputest.Disassemble(t, target, loader.Objects()[0])
 	for _, want := range []string{"global_load_(dwordx4|b128)", "global_store_(dwordx4|b128)"} {
-		if !regexp.MustCompile(want).Match(listing) {
+		if !regexp.MustCompile(want).MatchString(listing) {
 			t.Errorf("%s has no %s", c.Name, want)
 		}
 	}

@@ -81,6 +81,9 @@ func unsplitTerms(p conv.Problem, w window) int {
 func (m machine) strips(p conv.Problem, w window) []strip {
 	// A thread's other registers go to addresses, and to loads that the compiler issues early.
 	budget := [...]int{kernel.AMD: 136, kernel.NVIDIA: 176}[m.Vendor]
+	if m.Vendor == kernel.AMD && p.Type == conv.Float64 && w.phases() > 1 {
+		budget = 120 // its compiler takes nearly twice the estimate for these
+	}
 	lengths, rowCounts := []int{8, 7, 4, 2}, []int{16, 8, 4}
 	if isTrivial(p, 1) {
 		lengths = []int{1}

@@ -1,9 +1,6 @@
 package solver_test
 
 import (
-	"bytes"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -24,7 +21,10 @@ func TestAMDCodeHasTheInstructionsThatWereMeant(t *testing.T) {
 		wideOnRadeon   = " global_load_b128 global_store_b128 ds_load_b128"
 	)
 	t.Parallel()
-	checked := map[string]bool{}
+	if testenv.MovedToHIP7(t) {
+		return
+	}
+	usual := []string{"gfx906/exact", "gfx90a/exact", "gfx942/tf32", "gfx950/bf16", "gfx1151/fp16", "gfx1201/fp16"}
 	for _, c := range []struct {
 		target    string
 		precision conv.Precision
@@ -38,16 +38,22 @@ func TestAMDCodeHasTheInstructionsThatWereMeant(t *testing.T) {
 		{"gfx942", conv.Exact, "gpu-winograd", "v_mfma_f32_16x16x4_f32" + wideOnInstinct},
 		{"gfx942", conv.TF32, "gpu-igemm", "v_mfma_f32_16x16x8_xf32" + wideOnInstinct},
 		{"gfx942", conv.FP16, "gpu-pointwise", "v_mfma_f32_16x16x16_f16" + wideOnInstinct},
+		{"gfx950", conv.Exact, "gpu-pointwise", "v_mfma_f32_16x16x4_f32" + wideOnInstinct},
+		{"gfx950", conv.FP16, "gpu-pointwise", "v_mfma_f32_16x16x16_f16" + wideOnInstinct},
+		{"gfx950", conv.BF16, "gpu-pointwise", "v_mfma_f32_16x16x16_bf16" + wideOnInstinct},
 		{"gfx1100", conv.FP16, "gpu-igemm", "v_wmma_f32_16x16x16_f16" + wideOnRadeon},
 		{"gfx1100", conv.BF16, "gpu-pointwise", "v_wmma_f32_16x16x16_bf16" + wideOnRadeon},
+		{"gfx1103", conv.BF16, "gpu-pointwise", "v_wmma_f32_16x16x16_bf16" + wideOnRadeon},
+		{"gfx1150", conv.BF16, "gpu-pointwise", "v_wmma_f32_16x16x16_bf16" + wideOnRadeon},
+		{"gfx1151", conv.FP16, "gpu-pointwise", "v_wmma_f32_16x16x16_f16" + wideOnRadeon},
+		{"gfx1200", conv.BF16, "gpu-pointwise", "v_wmma_f32_16x16x16_bf16" + wideOnRadeon},
 		{"gfx1201", conv.FP16, "gpu-pointwise", "v_wmma_f32_16x16x16_f16" + wideOnRadeon},
 		{"gfx1201", conv.BF16, "gpu-igemm", "v_wmma_f32_16x16x16_bf16" + wideOnRadeon},
 	} {
-		again := checked[c.target]
-		checked[c.target] = true
-		t.Run(c.target+"/"+c.precision.String(), func(t *testing.T) {
-			if again && !gputest.Slow() {
-				t.Skip("a target's other matrix units need FINDCONV_TEST_SLOW=1")
+		name := c.target + "/" + c.precision.String()
+		t.Run(name, func(t *testing.T) {
+			if !slices.Contains(usual, name) && !gputest.Slow() {
+				t.Skip("needs FINDCONV_TEST_SLOW=1")
 			}
 			t.Parallel()
 			layer := conv.Layer{X: ints{32, 128, 28, 28}, W: ints{128, 128, 3, 3}, Pad: ints{1, 1}}
@@ -78,11 +84,5 @@ func disassemble(t *testing.T, loader *gpu.Offline, spec kernel.Spec) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	objdump := exec.Command(filepath.Join(testenv.Tool(t, "rocm"), "bin", "llvm-objdump"), "--disassemble", "-")
-	objdump.Stdin = bytes.NewReader(kernels[0].(*gpu.CodeObject).Code)
-	text, err := objdump.CombinedOutput()
-	if err != nil {
-		t.Fatalf("%v: %s", err, text)
-	}
-	return string(text)
+	return gputest.Disassemble(t, loader.Target().Arch, kernels[0].(*gpu.CodeObject))
 }

@@ -107,8 +107,12 @@ func productSettings(m machine, p conv.Problem, write func(*schedule, conv.Probl
 
 func (m machine) fits(b blocking, t conv.Type) bool {
 	registers := b.registers(t)
-	if m.Vendor == kernel.AMD && b.unit.name != fma {
+	switch {
+	case m.Vendor != kernel.AMD:
+	case b.unit.name != fma:
 		registers += 72 // its compiler loads all of a step's fragments at once
+	case t == conv.Float64:
+		registers += 24 // it has been seen to need that many more
 	}
 	return b.sharedBytes(t) <= m.SharedBytes && registers <= min(maxRegisters, m.hardware.Registers/b.threads())
 }

@@ -44,6 +44,8 @@ func RealCompiler(t testing.TB, target string) *gpu.Backend {
 	rocm := "rocm"
 	if testenv.UnderHIP7() {
 		rocm = "rocm7"
+	} else if target == "gfx950" {
+		t.Skip("needs HIP 7")
 	}
 	return gpu.BackendNamed("rocm").Under(config.Config{ROCmPath: testenv.Tool(t, rocm), CacheDir: keptDir})
 }
