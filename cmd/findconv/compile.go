@@ -2,16 +2,20 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"sync"
 
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/engine"
 	"github.com/findconv/findconv/internal/expr"
+	"github.com/findconv/findconv/internal/find"
 	"github.com/findconv/findconv/internal/gemm"
 	"github.com/findconv/findconv/internal/gpu"
 	"github.com/findconv/findconv/internal/gpu/expression"
@@ -65,10 +69,12 @@ func (o *compileOptions) run(cmd *cobra.Command, path string) error {
 	if err != nil {
 		return err
 	}
+	defer loader.StopHelpers()
 	var jobs []job
 	var refused int
+	var others []func() error // compile all but convolutions
 	if isModel(path) {
-		jobs, err = o.loadModel(cmd, loader, path)
+		jobs, others, err = o.loadModel(cmd, loader, path)
 	} else {
 		jobs, refused, err = o.load(cmd, path)
 	}
@@ -76,11 +82,26 @@ func (o *compileOptions) run(cmd *cobra.Command, path string) error {
 		return err
 	}
 	if o.layers {
-		if _, err := loader.Load(window.Specs(o.precision.element)...); err != nil {
+		others = append(others, func() error { return compileWindows(loader, o.precision.element) })
+	}
+	// The loops below find most kernels compiled, and report the failures in order.
+	ctx, stop := context.WithCancel(cmd.Context())
+	wait := engine.CompileSideBySide(ctx, o.tasks(ctx, loader, others, jobs))
+	defer wait()
+	defer stop()
+	for _, compile := range others {
+		if err := cmp.Or(compile(), ctx.Err()); err != nil {
 			return err
 		}
 	}
-	outcome := each(cmd, jobs, refused, func(j job) error { return o.compile(cmd, loader, j.problem) })
+	outcome := each(cmd, jobs, refused, func(j job) error {
+		for _, s := range solver.All(loader) {
+			if err := o.compile(ctx, s, j.problem); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 	if err := o.write(loader); err != nil {
 		return err
 	}
@@ -107,44 +128,69 @@ func (o *compileOptions) load(cmd *cobra.Command, path string) (jobs []job, refu
 	return jobs, len(file.Refused), nil
 }
 
-// loadModel returns a model's convolutions, having compiled its other steps.
-func (o *compileOptions) loadModel(cmd *cobra.Command, loader *gpu.Offline, path string) ([]job, error) {
+// loadModel returns a model's convolutions, and functions that compile its other steps.
+func (o *compileOptions) loadModel(
+	cmd *cobra.Command, loader *gpu.Offline, path string,
+) (jobs []job, others []func() error, err error) {
 	m, err := readModel(path, o.shapes)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	steps, err := m.steps(cmd, true, *o.precision)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	var kernels []expr.Kernel
+	// Once only, or a second caller would compile alone the kernels of modules that are about to begin.
+	others = append(others, sync.OnceValue(func() error {
+		_, err := expression.New(loader).Prepare(kernels...)
+		return err
+	}))
 	for _, step := range steps {
 		switch work := step.Work.(type) {
 		case *engine.Expression:
 			kernels = append(kernels, work.Kernel, expression.Trial(work.Type)) // a device runs the trial first
 		case engine.Window:
-			_, err = window.New(loader).Prepare(work.Problem)
+			others = append(others, func() error { return compileWindows(loader, work.Problem.Type) })
 		case engine.Resample:
-			_, err = loader.Load(window.Specs(work.Problem.Type)...)
+			others = append(others, func() error { return compileWindows(loader, work.Problem.Type) })
 		case engine.Product:
-			err = o.compileProduct(solver.GEMM(loader), work.Geometry)
-		}
-		if err := cmp.Or(err, cmd.Context().Err()); err != nil {
-			return nil, err
+			others = append(others, func() error { return o.compileProduct(solver.GEMM(loader), work.Geometry) })
 		}
 	}
-	_, err = expression.New(loader).Prepare(kernels...)
-	return convolutionsOf(steps), err
+	return convolutionsOf(steps), others, nil
 }
 
+func compileWindows(loader kernel.Loader, element conv.Type) error {
+	_, err := loader.Load(window.Specs(element)...)
+	return err
+}
+
+// compileProduct compiles the kernels that a search in the default mode may try, or more.
 func (o *compileOptions) compileProduct(products driver.GEMM, g gemm.Geometry) error {
-	all := products.Kernels(g)
-	for _, k := range all[:min(o.settings, len(all))] {
+	// A program's products use no others.
+	all := slices.DeleteFunc(products.Kernels(g), func(k driver.GEMMKernel) bool { return !k.Deterministic })
+	for _, k := range all[:min(max(o.settings, find.QuickKernels), len(all))] {
 		if _, err := products.Prepare(g, k.Params); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// tasks lists all that is to be compiled, in pieces that ignore their failures.
+func (o *compileOptions) tasks(
+	ctx context.Context, loader kernel.Loader, others []func() error, jobs []job,
+) (tasks []func()) {
+	for _, compile := range others {
+		tasks = append(tasks, func() { _ = compile() })
+	}
+	for _, j := range jobs {
+		for _, s := range solver.All(loader) {
+			tasks = append(tasks, func() { _ = o.compile(ctx, s, j.problem) })
+		}
+	}
+	return tasks
 }
 
 func offlineLoader(target string) (*gpu.Offline, error) {
@@ -162,16 +208,17 @@ func offlineLoader(target string) (*gpu.Offline, error) {
 	return loader, nil
 }
 
-func (o *compileOptions) compile(cmd *cobra.Command, loader kernel.Loader, p conv.Problem) error {
-	for _, s := range solver.All(loader) {
-		if !s.Applies(p) {
-			continue
+func (o *compileOptions) compile(ctx context.Context, s driver.Solver, p conv.Problem) error {
+	if !s.Applies(p) {
+		return nil
+	}
+	all := s.Params(p)
+	for _, params := range all[:min(o.settings, len(all))] {
+		if err := ctx.Err(); err != nil {
+			return err
 		}
-		all := s.Params(p)
-		for _, params := range all[:min(o.settings, len(all))] {
-			if _, err := s.Prepare(p, params); err != nil || cmd.Context().Err() != nil {
-				return errors.Wrap(err, s.Info().Name)
-			}
+		if _, err := s.Prepare(p, params); err != nil {
+			return errors.Wrap(err, s.Info().Name)
 		}
 	}
 	return nil

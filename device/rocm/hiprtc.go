@@ -86,6 +86,9 @@ func (c *hiprtc) Version() string { return "hiprtc " + c.version.String() }
 
 func (c *hiprtc) Parallelism() int { return c.helpers.Size() }
 
+// StopHelpers is for gpu.Offline.
+func (c *hiprtc) StopHelpers() { c.helpers.StopIdle() }
+
 // Target asks comgr, because hiprtc crashes on a target that it does not know.
 func (c *hiprtc) Target(id string) (kernel.Target, error) {
 	target, err := parseTarget(id)

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"context"
 	"runtime"
 	"sync"
 
@@ -10,9 +11,9 @@ import (
 	"github.com/findconv/findconv/internal/driver"
 )
 
-// stepsPerCore is how many steps are compiled at once for each core. Layers share kernels, so many of those
-// steps only wait for another's. With no bound, a cancelled run would have to wait for all.
-const stepsPerCore = 4
+// tasksPerCore is how many tasks compile at once for each core. Layers share kernels, so many of those
+// tasks only wait for another's. With no bound, a cancelled run would have to wait for all.
+const tasksPerCore = 4
 
 // precompile starts to compile, side by side, what the program's steps other than expressions will need of
 // a GPU. Step by step, most cores would be idle. It keeps no plan and ignores failures: each step asks
@@ -22,16 +23,22 @@ func (c *call) precompile(hasExpressions bool) (wait func()) {
 	if len(tasks) == 0 || len(tasks) == 1 && !hasExpressions {
 		return func() {}
 	}
+	return CompileSideBySide(c.ctx, tasks)
+}
+
+// CompileSideBySide starts tasks that compile kernels, in their order and a few for each core at once.
+// It starts no more once the context is done. It ignores a panic, so each task must be repeated.
+func CompileSideBySide(ctx context.Context, tasks []func()) (wait func()) {
 	queue := make(chan func(), len(tasks))
 	for _, task := range tasks {
 		queue <- task
 	}
 	close(queue)
 	var compiling sync.WaitGroup
-	for range min(len(tasks), stepsPerCore*runtime.GOMAXPROCS(0)) {
+	for range min(len(tasks), tasksPerCore*runtime.GOMAXPROCS(0)) {
 		compiling.Go(func() {
 			for task := range queue {
-				if c.ctx.Err() == nil {
+				if ctx.Err() == nil {
 					ignorePanic(task)
 				}
 			}
@@ -40,7 +47,7 @@ func (c *call) precompile(hasExpressions bool) (wait func()) {
 	return compiling.Wait
 }
 
-// ignorePanic leaves a panic to recur in the step itself, on a goroutine whose caller can recover it.
+// ignorePanic leaves a panic to recur when the task is repeated, on a goroutine whose caller can recover it.
 func ignorePanic(task func()) {
 	defer func() { _ = recover() }()
 	task()

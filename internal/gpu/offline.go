@@ -67,6 +67,14 @@ func (o *Offline) Objects() []*CodeObject {
 // CacheErr returns why the code objects are not all in the kernel cache on disk, if they are not.
 func (o *Offline) CacheErr() error { return o.cache.Err() }
 
+// StopHelpers ends the compiler's idle processes, if it has any. They would end with this one anyway,
+// but time(1) would then miss their work.
+func (o *Offline) StopHelpers() {
+	if c, ok := o.compiler.(interface{ StopHelpers() }); ok {
+		c.StopHelpers()
+	}
+}
+
 // Launch implements kernel.Kernel, and always fails.
 func (c *CodeObject) Launch(driver.Stream, [3]int, []byte) error {
 	return errors.Errorf("kernel %s was compiled with no GPU, and cannot run", c.Spec.Name)

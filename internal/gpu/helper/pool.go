@@ -105,6 +105,13 @@ func (p *Pool) Compile(program string, options ...string) ([]byte, error) {
 	return r.data, nil
 }
 
+// StopIdle ends the idle helpers and waits for them, after which their CPU time counts as this process's children's.
+func (p *Pool) StopIdle() {
+	for h := p.takeIdle(); h != nil; h = p.takeIdle() {
+		h.kill()
+	}
+}
+
 func (p *Pool) earlierHang(key [sha256.Size]byte) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -197,6 +197,16 @@ func TestIdleHelpersGoAway(t *testing.T) {
 	}
 }
 
+func TestAStoppedHelperIsReapedAtOnceAndReplaced(t *testing.T) {
+	p := poolOf(buildCompiler(t))
+	for range 2 {
+		id := helperID(t, p, "")
+		if p.StopIdle(); syscall.Kill(id, 0) == nil {
+			t.Errorf("process %d is still there", id)
+		}
+	}
+}
+
 func TestAHelperOutlivesTheThreadThatAskedForIt(t *testing.T) {
 	p := poolOf(buildCompiler(t))
 	var ids []int
