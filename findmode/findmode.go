@@ -1,5 +1,6 @@
 // Package findmode names the policies under which a convolution chooses its
-// solver. The modes and their numbers are MIOpen's.
+// solver. The modes and their numbers are MIOpen's, but unlike MIOpen's the two
+// TrustVerify modes do not tune.
 //
 // Set one on a layer with op.WithFindMode, or for the process with the
 // FINDCONV_FIND_MODE environment variable.
