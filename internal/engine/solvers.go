@@ -6,6 +6,7 @@ import (
 
 	"github.com/findconv/findconv/internal/config"
 	"github.com/findconv/findconv/internal/conv"
+	"github.com/findconv/findconv/internal/cpu"
 	"github.com/findconv/findconv/internal/devices"
 	"github.com/findconv/findconv/internal/driver"
 	"github.com/findconv/findconv/internal/find"
@@ -14,6 +15,13 @@ import (
 )
 
 var finder = sync.OnceValue(func() *find.Finder { return find.New(config.Get(), devices.Solvers()) })
+
+// AllowedOnHost reports whether FINDCONV_ONLY_SOLVER is unset, or names a solver of the CPU
+// that applies to a problem and is not the naive one.
+func AllowedOnHost(p conv.Problem) bool {
+	suits := func(s driver.Solver) bool { return !s.Info().Naive && finder().Allows(s.Info().Name) && s.Applies(p) }
+	return len(config.Get().OnlySolvers) == 0 || slices.ContainsFunc(cpu.Open().Solvers(), suits)
+}
 
 // Found is the solver that a pass of a convolution is using.
 type Found struct {

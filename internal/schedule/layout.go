@@ -53,7 +53,8 @@ type layouts struct {
 	last map[*ir.Value]bool
 }
 
-// frozenLayer returns the channels-last convolution that does a value's work, if that is worth having.
+// frozenLayer returns the channels-last convolution that does a value's work, if that is worth having
+// and a solver may run it.
 func frozenLayer(v *ir.Value) (c engine.Convolution, ok bool) {
 	switch work := v.Work.(type) {
 	case engine.Convolution:
@@ -72,7 +73,7 @@ func frozenLayer(v *ir.Value) (c engine.Convolution, ok bool) {
 	depthwise := p.C == p.Groups && p.K == p.Groups
 	pinned := c.Options != nil && c.Options.Device != nil && !c.Options.Device.Info().Host
 	return c, p.Pass != conv.BackwardWeights && v.Inputs[1].Frozen && !v.Frozen && !pinned &&
-		(results/p.Groups >= leastResults || depthwise && results >= leastResults)
+		(results/p.Groups >= leastResults || depthwise && results >= leastResults) && engine.AllowedOnHost(*p)
 }
 
 // asConvolution returns the 1×1 convolution that has a pixel for each of a product's rows, and B for its filter.

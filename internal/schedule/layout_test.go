@@ -3,6 +3,7 @@ package schedule_test
 import (
 	"math"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -30,6 +31,14 @@ func (b *builder) layer(x *ir.Value, l conv.Layer) *ir.Value {
 
 func (b *builder) dense(x *ir.Value, filters, side int) *ir.Value {
 	return b.layer(x, conv.Layer{W: []int{filters, x.Shape[1], side, side}, Groups: 1, AutoPad: conv.SameUpper})
+}
+
+// multiply gives the product options, as a model's have, without which it cannot become a layer.
+func (b *builder) multiply(x, w *ir.Value) *ir.Value {
+	product := ir.MatMul(x, w)
+	work := product.Work.(engine.Product)
+	work.Options = fast
+	return b.Step(work, x.Type, product.Shape, product.Inputs...)
 }
 
 // compileBoth returns the program for the host alone, having checked its outputs against those of a portable one.
@@ -74,6 +83,29 @@ func TestAConvolutionThatOthersReadIsNotOverwritten(t *testing.T) {
 func TestLayersThatTrainStayChannelsFirst(t *testing.T) {
 	b := &builder{t: t}
 	b.wantSteps(b.compileBoth(b.convolve(b.input(1, 8, 16), b.input(8, 8, 3))), "c")
+}
+
+// cpu-direct has no channels-last form, cpu-indirect has no other, and the variable has no say in products.
+func TestLayoutsSuitTheOnlySolver(t *testing.T) {
+	layers := map[string]int{"cpu-direct": 0, "cpu-naive": 0, "cpu-indirect": 2}
+	if !testenv.InChild() {
+		for solver := range layers {
+			testenv.Rerun(t, testenv.Self(t), "FINDCONV_ONLY_SOLVER="+solver)
+		}
+		return
+	}
+	b := &builder{t: t}
+	x := b.dense(b.input(1, 8, 5, 5), 8, 3)
+	y := b.multiply(x.Reshape(8, 25), b.frozen(25, 8))
+	p, err := schedule.Compile([]*ir.Value{y}, schedule.Options{HostOnly: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	b.run(p, 1)
+	want := layers[os.Getenv("FINDCONV_ONLY_SOLVER")]
+	if got := strings.Count(p.String(), "channels-last"); got != want {
+		t.Errorf("%d layers are channels-last, want %d:\n%v", got, want, p)
+	}
 }
 
 func TestRandomNetworksAreTheSameInBothLayouts(t *testing.T) {
@@ -205,11 +237,7 @@ func (n *network) step(x *ir.Value) *ir.Value {
 		if n.IntN(2) == 0 {
 			w = n.frozen(8, rows.Shape[1]).TransposeMatrices()
 		}
-		product := ir.MatMul(rows, w)
-		work := product.Work.(engine.Product)
-		work.Options = fast
-		product = n.Step(work, x.Type, product.Shape, product.Inputs...)
-		return product.Reshape(append(slices.Clone(x.Shape[:rank-1]), 8)...)
+		return n.multiply(rows, w).Reshape(append(slices.Clone(x.Shape[:rank-1]), 8)...)
 	}
 	return n.convolution(x)
 }
