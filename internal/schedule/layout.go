@@ -13,6 +13,8 @@ import (
 const (
 	// A channels-last solver's vectors run across a group's results, so with fewer it would waste most lanes.
 	leastResults = 8
+	// With more taps than this, a depthwise layer gains more from its channels-first solver than its transposes cost.
+	maxDepthwiseTaps = 64
 	// maxPoolingTaps bounds the side of a window whose maximum becomes an expression.
 	maxPoolingTaps = 16
 )
@@ -70,10 +72,13 @@ func frozenLayer(v *ir.Value) (c engine.Convolution, ok bool) {
 	p := &c.Problem
 	p.ChannelsLast = true
 	results, _ := p.Images(p.Pass.Result())
-	depthwise := p.C == p.Groups && p.K == p.Groups
+	gains := results/p.Groups >= leastResults
+	if depthwise := p.C == p.Groups && p.K == p.Groups; depthwise {
+		gains = results >= leastResults && p.Filter.Volume() <= maxDepthwiseTaps
+	}
 	pinned := c.Options != nil && c.Options.Device != nil && !c.Options.Device.Info().Host
 	return c, p.Pass != conv.BackwardWeights && v.Inputs[1].Frozen && !v.Frozen && !pinned &&
-		(results/p.Groups >= leastResults || depthwise && results >= leastResults) && engine.AllowedOnHost(*p)
+		gains && engine.AllowedOnHost(*p)
 }
 
 // asConvolution returns the 1×1 convolution that has a pixel for each of a product's rows, and B for its filter.

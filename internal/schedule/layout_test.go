@@ -85,6 +85,14 @@ func TestLayersThatTrainStayChannelsFirst(t *testing.T) {
 	b.wantSteps(b.compileBoth(b.convolve(b.input(1, 8, 16), b.input(8, 8, 3))), "c")
 }
 
+func TestLargeDepthwiseFiltersStayChannelsFirst(t *testing.T) {
+	for side, steps := range map[int]string{7: "ece", 9: "c", 31: "c"} {
+		b := &builder{t: t}
+		l := conv.Layer{W: []int{16, 1, side, side}, Groups: 16, AutoPad: conv.SameUpper}
+		b.wantSteps(b.compileBoth(b.layer(b.input(1, 16, 12, 12), l)), steps)
+	}
+}
+
 // cpu-direct has no channels-last form, cpu-indirect has no other, and the variable has no say in products.
 func TestLayoutsSuitTheOnlySolver(t *testing.T) {
 	layers := map[string]int{"cpu-direct": 0, "cpu-naive": 0, "cpu-indirect": 2}
