@@ -8,7 +8,7 @@ import (
 // chain is the convolutions that wait to run together with the next step.
 type chain struct {
 	links     []driver.Link
-	finishers []driver.FinisherPlan // that are bound until then
+	finishers []driver.FinisherPlan // of the links, which hold their arguments until the chain has run
 }
 
 // link adds a convolution to the chain, and runs the chain unless more are to come.

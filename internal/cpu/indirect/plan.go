@@ -20,7 +20,7 @@ type plan[T conv.Float] struct {
 	cycles         float64
 	regions        []region
 	steps, columns []simd.Pair
-	coarse         cutting // for one thread; no other has larger units
+	coarse         cutting // the cutting for one thread, whose units are the largest
 	tiles          [stageTiles]int
 	reach          span               // the lines that the result's first line reads, padding included
 	packing        func() *packing[T] // made when needed, since most plans share another's packed filter
@@ -90,6 +90,6 @@ func (p *plan[T]) newWorker(stream driver.Stream, args driver.Args) worker[T] {
 	return w
 }
 
-// fineTasks makes tasks shorter than other solvers', since the layers of a network follow each other so closely
-// that the threads are awake.
+// fineTasks scales a job's cycles, so that it is cut into more tasks than another solver's would be. Short tasks
+// pay here, since a network's layers follow each other so closely that the threads are still awake.
 const fineTasks = 6

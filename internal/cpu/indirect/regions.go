@@ -58,7 +58,7 @@ type span struct{ lo, hi int }
 // region is one run of each axis: pixels whose sums have the same terms.
 type region []span
 
-// regions lists each region's terms, in row-major order of the runs. Every tap has so many steps.
+// regions lists each region's terms, in row-major order of the runs. A tap takes stepsPerTap steps.
 func (c *blocking[T]) regions(stepsPerTap int) []region {
 	counts := conv.Axes{len(c.runs[0]), len(c.runs[1]), len(c.runs[2])}
 	return grid.Table(counts.Volume(), func(i int) (r region) {
@@ -94,8 +94,8 @@ func (r region) steps(all []simd.Pair, within span, spare []simd.Pair) []simd.Pa
 }
 
 // listPixels appends, for each region that meets a slab, a header and then its pixels there. The header has the
-// region's number and how many pixels follow. A pixel has its place in a source that starts at some
-// pixel, and in sums that have a pitch.
+// region's number and how many pixels follow. A pixel's pair has its offset in the source, counted from the
+// pixel firstSource, and its offset in the slab's sums, whose pixels are pitch elements apart.
 func (c *blocking[T]) listPixels(list []simd.Pair, b grid.Slab, firstSource, pitch int) []simd.Pair {
 	var lo, hi, phase conv.Axes
 	meets := func(axis, i int) bool {

@@ -19,10 +19,10 @@ type worker[T conv.Float] struct {
 	t         stencil.Tensors[T]
 	finisher  driver.Finisher
 	low, high T
-	clamps    bool // to those, in place of a finisher
-	// In a chain the source and the result may be windows, which start at these pixels.
+	clamps    bool // whether the kernel clamps the sums to low and high, in place of a finisher
+	// In a chain the source and the result may be windows: scratch arrays that hold the tensor from these pixels on.
 	firstSource, firstResult int
-	windowed                 bool // whether the result is one
+	windowed                 bool // whether the result is a window
 
 	sums, bias    []T // if the plan is ragged
 	bounds        *[2]T

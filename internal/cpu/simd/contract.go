@@ -24,7 +24,7 @@ type Contraction[T conv.Float] struct {
 	Add  bool // the sums are added to C
 	// Bias, unless it is empty, is added to each row, from column[1] on. Lanewise and Sliding take none.
 	Bias []T
-	// Bounds, unless it is nil, has the least and the greatest number to store. Those two modes take none either.
+	// Bounds, unless it is nil, has the least and the greatest number to store. Lanewise and Sliding take none.
 	Bounds *[2]T
 	// ByRows finishes a few rows before it starts the next, which suits a C that is not
 	// in the cache. Otherwise a few columns are finished first, which keeps their B in it.
