@@ -233,3 +233,16 @@ func TestImagesOfOnePixel(t *testing.T) {
 		}
 	}
 }
+
+func TestShortSumsAreNotLeftToTheNaiveSolver(t *testing.T) {
+	for _, element := range []conv.Type{conv.Float32, conv.Float64} {
+		for _, pass := range []conv.Pass{conv.Forward, conv.BackwardData} {
+			p := must(conv.Layer{X: ints{1, 64, 56, 56}, W: ints{64, 1, 1, 1}, Groups: 64, Type: element}.Problem(pass))
+			for _, s := range Open().Solvers() {
+				if s.Info().Naive && s.Cost(p) < cheapest(p).Cost(p) {
+					t.Errorf("%s is estimated the fastest on %v", s.Info().Name, p)
+				}
+			}
+		}
+	}
+}

@@ -30,6 +30,7 @@ func (r *Runner) newCall(ctx context.Context, device driver.Device, p *Program, 
 	state := r.stateOf(p, device)
 	state.inputs = resize(state.inputs, len(args.Inputs))
 	state.outputs = resize(state.outputs, len(args.Outputs))
+	state.chain.reset() // of a run that panicked
 	state.setUp = state.setUp && !args.FrozenChanged
 	state.call = call{Runner: r, programState: state, Args: args, ctx: ctx, program: p}
 	return &state.call

@@ -24,7 +24,12 @@ func (Solver) Info() driver.SolverInfo {
 func (Solver) Applies(conv.Problem) bool                 { return true }
 func (Solver) Params(conv.Problem) []driver.Params       { return []driver.Params{""} }
 func (Solver) Workspace(conv.Problem, driver.Params) int { return 0 }
-func (Solver) Cost(p conv.Problem) time.Duration         { return time.Duration(p.FLOP()) }
+
+// Cost counts a nanosecond for each operation, and the time that it takes to find each sum's terms.
+func (Solver) Cost(p conv.Problem) time.Duration {
+	const perSum = 80 * time.Nanosecond
+	return time.Duration(p.FLOP()) + perSum*time.Duration(p.Len(p.Pass.Result()))
+}
 
 func (Solver) Prepare(p conv.Problem, params driver.Params) (driver.Plan, error) {
 	if params != "" {
