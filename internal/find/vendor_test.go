@@ -3,6 +3,7 @@ package find
 import (
 	"log/slog"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -15,6 +16,8 @@ import (
 func (d *fakeDevice) VendorName() string { return "library" }
 
 func (d *fakeDevice) VendorSolver() driver.Solver {
+	vendorLoads.Lock()
+	defer vendorLoads.Unlock()
 	d.loads++
 	if d.vendor == nil {
 		return nil
@@ -165,3 +168,6 @@ func TestASlowVendorSpendsNoneOfOurSolversBudget(t *testing.T) {
 	expect(t, "choice", summary(mustFind(t, d.finder(t.TempDir()), d, hybrid).Outcome), "static search")
 	expect(t, "ran", d.ran(), "hopeful library static steady")
 }
+
+// vendorLoads guards the counts of loads, since layers may be found at once.
+var vendorLoads sync.Mutex
