@@ -35,7 +35,7 @@ type finisher[T conv.Float] struct {
 	seamless bool
 
 	low, high float64
-	clamps    bool // and does nothing else
+	clamps    bool // whether all that the kernel does is clamp its input to low and high
 }
 
 func newFinisher[T conv.Float](kernels *simd.Kernels[T], k expr.Kernel) *finisher[T] {

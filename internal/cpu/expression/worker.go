@@ -15,7 +15,7 @@ import (
 // call is the arguments of a run, and the pass that it has reached.
 type call[T conv.Float] struct {
 	buffers [][]T
-	skipped []int // if there are any, how many of its tensor's first elements each buffer lacks
+	skipped []int // for each buffer, the index in its tensor at which it starts; empty if all start at 0
 	scalars []float64
 	keys    []uint64
 	pass    *pass[T]

@@ -28,6 +28,9 @@ type chain[T conv.Float] struct {
 }
 
 func (p *plan[T]) RunChain(stream driver.Stream, links []driver.Link) error {
+	if len(links) == 1 {
+		return p.Run(stream, links[0].Args)
+	}
 	c := chain[T]{last: len(links) - 1}
 	cycles, packed := 0.0, true
 	for i, l := range links {
@@ -35,7 +38,7 @@ func (p *plan[T]) RunChain(stream driver.Stream, links []driver.Link) error {
 		cycles, packed = cycles+c.stages[i].cycles, packed && len(c.stages[i].t.Packed) > 0
 	}
 	limit := c.stages[0].t.Limit
-	if c.last == 0 || !packed || !c.findLines() || !c.cut(limit.Threads()) {
+	if !packed || !c.findLines() || !c.cut(limit.Threads()) {
 		for _, l := range links {
 			if err := l.Plan.Run(stream, l.Args); err != nil {
 				return err
