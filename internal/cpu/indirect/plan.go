@@ -12,7 +12,7 @@ import (
 	"github.com/findconv/findconv/internal/driver"
 )
 
-// stageTiles counts a worker's scratch arrays: the bias, the bounds and the sums.
+// stageTiles counts a worker's scratch arrays: the bias, the activation's three numbers, and the sums.
 const stageTiles = 3
 
 type plan[T conv.Float] struct {
@@ -55,7 +55,7 @@ func (c *blocking[T]) Prepare() driver.Plan {
 	if c.depthwise() {
 		p.columns = grid.Strided(widest/lanes, lanes, lanes)
 	}
-	p.tiles = [stageTiles]int{len(p.columns) * lanes, 2, 0}
+	p.tiles = [stageTiles]int{len(p.columns) * lanes, 3, 0}
 	p.pitch = c.channels()
 	if c.ragged() {
 		p.pitch = len(p.columns) * lanes
@@ -92,7 +92,7 @@ func (p *plan[T]) Run(stream driver.Stream, args driver.Args) error {
 
 func (p *plan[T]) newWorker(stream driver.Stream, args driver.Args) worker[T] {
 	w := worker[T]{plan: p, t: stencil.TensorsOf[T](&p.problem, stream, args), finisher: args.Finisher}
-	if w.finisher != nil && !p.Rectify {
+	if w.finisher != nil {
 		if low, high, ok := w.finisher.Bounds(); ok {
 			w.finisher, w.low, w.high, w.clamps = nil, T(low), T(high), true
 		}

@@ -25,7 +25,7 @@ type worker[T conv.Float] struct {
 	sourceIsWindow, resultIsWindow bool
 
 	sums, bias    []T // if the plan is ragged
-	bounds        *[2]T
+	activation    simd.Activation[T]
 	pixels, spare []simd.Pair
 	later         *simd.Lookahead
 	// The unit's pixels are listed by regions, or else are rows that start at an origin in the source.
@@ -75,9 +75,14 @@ func (w *worker[T]) attach(tiles *work.Tiles[T], thread *work.Thread) {
 	thread.Pairs = slices.Grow(thread.Pairs[:0], most+w.termBlocks.Size)
 	w.pixels, w.spare = thread.Pairs[:0:most], thread.Pairs[most:most]
 	w.bias, w.sums, w.later = tiles[0], tiles[2], &thread.Later
+	// Pointers into w would put it on the heap.
+	numbers := tiles[1]
+	numbers[0], numbers[1], numbers[2] = T(w.Slope), w.low, w.high
+	if w.Rectify {
+		w.activation.Slope = &numbers[0]
+	}
 	if w.clamps {
-		w.bounds = (*[2]T)(tiles[1]) // since a pointer into w would put it on the heap
-		*w.bounds = [2]T{w.low, w.high}
+		w.activation.Bounds = (*[2]T)(numbers[1:])
 	}
 }
 
@@ -115,13 +120,6 @@ func (w *worker[T]) do(u, next unit) {
 			w.sumGroup(result[i*w.Results:], bias, u, u.group+i, next)
 		}
 	}
-	rows := simd.Rows[T]{
-		Dst: result, Src: result, DstStride: channels, SrcStride: channels, Count: block.Pixels, Width: block.Channels,
-	}
-	if block.Channels == channels {
-		rows.Count, rows.Width = 1, block.Pixels*channels
-	}
-	w.t.Activate(w.k, rows)
 	if w.finisher != nil {
 		if w.resultIsWindow {
 			block.Window, block.First = driver.HostBuffer(w.t.Result), w.firstResult
@@ -215,9 +213,9 @@ func (w *worker[T]) contract(c *simd.Contraction[T], steps span, bias []T) {
 // contractRegion starts a region's sums if these are its first steps.
 func (w *worker[T]) contractRegion(c *simd.Contraction[T], r region, steps span, bias []T) {
 	c.Steps = r.steps(w.steps, steps, w.spare)
-	c.Bounds = nil
+	c.Activation = simd.Activation[T]{}
 	if len(r) == 0 || r[len(r)-1].hi <= steps.hi {
-		c.Bounds = w.bounds
+		c.Activation = w.activation
 	}
 	switch {
 	case len(c.Steps) > 0:
@@ -240,7 +238,7 @@ func (w *worker[T]) fill(c *simd.Contraction[T], bias []T) {
 			sums[i] += bias[i]
 		}
 		for i, sum := range sums {
-			sums[i] = simd.Clamp(sum, c.Bounds)
+			sums[i] = c.Activation.Of(sum)
 		}
 	}
 }

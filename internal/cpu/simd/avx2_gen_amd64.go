@@ -239,201 +239,201 @@ var avx2F32 = routines[float32]{
 	},
 }
 
-func avx2F32Outer1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Outer1x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Outer1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Outer1x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Outer1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Outer1x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Outer1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Outer1x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Outer1x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Outer1x5(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Outer1x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Outer1x6(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Outer1x7(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Outer1x7(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Outer1x8(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Outer1x8(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Outer2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Outer2x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Outer2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Outer2x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Outer2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Outer2x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Outer2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Outer2x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Outer2x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Outer2x5(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Outer2x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Outer2x6(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Outer3x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Outer3x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Outer3x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Outer3x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Outer3x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Outer3x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Outer3x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Outer3x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Outer4x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Outer4x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Outer4x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Outer4x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Outer4x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Outer4x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Outer5x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Outer5x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Outer5x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Outer5x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Outer6x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Outer6x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Outer6x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Outer6x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Outer7x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Outer7x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Outer8x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Outer8x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Burst1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Burst1x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Burst1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Burst1x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Burst1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Burst1x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Burst1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Burst1x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Burst2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Burst2x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Burst2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Burst2x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Burst2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Burst2x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Burst2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Burst2x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Burst3x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Burst3x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Burst3x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Burst3x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Burst3x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Burst3x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Burst3x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Burst3x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Burst4x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Burst4x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Burst4x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Burst4x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Burst4x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Burst4x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Burst5x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Burst5x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Burst5x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Burst5x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Burst6x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Burst6x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Burst6x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Burst6x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Burst7x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Burst7x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Burst8x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Burst8x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Lanewise1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Lanewise1x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Lanewise1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Lanewise1x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Lanewise1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Lanewise1x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Lanewise1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Lanewise1x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Lanewise2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Lanewise2x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Lanewise2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Lanewise2x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Lanewise2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Lanewise2x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Lanewise2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Lanewise2x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Lanewise3x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Lanewise3x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Lanewise3x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Lanewise3x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Lanewise3x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Lanewise3x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Lanewise3x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Lanewise3x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Lanewise4x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Lanewise4x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Lanewise4x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Lanewise4x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Lanewise4x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Lanewise4x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Lanewise5x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Lanewise5x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Lanewise5x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Lanewise5x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Lanewise6x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Lanewise6x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Lanewise6x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Lanewise6x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Lanewise7x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Lanewise7x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Lanewise8x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Lanewise8x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Sliding1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Sliding1x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Sliding1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Sliding1x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Sliding1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Sliding1x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Sliding1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Sliding1x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Sliding1x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Sliding1x5(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Sliding1x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Sliding1x6(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Sliding1x7(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Sliding1x7(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Sliding2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Sliding2x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Sliding2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Sliding2x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Sliding2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Sliding2x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Channelwise1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Channelwise1x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Channelwise1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Channelwise1x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Channelwise1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Channelwise1x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Channelwise1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Channelwise1x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Channelwise2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Channelwise2x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Channelwise2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Channelwise2x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Channelwise2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Channelwise2x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Channelwise2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Channelwise2x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Channelwise3x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Channelwise3x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Channelwise3x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Channelwise3x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Channelwise3x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Channelwise3x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Channelwise3x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Channelwise3x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Channelwise4x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Channelwise4x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Channelwise4x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Channelwise4x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Channelwise4x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Channelwise4x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Channelwise5x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Channelwise5x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Channelwise5x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Channelwise5x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Channelwise6x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Channelwise6x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F32Channelwise6x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F32Channelwise6x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
 func avx2F32Peak(turns int)
 
@@ -762,201 +762,201 @@ var avx2F64 = routines[float64]{
 	},
 }
 
-func avx2F64Outer1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Outer1x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Outer1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Outer1x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Outer1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Outer1x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Outer1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Outer1x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Outer1x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Outer1x5(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Outer1x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Outer1x6(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Outer1x7(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Outer1x7(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Outer1x8(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Outer1x8(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Outer2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Outer2x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Outer2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Outer2x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Outer2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Outer2x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Outer2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Outer2x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Outer2x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Outer2x5(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Outer2x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Outer2x6(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Outer3x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Outer3x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Outer3x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Outer3x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Outer3x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Outer3x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Outer3x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Outer3x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Outer4x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Outer4x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Outer4x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Outer4x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Outer4x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Outer4x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Outer5x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Outer5x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Outer5x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Outer5x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Outer6x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Outer6x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Outer6x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Outer6x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Outer7x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Outer7x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Outer8x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Outer8x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Burst1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Burst1x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Burst1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Burst1x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Burst1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Burst1x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Burst1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Burst1x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Burst2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Burst2x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Burst2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Burst2x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Burst2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Burst2x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Burst2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Burst2x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Burst3x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Burst3x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Burst3x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Burst3x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Burst3x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Burst3x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Burst3x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Burst3x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Burst4x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Burst4x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Burst4x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Burst4x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Burst4x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Burst4x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Burst5x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Burst5x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Burst5x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Burst5x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Burst6x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Burst6x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Burst6x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Burst6x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Burst7x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Burst7x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Burst8x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Burst8x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Lanewise1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Lanewise1x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Lanewise1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Lanewise1x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Lanewise1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Lanewise1x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Lanewise1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Lanewise1x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Lanewise2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Lanewise2x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Lanewise2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Lanewise2x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Lanewise2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Lanewise2x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Lanewise2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Lanewise2x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Lanewise3x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Lanewise3x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Lanewise3x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Lanewise3x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Lanewise3x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Lanewise3x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Lanewise3x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Lanewise3x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Lanewise4x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Lanewise4x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Lanewise4x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Lanewise4x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Lanewise4x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Lanewise4x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Lanewise5x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Lanewise5x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Lanewise5x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Lanewise5x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Lanewise6x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Lanewise6x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Lanewise6x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Lanewise6x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Lanewise7x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Lanewise7x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Lanewise8x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Lanewise8x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Sliding1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Sliding1x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Sliding1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Sliding1x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Sliding1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Sliding1x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Sliding1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Sliding1x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Sliding1x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Sliding1x5(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Sliding1x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Sliding1x6(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Sliding1x7(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Sliding1x7(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Sliding2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Sliding2x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Sliding2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Sliding2x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Sliding2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Sliding2x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Channelwise1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Channelwise1x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Channelwise1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Channelwise1x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Channelwise1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Channelwise1x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Channelwise1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Channelwise1x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Channelwise2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Channelwise2x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Channelwise2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Channelwise2x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Channelwise2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Channelwise2x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Channelwise2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Channelwise2x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Channelwise3x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Channelwise3x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Channelwise3x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Channelwise3x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Channelwise3x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Channelwise3x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Channelwise3x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Channelwise3x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Channelwise4x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Channelwise4x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Channelwise4x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Channelwise4x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Channelwise4x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Channelwise4x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Channelwise5x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Channelwise5x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Channelwise5x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Channelwise5x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Channelwise6x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Channelwise6x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func avx2F64Channelwise6x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func avx2F64Channelwise6x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
 func avx2F64Peak(turns int)
 

@@ -14,28 +14,28 @@ DATA masks<>+48(SB)/8, $+0
 DATA masks<>+56(SB)/8, $+0
 GLOBL masks<>(SB), RODATA|NOPTR, $64
 
-// func avx2F32Outer1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Outer1x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer1x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Outer1x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
 	VXORPS Y0, Y0, Y0
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -56,15 +56,15 @@ second_step:
 	VBROADCASTSS (AX)(CX*4), Y2
 	VFMADD231PS  Y1, Y2, Y0
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -73,14 +73,22 @@ second_step:
 	VADDPS       Y1, Y0, Y0
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y1
 	VADDPS  Y1, Y0, Y0
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y1
+	VMULPS       Y1, Y0, Y2
+	VBLENDVPS    Y0, Y2, Y0, Y0
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y1
@@ -90,35 +98,35 @@ store:
 
 clamped:
 	VMOVUPS Y0, (AX)(BX*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Outer1x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer1x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Outer1x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
@@ -126,9 +134,9 @@ next_tile:
 	LEAQ   (CX)(DX*4), DX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -153,15 +161,15 @@ second_step:
 	VMOVUPS      (DX)(CX*4), Y3
 	VFMADD231PS  Y2, Y3, Y1
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         bias+24(FP), CX
@@ -173,7 +181,7 @@ second_step:
 	VADDPS       Y2, Y1, Y1
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y2
@@ -182,7 +190,17 @@ biased:
 	VADDPS  Y2, Y1, Y1
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y2
+	VMULPS       Y2, Y0, Y3
+	VBLENDVPS    Y0, Y3, Y0, Y0
+	VMULPS       Y2, Y1, Y3
+	VBLENDVPS    Y1, Y3, Y1, Y1
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y2
@@ -195,35 +213,35 @@ store:
 clamped:
 	VMOVUPS Y0, (AX)(BX*4)
 	VMOVUPS Y1, (AX)(DX*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Outer1x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer1x3(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Outer1x3(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
@@ -234,9 +252,9 @@ next_tile:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -265,15 +283,15 @@ second_step:
 	VMOVUPS      (SI)(CX*4), Y4
 	VFMADD231PS  Y3, Y4, Y2
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
@@ -288,7 +306,7 @@ second_step:
 	VADDPS       Y3, Y2, Y2
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y3
@@ -299,7 +317,19 @@ biased:
 	VADDPS  Y3, Y2, Y2
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y3
+	VMULPS       Y3, Y0, Y4
+	VBLENDVPS    Y0, Y4, Y0, Y0
+	VMULPS       Y3, Y1, Y4
+	VBLENDVPS    Y1, Y4, Y1, Y1
+	VMULPS       Y3, Y2, Y4
+	VBLENDVPS    Y2, Y4, Y2, Y2
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y3
@@ -315,35 +345,35 @@ clamped:
 	VMOVUPS Y0, (AX)(BX*4)
 	VMOVUPS Y1, (AX)(DX*4)
 	VMOVUPS Y2, (AX)(SI*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Outer1x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer1x4(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Outer1x4(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
@@ -357,9 +387,9 @@ next_tile:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -392,15 +422,15 @@ second_step:
 	VMOVUPS      (DI)(CX*4), Y5
 	VFMADD231PS  Y4, Y5, Y3
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
@@ -418,7 +448,7 @@ second_step:
 	VADDPS       Y4, Y3, Y3
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y4
@@ -431,7 +461,21 @@ biased:
 	VADDPS  Y4, Y3, Y3
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y4
+	VMULPS       Y4, Y0, Y5
+	VBLENDVPS    Y0, Y5, Y0, Y0
+	VMULPS       Y4, Y1, Y5
+	VBLENDVPS    Y1, Y5, Y1, Y1
+	VMULPS       Y4, Y2, Y5
+	VBLENDVPS    Y2, Y5, Y2, Y2
+	VMULPS       Y4, Y3, Y5
+	VBLENDVPS    Y3, Y5, Y3, Y3
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y4
@@ -450,35 +494,35 @@ clamped:
 	VMOVUPS Y1, (AX)(DX*4)
 	VMOVUPS Y2, (AX)(SI*4)
 	VMOVUPS Y3, (AX)(DI*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer1x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Outer1x5(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer1x5(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Outer1x5(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
@@ -495,9 +539,9 @@ next_tile:
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -534,15 +578,15 @@ second_step:
 	VMOVUPS      (R8)(CX*4), Y6
 	VFMADD231PS  Y5, Y6, Y4
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
@@ -563,7 +607,7 @@ second_step:
 	VADDPS       Y5, Y4, Y4
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y5
@@ -578,7 +622,23 @@ biased:
 	VADDPS  Y5, Y4, Y4
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y5
+	VMULPS       Y5, Y0, Y6
+	VBLENDVPS    Y0, Y6, Y0, Y0
+	VMULPS       Y5, Y1, Y6
+	VBLENDVPS    Y1, Y6, Y1, Y1
+	VMULPS       Y5, Y2, Y6
+	VBLENDVPS    Y2, Y6, Y2, Y2
+	VMULPS       Y5, Y3, Y6
+	VBLENDVPS    Y3, Y6, Y3, Y3
+	VMULPS       Y5, Y4, Y6
+	VBLENDVPS    Y4, Y6, Y4, Y4
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y5
@@ -600,35 +660,35 @@ clamped:
 	VMOVUPS Y2, (AX)(SI*4)
 	VMOVUPS Y3, (AX)(DI*4)
 	VMOVUPS Y4, (AX)(R8*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer1x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Outer1x6(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer1x6(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Outer1x6(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
@@ -648,9 +708,9 @@ next_tile:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -691,15 +751,15 @@ second_step:
 	VMOVUPS      (R9)(CX*4), Y7
 	VFMADD231PS  Y6, Y7, Y5
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
@@ -723,7 +783,7 @@ second_step:
 	VADDPS       Y6, Y5, Y5
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y6
@@ -740,7 +800,25 @@ biased:
 	VADDPS  Y6, Y5, Y5
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y6
+	VMULPS       Y6, Y0, Y7
+	VBLENDVPS    Y0, Y7, Y0, Y0
+	VMULPS       Y6, Y1, Y7
+	VBLENDVPS    Y1, Y7, Y1, Y1
+	VMULPS       Y6, Y2, Y7
+	VBLENDVPS    Y2, Y7, Y2, Y2
+	VMULPS       Y6, Y3, Y7
+	VBLENDVPS    Y3, Y7, Y3, Y3
+	VMULPS       Y6, Y4, Y7
+	VBLENDVPS    Y4, Y7, Y4, Y4
+	VMULPS       Y6, Y5, Y7
+	VBLENDVPS    Y5, Y7, Y5, Y5
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y6
@@ -765,35 +843,35 @@ clamped:
 	VMOVUPS Y3, (AX)(DI*4)
 	VMOVUPS Y4, (AX)(R8*4)
 	VMOVUPS Y5, (AX)(R9*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer1x7(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Outer1x7(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer1x7(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Outer1x7(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
@@ -816,9 +894,9 @@ next_tile:
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -863,15 +941,15 @@ second_step:
 	VMOVUPS      (R10)(CX*4), Y8
 	VFMADD231PS  Y7, Y8, Y6
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
@@ -898,7 +976,7 @@ second_step:
 	VADDPS       Y7, Y6, Y6
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y7
@@ -917,7 +995,27 @@ biased:
 	VADDPS  Y7, Y6, Y6
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y7
+	VMULPS       Y7, Y0, Y8
+	VBLENDVPS    Y0, Y8, Y0, Y0
+	VMULPS       Y7, Y1, Y8
+	VBLENDVPS    Y1, Y8, Y1, Y1
+	VMULPS       Y7, Y2, Y8
+	VBLENDVPS    Y2, Y8, Y2, Y2
+	VMULPS       Y7, Y3, Y8
+	VBLENDVPS    Y3, Y8, Y3, Y3
+	VMULPS       Y7, Y4, Y8
+	VBLENDVPS    Y4, Y8, Y4, Y4
+	VMULPS       Y7, Y5, Y8
+	VBLENDVPS    Y5, Y8, Y5, Y5
+	VMULPS       Y7, Y6, Y8
+	VBLENDVPS    Y6, Y8, Y6, Y6
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y7
@@ -945,35 +1043,35 @@ clamped:
 	VMOVUPS Y4, (AX)(R8*4)
 	VMOVUPS Y5, (AX)(R9*4)
 	VMOVUPS Y6, (AX)(R10*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer1x8(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Outer1x8(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer1x8(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Outer1x8(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
@@ -999,9 +1097,9 @@ next_tile:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -1050,15 +1148,15 @@ second_step:
 	VMOVUPS      (R11)(CX*4), Y9
 	VFMADD231PS  Y8, Y9, Y7
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
@@ -1088,7 +1186,7 @@ second_step:
 	VADDPS       Y8, Y7, Y7
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y8
@@ -1109,7 +1207,29 @@ biased:
 	VADDPS  Y8, Y7, Y7
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y8
+	VMULPS       Y8, Y0, Y9
+	VBLENDVPS    Y0, Y9, Y0, Y0
+	VMULPS       Y8, Y1, Y9
+	VBLENDVPS    Y1, Y9, Y1, Y1
+	VMULPS       Y8, Y2, Y9
+	VBLENDVPS    Y2, Y9, Y2, Y2
+	VMULPS       Y8, Y3, Y9
+	VBLENDVPS    Y3, Y9, Y3, Y3
+	VMULPS       Y8, Y4, Y9
+	VBLENDVPS    Y4, Y9, Y4, Y4
+	VMULPS       Y8, Y5, Y9
+	VBLENDVPS    Y5, Y9, Y5, Y5
+	VMULPS       Y8, Y6, Y9
+	VBLENDVPS    Y6, Y9, Y6, Y6
+	VMULPS       Y8, Y7, Y9
+	VBLENDVPS    Y7, Y9, Y7, Y7
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y8
@@ -1140,45 +1260,45 @@ clamped:
 	VMOVUPS Y5, (AX)(R9*4)
 	VMOVUPS Y6, (AX)(R10*4)
 	VMOVUPS Y7, (AX)(R11*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Outer2x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer2x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Outer2x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*4), BX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*4), DX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -1203,17 +1323,17 @@ second_step:
 	VBROADCASTSS (BX)(CX*4), Y3
 	VFMADD231PS  Y2, Y3, Y1
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*4), BX
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -1223,7 +1343,7 @@ second_step:
 	VADDPS       Y2, Y1, Y1
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DX*4), Y2
@@ -1232,7 +1352,17 @@ biased:
 	VADDPS  Y2, Y1, Y1
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y2
+	VMULPS       Y2, Y0, Y3
+	VBLENDVPS    Y0, Y3, Y0, Y0
+	VMULPS       Y2, Y1, Y3
+	VBLENDVPS    Y1, Y3, Y1, Y1
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y2
@@ -1245,37 +1375,37 @@ store:
 clamped:
 	VMOVUPS Y0, (AX)(DX*4)
 	VMOVUPS Y1, (BX)(DX*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Outer2x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer2x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Outer2x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*4), BX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*4), DX
@@ -1285,9 +1415,9 @@ next_tile:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -1318,17 +1448,17 @@ second_step:
 	VFMADD231PS  Y4, Y6, Y2
 	VFMADD231PS  Y5, Y6, Y3
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*4), BX
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         24(R15), SI
 	MOVQ         bias+24(FP), CX
@@ -1342,7 +1472,7 @@ second_step:
 	VADDPS       Y4, Y3, Y3
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DX*4), Y4
@@ -1355,7 +1485,21 @@ biased:
 	VADDPS  Y4, Y3, Y3
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y4
+	VMULPS       Y4, Y0, Y5
+	VBLENDVPS    Y0, Y5, Y0, Y0
+	VMULPS       Y4, Y1, Y5
+	VBLENDVPS    Y1, Y5, Y1, Y1
+	VMULPS       Y4, Y2, Y5
+	VBLENDVPS    Y2, Y5, Y2, Y2
+	VMULPS       Y4, Y3, Y5
+	VBLENDVPS    Y3, Y5, Y3, Y3
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y4
@@ -1374,37 +1518,37 @@ clamped:
 	VMOVUPS Y1, (AX)(SI*4)
 	VMOVUPS Y2, (BX)(DX*4)
 	VMOVUPS Y3, (BX)(SI*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Outer2x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer2x3(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Outer2x3(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*4), BX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*4), DX
@@ -1418,9 +1562,9 @@ next_tile:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -1457,17 +1601,17 @@ second_step:
 	VFMADD231PS  Y6, Y8, Y2
 	VFMADD231PS  Y7, Y8, Y5
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*4), BX
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         24(R15), SI
 	MOVQ         40(R15), DI
@@ -1485,7 +1629,7 @@ second_step:
 	VADDPS       Y6, Y5, Y5
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DX*4), Y6
@@ -1502,7 +1646,25 @@ biased:
 	VADDPS  Y6, Y5, Y5
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y6
+	VMULPS       Y6, Y0, Y7
+	VBLENDVPS    Y0, Y7, Y0, Y0
+	VMULPS       Y6, Y1, Y7
+	VBLENDVPS    Y1, Y7, Y1, Y1
+	VMULPS       Y6, Y2, Y7
+	VBLENDVPS    Y2, Y7, Y2, Y2
+	VMULPS       Y6, Y3, Y7
+	VBLENDVPS    Y3, Y7, Y3, Y3
+	VMULPS       Y6, Y4, Y7
+	VBLENDVPS    Y4, Y7, Y4, Y4
+	VMULPS       Y6, Y5, Y7
+	VBLENDVPS    Y5, Y7, Y5, Y5
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y6
@@ -1527,37 +1689,37 @@ clamped:
 	VMOVUPS Y3, (BX)(DX*4)
 	VMOVUPS Y4, (BX)(SI*4)
 	VMOVUPS Y5, (BX)(DI*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Outer2x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer2x4(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Outer2x4(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*4), BX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*4), DX
@@ -1575,9 +1737,9 @@ next_tile:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -1620,17 +1782,17 @@ second_step:
 	VFMADD231PS  Y8, Y10, Y3
 	VFMADD231PS  Y9, Y10, Y7
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*4), BX
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         24(R15), SI
 	MOVQ         40(R15), DI
@@ -1652,7 +1814,7 @@ second_step:
 	VADDPS       Y8, Y7, Y7
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DX*4), Y8
@@ -1673,7 +1835,29 @@ biased:
 	VADDPS  Y8, Y7, Y7
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y8
+	VMULPS       Y8, Y0, Y9
+	VBLENDVPS    Y0, Y9, Y0, Y0
+	VMULPS       Y8, Y1, Y9
+	VBLENDVPS    Y1, Y9, Y1, Y1
+	VMULPS       Y8, Y2, Y9
+	VBLENDVPS    Y2, Y9, Y2, Y2
+	VMULPS       Y8, Y3, Y9
+	VBLENDVPS    Y3, Y9, Y3, Y3
+	VMULPS       Y8, Y4, Y9
+	VBLENDVPS    Y4, Y9, Y4, Y4
+	VMULPS       Y8, Y5, Y9
+	VBLENDVPS    Y5, Y9, Y5, Y5
+	VMULPS       Y8, Y6, Y9
+	VBLENDVPS    Y6, Y9, Y6, Y6
+	VMULPS       Y8, Y7, Y9
+	VBLENDVPS    Y7, Y9, Y7, Y7
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y8
@@ -1704,37 +1888,37 @@ clamped:
 	VMOVUPS Y5, (BX)(SI*4)
 	VMOVUPS Y6, (BX)(DI*4)
 	VMOVUPS Y7, (BX)(R8*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer2x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Outer2x5(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer2x5(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Outer2x5(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*4), BX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*4), DX
@@ -1756,9 +1940,9 @@ next_tile:
 	VXORPS Y7, Y7, Y7
 	VXORPS Y8, Y8, Y8
 	VXORPS Y9, Y9, Y9
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -1807,17 +1991,17 @@ second_step:
 	VFMADD231PS  Y10, Y12, Y4
 	VFMADD231PS  Y11, Y12, Y9
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*4), BX
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         24(R15), SI
 	MOVQ         40(R15), DI
@@ -1843,7 +2027,7 @@ second_step:
 	VADDPS       Y10, Y9, Y9
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DX*4), Y10
@@ -1868,7 +2052,33 @@ biased:
 	VADDPS  Y10, Y9, Y9
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y10
+	VMULPS       Y10, Y0, Y11
+	VBLENDVPS    Y0, Y11, Y0, Y0
+	VMULPS       Y10, Y1, Y11
+	VBLENDVPS    Y1, Y11, Y1, Y1
+	VMULPS       Y10, Y2, Y11
+	VBLENDVPS    Y2, Y11, Y2, Y2
+	VMULPS       Y10, Y3, Y11
+	VBLENDVPS    Y3, Y11, Y3, Y3
+	VMULPS       Y10, Y4, Y11
+	VBLENDVPS    Y4, Y11, Y4, Y4
+	VMULPS       Y10, Y5, Y11
+	VBLENDVPS    Y5, Y11, Y5, Y5
+	VMULPS       Y10, Y6, Y11
+	VBLENDVPS    Y6, Y11, Y6, Y6
+	VMULPS       Y10, Y7, Y11
+	VBLENDVPS    Y7, Y11, Y7, Y7
+	VMULPS       Y10, Y8, Y11
+	VBLENDVPS    Y8, Y11, Y8, Y8
+	VMULPS       Y10, Y9, Y11
+	VBLENDVPS    Y9, Y11, Y9, Y9
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y10
@@ -1905,37 +2115,37 @@ clamped:
 	VMOVUPS Y7, (BX)(DI*4)
 	VMOVUPS Y8, (BX)(R8*4)
 	VMOVUPS Y9, (BX)(R9*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer2x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Outer2x6(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer2x6(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Outer2x6(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*4), BX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*4), DX
@@ -1961,9 +2171,9 @@ next_tile:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -2018,17 +2228,17 @@ second_step:
 	VFMADD231PS  Y12, Y14, Y5
 	VFMADD231PS  Y13, Y14, Y11
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*4), BX
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         24(R15), SI
 	MOVQ         40(R15), DI
@@ -2058,7 +2268,7 @@ second_step:
 	VADDPS       Y12, Y11, Y11
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DX*4), Y12
@@ -2087,7 +2297,37 @@ biased:
 	VADDPS  Y12, Y11, Y11
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y12
+	VMULPS       Y12, Y0, Y13
+	VBLENDVPS    Y0, Y13, Y0, Y0
+	VMULPS       Y12, Y1, Y13
+	VBLENDVPS    Y1, Y13, Y1, Y1
+	VMULPS       Y12, Y2, Y13
+	VBLENDVPS    Y2, Y13, Y2, Y2
+	VMULPS       Y12, Y3, Y13
+	VBLENDVPS    Y3, Y13, Y3, Y3
+	VMULPS       Y12, Y4, Y13
+	VBLENDVPS    Y4, Y13, Y4, Y4
+	VMULPS       Y12, Y5, Y13
+	VBLENDVPS    Y5, Y13, Y5, Y5
+	VMULPS       Y12, Y6, Y13
+	VBLENDVPS    Y6, Y13, Y6, Y6
+	VMULPS       Y12, Y7, Y13
+	VBLENDVPS    Y7, Y13, Y7, Y7
+	VMULPS       Y12, Y8, Y13
+	VBLENDVPS    Y8, Y13, Y8, Y8
+	VMULPS       Y12, Y9, Y13
+	VBLENDVPS    Y9, Y13, Y9, Y9
+	VMULPS       Y12, Y10, Y13
+	VBLENDVPS    Y10, Y13, Y10, Y10
+	VMULPS       Y12, Y11, Y13
+	VBLENDVPS    Y11, Y13, Y11, Y11
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y12
@@ -2130,31 +2370,31 @@ clamped:
 	VMOVUPS Y9, (BX)(R8*4)
 	VMOVUPS Y10, (BX)(R9*4)
 	VMOVUPS Y11, (BX)(R10*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer3x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Outer3x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer3x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Outer3x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -2162,16 +2402,16 @@ next_tile:
 	LEAQ   (CX)(BX*4), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*4), DX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*4), SI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -2200,11 +2440,11 @@ second_step:
 	VBROADCASTSS (DX)(CX*4), Y4
 	VFMADD231PS  Y3, Y4, Y2
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -2212,7 +2452,7 @@ second_step:
 	LEAQ         (CX)(BX*4), BX
 	MOVQ         40(R15), DX
 	LEAQ         (CX)(DX*4), DX
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), SI
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -2223,7 +2463,7 @@ second_step:
 	VADDPS       Y3, Y2, Y2
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(SI*4), Y3
@@ -2234,7 +2474,19 @@ biased:
 	VADDPS  Y3, Y2, Y2
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y3
+	VMULPS       Y3, Y0, Y4
+	VBLENDVPS    Y0, Y4, Y0, Y0
+	VMULPS       Y3, Y1, Y4
+	VBLENDVPS    Y1, Y4, Y1, Y1
+	VMULPS       Y3, Y2, Y4
+	VBLENDVPS    Y2, Y4, Y2, Y2
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y3
@@ -2250,31 +2502,31 @@ clamped:
 	VMOVUPS Y0, (AX)(SI*4)
 	VMOVUPS Y1, (BX)(SI*4)
 	VMOVUPS Y2, (DX)(SI*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer3x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Outer3x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer3x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Outer3x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -2282,7 +2534,7 @@ next_tile:
 	LEAQ   (CX)(BX*4), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*4), DX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*4), SI
@@ -2294,9 +2546,9 @@ next_tile:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -2333,11 +2585,11 @@ second_step:
 	VFMADD231PS  Y6, Y8, Y4
 	VFMADD231PS  Y7, Y8, Y5
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -2345,7 +2597,7 @@ second_step:
 	LEAQ         (CX)(BX*4), BX
 	MOVQ         40(R15), DX
 	LEAQ         (CX)(DX*4), DX
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), SI
 	MOVQ         24(R15), DI
 	MOVQ         bias+24(FP), CX
@@ -2361,7 +2613,7 @@ second_step:
 	VADDPS       Y6, Y5, Y5
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(SI*4), Y6
@@ -2378,7 +2630,25 @@ biased:
 	VADDPS  Y6, Y5, Y5
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y6
+	VMULPS       Y6, Y0, Y7
+	VBLENDVPS    Y0, Y7, Y0, Y0
+	VMULPS       Y6, Y1, Y7
+	VBLENDVPS    Y1, Y7, Y1, Y1
+	VMULPS       Y6, Y2, Y7
+	VBLENDVPS    Y2, Y7, Y2, Y2
+	VMULPS       Y6, Y3, Y7
+	VBLENDVPS    Y3, Y7, Y3, Y3
+	VMULPS       Y6, Y4, Y7
+	VBLENDVPS    Y4, Y7, Y4, Y4
+	VMULPS       Y6, Y5, Y7
+	VBLENDVPS    Y5, Y7, Y5, Y5
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y6
@@ -2403,31 +2673,31 @@ clamped:
 	VMOVUPS Y3, (BX)(DI*4)
 	VMOVUPS Y4, (DX)(SI*4)
 	VMOVUPS Y5, (DX)(DI*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer3x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Outer3x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer3x3(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Outer3x3(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -2435,7 +2705,7 @@ next_tile:
 	LEAQ   (CX)(BX*4), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*4), DX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*4), SI
@@ -2452,9 +2722,9 @@ next_tile:
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
 	VXORPS Y8, Y8, Y8
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -2499,11 +2769,11 @@ second_step:
 	VFMADD231PS  Y10, Y12, Y7
 	VFMADD231PS  Y11, Y12, Y8
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -2511,7 +2781,7 @@ second_step:
 	LEAQ         (CX)(BX*4), BX
 	MOVQ         40(R15), DX
 	LEAQ         (CX)(DX*4), DX
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), SI
 	MOVQ         24(R15), DI
 	MOVQ         40(R15), R8
@@ -2532,7 +2802,7 @@ second_step:
 	VADDPS       Y9, Y8, Y8
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(SI*4), Y9
@@ -2555,7 +2825,31 @@ biased:
 	VADDPS  Y9, Y8, Y8
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y9
+	VMULPS       Y9, Y0, Y10
+	VBLENDVPS    Y0, Y10, Y0, Y0
+	VMULPS       Y9, Y1, Y10
+	VBLENDVPS    Y1, Y10, Y1, Y1
+	VMULPS       Y9, Y2, Y10
+	VBLENDVPS    Y2, Y10, Y2, Y2
+	VMULPS       Y9, Y3, Y10
+	VBLENDVPS    Y3, Y10, Y3, Y3
+	VMULPS       Y9, Y4, Y10
+	VBLENDVPS    Y4, Y10, Y4, Y4
+	VMULPS       Y9, Y5, Y10
+	VBLENDVPS    Y5, Y10, Y5, Y5
+	VMULPS       Y9, Y6, Y10
+	VBLENDVPS    Y6, Y10, Y6, Y6
+	VMULPS       Y9, Y7, Y10
+	VBLENDVPS    Y7, Y10, Y7, Y7
+	VMULPS       Y9, Y8, Y10
+	VBLENDVPS    Y8, Y10, Y8, Y8
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y9
@@ -2589,31 +2883,31 @@ clamped:
 	VMOVUPS Y6, (DX)(SI*4)
 	VMOVUPS Y7, (DX)(DI*4)
 	VMOVUPS Y8, (DX)(R8*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer3x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Outer3x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer3x4(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Outer3x4(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -2621,7 +2915,7 @@ next_tile:
 	LEAQ   (CX)(BX*4), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*4), DX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*4), SI
@@ -2643,9 +2937,9 @@ next_tile:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -2698,11 +2992,11 @@ second_step:
 	VFMADD231PS  Y13, Y15, Y7
 	VFMADD231PS  Y14, Y15, Y11
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -2710,7 +3004,7 @@ second_step:
 	LEAQ         (CX)(BX*4), BX
 	MOVQ         40(R15), DX
 	LEAQ         (CX)(DX*4), DX
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), SI
 	MOVQ         24(R15), DI
 	MOVQ         40(R15), R8
@@ -2736,7 +3030,7 @@ second_step:
 	VADDPS       Y12, Y11, Y11
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(SI*4), Y12
@@ -2765,7 +3059,37 @@ biased:
 	VADDPS  Y12, Y11, Y11
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y12
+	VMULPS       Y12, Y0, Y13
+	VBLENDVPS    Y0, Y13, Y0, Y0
+	VMULPS       Y12, Y1, Y13
+	VBLENDVPS    Y1, Y13, Y1, Y1
+	VMULPS       Y12, Y2, Y13
+	VBLENDVPS    Y2, Y13, Y2, Y2
+	VMULPS       Y12, Y3, Y13
+	VBLENDVPS    Y3, Y13, Y3, Y3
+	VMULPS       Y12, Y4, Y13
+	VBLENDVPS    Y4, Y13, Y4, Y4
+	VMULPS       Y12, Y5, Y13
+	VBLENDVPS    Y5, Y13, Y5, Y5
+	VMULPS       Y12, Y6, Y13
+	VBLENDVPS    Y6, Y13, Y6, Y6
+	VMULPS       Y12, Y7, Y13
+	VBLENDVPS    Y7, Y13, Y7, Y7
+	VMULPS       Y12, Y8, Y13
+	VBLENDVPS    Y8, Y13, Y8, Y8
+	VMULPS       Y12, Y9, Y13
+	VBLENDVPS    Y9, Y13, Y9, Y9
+	VMULPS       Y12, Y10, Y13
+	VBLENDVPS    Y10, Y13, Y10, Y10
+	VMULPS       Y12, Y11, Y13
+	VBLENDVPS    Y11, Y13, Y11, Y11
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y12
@@ -2808,31 +3132,31 @@ clamped:
 	VMOVUPS Y9, (DX)(DI*4)
 	VMOVUPS Y10, (DX)(R8*4)
 	VMOVUPS Y11, (DX)(R9*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer4x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Outer4x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer4x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Outer4x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -2842,7 +3166,7 @@ next_tile:
 	LEAQ   (CX)(DX*4), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*4), SI
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*4), DI
@@ -2850,9 +3174,9 @@ next_tile:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -2885,11 +3209,11 @@ second_step:
 	VBROADCASTSS (SI)(CX*4), Y5
 	VFMADD231PS  Y4, Y5, Y3
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -2899,7 +3223,7 @@ second_step:
 	LEAQ         (CX)(DX*4), DX
 	MOVQ         56(R15), SI
 	LEAQ         (CX)(SI*4), SI
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), DI
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -2911,7 +3235,7 @@ second_step:
 	VADDPS       Y4, Y3, Y3
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DI*4), Y4
@@ -2924,7 +3248,21 @@ biased:
 	VADDPS  Y4, Y3, Y3
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y4
+	VMULPS       Y4, Y0, Y5
+	VBLENDVPS    Y0, Y5, Y0, Y0
+	VMULPS       Y4, Y1, Y5
+	VBLENDVPS    Y1, Y5, Y1, Y1
+	VMULPS       Y4, Y2, Y5
+	VBLENDVPS    Y2, Y5, Y2, Y2
+	VMULPS       Y4, Y3, Y5
+	VBLENDVPS    Y3, Y5, Y3, Y3
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y4
@@ -2943,31 +3281,31 @@ clamped:
 	VMOVUPS Y1, (BX)(DI*4)
 	VMOVUPS Y2, (DX)(DI*4)
 	VMOVUPS Y3, (SI)(DI*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer4x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Outer4x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer4x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Outer4x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -2977,7 +3315,7 @@ next_tile:
 	LEAQ   (CX)(DX*4), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*4), SI
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*4), DI
@@ -2991,9 +3329,9 @@ next_tile:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -3036,11 +3374,11 @@ second_step:
 	VFMADD231PS  Y8, Y10, Y6
 	VFMADD231PS  Y9, Y10, Y7
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -3050,7 +3388,7 @@ second_step:
 	LEAQ         (CX)(DX*4), DX
 	MOVQ         56(R15), SI
 	LEAQ         (CX)(SI*4), SI
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), DI
 	MOVQ         24(R15), R8
 	MOVQ         bias+24(FP), CX
@@ -3068,7 +3406,7 @@ second_step:
 	VADDPS       Y8, Y7, Y7
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DI*4), Y8
@@ -3089,7 +3427,29 @@ biased:
 	VADDPS  Y8, Y7, Y7
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y8
+	VMULPS       Y8, Y0, Y9
+	VBLENDVPS    Y0, Y9, Y0, Y0
+	VMULPS       Y8, Y1, Y9
+	VBLENDVPS    Y1, Y9, Y1, Y1
+	VMULPS       Y8, Y2, Y9
+	VBLENDVPS    Y2, Y9, Y2, Y2
+	VMULPS       Y8, Y3, Y9
+	VBLENDVPS    Y3, Y9, Y3, Y3
+	VMULPS       Y8, Y4, Y9
+	VBLENDVPS    Y4, Y9, Y4, Y4
+	VMULPS       Y8, Y5, Y9
+	VBLENDVPS    Y5, Y9, Y5, Y5
+	VMULPS       Y8, Y6, Y9
+	VBLENDVPS    Y6, Y9, Y6, Y6
+	VMULPS       Y8, Y7, Y9
+	VBLENDVPS    Y7, Y9, Y7, Y7
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y8
@@ -3120,31 +3480,31 @@ clamped:
 	VMOVUPS Y5, (DX)(R8*4)
 	VMOVUPS Y6, (SI)(DI*4)
 	VMOVUPS Y7, (SI)(R8*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer4x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Outer4x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer4x3(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Outer4x3(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -3154,7 +3514,7 @@ next_tile:
 	LEAQ   (CX)(DX*4), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*4), SI
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*4), DI
@@ -3174,9 +3534,9 @@ next_tile:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -3229,11 +3589,11 @@ second_step:
 	VFMADD231PS  Y13, Y15, Y10
 	VFMADD231PS  Y14, Y15, Y11
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -3243,7 +3603,7 @@ second_step:
 	LEAQ         (CX)(DX*4), DX
 	MOVQ         56(R15), SI
 	LEAQ         (CX)(SI*4), SI
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), DI
 	MOVQ         24(R15), R8
 	MOVQ         40(R15), R9
@@ -3267,7 +3627,7 @@ second_step:
 	VADDPS       Y12, Y11, Y11
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DI*4), Y12
@@ -3296,7 +3656,37 @@ biased:
 	VADDPS  Y12, Y11, Y11
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y12
+	VMULPS       Y12, Y0, Y13
+	VBLENDVPS    Y0, Y13, Y0, Y0
+	VMULPS       Y12, Y1, Y13
+	VBLENDVPS    Y1, Y13, Y1, Y1
+	VMULPS       Y12, Y2, Y13
+	VBLENDVPS    Y2, Y13, Y2, Y2
+	VMULPS       Y12, Y3, Y13
+	VBLENDVPS    Y3, Y13, Y3, Y3
+	VMULPS       Y12, Y4, Y13
+	VBLENDVPS    Y4, Y13, Y4, Y4
+	VMULPS       Y12, Y5, Y13
+	VBLENDVPS    Y5, Y13, Y5, Y5
+	VMULPS       Y12, Y6, Y13
+	VBLENDVPS    Y6, Y13, Y6, Y6
+	VMULPS       Y12, Y7, Y13
+	VBLENDVPS    Y7, Y13, Y7, Y7
+	VMULPS       Y12, Y8, Y13
+	VBLENDVPS    Y8, Y13, Y8, Y8
+	VMULPS       Y12, Y9, Y13
+	VBLENDVPS    Y9, Y13, Y9, Y9
+	VMULPS       Y12, Y10, Y13
+	VBLENDVPS    Y10, Y13, Y10, Y10
+	VMULPS       Y12, Y11, Y13
+	VBLENDVPS    Y11, Y13, Y11, Y11
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y12
@@ -3339,31 +3729,31 @@ clamped:
 	VMOVUPS Y9, (SI)(DI*4)
 	VMOVUPS Y10, (SI)(R8*4)
 	VMOVUPS Y11, (SI)(R9*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer5x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Outer5x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer5x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Outer5x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -3375,7 +3765,7 @@ next_tile:
 	LEAQ   (CX)(SI*4), SI
 	MOVQ   64(R15), DI
 	LEAQ   (CX)(DI*4), DI
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R8
 	LEAQ   (CX)(R8*4), R8
@@ -3384,9 +3774,9 @@ next_tile:
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -3423,11 +3813,11 @@ second_step:
 	VBROADCASTSS (DI)(CX*4), Y6
 	VFMADD231PS  Y5, Y6, Y4
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -3439,7 +3829,7 @@ second_step:
 	LEAQ         (CX)(SI*4), SI
 	MOVQ         72(R15), DI
 	LEAQ         (CX)(DI*4), DI
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), R8
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -3452,7 +3842,7 @@ second_step:
 	VADDPS       Y5, Y4, Y4
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(R8*4), Y5
@@ -3467,7 +3857,23 @@ biased:
 	VADDPS  Y5, Y4, Y4
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y5
+	VMULPS       Y5, Y0, Y6
+	VBLENDVPS    Y0, Y6, Y0, Y0
+	VMULPS       Y5, Y1, Y6
+	VBLENDVPS    Y1, Y6, Y1, Y1
+	VMULPS       Y5, Y2, Y6
+	VBLENDVPS    Y2, Y6, Y2, Y2
+	VMULPS       Y5, Y3, Y6
+	VBLENDVPS    Y3, Y6, Y3, Y3
+	VMULPS       Y5, Y4, Y6
+	VBLENDVPS    Y4, Y6, Y4, Y4
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y5
@@ -3489,31 +3895,31 @@ clamped:
 	VMOVUPS Y2, (DX)(R8*4)
 	VMOVUPS Y3, (SI)(R8*4)
 	VMOVUPS Y4, (DI)(R8*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer5x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Outer5x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer5x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Outer5x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -3525,7 +3931,7 @@ next_tile:
 	LEAQ   (CX)(SI*4), SI
 	MOVQ   64(R15), DI
 	LEAQ   (CX)(DI*4), DI
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R8
 	LEAQ   (CX)(R8*4), R8
@@ -3541,9 +3947,9 @@ next_tile:
 	VXORPS Y7, Y7, Y7
 	VXORPS Y8, Y8, Y8
 	VXORPS Y9, Y9, Y9
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -3592,11 +3998,11 @@ second_step:
 	VFMADD231PS  Y10, Y12, Y8
 	VFMADD231PS  Y11, Y12, Y9
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -3608,7 +4014,7 @@ second_step:
 	LEAQ         (CX)(SI*4), SI
 	MOVQ         72(R15), DI
 	LEAQ         (CX)(DI*4), DI
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), R8
 	MOVQ         24(R15), R9
 	MOVQ         bias+24(FP), CX
@@ -3628,7 +4034,7 @@ second_step:
 	VADDPS       Y10, Y9, Y9
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(R8*4), Y10
@@ -3653,7 +4059,33 @@ biased:
 	VADDPS  Y10, Y9, Y9
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y10
+	VMULPS       Y10, Y0, Y11
+	VBLENDVPS    Y0, Y11, Y0, Y0
+	VMULPS       Y10, Y1, Y11
+	VBLENDVPS    Y1, Y11, Y1, Y1
+	VMULPS       Y10, Y2, Y11
+	VBLENDVPS    Y2, Y11, Y2, Y2
+	VMULPS       Y10, Y3, Y11
+	VBLENDVPS    Y3, Y11, Y3, Y3
+	VMULPS       Y10, Y4, Y11
+	VBLENDVPS    Y4, Y11, Y4, Y4
+	VMULPS       Y10, Y5, Y11
+	VBLENDVPS    Y5, Y11, Y5, Y5
+	VMULPS       Y10, Y6, Y11
+	VBLENDVPS    Y6, Y11, Y6, Y6
+	VMULPS       Y10, Y7, Y11
+	VBLENDVPS    Y7, Y11, Y7, Y7
+	VMULPS       Y10, Y8, Y11
+	VBLENDVPS    Y8, Y11, Y8, Y8
+	VMULPS       Y10, Y9, Y11
+	VBLENDVPS    Y9, Y11, Y9, Y9
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y10
@@ -3690,31 +4122,31 @@ clamped:
 	VMOVUPS Y7, (SI)(R9*4)
 	VMOVUPS Y8, (DI)(R8*4)
 	VMOVUPS Y9, (DI)(R9*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer6x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Outer6x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer6x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Outer6x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -3728,7 +4160,7 @@ next_tile:
 	LEAQ   (CX)(DI*4), DI
 	MOVQ   80(R15), R8
 	LEAQ   (CX)(R8*4), R8
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R9
 	LEAQ   (CX)(R9*4), R9
@@ -3738,9 +4170,9 @@ next_tile:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -3781,11 +4213,11 @@ second_step:
 	VBROADCASTSS (R8)(CX*4), Y7
 	VFMADD231PS  Y6, Y7, Y5
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -3799,7 +4231,7 @@ second_step:
 	LEAQ         (CX)(DI*4), DI
 	MOVQ         88(R15), R8
 	LEAQ         (CX)(R8*4), R8
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), R9
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -3813,7 +4245,7 @@ second_step:
 	VADDPS       Y6, Y5, Y5
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(R9*4), Y6
@@ -3830,7 +4262,25 @@ biased:
 	VADDPS  Y6, Y5, Y5
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y6
+	VMULPS       Y6, Y0, Y7
+	VBLENDVPS    Y0, Y7, Y0, Y0
+	VMULPS       Y6, Y1, Y7
+	VBLENDVPS    Y1, Y7, Y1, Y1
+	VMULPS       Y6, Y2, Y7
+	VBLENDVPS    Y2, Y7, Y2, Y2
+	VMULPS       Y6, Y3, Y7
+	VBLENDVPS    Y3, Y7, Y3, Y3
+	VMULPS       Y6, Y4, Y7
+	VBLENDVPS    Y4, Y7, Y4, Y4
+	VMULPS       Y6, Y5, Y7
+	VBLENDVPS    Y5, Y7, Y5, Y5
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y6
@@ -3855,31 +4305,31 @@ clamped:
 	VMOVUPS Y3, (SI)(R9*4)
 	VMOVUPS Y4, (DI)(R9*4)
 	VMOVUPS Y5, (R8)(R9*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer6x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Outer6x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer6x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Outer6x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -3893,7 +4343,7 @@ next_tile:
 	LEAQ   (CX)(DI*4), DI
 	MOVQ   80(R15), R8
 	LEAQ   (CX)(R8*4), R8
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R9
 	LEAQ   (CX)(R9*4), R9
@@ -3911,9 +4361,9 @@ next_tile:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -3968,11 +4418,11 @@ second_step:
 	VFMADD231PS  Y12, Y14, Y10
 	VFMADD231PS  Y13, Y14, Y11
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -3986,7 +4436,7 @@ second_step:
 	LEAQ         (CX)(DI*4), DI
 	MOVQ         88(R15), R8
 	LEAQ         (CX)(R8*4), R8
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), R9
 	MOVQ         24(R15), R10
 	MOVQ         bias+24(FP), CX
@@ -4008,7 +4458,7 @@ second_step:
 	VADDPS       Y12, Y11, Y11
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(R9*4), Y12
@@ -4037,7 +4487,37 @@ biased:
 	VADDPS  Y12, Y11, Y11
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y12
+	VMULPS       Y12, Y0, Y13
+	VBLENDVPS    Y0, Y13, Y0, Y0
+	VMULPS       Y12, Y1, Y13
+	VBLENDVPS    Y1, Y13, Y1, Y1
+	VMULPS       Y12, Y2, Y13
+	VBLENDVPS    Y2, Y13, Y2, Y2
+	VMULPS       Y12, Y3, Y13
+	VBLENDVPS    Y3, Y13, Y3, Y3
+	VMULPS       Y12, Y4, Y13
+	VBLENDVPS    Y4, Y13, Y4, Y4
+	VMULPS       Y12, Y5, Y13
+	VBLENDVPS    Y5, Y13, Y5, Y5
+	VMULPS       Y12, Y6, Y13
+	VBLENDVPS    Y6, Y13, Y6, Y6
+	VMULPS       Y12, Y7, Y13
+	VBLENDVPS    Y7, Y13, Y7, Y7
+	VMULPS       Y12, Y8, Y13
+	VBLENDVPS    Y8, Y13, Y8, Y8
+	VMULPS       Y12, Y9, Y13
+	VBLENDVPS    Y9, Y13, Y9, Y9
+	VMULPS       Y12, Y10, Y13
+	VBLENDVPS    Y10, Y13, Y10, Y10
+	VMULPS       Y12, Y11, Y13
+	VBLENDVPS    Y11, Y13, Y11, Y11
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y12
@@ -4080,31 +4560,31 @@ clamped:
 	VMOVUPS Y9, (DI)(R10*4)
 	VMOVUPS Y10, (R8)(R9*4)
 	VMOVUPS Y11, (R8)(R10*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer7x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Outer7x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer7x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Outer7x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -4120,7 +4600,7 @@ next_tile:
 	LEAQ   (CX)(R8*4), R8
 	MOVQ   96(R15), R9
 	LEAQ   (CX)(R9*4), R9
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R10
 	LEAQ   (CX)(R10*4), R10
@@ -4131,9 +4611,9 @@ next_tile:
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -4178,11 +4658,11 @@ second_step:
 	VBROADCASTSS (R9)(CX*4), Y8
 	VFMADD231PS  Y7, Y8, Y6
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -4198,7 +4678,7 @@ second_step:
 	LEAQ         (CX)(R8*4), R8
 	MOVQ         104(R15), R9
 	LEAQ         (CX)(R9*4), R9
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), R10
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -4213,7 +4693,7 @@ second_step:
 	VADDPS       Y7, Y6, Y6
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(R10*4), Y7
@@ -4232,7 +4712,27 @@ biased:
 	VADDPS  Y7, Y6, Y6
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y7
+	VMULPS       Y7, Y0, Y8
+	VBLENDVPS    Y0, Y8, Y0, Y0
+	VMULPS       Y7, Y1, Y8
+	VBLENDVPS    Y1, Y8, Y1, Y1
+	VMULPS       Y7, Y2, Y8
+	VBLENDVPS    Y2, Y8, Y2, Y2
+	VMULPS       Y7, Y3, Y8
+	VBLENDVPS    Y3, Y8, Y3, Y3
+	VMULPS       Y7, Y4, Y8
+	VBLENDVPS    Y4, Y8, Y4, Y4
+	VMULPS       Y7, Y5, Y8
+	VBLENDVPS    Y5, Y8, Y5, Y5
+	VMULPS       Y7, Y6, Y8
+	VBLENDVPS    Y6, Y8, Y6, Y6
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y7
@@ -4260,31 +4760,31 @@ clamped:
 	VMOVUPS Y4, (DI)(R10*4)
 	VMOVUPS Y5, (R8)(R10*4)
 	VMOVUPS Y6, (R9)(R10*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Outer8x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Outer8x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Outer8x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Outer8x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -4302,7 +4802,7 @@ next_tile:
 	LEAQ   (CX)(R9*4), R9
 	MOVQ   112(R15), R10
 	LEAQ   (CX)(R10*4), R10
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R11
 	LEAQ   (CX)(R11*4), R11
@@ -4314,9 +4814,9 @@ next_tile:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -4365,11 +4865,11 @@ second_step:
 	VBROADCASTSS (R10)(CX*4), Y9
 	VFMADD231PS  Y8, Y9, Y7
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*4), AX
@@ -4387,7 +4887,7 @@ second_step:
 	LEAQ         (CX)(R9*4), R9
 	MOVQ         120(R15), R10
 	LEAQ         (CX)(R10*4), R10
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), R11
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -4403,7 +4903,7 @@ second_step:
 	VADDPS       Y8, Y7, Y7
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(R11*4), Y8
@@ -4424,7 +4924,29 @@ biased:
 	VADDPS  Y8, Y7, Y7
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y8
+	VMULPS       Y8, Y0, Y9
+	VBLENDVPS    Y0, Y9, Y0, Y0
+	VMULPS       Y8, Y1, Y9
+	VBLENDVPS    Y1, Y9, Y1, Y1
+	VMULPS       Y8, Y2, Y9
+	VBLENDVPS    Y2, Y9, Y2, Y2
+	VMULPS       Y8, Y3, Y9
+	VBLENDVPS    Y3, Y9, Y3, Y3
+	VMULPS       Y8, Y4, Y9
+	VBLENDVPS    Y4, Y9, Y4, Y4
+	VMULPS       Y8, Y5, Y9
+	VBLENDVPS    Y5, Y9, Y5, Y5
+	VMULPS       Y8, Y6, Y9
+	VBLENDVPS    Y6, Y9, Y6, Y6
+	VMULPS       Y8, Y7, Y9
+	VBLENDVPS    Y7, Y9, Y7, Y7
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y8
@@ -4455,40 +4977,40 @@ clamped:
 	VMOVUPS Y5, (R8)(R11*4)
 	VMOVUPS Y6, (R9)(R11*4)
 	VMOVUPS Y7, (R10)(R11*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Burst1x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst1x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Burst1x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
 	VXORPS Y0, Y0, Y0
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -4507,19 +5029,19 @@ first_step:
 	VMOVUPS      96(BX)(R13*4), Y1
 	VBROADCASTSS 12(AX)(CX*4), Y2
 	VFMADD231PS  Y1, Y2, Y0
-	ADDQ         aheadBytes+120(FP), R14
-	CMPQ         R14, aheadEnd+112(FP)
+	ADDQ         aheadBytes+128(FP), R14
+	CMPQ         R14, aheadEnd+120(FP)
 	JCC          next_row_ahead
 
 in_row_ahead:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     first_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    bias+24(FP), CX
 	CMPQ    CX, $+0
@@ -4528,14 +5050,22 @@ in_row_ahead:
 	VADDPS  Y1, Y0, Y0
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y1
 	VADDPS  Y1, Y0, Y0
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y1
+	VMULPS       Y1, Y0, Y2
+	VBLENDVPS    Y0, Y2, Y0, Y0
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y1
@@ -4545,46 +5075,46 @@ store:
 
 clamped:
 	VMOVUPS Y0, (AX)(BX*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	JMP     done
 
 next_row_ahead:
-	MOVQ aheadEnd+112(FP), R14
-	ADDQ aheadGap+128(FP), R14
-	MOVQ aheadRow+136(FP), CX
+	MOVQ aheadEnd+120(FP), R14
+	ADDQ aheadGap+136(FP), R14
+	MOVQ aheadRow+144(FP), CX
 	ADDQ R14, CX
-	MOVQ CX, aheadEnd+112(FP)
+	MOVQ CX, aheadEnd+120(FP)
 	JMP  in_row_ahead
 
 done:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Burst1x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst1x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Burst1x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
@@ -4592,7 +5122,7 @@ next_tile:
 	LEAQ   (CX)(DX*4), DX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -4619,19 +5149,19 @@ first_step:
 	VFMADD231PS  Y2, Y3, Y0
 	VMOVUPS      96(DX)(R13*4), Y3
 	VFMADD231PS  Y2, Y3, Y1
-	ADDQ         aheadBytes+120(FP), R14
-	CMPQ         R14, aheadEnd+112(FP)
+	ADDQ         aheadBytes+128(FP), R14
+	CMPQ         R14, aheadEnd+120(FP)
 	JCC          next_row_ahead
 
 in_row_ahead:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     first_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    24(R15), DX
 	MOVQ    bias+24(FP), CX
@@ -4643,7 +5173,7 @@ in_row_ahead:
 	VADDPS  Y2, Y1, Y1
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y2
@@ -4652,7 +5182,17 @@ biased:
 	VADDPS  Y2, Y1, Y1
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y2
+	VMULPS       Y2, Y0, Y3
+	VBLENDVPS    Y0, Y3, Y0, Y0
+	VMULPS       Y2, Y1, Y3
+	VBLENDVPS    Y1, Y3, Y1, Y1
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y2
@@ -4665,46 +5205,46 @@ store:
 clamped:
 	VMOVUPS Y0, (AX)(BX*4)
 	VMOVUPS Y1, (AX)(DX*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	JMP     done
 
 next_row_ahead:
-	MOVQ aheadEnd+112(FP), R14
-	ADDQ aheadGap+128(FP), R14
-	MOVQ aheadRow+136(FP), CX
+	MOVQ aheadEnd+120(FP), R14
+	ADDQ aheadGap+136(FP), R14
+	MOVQ aheadRow+144(FP), CX
 	ADDQ R14, CX
-	MOVQ CX, aheadEnd+112(FP)
+	MOVQ CX, aheadEnd+120(FP)
 	JMP  in_row_ahead
 
 done:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Burst1x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst1x3(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Burst1x3(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
@@ -4715,7 +5255,7 @@ next_tile:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -4750,19 +5290,19 @@ first_step:
 	VFMADD231PS  Y3, Y4, Y1
 	VMOVUPS      96(SI)(R13*4), Y4
 	VFMADD231PS  Y3, Y4, Y2
-	ADDQ         aheadBytes+120(FP), R14
-	CMPQ         R14, aheadEnd+112(FP)
+	ADDQ         aheadBytes+128(FP), R14
+	CMPQ         R14, aheadEnd+120(FP)
 	JCC          next_row_ahead
 
 in_row_ahead:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     first_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    24(R15), DX
 	MOVQ    40(R15), SI
@@ -4777,7 +5317,7 @@ in_row_ahead:
 	VADDPS  Y3, Y2, Y2
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y3
@@ -4788,7 +5328,19 @@ biased:
 	VADDPS  Y3, Y2, Y2
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y3
+	VMULPS       Y3, Y0, Y4
+	VBLENDVPS    Y0, Y4, Y0, Y0
+	VMULPS       Y3, Y1, Y4
+	VBLENDVPS    Y1, Y4, Y1, Y1
+	VMULPS       Y3, Y2, Y4
+	VBLENDVPS    Y2, Y4, Y2, Y2
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y3
@@ -4804,46 +5356,46 @@ clamped:
 	VMOVUPS Y0, (AX)(BX*4)
 	VMOVUPS Y1, (AX)(DX*4)
 	VMOVUPS Y2, (AX)(SI*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	JMP     done
 
 next_row_ahead:
-	MOVQ aheadEnd+112(FP), R14
-	ADDQ aheadGap+128(FP), R14
-	MOVQ aheadRow+136(FP), CX
+	MOVQ aheadEnd+120(FP), R14
+	ADDQ aheadGap+136(FP), R14
+	MOVQ aheadRow+144(FP), CX
 	ADDQ R14, CX
-	MOVQ CX, aheadEnd+112(FP)
+	MOVQ CX, aheadEnd+120(FP)
 	JMP  in_row_ahead
 
 done:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Burst1x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst1x4(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Burst1x4(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
@@ -4857,7 +5409,7 @@ next_tile:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -4900,19 +5452,19 @@ first_step:
 	VFMADD231PS  Y4, Y5, Y2
 	VMOVUPS      96(DI)(R13*4), Y5
 	VFMADD231PS  Y4, Y5, Y3
-	ADDQ         aheadBytes+120(FP), R14
-	CMPQ         R14, aheadEnd+112(FP)
+	ADDQ         aheadBytes+128(FP), R14
+	CMPQ         R14, aheadEnd+120(FP)
 	JCC          next_row_ahead
 
 in_row_ahead:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     first_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    24(R15), DX
 	MOVQ    40(R15), SI
@@ -4930,7 +5482,7 @@ in_row_ahead:
 	VADDPS  Y4, Y3, Y3
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y4
@@ -4943,7 +5495,21 @@ biased:
 	VADDPS  Y4, Y3, Y3
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y4
+	VMULPS       Y4, Y0, Y5
+	VBLENDVPS    Y0, Y5, Y0, Y0
+	VMULPS       Y4, Y1, Y5
+	VBLENDVPS    Y1, Y5, Y1, Y1
+	VMULPS       Y4, Y2, Y5
+	VBLENDVPS    Y2, Y5, Y2, Y2
+	VMULPS       Y4, Y3, Y5
+	VBLENDVPS    Y3, Y5, Y3, Y3
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y4
@@ -4962,54 +5528,54 @@ clamped:
 	VMOVUPS Y1, (AX)(DX*4)
 	VMOVUPS Y2, (AX)(SI*4)
 	VMOVUPS Y3, (AX)(DI*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	JMP     done
 
 next_row_ahead:
-	MOVQ aheadEnd+112(FP), R14
-	ADDQ aheadGap+128(FP), R14
-	MOVQ aheadRow+136(FP), CX
+	MOVQ aheadEnd+120(FP), R14
+	ADDQ aheadGap+136(FP), R14
+	MOVQ aheadRow+144(FP), CX
 	ADDQ R14, CX
-	MOVQ CX, aheadEnd+112(FP)
+	MOVQ CX, aheadEnd+120(FP)
 	JMP  in_row_ahead
 
 done:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Burst2x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst2x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Burst2x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*4), BX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*4), DX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -5036,21 +5602,21 @@ first_step:
 	VFMADD231PS  Y2, Y3, Y0
 	VBROADCASTSS 12(BX)(CX*4), Y3
 	VFMADD231PS  Y2, Y3, Y1
-	ADDQ         aheadBytes+120(FP), R14
-	CMPQ         R14, aheadEnd+112(FP)
+	ADDQ         aheadBytes+128(FP), R14
+	CMPQ         R14, aheadEnd+120(FP)
 	JCC          next_row_ahead
 
 in_row_ahead:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     first_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
 	MOVQ    24(R15), BX
 	LEAQ    (CX)(BX*4), BX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), DX
 	MOVQ    bias+24(FP), CX
 	CMPQ    CX, $+0
@@ -5060,7 +5626,7 @@ in_row_ahead:
 	VADDPS  Y2, Y1, Y1
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DX*4), Y2
@@ -5069,7 +5635,17 @@ biased:
 	VADDPS  Y2, Y1, Y1
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y2
+	VMULPS       Y2, Y0, Y3
+	VBLENDVPS    Y0, Y3, Y0, Y0
+	VMULPS       Y2, Y1, Y3
+	VBLENDVPS    Y1, Y3, Y1, Y1
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y2
@@ -5082,48 +5658,48 @@ store:
 clamped:
 	VMOVUPS Y0, (AX)(DX*4)
 	VMOVUPS Y1, (BX)(DX*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	JMP     done
 
 next_row_ahead:
-	MOVQ aheadEnd+112(FP), R14
-	ADDQ aheadGap+128(FP), R14
-	MOVQ aheadRow+136(FP), CX
+	MOVQ aheadEnd+120(FP), R14
+	ADDQ aheadGap+136(FP), R14
+	MOVQ aheadRow+144(FP), CX
 	ADDQ R14, CX
-	MOVQ CX, aheadEnd+112(FP)
+	MOVQ CX, aheadEnd+120(FP)
 	JMP  in_row_ahead
 
 done:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Burst2x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst2x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Burst2x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*4), BX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*4), DX
@@ -5133,7 +5709,7 @@ next_tile:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -5172,21 +5748,21 @@ first_step:
 	VBROADCASTSS 12(BX)(CX*4), Y6
 	VFMADD231PS  Y4, Y6, Y2
 	VFMADD231PS  Y5, Y6, Y3
-	ADDQ         aheadBytes+120(FP), R14
-	CMPQ         R14, aheadEnd+112(FP)
+	ADDQ         aheadBytes+128(FP), R14
+	CMPQ         R14, aheadEnd+120(FP)
 	JCC          next_row_ahead
 
 in_row_ahead:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     first_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
 	MOVQ    24(R15), BX
 	LEAQ    (CX)(BX*4), BX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), DX
 	MOVQ    24(R15), SI
 	MOVQ    bias+24(FP), CX
@@ -5200,7 +5776,7 @@ in_row_ahead:
 	VADDPS  Y4, Y3, Y3
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DX*4), Y4
@@ -5213,7 +5789,21 @@ biased:
 	VADDPS  Y4, Y3, Y3
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y4
+	VMULPS       Y4, Y0, Y5
+	VBLENDVPS    Y0, Y5, Y0, Y0
+	VMULPS       Y4, Y1, Y5
+	VBLENDVPS    Y1, Y5, Y1, Y1
+	VMULPS       Y4, Y2, Y5
+	VBLENDVPS    Y2, Y5, Y2, Y2
+	VMULPS       Y4, Y3, Y5
+	VBLENDVPS    Y3, Y5, Y3, Y3
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y4
@@ -5232,48 +5822,48 @@ clamped:
 	VMOVUPS Y1, (AX)(SI*4)
 	VMOVUPS Y2, (BX)(DX*4)
 	VMOVUPS Y3, (BX)(SI*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	JMP     done
 
 next_row_ahead:
-	MOVQ aheadEnd+112(FP), R14
-	ADDQ aheadGap+128(FP), R14
-	MOVQ aheadRow+136(FP), CX
+	MOVQ aheadEnd+120(FP), R14
+	ADDQ aheadGap+136(FP), R14
+	MOVQ aheadRow+144(FP), CX
 	ADDQ R14, CX
-	MOVQ CX, aheadEnd+112(FP)
+	MOVQ CX, aheadEnd+120(FP)
 	JMP  in_row_ahead
 
 done:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Burst2x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst2x3(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Burst2x3(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*4), BX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*4), DX
@@ -5287,7 +5877,7 @@ next_tile:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -5338,21 +5928,21 @@ first_step:
 	VMOVUPS      96(DI)(R13*4), Y8
 	VFMADD231PS  Y6, Y8, Y2
 	VFMADD231PS  Y7, Y8, Y5
-	ADDQ         aheadBytes+120(FP), R14
-	CMPQ         R14, aheadEnd+112(FP)
+	ADDQ         aheadBytes+128(FP), R14
+	CMPQ         R14, aheadEnd+120(FP)
 	JCC          next_row_ahead
 
 in_row_ahead:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     first_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
 	MOVQ    24(R15), BX
 	LEAQ    (CX)(BX*4), BX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), DX
 	MOVQ    24(R15), SI
 	MOVQ    40(R15), DI
@@ -5370,7 +5960,7 @@ in_row_ahead:
 	VADDPS  Y6, Y5, Y5
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DX*4), Y6
@@ -5387,7 +5977,25 @@ biased:
 	VADDPS  Y6, Y5, Y5
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y6
+	VMULPS       Y6, Y0, Y7
+	VBLENDVPS    Y0, Y7, Y0, Y0
+	VMULPS       Y6, Y1, Y7
+	VBLENDVPS    Y1, Y7, Y1, Y1
+	VMULPS       Y6, Y2, Y7
+	VBLENDVPS    Y2, Y7, Y2, Y2
+	VMULPS       Y6, Y3, Y7
+	VBLENDVPS    Y3, Y7, Y3, Y3
+	VMULPS       Y6, Y4, Y7
+	VBLENDVPS    Y4, Y7, Y4, Y4
+	VMULPS       Y6, Y5, Y7
+	VBLENDVPS    Y5, Y7, Y5, Y5
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y6
@@ -5412,48 +6020,48 @@ clamped:
 	VMOVUPS Y3, (BX)(DX*4)
 	VMOVUPS Y4, (BX)(SI*4)
 	VMOVUPS Y5, (BX)(DI*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	JMP     done
 
 next_row_ahead:
-	MOVQ aheadEnd+112(FP), R14
-	ADDQ aheadGap+128(FP), R14
-	MOVQ aheadRow+136(FP), CX
+	MOVQ aheadEnd+120(FP), R14
+	ADDQ aheadGap+136(FP), R14
+	MOVQ aheadRow+144(FP), CX
 	ADDQ R14, CX
-	MOVQ CX, aheadEnd+112(FP)
+	MOVQ CX, aheadEnd+120(FP)
 	JMP  in_row_ahead
 
 done:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Burst2x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst2x4(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Burst2x4(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*4), BX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*4), DX
@@ -5471,7 +6079,7 @@ next_tile:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -5534,21 +6142,21 @@ first_step:
 	VMOVUPS      96(R8)(R13*4), Y10
 	VFMADD231PS  Y8, Y10, Y3
 	VFMADD231PS  Y9, Y10, Y7
-	ADDQ         aheadBytes+120(FP), R14
-	CMPQ         R14, aheadEnd+112(FP)
+	ADDQ         aheadBytes+128(FP), R14
+	CMPQ         R14, aheadEnd+120(FP)
 	JCC          next_row_ahead
 
 in_row_ahead:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     first_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
 	MOVQ    24(R15), BX
 	LEAQ    (CX)(BX*4), BX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), DX
 	MOVQ    24(R15), SI
 	MOVQ    40(R15), DI
@@ -5570,7 +6178,7 @@ in_row_ahead:
 	VADDPS  Y8, Y7, Y7
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DX*4), Y8
@@ -5591,7 +6199,29 @@ biased:
 	VADDPS  Y8, Y7, Y7
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y8
+	VMULPS       Y8, Y0, Y9
+	VBLENDVPS    Y0, Y9, Y0, Y0
+	VMULPS       Y8, Y1, Y9
+	VBLENDVPS    Y1, Y9, Y1, Y1
+	VMULPS       Y8, Y2, Y9
+	VBLENDVPS    Y2, Y9, Y2, Y2
+	VMULPS       Y8, Y3, Y9
+	VBLENDVPS    Y3, Y9, Y3, Y3
+	VMULPS       Y8, Y4, Y9
+	VBLENDVPS    Y4, Y9, Y4, Y4
+	VMULPS       Y8, Y5, Y9
+	VBLENDVPS    Y5, Y9, Y5, Y5
+	VMULPS       Y8, Y6, Y9
+	VBLENDVPS    Y6, Y9, Y6, Y6
+	VMULPS       Y8, Y7, Y9
+	VBLENDVPS    Y7, Y9, Y7, Y7
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y8
@@ -5622,42 +6252,42 @@ clamped:
 	VMOVUPS Y5, (BX)(SI*4)
 	VMOVUPS Y6, (BX)(DI*4)
 	VMOVUPS Y7, (BX)(R8*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	JMP     done
 
 next_row_ahead:
-	MOVQ aheadEnd+112(FP), R14
-	ADDQ aheadGap+128(FP), R14
-	MOVQ aheadRow+136(FP), CX
+	MOVQ aheadEnd+120(FP), R14
+	ADDQ aheadGap+136(FP), R14
+	MOVQ aheadRow+144(FP), CX
 	ADDQ R14, CX
-	MOVQ CX, aheadEnd+112(FP)
+	MOVQ CX, aheadEnd+120(FP)
 	JMP  in_row_ahead
 
 done:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst3x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Burst3x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst3x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Burst3x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -5665,14 +6295,14 @@ next_tile:
 	LEAQ   (CX)(BX*4), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*4), DX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*4), SI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -5707,15 +6337,15 @@ first_step:
 	VFMADD231PS  Y3, Y4, Y1
 	VBROADCASTSS 12(DX)(CX*4), Y4
 	VFMADD231PS  Y3, Y4, Y2
-	ADDQ         aheadBytes+120(FP), R14
-	CMPQ         R14, aheadEnd+112(FP)
+	ADDQ         aheadBytes+128(FP), R14
+	CMPQ         R14, aheadEnd+120(FP)
 	JCC          next_row_ahead
 
 in_row_ahead:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     first_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
@@ -5723,7 +6353,7 @@ in_row_ahead:
 	LEAQ    (CX)(BX*4), BX
 	MOVQ    40(R15), DX
 	LEAQ    (CX)(DX*4), DX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), SI
 	MOVQ    bias+24(FP), CX
 	CMPQ    CX, $+0
@@ -5734,7 +6364,7 @@ in_row_ahead:
 	VADDPS  Y3, Y2, Y2
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(SI*4), Y3
@@ -5745,7 +6375,19 @@ biased:
 	VADDPS  Y3, Y2, Y2
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y3
+	VMULPS       Y3, Y0, Y4
+	VBLENDVPS    Y0, Y4, Y0, Y0
+	VMULPS       Y3, Y1, Y4
+	VBLENDVPS    Y1, Y4, Y1, Y1
+	VMULPS       Y3, Y2, Y4
+	VBLENDVPS    Y2, Y4, Y2, Y2
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y3
@@ -5761,42 +6403,42 @@ clamped:
 	VMOVUPS Y0, (AX)(SI*4)
 	VMOVUPS Y1, (BX)(SI*4)
 	VMOVUPS Y2, (DX)(SI*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	JMP     done
 
 next_row_ahead:
-	MOVQ aheadEnd+112(FP), R14
-	ADDQ aheadGap+128(FP), R14
-	MOVQ aheadRow+136(FP), CX
+	MOVQ aheadEnd+120(FP), R14
+	ADDQ aheadGap+136(FP), R14
+	MOVQ aheadRow+144(FP), CX
 	ADDQ R14, CX
-	MOVQ CX, aheadEnd+112(FP)
+	MOVQ CX, aheadEnd+120(FP)
 	JMP  in_row_ahead
 
 done:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst3x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Burst3x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst3x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Burst3x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -5804,7 +6446,7 @@ next_tile:
 	LEAQ   (CX)(BX*4), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*4), DX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*4), SI
@@ -5816,7 +6458,7 @@ next_tile:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -5867,15 +6509,15 @@ first_step:
 	VBROADCASTSS 12(DX)(CX*4), Y8
 	VFMADD231PS  Y6, Y8, Y4
 	VFMADD231PS  Y7, Y8, Y5
-	ADDQ         aheadBytes+120(FP), R14
-	CMPQ         R14, aheadEnd+112(FP)
+	ADDQ         aheadBytes+128(FP), R14
+	CMPQ         R14, aheadEnd+120(FP)
 	JCC          next_row_ahead
 
 in_row_ahead:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     first_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
@@ -5883,7 +6525,7 @@ in_row_ahead:
 	LEAQ    (CX)(BX*4), BX
 	MOVQ    40(R15), DX
 	LEAQ    (CX)(DX*4), DX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), SI
 	MOVQ    24(R15), DI
 	MOVQ    bias+24(FP), CX
@@ -5899,7 +6541,7 @@ in_row_ahead:
 	VADDPS  Y6, Y5, Y5
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(SI*4), Y6
@@ -5916,7 +6558,25 @@ biased:
 	VADDPS  Y6, Y5, Y5
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y6
+	VMULPS       Y6, Y0, Y7
+	VBLENDVPS    Y0, Y7, Y0, Y0
+	VMULPS       Y6, Y1, Y7
+	VBLENDVPS    Y1, Y7, Y1, Y1
+	VMULPS       Y6, Y2, Y7
+	VBLENDVPS    Y2, Y7, Y2, Y2
+	VMULPS       Y6, Y3, Y7
+	VBLENDVPS    Y3, Y7, Y3, Y3
+	VMULPS       Y6, Y4, Y7
+	VBLENDVPS    Y4, Y7, Y4, Y4
+	VMULPS       Y6, Y5, Y7
+	VBLENDVPS    Y5, Y7, Y5, Y5
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y6
@@ -5941,42 +6601,42 @@ clamped:
 	VMOVUPS Y3, (BX)(DI*4)
 	VMOVUPS Y4, (DX)(SI*4)
 	VMOVUPS Y5, (DX)(DI*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	JMP     done
 
 next_row_ahead:
-	MOVQ aheadEnd+112(FP), R14
-	ADDQ aheadGap+128(FP), R14
-	MOVQ aheadRow+136(FP), CX
+	MOVQ aheadEnd+120(FP), R14
+	ADDQ aheadGap+136(FP), R14
+	MOVQ aheadRow+144(FP), CX
 	ADDQ R14, CX
-	MOVQ CX, aheadEnd+112(FP)
+	MOVQ CX, aheadEnd+120(FP)
 	JMP  in_row_ahead
 
 done:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst3x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Burst3x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst3x3(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Burst3x3(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -5984,7 +6644,7 @@ next_tile:
 	LEAQ   (CX)(BX*4), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*4), DX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*4), SI
@@ -6001,7 +6661,7 @@ next_tile:
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
 	VXORPS Y8, Y8, Y8
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -6068,15 +6728,15 @@ first_step:
 	VFMADD231PS  Y9, Y12, Y6
 	VFMADD231PS  Y10, Y12, Y7
 	VFMADD231PS  Y11, Y12, Y8
-	ADDQ         aheadBytes+120(FP), R14
-	CMPQ         R14, aheadEnd+112(FP)
+	ADDQ         aheadBytes+128(FP), R14
+	CMPQ         R14, aheadEnd+120(FP)
 	JCC          next_row_ahead
 
 in_row_ahead:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     first_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
@@ -6084,7 +6744,7 @@ in_row_ahead:
 	LEAQ    (CX)(BX*4), BX
 	MOVQ    40(R15), DX
 	LEAQ    (CX)(DX*4), DX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), SI
 	MOVQ    24(R15), DI
 	MOVQ    40(R15), R8
@@ -6105,7 +6765,7 @@ in_row_ahead:
 	VADDPS  Y9, Y8, Y8
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(SI*4), Y9
@@ -6128,7 +6788,31 @@ biased:
 	VADDPS  Y9, Y8, Y8
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y9
+	VMULPS       Y9, Y0, Y10
+	VBLENDVPS    Y0, Y10, Y0, Y0
+	VMULPS       Y9, Y1, Y10
+	VBLENDVPS    Y1, Y10, Y1, Y1
+	VMULPS       Y9, Y2, Y10
+	VBLENDVPS    Y2, Y10, Y2, Y2
+	VMULPS       Y9, Y3, Y10
+	VBLENDVPS    Y3, Y10, Y3, Y3
+	VMULPS       Y9, Y4, Y10
+	VBLENDVPS    Y4, Y10, Y4, Y4
+	VMULPS       Y9, Y5, Y10
+	VBLENDVPS    Y5, Y10, Y5, Y5
+	VMULPS       Y9, Y6, Y10
+	VBLENDVPS    Y6, Y10, Y6, Y6
+	VMULPS       Y9, Y7, Y10
+	VBLENDVPS    Y7, Y10, Y7, Y7
+	VMULPS       Y9, Y8, Y10
+	VBLENDVPS    Y8, Y10, Y8, Y8
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y9
@@ -6162,42 +6846,42 @@ clamped:
 	VMOVUPS Y6, (DX)(SI*4)
 	VMOVUPS Y7, (DX)(DI*4)
 	VMOVUPS Y8, (DX)(R8*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	JMP     done
 
 next_row_ahead:
-	MOVQ aheadEnd+112(FP), R14
-	ADDQ aheadGap+128(FP), R14
-	MOVQ aheadRow+136(FP), CX
+	MOVQ aheadEnd+120(FP), R14
+	ADDQ aheadGap+136(FP), R14
+	MOVQ aheadRow+144(FP), CX
 	ADDQ R14, CX
-	MOVQ CX, aheadEnd+112(FP)
+	MOVQ CX, aheadEnd+120(FP)
 	JMP  in_row_ahead
 
 done:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst3x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Burst3x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst3x4(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Burst3x4(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -6205,7 +6889,7 @@ next_tile:
 	LEAQ   (CX)(BX*4), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*4), DX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*4), SI
@@ -6227,7 +6911,7 @@ next_tile:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -6310,15 +6994,15 @@ first_step:
 	VFMADD231PS  Y12, Y15, Y3
 	VFMADD231PS  Y13, Y15, Y7
 	VFMADD231PS  Y14, Y15, Y11
-	ADDQ         aheadBytes+120(FP), R14
-	CMPQ         R14, aheadEnd+112(FP)
+	ADDQ         aheadBytes+128(FP), R14
+	CMPQ         R14, aheadEnd+120(FP)
 	JCC          next_row_ahead
 
 in_row_ahead:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     first_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
@@ -6326,7 +7010,7 @@ in_row_ahead:
 	LEAQ    (CX)(BX*4), BX
 	MOVQ    40(R15), DX
 	LEAQ    (CX)(DX*4), DX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), SI
 	MOVQ    24(R15), DI
 	MOVQ    40(R15), R8
@@ -6352,7 +7036,7 @@ in_row_ahead:
 	VADDPS  Y12, Y11, Y11
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(SI*4), Y12
@@ -6381,7 +7065,37 @@ biased:
 	VADDPS  Y12, Y11, Y11
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y12
+	VMULPS       Y12, Y0, Y13
+	VBLENDVPS    Y0, Y13, Y0, Y0
+	VMULPS       Y12, Y1, Y13
+	VBLENDVPS    Y1, Y13, Y1, Y1
+	VMULPS       Y12, Y2, Y13
+	VBLENDVPS    Y2, Y13, Y2, Y2
+	VMULPS       Y12, Y3, Y13
+	VBLENDVPS    Y3, Y13, Y3, Y3
+	VMULPS       Y12, Y4, Y13
+	VBLENDVPS    Y4, Y13, Y4, Y4
+	VMULPS       Y12, Y5, Y13
+	VBLENDVPS    Y5, Y13, Y5, Y5
+	VMULPS       Y12, Y6, Y13
+	VBLENDVPS    Y6, Y13, Y6, Y6
+	VMULPS       Y12, Y7, Y13
+	VBLENDVPS    Y7, Y13, Y7, Y7
+	VMULPS       Y12, Y8, Y13
+	VBLENDVPS    Y8, Y13, Y8, Y8
+	VMULPS       Y12, Y9, Y13
+	VBLENDVPS    Y9, Y13, Y9, Y9
+	VMULPS       Y12, Y10, Y13
+	VBLENDVPS    Y10, Y13, Y10, Y10
+	VMULPS       Y12, Y11, Y13
+	VBLENDVPS    Y11, Y13, Y11, Y11
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y12
@@ -6424,42 +7138,42 @@ clamped:
 	VMOVUPS Y9, (DX)(DI*4)
 	VMOVUPS Y10, (DX)(R8*4)
 	VMOVUPS Y11, (DX)(R9*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	JMP     done
 
 next_row_ahead:
-	MOVQ aheadEnd+112(FP), R14
-	ADDQ aheadGap+128(FP), R14
-	MOVQ aheadRow+136(FP), CX
+	MOVQ aheadEnd+120(FP), R14
+	ADDQ aheadGap+136(FP), R14
+	MOVQ aheadRow+144(FP), CX
 	ADDQ R14, CX
-	MOVQ CX, aheadEnd+112(FP)
+	MOVQ CX, aheadEnd+120(FP)
 	JMP  in_row_ahead
 
 done:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst4x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Burst4x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst4x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Burst4x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -6469,7 +7183,7 @@ next_tile:
 	LEAQ   (CX)(DX*4), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*4), SI
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*4), DI
@@ -6477,7 +7191,7 @@ next_tile:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -6520,15 +7234,15 @@ first_step:
 	VFMADD231PS  Y4, Y5, Y2
 	VBROADCASTSS 12(SI)(CX*4), Y5
 	VFMADD231PS  Y4, Y5, Y3
-	ADDQ         aheadBytes+120(FP), R14
-	CMPQ         R14, aheadEnd+112(FP)
+	ADDQ         aheadBytes+128(FP), R14
+	CMPQ         R14, aheadEnd+120(FP)
 	JCC          next_row_ahead
 
 in_row_ahead:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     first_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
@@ -6538,7 +7252,7 @@ in_row_ahead:
 	LEAQ    (CX)(DX*4), DX
 	MOVQ    56(R15), SI
 	LEAQ    (CX)(SI*4), SI
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), DI
 	MOVQ    bias+24(FP), CX
 	CMPQ    CX, $+0
@@ -6550,7 +7264,7 @@ in_row_ahead:
 	VADDPS  Y4, Y3, Y3
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DI*4), Y4
@@ -6563,7 +7277,21 @@ biased:
 	VADDPS  Y4, Y3, Y3
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y4
+	VMULPS       Y4, Y0, Y5
+	VBLENDVPS    Y0, Y5, Y0, Y0
+	VMULPS       Y4, Y1, Y5
+	VBLENDVPS    Y1, Y5, Y1, Y1
+	VMULPS       Y4, Y2, Y5
+	VBLENDVPS    Y2, Y5, Y2, Y2
+	VMULPS       Y4, Y3, Y5
+	VBLENDVPS    Y3, Y5, Y3, Y3
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y4
@@ -6582,42 +7310,42 @@ clamped:
 	VMOVUPS Y1, (BX)(DI*4)
 	VMOVUPS Y2, (DX)(DI*4)
 	VMOVUPS Y3, (SI)(DI*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	JMP     done
 
 next_row_ahead:
-	MOVQ aheadEnd+112(FP), R14
-	ADDQ aheadGap+128(FP), R14
-	MOVQ aheadRow+136(FP), CX
+	MOVQ aheadEnd+120(FP), R14
+	ADDQ aheadGap+136(FP), R14
+	MOVQ aheadRow+144(FP), CX
 	ADDQ R14, CX
-	MOVQ CX, aheadEnd+112(FP)
+	MOVQ CX, aheadEnd+120(FP)
 	JMP  in_row_ahead
 
 done:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst4x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Burst4x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst4x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Burst4x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -6627,7 +7355,7 @@ next_tile:
 	LEAQ   (CX)(DX*4), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*4), SI
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*4), DI
@@ -6641,7 +7369,7 @@ next_tile:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -6704,15 +7432,15 @@ first_step:
 	VBROADCASTSS 12(SI)(CX*4), Y10
 	VFMADD231PS  Y8, Y10, Y6
 	VFMADD231PS  Y9, Y10, Y7
-	ADDQ         aheadBytes+120(FP), R14
-	CMPQ         R14, aheadEnd+112(FP)
+	ADDQ         aheadBytes+128(FP), R14
+	CMPQ         R14, aheadEnd+120(FP)
 	JCC          next_row_ahead
 
 in_row_ahead:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     first_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
@@ -6722,7 +7450,7 @@ in_row_ahead:
 	LEAQ    (CX)(DX*4), DX
 	MOVQ    56(R15), SI
 	LEAQ    (CX)(SI*4), SI
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), DI
 	MOVQ    24(R15), R8
 	MOVQ    bias+24(FP), CX
@@ -6740,7 +7468,7 @@ in_row_ahead:
 	VADDPS  Y8, Y7, Y7
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DI*4), Y8
@@ -6761,7 +7489,29 @@ biased:
 	VADDPS  Y8, Y7, Y7
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y8
+	VMULPS       Y8, Y0, Y9
+	VBLENDVPS    Y0, Y9, Y0, Y0
+	VMULPS       Y8, Y1, Y9
+	VBLENDVPS    Y1, Y9, Y1, Y1
+	VMULPS       Y8, Y2, Y9
+	VBLENDVPS    Y2, Y9, Y2, Y2
+	VMULPS       Y8, Y3, Y9
+	VBLENDVPS    Y3, Y9, Y3, Y3
+	VMULPS       Y8, Y4, Y9
+	VBLENDVPS    Y4, Y9, Y4, Y4
+	VMULPS       Y8, Y5, Y9
+	VBLENDVPS    Y5, Y9, Y5, Y5
+	VMULPS       Y8, Y6, Y9
+	VBLENDVPS    Y6, Y9, Y6, Y6
+	VMULPS       Y8, Y7, Y9
+	VBLENDVPS    Y7, Y9, Y7, Y7
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y8
@@ -6792,42 +7542,42 @@ clamped:
 	VMOVUPS Y5, (DX)(R8*4)
 	VMOVUPS Y6, (SI)(DI*4)
 	VMOVUPS Y7, (SI)(R8*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	JMP     done
 
 next_row_ahead:
-	MOVQ aheadEnd+112(FP), R14
-	ADDQ aheadGap+128(FP), R14
-	MOVQ aheadRow+136(FP), CX
+	MOVQ aheadEnd+120(FP), R14
+	ADDQ aheadGap+136(FP), R14
+	MOVQ aheadRow+144(FP), CX
 	ADDQ R14, CX
-	MOVQ CX, aheadEnd+112(FP)
+	MOVQ CX, aheadEnd+120(FP)
 	JMP  in_row_ahead
 
 done:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst4x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Burst4x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst4x3(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Burst4x3(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -6837,7 +7587,7 @@ next_tile:
 	LEAQ   (CX)(DX*4), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*4), SI
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*4), DI
@@ -6857,7 +7607,7 @@ next_tile:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -6940,15 +7690,15 @@ first_step:
 	VFMADD231PS  Y12, Y15, Y9
 	VFMADD231PS  Y13, Y15, Y10
 	VFMADD231PS  Y14, Y15, Y11
-	ADDQ         aheadBytes+120(FP), R14
-	CMPQ         R14, aheadEnd+112(FP)
+	ADDQ         aheadBytes+128(FP), R14
+	CMPQ         R14, aheadEnd+120(FP)
 	JCC          next_row_ahead
 
 in_row_ahead:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     first_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
@@ -6958,7 +7708,7 @@ in_row_ahead:
 	LEAQ    (CX)(DX*4), DX
 	MOVQ    56(R15), SI
 	LEAQ    (CX)(SI*4), SI
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), DI
 	MOVQ    24(R15), R8
 	MOVQ    40(R15), R9
@@ -6982,7 +7732,7 @@ in_row_ahead:
 	VADDPS  Y12, Y11, Y11
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DI*4), Y12
@@ -7011,7 +7761,37 @@ biased:
 	VADDPS  Y12, Y11, Y11
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y12
+	VMULPS       Y12, Y0, Y13
+	VBLENDVPS    Y0, Y13, Y0, Y0
+	VMULPS       Y12, Y1, Y13
+	VBLENDVPS    Y1, Y13, Y1, Y1
+	VMULPS       Y12, Y2, Y13
+	VBLENDVPS    Y2, Y13, Y2, Y2
+	VMULPS       Y12, Y3, Y13
+	VBLENDVPS    Y3, Y13, Y3, Y3
+	VMULPS       Y12, Y4, Y13
+	VBLENDVPS    Y4, Y13, Y4, Y4
+	VMULPS       Y12, Y5, Y13
+	VBLENDVPS    Y5, Y13, Y5, Y5
+	VMULPS       Y12, Y6, Y13
+	VBLENDVPS    Y6, Y13, Y6, Y6
+	VMULPS       Y12, Y7, Y13
+	VBLENDVPS    Y7, Y13, Y7, Y7
+	VMULPS       Y12, Y8, Y13
+	VBLENDVPS    Y8, Y13, Y8, Y8
+	VMULPS       Y12, Y9, Y13
+	VBLENDVPS    Y9, Y13, Y9, Y9
+	VMULPS       Y12, Y10, Y13
+	VBLENDVPS    Y10, Y13, Y10, Y10
+	VMULPS       Y12, Y11, Y13
+	VBLENDVPS    Y11, Y13, Y11, Y11
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y12
@@ -7054,42 +7834,42 @@ clamped:
 	VMOVUPS Y9, (SI)(DI*4)
 	VMOVUPS Y10, (SI)(R8*4)
 	VMOVUPS Y11, (SI)(R9*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	JMP     done
 
 next_row_ahead:
-	MOVQ aheadEnd+112(FP), R14
-	ADDQ aheadGap+128(FP), R14
-	MOVQ aheadRow+136(FP), CX
+	MOVQ aheadEnd+120(FP), R14
+	ADDQ aheadGap+136(FP), R14
+	MOVQ aheadRow+144(FP), CX
 	ADDQ R14, CX
-	MOVQ CX, aheadEnd+112(FP)
+	MOVQ CX, aheadEnd+120(FP)
 	JMP  in_row_ahead
 
 done:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst5x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Burst5x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst5x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Burst5x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -7101,7 +7881,7 @@ next_tile:
 	LEAQ   (CX)(SI*4), SI
 	MOVQ   64(R15), DI
 	LEAQ   (CX)(DI*4), DI
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R8
 	LEAQ   (CX)(R8*4), R8
@@ -7110,7 +7890,7 @@ next_tile:
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -7161,15 +7941,15 @@ first_step:
 	VFMADD231PS  Y5, Y6, Y3
 	VBROADCASTSS 12(DI)(CX*4), Y6
 	VFMADD231PS  Y5, Y6, Y4
-	ADDQ         aheadBytes+120(FP), R14
-	CMPQ         R14, aheadEnd+112(FP)
+	ADDQ         aheadBytes+128(FP), R14
+	CMPQ         R14, aheadEnd+120(FP)
 	JCC          next_row_ahead
 
 in_row_ahead:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     first_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
@@ -7181,7 +7961,7 @@ in_row_ahead:
 	LEAQ    (CX)(SI*4), SI
 	MOVQ    72(R15), DI
 	LEAQ    (CX)(DI*4), DI
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), R8
 	MOVQ    bias+24(FP), CX
 	CMPQ    CX, $+0
@@ -7194,7 +7974,7 @@ in_row_ahead:
 	VADDPS  Y5, Y4, Y4
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(R8*4), Y5
@@ -7209,7 +7989,23 @@ biased:
 	VADDPS  Y5, Y4, Y4
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y5
+	VMULPS       Y5, Y0, Y6
+	VBLENDVPS    Y0, Y6, Y0, Y0
+	VMULPS       Y5, Y1, Y6
+	VBLENDVPS    Y1, Y6, Y1, Y1
+	VMULPS       Y5, Y2, Y6
+	VBLENDVPS    Y2, Y6, Y2, Y2
+	VMULPS       Y5, Y3, Y6
+	VBLENDVPS    Y3, Y6, Y3, Y3
+	VMULPS       Y5, Y4, Y6
+	VBLENDVPS    Y4, Y6, Y4, Y4
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y5
@@ -7231,42 +8027,42 @@ clamped:
 	VMOVUPS Y2, (DX)(R8*4)
 	VMOVUPS Y3, (SI)(R8*4)
 	VMOVUPS Y4, (DI)(R8*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	JMP     done
 
 next_row_ahead:
-	MOVQ aheadEnd+112(FP), R14
-	ADDQ aheadGap+128(FP), R14
-	MOVQ aheadRow+136(FP), CX
+	MOVQ aheadEnd+120(FP), R14
+	ADDQ aheadGap+136(FP), R14
+	MOVQ aheadRow+144(FP), CX
 	ADDQ R14, CX
-	MOVQ CX, aheadEnd+112(FP)
+	MOVQ CX, aheadEnd+120(FP)
 	JMP  in_row_ahead
 
 done:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst5x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Burst5x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst5x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Burst5x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -7278,7 +8074,7 @@ next_tile:
 	LEAQ   (CX)(SI*4), SI
 	MOVQ   64(R15), DI
 	LEAQ   (CX)(DI*4), DI
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R8
 	LEAQ   (CX)(R8*4), R8
@@ -7294,7 +8090,7 @@ next_tile:
 	VXORPS Y7, Y7, Y7
 	VXORPS Y8, Y8, Y8
 	VXORPS Y9, Y9, Y9
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -7369,15 +8165,15 @@ first_step:
 	VBROADCASTSS 12(DI)(CX*4), Y12
 	VFMADD231PS  Y10, Y12, Y8
 	VFMADD231PS  Y11, Y12, Y9
-	ADDQ         aheadBytes+120(FP), R14
-	CMPQ         R14, aheadEnd+112(FP)
+	ADDQ         aheadBytes+128(FP), R14
+	CMPQ         R14, aheadEnd+120(FP)
 	JCC          next_row_ahead
 
 in_row_ahead:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     first_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
@@ -7389,7 +8185,7 @@ in_row_ahead:
 	LEAQ    (CX)(SI*4), SI
 	MOVQ    72(R15), DI
 	LEAQ    (CX)(DI*4), DI
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), R8
 	MOVQ    24(R15), R9
 	MOVQ    bias+24(FP), CX
@@ -7409,7 +8205,7 @@ in_row_ahead:
 	VADDPS  Y10, Y9, Y9
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(R8*4), Y10
@@ -7434,7 +8230,33 @@ biased:
 	VADDPS  Y10, Y9, Y9
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y10
+	VMULPS       Y10, Y0, Y11
+	VBLENDVPS    Y0, Y11, Y0, Y0
+	VMULPS       Y10, Y1, Y11
+	VBLENDVPS    Y1, Y11, Y1, Y1
+	VMULPS       Y10, Y2, Y11
+	VBLENDVPS    Y2, Y11, Y2, Y2
+	VMULPS       Y10, Y3, Y11
+	VBLENDVPS    Y3, Y11, Y3, Y3
+	VMULPS       Y10, Y4, Y11
+	VBLENDVPS    Y4, Y11, Y4, Y4
+	VMULPS       Y10, Y5, Y11
+	VBLENDVPS    Y5, Y11, Y5, Y5
+	VMULPS       Y10, Y6, Y11
+	VBLENDVPS    Y6, Y11, Y6, Y6
+	VMULPS       Y10, Y7, Y11
+	VBLENDVPS    Y7, Y11, Y7, Y7
+	VMULPS       Y10, Y8, Y11
+	VBLENDVPS    Y8, Y11, Y8, Y8
+	VMULPS       Y10, Y9, Y11
+	VBLENDVPS    Y9, Y11, Y9, Y9
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y10
@@ -7471,42 +8293,42 @@ clamped:
 	VMOVUPS Y7, (SI)(R9*4)
 	VMOVUPS Y8, (DI)(R8*4)
 	VMOVUPS Y9, (DI)(R9*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	JMP     done
 
 next_row_ahead:
-	MOVQ aheadEnd+112(FP), R14
-	ADDQ aheadGap+128(FP), R14
-	MOVQ aheadRow+136(FP), CX
+	MOVQ aheadEnd+120(FP), R14
+	ADDQ aheadGap+136(FP), R14
+	MOVQ aheadRow+144(FP), CX
 	ADDQ R14, CX
-	MOVQ CX, aheadEnd+112(FP)
+	MOVQ CX, aheadEnd+120(FP)
 	JMP  in_row_ahead
 
 done:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst6x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Burst6x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst6x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Burst6x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -7520,7 +8342,7 @@ next_tile:
 	LEAQ   (CX)(DI*4), DI
 	MOVQ   80(R15), R8
 	LEAQ   (CX)(R8*4), R8
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R9
 	LEAQ   (CX)(R9*4), R9
@@ -7530,7 +8352,7 @@ next_tile:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -7589,15 +8411,15 @@ first_step:
 	VFMADD231PS  Y6, Y7, Y4
 	VBROADCASTSS 12(R8)(CX*4), Y7
 	VFMADD231PS  Y6, Y7, Y5
-	ADDQ         aheadBytes+120(FP), R14
-	CMPQ         R14, aheadEnd+112(FP)
+	ADDQ         aheadBytes+128(FP), R14
+	CMPQ         R14, aheadEnd+120(FP)
 	JCC          next_row_ahead
 
 in_row_ahead:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     first_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
@@ -7611,7 +8433,7 @@ in_row_ahead:
 	LEAQ    (CX)(DI*4), DI
 	MOVQ    88(R15), R8
 	LEAQ    (CX)(R8*4), R8
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), R9
 	MOVQ    bias+24(FP), CX
 	CMPQ    CX, $+0
@@ -7625,7 +8447,7 @@ in_row_ahead:
 	VADDPS  Y6, Y5, Y5
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(R9*4), Y6
@@ -7642,7 +8464,25 @@ biased:
 	VADDPS  Y6, Y5, Y5
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y6
+	VMULPS       Y6, Y0, Y7
+	VBLENDVPS    Y0, Y7, Y0, Y0
+	VMULPS       Y6, Y1, Y7
+	VBLENDVPS    Y1, Y7, Y1, Y1
+	VMULPS       Y6, Y2, Y7
+	VBLENDVPS    Y2, Y7, Y2, Y2
+	VMULPS       Y6, Y3, Y7
+	VBLENDVPS    Y3, Y7, Y3, Y3
+	VMULPS       Y6, Y4, Y7
+	VBLENDVPS    Y4, Y7, Y4, Y4
+	VMULPS       Y6, Y5, Y7
+	VBLENDVPS    Y5, Y7, Y5, Y5
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y6
@@ -7667,42 +8507,42 @@ clamped:
 	VMOVUPS Y3, (SI)(R9*4)
 	VMOVUPS Y4, (DI)(R9*4)
 	VMOVUPS Y5, (R8)(R9*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	JMP     done
 
 next_row_ahead:
-	MOVQ aheadEnd+112(FP), R14
-	ADDQ aheadGap+128(FP), R14
-	MOVQ aheadRow+136(FP), CX
+	MOVQ aheadEnd+120(FP), R14
+	ADDQ aheadGap+136(FP), R14
+	MOVQ aheadRow+144(FP), CX
 	ADDQ R14, CX
-	MOVQ CX, aheadEnd+112(FP)
+	MOVQ CX, aheadEnd+120(FP)
 	JMP  in_row_ahead
 
 done:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst6x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Burst6x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst6x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Burst6x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -7716,7 +8556,7 @@ next_tile:
 	LEAQ   (CX)(DI*4), DI
 	MOVQ   80(R15), R8
 	LEAQ   (CX)(R8*4), R8
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R9
 	LEAQ   (CX)(R9*4), R9
@@ -7734,7 +8574,7 @@ next_tile:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -7821,15 +8661,15 @@ first_step:
 	VBROADCASTSS 12(R8)(CX*4), Y14
 	VFMADD231PS  Y12, Y14, Y10
 	VFMADD231PS  Y13, Y14, Y11
-	ADDQ         aheadBytes+120(FP), R14
-	CMPQ         R14, aheadEnd+112(FP)
+	ADDQ         aheadBytes+128(FP), R14
+	CMPQ         R14, aheadEnd+120(FP)
 	JCC          next_row_ahead
 
 in_row_ahead:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     first_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
@@ -7843,7 +8683,7 @@ in_row_ahead:
 	LEAQ    (CX)(DI*4), DI
 	MOVQ    88(R15), R8
 	LEAQ    (CX)(R8*4), R8
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), R9
 	MOVQ    24(R15), R10
 	MOVQ    bias+24(FP), CX
@@ -7865,7 +8705,7 @@ in_row_ahead:
 	VADDPS  Y12, Y11, Y11
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(R9*4), Y12
@@ -7894,7 +8734,37 @@ biased:
 	VADDPS  Y12, Y11, Y11
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y12
+	VMULPS       Y12, Y0, Y13
+	VBLENDVPS    Y0, Y13, Y0, Y0
+	VMULPS       Y12, Y1, Y13
+	VBLENDVPS    Y1, Y13, Y1, Y1
+	VMULPS       Y12, Y2, Y13
+	VBLENDVPS    Y2, Y13, Y2, Y2
+	VMULPS       Y12, Y3, Y13
+	VBLENDVPS    Y3, Y13, Y3, Y3
+	VMULPS       Y12, Y4, Y13
+	VBLENDVPS    Y4, Y13, Y4, Y4
+	VMULPS       Y12, Y5, Y13
+	VBLENDVPS    Y5, Y13, Y5, Y5
+	VMULPS       Y12, Y6, Y13
+	VBLENDVPS    Y6, Y13, Y6, Y6
+	VMULPS       Y12, Y7, Y13
+	VBLENDVPS    Y7, Y13, Y7, Y7
+	VMULPS       Y12, Y8, Y13
+	VBLENDVPS    Y8, Y13, Y8, Y8
+	VMULPS       Y12, Y9, Y13
+	VBLENDVPS    Y9, Y13, Y9, Y9
+	VMULPS       Y12, Y10, Y13
+	VBLENDVPS    Y10, Y13, Y10, Y10
+	VMULPS       Y12, Y11, Y13
+	VBLENDVPS    Y11, Y13, Y11, Y11
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y12
@@ -7937,42 +8807,42 @@ clamped:
 	VMOVUPS Y9, (DI)(R10*4)
 	VMOVUPS Y10, (R8)(R9*4)
 	VMOVUPS Y11, (R8)(R10*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	JMP     done
 
 next_row_ahead:
-	MOVQ aheadEnd+112(FP), R14
-	ADDQ aheadGap+128(FP), R14
-	MOVQ aheadRow+136(FP), CX
+	MOVQ aheadEnd+120(FP), R14
+	ADDQ aheadGap+136(FP), R14
+	MOVQ aheadRow+144(FP), CX
 	ADDQ R14, CX
-	MOVQ CX, aheadEnd+112(FP)
+	MOVQ CX, aheadEnd+120(FP)
 	JMP  in_row_ahead
 
 done:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst7x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Burst7x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst7x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Burst7x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -7988,7 +8858,7 @@ next_tile:
 	LEAQ   (CX)(R8*4), R8
 	MOVQ   96(R15), R9
 	LEAQ   (CX)(R9*4), R9
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R10
 	LEAQ   (CX)(R10*4), R10
@@ -7999,7 +8869,7 @@ next_tile:
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -8066,15 +8936,15 @@ first_step:
 	VFMADD231PS  Y7, Y8, Y5
 	VBROADCASTSS 12(R9)(CX*4), Y8
 	VFMADD231PS  Y7, Y8, Y6
-	ADDQ         aheadBytes+120(FP), R14
-	CMPQ         R14, aheadEnd+112(FP)
+	ADDQ         aheadBytes+128(FP), R14
+	CMPQ         R14, aheadEnd+120(FP)
 	JCC          next_row_ahead
 
 in_row_ahead:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     first_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
@@ -8090,7 +8960,7 @@ in_row_ahead:
 	LEAQ    (CX)(R8*4), R8
 	MOVQ    104(R15), R9
 	LEAQ    (CX)(R9*4), R9
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), R10
 	MOVQ    bias+24(FP), CX
 	CMPQ    CX, $+0
@@ -8105,7 +8975,7 @@ in_row_ahead:
 	VADDPS  Y7, Y6, Y6
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(R10*4), Y7
@@ -8124,7 +8994,27 @@ biased:
 	VADDPS  Y7, Y6, Y6
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y7
+	VMULPS       Y7, Y0, Y8
+	VBLENDVPS    Y0, Y8, Y0, Y0
+	VMULPS       Y7, Y1, Y8
+	VBLENDVPS    Y1, Y8, Y1, Y1
+	VMULPS       Y7, Y2, Y8
+	VBLENDVPS    Y2, Y8, Y2, Y2
+	VMULPS       Y7, Y3, Y8
+	VBLENDVPS    Y3, Y8, Y3, Y3
+	VMULPS       Y7, Y4, Y8
+	VBLENDVPS    Y4, Y8, Y4, Y4
+	VMULPS       Y7, Y5, Y8
+	VBLENDVPS    Y5, Y8, Y5, Y5
+	VMULPS       Y7, Y6, Y8
+	VBLENDVPS    Y6, Y8, Y6, Y6
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y7
@@ -8152,42 +9042,42 @@ clamped:
 	VMOVUPS Y4, (DI)(R10*4)
 	VMOVUPS Y5, (R8)(R10*4)
 	VMOVUPS Y6, (R9)(R10*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	JMP     done
 
 next_row_ahead:
-	MOVQ aheadEnd+112(FP), R14
-	ADDQ aheadGap+128(FP), R14
-	MOVQ aheadRow+136(FP), CX
+	MOVQ aheadEnd+120(FP), R14
+	ADDQ aheadGap+136(FP), R14
+	MOVQ aheadRow+144(FP), CX
 	ADDQ R14, CX
-	MOVQ CX, aheadEnd+112(FP)
+	MOVQ CX, aheadEnd+120(FP)
 	JMP  in_row_ahead
 
 done:
 	VZEROUPPER
 	RET
 
-// func avx2F32Burst8x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Burst8x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Burst8x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Burst8x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -8205,7 +9095,7 @@ next_tile:
 	LEAQ   (CX)(R9*4), R9
 	MOVQ   112(R15), R10
 	LEAQ   (CX)(R10*4), R10
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R11
 	LEAQ   (CX)(R11*4), R11
@@ -8217,7 +9107,7 @@ next_tile:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -8292,15 +9182,15 @@ first_step:
 	VFMADD231PS  Y8, Y9, Y6
 	VBROADCASTSS 12(R10)(CX*4), Y9
 	VFMADD231PS  Y8, Y9, Y7
-	ADDQ         aheadBytes+120(FP), R14
-	CMPQ         R14, aheadEnd+112(FP)
+	ADDQ         aheadBytes+128(FP), R14
+	CMPQ         R14, aheadEnd+120(FP)
 	JCC          next_row_ahead
 
 in_row_ahead:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     first_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
@@ -8318,7 +9208,7 @@ in_row_ahead:
 	LEAQ    (CX)(R9*4), R9
 	MOVQ    120(R15), R10
 	LEAQ    (CX)(R10*4), R10
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), R11
 	MOVQ    bias+24(FP), CX
 	CMPQ    CX, $+0
@@ -8334,7 +9224,7 @@ in_row_ahead:
 	VADDPS  Y8, Y7, Y7
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(R11*4), Y8
@@ -8355,7 +9245,29 @@ biased:
 	VADDPS  Y8, Y7, Y7
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y8
+	VMULPS       Y8, Y0, Y9
+	VBLENDVPS    Y0, Y9, Y0, Y0
+	VMULPS       Y8, Y1, Y9
+	VBLENDVPS    Y1, Y9, Y1, Y1
+	VMULPS       Y8, Y2, Y9
+	VBLENDVPS    Y2, Y9, Y2, Y2
+	VMULPS       Y8, Y3, Y9
+	VBLENDVPS    Y3, Y9, Y3, Y3
+	VMULPS       Y8, Y4, Y9
+	VBLENDVPS    Y4, Y9, Y4, Y4
+	VMULPS       Y8, Y5, Y9
+	VBLENDVPS    Y5, Y9, Y5, Y5
+	VMULPS       Y8, Y6, Y9
+	VBLENDVPS    Y6, Y9, Y6, Y6
+	VMULPS       Y8, Y7, Y9
+	VBLENDVPS    Y7, Y9, Y7, Y7
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y8
@@ -8386,53 +9298,53 @@ clamped:
 	VMOVUPS Y5, (R8)(R11*4)
 	VMOVUPS Y6, (R9)(R11*4)
 	VMOVUPS Y7, (R10)(R11*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	JMP     done
 
 next_row_ahead:
-	MOVQ aheadEnd+112(FP), R14
-	ADDQ aheadGap+128(FP), R14
-	MOVQ aheadRow+136(FP), CX
+	MOVQ aheadEnd+120(FP), R14
+	ADDQ aheadGap+136(FP), R14
+	MOVQ aheadRow+144(FP), CX
 	ADDQ R14, CX
-	MOVQ CX, aheadEnd+112(FP)
+	MOVQ CX, aheadEnd+120(FP)
 	JMP  in_row_ahead
 
 done:
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Lanewise1x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise1x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Lanewise1x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
 	VXORPS Y0, Y0, Y0
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -8453,17 +9365,17 @@ second_step:
 	VMOVUPS     (AX)(CX*4), Y2
 	VFMADD231PS Y1, Y2, Y0
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), BX
-	MOVQ        add+96(FP), CX
+	MOVQ        add+104(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(BX*4), Y1
@@ -8471,35 +9383,35 @@ second_step:
 
 store:
 	VMOVUPS Y0, (AX)(BX*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Lanewise1x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise1x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Lanewise1x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
@@ -8507,9 +9419,9 @@ next_tile:
 	LEAQ   (CX)(DX*4), DX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -8534,18 +9446,18 @@ second_step:
 	VMOVUPS     (DX)(CX*4), Y3
 	VFMADD231PS Y2, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), BX
 	MOVQ        24(R15), DX
-	MOVQ        add+96(FP), CX
+	MOVQ        add+104(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(BX*4), Y2
@@ -8556,35 +9468,35 @@ second_step:
 store:
 	VMOVUPS Y0, (AX)(BX*4)
 	VMOVUPS Y1, (AX)(DX*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Lanewise1x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise1x3(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Lanewise1x3(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
@@ -8595,9 +9507,9 @@ next_tile:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -8626,19 +9538,19 @@ second_step:
 	VMOVUPS     (SI)(CX*4), Y4
 	VFMADD231PS Y3, Y4, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), BX
 	MOVQ        24(R15), DX
 	MOVQ        40(R15), SI
-	MOVQ        add+96(FP), CX
+	MOVQ        add+104(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(BX*4), Y3
@@ -8652,35 +9564,35 @@ store:
 	VMOVUPS Y0, (AX)(BX*4)
 	VMOVUPS Y1, (AX)(DX*4)
 	VMOVUPS Y2, (AX)(SI*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Lanewise1x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise1x4(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Lanewise1x4(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*4), BX
@@ -8694,9 +9606,9 @@ next_tile:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -8729,20 +9641,20 @@ second_step:
 	VMOVUPS     (DI)(CX*4), Y5
 	VFMADD231PS Y4, Y5, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), BX
 	MOVQ        24(R15), DX
 	MOVQ        40(R15), SI
 	MOVQ        56(R15), DI
-	MOVQ        add+96(FP), CX
+	MOVQ        add+104(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(BX*4), Y4
@@ -8759,45 +9671,45 @@ store:
 	VMOVUPS Y1, (AX)(DX*4)
 	VMOVUPS Y2, (AX)(SI*4)
 	VMOVUPS Y3, (AX)(DI*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Lanewise2x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise2x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Lanewise2x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*4), BX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*4), DX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -8822,19 +9734,19 @@ second_step:
 	VMOVUPS     (BX)(CX*4), Y3
 	VFMADD231PS Y2, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
 	MOVQ        24(R15), BX
 	LEAQ        (CX)(BX*4), BX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), DX
-	MOVQ        add+96(FP), CX
+	MOVQ        add+104(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(DX*4), Y2
@@ -8845,37 +9757,37 @@ second_step:
 store:
 	VMOVUPS Y0, (AX)(DX*4)
 	VMOVUPS Y1, (BX)(DX*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Lanewise2x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise2x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Lanewise2x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*4), BX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*4), DX
@@ -8885,9 +9797,9 @@ next_tile:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -8918,20 +9830,20 @@ second_step:
 	VFMADD231PS Y4, Y6, Y2
 	VFMADD231PS Y5, Y6, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
 	MOVQ        24(R15), BX
 	LEAQ        (CX)(BX*4), BX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), DX
 	MOVQ        24(R15), SI
-	MOVQ        add+96(FP), CX
+	MOVQ        add+104(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(DX*4), Y4
@@ -8948,37 +9860,37 @@ store:
 	VMOVUPS Y1, (AX)(SI*4)
 	VMOVUPS Y2, (BX)(DX*4)
 	VMOVUPS Y3, (BX)(SI*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Lanewise2x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise2x3(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Lanewise2x3(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*4), BX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*4), DX
@@ -8992,9 +9904,9 @@ next_tile:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -9031,21 +9943,21 @@ second_step:
 	VFMADD231PS Y6, Y8, Y2
 	VFMADD231PS Y7, Y8, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
 	MOVQ        24(R15), BX
 	LEAQ        (CX)(BX*4), BX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), DX
 	MOVQ        24(R15), SI
 	MOVQ        40(R15), DI
-	MOVQ        add+96(FP), CX
+	MOVQ        add+104(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(DX*4), Y6
@@ -9068,37 +9980,37 @@ store:
 	VMOVUPS Y3, (BX)(DX*4)
 	VMOVUPS Y4, (BX)(SI*4)
 	VMOVUPS Y5, (BX)(DI*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Lanewise2x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise2x4(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Lanewise2x4(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*4), BX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*4), DX
@@ -9116,9 +10028,9 @@ next_tile:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -9161,22 +10073,22 @@ second_step:
 	VFMADD231PS Y8, Y10, Y3
 	VFMADD231PS Y9, Y10, Y7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
 	MOVQ        24(R15), BX
 	LEAQ        (CX)(BX*4), BX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), DX
 	MOVQ        24(R15), SI
 	MOVQ        40(R15), DI
 	MOVQ        56(R15), R8
-	MOVQ        add+96(FP), CX
+	MOVQ        add+104(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(DX*4), Y8
@@ -9205,31 +10117,31 @@ store:
 	VMOVUPS Y5, (BX)(SI*4)
 	VMOVUPS Y6, (BX)(DI*4)
 	VMOVUPS Y7, (BX)(R8*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise3x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Lanewise3x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise3x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Lanewise3x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -9237,16 +10149,16 @@ next_tile:
 	LEAQ   (CX)(BX*4), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*4), DX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*4), SI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -9275,11 +10187,11 @@ second_step:
 	VMOVUPS     (DX)(CX*4), Y4
 	VFMADD231PS Y3, Y4, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -9287,9 +10199,9 @@ second_step:
 	LEAQ        (CX)(BX*4), BX
 	MOVQ        40(R15), DX
 	LEAQ        (CX)(DX*4), DX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), SI
-	MOVQ        add+96(FP), CX
+	MOVQ        add+104(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(SI*4), Y3
@@ -9303,31 +10215,31 @@ store:
 	VMOVUPS Y0, (AX)(SI*4)
 	VMOVUPS Y1, (BX)(SI*4)
 	VMOVUPS Y2, (DX)(SI*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise3x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Lanewise3x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise3x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Lanewise3x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -9335,7 +10247,7 @@ next_tile:
 	LEAQ   (CX)(BX*4), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*4), DX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*4), SI
@@ -9347,9 +10259,9 @@ next_tile:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -9386,11 +10298,11 @@ second_step:
 	VFMADD231PS Y6, Y8, Y4
 	VFMADD231PS Y7, Y8, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -9398,10 +10310,10 @@ second_step:
 	LEAQ        (CX)(BX*4), BX
 	MOVQ        40(R15), DX
 	LEAQ        (CX)(DX*4), DX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), SI
 	MOVQ        24(R15), DI
-	MOVQ        add+96(FP), CX
+	MOVQ        add+104(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(SI*4), Y6
@@ -9424,31 +10336,31 @@ store:
 	VMOVUPS Y3, (BX)(DI*4)
 	VMOVUPS Y4, (DX)(SI*4)
 	VMOVUPS Y5, (DX)(DI*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise3x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Lanewise3x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise3x3(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Lanewise3x3(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -9456,7 +10368,7 @@ next_tile:
 	LEAQ   (CX)(BX*4), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*4), DX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*4), SI
@@ -9473,9 +10385,9 @@ next_tile:
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
 	VXORPS Y8, Y8, Y8
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -9520,11 +10432,11 @@ second_step:
 	VFMADD231PS Y10, Y12, Y7
 	VFMADD231PS Y11, Y12, Y8
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -9532,11 +10444,11 @@ second_step:
 	LEAQ        (CX)(BX*4), BX
 	MOVQ        40(R15), DX
 	LEAQ        (CX)(DX*4), DX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), SI
 	MOVQ        24(R15), DI
 	MOVQ        40(R15), R8
-	MOVQ        add+96(FP), CX
+	MOVQ        add+104(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(SI*4), Y9
@@ -9568,31 +10480,31 @@ store:
 	VMOVUPS Y6, (DX)(SI*4)
 	VMOVUPS Y7, (DX)(DI*4)
 	VMOVUPS Y8, (DX)(R8*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise3x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Lanewise3x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise3x4(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Lanewise3x4(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -9600,7 +10512,7 @@ next_tile:
 	LEAQ   (CX)(BX*4), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*4), DX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*4), SI
@@ -9622,9 +10534,9 @@ next_tile:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -9677,11 +10589,11 @@ second_step:
 	VFMADD231PS Y13, Y15, Y7
 	VFMADD231PS Y14, Y15, Y11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -9689,12 +10601,12 @@ second_step:
 	LEAQ        (CX)(BX*4), BX
 	MOVQ        40(R15), DX
 	LEAQ        (CX)(DX*4), DX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), SI
 	MOVQ        24(R15), DI
 	MOVQ        40(R15), R8
 	MOVQ        56(R15), R9
-	MOVQ        add+96(FP), CX
+	MOVQ        add+104(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(SI*4), Y12
@@ -9735,31 +10647,31 @@ store:
 	VMOVUPS Y9, (DX)(DI*4)
 	VMOVUPS Y10, (DX)(R8*4)
 	VMOVUPS Y11, (DX)(R9*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise4x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Lanewise4x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise4x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Lanewise4x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -9769,7 +10681,7 @@ next_tile:
 	LEAQ   (CX)(DX*4), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*4), SI
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*4), DI
@@ -9777,9 +10689,9 @@ next_tile:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -9812,11 +10724,11 @@ second_step:
 	VMOVUPS     (SI)(CX*4), Y5
 	VFMADD231PS Y4, Y5, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -9826,9 +10738,9 @@ second_step:
 	LEAQ        (CX)(DX*4), DX
 	MOVQ        56(R15), SI
 	LEAQ        (CX)(SI*4), SI
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), DI
-	MOVQ        add+96(FP), CX
+	MOVQ        add+104(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(DI*4), Y4
@@ -9845,31 +10757,31 @@ store:
 	VMOVUPS Y1, (BX)(DI*4)
 	VMOVUPS Y2, (DX)(DI*4)
 	VMOVUPS Y3, (SI)(DI*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise4x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Lanewise4x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise4x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Lanewise4x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -9879,7 +10791,7 @@ next_tile:
 	LEAQ   (CX)(DX*4), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*4), SI
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*4), DI
@@ -9893,9 +10805,9 @@ next_tile:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -9938,11 +10850,11 @@ second_step:
 	VFMADD231PS Y8, Y10, Y6
 	VFMADD231PS Y9, Y10, Y7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -9952,10 +10864,10 @@ second_step:
 	LEAQ        (CX)(DX*4), DX
 	MOVQ        56(R15), SI
 	LEAQ        (CX)(SI*4), SI
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), DI
 	MOVQ        24(R15), R8
-	MOVQ        add+96(FP), CX
+	MOVQ        add+104(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(DI*4), Y8
@@ -9984,31 +10896,31 @@ store:
 	VMOVUPS Y5, (DX)(R8*4)
 	VMOVUPS Y6, (SI)(DI*4)
 	VMOVUPS Y7, (SI)(R8*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise4x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Lanewise4x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise4x3(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Lanewise4x3(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -10018,7 +10930,7 @@ next_tile:
 	LEAQ   (CX)(DX*4), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*4), SI
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*4), DI
@@ -10038,9 +10950,9 @@ next_tile:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -10093,11 +11005,11 @@ second_step:
 	VFMADD231PS Y13, Y15, Y10
 	VFMADD231PS Y14, Y15, Y11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -10107,11 +11019,11 @@ second_step:
 	LEAQ        (CX)(DX*4), DX
 	MOVQ        56(R15), SI
 	LEAQ        (CX)(SI*4), SI
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), DI
 	MOVQ        24(R15), R8
 	MOVQ        40(R15), R9
-	MOVQ        add+96(FP), CX
+	MOVQ        add+104(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(DI*4), Y12
@@ -10152,31 +11064,31 @@ store:
 	VMOVUPS Y9, (SI)(DI*4)
 	VMOVUPS Y10, (SI)(R8*4)
 	VMOVUPS Y11, (SI)(R9*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise5x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Lanewise5x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise5x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Lanewise5x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -10188,7 +11100,7 @@ next_tile:
 	LEAQ   (CX)(SI*4), SI
 	MOVQ   64(R15), DI
 	LEAQ   (CX)(DI*4), DI
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R8
 	LEAQ   (CX)(R8*4), R8
@@ -10197,9 +11109,9 @@ next_tile:
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -10236,11 +11148,11 @@ second_step:
 	VMOVUPS     (DI)(CX*4), Y6
 	VFMADD231PS Y5, Y6, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -10252,9 +11164,9 @@ second_step:
 	LEAQ        (CX)(SI*4), SI
 	MOVQ        72(R15), DI
 	LEAQ        (CX)(DI*4), DI
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), R8
-	MOVQ        add+96(FP), CX
+	MOVQ        add+104(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(R8*4), Y5
@@ -10274,31 +11186,31 @@ store:
 	VMOVUPS Y2, (DX)(R8*4)
 	VMOVUPS Y3, (SI)(R8*4)
 	VMOVUPS Y4, (DI)(R8*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise5x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Lanewise5x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise5x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Lanewise5x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -10310,7 +11222,7 @@ next_tile:
 	LEAQ   (CX)(SI*4), SI
 	MOVQ   64(R15), DI
 	LEAQ   (CX)(DI*4), DI
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R8
 	LEAQ   (CX)(R8*4), R8
@@ -10326,9 +11238,9 @@ next_tile:
 	VXORPS Y7, Y7, Y7
 	VXORPS Y8, Y8, Y8
 	VXORPS Y9, Y9, Y9
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -10377,11 +11289,11 @@ second_step:
 	VFMADD231PS Y10, Y12, Y8
 	VFMADD231PS Y11, Y12, Y9
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -10393,10 +11305,10 @@ second_step:
 	LEAQ        (CX)(SI*4), SI
 	MOVQ        72(R15), DI
 	LEAQ        (CX)(DI*4), DI
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), R8
 	MOVQ        24(R15), R9
-	MOVQ        add+96(FP), CX
+	MOVQ        add+104(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(R8*4), Y10
@@ -10431,31 +11343,31 @@ store:
 	VMOVUPS Y7, (SI)(R9*4)
 	VMOVUPS Y8, (DI)(R8*4)
 	VMOVUPS Y9, (DI)(R9*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise6x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Lanewise6x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise6x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Lanewise6x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -10469,7 +11381,7 @@ next_tile:
 	LEAQ   (CX)(DI*4), DI
 	MOVQ   80(R15), R8
 	LEAQ   (CX)(R8*4), R8
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R9
 	LEAQ   (CX)(R9*4), R9
@@ -10479,9 +11391,9 @@ next_tile:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -10522,11 +11434,11 @@ second_step:
 	VMOVUPS     (R8)(CX*4), Y7
 	VFMADD231PS Y6, Y7, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -10540,9 +11452,9 @@ second_step:
 	LEAQ        (CX)(DI*4), DI
 	MOVQ        88(R15), R8
 	LEAQ        (CX)(R8*4), R8
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), R9
-	MOVQ        add+96(FP), CX
+	MOVQ        add+104(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(R9*4), Y6
@@ -10565,31 +11477,31 @@ store:
 	VMOVUPS Y3, (SI)(R9*4)
 	VMOVUPS Y4, (DI)(R9*4)
 	VMOVUPS Y5, (R8)(R9*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise6x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Lanewise6x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise6x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Lanewise6x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -10603,7 +11515,7 @@ next_tile:
 	LEAQ   (CX)(DI*4), DI
 	MOVQ   80(R15), R8
 	LEAQ   (CX)(R8*4), R8
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R9
 	LEAQ   (CX)(R9*4), R9
@@ -10621,9 +11533,9 @@ next_tile:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -10678,11 +11590,11 @@ second_step:
 	VFMADD231PS Y12, Y14, Y10
 	VFMADD231PS Y13, Y14, Y11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -10696,10 +11608,10 @@ second_step:
 	LEAQ        (CX)(DI*4), DI
 	MOVQ        88(R15), R8
 	LEAQ        (CX)(R8*4), R8
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), R9
 	MOVQ        24(R15), R10
-	MOVQ        add+96(FP), CX
+	MOVQ        add+104(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(R9*4), Y12
@@ -10740,31 +11652,31 @@ store:
 	VMOVUPS Y9, (DI)(R10*4)
 	VMOVUPS Y10, (R8)(R9*4)
 	VMOVUPS Y11, (R8)(R10*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise7x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Lanewise7x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise7x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Lanewise7x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -10780,7 +11692,7 @@ next_tile:
 	LEAQ   (CX)(R8*4), R8
 	MOVQ   96(R15), R9
 	LEAQ   (CX)(R9*4), R9
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R10
 	LEAQ   (CX)(R10*4), R10
@@ -10791,9 +11703,9 @@ next_tile:
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -10838,11 +11750,11 @@ second_step:
 	VMOVUPS     (R9)(CX*4), Y8
 	VFMADD231PS Y7, Y8, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -10858,9 +11770,9 @@ second_step:
 	LEAQ        (CX)(R8*4), R8
 	MOVQ        104(R15), R9
 	LEAQ        (CX)(R9*4), R9
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), R10
-	MOVQ        add+96(FP), CX
+	MOVQ        add+104(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(R10*4), Y7
@@ -10886,31 +11798,31 @@ store:
 	VMOVUPS Y4, (DI)(R10*4)
 	VMOVUPS Y5, (R8)(R10*4)
 	VMOVUPS Y6, (R9)(R10*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Lanewise8x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Lanewise8x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Lanewise8x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Lanewise8x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -10928,7 +11840,7 @@ next_tile:
 	LEAQ   (CX)(R9*4), R9
 	MOVQ   112(R15), R10
 	LEAQ   (CX)(R10*4), R10
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R11
 	LEAQ   (CX)(R11*4), R11
@@ -10940,9 +11852,9 @@ next_tile:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -10991,11 +11903,11 @@ second_step:
 	VMOVUPS     (R10)(CX*4), Y9
 	VFMADD231PS Y8, Y9, Y7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -11013,9 +11925,9 @@ second_step:
 	LEAQ        (CX)(R9*4), R9
 	MOVQ        120(R15), R10
 	LEAQ        (CX)(R10*4), R10
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), R11
-	MOVQ        add+96(FP), CX
+	MOVQ        add+104(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPS     (AX)(R11*4), Y8
@@ -11044,39 +11956,39 @@ store:
 	VMOVUPS Y5, (R8)(R11*4)
 	VMOVUPS Y6, (R9)(R11*4)
 	VMOVUPS Y7, (R10)(R11*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Sliding1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Sliding1x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Sliding1x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Sliding1x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	VXORPS Y0, Y0, Y0
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*4), AX
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 next_step:
 	MOVQ (R15), CX
@@ -11084,14 +11996,14 @@ next_step:
 	MOVQ b+8(FP), DX
 	MOVQ 8(R15), CX
 	LEAQ (DX)(CX*4), DX
-	MOVQ terms+144(FP), SI
+	MOVQ terms+152(FP), SI
 
 next_turn:
 	VMOVUPS     (BX), Y1
 	VMOVUPS     (DX), Y2
 	VFMADD231PS Y2, Y1, Y0
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11101,15 +12013,15 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     next_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), BX
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y1
@@ -11117,40 +12029,40 @@ end_of_step:
 
 store:
 	VMOVUPS Y0, (AX)(BX*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Sliding1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Sliding1x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Sliding1x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Sliding1x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*4), AX
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -11158,7 +12070,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*4), DX
-	MOVQ    terms+144(FP), SI
+	MOVQ    terms+152(FP), SI
 	VMOVUPS (BX), Y2
 
 next_turn:
@@ -11167,7 +12079,7 @@ next_turn:
 	VFMADD231PS Y4, Y2, Y0
 	VFMADD231PS Y4, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11176,7 +12088,7 @@ next_turn:
 	VFMADD231PS Y4, Y3, Y0
 	VFMADD231PS Y4, Y2, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11186,16 +12098,16 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     next_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    24(R15), DX
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y2
@@ -11206,41 +12118,41 @@ end_of_step:
 store:
 	VMOVUPS Y0, (AX)(BX*4)
 	VMOVUPS Y1, (AX)(DX*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Sliding1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Sliding1x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Sliding1x3(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Sliding1x3(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*4), AX
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -11248,7 +12160,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*4), DX
-	MOVQ    terms+144(FP), SI
+	MOVQ    terms+152(FP), SI
 	VMOVUPS (BX), Y3
 	VMOVUPS 32(BX), Y4
 
@@ -11259,7 +12171,7 @@ next_turn:
 	VFMADD231PS Y6, Y4, Y1
 	VFMADD231PS Y6, Y5, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11269,7 +12181,7 @@ next_turn:
 	VFMADD231PS Y6, Y5, Y1
 	VFMADD231PS Y6, Y3, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11279,7 +12191,7 @@ next_turn:
 	VFMADD231PS Y6, Y3, Y1
 	VFMADD231PS Y6, Y4, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11289,17 +12201,17 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     next_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    24(R15), DX
 	MOVQ    40(R15), SI
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y3
@@ -11313,31 +12225,31 @@ store:
 	VMOVUPS Y0, (AX)(BX*4)
 	VMOVUPS Y1, (AX)(DX*4)
 	VMOVUPS Y2, (AX)(SI*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Sliding1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Sliding1x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Sliding1x4(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Sliding1x4(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -11345,10 +12257,10 @@ next_tile:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*4), AX
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -11356,7 +12268,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*4), DX
-	MOVQ    terms+144(FP), SI
+	MOVQ    terms+152(FP), SI
 	VMOVUPS (BX), Y4
 	VMOVUPS 32(BX), Y5
 	VMOVUPS 64(BX), Y6
@@ -11369,7 +12281,7 @@ next_turn:
 	VFMADD231PS Y8, Y6, Y2
 	VFMADD231PS Y8, Y7, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11380,7 +12292,7 @@ next_turn:
 	VFMADD231PS Y8, Y7, Y2
 	VFMADD231PS Y8, Y4, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11391,7 +12303,7 @@ next_turn:
 	VFMADD231PS Y8, Y4, Y2
 	VFMADD231PS Y8, Y5, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11402,7 +12314,7 @@ next_turn:
 	VFMADD231PS Y8, Y5, Y2
 	VFMADD231PS Y8, Y6, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11412,18 +12324,18 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     next_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    24(R15), DX
 	MOVQ    40(R15), SI
 	MOVQ    56(R15), DI
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y4
@@ -11440,31 +12352,31 @@ store:
 	VMOVUPS Y1, (AX)(DX*4)
 	VMOVUPS Y2, (AX)(SI*4)
 	VMOVUPS Y3, (AX)(DI*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Sliding1x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Sliding1x5(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Sliding1x5(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Sliding1x5(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -11473,10 +12385,10 @@ next_tile:
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*4), AX
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -11484,7 +12396,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*4), DX
-	MOVQ    terms+144(FP), SI
+	MOVQ    terms+152(FP), SI
 	VMOVUPS (BX), Y5
 	VMOVUPS 32(BX), Y6
 	VMOVUPS 64(BX), Y7
@@ -11499,7 +12411,7 @@ next_turn:
 	VFMADD231PS Y10, Y8, Y3
 	VFMADD231PS Y10, Y9, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11511,7 +12423,7 @@ next_turn:
 	VFMADD231PS Y10, Y9, Y3
 	VFMADD231PS Y10, Y5, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11523,7 +12435,7 @@ next_turn:
 	VFMADD231PS Y10, Y5, Y3
 	VFMADD231PS Y10, Y6, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11535,7 +12447,7 @@ next_turn:
 	VFMADD231PS Y10, Y6, Y3
 	VFMADD231PS Y10, Y7, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11547,7 +12459,7 @@ next_turn:
 	VFMADD231PS Y10, Y7, Y3
 	VFMADD231PS Y10, Y8, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11557,19 +12469,19 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     next_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    24(R15), DX
 	MOVQ    40(R15), SI
 	MOVQ    56(R15), DI
 	MOVQ    72(R15), R8
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y5
@@ -11589,31 +12501,31 @@ store:
 	VMOVUPS Y2, (AX)(SI*4)
 	VMOVUPS Y3, (AX)(DI*4)
 	VMOVUPS Y4, (AX)(R8*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Sliding1x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Sliding1x6(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Sliding1x6(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Sliding1x6(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -11623,10 +12535,10 @@ next_tile:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*4), AX
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -11634,7 +12546,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*4), DX
-	MOVQ    terms+144(FP), SI
+	MOVQ    terms+152(FP), SI
 	VMOVUPS (BX), Y6
 	VMOVUPS 32(BX), Y7
 	VMOVUPS 64(BX), Y8
@@ -11651,7 +12563,7 @@ next_turn:
 	VFMADD231PS Y12, Y10, Y4
 	VFMADD231PS Y12, Y11, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11664,7 +12576,7 @@ next_turn:
 	VFMADD231PS Y12, Y11, Y4
 	VFMADD231PS Y12, Y6, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11677,7 +12589,7 @@ next_turn:
 	VFMADD231PS Y12, Y6, Y4
 	VFMADD231PS Y12, Y7, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11690,7 +12602,7 @@ next_turn:
 	VFMADD231PS Y12, Y7, Y4
 	VFMADD231PS Y12, Y8, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11703,7 +12615,7 @@ next_turn:
 	VFMADD231PS Y12, Y8, Y4
 	VFMADD231PS Y12, Y9, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11716,7 +12628,7 @@ next_turn:
 	VFMADD231PS Y12, Y9, Y4
 	VFMADD231PS Y12, Y10, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11726,20 +12638,20 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     next_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    24(R15), DX
 	MOVQ    40(R15), SI
 	MOVQ    56(R15), DI
 	MOVQ    72(R15), R8
 	MOVQ    88(R15), R9
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y6
@@ -11762,31 +12674,31 @@ store:
 	VMOVUPS Y3, (AX)(DI*4)
 	VMOVUPS Y4, (AX)(R8*4)
 	VMOVUPS Y5, (AX)(R9*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Sliding1x7(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Sliding1x7(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Sliding1x7(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Sliding1x7(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -11797,10 +12709,10 @@ next_tile:
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*4), AX
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -11808,7 +12720,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*4), DX
-	MOVQ    terms+144(FP), SI
+	MOVQ    terms+152(FP), SI
 	VMOVUPS (BX), Y7
 	VMOVUPS 32(BX), Y8
 	VMOVUPS 64(BX), Y9
@@ -11827,7 +12739,7 @@ next_turn:
 	VFMADD231PS Y14, Y12, Y5
 	VFMADD231PS Y14, Y13, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11841,7 +12753,7 @@ next_turn:
 	VFMADD231PS Y14, Y13, Y5
 	VFMADD231PS Y14, Y7, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11855,7 +12767,7 @@ next_turn:
 	VFMADD231PS Y14, Y7, Y5
 	VFMADD231PS Y14, Y8, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11869,7 +12781,7 @@ next_turn:
 	VFMADD231PS Y14, Y8, Y5
 	VFMADD231PS Y14, Y9, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11883,7 +12795,7 @@ next_turn:
 	VFMADD231PS Y14, Y9, Y5
 	VFMADD231PS Y14, Y10, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11897,7 +12809,7 @@ next_turn:
 	VFMADD231PS Y14, Y10, Y5
 	VFMADD231PS Y14, Y11, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11911,7 +12823,7 @@ next_turn:
 	VFMADD231PS Y14, Y11, Y5
 	VFMADD231PS Y14, Y12, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -11921,13 +12833,13 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     next_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    24(R15), DX
 	MOVQ    40(R15), SI
@@ -11935,7 +12847,7 @@ end_of_step:
 	MOVQ    72(R15), R8
 	MOVQ    88(R15), R9
 	MOVQ    104(R15), R10
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y7
@@ -11961,31 +12873,31 @@ store:
 	VMOVUPS Y4, (AX)(R8*4)
 	VMOVUPS Y5, (AX)(R9*4)
 	VMOVUPS Y6, (AX)(R10*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Sliding2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Sliding2x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Sliding2x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Sliding2x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -11993,11 +12905,11 @@ next_tile:
 	LEAQ   (CX)(BX*4), BX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*4), AX
 	LEAQ   (BX)(CX*4), BX
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 next_step:
 	MOVQ (R15), CX
@@ -12006,7 +12918,7 @@ next_step:
 	MOVQ b+8(FP), DI
 	MOVQ 8(R15), CX
 	LEAQ (DI)(CX*4), DI
-	MOVQ terms+144(FP), R8
+	MOVQ terms+152(FP), R8
 
 next_turn:
 	VMOVUPS     (DX), Y2
@@ -12015,7 +12927,7 @@ next_turn:
 	VFMADD231PS Y4, Y2, Y0
 	VFMADD231PS Y4, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -12026,17 +12938,17 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     next_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
 	MOVQ    24(R15), BX
 	LEAQ    (CX)(BX*4), BX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), DX
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DX*4), Y2
@@ -12047,31 +12959,31 @@ end_of_step:
 store:
 	VMOVUPS Y0, (AX)(DX*4)
 	VMOVUPS Y1, (BX)(DX*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Sliding2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Sliding2x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Sliding2x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Sliding2x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -12081,11 +12993,11 @@ next_tile:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*4), AX
 	LEAQ   (BX)(CX*4), BX
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -12094,7 +13006,7 @@ next_step:
 	MOVQ    b+8(FP), DI
 	MOVQ    8(R15), CX
 	LEAQ    (DI)(CX*4), DI
-	MOVQ    terms+144(FP), R8
+	MOVQ    terms+152(FP), R8
 	VMOVUPS (DX), Y4
 	VMOVUPS (SI), Y6
 
@@ -12107,7 +13019,7 @@ next_turn:
 	VFMADD231PS Y8, Y5, Y1
 	VFMADD231PS Y8, Y7, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -12119,7 +13031,7 @@ next_turn:
 	VFMADD231PS Y8, Y4, Y1
 	VFMADD231PS Y8, Y6, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -12130,18 +13042,18 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     next_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
 	MOVQ    24(R15), BX
 	LEAQ    (CX)(BX*4), BX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), DX
 	MOVQ    24(R15), SI
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DX*4), Y4
@@ -12158,31 +13070,31 @@ store:
 	VMOVUPS Y1, (AX)(SI*4)
 	VMOVUPS Y2, (BX)(DX*4)
 	VMOVUPS Y3, (BX)(SI*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Sliding2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Sliding2x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Sliding2x3(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Sliding2x3(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -12194,11 +13106,11 @@ next_tile:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*4), AX
 	LEAQ   (BX)(CX*4), BX
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -12207,7 +13119,7 @@ next_step:
 	MOVQ    b+8(FP), DI
 	MOVQ    8(R15), CX
 	LEAQ    (DI)(CX*4), DI
-	MOVQ    terms+144(FP), R8
+	MOVQ    terms+152(FP), R8
 	VMOVUPS (DX), Y6
 	VMOVUPS (SI), Y9
 	VMOVUPS 32(DX), Y7
@@ -12224,7 +13136,7 @@ next_turn:
 	VFMADD231PS Y12, Y8, Y2
 	VFMADD231PS Y12, Y11, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -12238,7 +13150,7 @@ next_turn:
 	VFMADD231PS Y12, Y6, Y2
 	VFMADD231PS Y12, Y9, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -12252,7 +13164,7 @@ next_turn:
 	VFMADD231PS Y12, Y7, Y2
 	VFMADD231PS Y12, Y10, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -12263,19 +13175,19 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     next_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*4), AX
 	MOVQ    24(R15), BX
 	LEAQ    (CX)(BX*4), BX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), DX
 	MOVQ    24(R15), SI
 	MOVQ    40(R15), DI
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DX*4), Y6
@@ -12298,41 +13210,41 @@ store:
 	VMOVUPS Y3, (BX)(DX*4)
 	VMOVUPS Y4, (BX)(SI*4)
 	VMOVUPS Y5, (BX)(DI*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Channelwise1x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise1x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Channelwise1x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	VXORPS Y0, Y0, Y0
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), BX
 	LEAQ   (AX)(CX*4), AX
 	LEAQ   (BX)(CX*4), BX
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -12341,15 +13253,15 @@ first_step:
 	VMOVUPS     (AX)(CX*4), Y2
 	VFMADD231PS Y1, Y2, Y0
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), BX
 	MOVQ        bias+24(FP), CX
 	CMPQ        CX, $+0
@@ -12358,14 +13270,22 @@ first_step:
 	VADDPS      Y1, Y0, Y0
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y1
 	VADDPS  Y1, Y0, Y0
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y1
+	VMULPS       Y1, Y0, Y2
+	VBLENDVPS    Y0, Y2, Y0, Y0
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y1
@@ -12375,42 +13295,42 @@ store:
 
 clamped:
 	VMOVUPS Y0, (AX)(BX*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Channelwise1x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise1x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Channelwise1x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), BX
 	LEAQ   (AX)(CX*4), AX
 	LEAQ   (BX)(CX*4), BX
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -12422,15 +13342,15 @@ first_step:
 	VMOVUPS     32(AX)(CX*4), Y3
 	VFMADD231PS Y2, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), BX
 	MOVQ        24(R15), DX
 	MOVQ        bias+24(FP), CX
@@ -12442,7 +13362,7 @@ first_step:
 	VADDPS      Y2, Y1, Y1
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y2
@@ -12451,7 +13371,17 @@ biased:
 	VADDPS  Y2, Y1, Y1
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y2
+	VMULPS       Y2, Y0, Y3
+	VBLENDVPS    Y0, Y3, Y0, Y0
+	VMULPS       Y2, Y1, Y3
+	VBLENDVPS    Y1, Y3, Y1, Y1
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y2
@@ -12464,43 +13394,43 @@ store:
 clamped:
 	VMOVUPS Y0, (AX)(BX*4)
 	VMOVUPS Y1, (AX)(DX*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Channelwise1x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise1x3(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Channelwise1x3(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), BX
 	LEAQ   (AX)(CX*4), AX
 	LEAQ   (BX)(CX*4), BX
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -12515,15 +13445,15 @@ first_step:
 	VMOVUPS     64(AX)(CX*4), Y4
 	VFMADD231PS Y3, Y4, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), BX
 	MOVQ        24(R15), DX
 	MOVQ        40(R15), SI
@@ -12538,7 +13468,7 @@ first_step:
 	VADDPS      Y3, Y2, Y2
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y3
@@ -12549,7 +13479,19 @@ biased:
 	VADDPS  Y3, Y2, Y2
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y3
+	VMULPS       Y3, Y0, Y4
+	VBLENDVPS    Y0, Y4, Y0, Y0
+	VMULPS       Y3, Y1, Y4
+	VBLENDVPS    Y1, Y4, Y1, Y1
+	VMULPS       Y3, Y2, Y4
+	VBLENDVPS    Y2, Y4, Y2, Y2
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y3
@@ -12565,31 +13507,31 @@ clamped:
 	VMOVUPS Y0, (AX)(BX*4)
 	VMOVUPS Y1, (AX)(DX*4)
 	VMOVUPS Y2, (AX)(SI*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Channelwise1x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise1x4(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Channelwise1x4(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -12597,12 +13539,12 @@ next_tile:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), BX
 	LEAQ   (AX)(CX*4), AX
 	LEAQ   (BX)(CX*4), BX
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -12620,15 +13562,15 @@ first_step:
 	VMOVUPS     96(AX)(CX*4), Y5
 	VFMADD231PS Y4, Y5, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), BX
 	MOVQ        24(R15), DX
 	MOVQ        40(R15), SI
@@ -12646,7 +13588,7 @@ first_step:
 	VADDPS      Y4, Y3, Y3
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(BX*4), Y4
@@ -12659,7 +13601,21 @@ biased:
 	VADDPS  Y4, Y3, Y3
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y4
+	VMULPS       Y4, Y0, Y5
+	VBLENDVPS    Y0, Y5, Y0, Y0
+	VMULPS       Y4, Y1, Y5
+	VBLENDVPS    Y1, Y5, Y1, Y1
+	VMULPS       Y4, Y2, Y5
+	VBLENDVPS    Y2, Y5, Y2, Y2
+	VMULPS       Y4, Y3, Y5
+	VBLENDVPS    Y3, Y5, Y3, Y3
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y4
@@ -12678,31 +13634,31 @@ clamped:
 	VMOVUPS Y1, (AX)(DX*4)
 	VMOVUPS Y2, (AX)(SI*4)
 	VMOVUPS Y3, (AX)(DI*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Channelwise2x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise2x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Channelwise2x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -12710,13 +13666,13 @@ next_tile:
 	LEAQ   (CX)(BX*4), BX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), DX
 	LEAQ   (AX)(CX*4), AX
 	LEAQ   (BX)(CX*4), BX
 	LEAQ   (DX)(CX*4), DX
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -12727,17 +13683,17 @@ first_step:
 	VMOVUPS     (BX)(CX*4), Y3
 	VFMADD231PS Y2, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
 	MOVQ        24(R15), BX
 	LEAQ        (CX)(BX*4), BX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), DX
 	MOVQ        bias+24(FP), CX
 	CMPQ        CX, $+0
@@ -12747,7 +13703,7 @@ first_step:
 	VADDPS      Y2, Y1, Y1
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DX*4), Y2
@@ -12756,7 +13712,17 @@ biased:
 	VADDPS  Y2, Y1, Y1
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y2
+	VMULPS       Y2, Y0, Y3
+	VBLENDVPS    Y0, Y3, Y0, Y0
+	VMULPS       Y2, Y1, Y3
+	VBLENDVPS    Y1, Y3, Y1, Y1
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y2
@@ -12769,31 +13735,31 @@ store:
 clamped:
 	VMOVUPS Y0, (AX)(DX*4)
 	VMOVUPS Y1, (BX)(DX*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Channelwise2x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise2x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Channelwise2x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -12803,13 +13769,13 @@ next_tile:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), DX
 	LEAQ   (AX)(CX*4), AX
 	LEAQ   (BX)(CX*4), BX
 	LEAQ   (DX)(CX*4), DX
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -12825,17 +13791,17 @@ first_step:
 	VMOVUPS     32(BX)(CX*4), Y5
 	VFMADD231PS Y4, Y5, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
 	MOVQ        24(R15), BX
 	LEAQ        (CX)(BX*4), BX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), DX
 	MOVQ        24(R15), SI
 	MOVQ        bias+24(FP), CX
@@ -12849,7 +13815,7 @@ first_step:
 	VADDPS      Y4, Y3, Y3
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DX*4), Y4
@@ -12862,7 +13828,21 @@ biased:
 	VADDPS  Y4, Y3, Y3
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y4
+	VMULPS       Y4, Y0, Y5
+	VBLENDVPS    Y0, Y5, Y0, Y0
+	VMULPS       Y4, Y1, Y5
+	VBLENDVPS    Y1, Y5, Y1, Y1
+	VMULPS       Y4, Y2, Y5
+	VBLENDVPS    Y2, Y5, Y2, Y2
+	VMULPS       Y4, Y3, Y5
+	VBLENDVPS    Y3, Y5, Y3, Y3
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y4
@@ -12881,31 +13861,31 @@ clamped:
 	VMOVUPS Y1, (AX)(SI*4)
 	VMOVUPS Y2, (BX)(DX*4)
 	VMOVUPS Y3, (BX)(SI*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Channelwise2x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise2x3(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Channelwise2x3(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -12917,13 +13897,13 @@ next_tile:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), DX
 	LEAQ   (AX)(CX*4), AX
 	LEAQ   (BX)(CX*4), BX
 	LEAQ   (DX)(CX*4), DX
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -12944,17 +13924,17 @@ first_step:
 	VMOVUPS     64(BX)(CX*4), Y7
 	VFMADD231PS Y6, Y7, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
 	MOVQ        24(R15), BX
 	LEAQ        (CX)(BX*4), BX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), DX
 	MOVQ        24(R15), SI
 	MOVQ        40(R15), DI
@@ -12972,7 +13952,7 @@ first_step:
 	VADDPS      Y6, Y5, Y5
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DX*4), Y6
@@ -12989,7 +13969,25 @@ biased:
 	VADDPS  Y6, Y5, Y5
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y6
+	VMULPS       Y6, Y0, Y7
+	VBLENDVPS    Y0, Y7, Y0, Y0
+	VMULPS       Y6, Y1, Y7
+	VBLENDVPS    Y1, Y7, Y1, Y1
+	VMULPS       Y6, Y2, Y7
+	VBLENDVPS    Y2, Y7, Y2, Y2
+	VMULPS       Y6, Y3, Y7
+	VBLENDVPS    Y3, Y7, Y3, Y3
+	VMULPS       Y6, Y4, Y7
+	VBLENDVPS    Y4, Y7, Y4, Y4
+	VMULPS       Y6, Y5, Y7
+	VBLENDVPS    Y5, Y7, Y5, Y5
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y6
@@ -13014,31 +14012,31 @@ clamped:
 	VMOVUPS Y3, (BX)(DX*4)
 	VMOVUPS Y4, (BX)(SI*4)
 	VMOVUPS Y5, (BX)(DI*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Channelwise2x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise2x4(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Channelwise2x4(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -13052,13 +14050,13 @@ next_tile:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), DX
 	LEAQ   (AX)(CX*4), AX
 	LEAQ   (BX)(CX*4), BX
 	LEAQ   (DX)(CX*4), DX
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -13084,17 +14082,17 @@ first_step:
 	VMOVUPS     96(BX)(CX*4), Y9
 	VFMADD231PS Y8, Y9, Y7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
 	MOVQ        24(R15), BX
 	LEAQ        (CX)(BX*4), BX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), DX
 	MOVQ        24(R15), SI
 	MOVQ        40(R15), DI
@@ -13116,7 +14114,7 @@ first_step:
 	VADDPS      Y8, Y7, Y7
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DX*4), Y8
@@ -13137,7 +14135,29 @@ biased:
 	VADDPS  Y8, Y7, Y7
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y8
+	VMULPS       Y8, Y0, Y9
+	VBLENDVPS    Y0, Y9, Y0, Y0
+	VMULPS       Y8, Y1, Y9
+	VBLENDVPS    Y1, Y9, Y1, Y1
+	VMULPS       Y8, Y2, Y9
+	VBLENDVPS    Y2, Y9, Y2, Y2
+	VMULPS       Y8, Y3, Y9
+	VBLENDVPS    Y3, Y9, Y3, Y3
+	VMULPS       Y8, Y4, Y9
+	VBLENDVPS    Y4, Y9, Y4, Y4
+	VMULPS       Y8, Y5, Y9
+	VBLENDVPS    Y5, Y9, Y5, Y5
+	VMULPS       Y8, Y6, Y9
+	VBLENDVPS    Y6, Y9, Y6, Y6
+	VMULPS       Y8, Y7, Y9
+	VBLENDVPS    Y7, Y9, Y7, Y7
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y8
@@ -13168,31 +14188,31 @@ clamped:
 	VMOVUPS Y5, (BX)(SI*4)
 	VMOVUPS Y6, (BX)(DI*4)
 	VMOVUPS Y7, (BX)(R8*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise3x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Channelwise3x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise3x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Channelwise3x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -13203,14 +14223,14 @@ next_tile:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), SI
 	LEAQ   (AX)(CX*4), AX
 	LEAQ   (BX)(CX*4), BX
 	LEAQ   (DX)(CX*4), DX
 	LEAQ   (SI)(CX*4), SI
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -13223,11 +14243,11 @@ first_step:
 	VMOVUPS     (DX)(CX*4), Y4
 	VFMADD231PS Y3, Y4, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -13235,7 +14255,7 @@ first_step:
 	LEAQ        (CX)(BX*4), BX
 	MOVQ        40(R15), DX
 	LEAQ        (CX)(DX*4), DX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), SI
 	MOVQ        bias+24(FP), CX
 	CMPQ        CX, $+0
@@ -13246,7 +14266,7 @@ first_step:
 	VADDPS      Y3, Y2, Y2
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(SI*4), Y3
@@ -13257,7 +14277,19 @@ biased:
 	VADDPS  Y3, Y2, Y2
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y3
+	VMULPS       Y3, Y0, Y4
+	VBLENDVPS    Y0, Y4, Y0, Y0
+	VMULPS       Y3, Y1, Y4
+	VBLENDVPS    Y1, Y4, Y1, Y1
+	VMULPS       Y3, Y2, Y4
+	VBLENDVPS    Y2, Y4, Y2, Y2
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y3
@@ -13273,31 +14305,31 @@ clamped:
 	VMOVUPS Y0, (AX)(SI*4)
 	VMOVUPS Y1, (BX)(SI*4)
 	VMOVUPS Y2, (DX)(SI*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise3x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Channelwise3x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise3x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Channelwise3x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -13311,14 +14343,14 @@ next_tile:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), SI
 	LEAQ   (AX)(CX*4), AX
 	LEAQ   (BX)(CX*4), BX
 	LEAQ   (DX)(CX*4), DX
 	LEAQ   (SI)(CX*4), SI
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -13338,11 +14370,11 @@ first_step:
 	VMOVUPS     32(DX)(CX*4), Y7
 	VFMADD231PS Y6, Y7, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -13350,7 +14382,7 @@ first_step:
 	LEAQ        (CX)(BX*4), BX
 	MOVQ        40(R15), DX
 	LEAQ        (CX)(DX*4), DX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), SI
 	MOVQ        24(R15), DI
 	MOVQ        bias+24(FP), CX
@@ -13366,7 +14398,7 @@ first_step:
 	VADDPS      Y6, Y5, Y5
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(SI*4), Y6
@@ -13383,7 +14415,25 @@ biased:
 	VADDPS  Y6, Y5, Y5
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y6
+	VMULPS       Y6, Y0, Y7
+	VBLENDVPS    Y0, Y7, Y0, Y0
+	VMULPS       Y6, Y1, Y7
+	VBLENDVPS    Y1, Y7, Y1, Y1
+	VMULPS       Y6, Y2, Y7
+	VBLENDVPS    Y2, Y7, Y2, Y2
+	VMULPS       Y6, Y3, Y7
+	VBLENDVPS    Y3, Y7, Y3, Y3
+	VMULPS       Y6, Y4, Y7
+	VBLENDVPS    Y4, Y7, Y4, Y4
+	VMULPS       Y6, Y5, Y7
+	VBLENDVPS    Y5, Y7, Y5, Y5
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y6
@@ -13408,31 +14458,31 @@ clamped:
 	VMOVUPS Y3, (BX)(DI*4)
 	VMOVUPS Y4, (DX)(SI*4)
 	VMOVUPS Y5, (DX)(DI*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise3x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Channelwise3x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise3x3(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Channelwise3x3(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -13449,14 +14499,14 @@ next_tile:
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
 	VXORPS Y8, Y8, Y8
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), SI
 	LEAQ   (AX)(CX*4), AX
 	LEAQ   (BX)(CX*4), BX
 	LEAQ   (DX)(CX*4), DX
 	LEAQ   (SI)(CX*4), SI
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -13483,11 +14533,11 @@ first_step:
 	VMOVUPS     64(DX)(CX*4), Y10
 	VFMADD231PS Y9, Y10, Y8
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -13495,7 +14545,7 @@ first_step:
 	LEAQ        (CX)(BX*4), BX
 	MOVQ        40(R15), DX
 	LEAQ        (CX)(DX*4), DX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), SI
 	MOVQ        24(R15), DI
 	MOVQ        40(R15), R8
@@ -13516,7 +14566,7 @@ first_step:
 	VADDPS      Y9, Y8, Y8
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(SI*4), Y9
@@ -13539,7 +14589,31 @@ biased:
 	VADDPS  Y9, Y8, Y8
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y9
+	VMULPS       Y9, Y0, Y10
+	VBLENDVPS    Y0, Y10, Y0, Y0
+	VMULPS       Y9, Y1, Y10
+	VBLENDVPS    Y1, Y10, Y1, Y1
+	VMULPS       Y9, Y2, Y10
+	VBLENDVPS    Y2, Y10, Y2, Y2
+	VMULPS       Y9, Y3, Y10
+	VBLENDVPS    Y3, Y10, Y3, Y3
+	VMULPS       Y9, Y4, Y10
+	VBLENDVPS    Y4, Y10, Y4, Y4
+	VMULPS       Y9, Y5, Y10
+	VBLENDVPS    Y5, Y10, Y5, Y5
+	VMULPS       Y9, Y6, Y10
+	VBLENDVPS    Y6, Y10, Y6, Y6
+	VMULPS       Y9, Y7, Y10
+	VBLENDVPS    Y7, Y10, Y7, Y7
+	VMULPS       Y9, Y8, Y10
+	VBLENDVPS    Y8, Y10, Y8, Y8
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y9
@@ -13573,31 +14647,31 @@ clamped:
 	VMOVUPS Y6, (DX)(SI*4)
 	VMOVUPS Y7, (DX)(DI*4)
 	VMOVUPS Y8, (DX)(R8*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise3x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Channelwise3x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise3x4(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Channelwise3x4(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -13617,14 +14691,14 @@ next_tile:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), SI
 	LEAQ   (AX)(CX*4), AX
 	LEAQ   (BX)(CX*4), BX
 	LEAQ   (DX)(CX*4), DX
 	LEAQ   (SI)(CX*4), SI
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -13658,11 +14732,11 @@ first_step:
 	VMOVUPS     96(DX)(CX*4), Y13
 	VFMADD231PS Y12, Y13, Y11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -13670,7 +14744,7 @@ first_step:
 	LEAQ        (CX)(BX*4), BX
 	MOVQ        40(R15), DX
 	LEAQ        (CX)(DX*4), DX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), SI
 	MOVQ        24(R15), DI
 	MOVQ        40(R15), R8
@@ -13696,7 +14770,7 @@ first_step:
 	VADDPS      Y12, Y11, Y11
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(SI*4), Y12
@@ -13725,7 +14799,37 @@ biased:
 	VADDPS  Y12, Y11, Y11
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y12
+	VMULPS       Y12, Y0, Y13
+	VBLENDVPS    Y0, Y13, Y0, Y0
+	VMULPS       Y12, Y1, Y13
+	VBLENDVPS    Y1, Y13, Y1, Y1
+	VMULPS       Y12, Y2, Y13
+	VBLENDVPS    Y2, Y13, Y2, Y2
+	VMULPS       Y12, Y3, Y13
+	VBLENDVPS    Y3, Y13, Y3, Y3
+	VMULPS       Y12, Y4, Y13
+	VBLENDVPS    Y4, Y13, Y4, Y4
+	VMULPS       Y12, Y5, Y13
+	VBLENDVPS    Y5, Y13, Y5, Y5
+	VMULPS       Y12, Y6, Y13
+	VBLENDVPS    Y6, Y13, Y6, Y6
+	VMULPS       Y12, Y7, Y13
+	VBLENDVPS    Y7, Y13, Y7, Y7
+	VMULPS       Y12, Y8, Y13
+	VBLENDVPS    Y8, Y13, Y8, Y8
+	VMULPS       Y12, Y9, Y13
+	VBLENDVPS    Y9, Y13, Y9, Y9
+	VMULPS       Y12, Y10, Y13
+	VBLENDVPS    Y10, Y13, Y10, Y10
+	VMULPS       Y12, Y11, Y13
+	VBLENDVPS    Y11, Y13, Y11, Y11
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y12
@@ -13768,31 +14872,31 @@ clamped:
 	VMOVUPS Y9, (DX)(DI*4)
 	VMOVUPS Y10, (DX)(R8*4)
 	VMOVUPS Y11, (DX)(R9*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise4x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Channelwise4x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise4x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Channelwise4x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -13806,7 +14910,7 @@ next_tile:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), DI
 	LEAQ   (AX)(CX*4), AX
@@ -13814,7 +14918,7 @@ next_tile:
 	LEAQ   (DX)(CX*4), DX
 	LEAQ   (SI)(CX*4), SI
 	LEAQ   (DI)(CX*4), DI
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -13829,11 +14933,11 @@ first_step:
 	VMOVUPS     (SI)(CX*4), Y5
 	VFMADD231PS Y4, Y5, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -13843,7 +14947,7 @@ first_step:
 	LEAQ        (CX)(DX*4), DX
 	MOVQ        56(R15), SI
 	LEAQ        (CX)(SI*4), SI
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), DI
 	MOVQ        bias+24(FP), CX
 	CMPQ        CX, $+0
@@ -13855,7 +14959,7 @@ first_step:
 	VADDPS      Y4, Y3, Y3
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DI*4), Y4
@@ -13868,7 +14972,21 @@ biased:
 	VADDPS  Y4, Y3, Y3
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y4
+	VMULPS       Y4, Y0, Y5
+	VBLENDVPS    Y0, Y5, Y0, Y0
+	VMULPS       Y4, Y1, Y5
+	VBLENDVPS    Y1, Y5, Y1, Y1
+	VMULPS       Y4, Y2, Y5
+	VBLENDVPS    Y2, Y5, Y2, Y2
+	VMULPS       Y4, Y3, Y5
+	VBLENDVPS    Y3, Y5, Y3, Y3
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y4
@@ -13887,31 +15005,31 @@ clamped:
 	VMOVUPS Y1, (BX)(DI*4)
 	VMOVUPS Y2, (DX)(DI*4)
 	VMOVUPS Y3, (SI)(DI*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise4x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Channelwise4x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise4x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Channelwise4x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -13929,7 +15047,7 @@ next_tile:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), DI
 	LEAQ   (AX)(CX*4), AX
@@ -13937,7 +15055,7 @@ next_tile:
 	LEAQ   (DX)(CX*4), DX
 	LEAQ   (SI)(CX*4), SI
 	LEAQ   (DI)(CX*4), DI
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -13961,11 +15079,11 @@ first_step:
 	VMOVUPS     32(SI)(CX*4), Y9
 	VFMADD231PS Y8, Y9, Y7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -13975,7 +15093,7 @@ first_step:
 	LEAQ        (CX)(DX*4), DX
 	MOVQ        56(R15), SI
 	LEAQ        (CX)(SI*4), SI
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), DI
 	MOVQ        24(R15), R8
 	MOVQ        bias+24(FP), CX
@@ -13993,7 +15111,7 @@ first_step:
 	VADDPS      Y8, Y7, Y7
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DI*4), Y8
@@ -14014,7 +15132,29 @@ biased:
 	VADDPS  Y8, Y7, Y7
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y8
+	VMULPS       Y8, Y0, Y9
+	VBLENDVPS    Y0, Y9, Y0, Y0
+	VMULPS       Y8, Y1, Y9
+	VBLENDVPS    Y1, Y9, Y1, Y1
+	VMULPS       Y8, Y2, Y9
+	VBLENDVPS    Y2, Y9, Y2, Y2
+	VMULPS       Y8, Y3, Y9
+	VBLENDVPS    Y3, Y9, Y3, Y3
+	VMULPS       Y8, Y4, Y9
+	VBLENDVPS    Y4, Y9, Y4, Y4
+	VMULPS       Y8, Y5, Y9
+	VBLENDVPS    Y5, Y9, Y5, Y5
+	VMULPS       Y8, Y6, Y9
+	VBLENDVPS    Y6, Y9, Y6, Y6
+	VMULPS       Y8, Y7, Y9
+	VBLENDVPS    Y7, Y9, Y7, Y7
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y8
@@ -14045,31 +15185,31 @@ clamped:
 	VMOVUPS Y5, (DX)(R8*4)
 	VMOVUPS Y6, (SI)(DI*4)
 	VMOVUPS Y7, (SI)(R8*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise4x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Channelwise4x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise4x3(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Channelwise4x3(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -14091,7 +15231,7 @@ next_tile:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), DI
 	LEAQ   (AX)(CX*4), AX
@@ -14099,7 +15239,7 @@ next_tile:
 	LEAQ   (DX)(CX*4), DX
 	LEAQ   (SI)(CX*4), SI
 	LEAQ   (DI)(CX*4), DI
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -14132,11 +15272,11 @@ first_step:
 	VMOVUPS     64(SI)(CX*4), Y13
 	VFMADD231PS Y12, Y13, Y11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -14146,7 +15286,7 @@ first_step:
 	LEAQ        (CX)(DX*4), DX
 	MOVQ        56(R15), SI
 	LEAQ        (CX)(SI*4), SI
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), DI
 	MOVQ        24(R15), R8
 	MOVQ        40(R15), R9
@@ -14170,7 +15310,7 @@ first_step:
 	VADDPS      Y12, Y11, Y11
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(DI*4), Y12
@@ -14199,7 +15339,37 @@ biased:
 	VADDPS  Y12, Y11, Y11
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y12
+	VMULPS       Y12, Y0, Y13
+	VBLENDVPS    Y0, Y13, Y0, Y0
+	VMULPS       Y12, Y1, Y13
+	VBLENDVPS    Y1, Y13, Y1, Y1
+	VMULPS       Y12, Y2, Y13
+	VBLENDVPS    Y2, Y13, Y2, Y2
+	VMULPS       Y12, Y3, Y13
+	VBLENDVPS    Y3, Y13, Y3, Y3
+	VMULPS       Y12, Y4, Y13
+	VBLENDVPS    Y4, Y13, Y4, Y4
+	VMULPS       Y12, Y5, Y13
+	VBLENDVPS    Y5, Y13, Y5, Y5
+	VMULPS       Y12, Y6, Y13
+	VBLENDVPS    Y6, Y13, Y6, Y6
+	VMULPS       Y12, Y7, Y13
+	VBLENDVPS    Y7, Y13, Y7, Y7
+	VMULPS       Y12, Y8, Y13
+	VBLENDVPS    Y8, Y13, Y8, Y8
+	VMULPS       Y12, Y9, Y13
+	VBLENDVPS    Y9, Y13, Y9, Y9
+	VMULPS       Y12, Y10, Y13
+	VBLENDVPS    Y10, Y13, Y10, Y10
+	VMULPS       Y12, Y11, Y13
+	VBLENDVPS    Y11, Y13, Y11, Y11
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y12
@@ -14242,31 +15412,31 @@ clamped:
 	VMOVUPS Y9, (SI)(DI*4)
 	VMOVUPS Y10, (SI)(R8*4)
 	VMOVUPS Y11, (SI)(R9*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise5x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Channelwise5x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise5x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Channelwise5x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -14283,7 +15453,7 @@ next_tile:
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), R8
 	LEAQ   (AX)(CX*4), AX
@@ -14292,7 +15462,7 @@ next_tile:
 	LEAQ   (SI)(CX*4), SI
 	LEAQ   (DI)(CX*4), DI
 	LEAQ   (R8)(CX*4), R8
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -14309,11 +15479,11 @@ first_step:
 	VMOVUPS     (DI)(CX*4), Y6
 	VFMADD231PS Y5, Y6, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -14325,7 +15495,7 @@ first_step:
 	LEAQ        (CX)(SI*4), SI
 	MOVQ        72(R15), DI
 	LEAQ        (CX)(DI*4), DI
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), R8
 	MOVQ        bias+24(FP), CX
 	CMPQ        CX, $+0
@@ -14338,7 +15508,7 @@ first_step:
 	VADDPS      Y5, Y4, Y4
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(R8*4), Y5
@@ -14353,7 +15523,23 @@ biased:
 	VADDPS  Y5, Y4, Y4
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y5
+	VMULPS       Y5, Y0, Y6
+	VBLENDVPS    Y0, Y6, Y0, Y0
+	VMULPS       Y5, Y1, Y6
+	VBLENDVPS    Y1, Y6, Y1, Y1
+	VMULPS       Y5, Y2, Y6
+	VBLENDVPS    Y2, Y6, Y2, Y2
+	VMULPS       Y5, Y3, Y6
+	VBLENDVPS    Y3, Y6, Y3, Y3
+	VMULPS       Y5, Y4, Y6
+	VBLENDVPS    Y4, Y6, Y4, Y4
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y5
@@ -14375,31 +15561,31 @@ clamped:
 	VMOVUPS Y2, (DX)(R8*4)
 	VMOVUPS Y3, (SI)(R8*4)
 	VMOVUPS Y4, (DI)(R8*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise5x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Channelwise5x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise5x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Channelwise5x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -14421,7 +15607,7 @@ next_tile:
 	VXORPS Y7, Y7, Y7
 	VXORPS Y8, Y8, Y8
 	VXORPS Y9, Y9, Y9
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), R8
 	LEAQ   (AX)(CX*4), AX
@@ -14430,7 +15616,7 @@ next_tile:
 	LEAQ   (SI)(CX*4), SI
 	LEAQ   (DI)(CX*4), DI
 	LEAQ   (R8)(CX*4), R8
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -14458,11 +15644,11 @@ first_step:
 	VMOVUPS     32(DI)(CX*4), Y11
 	VFMADD231PS Y10, Y11, Y9
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -14474,7 +15660,7 @@ first_step:
 	LEAQ        (CX)(SI*4), SI
 	MOVQ        72(R15), DI
 	LEAQ        (CX)(DI*4), DI
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), R8
 	MOVQ        24(R15), R9
 	MOVQ        bias+24(FP), CX
@@ -14494,7 +15680,7 @@ first_step:
 	VADDPS      Y10, Y9, Y9
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(R8*4), Y10
@@ -14519,7 +15705,33 @@ biased:
 	VADDPS  Y10, Y9, Y9
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y10
+	VMULPS       Y10, Y0, Y11
+	VBLENDVPS    Y0, Y11, Y0, Y0
+	VMULPS       Y10, Y1, Y11
+	VBLENDVPS    Y1, Y11, Y1, Y1
+	VMULPS       Y10, Y2, Y11
+	VBLENDVPS    Y2, Y11, Y2, Y2
+	VMULPS       Y10, Y3, Y11
+	VBLENDVPS    Y3, Y11, Y3, Y3
+	VMULPS       Y10, Y4, Y11
+	VBLENDVPS    Y4, Y11, Y4, Y4
+	VMULPS       Y10, Y5, Y11
+	VBLENDVPS    Y5, Y11, Y5, Y5
+	VMULPS       Y10, Y6, Y11
+	VBLENDVPS    Y6, Y11, Y6, Y6
+	VMULPS       Y10, Y7, Y11
+	VBLENDVPS    Y7, Y11, Y7, Y7
+	VMULPS       Y10, Y8, Y11
+	VBLENDVPS    Y8, Y11, Y8, Y8
+	VMULPS       Y10, Y9, Y11
+	VBLENDVPS    Y9, Y11, Y9, Y9
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y10
@@ -14556,31 +15768,31 @@ clamped:
 	VMOVUPS Y7, (SI)(R9*4)
 	VMOVUPS Y8, (DI)(R8*4)
 	VMOVUPS Y9, (DI)(R9*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise6x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Channelwise6x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise6x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Channelwise6x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -14600,7 +15812,7 @@ next_tile:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), R9
 	LEAQ   (AX)(CX*4), AX
@@ -14610,7 +15822,7 @@ next_tile:
 	LEAQ   (DI)(CX*4), DI
 	LEAQ   (R8)(CX*4), R8
 	LEAQ   (R9)(CX*4), R9
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -14629,11 +15841,11 @@ first_step:
 	VMOVUPS     (R8)(CX*4), Y7
 	VFMADD231PS Y6, Y7, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -14647,7 +15859,7 @@ first_step:
 	LEAQ        (CX)(DI*4), DI
 	MOVQ        88(R15), R8
 	LEAQ        (CX)(R8*4), R8
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), R9
 	MOVQ        bias+24(FP), CX
 	CMPQ        CX, $+0
@@ -14661,7 +15873,7 @@ first_step:
 	VADDPS      Y6, Y5, Y5
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(R9*4), Y6
@@ -14678,7 +15890,25 @@ biased:
 	VADDPS  Y6, Y5, Y5
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y6
+	VMULPS       Y6, Y0, Y7
+	VBLENDVPS    Y0, Y7, Y0, Y0
+	VMULPS       Y6, Y1, Y7
+	VBLENDVPS    Y1, Y7, Y1, Y1
+	VMULPS       Y6, Y2, Y7
+	VBLENDVPS    Y2, Y7, Y2, Y2
+	VMULPS       Y6, Y3, Y7
+	VBLENDVPS    Y3, Y7, Y3, Y3
+	VMULPS       Y6, Y4, Y7
+	VBLENDVPS    Y4, Y7, Y4, Y4
+	VMULPS       Y6, Y5, Y7
+	VBLENDVPS    Y5, Y7, Y5, Y5
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y6
@@ -14703,31 +15933,31 @@ clamped:
 	VMOVUPS Y3, (SI)(R9*4)
 	VMOVUPS Y4, (DI)(R9*4)
 	VMOVUPS Y5, (R8)(R9*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F32Channelwise6x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F32Channelwise6x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Channelwise6x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F32Channelwise6x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*4), AX
@@ -14753,7 +15983,7 @@ next_tile:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), R9
 	LEAQ   (AX)(CX*4), AX
@@ -14763,7 +15993,7 @@ next_tile:
 	LEAQ   (DI)(CX*4), DI
 	LEAQ   (R8)(CX*4), R8
 	LEAQ   (R9)(CX*4), R9
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -14795,11 +16025,11 @@ first_step:
 	VMOVUPS     32(R8)(CX*4), Y13
 	VFMADD231PS Y12, Y13, Y11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*4), AX
@@ -14813,7 +16043,7 @@ first_step:
 	LEAQ        (CX)(DI*4), DI
 	MOVQ        88(R15), R8
 	LEAQ        (CX)(R8*4), R8
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), R9
 	MOVQ        24(R15), R10
 	MOVQ        bias+24(FP), CX
@@ -14835,7 +16065,7 @@ first_step:
 	VADDPS      Y12, Y11, Y11
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPS (AX)(R9*4), Y12
@@ -14864,7 +16094,37 @@ biased:
 	VADDPS  Y12, Y11, Y11
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSS (CX), Y12
+	VMULPS       Y12, Y0, Y13
+	VBLENDVPS    Y0, Y13, Y0, Y0
+	VMULPS       Y12, Y1, Y13
+	VBLENDVPS    Y1, Y13, Y1, Y1
+	VMULPS       Y12, Y2, Y13
+	VBLENDVPS    Y2, Y13, Y2, Y2
+	VMULPS       Y12, Y3, Y13
+	VBLENDVPS    Y3, Y13, Y3, Y3
+	VMULPS       Y12, Y4, Y13
+	VBLENDVPS    Y4, Y13, Y4, Y4
+	VMULPS       Y12, Y5, Y13
+	VBLENDVPS    Y5, Y13, Y5, Y5
+	VMULPS       Y12, Y6, Y13
+	VBLENDVPS    Y6, Y13, Y6, Y6
+	VMULPS       Y12, Y7, Y13
+	VBLENDVPS    Y7, Y13, Y7, Y7
+	VMULPS       Y12, Y8, Y13
+	VBLENDVPS    Y8, Y13, Y8, Y8
+	VMULPS       Y12, Y9, Y13
+	VBLENDVPS    Y9, Y13, Y9, Y9
+	VMULPS       Y12, Y10, Y13
+	VBLENDVPS    Y10, Y13, Y10, Y10
+	VMULPS       Y12, Y11, Y13
+	VBLENDVPS    Y11, Y13, Y11, Y11
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSS (CX), Y12
@@ -14907,15 +16167,15 @@ clamped:
 	VMOVUPS Y9, (DI)(R10*4)
 	VMOVUPS Y10, (R8)(R9*4)
 	VMOVUPS Y11, (R8)(R10*4)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
@@ -18133,28 +19393,28 @@ next_run:
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Outer1x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer1x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Outer1x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
 	VXORPD Y0, Y0, Y0
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -18175,15 +19435,15 @@ second_step:
 	VBROADCASTSD (AX)(CX*8), Y2
 	VFMADD231PD  Y1, Y2, Y0
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -18192,14 +19452,22 @@ second_step:
 	VADDPD       Y1, Y0, Y0
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y1
 	VADDPD  Y1, Y0, Y0
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y1
+	VMULPD       Y1, Y0, Y2
+	VBLENDVPD    Y0, Y2, Y0, Y0
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y1
@@ -18209,35 +19477,35 @@ store:
 
 clamped:
 	VMOVUPD Y0, (AX)(BX*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Outer1x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer1x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Outer1x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
@@ -18245,9 +19513,9 @@ next_tile:
 	LEAQ   (CX)(DX*8), DX
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -18272,15 +19540,15 @@ second_step:
 	VMOVUPD      (DX)(CX*8), Y3
 	VFMADD231PD  Y2, Y3, Y1
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         bias+24(FP), CX
@@ -18292,7 +19560,7 @@ second_step:
 	VADDPD       Y2, Y1, Y1
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y2
@@ -18301,7 +19569,17 @@ biased:
 	VADDPD  Y2, Y1, Y1
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y2
+	VMULPD       Y2, Y0, Y3
+	VBLENDVPD    Y0, Y3, Y0, Y0
+	VMULPD       Y2, Y1, Y3
+	VBLENDVPD    Y1, Y3, Y1, Y1
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y2
@@ -18314,35 +19592,35 @@ store:
 clamped:
 	VMOVUPD Y0, (AX)(BX*8)
 	VMOVUPD Y1, (AX)(DX*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Outer1x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer1x3(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Outer1x3(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
@@ -18353,9 +19631,9 @@ next_tile:
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -18384,15 +19662,15 @@ second_step:
 	VMOVUPD      (SI)(CX*8), Y4
 	VFMADD231PD  Y3, Y4, Y2
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
@@ -18407,7 +19685,7 @@ second_step:
 	VADDPD       Y3, Y2, Y2
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y3
@@ -18418,7 +19696,19 @@ biased:
 	VADDPD  Y3, Y2, Y2
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y3
+	VMULPD       Y3, Y0, Y4
+	VBLENDVPD    Y0, Y4, Y0, Y0
+	VMULPD       Y3, Y1, Y4
+	VBLENDVPD    Y1, Y4, Y1, Y1
+	VMULPD       Y3, Y2, Y4
+	VBLENDVPD    Y2, Y4, Y2, Y2
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y3
@@ -18434,35 +19724,35 @@ clamped:
 	VMOVUPD Y0, (AX)(BX*8)
 	VMOVUPD Y1, (AX)(DX*8)
 	VMOVUPD Y2, (AX)(SI*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Outer1x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer1x4(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Outer1x4(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
@@ -18476,9 +19766,9 @@ next_tile:
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -18511,15 +19801,15 @@ second_step:
 	VMOVUPD      (DI)(CX*8), Y5
 	VFMADD231PD  Y4, Y5, Y3
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
@@ -18537,7 +19827,7 @@ second_step:
 	VADDPD       Y4, Y3, Y3
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y4
@@ -18550,7 +19840,21 @@ biased:
 	VADDPD  Y4, Y3, Y3
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y4
+	VMULPD       Y4, Y0, Y5
+	VBLENDVPD    Y0, Y5, Y0, Y0
+	VMULPD       Y4, Y1, Y5
+	VBLENDVPD    Y1, Y5, Y1, Y1
+	VMULPD       Y4, Y2, Y5
+	VBLENDVPD    Y2, Y5, Y2, Y2
+	VMULPD       Y4, Y3, Y5
+	VBLENDVPD    Y3, Y5, Y3, Y3
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y4
@@ -18569,35 +19873,35 @@ clamped:
 	VMOVUPD Y1, (AX)(DX*8)
 	VMOVUPD Y2, (AX)(SI*8)
 	VMOVUPD Y3, (AX)(DI*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer1x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Outer1x5(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer1x5(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Outer1x5(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
@@ -18614,9 +19918,9 @@ next_tile:
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -18653,15 +19957,15 @@ second_step:
 	VMOVUPD      (R8)(CX*8), Y6
 	VFMADD231PD  Y5, Y6, Y4
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
@@ -18682,7 +19986,7 @@ second_step:
 	VADDPD       Y5, Y4, Y4
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y5
@@ -18697,7 +20001,23 @@ biased:
 	VADDPD  Y5, Y4, Y4
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y5
+	VMULPD       Y5, Y0, Y6
+	VBLENDVPD    Y0, Y6, Y0, Y0
+	VMULPD       Y5, Y1, Y6
+	VBLENDVPD    Y1, Y6, Y1, Y1
+	VMULPD       Y5, Y2, Y6
+	VBLENDVPD    Y2, Y6, Y2, Y2
+	VMULPD       Y5, Y3, Y6
+	VBLENDVPD    Y3, Y6, Y3, Y3
+	VMULPD       Y5, Y4, Y6
+	VBLENDVPD    Y4, Y6, Y4, Y4
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y5
@@ -18719,35 +20039,35 @@ clamped:
 	VMOVUPD Y2, (AX)(SI*8)
 	VMOVUPD Y3, (AX)(DI*8)
 	VMOVUPD Y4, (AX)(R8*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer1x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Outer1x6(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer1x6(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Outer1x6(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
@@ -18767,9 +20087,9 @@ next_tile:
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -18810,15 +20130,15 @@ second_step:
 	VMOVUPD      (R9)(CX*8), Y7
 	VFMADD231PD  Y6, Y7, Y5
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
@@ -18842,7 +20162,7 @@ second_step:
 	VADDPD       Y6, Y5, Y5
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y6
@@ -18859,7 +20179,25 @@ biased:
 	VADDPD  Y6, Y5, Y5
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y6
+	VMULPD       Y6, Y0, Y7
+	VBLENDVPD    Y0, Y7, Y0, Y0
+	VMULPD       Y6, Y1, Y7
+	VBLENDVPD    Y1, Y7, Y1, Y1
+	VMULPD       Y6, Y2, Y7
+	VBLENDVPD    Y2, Y7, Y2, Y2
+	VMULPD       Y6, Y3, Y7
+	VBLENDVPD    Y3, Y7, Y3, Y3
+	VMULPD       Y6, Y4, Y7
+	VBLENDVPD    Y4, Y7, Y4, Y4
+	VMULPD       Y6, Y5, Y7
+	VBLENDVPD    Y5, Y7, Y5, Y5
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y6
@@ -18884,35 +20222,35 @@ clamped:
 	VMOVUPD Y3, (AX)(DI*8)
 	VMOVUPD Y4, (AX)(R8*8)
 	VMOVUPD Y5, (AX)(R9*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer1x7(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Outer1x7(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer1x7(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Outer1x7(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
@@ -18935,9 +20273,9 @@ next_tile:
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -18982,15 +20320,15 @@ second_step:
 	VMOVUPD      (R10)(CX*8), Y8
 	VFMADD231PD  Y7, Y8, Y6
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
@@ -19017,7 +20355,7 @@ second_step:
 	VADDPD       Y7, Y6, Y6
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y7
@@ -19036,7 +20374,27 @@ biased:
 	VADDPD  Y7, Y6, Y6
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y7
+	VMULPD       Y7, Y0, Y8
+	VBLENDVPD    Y0, Y8, Y0, Y0
+	VMULPD       Y7, Y1, Y8
+	VBLENDVPD    Y1, Y8, Y1, Y1
+	VMULPD       Y7, Y2, Y8
+	VBLENDVPD    Y2, Y8, Y2, Y2
+	VMULPD       Y7, Y3, Y8
+	VBLENDVPD    Y3, Y8, Y3, Y3
+	VMULPD       Y7, Y4, Y8
+	VBLENDVPD    Y4, Y8, Y4, Y4
+	VMULPD       Y7, Y5, Y8
+	VBLENDVPD    Y5, Y8, Y5, Y5
+	VMULPD       Y7, Y6, Y8
+	VBLENDVPD    Y6, Y8, Y6, Y6
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y7
@@ -19064,35 +20422,35 @@ clamped:
 	VMOVUPD Y4, (AX)(R8*8)
 	VMOVUPD Y5, (AX)(R9*8)
 	VMOVUPD Y6, (AX)(R10*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer1x8(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Outer1x8(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer1x8(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Outer1x8(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
@@ -19118,9 +20476,9 @@ next_tile:
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -19169,15 +20527,15 @@ second_step:
 	VMOVUPD      (R11)(CX*8), Y9
 	VFMADD231PD  Y8, Y9, Y7
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), BX
 	MOVQ         24(R15), DX
 	MOVQ         40(R15), SI
@@ -19207,7 +20565,7 @@ second_step:
 	VADDPD       Y8, Y7, Y7
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y8
@@ -19228,7 +20586,29 @@ biased:
 	VADDPD  Y8, Y7, Y7
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y8
+	VMULPD       Y8, Y0, Y9
+	VBLENDVPD    Y0, Y9, Y0, Y0
+	VMULPD       Y8, Y1, Y9
+	VBLENDVPD    Y1, Y9, Y1, Y1
+	VMULPD       Y8, Y2, Y9
+	VBLENDVPD    Y2, Y9, Y2, Y2
+	VMULPD       Y8, Y3, Y9
+	VBLENDVPD    Y3, Y9, Y3, Y3
+	VMULPD       Y8, Y4, Y9
+	VBLENDVPD    Y4, Y9, Y4, Y4
+	VMULPD       Y8, Y5, Y9
+	VBLENDVPD    Y5, Y9, Y5, Y5
+	VMULPD       Y8, Y6, Y9
+	VBLENDVPD    Y6, Y9, Y6, Y6
+	VMULPD       Y8, Y7, Y9
+	VBLENDVPD    Y7, Y9, Y7, Y7
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y8
@@ -19259,45 +20639,45 @@ clamped:
 	VMOVUPD Y5, (AX)(R9*8)
 	VMOVUPD Y6, (AX)(R10*8)
 	VMOVUPD Y7, (AX)(R11*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Outer2x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer2x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Outer2x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*8), BX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*8), DX
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -19322,17 +20702,17 @@ second_step:
 	VBROADCASTSD (BX)(CX*8), Y3
 	VFMADD231PD  Y2, Y3, Y1
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*8), BX
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -19342,7 +20722,7 @@ second_step:
 	VADDPD       Y2, Y1, Y1
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DX*8), Y2
@@ -19351,7 +20731,17 @@ biased:
 	VADDPD  Y2, Y1, Y1
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y2
+	VMULPD       Y2, Y0, Y3
+	VBLENDVPD    Y0, Y3, Y0, Y0
+	VMULPD       Y2, Y1, Y3
+	VBLENDVPD    Y1, Y3, Y1, Y1
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y2
@@ -19364,37 +20754,37 @@ store:
 clamped:
 	VMOVUPD Y0, (AX)(DX*8)
 	VMOVUPD Y1, (BX)(DX*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Outer2x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer2x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Outer2x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*8), BX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*8), DX
@@ -19404,9 +20794,9 @@ next_tile:
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -19437,17 +20827,17 @@ second_step:
 	VFMADD231PD  Y4, Y6, Y2
 	VFMADD231PD  Y5, Y6, Y3
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*8), BX
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         24(R15), SI
 	MOVQ         bias+24(FP), CX
@@ -19461,7 +20851,7 @@ second_step:
 	VADDPD       Y4, Y3, Y3
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DX*8), Y4
@@ -19474,7 +20864,21 @@ biased:
 	VADDPD  Y4, Y3, Y3
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y4
+	VMULPD       Y4, Y0, Y5
+	VBLENDVPD    Y0, Y5, Y0, Y0
+	VMULPD       Y4, Y1, Y5
+	VBLENDVPD    Y1, Y5, Y1, Y1
+	VMULPD       Y4, Y2, Y5
+	VBLENDVPD    Y2, Y5, Y2, Y2
+	VMULPD       Y4, Y3, Y5
+	VBLENDVPD    Y3, Y5, Y3, Y3
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y4
@@ -19493,37 +20897,37 @@ clamped:
 	VMOVUPD Y1, (AX)(SI*8)
 	VMOVUPD Y2, (BX)(DX*8)
 	VMOVUPD Y3, (BX)(SI*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Outer2x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer2x3(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Outer2x3(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*8), BX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*8), DX
@@ -19537,9 +20941,9 @@ next_tile:
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -19576,17 +20980,17 @@ second_step:
 	VFMADD231PD  Y6, Y8, Y2
 	VFMADD231PD  Y7, Y8, Y5
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*8), BX
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         24(R15), SI
 	MOVQ         40(R15), DI
@@ -19604,7 +21008,7 @@ second_step:
 	VADDPD       Y6, Y5, Y5
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DX*8), Y6
@@ -19621,7 +21025,25 @@ biased:
 	VADDPD  Y6, Y5, Y5
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y6
+	VMULPD       Y6, Y0, Y7
+	VBLENDVPD    Y0, Y7, Y0, Y0
+	VMULPD       Y6, Y1, Y7
+	VBLENDVPD    Y1, Y7, Y1, Y1
+	VMULPD       Y6, Y2, Y7
+	VBLENDVPD    Y2, Y7, Y2, Y2
+	VMULPD       Y6, Y3, Y7
+	VBLENDVPD    Y3, Y7, Y3, Y3
+	VMULPD       Y6, Y4, Y7
+	VBLENDVPD    Y4, Y7, Y4, Y4
+	VMULPD       Y6, Y5, Y7
+	VBLENDVPD    Y5, Y7, Y5, Y5
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y6
@@ -19646,37 +21068,37 @@ clamped:
 	VMOVUPD Y3, (BX)(DX*8)
 	VMOVUPD Y4, (BX)(SI*8)
 	VMOVUPD Y5, (BX)(DI*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Outer2x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer2x4(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Outer2x4(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*8), BX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*8), DX
@@ -19694,9 +21116,9 @@ next_tile:
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -19739,17 +21161,17 @@ second_step:
 	VFMADD231PD  Y8, Y10, Y3
 	VFMADD231PD  Y9, Y10, Y7
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*8), BX
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         24(R15), SI
 	MOVQ         40(R15), DI
@@ -19771,7 +21193,7 @@ second_step:
 	VADDPD       Y8, Y7, Y7
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DX*8), Y8
@@ -19792,7 +21214,29 @@ biased:
 	VADDPD  Y8, Y7, Y7
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y8
+	VMULPD       Y8, Y0, Y9
+	VBLENDVPD    Y0, Y9, Y0, Y0
+	VMULPD       Y8, Y1, Y9
+	VBLENDVPD    Y1, Y9, Y1, Y1
+	VMULPD       Y8, Y2, Y9
+	VBLENDVPD    Y2, Y9, Y2, Y2
+	VMULPD       Y8, Y3, Y9
+	VBLENDVPD    Y3, Y9, Y3, Y3
+	VMULPD       Y8, Y4, Y9
+	VBLENDVPD    Y4, Y9, Y4, Y4
+	VMULPD       Y8, Y5, Y9
+	VBLENDVPD    Y5, Y9, Y5, Y5
+	VMULPD       Y8, Y6, Y9
+	VBLENDVPD    Y6, Y9, Y6, Y6
+	VMULPD       Y8, Y7, Y9
+	VBLENDVPD    Y7, Y9, Y7, Y7
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y8
@@ -19823,37 +21267,37 @@ clamped:
 	VMOVUPD Y5, (BX)(SI*8)
 	VMOVUPD Y6, (BX)(DI*8)
 	VMOVUPD Y7, (BX)(R8*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer2x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Outer2x5(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer2x5(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Outer2x5(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*8), BX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*8), DX
@@ -19875,9 +21319,9 @@ next_tile:
 	VXORPD Y7, Y7, Y7
 	VXORPD Y8, Y8, Y8
 	VXORPD Y9, Y9, Y9
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -19926,17 +21370,17 @@ second_step:
 	VFMADD231PD  Y10, Y12, Y4
 	VFMADD231PD  Y11, Y12, Y9
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*8), BX
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         24(R15), SI
 	MOVQ         40(R15), DI
@@ -19962,7 +21406,7 @@ second_step:
 	VADDPD       Y10, Y9, Y9
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DX*8), Y10
@@ -19987,7 +21431,33 @@ biased:
 	VADDPD  Y10, Y9, Y9
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y10
+	VMULPD       Y10, Y0, Y11
+	VBLENDVPD    Y0, Y11, Y0, Y0
+	VMULPD       Y10, Y1, Y11
+	VBLENDVPD    Y1, Y11, Y1, Y1
+	VMULPD       Y10, Y2, Y11
+	VBLENDVPD    Y2, Y11, Y2, Y2
+	VMULPD       Y10, Y3, Y11
+	VBLENDVPD    Y3, Y11, Y3, Y3
+	VMULPD       Y10, Y4, Y11
+	VBLENDVPD    Y4, Y11, Y4, Y4
+	VMULPD       Y10, Y5, Y11
+	VBLENDVPD    Y5, Y11, Y5, Y5
+	VMULPD       Y10, Y6, Y11
+	VBLENDVPD    Y6, Y11, Y6, Y6
+	VMULPD       Y10, Y7, Y11
+	VBLENDVPD    Y7, Y11, Y7, Y7
+	VMULPD       Y10, Y8, Y11
+	VBLENDVPD    Y8, Y11, Y8, Y8
+	VMULPD       Y10, Y9, Y11
+	VBLENDVPD    Y9, Y11, Y9, Y9
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y10
@@ -20024,37 +21494,37 @@ clamped:
 	VMOVUPD Y7, (BX)(DI*8)
 	VMOVUPD Y8, (BX)(R8*8)
 	VMOVUPD Y9, (BX)(R9*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer2x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Outer2x6(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer2x6(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Outer2x6(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*8), BX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*8), DX
@@ -20080,9 +21550,9 @@ next_tile:
 	VXORPD Y9, Y9, Y9
 	VXORPD Y10, Y10, Y10
 	VXORPD Y11, Y11, Y11
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -20137,17 +21607,17 @@ second_step:
 	VFMADD231PD  Y12, Y14, Y5
 	VFMADD231PD  Y13, Y14, Y11
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
 	MOVQ         24(R15), BX
 	LEAQ         (CX)(BX*8), BX
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), DX
 	MOVQ         24(R15), SI
 	MOVQ         40(R15), DI
@@ -20177,7 +21647,7 @@ second_step:
 	VADDPD       Y12, Y11, Y11
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DX*8), Y12
@@ -20206,7 +21676,37 @@ biased:
 	VADDPD  Y12, Y11, Y11
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y12
+	VMULPD       Y12, Y0, Y13
+	VBLENDVPD    Y0, Y13, Y0, Y0
+	VMULPD       Y12, Y1, Y13
+	VBLENDVPD    Y1, Y13, Y1, Y1
+	VMULPD       Y12, Y2, Y13
+	VBLENDVPD    Y2, Y13, Y2, Y2
+	VMULPD       Y12, Y3, Y13
+	VBLENDVPD    Y3, Y13, Y3, Y3
+	VMULPD       Y12, Y4, Y13
+	VBLENDVPD    Y4, Y13, Y4, Y4
+	VMULPD       Y12, Y5, Y13
+	VBLENDVPD    Y5, Y13, Y5, Y5
+	VMULPD       Y12, Y6, Y13
+	VBLENDVPD    Y6, Y13, Y6, Y6
+	VMULPD       Y12, Y7, Y13
+	VBLENDVPD    Y7, Y13, Y7, Y7
+	VMULPD       Y12, Y8, Y13
+	VBLENDVPD    Y8, Y13, Y8, Y8
+	VMULPD       Y12, Y9, Y13
+	VBLENDVPD    Y9, Y13, Y9, Y9
+	VMULPD       Y12, Y10, Y13
+	VBLENDVPD    Y10, Y13, Y10, Y10
+	VMULPD       Y12, Y11, Y13
+	VBLENDVPD    Y11, Y13, Y11, Y11
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y12
@@ -20249,31 +21749,31 @@ clamped:
 	VMOVUPD Y9, (BX)(R8*8)
 	VMOVUPD Y10, (BX)(R9*8)
 	VMOVUPD Y11, (BX)(R10*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer3x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Outer3x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer3x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Outer3x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -20281,16 +21781,16 @@ next_tile:
 	LEAQ   (CX)(BX*8), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*8), DX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*8), SI
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -20319,11 +21819,11 @@ second_step:
 	VBROADCASTSD (DX)(CX*8), Y4
 	VFMADD231PD  Y3, Y4, Y2
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -20331,7 +21831,7 @@ second_step:
 	LEAQ         (CX)(BX*8), BX
 	MOVQ         40(R15), DX
 	LEAQ         (CX)(DX*8), DX
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), SI
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -20342,7 +21842,7 @@ second_step:
 	VADDPD       Y3, Y2, Y2
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(SI*8), Y3
@@ -20353,7 +21853,19 @@ biased:
 	VADDPD  Y3, Y2, Y2
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y3
+	VMULPD       Y3, Y0, Y4
+	VBLENDVPD    Y0, Y4, Y0, Y0
+	VMULPD       Y3, Y1, Y4
+	VBLENDVPD    Y1, Y4, Y1, Y1
+	VMULPD       Y3, Y2, Y4
+	VBLENDVPD    Y2, Y4, Y2, Y2
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y3
@@ -20369,31 +21881,31 @@ clamped:
 	VMOVUPD Y0, (AX)(SI*8)
 	VMOVUPD Y1, (BX)(SI*8)
 	VMOVUPD Y2, (DX)(SI*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer3x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Outer3x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer3x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Outer3x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -20401,7 +21913,7 @@ next_tile:
 	LEAQ   (CX)(BX*8), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*8), DX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*8), SI
@@ -20413,9 +21925,9 @@ next_tile:
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -20452,11 +21964,11 @@ second_step:
 	VFMADD231PD  Y6, Y8, Y4
 	VFMADD231PD  Y7, Y8, Y5
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -20464,7 +21976,7 @@ second_step:
 	LEAQ         (CX)(BX*8), BX
 	MOVQ         40(R15), DX
 	LEAQ         (CX)(DX*8), DX
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), SI
 	MOVQ         24(R15), DI
 	MOVQ         bias+24(FP), CX
@@ -20480,7 +21992,7 @@ second_step:
 	VADDPD       Y6, Y5, Y5
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(SI*8), Y6
@@ -20497,7 +22009,25 @@ biased:
 	VADDPD  Y6, Y5, Y5
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y6
+	VMULPD       Y6, Y0, Y7
+	VBLENDVPD    Y0, Y7, Y0, Y0
+	VMULPD       Y6, Y1, Y7
+	VBLENDVPD    Y1, Y7, Y1, Y1
+	VMULPD       Y6, Y2, Y7
+	VBLENDVPD    Y2, Y7, Y2, Y2
+	VMULPD       Y6, Y3, Y7
+	VBLENDVPD    Y3, Y7, Y3, Y3
+	VMULPD       Y6, Y4, Y7
+	VBLENDVPD    Y4, Y7, Y4, Y4
+	VMULPD       Y6, Y5, Y7
+	VBLENDVPD    Y5, Y7, Y5, Y5
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y6
@@ -20522,31 +22052,31 @@ clamped:
 	VMOVUPD Y3, (BX)(DI*8)
 	VMOVUPD Y4, (DX)(SI*8)
 	VMOVUPD Y5, (DX)(DI*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer3x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Outer3x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer3x3(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Outer3x3(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -20554,7 +22084,7 @@ next_tile:
 	LEAQ   (CX)(BX*8), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*8), DX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*8), SI
@@ -20571,9 +22101,9 @@ next_tile:
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
 	VXORPD Y8, Y8, Y8
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -20618,11 +22148,11 @@ second_step:
 	VFMADD231PD  Y10, Y12, Y7
 	VFMADD231PD  Y11, Y12, Y8
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -20630,7 +22160,7 @@ second_step:
 	LEAQ         (CX)(BX*8), BX
 	MOVQ         40(R15), DX
 	LEAQ         (CX)(DX*8), DX
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), SI
 	MOVQ         24(R15), DI
 	MOVQ         40(R15), R8
@@ -20651,7 +22181,7 @@ second_step:
 	VADDPD       Y9, Y8, Y8
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(SI*8), Y9
@@ -20674,7 +22204,31 @@ biased:
 	VADDPD  Y9, Y8, Y8
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y9
+	VMULPD       Y9, Y0, Y10
+	VBLENDVPD    Y0, Y10, Y0, Y0
+	VMULPD       Y9, Y1, Y10
+	VBLENDVPD    Y1, Y10, Y1, Y1
+	VMULPD       Y9, Y2, Y10
+	VBLENDVPD    Y2, Y10, Y2, Y2
+	VMULPD       Y9, Y3, Y10
+	VBLENDVPD    Y3, Y10, Y3, Y3
+	VMULPD       Y9, Y4, Y10
+	VBLENDVPD    Y4, Y10, Y4, Y4
+	VMULPD       Y9, Y5, Y10
+	VBLENDVPD    Y5, Y10, Y5, Y5
+	VMULPD       Y9, Y6, Y10
+	VBLENDVPD    Y6, Y10, Y6, Y6
+	VMULPD       Y9, Y7, Y10
+	VBLENDVPD    Y7, Y10, Y7, Y7
+	VMULPD       Y9, Y8, Y10
+	VBLENDVPD    Y8, Y10, Y8, Y8
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y9
@@ -20708,31 +22262,31 @@ clamped:
 	VMOVUPD Y6, (DX)(SI*8)
 	VMOVUPD Y7, (DX)(DI*8)
 	VMOVUPD Y8, (DX)(R8*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer3x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Outer3x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer3x4(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Outer3x4(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -20740,7 +22294,7 @@ next_tile:
 	LEAQ   (CX)(BX*8), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*8), DX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*8), SI
@@ -20762,9 +22316,9 @@ next_tile:
 	VXORPD Y9, Y9, Y9
 	VXORPD Y10, Y10, Y10
 	VXORPD Y11, Y11, Y11
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -20817,11 +22371,11 @@ second_step:
 	VFMADD231PD  Y13, Y15, Y7
 	VFMADD231PD  Y14, Y15, Y11
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -20829,7 +22383,7 @@ second_step:
 	LEAQ         (CX)(BX*8), BX
 	MOVQ         40(R15), DX
 	LEAQ         (CX)(DX*8), DX
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), SI
 	MOVQ         24(R15), DI
 	MOVQ         40(R15), R8
@@ -20855,7 +22409,7 @@ second_step:
 	VADDPD       Y12, Y11, Y11
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(SI*8), Y12
@@ -20884,7 +22438,37 @@ biased:
 	VADDPD  Y12, Y11, Y11
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y12
+	VMULPD       Y12, Y0, Y13
+	VBLENDVPD    Y0, Y13, Y0, Y0
+	VMULPD       Y12, Y1, Y13
+	VBLENDVPD    Y1, Y13, Y1, Y1
+	VMULPD       Y12, Y2, Y13
+	VBLENDVPD    Y2, Y13, Y2, Y2
+	VMULPD       Y12, Y3, Y13
+	VBLENDVPD    Y3, Y13, Y3, Y3
+	VMULPD       Y12, Y4, Y13
+	VBLENDVPD    Y4, Y13, Y4, Y4
+	VMULPD       Y12, Y5, Y13
+	VBLENDVPD    Y5, Y13, Y5, Y5
+	VMULPD       Y12, Y6, Y13
+	VBLENDVPD    Y6, Y13, Y6, Y6
+	VMULPD       Y12, Y7, Y13
+	VBLENDVPD    Y7, Y13, Y7, Y7
+	VMULPD       Y12, Y8, Y13
+	VBLENDVPD    Y8, Y13, Y8, Y8
+	VMULPD       Y12, Y9, Y13
+	VBLENDVPD    Y9, Y13, Y9, Y9
+	VMULPD       Y12, Y10, Y13
+	VBLENDVPD    Y10, Y13, Y10, Y10
+	VMULPD       Y12, Y11, Y13
+	VBLENDVPD    Y11, Y13, Y11, Y11
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y12
@@ -20927,31 +22511,31 @@ clamped:
 	VMOVUPD Y9, (DX)(DI*8)
 	VMOVUPD Y10, (DX)(R8*8)
 	VMOVUPD Y11, (DX)(R9*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer4x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Outer4x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer4x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Outer4x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -20961,7 +22545,7 @@ next_tile:
 	LEAQ   (CX)(DX*8), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*8), SI
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*8), DI
@@ -20969,9 +22553,9 @@ next_tile:
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -21004,11 +22588,11 @@ second_step:
 	VBROADCASTSD (SI)(CX*8), Y5
 	VFMADD231PD  Y4, Y5, Y3
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -21018,7 +22602,7 @@ second_step:
 	LEAQ         (CX)(DX*8), DX
 	MOVQ         56(R15), SI
 	LEAQ         (CX)(SI*8), SI
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), DI
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -21030,7 +22614,7 @@ second_step:
 	VADDPD       Y4, Y3, Y3
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DI*8), Y4
@@ -21043,7 +22627,21 @@ biased:
 	VADDPD  Y4, Y3, Y3
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y4
+	VMULPD       Y4, Y0, Y5
+	VBLENDVPD    Y0, Y5, Y0, Y0
+	VMULPD       Y4, Y1, Y5
+	VBLENDVPD    Y1, Y5, Y1, Y1
+	VMULPD       Y4, Y2, Y5
+	VBLENDVPD    Y2, Y5, Y2, Y2
+	VMULPD       Y4, Y3, Y5
+	VBLENDVPD    Y3, Y5, Y3, Y3
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y4
@@ -21062,31 +22660,31 @@ clamped:
 	VMOVUPD Y1, (BX)(DI*8)
 	VMOVUPD Y2, (DX)(DI*8)
 	VMOVUPD Y3, (SI)(DI*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer4x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Outer4x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer4x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Outer4x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -21096,7 +22694,7 @@ next_tile:
 	LEAQ   (CX)(DX*8), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*8), SI
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*8), DI
@@ -21110,9 +22708,9 @@ next_tile:
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -21155,11 +22753,11 @@ second_step:
 	VFMADD231PD  Y8, Y10, Y6
 	VFMADD231PD  Y9, Y10, Y7
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -21169,7 +22767,7 @@ second_step:
 	LEAQ         (CX)(DX*8), DX
 	MOVQ         56(R15), SI
 	LEAQ         (CX)(SI*8), SI
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), DI
 	MOVQ         24(R15), R8
 	MOVQ         bias+24(FP), CX
@@ -21187,7 +22785,7 @@ second_step:
 	VADDPD       Y8, Y7, Y7
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DI*8), Y8
@@ -21208,7 +22806,29 @@ biased:
 	VADDPD  Y8, Y7, Y7
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y8
+	VMULPD       Y8, Y0, Y9
+	VBLENDVPD    Y0, Y9, Y0, Y0
+	VMULPD       Y8, Y1, Y9
+	VBLENDVPD    Y1, Y9, Y1, Y1
+	VMULPD       Y8, Y2, Y9
+	VBLENDVPD    Y2, Y9, Y2, Y2
+	VMULPD       Y8, Y3, Y9
+	VBLENDVPD    Y3, Y9, Y3, Y3
+	VMULPD       Y8, Y4, Y9
+	VBLENDVPD    Y4, Y9, Y4, Y4
+	VMULPD       Y8, Y5, Y9
+	VBLENDVPD    Y5, Y9, Y5, Y5
+	VMULPD       Y8, Y6, Y9
+	VBLENDVPD    Y6, Y9, Y6, Y6
+	VMULPD       Y8, Y7, Y9
+	VBLENDVPD    Y7, Y9, Y7, Y7
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y8
@@ -21239,31 +22859,31 @@ clamped:
 	VMOVUPD Y5, (DX)(R8*8)
 	VMOVUPD Y6, (SI)(DI*8)
 	VMOVUPD Y7, (SI)(R8*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer4x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Outer4x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer4x3(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Outer4x3(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -21273,7 +22893,7 @@ next_tile:
 	LEAQ   (CX)(DX*8), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*8), SI
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*8), DI
@@ -21293,9 +22913,9 @@ next_tile:
 	VXORPD Y9, Y9, Y9
 	VXORPD Y10, Y10, Y10
 	VXORPD Y11, Y11, Y11
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -21348,11 +22968,11 @@ second_step:
 	VFMADD231PD  Y13, Y15, Y10
 	VFMADD231PD  Y14, Y15, Y11
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -21362,7 +22982,7 @@ second_step:
 	LEAQ         (CX)(DX*8), DX
 	MOVQ         56(R15), SI
 	LEAQ         (CX)(SI*8), SI
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), DI
 	MOVQ         24(R15), R8
 	MOVQ         40(R15), R9
@@ -21386,7 +23006,7 @@ second_step:
 	VADDPD       Y12, Y11, Y11
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DI*8), Y12
@@ -21415,7 +23035,37 @@ biased:
 	VADDPD  Y12, Y11, Y11
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y12
+	VMULPD       Y12, Y0, Y13
+	VBLENDVPD    Y0, Y13, Y0, Y0
+	VMULPD       Y12, Y1, Y13
+	VBLENDVPD    Y1, Y13, Y1, Y1
+	VMULPD       Y12, Y2, Y13
+	VBLENDVPD    Y2, Y13, Y2, Y2
+	VMULPD       Y12, Y3, Y13
+	VBLENDVPD    Y3, Y13, Y3, Y3
+	VMULPD       Y12, Y4, Y13
+	VBLENDVPD    Y4, Y13, Y4, Y4
+	VMULPD       Y12, Y5, Y13
+	VBLENDVPD    Y5, Y13, Y5, Y5
+	VMULPD       Y12, Y6, Y13
+	VBLENDVPD    Y6, Y13, Y6, Y6
+	VMULPD       Y12, Y7, Y13
+	VBLENDVPD    Y7, Y13, Y7, Y7
+	VMULPD       Y12, Y8, Y13
+	VBLENDVPD    Y8, Y13, Y8, Y8
+	VMULPD       Y12, Y9, Y13
+	VBLENDVPD    Y9, Y13, Y9, Y9
+	VMULPD       Y12, Y10, Y13
+	VBLENDVPD    Y10, Y13, Y10, Y10
+	VMULPD       Y12, Y11, Y13
+	VBLENDVPD    Y11, Y13, Y11, Y11
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y12
@@ -21458,31 +23108,31 @@ clamped:
 	VMOVUPD Y9, (SI)(DI*8)
 	VMOVUPD Y10, (SI)(R8*8)
 	VMOVUPD Y11, (SI)(R9*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer5x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Outer5x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer5x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Outer5x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -21494,7 +23144,7 @@ next_tile:
 	LEAQ   (CX)(SI*8), SI
 	MOVQ   64(R15), DI
 	LEAQ   (CX)(DI*8), DI
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R8
 	LEAQ   (CX)(R8*8), R8
@@ -21503,9 +23153,9 @@ next_tile:
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -21542,11 +23192,11 @@ second_step:
 	VBROADCASTSD (DI)(CX*8), Y6
 	VFMADD231PD  Y5, Y6, Y4
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -21558,7 +23208,7 @@ second_step:
 	LEAQ         (CX)(SI*8), SI
 	MOVQ         72(R15), DI
 	LEAQ         (CX)(DI*8), DI
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), R8
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -21571,7 +23221,7 @@ second_step:
 	VADDPD       Y5, Y4, Y4
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(R8*8), Y5
@@ -21586,7 +23236,23 @@ biased:
 	VADDPD  Y5, Y4, Y4
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y5
+	VMULPD       Y5, Y0, Y6
+	VBLENDVPD    Y0, Y6, Y0, Y0
+	VMULPD       Y5, Y1, Y6
+	VBLENDVPD    Y1, Y6, Y1, Y1
+	VMULPD       Y5, Y2, Y6
+	VBLENDVPD    Y2, Y6, Y2, Y2
+	VMULPD       Y5, Y3, Y6
+	VBLENDVPD    Y3, Y6, Y3, Y3
+	VMULPD       Y5, Y4, Y6
+	VBLENDVPD    Y4, Y6, Y4, Y4
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y5
@@ -21608,31 +23274,31 @@ clamped:
 	VMOVUPD Y2, (DX)(R8*8)
 	VMOVUPD Y3, (SI)(R8*8)
 	VMOVUPD Y4, (DI)(R8*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer5x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Outer5x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer5x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Outer5x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -21644,7 +23310,7 @@ next_tile:
 	LEAQ   (CX)(SI*8), SI
 	MOVQ   64(R15), DI
 	LEAQ   (CX)(DI*8), DI
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R8
 	LEAQ   (CX)(R8*8), R8
@@ -21660,9 +23326,9 @@ next_tile:
 	VXORPD Y7, Y7, Y7
 	VXORPD Y8, Y8, Y8
 	VXORPD Y9, Y9, Y9
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -21711,11 +23377,11 @@ second_step:
 	VFMADD231PD  Y10, Y12, Y8
 	VFMADD231PD  Y11, Y12, Y9
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -21727,7 +23393,7 @@ second_step:
 	LEAQ         (CX)(SI*8), SI
 	MOVQ         72(R15), DI
 	LEAQ         (CX)(DI*8), DI
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), R8
 	MOVQ         24(R15), R9
 	MOVQ         bias+24(FP), CX
@@ -21747,7 +23413,7 @@ second_step:
 	VADDPD       Y10, Y9, Y9
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(R8*8), Y10
@@ -21772,7 +23438,33 @@ biased:
 	VADDPD  Y10, Y9, Y9
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y10
+	VMULPD       Y10, Y0, Y11
+	VBLENDVPD    Y0, Y11, Y0, Y0
+	VMULPD       Y10, Y1, Y11
+	VBLENDVPD    Y1, Y11, Y1, Y1
+	VMULPD       Y10, Y2, Y11
+	VBLENDVPD    Y2, Y11, Y2, Y2
+	VMULPD       Y10, Y3, Y11
+	VBLENDVPD    Y3, Y11, Y3, Y3
+	VMULPD       Y10, Y4, Y11
+	VBLENDVPD    Y4, Y11, Y4, Y4
+	VMULPD       Y10, Y5, Y11
+	VBLENDVPD    Y5, Y11, Y5, Y5
+	VMULPD       Y10, Y6, Y11
+	VBLENDVPD    Y6, Y11, Y6, Y6
+	VMULPD       Y10, Y7, Y11
+	VBLENDVPD    Y7, Y11, Y7, Y7
+	VMULPD       Y10, Y8, Y11
+	VBLENDVPD    Y8, Y11, Y8, Y8
+	VMULPD       Y10, Y9, Y11
+	VBLENDVPD    Y9, Y11, Y9, Y9
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y10
@@ -21809,31 +23501,31 @@ clamped:
 	VMOVUPD Y7, (SI)(R9*8)
 	VMOVUPD Y8, (DI)(R8*8)
 	VMOVUPD Y9, (DI)(R9*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer6x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Outer6x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer6x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Outer6x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -21847,7 +23539,7 @@ next_tile:
 	LEAQ   (CX)(DI*8), DI
 	MOVQ   80(R15), R8
 	LEAQ   (CX)(R8*8), R8
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R9
 	LEAQ   (CX)(R9*8), R9
@@ -21857,9 +23549,9 @@ next_tile:
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -21900,11 +23592,11 @@ second_step:
 	VBROADCASTSD (R8)(CX*8), Y7
 	VFMADD231PD  Y6, Y7, Y5
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -21918,7 +23610,7 @@ second_step:
 	LEAQ         (CX)(DI*8), DI
 	MOVQ         88(R15), R8
 	LEAQ         (CX)(R8*8), R8
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), R9
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -21932,7 +23624,7 @@ second_step:
 	VADDPD       Y6, Y5, Y5
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(R9*8), Y6
@@ -21949,7 +23641,25 @@ biased:
 	VADDPD  Y6, Y5, Y5
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y6
+	VMULPD       Y6, Y0, Y7
+	VBLENDVPD    Y0, Y7, Y0, Y0
+	VMULPD       Y6, Y1, Y7
+	VBLENDVPD    Y1, Y7, Y1, Y1
+	VMULPD       Y6, Y2, Y7
+	VBLENDVPD    Y2, Y7, Y2, Y2
+	VMULPD       Y6, Y3, Y7
+	VBLENDVPD    Y3, Y7, Y3, Y3
+	VMULPD       Y6, Y4, Y7
+	VBLENDVPD    Y4, Y7, Y4, Y4
+	VMULPD       Y6, Y5, Y7
+	VBLENDVPD    Y5, Y7, Y5, Y5
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y6
@@ -21974,31 +23684,31 @@ clamped:
 	VMOVUPD Y3, (SI)(R9*8)
 	VMOVUPD Y4, (DI)(R9*8)
 	VMOVUPD Y5, (R8)(R9*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer6x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Outer6x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer6x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Outer6x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -22012,7 +23722,7 @@ next_tile:
 	LEAQ   (CX)(DI*8), DI
 	MOVQ   80(R15), R8
 	LEAQ   (CX)(R8*8), R8
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R9
 	LEAQ   (CX)(R9*8), R9
@@ -22030,9 +23740,9 @@ next_tile:
 	VXORPD Y9, Y9, Y9
 	VXORPD Y10, Y10, Y10
 	VXORPD Y11, Y11, Y11
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -22087,11 +23797,11 @@ second_step:
 	VFMADD231PD  Y12, Y14, Y10
 	VFMADD231PD  Y13, Y14, Y11
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -22105,7 +23815,7 @@ second_step:
 	LEAQ         (CX)(DI*8), DI
 	MOVQ         88(R15), R8
 	LEAQ         (CX)(R8*8), R8
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), R9
 	MOVQ         24(R15), R10
 	MOVQ         bias+24(FP), CX
@@ -22127,7 +23837,7 @@ second_step:
 	VADDPD       Y12, Y11, Y11
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(R9*8), Y12
@@ -22156,7 +23866,37 @@ biased:
 	VADDPD  Y12, Y11, Y11
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y12
+	VMULPD       Y12, Y0, Y13
+	VBLENDVPD    Y0, Y13, Y0, Y0
+	VMULPD       Y12, Y1, Y13
+	VBLENDVPD    Y1, Y13, Y1, Y1
+	VMULPD       Y12, Y2, Y13
+	VBLENDVPD    Y2, Y13, Y2, Y2
+	VMULPD       Y12, Y3, Y13
+	VBLENDVPD    Y3, Y13, Y3, Y3
+	VMULPD       Y12, Y4, Y13
+	VBLENDVPD    Y4, Y13, Y4, Y4
+	VMULPD       Y12, Y5, Y13
+	VBLENDVPD    Y5, Y13, Y5, Y5
+	VMULPD       Y12, Y6, Y13
+	VBLENDVPD    Y6, Y13, Y6, Y6
+	VMULPD       Y12, Y7, Y13
+	VBLENDVPD    Y7, Y13, Y7, Y7
+	VMULPD       Y12, Y8, Y13
+	VBLENDVPD    Y8, Y13, Y8, Y8
+	VMULPD       Y12, Y9, Y13
+	VBLENDVPD    Y9, Y13, Y9, Y9
+	VMULPD       Y12, Y10, Y13
+	VBLENDVPD    Y10, Y13, Y10, Y10
+	VMULPD       Y12, Y11, Y13
+	VBLENDVPD    Y11, Y13, Y11, Y11
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y12
@@ -22199,31 +23939,31 @@ clamped:
 	VMOVUPD Y9, (DI)(R10*8)
 	VMOVUPD Y10, (R8)(R9*8)
 	VMOVUPD Y11, (R8)(R10*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer7x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Outer7x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer7x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Outer7x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -22239,7 +23979,7 @@ next_tile:
 	LEAQ   (CX)(R8*8), R8
 	MOVQ   96(R15), R9
 	LEAQ   (CX)(R9*8), R9
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R10
 	LEAQ   (CX)(R10*8), R10
@@ -22250,9 +23990,9 @@ next_tile:
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -22297,11 +24037,11 @@ second_step:
 	VBROADCASTSD (R9)(CX*8), Y8
 	VFMADD231PD  Y7, Y8, Y6
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -22317,7 +24057,7 @@ second_step:
 	LEAQ         (CX)(R8*8), R8
 	MOVQ         104(R15), R9
 	LEAQ         (CX)(R9*8), R9
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), R10
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -22332,7 +24072,7 @@ second_step:
 	VADDPD       Y7, Y6, Y6
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(R10*8), Y7
@@ -22351,7 +24091,27 @@ biased:
 	VADDPD  Y7, Y6, Y6
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y7
+	VMULPD       Y7, Y0, Y8
+	VBLENDVPD    Y0, Y8, Y0, Y0
+	VMULPD       Y7, Y1, Y8
+	VBLENDVPD    Y1, Y8, Y1, Y1
+	VMULPD       Y7, Y2, Y8
+	VBLENDVPD    Y2, Y8, Y2, Y2
+	VMULPD       Y7, Y3, Y8
+	VBLENDVPD    Y3, Y8, Y3, Y3
+	VMULPD       Y7, Y4, Y8
+	VBLENDVPD    Y4, Y8, Y4, Y4
+	VMULPD       Y7, Y5, Y8
+	VBLENDVPD    Y5, Y8, Y5, Y5
+	VMULPD       Y7, Y6, Y8
+	VBLENDVPD    Y6, Y8, Y6, Y6
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y7
@@ -22379,31 +24139,31 @@ clamped:
 	VMOVUPD Y4, (DI)(R10*8)
 	VMOVUPD Y5, (R8)(R10*8)
 	VMOVUPD Y6, (R9)(R10*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Outer8x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Outer8x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Outer8x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Outer8x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -22421,7 +24181,7 @@ next_tile:
 	LEAQ   (CX)(R9*8), R9
 	MOVQ   112(R15), R10
 	LEAQ   (CX)(R10*8), R10
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R11
 	LEAQ   (CX)(R11*8), R11
@@ -22433,9 +24193,9 @@ next_tile:
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -22484,11 +24244,11 @@ second_step:
 	VBROADCASTSD (R10)(CX*8), Y9
 	VFMADD231PD  Y8, Y9, Y7
 	PREFETCHT1   (R14)
-	ADDQ         aheadBytes+120(FP), R14
+	ADDQ         aheadBytes+128(FP), R14
 	LEAQ         32(R15), R15
-	CMPQ         R15, depth+64(FP)
+	CMPQ         R15, depth+72(FP)
 	JCS          first_step
-	MOVQ         rows+40(FP), R15
+	MOVQ         rows+48(FP), R15
 	MOVQ         c+16(FP), CX
 	MOVQ         8(R15), AX
 	LEAQ         (CX)(AX*8), AX
@@ -22506,7 +24266,7 @@ second_step:
 	LEAQ         (CX)(R9*8), R9
 	MOVQ         120(R15), R10
 	LEAQ         (CX)(R10*8), R10
-	MOVQ         columns+48(FP), R15
+	MOVQ         columns+56(FP), R15
 	MOVQ         8(R15), R11
 	MOVQ         bias+24(FP), CX
 	CMPQ         CX, $+0
@@ -22522,7 +24282,7 @@ second_step:
 	VADDPD       Y8, Y7, Y7
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(R11*8), Y8
@@ -22543,7 +24303,29 @@ biased:
 	VADDPD  Y8, Y7, Y7
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y8
+	VMULPD       Y8, Y0, Y9
+	VBLENDVPD    Y0, Y9, Y0, Y0
+	VMULPD       Y8, Y1, Y9
+	VBLENDVPD    Y1, Y9, Y1, Y1
+	VMULPD       Y8, Y2, Y9
+	VBLENDVPD    Y2, Y9, Y2, Y2
+	VMULPD       Y8, Y3, Y9
+	VBLENDVPD    Y3, Y9, Y3, Y3
+	VMULPD       Y8, Y4, Y9
+	VBLENDVPD    Y4, Y9, Y4, Y4
+	VMULPD       Y8, Y5, Y9
+	VBLENDVPD    Y5, Y9, Y5, Y5
+	VMULPD       Y8, Y6, Y9
+	VBLENDVPD    Y6, Y9, Y6, Y6
+	VMULPD       Y8, Y7, Y9
+	VBLENDVPD    Y7, Y9, Y7, Y7
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y8
@@ -22574,40 +24356,40 @@ clamped:
 	VMOVUPD Y5, (R8)(R11*8)
 	VMOVUPD Y6, (R9)(R11*8)
 	VMOVUPD Y7, (R10)(R11*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Burst1x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst1x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Burst1x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
 	VXORPD Y0, Y0, Y0
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -22626,19 +24408,19 @@ first_step:
 	VMOVUPD      96(BX)(R13*8), Y1
 	VBROADCASTSD 24(AX)(CX*8), Y2
 	VFMADD231PD  Y1, Y2, Y0
-	ADDQ         aheadBytes+120(FP), R14
-	CMPQ         R14, aheadEnd+112(FP)
+	ADDQ         aheadBytes+128(FP), R14
+	CMPQ         R14, aheadEnd+120(FP)
 	JCC          next_row_ahead
 
 in_row_ahead:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     first_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    bias+24(FP), CX
 	CMPQ    CX, $+0
@@ -22647,14 +24429,22 @@ in_row_ahead:
 	VADDPD  Y1, Y0, Y0
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y1
 	VADDPD  Y1, Y0, Y0
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y1
+	VMULPD       Y1, Y0, Y2
+	VBLENDVPD    Y0, Y2, Y0, Y0
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y1
@@ -22664,46 +24454,46 @@ store:
 
 clamped:
 	VMOVUPD Y0, (AX)(BX*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	JMP     done
 
 next_row_ahead:
-	MOVQ aheadEnd+112(FP), R14
-	ADDQ aheadGap+128(FP), R14
-	MOVQ aheadRow+136(FP), CX
+	MOVQ aheadEnd+120(FP), R14
+	ADDQ aheadGap+136(FP), R14
+	MOVQ aheadRow+144(FP), CX
 	ADDQ R14, CX
-	MOVQ CX, aheadEnd+112(FP)
+	MOVQ CX, aheadEnd+120(FP)
 	JMP  in_row_ahead
 
 done:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Burst1x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst1x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Burst1x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
@@ -22711,7 +24501,7 @@ next_tile:
 	LEAQ   (CX)(DX*8), DX
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -22738,19 +24528,19 @@ first_step:
 	VFMADD231PD  Y2, Y3, Y0
 	VMOVUPD      96(DX)(R13*8), Y3
 	VFMADD231PD  Y2, Y3, Y1
-	ADDQ         aheadBytes+120(FP), R14
-	CMPQ         R14, aheadEnd+112(FP)
+	ADDQ         aheadBytes+128(FP), R14
+	CMPQ         R14, aheadEnd+120(FP)
 	JCC          next_row_ahead
 
 in_row_ahead:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     first_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    24(R15), DX
 	MOVQ    bias+24(FP), CX
@@ -22762,7 +24552,7 @@ in_row_ahead:
 	VADDPD  Y2, Y1, Y1
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y2
@@ -22771,7 +24561,17 @@ biased:
 	VADDPD  Y2, Y1, Y1
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y2
+	VMULPD       Y2, Y0, Y3
+	VBLENDVPD    Y0, Y3, Y0, Y0
+	VMULPD       Y2, Y1, Y3
+	VBLENDVPD    Y1, Y3, Y1, Y1
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y2
@@ -22784,46 +24584,46 @@ store:
 clamped:
 	VMOVUPD Y0, (AX)(BX*8)
 	VMOVUPD Y1, (AX)(DX*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	JMP     done
 
 next_row_ahead:
-	MOVQ aheadEnd+112(FP), R14
-	ADDQ aheadGap+128(FP), R14
-	MOVQ aheadRow+136(FP), CX
+	MOVQ aheadEnd+120(FP), R14
+	ADDQ aheadGap+136(FP), R14
+	MOVQ aheadRow+144(FP), CX
 	ADDQ R14, CX
-	MOVQ CX, aheadEnd+112(FP)
+	MOVQ CX, aheadEnd+120(FP)
 	JMP  in_row_ahead
 
 done:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Burst1x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst1x3(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Burst1x3(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
@@ -22834,7 +24634,7 @@ next_tile:
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -22869,19 +24669,19 @@ first_step:
 	VFMADD231PD  Y3, Y4, Y1
 	VMOVUPD      96(SI)(R13*8), Y4
 	VFMADD231PD  Y3, Y4, Y2
-	ADDQ         aheadBytes+120(FP), R14
-	CMPQ         R14, aheadEnd+112(FP)
+	ADDQ         aheadBytes+128(FP), R14
+	CMPQ         R14, aheadEnd+120(FP)
 	JCC          next_row_ahead
 
 in_row_ahead:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     first_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    24(R15), DX
 	MOVQ    40(R15), SI
@@ -22896,7 +24696,7 @@ in_row_ahead:
 	VADDPD  Y3, Y2, Y2
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y3
@@ -22907,7 +24707,19 @@ biased:
 	VADDPD  Y3, Y2, Y2
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y3
+	VMULPD       Y3, Y0, Y4
+	VBLENDVPD    Y0, Y4, Y0, Y0
+	VMULPD       Y3, Y1, Y4
+	VBLENDVPD    Y1, Y4, Y1, Y1
+	VMULPD       Y3, Y2, Y4
+	VBLENDVPD    Y2, Y4, Y2, Y2
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y3
@@ -22923,46 +24735,46 @@ clamped:
 	VMOVUPD Y0, (AX)(BX*8)
 	VMOVUPD Y1, (AX)(DX*8)
 	VMOVUPD Y2, (AX)(SI*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	JMP     done
 
 next_row_ahead:
-	MOVQ aheadEnd+112(FP), R14
-	ADDQ aheadGap+128(FP), R14
-	MOVQ aheadRow+136(FP), CX
+	MOVQ aheadEnd+120(FP), R14
+	ADDQ aheadGap+136(FP), R14
+	MOVQ aheadRow+144(FP), CX
 	ADDQ R14, CX
-	MOVQ CX, aheadEnd+112(FP)
+	MOVQ CX, aheadEnd+120(FP)
 	JMP  in_row_ahead
 
 done:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Burst1x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst1x4(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Burst1x4(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
@@ -22976,7 +24788,7 @@ next_tile:
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -23019,19 +24831,19 @@ first_step:
 	VFMADD231PD  Y4, Y5, Y2
 	VMOVUPD      96(DI)(R13*8), Y5
 	VFMADD231PD  Y4, Y5, Y3
-	ADDQ         aheadBytes+120(FP), R14
-	CMPQ         R14, aheadEnd+112(FP)
+	ADDQ         aheadBytes+128(FP), R14
+	CMPQ         R14, aheadEnd+120(FP)
 	JCC          next_row_ahead
 
 in_row_ahead:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     first_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    24(R15), DX
 	MOVQ    40(R15), SI
@@ -23049,7 +24861,7 @@ in_row_ahead:
 	VADDPD  Y4, Y3, Y3
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y4
@@ -23062,7 +24874,21 @@ biased:
 	VADDPD  Y4, Y3, Y3
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y4
+	VMULPD       Y4, Y0, Y5
+	VBLENDVPD    Y0, Y5, Y0, Y0
+	VMULPD       Y4, Y1, Y5
+	VBLENDVPD    Y1, Y5, Y1, Y1
+	VMULPD       Y4, Y2, Y5
+	VBLENDVPD    Y2, Y5, Y2, Y2
+	VMULPD       Y4, Y3, Y5
+	VBLENDVPD    Y3, Y5, Y3, Y3
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y4
@@ -23081,54 +24907,54 @@ clamped:
 	VMOVUPD Y1, (AX)(DX*8)
 	VMOVUPD Y2, (AX)(SI*8)
 	VMOVUPD Y3, (AX)(DI*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	JMP     done
 
 next_row_ahead:
-	MOVQ aheadEnd+112(FP), R14
-	ADDQ aheadGap+128(FP), R14
-	MOVQ aheadRow+136(FP), CX
+	MOVQ aheadEnd+120(FP), R14
+	ADDQ aheadGap+136(FP), R14
+	MOVQ aheadRow+144(FP), CX
 	ADDQ R14, CX
-	MOVQ CX, aheadEnd+112(FP)
+	MOVQ CX, aheadEnd+120(FP)
 	JMP  in_row_ahead
 
 done:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Burst2x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst2x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Burst2x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*8), BX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*8), DX
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -23155,21 +24981,21 @@ first_step:
 	VFMADD231PD  Y2, Y3, Y0
 	VBROADCASTSD 24(BX)(CX*8), Y3
 	VFMADD231PD  Y2, Y3, Y1
-	ADDQ         aheadBytes+120(FP), R14
-	CMPQ         R14, aheadEnd+112(FP)
+	ADDQ         aheadBytes+128(FP), R14
+	CMPQ         R14, aheadEnd+120(FP)
 	JCC          next_row_ahead
 
 in_row_ahead:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     first_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
 	MOVQ    24(R15), BX
 	LEAQ    (CX)(BX*8), BX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), DX
 	MOVQ    bias+24(FP), CX
 	CMPQ    CX, $+0
@@ -23179,7 +25005,7 @@ in_row_ahead:
 	VADDPD  Y2, Y1, Y1
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DX*8), Y2
@@ -23188,7 +25014,17 @@ biased:
 	VADDPD  Y2, Y1, Y1
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y2
+	VMULPD       Y2, Y0, Y3
+	VBLENDVPD    Y0, Y3, Y0, Y0
+	VMULPD       Y2, Y1, Y3
+	VBLENDVPD    Y1, Y3, Y1, Y1
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y2
@@ -23201,48 +25037,48 @@ store:
 clamped:
 	VMOVUPD Y0, (AX)(DX*8)
 	VMOVUPD Y1, (BX)(DX*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	JMP     done
 
 next_row_ahead:
-	MOVQ aheadEnd+112(FP), R14
-	ADDQ aheadGap+128(FP), R14
-	MOVQ aheadRow+136(FP), CX
+	MOVQ aheadEnd+120(FP), R14
+	ADDQ aheadGap+136(FP), R14
+	MOVQ aheadRow+144(FP), CX
 	ADDQ R14, CX
-	MOVQ CX, aheadEnd+112(FP)
+	MOVQ CX, aheadEnd+120(FP)
 	JMP  in_row_ahead
 
 done:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Burst2x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst2x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Burst2x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*8), BX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*8), DX
@@ -23252,7 +25088,7 @@ next_tile:
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -23291,21 +25127,21 @@ first_step:
 	VBROADCASTSD 24(BX)(CX*8), Y6
 	VFMADD231PD  Y4, Y6, Y2
 	VFMADD231PD  Y5, Y6, Y3
-	ADDQ         aheadBytes+120(FP), R14
-	CMPQ         R14, aheadEnd+112(FP)
+	ADDQ         aheadBytes+128(FP), R14
+	CMPQ         R14, aheadEnd+120(FP)
 	JCC          next_row_ahead
 
 in_row_ahead:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     first_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
 	MOVQ    24(R15), BX
 	LEAQ    (CX)(BX*8), BX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), DX
 	MOVQ    24(R15), SI
 	MOVQ    bias+24(FP), CX
@@ -23319,7 +25155,7 @@ in_row_ahead:
 	VADDPD  Y4, Y3, Y3
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DX*8), Y4
@@ -23332,7 +25168,21 @@ biased:
 	VADDPD  Y4, Y3, Y3
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y4
+	VMULPD       Y4, Y0, Y5
+	VBLENDVPD    Y0, Y5, Y0, Y0
+	VMULPD       Y4, Y1, Y5
+	VBLENDVPD    Y1, Y5, Y1, Y1
+	VMULPD       Y4, Y2, Y5
+	VBLENDVPD    Y2, Y5, Y2, Y2
+	VMULPD       Y4, Y3, Y5
+	VBLENDVPD    Y3, Y5, Y3, Y3
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y4
@@ -23351,48 +25201,48 @@ clamped:
 	VMOVUPD Y1, (AX)(SI*8)
 	VMOVUPD Y2, (BX)(DX*8)
 	VMOVUPD Y3, (BX)(SI*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	JMP     done
 
 next_row_ahead:
-	MOVQ aheadEnd+112(FP), R14
-	ADDQ aheadGap+128(FP), R14
-	MOVQ aheadRow+136(FP), CX
+	MOVQ aheadEnd+120(FP), R14
+	ADDQ aheadGap+136(FP), R14
+	MOVQ aheadRow+144(FP), CX
 	ADDQ R14, CX
-	MOVQ CX, aheadEnd+112(FP)
+	MOVQ CX, aheadEnd+120(FP)
 	JMP  in_row_ahead
 
 done:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Burst2x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst2x3(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Burst2x3(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*8), BX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*8), DX
@@ -23406,7 +25256,7 @@ next_tile:
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -23457,21 +25307,21 @@ first_step:
 	VMOVUPD      96(DI)(R13*8), Y8
 	VFMADD231PD  Y6, Y8, Y2
 	VFMADD231PD  Y7, Y8, Y5
-	ADDQ         aheadBytes+120(FP), R14
-	CMPQ         R14, aheadEnd+112(FP)
+	ADDQ         aheadBytes+128(FP), R14
+	CMPQ         R14, aheadEnd+120(FP)
 	JCC          next_row_ahead
 
 in_row_ahead:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     first_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
 	MOVQ    24(R15), BX
 	LEAQ    (CX)(BX*8), BX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), DX
 	MOVQ    24(R15), SI
 	MOVQ    40(R15), DI
@@ -23489,7 +25339,7 @@ in_row_ahead:
 	VADDPD  Y6, Y5, Y5
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DX*8), Y6
@@ -23506,7 +25356,25 @@ biased:
 	VADDPD  Y6, Y5, Y5
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y6
+	VMULPD       Y6, Y0, Y7
+	VBLENDVPD    Y0, Y7, Y0, Y0
+	VMULPD       Y6, Y1, Y7
+	VBLENDVPD    Y1, Y7, Y1, Y1
+	VMULPD       Y6, Y2, Y7
+	VBLENDVPD    Y2, Y7, Y2, Y2
+	VMULPD       Y6, Y3, Y7
+	VBLENDVPD    Y3, Y7, Y3, Y3
+	VMULPD       Y6, Y4, Y7
+	VBLENDVPD    Y4, Y7, Y4, Y4
+	VMULPD       Y6, Y5, Y7
+	VBLENDVPD    Y5, Y7, Y5, Y5
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y6
@@ -23531,48 +25399,48 @@ clamped:
 	VMOVUPD Y3, (BX)(DX*8)
 	VMOVUPD Y4, (BX)(SI*8)
 	VMOVUPD Y5, (BX)(DI*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	JMP     done
 
 next_row_ahead:
-	MOVQ aheadEnd+112(FP), R14
-	ADDQ aheadGap+128(FP), R14
-	MOVQ aheadRow+136(FP), CX
+	MOVQ aheadEnd+120(FP), R14
+	ADDQ aheadGap+136(FP), R14
+	MOVQ aheadRow+144(FP), CX
 	ADDQ R14, CX
-	MOVQ CX, aheadEnd+112(FP)
+	MOVQ CX, aheadEnd+120(FP)
 	JMP  in_row_ahead
 
 done:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Burst2x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst2x4(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Burst2x4(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*8), BX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*8), DX
@@ -23590,7 +25458,7 @@ next_tile:
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -23653,21 +25521,21 @@ first_step:
 	VMOVUPD      96(R8)(R13*8), Y10
 	VFMADD231PD  Y8, Y10, Y3
 	VFMADD231PD  Y9, Y10, Y7
-	ADDQ         aheadBytes+120(FP), R14
-	CMPQ         R14, aheadEnd+112(FP)
+	ADDQ         aheadBytes+128(FP), R14
+	CMPQ         R14, aheadEnd+120(FP)
 	JCC          next_row_ahead
 
 in_row_ahead:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     first_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
 	MOVQ    24(R15), BX
 	LEAQ    (CX)(BX*8), BX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), DX
 	MOVQ    24(R15), SI
 	MOVQ    40(R15), DI
@@ -23689,7 +25557,7 @@ in_row_ahead:
 	VADDPD  Y8, Y7, Y7
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DX*8), Y8
@@ -23710,7 +25578,29 @@ biased:
 	VADDPD  Y8, Y7, Y7
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y8
+	VMULPD       Y8, Y0, Y9
+	VBLENDVPD    Y0, Y9, Y0, Y0
+	VMULPD       Y8, Y1, Y9
+	VBLENDVPD    Y1, Y9, Y1, Y1
+	VMULPD       Y8, Y2, Y9
+	VBLENDVPD    Y2, Y9, Y2, Y2
+	VMULPD       Y8, Y3, Y9
+	VBLENDVPD    Y3, Y9, Y3, Y3
+	VMULPD       Y8, Y4, Y9
+	VBLENDVPD    Y4, Y9, Y4, Y4
+	VMULPD       Y8, Y5, Y9
+	VBLENDVPD    Y5, Y9, Y5, Y5
+	VMULPD       Y8, Y6, Y9
+	VBLENDVPD    Y6, Y9, Y6, Y6
+	VMULPD       Y8, Y7, Y9
+	VBLENDVPD    Y7, Y9, Y7, Y7
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y8
@@ -23741,42 +25631,42 @@ clamped:
 	VMOVUPD Y5, (BX)(SI*8)
 	VMOVUPD Y6, (BX)(DI*8)
 	VMOVUPD Y7, (BX)(R8*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	JMP     done
 
 next_row_ahead:
-	MOVQ aheadEnd+112(FP), R14
-	ADDQ aheadGap+128(FP), R14
-	MOVQ aheadRow+136(FP), CX
+	MOVQ aheadEnd+120(FP), R14
+	ADDQ aheadGap+136(FP), R14
+	MOVQ aheadRow+144(FP), CX
 	ADDQ R14, CX
-	MOVQ CX, aheadEnd+112(FP)
+	MOVQ CX, aheadEnd+120(FP)
 	JMP  in_row_ahead
 
 done:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst3x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Burst3x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst3x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Burst3x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -23784,14 +25674,14 @@ next_tile:
 	LEAQ   (CX)(BX*8), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*8), DX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*8), SI
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -23826,15 +25716,15 @@ first_step:
 	VFMADD231PD  Y3, Y4, Y1
 	VBROADCASTSD 24(DX)(CX*8), Y4
 	VFMADD231PD  Y3, Y4, Y2
-	ADDQ         aheadBytes+120(FP), R14
-	CMPQ         R14, aheadEnd+112(FP)
+	ADDQ         aheadBytes+128(FP), R14
+	CMPQ         R14, aheadEnd+120(FP)
 	JCC          next_row_ahead
 
 in_row_ahead:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     first_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
@@ -23842,7 +25732,7 @@ in_row_ahead:
 	LEAQ    (CX)(BX*8), BX
 	MOVQ    40(R15), DX
 	LEAQ    (CX)(DX*8), DX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), SI
 	MOVQ    bias+24(FP), CX
 	CMPQ    CX, $+0
@@ -23853,7 +25743,7 @@ in_row_ahead:
 	VADDPD  Y3, Y2, Y2
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(SI*8), Y3
@@ -23864,7 +25754,19 @@ biased:
 	VADDPD  Y3, Y2, Y2
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y3
+	VMULPD       Y3, Y0, Y4
+	VBLENDVPD    Y0, Y4, Y0, Y0
+	VMULPD       Y3, Y1, Y4
+	VBLENDVPD    Y1, Y4, Y1, Y1
+	VMULPD       Y3, Y2, Y4
+	VBLENDVPD    Y2, Y4, Y2, Y2
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y3
@@ -23880,42 +25782,42 @@ clamped:
 	VMOVUPD Y0, (AX)(SI*8)
 	VMOVUPD Y1, (BX)(SI*8)
 	VMOVUPD Y2, (DX)(SI*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	JMP     done
 
 next_row_ahead:
-	MOVQ aheadEnd+112(FP), R14
-	ADDQ aheadGap+128(FP), R14
-	MOVQ aheadRow+136(FP), CX
+	MOVQ aheadEnd+120(FP), R14
+	ADDQ aheadGap+136(FP), R14
+	MOVQ aheadRow+144(FP), CX
 	ADDQ R14, CX
-	MOVQ CX, aheadEnd+112(FP)
+	MOVQ CX, aheadEnd+120(FP)
 	JMP  in_row_ahead
 
 done:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst3x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Burst3x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst3x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Burst3x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -23923,7 +25825,7 @@ next_tile:
 	LEAQ   (CX)(BX*8), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*8), DX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*8), SI
@@ -23935,7 +25837,7 @@ next_tile:
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -23986,15 +25888,15 @@ first_step:
 	VBROADCASTSD 24(DX)(CX*8), Y8
 	VFMADD231PD  Y6, Y8, Y4
 	VFMADD231PD  Y7, Y8, Y5
-	ADDQ         aheadBytes+120(FP), R14
-	CMPQ         R14, aheadEnd+112(FP)
+	ADDQ         aheadBytes+128(FP), R14
+	CMPQ         R14, aheadEnd+120(FP)
 	JCC          next_row_ahead
 
 in_row_ahead:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     first_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
@@ -24002,7 +25904,7 @@ in_row_ahead:
 	LEAQ    (CX)(BX*8), BX
 	MOVQ    40(R15), DX
 	LEAQ    (CX)(DX*8), DX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), SI
 	MOVQ    24(R15), DI
 	MOVQ    bias+24(FP), CX
@@ -24018,7 +25920,7 @@ in_row_ahead:
 	VADDPD  Y6, Y5, Y5
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(SI*8), Y6
@@ -24035,7 +25937,25 @@ biased:
 	VADDPD  Y6, Y5, Y5
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y6
+	VMULPD       Y6, Y0, Y7
+	VBLENDVPD    Y0, Y7, Y0, Y0
+	VMULPD       Y6, Y1, Y7
+	VBLENDVPD    Y1, Y7, Y1, Y1
+	VMULPD       Y6, Y2, Y7
+	VBLENDVPD    Y2, Y7, Y2, Y2
+	VMULPD       Y6, Y3, Y7
+	VBLENDVPD    Y3, Y7, Y3, Y3
+	VMULPD       Y6, Y4, Y7
+	VBLENDVPD    Y4, Y7, Y4, Y4
+	VMULPD       Y6, Y5, Y7
+	VBLENDVPD    Y5, Y7, Y5, Y5
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y6
@@ -24060,42 +25980,42 @@ clamped:
 	VMOVUPD Y3, (BX)(DI*8)
 	VMOVUPD Y4, (DX)(SI*8)
 	VMOVUPD Y5, (DX)(DI*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	JMP     done
 
 next_row_ahead:
-	MOVQ aheadEnd+112(FP), R14
-	ADDQ aheadGap+128(FP), R14
-	MOVQ aheadRow+136(FP), CX
+	MOVQ aheadEnd+120(FP), R14
+	ADDQ aheadGap+136(FP), R14
+	MOVQ aheadRow+144(FP), CX
 	ADDQ R14, CX
-	MOVQ CX, aheadEnd+112(FP)
+	MOVQ CX, aheadEnd+120(FP)
 	JMP  in_row_ahead
 
 done:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst3x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Burst3x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst3x3(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Burst3x3(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -24103,7 +26023,7 @@ next_tile:
 	LEAQ   (CX)(BX*8), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*8), DX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*8), SI
@@ -24120,7 +26040,7 @@ next_tile:
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
 	VXORPD Y8, Y8, Y8
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -24187,15 +26107,15 @@ first_step:
 	VFMADD231PD  Y9, Y12, Y6
 	VFMADD231PD  Y10, Y12, Y7
 	VFMADD231PD  Y11, Y12, Y8
-	ADDQ         aheadBytes+120(FP), R14
-	CMPQ         R14, aheadEnd+112(FP)
+	ADDQ         aheadBytes+128(FP), R14
+	CMPQ         R14, aheadEnd+120(FP)
 	JCC          next_row_ahead
 
 in_row_ahead:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     first_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
@@ -24203,7 +26123,7 @@ in_row_ahead:
 	LEAQ    (CX)(BX*8), BX
 	MOVQ    40(R15), DX
 	LEAQ    (CX)(DX*8), DX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), SI
 	MOVQ    24(R15), DI
 	MOVQ    40(R15), R8
@@ -24224,7 +26144,7 @@ in_row_ahead:
 	VADDPD  Y9, Y8, Y8
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(SI*8), Y9
@@ -24247,7 +26167,31 @@ biased:
 	VADDPD  Y9, Y8, Y8
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y9
+	VMULPD       Y9, Y0, Y10
+	VBLENDVPD    Y0, Y10, Y0, Y0
+	VMULPD       Y9, Y1, Y10
+	VBLENDVPD    Y1, Y10, Y1, Y1
+	VMULPD       Y9, Y2, Y10
+	VBLENDVPD    Y2, Y10, Y2, Y2
+	VMULPD       Y9, Y3, Y10
+	VBLENDVPD    Y3, Y10, Y3, Y3
+	VMULPD       Y9, Y4, Y10
+	VBLENDVPD    Y4, Y10, Y4, Y4
+	VMULPD       Y9, Y5, Y10
+	VBLENDVPD    Y5, Y10, Y5, Y5
+	VMULPD       Y9, Y6, Y10
+	VBLENDVPD    Y6, Y10, Y6, Y6
+	VMULPD       Y9, Y7, Y10
+	VBLENDVPD    Y7, Y10, Y7, Y7
+	VMULPD       Y9, Y8, Y10
+	VBLENDVPD    Y8, Y10, Y8, Y8
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y9
@@ -24281,42 +26225,42 @@ clamped:
 	VMOVUPD Y6, (DX)(SI*8)
 	VMOVUPD Y7, (DX)(DI*8)
 	VMOVUPD Y8, (DX)(R8*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	JMP     done
 
 next_row_ahead:
-	MOVQ aheadEnd+112(FP), R14
-	ADDQ aheadGap+128(FP), R14
-	MOVQ aheadRow+136(FP), CX
+	MOVQ aheadEnd+120(FP), R14
+	ADDQ aheadGap+136(FP), R14
+	MOVQ aheadRow+144(FP), CX
 	ADDQ R14, CX
-	MOVQ CX, aheadEnd+112(FP)
+	MOVQ CX, aheadEnd+120(FP)
 	JMP  in_row_ahead
 
 done:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst3x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Burst3x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst3x4(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Burst3x4(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -24324,7 +26268,7 @@ next_tile:
 	LEAQ   (CX)(BX*8), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*8), DX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*8), SI
@@ -24346,7 +26290,7 @@ next_tile:
 	VXORPD Y9, Y9, Y9
 	VXORPD Y10, Y10, Y10
 	VXORPD Y11, Y11, Y11
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -24429,15 +26373,15 @@ first_step:
 	VFMADD231PD  Y12, Y15, Y3
 	VFMADD231PD  Y13, Y15, Y7
 	VFMADD231PD  Y14, Y15, Y11
-	ADDQ         aheadBytes+120(FP), R14
-	CMPQ         R14, aheadEnd+112(FP)
+	ADDQ         aheadBytes+128(FP), R14
+	CMPQ         R14, aheadEnd+120(FP)
 	JCC          next_row_ahead
 
 in_row_ahead:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     first_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
@@ -24445,7 +26389,7 @@ in_row_ahead:
 	LEAQ    (CX)(BX*8), BX
 	MOVQ    40(R15), DX
 	LEAQ    (CX)(DX*8), DX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), SI
 	MOVQ    24(R15), DI
 	MOVQ    40(R15), R8
@@ -24471,7 +26415,7 @@ in_row_ahead:
 	VADDPD  Y12, Y11, Y11
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(SI*8), Y12
@@ -24500,7 +26444,37 @@ biased:
 	VADDPD  Y12, Y11, Y11
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y12
+	VMULPD       Y12, Y0, Y13
+	VBLENDVPD    Y0, Y13, Y0, Y0
+	VMULPD       Y12, Y1, Y13
+	VBLENDVPD    Y1, Y13, Y1, Y1
+	VMULPD       Y12, Y2, Y13
+	VBLENDVPD    Y2, Y13, Y2, Y2
+	VMULPD       Y12, Y3, Y13
+	VBLENDVPD    Y3, Y13, Y3, Y3
+	VMULPD       Y12, Y4, Y13
+	VBLENDVPD    Y4, Y13, Y4, Y4
+	VMULPD       Y12, Y5, Y13
+	VBLENDVPD    Y5, Y13, Y5, Y5
+	VMULPD       Y12, Y6, Y13
+	VBLENDVPD    Y6, Y13, Y6, Y6
+	VMULPD       Y12, Y7, Y13
+	VBLENDVPD    Y7, Y13, Y7, Y7
+	VMULPD       Y12, Y8, Y13
+	VBLENDVPD    Y8, Y13, Y8, Y8
+	VMULPD       Y12, Y9, Y13
+	VBLENDVPD    Y9, Y13, Y9, Y9
+	VMULPD       Y12, Y10, Y13
+	VBLENDVPD    Y10, Y13, Y10, Y10
+	VMULPD       Y12, Y11, Y13
+	VBLENDVPD    Y11, Y13, Y11, Y11
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y12
@@ -24543,42 +26517,42 @@ clamped:
 	VMOVUPD Y9, (DX)(DI*8)
 	VMOVUPD Y10, (DX)(R8*8)
 	VMOVUPD Y11, (DX)(R9*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	JMP     done
 
 next_row_ahead:
-	MOVQ aheadEnd+112(FP), R14
-	ADDQ aheadGap+128(FP), R14
-	MOVQ aheadRow+136(FP), CX
+	MOVQ aheadEnd+120(FP), R14
+	ADDQ aheadGap+136(FP), R14
+	MOVQ aheadRow+144(FP), CX
 	ADDQ R14, CX
-	MOVQ CX, aheadEnd+112(FP)
+	MOVQ CX, aheadEnd+120(FP)
 	JMP  in_row_ahead
 
 done:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst4x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Burst4x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst4x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Burst4x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -24588,7 +26562,7 @@ next_tile:
 	LEAQ   (CX)(DX*8), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*8), SI
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*8), DI
@@ -24596,7 +26570,7 @@ next_tile:
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -24639,15 +26613,15 @@ first_step:
 	VFMADD231PD  Y4, Y5, Y2
 	VBROADCASTSD 24(SI)(CX*8), Y5
 	VFMADD231PD  Y4, Y5, Y3
-	ADDQ         aheadBytes+120(FP), R14
-	CMPQ         R14, aheadEnd+112(FP)
+	ADDQ         aheadBytes+128(FP), R14
+	CMPQ         R14, aheadEnd+120(FP)
 	JCC          next_row_ahead
 
 in_row_ahead:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     first_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
@@ -24657,7 +26631,7 @@ in_row_ahead:
 	LEAQ    (CX)(DX*8), DX
 	MOVQ    56(R15), SI
 	LEAQ    (CX)(SI*8), SI
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), DI
 	MOVQ    bias+24(FP), CX
 	CMPQ    CX, $+0
@@ -24669,7 +26643,7 @@ in_row_ahead:
 	VADDPD  Y4, Y3, Y3
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DI*8), Y4
@@ -24682,7 +26656,21 @@ biased:
 	VADDPD  Y4, Y3, Y3
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y4
+	VMULPD       Y4, Y0, Y5
+	VBLENDVPD    Y0, Y5, Y0, Y0
+	VMULPD       Y4, Y1, Y5
+	VBLENDVPD    Y1, Y5, Y1, Y1
+	VMULPD       Y4, Y2, Y5
+	VBLENDVPD    Y2, Y5, Y2, Y2
+	VMULPD       Y4, Y3, Y5
+	VBLENDVPD    Y3, Y5, Y3, Y3
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y4
@@ -24701,42 +26689,42 @@ clamped:
 	VMOVUPD Y1, (BX)(DI*8)
 	VMOVUPD Y2, (DX)(DI*8)
 	VMOVUPD Y3, (SI)(DI*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	JMP     done
 
 next_row_ahead:
-	MOVQ aheadEnd+112(FP), R14
-	ADDQ aheadGap+128(FP), R14
-	MOVQ aheadRow+136(FP), CX
+	MOVQ aheadEnd+120(FP), R14
+	ADDQ aheadGap+136(FP), R14
+	MOVQ aheadRow+144(FP), CX
 	ADDQ R14, CX
-	MOVQ CX, aheadEnd+112(FP)
+	MOVQ CX, aheadEnd+120(FP)
 	JMP  in_row_ahead
 
 done:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst4x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Burst4x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst4x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Burst4x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -24746,7 +26734,7 @@ next_tile:
 	LEAQ   (CX)(DX*8), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*8), SI
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*8), DI
@@ -24760,7 +26748,7 @@ next_tile:
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -24823,15 +26811,15 @@ first_step:
 	VBROADCASTSD 24(SI)(CX*8), Y10
 	VFMADD231PD  Y8, Y10, Y6
 	VFMADD231PD  Y9, Y10, Y7
-	ADDQ         aheadBytes+120(FP), R14
-	CMPQ         R14, aheadEnd+112(FP)
+	ADDQ         aheadBytes+128(FP), R14
+	CMPQ         R14, aheadEnd+120(FP)
 	JCC          next_row_ahead
 
 in_row_ahead:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     first_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
@@ -24841,7 +26829,7 @@ in_row_ahead:
 	LEAQ    (CX)(DX*8), DX
 	MOVQ    56(R15), SI
 	LEAQ    (CX)(SI*8), SI
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), DI
 	MOVQ    24(R15), R8
 	MOVQ    bias+24(FP), CX
@@ -24859,7 +26847,7 @@ in_row_ahead:
 	VADDPD  Y8, Y7, Y7
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DI*8), Y8
@@ -24880,7 +26868,29 @@ biased:
 	VADDPD  Y8, Y7, Y7
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y8
+	VMULPD       Y8, Y0, Y9
+	VBLENDVPD    Y0, Y9, Y0, Y0
+	VMULPD       Y8, Y1, Y9
+	VBLENDVPD    Y1, Y9, Y1, Y1
+	VMULPD       Y8, Y2, Y9
+	VBLENDVPD    Y2, Y9, Y2, Y2
+	VMULPD       Y8, Y3, Y9
+	VBLENDVPD    Y3, Y9, Y3, Y3
+	VMULPD       Y8, Y4, Y9
+	VBLENDVPD    Y4, Y9, Y4, Y4
+	VMULPD       Y8, Y5, Y9
+	VBLENDVPD    Y5, Y9, Y5, Y5
+	VMULPD       Y8, Y6, Y9
+	VBLENDVPD    Y6, Y9, Y6, Y6
+	VMULPD       Y8, Y7, Y9
+	VBLENDVPD    Y7, Y9, Y7, Y7
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y8
@@ -24911,42 +26921,42 @@ clamped:
 	VMOVUPD Y5, (DX)(R8*8)
 	VMOVUPD Y6, (SI)(DI*8)
 	VMOVUPD Y7, (SI)(R8*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	JMP     done
 
 next_row_ahead:
-	MOVQ aheadEnd+112(FP), R14
-	ADDQ aheadGap+128(FP), R14
-	MOVQ aheadRow+136(FP), CX
+	MOVQ aheadEnd+120(FP), R14
+	ADDQ aheadGap+136(FP), R14
+	MOVQ aheadRow+144(FP), CX
 	ADDQ R14, CX
-	MOVQ CX, aheadEnd+112(FP)
+	MOVQ CX, aheadEnd+120(FP)
 	JMP  in_row_ahead
 
 done:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst4x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Burst4x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst4x3(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Burst4x3(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -24956,7 +26966,7 @@ next_tile:
 	LEAQ   (CX)(DX*8), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*8), SI
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*8), DI
@@ -24976,7 +26986,7 @@ next_tile:
 	VXORPD Y9, Y9, Y9
 	VXORPD Y10, Y10, Y10
 	VXORPD Y11, Y11, Y11
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -25059,15 +27069,15 @@ first_step:
 	VFMADD231PD  Y12, Y15, Y9
 	VFMADD231PD  Y13, Y15, Y10
 	VFMADD231PD  Y14, Y15, Y11
-	ADDQ         aheadBytes+120(FP), R14
-	CMPQ         R14, aheadEnd+112(FP)
+	ADDQ         aheadBytes+128(FP), R14
+	CMPQ         R14, aheadEnd+120(FP)
 	JCC          next_row_ahead
 
 in_row_ahead:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     first_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
@@ -25077,7 +27087,7 @@ in_row_ahead:
 	LEAQ    (CX)(DX*8), DX
 	MOVQ    56(R15), SI
 	LEAQ    (CX)(SI*8), SI
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), DI
 	MOVQ    24(R15), R8
 	MOVQ    40(R15), R9
@@ -25101,7 +27111,7 @@ in_row_ahead:
 	VADDPD  Y12, Y11, Y11
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DI*8), Y12
@@ -25130,7 +27140,37 @@ biased:
 	VADDPD  Y12, Y11, Y11
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y12
+	VMULPD       Y12, Y0, Y13
+	VBLENDVPD    Y0, Y13, Y0, Y0
+	VMULPD       Y12, Y1, Y13
+	VBLENDVPD    Y1, Y13, Y1, Y1
+	VMULPD       Y12, Y2, Y13
+	VBLENDVPD    Y2, Y13, Y2, Y2
+	VMULPD       Y12, Y3, Y13
+	VBLENDVPD    Y3, Y13, Y3, Y3
+	VMULPD       Y12, Y4, Y13
+	VBLENDVPD    Y4, Y13, Y4, Y4
+	VMULPD       Y12, Y5, Y13
+	VBLENDVPD    Y5, Y13, Y5, Y5
+	VMULPD       Y12, Y6, Y13
+	VBLENDVPD    Y6, Y13, Y6, Y6
+	VMULPD       Y12, Y7, Y13
+	VBLENDVPD    Y7, Y13, Y7, Y7
+	VMULPD       Y12, Y8, Y13
+	VBLENDVPD    Y8, Y13, Y8, Y8
+	VMULPD       Y12, Y9, Y13
+	VBLENDVPD    Y9, Y13, Y9, Y9
+	VMULPD       Y12, Y10, Y13
+	VBLENDVPD    Y10, Y13, Y10, Y10
+	VMULPD       Y12, Y11, Y13
+	VBLENDVPD    Y11, Y13, Y11, Y11
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y12
@@ -25173,42 +27213,42 @@ clamped:
 	VMOVUPD Y9, (SI)(DI*8)
 	VMOVUPD Y10, (SI)(R8*8)
 	VMOVUPD Y11, (SI)(R9*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	JMP     done
 
 next_row_ahead:
-	MOVQ aheadEnd+112(FP), R14
-	ADDQ aheadGap+128(FP), R14
-	MOVQ aheadRow+136(FP), CX
+	MOVQ aheadEnd+120(FP), R14
+	ADDQ aheadGap+136(FP), R14
+	MOVQ aheadRow+144(FP), CX
 	ADDQ R14, CX
-	MOVQ CX, aheadEnd+112(FP)
+	MOVQ CX, aheadEnd+120(FP)
 	JMP  in_row_ahead
 
 done:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst5x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Burst5x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst5x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Burst5x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -25220,7 +27260,7 @@ next_tile:
 	LEAQ   (CX)(SI*8), SI
 	MOVQ   64(R15), DI
 	LEAQ   (CX)(DI*8), DI
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R8
 	LEAQ   (CX)(R8*8), R8
@@ -25229,7 +27269,7 @@ next_tile:
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -25280,15 +27320,15 @@ first_step:
 	VFMADD231PD  Y5, Y6, Y3
 	VBROADCASTSD 24(DI)(CX*8), Y6
 	VFMADD231PD  Y5, Y6, Y4
-	ADDQ         aheadBytes+120(FP), R14
-	CMPQ         R14, aheadEnd+112(FP)
+	ADDQ         aheadBytes+128(FP), R14
+	CMPQ         R14, aheadEnd+120(FP)
 	JCC          next_row_ahead
 
 in_row_ahead:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     first_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
@@ -25300,7 +27340,7 @@ in_row_ahead:
 	LEAQ    (CX)(SI*8), SI
 	MOVQ    72(R15), DI
 	LEAQ    (CX)(DI*8), DI
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), R8
 	MOVQ    bias+24(FP), CX
 	CMPQ    CX, $+0
@@ -25313,7 +27353,7 @@ in_row_ahead:
 	VADDPD  Y5, Y4, Y4
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(R8*8), Y5
@@ -25328,7 +27368,23 @@ biased:
 	VADDPD  Y5, Y4, Y4
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y5
+	VMULPD       Y5, Y0, Y6
+	VBLENDVPD    Y0, Y6, Y0, Y0
+	VMULPD       Y5, Y1, Y6
+	VBLENDVPD    Y1, Y6, Y1, Y1
+	VMULPD       Y5, Y2, Y6
+	VBLENDVPD    Y2, Y6, Y2, Y2
+	VMULPD       Y5, Y3, Y6
+	VBLENDVPD    Y3, Y6, Y3, Y3
+	VMULPD       Y5, Y4, Y6
+	VBLENDVPD    Y4, Y6, Y4, Y4
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y5
@@ -25350,42 +27406,42 @@ clamped:
 	VMOVUPD Y2, (DX)(R8*8)
 	VMOVUPD Y3, (SI)(R8*8)
 	VMOVUPD Y4, (DI)(R8*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	JMP     done
 
 next_row_ahead:
-	MOVQ aheadEnd+112(FP), R14
-	ADDQ aheadGap+128(FP), R14
-	MOVQ aheadRow+136(FP), CX
+	MOVQ aheadEnd+120(FP), R14
+	ADDQ aheadGap+136(FP), R14
+	MOVQ aheadRow+144(FP), CX
 	ADDQ R14, CX
-	MOVQ CX, aheadEnd+112(FP)
+	MOVQ CX, aheadEnd+120(FP)
 	JMP  in_row_ahead
 
 done:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst5x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Burst5x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst5x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Burst5x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -25397,7 +27453,7 @@ next_tile:
 	LEAQ   (CX)(SI*8), SI
 	MOVQ   64(R15), DI
 	LEAQ   (CX)(DI*8), DI
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R8
 	LEAQ   (CX)(R8*8), R8
@@ -25413,7 +27469,7 @@ next_tile:
 	VXORPD Y7, Y7, Y7
 	VXORPD Y8, Y8, Y8
 	VXORPD Y9, Y9, Y9
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -25488,15 +27544,15 @@ first_step:
 	VBROADCASTSD 24(DI)(CX*8), Y12
 	VFMADD231PD  Y10, Y12, Y8
 	VFMADD231PD  Y11, Y12, Y9
-	ADDQ         aheadBytes+120(FP), R14
-	CMPQ         R14, aheadEnd+112(FP)
+	ADDQ         aheadBytes+128(FP), R14
+	CMPQ         R14, aheadEnd+120(FP)
 	JCC          next_row_ahead
 
 in_row_ahead:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     first_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
@@ -25508,7 +27564,7 @@ in_row_ahead:
 	LEAQ    (CX)(SI*8), SI
 	MOVQ    72(R15), DI
 	LEAQ    (CX)(DI*8), DI
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), R8
 	MOVQ    24(R15), R9
 	MOVQ    bias+24(FP), CX
@@ -25528,7 +27584,7 @@ in_row_ahead:
 	VADDPD  Y10, Y9, Y9
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(R8*8), Y10
@@ -25553,7 +27609,33 @@ biased:
 	VADDPD  Y10, Y9, Y9
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y10
+	VMULPD       Y10, Y0, Y11
+	VBLENDVPD    Y0, Y11, Y0, Y0
+	VMULPD       Y10, Y1, Y11
+	VBLENDVPD    Y1, Y11, Y1, Y1
+	VMULPD       Y10, Y2, Y11
+	VBLENDVPD    Y2, Y11, Y2, Y2
+	VMULPD       Y10, Y3, Y11
+	VBLENDVPD    Y3, Y11, Y3, Y3
+	VMULPD       Y10, Y4, Y11
+	VBLENDVPD    Y4, Y11, Y4, Y4
+	VMULPD       Y10, Y5, Y11
+	VBLENDVPD    Y5, Y11, Y5, Y5
+	VMULPD       Y10, Y6, Y11
+	VBLENDVPD    Y6, Y11, Y6, Y6
+	VMULPD       Y10, Y7, Y11
+	VBLENDVPD    Y7, Y11, Y7, Y7
+	VMULPD       Y10, Y8, Y11
+	VBLENDVPD    Y8, Y11, Y8, Y8
+	VMULPD       Y10, Y9, Y11
+	VBLENDVPD    Y9, Y11, Y9, Y9
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y10
@@ -25590,42 +27672,42 @@ clamped:
 	VMOVUPD Y7, (SI)(R9*8)
 	VMOVUPD Y8, (DI)(R8*8)
 	VMOVUPD Y9, (DI)(R9*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	JMP     done
 
 next_row_ahead:
-	MOVQ aheadEnd+112(FP), R14
-	ADDQ aheadGap+128(FP), R14
-	MOVQ aheadRow+136(FP), CX
+	MOVQ aheadEnd+120(FP), R14
+	ADDQ aheadGap+136(FP), R14
+	MOVQ aheadRow+144(FP), CX
 	ADDQ R14, CX
-	MOVQ CX, aheadEnd+112(FP)
+	MOVQ CX, aheadEnd+120(FP)
 	JMP  in_row_ahead
 
 done:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst6x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Burst6x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst6x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Burst6x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -25639,7 +27721,7 @@ next_tile:
 	LEAQ   (CX)(DI*8), DI
 	MOVQ   80(R15), R8
 	LEAQ   (CX)(R8*8), R8
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R9
 	LEAQ   (CX)(R9*8), R9
@@ -25649,7 +27731,7 @@ next_tile:
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -25708,15 +27790,15 @@ first_step:
 	VFMADD231PD  Y6, Y7, Y4
 	VBROADCASTSD 24(R8)(CX*8), Y7
 	VFMADD231PD  Y6, Y7, Y5
-	ADDQ         aheadBytes+120(FP), R14
-	CMPQ         R14, aheadEnd+112(FP)
+	ADDQ         aheadBytes+128(FP), R14
+	CMPQ         R14, aheadEnd+120(FP)
 	JCC          next_row_ahead
 
 in_row_ahead:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     first_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
@@ -25730,7 +27812,7 @@ in_row_ahead:
 	LEAQ    (CX)(DI*8), DI
 	MOVQ    88(R15), R8
 	LEAQ    (CX)(R8*8), R8
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), R9
 	MOVQ    bias+24(FP), CX
 	CMPQ    CX, $+0
@@ -25744,7 +27826,7 @@ in_row_ahead:
 	VADDPD  Y6, Y5, Y5
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(R9*8), Y6
@@ -25761,7 +27843,25 @@ biased:
 	VADDPD  Y6, Y5, Y5
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y6
+	VMULPD       Y6, Y0, Y7
+	VBLENDVPD    Y0, Y7, Y0, Y0
+	VMULPD       Y6, Y1, Y7
+	VBLENDVPD    Y1, Y7, Y1, Y1
+	VMULPD       Y6, Y2, Y7
+	VBLENDVPD    Y2, Y7, Y2, Y2
+	VMULPD       Y6, Y3, Y7
+	VBLENDVPD    Y3, Y7, Y3, Y3
+	VMULPD       Y6, Y4, Y7
+	VBLENDVPD    Y4, Y7, Y4, Y4
+	VMULPD       Y6, Y5, Y7
+	VBLENDVPD    Y5, Y7, Y5, Y5
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y6
@@ -25786,42 +27886,42 @@ clamped:
 	VMOVUPD Y3, (SI)(R9*8)
 	VMOVUPD Y4, (DI)(R9*8)
 	VMOVUPD Y5, (R8)(R9*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	JMP     done
 
 next_row_ahead:
-	MOVQ aheadEnd+112(FP), R14
-	ADDQ aheadGap+128(FP), R14
-	MOVQ aheadRow+136(FP), CX
+	MOVQ aheadEnd+120(FP), R14
+	ADDQ aheadGap+136(FP), R14
+	MOVQ aheadRow+144(FP), CX
 	ADDQ R14, CX
-	MOVQ CX, aheadEnd+112(FP)
+	MOVQ CX, aheadEnd+120(FP)
 	JMP  in_row_ahead
 
 done:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst6x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Burst6x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst6x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Burst6x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -25835,7 +27935,7 @@ next_tile:
 	LEAQ   (CX)(DI*8), DI
 	MOVQ   80(R15), R8
 	LEAQ   (CX)(R8*8), R8
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R9
 	LEAQ   (CX)(R9*8), R9
@@ -25853,7 +27953,7 @@ next_tile:
 	VXORPD Y9, Y9, Y9
 	VXORPD Y10, Y10, Y10
 	VXORPD Y11, Y11, Y11
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -25940,15 +28040,15 @@ first_step:
 	VBROADCASTSD 24(R8)(CX*8), Y14
 	VFMADD231PD  Y12, Y14, Y10
 	VFMADD231PD  Y13, Y14, Y11
-	ADDQ         aheadBytes+120(FP), R14
-	CMPQ         R14, aheadEnd+112(FP)
+	ADDQ         aheadBytes+128(FP), R14
+	CMPQ         R14, aheadEnd+120(FP)
 	JCC          next_row_ahead
 
 in_row_ahead:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     first_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
@@ -25962,7 +28062,7 @@ in_row_ahead:
 	LEAQ    (CX)(DI*8), DI
 	MOVQ    88(R15), R8
 	LEAQ    (CX)(R8*8), R8
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), R9
 	MOVQ    24(R15), R10
 	MOVQ    bias+24(FP), CX
@@ -25984,7 +28084,7 @@ in_row_ahead:
 	VADDPD  Y12, Y11, Y11
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(R9*8), Y12
@@ -26013,7 +28113,37 @@ biased:
 	VADDPD  Y12, Y11, Y11
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y12
+	VMULPD       Y12, Y0, Y13
+	VBLENDVPD    Y0, Y13, Y0, Y0
+	VMULPD       Y12, Y1, Y13
+	VBLENDVPD    Y1, Y13, Y1, Y1
+	VMULPD       Y12, Y2, Y13
+	VBLENDVPD    Y2, Y13, Y2, Y2
+	VMULPD       Y12, Y3, Y13
+	VBLENDVPD    Y3, Y13, Y3, Y3
+	VMULPD       Y12, Y4, Y13
+	VBLENDVPD    Y4, Y13, Y4, Y4
+	VMULPD       Y12, Y5, Y13
+	VBLENDVPD    Y5, Y13, Y5, Y5
+	VMULPD       Y12, Y6, Y13
+	VBLENDVPD    Y6, Y13, Y6, Y6
+	VMULPD       Y12, Y7, Y13
+	VBLENDVPD    Y7, Y13, Y7, Y7
+	VMULPD       Y12, Y8, Y13
+	VBLENDVPD    Y8, Y13, Y8, Y8
+	VMULPD       Y12, Y9, Y13
+	VBLENDVPD    Y9, Y13, Y9, Y9
+	VMULPD       Y12, Y10, Y13
+	VBLENDVPD    Y10, Y13, Y10, Y10
+	VMULPD       Y12, Y11, Y13
+	VBLENDVPD    Y11, Y13, Y11, Y11
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y12
@@ -26056,42 +28186,42 @@ clamped:
 	VMOVUPD Y9, (DI)(R10*8)
 	VMOVUPD Y10, (R8)(R9*8)
 	VMOVUPD Y11, (R8)(R10*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	JMP     done
 
 next_row_ahead:
-	MOVQ aheadEnd+112(FP), R14
-	ADDQ aheadGap+128(FP), R14
-	MOVQ aheadRow+136(FP), CX
+	MOVQ aheadEnd+120(FP), R14
+	ADDQ aheadGap+136(FP), R14
+	MOVQ aheadRow+144(FP), CX
 	ADDQ R14, CX
-	MOVQ CX, aheadEnd+112(FP)
+	MOVQ CX, aheadEnd+120(FP)
 	JMP  in_row_ahead
 
 done:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst7x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Burst7x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst7x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Burst7x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -26107,7 +28237,7 @@ next_tile:
 	LEAQ   (CX)(R8*8), R8
 	MOVQ   96(R15), R9
 	LEAQ   (CX)(R9*8), R9
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R10
 	LEAQ   (CX)(R10*8), R10
@@ -26118,7 +28248,7 @@ next_tile:
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -26185,15 +28315,15 @@ first_step:
 	VFMADD231PD  Y7, Y8, Y5
 	VBROADCASTSD 24(R9)(CX*8), Y8
 	VFMADD231PD  Y7, Y8, Y6
-	ADDQ         aheadBytes+120(FP), R14
-	CMPQ         R14, aheadEnd+112(FP)
+	ADDQ         aheadBytes+128(FP), R14
+	CMPQ         R14, aheadEnd+120(FP)
 	JCC          next_row_ahead
 
 in_row_ahead:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     first_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
@@ -26209,7 +28339,7 @@ in_row_ahead:
 	LEAQ    (CX)(R8*8), R8
 	MOVQ    104(R15), R9
 	LEAQ    (CX)(R9*8), R9
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), R10
 	MOVQ    bias+24(FP), CX
 	CMPQ    CX, $+0
@@ -26224,7 +28354,7 @@ in_row_ahead:
 	VADDPD  Y7, Y6, Y6
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(R10*8), Y7
@@ -26243,7 +28373,27 @@ biased:
 	VADDPD  Y7, Y6, Y6
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y7
+	VMULPD       Y7, Y0, Y8
+	VBLENDVPD    Y0, Y8, Y0, Y0
+	VMULPD       Y7, Y1, Y8
+	VBLENDVPD    Y1, Y8, Y1, Y1
+	VMULPD       Y7, Y2, Y8
+	VBLENDVPD    Y2, Y8, Y2, Y2
+	VMULPD       Y7, Y3, Y8
+	VBLENDVPD    Y3, Y8, Y3, Y3
+	VMULPD       Y7, Y4, Y8
+	VBLENDVPD    Y4, Y8, Y4, Y4
+	VMULPD       Y7, Y5, Y8
+	VBLENDVPD    Y5, Y8, Y5, Y5
+	VMULPD       Y7, Y6, Y8
+	VBLENDVPD    Y6, Y8, Y6, Y6
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y7
@@ -26271,42 +28421,42 @@ clamped:
 	VMOVUPD Y4, (DI)(R10*8)
 	VMOVUPD Y5, (R8)(R10*8)
 	VMOVUPD Y6, (R9)(R10*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	JMP     done
 
 next_row_ahead:
-	MOVQ aheadEnd+112(FP), R14
-	ADDQ aheadGap+128(FP), R14
-	MOVQ aheadRow+136(FP), CX
+	MOVQ aheadEnd+120(FP), R14
+	ADDQ aheadGap+136(FP), R14
+	MOVQ aheadRow+144(FP), CX
 	ADDQ R14, CX
-	MOVQ CX, aheadEnd+112(FP)
+	MOVQ CX, aheadEnd+120(FP)
 	JMP  in_row_ahead
 
 done:
 	VZEROUPPER
 	RET
 
-// func avx2F64Burst8x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Burst8x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Burst8x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Burst8x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -26324,7 +28474,7 @@ next_tile:
 	LEAQ   (CX)(R9*8), R9
 	MOVQ   112(R15), R10
 	LEAQ   (CX)(R10*8), R10
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R11
 	LEAQ   (CX)(R11*8), R11
@@ -26336,7 +28486,7 @@ next_tile:
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ         (R15), CX
@@ -26411,15 +28561,15 @@ first_step:
 	VFMADD231PD  Y8, Y9, Y6
 	VBROADCASTSD 24(R10)(CX*8), Y9
 	VFMADD231PD  Y8, Y9, Y7
-	ADDQ         aheadBytes+120(FP), R14
-	CMPQ         R14, aheadEnd+112(FP)
+	ADDQ         aheadBytes+128(FP), R14
+	CMPQ         R14, aheadEnd+120(FP)
 	JCC          next_row_ahead
 
 in_row_ahead:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     first_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
@@ -26437,7 +28587,7 @@ in_row_ahead:
 	LEAQ    (CX)(R9*8), R9
 	MOVQ    120(R15), R10
 	LEAQ    (CX)(R10*8), R10
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), R11
 	MOVQ    bias+24(FP), CX
 	CMPQ    CX, $+0
@@ -26453,7 +28603,7 @@ in_row_ahead:
 	VADDPD  Y8, Y7, Y7
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(R11*8), Y8
@@ -26474,7 +28624,29 @@ biased:
 	VADDPD  Y8, Y7, Y7
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y8
+	VMULPD       Y8, Y0, Y9
+	VBLENDVPD    Y0, Y9, Y0, Y0
+	VMULPD       Y8, Y1, Y9
+	VBLENDVPD    Y1, Y9, Y1, Y1
+	VMULPD       Y8, Y2, Y9
+	VBLENDVPD    Y2, Y9, Y2, Y2
+	VMULPD       Y8, Y3, Y9
+	VBLENDVPD    Y3, Y9, Y3, Y3
+	VMULPD       Y8, Y4, Y9
+	VBLENDVPD    Y4, Y9, Y4, Y4
+	VMULPD       Y8, Y5, Y9
+	VBLENDVPD    Y5, Y9, Y5, Y5
+	VMULPD       Y8, Y6, Y9
+	VBLENDVPD    Y6, Y9, Y6, Y6
+	VMULPD       Y8, Y7, Y9
+	VBLENDVPD    Y7, Y9, Y7, Y7
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y8
@@ -26505,53 +28677,53 @@ clamped:
 	VMOVUPD Y5, (R8)(R11*8)
 	VMOVUPD Y6, (R9)(R11*8)
 	VMOVUPD Y7, (R10)(R11*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	JMP     done
 
 next_row_ahead:
-	MOVQ aheadEnd+112(FP), R14
-	ADDQ aheadGap+128(FP), R14
-	MOVQ aheadRow+136(FP), CX
+	MOVQ aheadEnd+120(FP), R14
+	ADDQ aheadGap+136(FP), R14
+	MOVQ aheadRow+144(FP), CX
 	ADDQ R14, CX
-	MOVQ CX, aheadEnd+112(FP)
+	MOVQ CX, aheadEnd+120(FP)
 	JMP  in_row_ahead
 
 done:
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Lanewise1x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise1x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Lanewise1x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
 	VXORPD Y0, Y0, Y0
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -26572,17 +28744,17 @@ second_step:
 	VMOVUPD     (AX)(CX*8), Y2
 	VFMADD231PD Y1, Y2, Y0
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), BX
-	MOVQ        add+96(FP), CX
+	MOVQ        add+104(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(BX*8), Y1
@@ -26590,35 +28762,35 @@ second_step:
 
 store:
 	VMOVUPD Y0, (AX)(BX*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Lanewise1x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise1x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Lanewise1x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
@@ -26626,9 +28798,9 @@ next_tile:
 	LEAQ   (CX)(DX*8), DX
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -26653,18 +28825,18 @@ second_step:
 	VMOVUPD     (DX)(CX*8), Y3
 	VFMADD231PD Y2, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), BX
 	MOVQ        24(R15), DX
-	MOVQ        add+96(FP), CX
+	MOVQ        add+104(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(BX*8), Y2
@@ -26675,35 +28847,35 @@ second_step:
 store:
 	VMOVUPD Y0, (AX)(BX*8)
 	VMOVUPD Y1, (AX)(DX*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Lanewise1x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise1x3(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Lanewise1x3(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
@@ -26714,9 +28886,9 @@ next_tile:
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -26745,19 +28917,19 @@ second_step:
 	VMOVUPD     (SI)(CX*8), Y4
 	VFMADD231PD Y3, Y4, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), BX
 	MOVQ        24(R15), DX
 	MOVQ        40(R15), SI
-	MOVQ        add+96(FP), CX
+	MOVQ        add+104(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(BX*8), Y3
@@ -26771,35 +28943,35 @@ store:
 	VMOVUPD Y0, (AX)(BX*8)
 	VMOVUPD Y1, (AX)(DX*8)
 	VMOVUPD Y2, (AX)(SI*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Lanewise1x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise1x4(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Lanewise1x4(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), BX
 	LEAQ   (CX)(BX*8), BX
@@ -26813,9 +28985,9 @@ next_tile:
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -26848,20 +29020,20 @@ second_step:
 	VMOVUPD     (DI)(CX*8), Y5
 	VFMADD231PD Y4, Y5, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), BX
 	MOVQ        24(R15), DX
 	MOVQ        40(R15), SI
 	MOVQ        56(R15), DI
-	MOVQ        add+96(FP), CX
+	MOVQ        add+104(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(BX*8), Y4
@@ -26878,45 +29050,45 @@ store:
 	VMOVUPD Y1, (AX)(DX*8)
 	VMOVUPD Y2, (AX)(SI*8)
 	VMOVUPD Y3, (AX)(DI*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Lanewise2x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise2x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Lanewise2x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*8), BX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*8), DX
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -26941,19 +29113,19 @@ second_step:
 	VMOVUPD     (BX)(CX*8), Y3
 	VFMADD231PD Y2, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
 	MOVQ        24(R15), BX
 	LEAQ        (CX)(BX*8), BX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), DX
-	MOVQ        add+96(FP), CX
+	MOVQ        add+104(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(DX*8), Y2
@@ -26964,37 +29136,37 @@ second_step:
 store:
 	VMOVUPD Y0, (AX)(DX*8)
 	VMOVUPD Y1, (BX)(DX*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Lanewise2x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise2x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Lanewise2x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*8), BX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*8), DX
@@ -27004,9 +29176,9 @@ next_tile:
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -27037,20 +29209,20 @@ second_step:
 	VFMADD231PD Y4, Y6, Y2
 	VFMADD231PD Y5, Y6, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
 	MOVQ        24(R15), BX
 	LEAQ        (CX)(BX*8), BX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), DX
 	MOVQ        24(R15), SI
-	MOVQ        add+96(FP), CX
+	MOVQ        add+104(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(DX*8), Y4
@@ -27067,37 +29239,37 @@ store:
 	VMOVUPD Y1, (AX)(SI*8)
 	VMOVUPD Y2, (BX)(DX*8)
 	VMOVUPD Y3, (BX)(SI*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Lanewise2x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise2x3(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Lanewise2x3(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*8), BX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*8), DX
@@ -27111,9 +29283,9 @@ next_tile:
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -27150,21 +29322,21 @@ second_step:
 	VFMADD231PD Y6, Y8, Y2
 	VFMADD231PD Y7, Y8, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
 	MOVQ        24(R15), BX
 	LEAQ        (CX)(BX*8), BX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), DX
 	MOVQ        24(R15), SI
 	MOVQ        40(R15), DI
-	MOVQ        add+96(FP), CX
+	MOVQ        add+104(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(DX*8), Y6
@@ -27187,37 +29359,37 @@ store:
 	VMOVUPD Y3, (BX)(DX*8)
 	VMOVUPD Y4, (BX)(SI*8)
 	VMOVUPD Y5, (BX)(DI*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Lanewise2x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise2x4(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Lanewise2x4(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	MOVQ   16(R15), BX
 	LEAQ   (CX)(BX*8), BX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DX
 	LEAQ   (CX)(DX*8), DX
@@ -27235,9 +29407,9 @@ next_tile:
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -27280,22 +29452,22 @@ second_step:
 	VFMADD231PD Y8, Y10, Y3
 	VFMADD231PD Y9, Y10, Y7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
 	MOVQ        24(R15), BX
 	LEAQ        (CX)(BX*8), BX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), DX
 	MOVQ        24(R15), SI
 	MOVQ        40(R15), DI
 	MOVQ        56(R15), R8
-	MOVQ        add+96(FP), CX
+	MOVQ        add+104(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(DX*8), Y8
@@ -27324,31 +29496,31 @@ store:
 	VMOVUPD Y5, (BX)(SI*8)
 	VMOVUPD Y6, (BX)(DI*8)
 	VMOVUPD Y7, (BX)(R8*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise3x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Lanewise3x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise3x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Lanewise3x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -27356,16 +29528,16 @@ next_tile:
 	LEAQ   (CX)(BX*8), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*8), DX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*8), SI
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -27394,11 +29566,11 @@ second_step:
 	VMOVUPD     (DX)(CX*8), Y4
 	VFMADD231PD Y3, Y4, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -27406,9 +29578,9 @@ second_step:
 	LEAQ        (CX)(BX*8), BX
 	MOVQ        40(R15), DX
 	LEAQ        (CX)(DX*8), DX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), SI
-	MOVQ        add+96(FP), CX
+	MOVQ        add+104(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(SI*8), Y3
@@ -27422,31 +29594,31 @@ store:
 	VMOVUPD Y0, (AX)(SI*8)
 	VMOVUPD Y1, (BX)(SI*8)
 	VMOVUPD Y2, (DX)(SI*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise3x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Lanewise3x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise3x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Lanewise3x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -27454,7 +29626,7 @@ next_tile:
 	LEAQ   (CX)(BX*8), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*8), DX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*8), SI
@@ -27466,9 +29638,9 @@ next_tile:
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -27505,11 +29677,11 @@ second_step:
 	VFMADD231PD Y6, Y8, Y4
 	VFMADD231PD Y7, Y8, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -27517,10 +29689,10 @@ second_step:
 	LEAQ        (CX)(BX*8), BX
 	MOVQ        40(R15), DX
 	LEAQ        (CX)(DX*8), DX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), SI
 	MOVQ        24(R15), DI
-	MOVQ        add+96(FP), CX
+	MOVQ        add+104(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(SI*8), Y6
@@ -27543,31 +29715,31 @@ store:
 	VMOVUPD Y3, (BX)(DI*8)
 	VMOVUPD Y4, (DX)(SI*8)
 	VMOVUPD Y5, (DX)(DI*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise3x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Lanewise3x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise3x3(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Lanewise3x3(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -27575,7 +29747,7 @@ next_tile:
 	LEAQ   (CX)(BX*8), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*8), DX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*8), SI
@@ -27592,9 +29764,9 @@ next_tile:
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
 	VXORPD Y8, Y8, Y8
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -27639,11 +29811,11 @@ second_step:
 	VFMADD231PD Y10, Y12, Y7
 	VFMADD231PD Y11, Y12, Y8
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -27651,11 +29823,11 @@ second_step:
 	LEAQ        (CX)(BX*8), BX
 	MOVQ        40(R15), DX
 	LEAQ        (CX)(DX*8), DX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), SI
 	MOVQ        24(R15), DI
 	MOVQ        40(R15), R8
-	MOVQ        add+96(FP), CX
+	MOVQ        add+104(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(SI*8), Y9
@@ -27687,31 +29859,31 @@ store:
 	VMOVUPD Y6, (DX)(SI*8)
 	VMOVUPD Y7, (DX)(DI*8)
 	VMOVUPD Y8, (DX)(R8*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise3x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Lanewise3x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise3x4(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Lanewise3x4(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -27719,7 +29891,7 @@ next_tile:
 	LEAQ   (CX)(BX*8), BX
 	MOVQ   32(R15), DX
 	LEAQ   (CX)(DX*8), DX
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), SI
 	LEAQ   (CX)(SI*8), SI
@@ -27741,9 +29913,9 @@ next_tile:
 	VXORPD Y9, Y9, Y9
 	VXORPD Y10, Y10, Y10
 	VXORPD Y11, Y11, Y11
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -27796,11 +29968,11 @@ second_step:
 	VFMADD231PD Y13, Y15, Y7
 	VFMADD231PD Y14, Y15, Y11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -27808,12 +29980,12 @@ second_step:
 	LEAQ        (CX)(BX*8), BX
 	MOVQ        40(R15), DX
 	LEAQ        (CX)(DX*8), DX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), SI
 	MOVQ        24(R15), DI
 	MOVQ        40(R15), R8
 	MOVQ        56(R15), R9
-	MOVQ        add+96(FP), CX
+	MOVQ        add+104(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(SI*8), Y12
@@ -27854,31 +30026,31 @@ store:
 	VMOVUPD Y9, (DX)(DI*8)
 	VMOVUPD Y10, (DX)(R8*8)
 	VMOVUPD Y11, (DX)(R9*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise4x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Lanewise4x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise4x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Lanewise4x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -27888,7 +30060,7 @@ next_tile:
 	LEAQ   (CX)(DX*8), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*8), SI
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*8), DI
@@ -27896,9 +30068,9 @@ next_tile:
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -27931,11 +30103,11 @@ second_step:
 	VMOVUPD     (SI)(CX*8), Y5
 	VFMADD231PD Y4, Y5, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -27945,9 +30117,9 @@ second_step:
 	LEAQ        (CX)(DX*8), DX
 	MOVQ        56(R15), SI
 	LEAQ        (CX)(SI*8), SI
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), DI
-	MOVQ        add+96(FP), CX
+	MOVQ        add+104(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(DI*8), Y4
@@ -27964,31 +30136,31 @@ store:
 	VMOVUPD Y1, (BX)(DI*8)
 	VMOVUPD Y2, (DX)(DI*8)
 	VMOVUPD Y3, (SI)(DI*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise4x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Lanewise4x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise4x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Lanewise4x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -27998,7 +30170,7 @@ next_tile:
 	LEAQ   (CX)(DX*8), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*8), SI
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*8), DI
@@ -28012,9 +30184,9 @@ next_tile:
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -28057,11 +30229,11 @@ second_step:
 	VFMADD231PD Y8, Y10, Y6
 	VFMADD231PD Y9, Y10, Y7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -28071,10 +30243,10 @@ second_step:
 	LEAQ        (CX)(DX*8), DX
 	MOVQ        56(R15), SI
 	LEAQ        (CX)(SI*8), SI
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), DI
 	MOVQ        24(R15), R8
-	MOVQ        add+96(FP), CX
+	MOVQ        add+104(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(DI*8), Y8
@@ -28103,31 +30275,31 @@ store:
 	VMOVUPD Y5, (DX)(R8*8)
 	VMOVUPD Y6, (SI)(DI*8)
 	VMOVUPD Y7, (SI)(R8*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise4x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Lanewise4x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise4x3(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Lanewise4x3(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -28137,7 +30309,7 @@ next_tile:
 	LEAQ   (CX)(DX*8), DX
 	MOVQ   48(R15), SI
 	LEAQ   (CX)(SI*8), SI
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), DI
 	LEAQ   (CX)(DI*8), DI
@@ -28157,9 +30329,9 @@ next_tile:
 	VXORPD Y9, Y9, Y9
 	VXORPD Y10, Y10, Y10
 	VXORPD Y11, Y11, Y11
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -28212,11 +30384,11 @@ second_step:
 	VFMADD231PD Y13, Y15, Y10
 	VFMADD231PD Y14, Y15, Y11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -28226,11 +30398,11 @@ second_step:
 	LEAQ        (CX)(DX*8), DX
 	MOVQ        56(R15), SI
 	LEAQ        (CX)(SI*8), SI
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), DI
 	MOVQ        24(R15), R8
 	MOVQ        40(R15), R9
-	MOVQ        add+96(FP), CX
+	MOVQ        add+104(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(DI*8), Y12
@@ -28271,31 +30443,31 @@ store:
 	VMOVUPD Y9, (SI)(DI*8)
 	VMOVUPD Y10, (SI)(R8*8)
 	VMOVUPD Y11, (SI)(R9*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise5x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Lanewise5x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise5x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Lanewise5x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -28307,7 +30479,7 @@ next_tile:
 	LEAQ   (CX)(SI*8), SI
 	MOVQ   64(R15), DI
 	LEAQ   (CX)(DI*8), DI
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R8
 	LEAQ   (CX)(R8*8), R8
@@ -28316,9 +30488,9 @@ next_tile:
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -28355,11 +30527,11 @@ second_step:
 	VMOVUPD     (DI)(CX*8), Y6
 	VFMADD231PD Y5, Y6, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -28371,9 +30543,9 @@ second_step:
 	LEAQ        (CX)(SI*8), SI
 	MOVQ        72(R15), DI
 	LEAQ        (CX)(DI*8), DI
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), R8
-	MOVQ        add+96(FP), CX
+	MOVQ        add+104(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(R8*8), Y5
@@ -28393,31 +30565,31 @@ store:
 	VMOVUPD Y2, (DX)(R8*8)
 	VMOVUPD Y3, (SI)(R8*8)
 	VMOVUPD Y4, (DI)(R8*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise5x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Lanewise5x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise5x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Lanewise5x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -28429,7 +30601,7 @@ next_tile:
 	LEAQ   (CX)(SI*8), SI
 	MOVQ   64(R15), DI
 	LEAQ   (CX)(DI*8), DI
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R8
 	LEAQ   (CX)(R8*8), R8
@@ -28445,9 +30617,9 @@ next_tile:
 	VXORPD Y7, Y7, Y7
 	VXORPD Y8, Y8, Y8
 	VXORPD Y9, Y9, Y9
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -28496,11 +30668,11 @@ second_step:
 	VFMADD231PD Y10, Y12, Y8
 	VFMADD231PD Y11, Y12, Y9
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -28512,10 +30684,10 @@ second_step:
 	LEAQ        (CX)(SI*8), SI
 	MOVQ        72(R15), DI
 	LEAQ        (CX)(DI*8), DI
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), R8
 	MOVQ        24(R15), R9
-	MOVQ        add+96(FP), CX
+	MOVQ        add+104(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(R8*8), Y10
@@ -28550,31 +30722,31 @@ store:
 	VMOVUPD Y7, (SI)(R9*8)
 	VMOVUPD Y8, (DI)(R8*8)
 	VMOVUPD Y9, (DI)(R9*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise6x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Lanewise6x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise6x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Lanewise6x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -28588,7 +30760,7 @@ next_tile:
 	LEAQ   (CX)(DI*8), DI
 	MOVQ   80(R15), R8
 	LEAQ   (CX)(R8*8), R8
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R9
 	LEAQ   (CX)(R9*8), R9
@@ -28598,9 +30770,9 @@ next_tile:
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -28641,11 +30813,11 @@ second_step:
 	VMOVUPD     (R8)(CX*8), Y7
 	VFMADD231PD Y6, Y7, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -28659,9 +30831,9 @@ second_step:
 	LEAQ        (CX)(DI*8), DI
 	MOVQ        88(R15), R8
 	LEAQ        (CX)(R8*8), R8
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), R9
-	MOVQ        add+96(FP), CX
+	MOVQ        add+104(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(R9*8), Y6
@@ -28684,31 +30856,31 @@ store:
 	VMOVUPD Y3, (SI)(R9*8)
 	VMOVUPD Y4, (DI)(R9*8)
 	VMOVUPD Y5, (R8)(R9*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise6x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Lanewise6x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise6x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Lanewise6x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -28722,7 +30894,7 @@ next_tile:
 	LEAQ   (CX)(DI*8), DI
 	MOVQ   80(R15), R8
 	LEAQ   (CX)(R8*8), R8
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R9
 	LEAQ   (CX)(R9*8), R9
@@ -28740,9 +30912,9 @@ next_tile:
 	VXORPD Y9, Y9, Y9
 	VXORPD Y10, Y10, Y10
 	VXORPD Y11, Y11, Y11
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -28797,11 +30969,11 @@ second_step:
 	VFMADD231PD Y12, Y14, Y10
 	VFMADD231PD Y13, Y14, Y11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -28815,10 +30987,10 @@ second_step:
 	LEAQ        (CX)(DI*8), DI
 	MOVQ        88(R15), R8
 	LEAQ        (CX)(R8*8), R8
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), R9
 	MOVQ        24(R15), R10
-	MOVQ        add+96(FP), CX
+	MOVQ        add+104(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(R9*8), Y12
@@ -28859,31 +31031,31 @@ store:
 	VMOVUPD Y9, (DI)(R10*8)
 	VMOVUPD Y10, (R8)(R9*8)
 	VMOVUPD Y11, (R8)(R10*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise7x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Lanewise7x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise7x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Lanewise7x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -28899,7 +31071,7 @@ next_tile:
 	LEAQ   (CX)(R8*8), R8
 	MOVQ   96(R15), R9
 	LEAQ   (CX)(R9*8), R9
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R10
 	LEAQ   (CX)(R10*8), R10
@@ -28910,9 +31082,9 @@ next_tile:
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -28957,11 +31129,11 @@ second_step:
 	VMOVUPD     (R9)(CX*8), Y8
 	VFMADD231PD Y7, Y8, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -28977,9 +31149,9 @@ second_step:
 	LEAQ        (CX)(R8*8), R8
 	MOVQ        104(R15), R9
 	LEAQ        (CX)(R9*8), R9
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), R10
-	MOVQ        add+96(FP), CX
+	MOVQ        add+104(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(R10*8), Y7
@@ -29005,31 +31177,31 @@ store:
 	VMOVUPD Y4, (DI)(R10*8)
 	VMOVUPD Y5, (R8)(R10*8)
 	VMOVUPD Y6, (R9)(R10*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Lanewise8x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Lanewise8x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Lanewise8x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Lanewise8x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -29047,7 +31219,7 @@ next_tile:
 	LEAQ   (CX)(R9*8), R9
 	MOVQ   112(R15), R10
 	LEAQ   (CX)(R10*8), R10
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   b+8(FP), CX
 	MOVQ   (R15), R11
 	LEAQ   (CX)(R11*8), R11
@@ -29059,9 +31231,9 @@ next_tile:
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
-	MOVQ   steps+56(FP), R15
-	MOVQ   depth+64(FP), CX
-	SUBQ   steps+56(FP), CX
+	MOVQ   steps+64(FP), R15
+	MOVQ   depth+72(FP), CX
+	SUBQ   steps+64(FP), CX
 	ANDQ   $+16, CX
 	CMPQ   CX, $+0
 	JEQ    first_step
@@ -29110,11 +31282,11 @@ second_step:
 	VMOVUPD     (R10)(CX*8), Y9
 	VFMADD231PD Y8, Y9, Y7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        32(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -29132,9 +31304,9 @@ second_step:
 	LEAQ        (CX)(R9*8), R9
 	MOVQ        120(R15), R10
 	LEAQ        (CX)(R10*8), R10
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), R11
-	MOVQ        add+96(FP), CX
+	MOVQ        add+104(FP), CX
 	CMPQ        CX, $+0
 	JEQ         store
 	VMOVUPD     (AX)(R11*8), Y8
@@ -29163,39 +31335,39 @@ store:
 	VMOVUPD Y5, (R8)(R11*8)
 	VMOVUPD Y6, (R9)(R11*8)
 	VMOVUPD Y7, (R10)(R11*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Sliding1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Sliding1x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Sliding1x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Sliding1x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	VXORPD Y0, Y0, Y0
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*8), AX
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 next_step:
 	MOVQ (R15), CX
@@ -29203,14 +31375,14 @@ next_step:
 	MOVQ b+8(FP), DX
 	MOVQ 8(R15), CX
 	LEAQ (DX)(CX*8), DX
-	MOVQ terms+144(FP), SI
+	MOVQ terms+152(FP), SI
 
 next_turn:
 	VMOVUPD     (BX), Y1
 	VMOVUPD     (DX), Y2
 	VFMADD231PD Y2, Y1, Y0
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -29220,15 +31392,15 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     next_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), BX
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y1
@@ -29236,40 +31408,40 @@ end_of_step:
 
 store:
 	VMOVUPD Y0, (AX)(BX*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Sliding1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Sliding1x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Sliding1x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Sliding1x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*8), AX
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -29277,7 +31449,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*8), DX
-	MOVQ    terms+144(FP), SI
+	MOVQ    terms+152(FP), SI
 	VMOVUPD (BX), Y2
 
 next_turn:
@@ -29286,7 +31458,7 @@ next_turn:
 	VFMADD231PD Y4, Y2, Y0
 	VFMADD231PD Y4, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -29295,7 +31467,7 @@ next_turn:
 	VFMADD231PD Y4, Y3, Y0
 	VFMADD231PD Y4, Y2, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -29305,16 +31477,16 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     next_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    24(R15), DX
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y2
@@ -29325,41 +31497,41 @@ end_of_step:
 store:
 	VMOVUPD Y0, (AX)(BX*8)
 	VMOVUPD Y1, (AX)(DX*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Sliding1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Sliding1x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Sliding1x3(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Sliding1x3(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*8), AX
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -29367,7 +31539,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*8), DX
-	MOVQ    terms+144(FP), SI
+	MOVQ    terms+152(FP), SI
 	VMOVUPD (BX), Y3
 	VMOVUPD 32(BX), Y4
 
@@ -29378,7 +31550,7 @@ next_turn:
 	VFMADD231PD Y6, Y4, Y1
 	VFMADD231PD Y6, Y5, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -29388,7 +31560,7 @@ next_turn:
 	VFMADD231PD Y6, Y5, Y1
 	VFMADD231PD Y6, Y3, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -29398,7 +31570,7 @@ next_turn:
 	VFMADD231PD Y6, Y3, Y1
 	VFMADD231PD Y6, Y4, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -29408,17 +31580,17 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     next_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    24(R15), DX
 	MOVQ    40(R15), SI
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y3
@@ -29432,31 +31604,31 @@ store:
 	VMOVUPD Y0, (AX)(BX*8)
 	VMOVUPD Y1, (AX)(DX*8)
 	VMOVUPD Y2, (AX)(SI*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Sliding1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Sliding1x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Sliding1x4(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Sliding1x4(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -29464,10 +31636,10 @@ next_tile:
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*8), AX
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -29475,7 +31647,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*8), DX
-	MOVQ    terms+144(FP), SI
+	MOVQ    terms+152(FP), SI
 	VMOVUPD (BX), Y4
 	VMOVUPD 32(BX), Y5
 	VMOVUPD 64(BX), Y6
@@ -29488,7 +31660,7 @@ next_turn:
 	VFMADD231PD Y8, Y6, Y2
 	VFMADD231PD Y8, Y7, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -29499,7 +31671,7 @@ next_turn:
 	VFMADD231PD Y8, Y7, Y2
 	VFMADD231PD Y8, Y4, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -29510,7 +31682,7 @@ next_turn:
 	VFMADD231PD Y8, Y4, Y2
 	VFMADD231PD Y8, Y5, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -29521,7 +31693,7 @@ next_turn:
 	VFMADD231PD Y8, Y5, Y2
 	VFMADD231PD Y8, Y6, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -29531,18 +31703,18 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     next_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    24(R15), DX
 	MOVQ    40(R15), SI
 	MOVQ    56(R15), DI
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y4
@@ -29559,31 +31731,31 @@ store:
 	VMOVUPD Y1, (AX)(DX*8)
 	VMOVUPD Y2, (AX)(SI*8)
 	VMOVUPD Y3, (AX)(DI*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Sliding1x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Sliding1x5(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Sliding1x5(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Sliding1x5(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -29592,10 +31764,10 @@ next_tile:
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*8), AX
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -29603,7 +31775,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*8), DX
-	MOVQ    terms+144(FP), SI
+	MOVQ    terms+152(FP), SI
 	VMOVUPD (BX), Y5
 	VMOVUPD 32(BX), Y6
 	VMOVUPD 64(BX), Y7
@@ -29618,7 +31790,7 @@ next_turn:
 	VFMADD231PD Y10, Y8, Y3
 	VFMADD231PD Y10, Y9, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -29630,7 +31802,7 @@ next_turn:
 	VFMADD231PD Y10, Y9, Y3
 	VFMADD231PD Y10, Y5, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -29642,7 +31814,7 @@ next_turn:
 	VFMADD231PD Y10, Y5, Y3
 	VFMADD231PD Y10, Y6, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -29654,7 +31826,7 @@ next_turn:
 	VFMADD231PD Y10, Y6, Y3
 	VFMADD231PD Y10, Y7, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -29666,7 +31838,7 @@ next_turn:
 	VFMADD231PD Y10, Y7, Y3
 	VFMADD231PD Y10, Y8, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -29676,19 +31848,19 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     next_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    24(R15), DX
 	MOVQ    40(R15), SI
 	MOVQ    56(R15), DI
 	MOVQ    72(R15), R8
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y5
@@ -29708,31 +31880,31 @@ store:
 	VMOVUPD Y2, (AX)(SI*8)
 	VMOVUPD Y3, (AX)(DI*8)
 	VMOVUPD Y4, (AX)(R8*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Sliding1x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Sliding1x6(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Sliding1x6(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Sliding1x6(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -29742,10 +31914,10 @@ next_tile:
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*8), AX
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -29753,7 +31925,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*8), DX
-	MOVQ    terms+144(FP), SI
+	MOVQ    terms+152(FP), SI
 	VMOVUPD (BX), Y6
 	VMOVUPD 32(BX), Y7
 	VMOVUPD 64(BX), Y8
@@ -29770,7 +31942,7 @@ next_turn:
 	VFMADD231PD Y12, Y10, Y4
 	VFMADD231PD Y12, Y11, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -29783,7 +31955,7 @@ next_turn:
 	VFMADD231PD Y12, Y11, Y4
 	VFMADD231PD Y12, Y6, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -29796,7 +31968,7 @@ next_turn:
 	VFMADD231PD Y12, Y6, Y4
 	VFMADD231PD Y12, Y7, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -29809,7 +31981,7 @@ next_turn:
 	VFMADD231PD Y12, Y7, Y4
 	VFMADD231PD Y12, Y8, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -29822,7 +31994,7 @@ next_turn:
 	VFMADD231PD Y12, Y8, Y4
 	VFMADD231PD Y12, Y9, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -29835,7 +32007,7 @@ next_turn:
 	VFMADD231PD Y12, Y9, Y4
 	VFMADD231PD Y12, Y10, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -29845,20 +32017,20 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     next_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    24(R15), DX
 	MOVQ    40(R15), SI
 	MOVQ    56(R15), DI
 	MOVQ    72(R15), R8
 	MOVQ    88(R15), R9
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y6
@@ -29881,31 +32053,31 @@ store:
 	VMOVUPD Y3, (AX)(DI*8)
 	VMOVUPD Y4, (AX)(R8*8)
 	VMOVUPD Y5, (AX)(R9*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Sliding1x7(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Sliding1x7(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Sliding1x7(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Sliding1x7(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -29916,10 +32088,10 @@ next_tile:
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*8), AX
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -29927,7 +32099,7 @@ next_step:
 	MOVQ    b+8(FP), DX
 	MOVQ    8(R15), CX
 	LEAQ    (DX)(CX*8), DX
-	MOVQ    terms+144(FP), SI
+	MOVQ    terms+152(FP), SI
 	VMOVUPD (BX), Y7
 	VMOVUPD 32(BX), Y8
 	VMOVUPD 64(BX), Y9
@@ -29946,7 +32118,7 @@ next_turn:
 	VFMADD231PD Y14, Y12, Y5
 	VFMADD231PD Y14, Y13, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -29960,7 +32132,7 @@ next_turn:
 	VFMADD231PD Y14, Y13, Y5
 	VFMADD231PD Y14, Y7, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -29974,7 +32146,7 @@ next_turn:
 	VFMADD231PD Y14, Y7, Y5
 	VFMADD231PD Y14, Y8, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -29988,7 +32160,7 @@ next_turn:
 	VFMADD231PD Y14, Y8, Y5
 	VFMADD231PD Y14, Y9, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -30002,7 +32174,7 @@ next_turn:
 	VFMADD231PD Y14, Y9, Y5
 	VFMADD231PD Y14, Y10, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -30016,7 +32188,7 @@ next_turn:
 	VFMADD231PD Y14, Y10, Y5
 	VFMADD231PD Y14, Y11, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -30030,7 +32202,7 @@ next_turn:
 	VFMADD231PD Y14, Y11, Y5
 	VFMADD231PD Y14, Y12, Y6
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(SI), SI
 	CMPQ        SI, $+0
 	JEQ         end_of_step
@@ -30040,13 +32212,13 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     next_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), BX
 	MOVQ    24(R15), DX
 	MOVQ    40(R15), SI
@@ -30054,7 +32226,7 @@ end_of_step:
 	MOVQ    72(R15), R8
 	MOVQ    88(R15), R9
 	MOVQ    104(R15), R10
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y7
@@ -30080,31 +32252,31 @@ store:
 	VMOVUPD Y4, (AX)(R8*8)
 	VMOVUPD Y5, (AX)(R9*8)
 	VMOVUPD Y6, (AX)(R10*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Sliding2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Sliding2x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Sliding2x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Sliding2x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -30112,11 +32284,11 @@ next_tile:
 	LEAQ   (CX)(BX*8), BX
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*8), AX
 	LEAQ   (BX)(CX*8), BX
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 next_step:
 	MOVQ (R15), CX
@@ -30125,7 +32297,7 @@ next_step:
 	MOVQ b+8(FP), DI
 	MOVQ 8(R15), CX
 	LEAQ (DI)(CX*8), DI
-	MOVQ terms+144(FP), R8
+	MOVQ terms+152(FP), R8
 
 next_turn:
 	VMOVUPD     (DX), Y2
@@ -30134,7 +32306,7 @@ next_turn:
 	VFMADD231PD Y4, Y2, Y0
 	VFMADD231PD Y4, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -30145,17 +32317,17 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     next_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
 	MOVQ    24(R15), BX
 	LEAQ    (CX)(BX*8), BX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), DX
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DX*8), Y2
@@ -30166,31 +32338,31 @@ end_of_step:
 store:
 	VMOVUPD Y0, (AX)(DX*8)
 	VMOVUPD Y1, (BX)(DX*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Sliding2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Sliding2x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Sliding2x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Sliding2x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -30200,11 +32372,11 @@ next_tile:
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*8), AX
 	LEAQ   (BX)(CX*8), BX
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -30213,7 +32385,7 @@ next_step:
 	MOVQ    b+8(FP), DI
 	MOVQ    8(R15), CX
 	LEAQ    (DI)(CX*8), DI
-	MOVQ    terms+144(FP), R8
+	MOVQ    terms+152(FP), R8
 	VMOVUPD (DX), Y4
 	VMOVUPD (SI), Y6
 
@@ -30226,7 +32398,7 @@ next_turn:
 	VFMADD231PD Y8, Y5, Y1
 	VFMADD231PD Y8, Y7, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -30238,7 +32410,7 @@ next_turn:
 	VFMADD231PD Y8, Y4, Y1
 	VFMADD231PD Y8, Y6, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -30249,18 +32421,18 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     next_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
 	MOVQ    24(R15), BX
 	LEAQ    (CX)(BX*8), BX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), DX
 	MOVQ    24(R15), SI
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DX*8), Y4
@@ -30277,31 +32449,31 @@ store:
 	VMOVUPD Y1, (AX)(SI*8)
 	VMOVUPD Y2, (BX)(DX*8)
 	VMOVUPD Y3, (BX)(SI*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Sliding2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Sliding2x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Sliding2x3(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Sliding2x3(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -30313,11 +32485,11 @@ next_tile:
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	LEAQ   (AX)(CX*8), AX
 	LEAQ   (BX)(CX*8), BX
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 next_step:
 	MOVQ    (R15), CX
@@ -30326,7 +32498,7 @@ next_step:
 	MOVQ    b+8(FP), DI
 	MOVQ    8(R15), CX
 	LEAQ    (DI)(CX*8), DI
-	MOVQ    terms+144(FP), R8
+	MOVQ    terms+152(FP), R8
 	VMOVUPD (DX), Y6
 	VMOVUPD (SI), Y9
 	VMOVUPD 32(DX), Y7
@@ -30343,7 +32515,7 @@ next_turn:
 	VFMADD231PD Y12, Y8, Y2
 	VFMADD231PD Y12, Y11, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -30357,7 +32529,7 @@ next_turn:
 	VFMADD231PD Y12, Y6, Y2
 	VFMADD231PD Y12, Y9, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -30371,7 +32543,7 @@ next_turn:
 	VFMADD231PD Y12, Y7, Y2
 	VFMADD231PD Y12, Y10, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        -1(R8), R8
 	CMPQ        R8, $+0
 	JEQ         end_of_step
@@ -30382,19 +32554,19 @@ next_turn:
 
 end_of_step:
 	LEAQ    16(R15), R15
-	CMPQ    R15, depth+64(FP)
+	CMPQ    R15, depth+72(FP)
 	JCS     next_step
-	MOVQ    rows+40(FP), R15
+	MOVQ    rows+48(FP), R15
 	MOVQ    c+16(FP), CX
 	MOVQ    8(R15), AX
 	LEAQ    (CX)(AX*8), AX
 	MOVQ    24(R15), BX
 	LEAQ    (CX)(BX*8), BX
-	MOVQ    columns+48(FP), R15
+	MOVQ    columns+56(FP), R15
 	MOVQ    8(R15), DX
 	MOVQ    24(R15), SI
 	MOVQ    40(R15), DI
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DX*8), Y6
@@ -30417,41 +32589,41 @@ store:
 	VMOVUPD Y3, (BX)(DX*8)
 	VMOVUPD Y4, (BX)(SI*8)
 	VMOVUPD Y5, (BX)(DI*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Channelwise1x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise1x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Channelwise1x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	VXORPD Y0, Y0, Y0
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), BX
 	LEAQ   (AX)(CX*8), AX
 	LEAQ   (BX)(CX*8), BX
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -30460,15 +32632,15 @@ first_step:
 	VMOVUPD     (AX)(CX*8), Y2
 	VFMADD231PD Y1, Y2, Y0
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), BX
 	MOVQ        bias+24(FP), CX
 	CMPQ        CX, $+0
@@ -30477,14 +32649,22 @@ first_step:
 	VADDPD      Y1, Y0, Y0
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y1
 	VADDPD  Y1, Y0, Y0
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y1
+	VMULPD       Y1, Y0, Y2
+	VBLENDVPD    Y0, Y2, Y0, Y0
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y1
@@ -30494,42 +32674,42 @@ store:
 
 clamped:
 	VMOVUPD Y0, (AX)(BX*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Channelwise1x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise1x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Channelwise1x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), BX
 	LEAQ   (AX)(CX*8), AX
 	LEAQ   (BX)(CX*8), BX
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -30541,15 +32721,15 @@ first_step:
 	VMOVUPD     32(AX)(CX*8), Y3
 	VFMADD231PD Y2, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), BX
 	MOVQ        24(R15), DX
 	MOVQ        bias+24(FP), CX
@@ -30561,7 +32741,7 @@ first_step:
 	VADDPD      Y2, Y1, Y1
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y2
@@ -30570,7 +32750,17 @@ biased:
 	VADDPD  Y2, Y1, Y1
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y2
+	VMULPD       Y2, Y0, Y3
+	VBLENDVPD    Y0, Y3, Y0, Y0
+	VMULPD       Y2, Y1, Y3
+	VBLENDVPD    Y1, Y3, Y1, Y1
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y2
@@ -30583,43 +32773,43 @@ store:
 clamped:
 	VMOVUPD Y0, (AX)(BX*8)
 	VMOVUPD Y1, (AX)(DX*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Channelwise1x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise1x3(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Channelwise1x3(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), BX
 	LEAQ   (AX)(CX*8), AX
 	LEAQ   (BX)(CX*8), BX
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -30634,15 +32824,15 @@ first_step:
 	VMOVUPD     64(AX)(CX*8), Y4
 	VFMADD231PD Y3, Y4, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), BX
 	MOVQ        24(R15), DX
 	MOVQ        40(R15), SI
@@ -30657,7 +32847,7 @@ first_step:
 	VADDPD      Y3, Y2, Y2
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y3
@@ -30668,7 +32858,19 @@ biased:
 	VADDPD  Y3, Y2, Y2
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y3
+	VMULPD       Y3, Y0, Y4
+	VBLENDVPD    Y0, Y4, Y0, Y0
+	VMULPD       Y3, Y1, Y4
+	VBLENDVPD    Y1, Y4, Y1, Y1
+	VMULPD       Y3, Y2, Y4
+	VBLENDVPD    Y2, Y4, Y2, Y2
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y3
@@ -30684,31 +32886,31 @@ clamped:
 	VMOVUPD Y0, (AX)(BX*8)
 	VMOVUPD Y1, (AX)(DX*8)
 	VMOVUPD Y2, (AX)(SI*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Channelwise1x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise1x4(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Channelwise1x4(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -30716,12 +32918,12 @@ next_tile:
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), BX
 	LEAQ   (AX)(CX*8), AX
 	LEAQ   (BX)(CX*8), BX
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -30739,15 +32941,15 @@ first_step:
 	VMOVUPD     96(AX)(CX*8), Y5
 	VFMADD231PD Y4, Y5, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), BX
 	MOVQ        24(R15), DX
 	MOVQ        40(R15), SI
@@ -30765,7 +32967,7 @@ first_step:
 	VADDPD      Y4, Y3, Y3
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(BX*8), Y4
@@ -30778,7 +32980,21 @@ biased:
 	VADDPD  Y4, Y3, Y3
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y4
+	VMULPD       Y4, Y0, Y5
+	VBLENDVPD    Y0, Y5, Y0, Y0
+	VMULPD       Y4, Y1, Y5
+	VBLENDVPD    Y1, Y5, Y1, Y1
+	VMULPD       Y4, Y2, Y5
+	VBLENDVPD    Y2, Y5, Y2, Y2
+	VMULPD       Y4, Y3, Y5
+	VBLENDVPD    Y3, Y5, Y3, Y3
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y4
@@ -30797,31 +33013,31 @@ clamped:
 	VMOVUPD Y1, (AX)(DX*8)
 	VMOVUPD Y2, (AX)(SI*8)
 	VMOVUPD Y3, (AX)(DI*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Channelwise2x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise2x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Channelwise2x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -30829,13 +33045,13 @@ next_tile:
 	LEAQ   (CX)(BX*8), BX
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), DX
 	LEAQ   (AX)(CX*8), AX
 	LEAQ   (BX)(CX*8), BX
 	LEAQ   (DX)(CX*8), DX
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -30846,17 +33062,17 @@ first_step:
 	VMOVUPD     (BX)(CX*8), Y3
 	VFMADD231PD Y2, Y3, Y1
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
 	MOVQ        24(R15), BX
 	LEAQ        (CX)(BX*8), BX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), DX
 	MOVQ        bias+24(FP), CX
 	CMPQ        CX, $+0
@@ -30866,7 +33082,7 @@ first_step:
 	VADDPD      Y2, Y1, Y1
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DX*8), Y2
@@ -30875,7 +33091,17 @@ biased:
 	VADDPD  Y2, Y1, Y1
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y2
+	VMULPD       Y2, Y0, Y3
+	VBLENDVPD    Y0, Y3, Y0, Y0
+	VMULPD       Y2, Y1, Y3
+	VBLENDVPD    Y1, Y3, Y1, Y1
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y2
@@ -30888,31 +33114,31 @@ store:
 clamped:
 	VMOVUPD Y0, (AX)(DX*8)
 	VMOVUPD Y1, (BX)(DX*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Channelwise2x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise2x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Channelwise2x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -30922,13 +33148,13 @@ next_tile:
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), DX
 	LEAQ   (AX)(CX*8), AX
 	LEAQ   (BX)(CX*8), BX
 	LEAQ   (DX)(CX*8), DX
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -30944,17 +33170,17 @@ first_step:
 	VMOVUPD     32(BX)(CX*8), Y5
 	VFMADD231PD Y4, Y5, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
 	MOVQ        24(R15), BX
 	LEAQ        (CX)(BX*8), BX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), DX
 	MOVQ        24(R15), SI
 	MOVQ        bias+24(FP), CX
@@ -30968,7 +33194,7 @@ first_step:
 	VADDPD      Y4, Y3, Y3
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DX*8), Y4
@@ -30981,7 +33207,21 @@ biased:
 	VADDPD  Y4, Y3, Y3
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y4
+	VMULPD       Y4, Y0, Y5
+	VBLENDVPD    Y0, Y5, Y0, Y0
+	VMULPD       Y4, Y1, Y5
+	VBLENDVPD    Y1, Y5, Y1, Y1
+	VMULPD       Y4, Y2, Y5
+	VBLENDVPD    Y2, Y5, Y2, Y2
+	VMULPD       Y4, Y3, Y5
+	VBLENDVPD    Y3, Y5, Y3, Y3
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y4
@@ -31000,31 +33240,31 @@ clamped:
 	VMOVUPD Y1, (AX)(SI*8)
 	VMOVUPD Y2, (BX)(DX*8)
 	VMOVUPD Y3, (BX)(SI*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Channelwise2x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise2x3(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Channelwise2x3(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -31036,13 +33276,13 @@ next_tile:
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), DX
 	LEAQ   (AX)(CX*8), AX
 	LEAQ   (BX)(CX*8), BX
 	LEAQ   (DX)(CX*8), DX
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -31063,17 +33303,17 @@ first_step:
 	VMOVUPD     64(BX)(CX*8), Y7
 	VFMADD231PD Y6, Y7, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
 	MOVQ        24(R15), BX
 	LEAQ        (CX)(BX*8), BX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), DX
 	MOVQ        24(R15), SI
 	MOVQ        40(R15), DI
@@ -31091,7 +33331,7 @@ first_step:
 	VADDPD      Y6, Y5, Y5
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DX*8), Y6
@@ -31108,7 +33348,25 @@ biased:
 	VADDPD  Y6, Y5, Y5
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y6
+	VMULPD       Y6, Y0, Y7
+	VBLENDVPD    Y0, Y7, Y0, Y0
+	VMULPD       Y6, Y1, Y7
+	VBLENDVPD    Y1, Y7, Y1, Y1
+	VMULPD       Y6, Y2, Y7
+	VBLENDVPD    Y2, Y7, Y2, Y2
+	VMULPD       Y6, Y3, Y7
+	VBLENDVPD    Y3, Y7, Y3, Y3
+	VMULPD       Y6, Y4, Y7
+	VBLENDVPD    Y4, Y7, Y4, Y4
+	VMULPD       Y6, Y5, Y7
+	VBLENDVPD    Y5, Y7, Y5, Y5
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y6
@@ -31133,31 +33391,31 @@ clamped:
 	VMOVUPD Y3, (BX)(DX*8)
 	VMOVUPD Y4, (BX)(SI*8)
 	VMOVUPD Y5, (BX)(DI*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Channelwise2x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise2x4(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Channelwise2x4(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -31171,13 +33429,13 @@ next_tile:
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), DX
 	LEAQ   (AX)(CX*8), AX
 	LEAQ   (BX)(CX*8), BX
 	LEAQ   (DX)(CX*8), DX
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -31203,17 +33461,17 @@ first_step:
 	VMOVUPD     96(BX)(CX*8), Y9
 	VFMADD231PD Y8, Y9, Y7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
 	MOVQ        24(R15), BX
 	LEAQ        (CX)(BX*8), BX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), DX
 	MOVQ        24(R15), SI
 	MOVQ        40(R15), DI
@@ -31235,7 +33493,7 @@ first_step:
 	VADDPD      Y8, Y7, Y7
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DX*8), Y8
@@ -31256,7 +33514,29 @@ biased:
 	VADDPD  Y8, Y7, Y7
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y8
+	VMULPD       Y8, Y0, Y9
+	VBLENDVPD    Y0, Y9, Y0, Y0
+	VMULPD       Y8, Y1, Y9
+	VBLENDVPD    Y1, Y9, Y1, Y1
+	VMULPD       Y8, Y2, Y9
+	VBLENDVPD    Y2, Y9, Y2, Y2
+	VMULPD       Y8, Y3, Y9
+	VBLENDVPD    Y3, Y9, Y3, Y3
+	VMULPD       Y8, Y4, Y9
+	VBLENDVPD    Y4, Y9, Y4, Y4
+	VMULPD       Y8, Y5, Y9
+	VBLENDVPD    Y5, Y9, Y5, Y5
+	VMULPD       Y8, Y6, Y9
+	VBLENDVPD    Y6, Y9, Y6, Y6
+	VMULPD       Y8, Y7, Y9
+	VBLENDVPD    Y7, Y9, Y7, Y7
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y8
@@ -31287,31 +33567,31 @@ clamped:
 	VMOVUPD Y5, (BX)(SI*8)
 	VMOVUPD Y6, (BX)(DI*8)
 	VMOVUPD Y7, (BX)(R8*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise3x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Channelwise3x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise3x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Channelwise3x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -31322,14 +33602,14 @@ next_tile:
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), SI
 	LEAQ   (AX)(CX*8), AX
 	LEAQ   (BX)(CX*8), BX
 	LEAQ   (DX)(CX*8), DX
 	LEAQ   (SI)(CX*8), SI
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -31342,11 +33622,11 @@ first_step:
 	VMOVUPD     (DX)(CX*8), Y4
 	VFMADD231PD Y3, Y4, Y2
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -31354,7 +33634,7 @@ first_step:
 	LEAQ        (CX)(BX*8), BX
 	MOVQ        40(R15), DX
 	LEAQ        (CX)(DX*8), DX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), SI
 	MOVQ        bias+24(FP), CX
 	CMPQ        CX, $+0
@@ -31365,7 +33645,7 @@ first_step:
 	VADDPD      Y3, Y2, Y2
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(SI*8), Y3
@@ -31376,7 +33656,19 @@ biased:
 	VADDPD  Y3, Y2, Y2
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y3
+	VMULPD       Y3, Y0, Y4
+	VBLENDVPD    Y0, Y4, Y0, Y0
+	VMULPD       Y3, Y1, Y4
+	VBLENDVPD    Y1, Y4, Y1, Y1
+	VMULPD       Y3, Y2, Y4
+	VBLENDVPD    Y2, Y4, Y2, Y2
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y3
@@ -31392,31 +33684,31 @@ clamped:
 	VMOVUPD Y0, (AX)(SI*8)
 	VMOVUPD Y1, (BX)(SI*8)
 	VMOVUPD Y2, (DX)(SI*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise3x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Channelwise3x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise3x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Channelwise3x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -31430,14 +33722,14 @@ next_tile:
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), SI
 	LEAQ   (AX)(CX*8), AX
 	LEAQ   (BX)(CX*8), BX
 	LEAQ   (DX)(CX*8), DX
 	LEAQ   (SI)(CX*8), SI
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -31457,11 +33749,11 @@ first_step:
 	VMOVUPD     32(DX)(CX*8), Y7
 	VFMADD231PD Y6, Y7, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -31469,7 +33761,7 @@ first_step:
 	LEAQ        (CX)(BX*8), BX
 	MOVQ        40(R15), DX
 	LEAQ        (CX)(DX*8), DX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), SI
 	MOVQ        24(R15), DI
 	MOVQ        bias+24(FP), CX
@@ -31485,7 +33777,7 @@ first_step:
 	VADDPD      Y6, Y5, Y5
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(SI*8), Y6
@@ -31502,7 +33794,25 @@ biased:
 	VADDPD  Y6, Y5, Y5
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y6
+	VMULPD       Y6, Y0, Y7
+	VBLENDVPD    Y0, Y7, Y0, Y0
+	VMULPD       Y6, Y1, Y7
+	VBLENDVPD    Y1, Y7, Y1, Y1
+	VMULPD       Y6, Y2, Y7
+	VBLENDVPD    Y2, Y7, Y2, Y2
+	VMULPD       Y6, Y3, Y7
+	VBLENDVPD    Y3, Y7, Y3, Y3
+	VMULPD       Y6, Y4, Y7
+	VBLENDVPD    Y4, Y7, Y4, Y4
+	VMULPD       Y6, Y5, Y7
+	VBLENDVPD    Y5, Y7, Y5, Y5
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y6
@@ -31527,31 +33837,31 @@ clamped:
 	VMOVUPD Y3, (BX)(DI*8)
 	VMOVUPD Y4, (DX)(SI*8)
 	VMOVUPD Y5, (DX)(DI*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise3x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Channelwise3x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise3x3(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Channelwise3x3(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -31568,14 +33878,14 @@ next_tile:
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
 	VXORPD Y8, Y8, Y8
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), SI
 	LEAQ   (AX)(CX*8), AX
 	LEAQ   (BX)(CX*8), BX
 	LEAQ   (DX)(CX*8), DX
 	LEAQ   (SI)(CX*8), SI
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -31602,11 +33912,11 @@ first_step:
 	VMOVUPD     64(DX)(CX*8), Y10
 	VFMADD231PD Y9, Y10, Y8
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -31614,7 +33924,7 @@ first_step:
 	LEAQ        (CX)(BX*8), BX
 	MOVQ        40(R15), DX
 	LEAQ        (CX)(DX*8), DX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), SI
 	MOVQ        24(R15), DI
 	MOVQ        40(R15), R8
@@ -31635,7 +33945,7 @@ first_step:
 	VADDPD      Y9, Y8, Y8
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(SI*8), Y9
@@ -31658,7 +33968,31 @@ biased:
 	VADDPD  Y9, Y8, Y8
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y9
+	VMULPD       Y9, Y0, Y10
+	VBLENDVPD    Y0, Y10, Y0, Y0
+	VMULPD       Y9, Y1, Y10
+	VBLENDVPD    Y1, Y10, Y1, Y1
+	VMULPD       Y9, Y2, Y10
+	VBLENDVPD    Y2, Y10, Y2, Y2
+	VMULPD       Y9, Y3, Y10
+	VBLENDVPD    Y3, Y10, Y3, Y3
+	VMULPD       Y9, Y4, Y10
+	VBLENDVPD    Y4, Y10, Y4, Y4
+	VMULPD       Y9, Y5, Y10
+	VBLENDVPD    Y5, Y10, Y5, Y5
+	VMULPD       Y9, Y6, Y10
+	VBLENDVPD    Y6, Y10, Y6, Y6
+	VMULPD       Y9, Y7, Y10
+	VBLENDVPD    Y7, Y10, Y7, Y7
+	VMULPD       Y9, Y8, Y10
+	VBLENDVPD    Y8, Y10, Y8, Y8
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y9
@@ -31692,31 +34026,31 @@ clamped:
 	VMOVUPD Y6, (DX)(SI*8)
 	VMOVUPD Y7, (DX)(DI*8)
 	VMOVUPD Y8, (DX)(R8*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise3x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Channelwise3x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise3x4(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Channelwise3x4(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -31736,14 +34070,14 @@ next_tile:
 	VXORPD Y9, Y9, Y9
 	VXORPD Y10, Y10, Y10
 	VXORPD Y11, Y11, Y11
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), SI
 	LEAQ   (AX)(CX*8), AX
 	LEAQ   (BX)(CX*8), BX
 	LEAQ   (DX)(CX*8), DX
 	LEAQ   (SI)(CX*8), SI
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -31777,11 +34111,11 @@ first_step:
 	VMOVUPD     96(DX)(CX*8), Y13
 	VFMADD231PD Y12, Y13, Y11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -31789,7 +34123,7 @@ first_step:
 	LEAQ        (CX)(BX*8), BX
 	MOVQ        40(R15), DX
 	LEAQ        (CX)(DX*8), DX
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), SI
 	MOVQ        24(R15), DI
 	MOVQ        40(R15), R8
@@ -31815,7 +34149,7 @@ first_step:
 	VADDPD      Y12, Y11, Y11
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(SI*8), Y12
@@ -31844,7 +34178,37 @@ biased:
 	VADDPD  Y12, Y11, Y11
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y12
+	VMULPD       Y12, Y0, Y13
+	VBLENDVPD    Y0, Y13, Y0, Y0
+	VMULPD       Y12, Y1, Y13
+	VBLENDVPD    Y1, Y13, Y1, Y1
+	VMULPD       Y12, Y2, Y13
+	VBLENDVPD    Y2, Y13, Y2, Y2
+	VMULPD       Y12, Y3, Y13
+	VBLENDVPD    Y3, Y13, Y3, Y3
+	VMULPD       Y12, Y4, Y13
+	VBLENDVPD    Y4, Y13, Y4, Y4
+	VMULPD       Y12, Y5, Y13
+	VBLENDVPD    Y5, Y13, Y5, Y5
+	VMULPD       Y12, Y6, Y13
+	VBLENDVPD    Y6, Y13, Y6, Y6
+	VMULPD       Y12, Y7, Y13
+	VBLENDVPD    Y7, Y13, Y7, Y7
+	VMULPD       Y12, Y8, Y13
+	VBLENDVPD    Y8, Y13, Y8, Y8
+	VMULPD       Y12, Y9, Y13
+	VBLENDVPD    Y9, Y13, Y9, Y9
+	VMULPD       Y12, Y10, Y13
+	VBLENDVPD    Y10, Y13, Y10, Y10
+	VMULPD       Y12, Y11, Y13
+	VBLENDVPD    Y11, Y13, Y11, Y11
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y12
@@ -31887,31 +34251,31 @@ clamped:
 	VMOVUPD Y9, (DX)(DI*8)
 	VMOVUPD Y10, (DX)(R8*8)
 	VMOVUPD Y11, (DX)(R9*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise4x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Channelwise4x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise4x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Channelwise4x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -31925,7 +34289,7 @@ next_tile:
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), DI
 	LEAQ   (AX)(CX*8), AX
@@ -31933,7 +34297,7 @@ next_tile:
 	LEAQ   (DX)(CX*8), DX
 	LEAQ   (SI)(CX*8), SI
 	LEAQ   (DI)(CX*8), DI
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -31948,11 +34312,11 @@ first_step:
 	VMOVUPD     (SI)(CX*8), Y5
 	VFMADD231PD Y4, Y5, Y3
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -31962,7 +34326,7 @@ first_step:
 	LEAQ        (CX)(DX*8), DX
 	MOVQ        56(R15), SI
 	LEAQ        (CX)(SI*8), SI
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), DI
 	MOVQ        bias+24(FP), CX
 	CMPQ        CX, $+0
@@ -31974,7 +34338,7 @@ first_step:
 	VADDPD      Y4, Y3, Y3
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DI*8), Y4
@@ -31987,7 +34351,21 @@ biased:
 	VADDPD  Y4, Y3, Y3
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y4
+	VMULPD       Y4, Y0, Y5
+	VBLENDVPD    Y0, Y5, Y0, Y0
+	VMULPD       Y4, Y1, Y5
+	VBLENDVPD    Y1, Y5, Y1, Y1
+	VMULPD       Y4, Y2, Y5
+	VBLENDVPD    Y2, Y5, Y2, Y2
+	VMULPD       Y4, Y3, Y5
+	VBLENDVPD    Y3, Y5, Y3, Y3
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y4
@@ -32006,31 +34384,31 @@ clamped:
 	VMOVUPD Y1, (BX)(DI*8)
 	VMOVUPD Y2, (DX)(DI*8)
 	VMOVUPD Y3, (SI)(DI*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise4x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Channelwise4x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise4x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Channelwise4x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -32048,7 +34426,7 @@ next_tile:
 	VXORPD Y5, Y5, Y5
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), DI
 	LEAQ   (AX)(CX*8), AX
@@ -32056,7 +34434,7 @@ next_tile:
 	LEAQ   (DX)(CX*8), DX
 	LEAQ   (SI)(CX*8), SI
 	LEAQ   (DI)(CX*8), DI
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -32080,11 +34458,11 @@ first_step:
 	VMOVUPD     32(SI)(CX*8), Y9
 	VFMADD231PD Y8, Y9, Y7
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -32094,7 +34472,7 @@ first_step:
 	LEAQ        (CX)(DX*8), DX
 	MOVQ        56(R15), SI
 	LEAQ        (CX)(SI*8), SI
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), DI
 	MOVQ        24(R15), R8
 	MOVQ        bias+24(FP), CX
@@ -32112,7 +34490,7 @@ first_step:
 	VADDPD      Y8, Y7, Y7
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DI*8), Y8
@@ -32133,7 +34511,29 @@ biased:
 	VADDPD  Y8, Y7, Y7
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y8
+	VMULPD       Y8, Y0, Y9
+	VBLENDVPD    Y0, Y9, Y0, Y0
+	VMULPD       Y8, Y1, Y9
+	VBLENDVPD    Y1, Y9, Y1, Y1
+	VMULPD       Y8, Y2, Y9
+	VBLENDVPD    Y2, Y9, Y2, Y2
+	VMULPD       Y8, Y3, Y9
+	VBLENDVPD    Y3, Y9, Y3, Y3
+	VMULPD       Y8, Y4, Y9
+	VBLENDVPD    Y4, Y9, Y4, Y4
+	VMULPD       Y8, Y5, Y9
+	VBLENDVPD    Y5, Y9, Y5, Y5
+	VMULPD       Y8, Y6, Y9
+	VBLENDVPD    Y6, Y9, Y6, Y6
+	VMULPD       Y8, Y7, Y9
+	VBLENDVPD    Y7, Y9, Y7, Y7
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y8
@@ -32164,31 +34564,31 @@ clamped:
 	VMOVUPD Y5, (DX)(R8*8)
 	VMOVUPD Y6, (SI)(DI*8)
 	VMOVUPD Y7, (SI)(R8*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise4x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Channelwise4x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise4x3(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Channelwise4x3(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -32210,7 +34610,7 @@ next_tile:
 	VXORPD Y9, Y9, Y9
 	VXORPD Y10, Y10, Y10
 	VXORPD Y11, Y11, Y11
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), DI
 	LEAQ   (AX)(CX*8), AX
@@ -32218,7 +34618,7 @@ next_tile:
 	LEAQ   (DX)(CX*8), DX
 	LEAQ   (SI)(CX*8), SI
 	LEAQ   (DI)(CX*8), DI
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -32251,11 +34651,11 @@ first_step:
 	VMOVUPD     64(SI)(CX*8), Y13
 	VFMADD231PD Y12, Y13, Y11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -32265,7 +34665,7 @@ first_step:
 	LEAQ        (CX)(DX*8), DX
 	MOVQ        56(R15), SI
 	LEAQ        (CX)(SI*8), SI
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), DI
 	MOVQ        24(R15), R8
 	MOVQ        40(R15), R9
@@ -32289,7 +34689,7 @@ first_step:
 	VADDPD      Y12, Y11, Y11
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(DI*8), Y12
@@ -32318,7 +34718,37 @@ biased:
 	VADDPD  Y12, Y11, Y11
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y12
+	VMULPD       Y12, Y0, Y13
+	VBLENDVPD    Y0, Y13, Y0, Y0
+	VMULPD       Y12, Y1, Y13
+	VBLENDVPD    Y1, Y13, Y1, Y1
+	VMULPD       Y12, Y2, Y13
+	VBLENDVPD    Y2, Y13, Y2, Y2
+	VMULPD       Y12, Y3, Y13
+	VBLENDVPD    Y3, Y13, Y3, Y3
+	VMULPD       Y12, Y4, Y13
+	VBLENDVPD    Y4, Y13, Y4, Y4
+	VMULPD       Y12, Y5, Y13
+	VBLENDVPD    Y5, Y13, Y5, Y5
+	VMULPD       Y12, Y6, Y13
+	VBLENDVPD    Y6, Y13, Y6, Y6
+	VMULPD       Y12, Y7, Y13
+	VBLENDVPD    Y7, Y13, Y7, Y7
+	VMULPD       Y12, Y8, Y13
+	VBLENDVPD    Y8, Y13, Y8, Y8
+	VMULPD       Y12, Y9, Y13
+	VBLENDVPD    Y9, Y13, Y9, Y9
+	VMULPD       Y12, Y10, Y13
+	VBLENDVPD    Y10, Y13, Y10, Y10
+	VMULPD       Y12, Y11, Y13
+	VBLENDVPD    Y11, Y13, Y11, Y11
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y12
@@ -32361,31 +34791,31 @@ clamped:
 	VMOVUPD Y9, (SI)(DI*8)
 	VMOVUPD Y10, (SI)(R8*8)
 	VMOVUPD Y11, (SI)(R9*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise5x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Channelwise5x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise5x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Channelwise5x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -32402,7 +34832,7 @@ next_tile:
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), R8
 	LEAQ   (AX)(CX*8), AX
@@ -32411,7 +34841,7 @@ next_tile:
 	LEAQ   (SI)(CX*8), SI
 	LEAQ   (DI)(CX*8), DI
 	LEAQ   (R8)(CX*8), R8
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -32428,11 +34858,11 @@ first_step:
 	VMOVUPD     (DI)(CX*8), Y6
 	VFMADD231PD Y5, Y6, Y4
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -32444,7 +34874,7 @@ first_step:
 	LEAQ        (CX)(SI*8), SI
 	MOVQ        72(R15), DI
 	LEAQ        (CX)(DI*8), DI
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), R8
 	MOVQ        bias+24(FP), CX
 	CMPQ        CX, $+0
@@ -32457,7 +34887,7 @@ first_step:
 	VADDPD      Y5, Y4, Y4
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(R8*8), Y5
@@ -32472,7 +34902,23 @@ biased:
 	VADDPD  Y5, Y4, Y4
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y5
+	VMULPD       Y5, Y0, Y6
+	VBLENDVPD    Y0, Y6, Y0, Y0
+	VMULPD       Y5, Y1, Y6
+	VBLENDVPD    Y1, Y6, Y1, Y1
+	VMULPD       Y5, Y2, Y6
+	VBLENDVPD    Y2, Y6, Y2, Y2
+	VMULPD       Y5, Y3, Y6
+	VBLENDVPD    Y3, Y6, Y3, Y3
+	VMULPD       Y5, Y4, Y6
+	VBLENDVPD    Y4, Y6, Y4, Y4
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y5
@@ -32494,31 +34940,31 @@ clamped:
 	VMOVUPD Y2, (DX)(R8*8)
 	VMOVUPD Y3, (SI)(R8*8)
 	VMOVUPD Y4, (DI)(R8*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise5x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Channelwise5x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise5x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Channelwise5x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -32540,7 +34986,7 @@ next_tile:
 	VXORPD Y7, Y7, Y7
 	VXORPD Y8, Y8, Y8
 	VXORPD Y9, Y9, Y9
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), R8
 	LEAQ   (AX)(CX*8), AX
@@ -32549,7 +34995,7 @@ next_tile:
 	LEAQ   (SI)(CX*8), SI
 	LEAQ   (DI)(CX*8), DI
 	LEAQ   (R8)(CX*8), R8
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -32577,11 +35023,11 @@ first_step:
 	VMOVUPD     32(DI)(CX*8), Y11
 	VFMADD231PD Y10, Y11, Y9
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -32593,7 +35039,7 @@ first_step:
 	LEAQ        (CX)(SI*8), SI
 	MOVQ        72(R15), DI
 	LEAQ        (CX)(DI*8), DI
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), R8
 	MOVQ        24(R15), R9
 	MOVQ        bias+24(FP), CX
@@ -32613,7 +35059,7 @@ first_step:
 	VADDPD      Y10, Y9, Y9
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(R8*8), Y10
@@ -32638,7 +35084,33 @@ biased:
 	VADDPD  Y10, Y9, Y9
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y10
+	VMULPD       Y10, Y0, Y11
+	VBLENDVPD    Y0, Y11, Y0, Y0
+	VMULPD       Y10, Y1, Y11
+	VBLENDVPD    Y1, Y11, Y1, Y1
+	VMULPD       Y10, Y2, Y11
+	VBLENDVPD    Y2, Y11, Y2, Y2
+	VMULPD       Y10, Y3, Y11
+	VBLENDVPD    Y3, Y11, Y3, Y3
+	VMULPD       Y10, Y4, Y11
+	VBLENDVPD    Y4, Y11, Y4, Y4
+	VMULPD       Y10, Y5, Y11
+	VBLENDVPD    Y5, Y11, Y5, Y5
+	VMULPD       Y10, Y6, Y11
+	VBLENDVPD    Y6, Y11, Y6, Y6
+	VMULPD       Y10, Y7, Y11
+	VBLENDVPD    Y7, Y11, Y7, Y7
+	VMULPD       Y10, Y8, Y11
+	VBLENDVPD    Y8, Y11, Y8, Y8
+	VMULPD       Y10, Y9, Y11
+	VBLENDVPD    Y9, Y11, Y9, Y9
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y10
@@ -32675,31 +35147,31 @@ clamped:
 	VMOVUPD Y7, (SI)(R9*8)
 	VMOVUPD Y8, (DI)(R8*8)
 	VMOVUPD Y9, (DI)(R9*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise6x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Channelwise6x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise6x1(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Channelwise6x1(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -32719,7 +35191,7 @@ next_tile:
 	VXORPD Y3, Y3, Y3
 	VXORPD Y4, Y4, Y4
 	VXORPD Y5, Y5, Y5
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), R9
 	LEAQ   (AX)(CX*8), AX
@@ -32729,7 +35201,7 @@ next_tile:
 	LEAQ   (DI)(CX*8), DI
 	LEAQ   (R8)(CX*8), R8
 	LEAQ   (R9)(CX*8), R9
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -32748,11 +35220,11 @@ first_step:
 	VMOVUPD     (R8)(CX*8), Y7
 	VFMADD231PD Y6, Y7, Y5
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -32766,7 +35238,7 @@ first_step:
 	LEAQ        (CX)(DI*8), DI
 	MOVQ        88(R15), R8
 	LEAQ        (CX)(R8*8), R8
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), R9
 	MOVQ        bias+24(FP), CX
 	CMPQ        CX, $+0
@@ -32780,7 +35252,7 @@ first_step:
 	VADDPD      Y6, Y5, Y5
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(R9*8), Y6
@@ -32797,7 +35269,25 @@ biased:
 	VADDPD  Y6, Y5, Y5
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y6
+	VMULPD       Y6, Y0, Y7
+	VBLENDVPD    Y0, Y7, Y0, Y0
+	VMULPD       Y6, Y1, Y7
+	VBLENDVPD    Y1, Y7, Y1, Y1
+	VMULPD       Y6, Y2, Y7
+	VBLENDVPD    Y2, Y7, Y2, Y2
+	VMULPD       Y6, Y3, Y7
+	VBLENDVPD    Y3, Y7, Y3, Y3
+	VMULPD       Y6, Y4, Y7
+	VBLENDVPD    Y4, Y7, Y4, Y4
+	VMULPD       Y6, Y5, Y7
+	VBLENDVPD    Y5, Y7, Y5, Y5
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y6
@@ -32822,31 +35312,31 @@ clamped:
 	VMOVUPD Y3, (SI)(R9*8)
 	VMOVUPD Y4, (DI)(R9*8)
 	VMOVUPD Y5, (R8)(R9*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER
 	RET
 
-// func avx2F64Channelwise6x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+// func avx2F64Channelwise6x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *[2]int, columns *[2]int, steps *[2]int, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Channelwise6x2(SB), NOSPLIT, $0-152
-	MOVQ depth+64(FP), R15
+TEXT ·avx2F64Channelwise6x2(SB), NOSPLIT, $0-160
+	MOVQ depth+72(FP), R15
 	SHLQ $0x04, R15
-	ADDQ steps+56(FP), R15
-	MOVQ R15, depth+64(FP)
-	MOVQ ahead+104(FP), R14
+	ADDQ steps+64(FP), R15
+	MOVQ R15, depth+72(FP)
+	MOVQ ahead+112(FP), R14
 
 next_tile:
-	MOVQ   rows+40(FP), R15
+	MOVQ   rows+48(FP), R15
 	MOVQ   a+0(FP), CX
 	MOVQ   (R15), AX
 	LEAQ   (CX)(AX*8), AX
@@ -32872,7 +35362,7 @@ next_tile:
 	VXORPD Y9, Y9, Y9
 	VXORPD Y10, Y10, Y10
 	VXORPD Y11, Y11, Y11
-	MOVQ   columns+48(FP), R15
+	MOVQ   columns+56(FP), R15
 	MOVQ   (R15), CX
 	MOVQ   b+8(FP), R9
 	LEAQ   (AX)(CX*8), AX
@@ -32882,7 +35372,7 @@ next_tile:
 	LEAQ   (DI)(CX*8), DI
 	LEAQ   (R8)(CX*8), R8
 	LEAQ   (R9)(CX*8), R9
-	MOVQ   steps+56(FP), R15
+	MOVQ   steps+64(FP), R15
 
 first_step:
 	MOVQ        (R15), CX
@@ -32914,11 +35404,11 @@ first_step:
 	VMOVUPD     32(R8)(CX*8), Y13
 	VFMADD231PD Y12, Y13, Y11
 	PREFETCHT1  (R14)
-	ADDQ        aheadBytes+120(FP), R14
+	ADDQ        aheadBytes+128(FP), R14
 	LEAQ        16(R15), R15
-	CMPQ        R15, depth+64(FP)
+	CMPQ        R15, depth+72(FP)
 	JCS         first_step
-	MOVQ        rows+40(FP), R15
+	MOVQ        rows+48(FP), R15
 	MOVQ        c+16(FP), CX
 	MOVQ        8(R15), AX
 	LEAQ        (CX)(AX*8), AX
@@ -32932,7 +35422,7 @@ first_step:
 	LEAQ        (CX)(DI*8), DI
 	MOVQ        88(R15), R8
 	LEAQ        (CX)(R8*8), R8
-	MOVQ        columns+48(FP), R15
+	MOVQ        columns+56(FP), R15
 	MOVQ        8(R15), R9
 	MOVQ        24(R15), R10
 	MOVQ        bias+24(FP), CX
@@ -32954,7 +35444,7 @@ first_step:
 	VADDPD      Y12, Y11, Y11
 
 biased:
-	MOVQ    add+96(FP), CX
+	MOVQ    add+104(FP), CX
 	CMPQ    CX, $+0
 	JEQ     store
 	VMOVUPD (AX)(R9*8), Y12
@@ -32983,7 +35473,37 @@ biased:
 	VADDPD  Y12, Y11, Y11
 
 store:
-	MOVQ         bounds+32(FP), CX
+	MOVQ         slope+32(FP), CX
+	CMPQ         CX, $+0
+	JEQ          rectified
+	VBROADCASTSD (CX), Y12
+	VMULPD       Y12, Y0, Y13
+	VBLENDVPD    Y0, Y13, Y0, Y0
+	VMULPD       Y12, Y1, Y13
+	VBLENDVPD    Y1, Y13, Y1, Y1
+	VMULPD       Y12, Y2, Y13
+	VBLENDVPD    Y2, Y13, Y2, Y2
+	VMULPD       Y12, Y3, Y13
+	VBLENDVPD    Y3, Y13, Y3, Y3
+	VMULPD       Y12, Y4, Y13
+	VBLENDVPD    Y4, Y13, Y4, Y4
+	VMULPD       Y12, Y5, Y13
+	VBLENDVPD    Y5, Y13, Y5, Y5
+	VMULPD       Y12, Y6, Y13
+	VBLENDVPD    Y6, Y13, Y6, Y6
+	VMULPD       Y12, Y7, Y13
+	VBLENDVPD    Y7, Y13, Y7, Y7
+	VMULPD       Y12, Y8, Y13
+	VBLENDVPD    Y8, Y13, Y8, Y8
+	VMULPD       Y12, Y9, Y13
+	VBLENDVPD    Y9, Y13, Y9, Y9
+	VMULPD       Y12, Y10, Y13
+	VBLENDVPD    Y10, Y13, Y10, Y10
+	VMULPD       Y12, Y11, Y13
+	VBLENDVPD    Y11, Y13, Y11, Y11
+
+rectified:
+	MOVQ         bounds+40(FP), CX
 	CMPQ         CX, $+0
 	JEQ          clamped
 	VBROADCASTSD (CX), Y12
@@ -33026,15 +35546,15 @@ clamped:
 	VMOVUPD Y9, (DI)(R10*8)
 	VMOVUPD Y10, (R8)(R9*8)
 	VMOVUPD Y11, (R8)(R10*8)
-	MOVQ    rows+40(FP), R15
-	ADDQ    rowBytes+80(FP), R15
-	MOVQ    R15, rows+40(FP)
-	MOVQ    columns+48(FP), R15
-	ADDQ    columnBytes+88(FP), R15
-	MOVQ    R15, columns+48(FP)
-	MOVQ    tiles+72(FP), R15
+	MOVQ    rows+48(FP), R15
+	ADDQ    rowBytes+88(FP), R15
+	MOVQ    R15, rows+48(FP)
+	MOVQ    columns+56(FP), R15
+	ADDQ    columnBytes+96(FP), R15
+	MOVQ    R15, columns+56(FP)
+	MOVQ    tiles+80(FP), R15
 	LEAQ    -1(R15), R15
-	MOVQ    R15, tiles+72(FP)
+	MOVQ    R15, tiles+80(FP)
 	CMPQ    R15, $+0
 	JNE     next_tile
 	VZEROUPPER

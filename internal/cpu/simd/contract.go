@@ -24,8 +24,8 @@ type Contraction[T conv.Float] struct {
 	Add  bool // the sums are added to C
 	// Bias, unless it is empty, is added to each row, from column[1] on. Lanewise and Sliding take none.
 	Bias []T
-	// Bounds, unless it is nil, has the least and the greatest number to store. Lanewise and Sliding take none.
-	Bounds *[2]T
+	// Activation is applied to the sums as they are stored. Lanewise and Sliding take none.
+	Activation Activation[T]
 	// ByRows finishes a few rows before it starts the next, which suits a C that is not
 	// in the cache. Otherwise a few columns are finished first, which keeps their B in it.
 	ByRows bool
@@ -33,6 +33,23 @@ type Contraction[T conv.Float] struct {
 	// Meanwhile Next is fetched into the cache, and then a share of Later.
 	Next  []T
 	Later *Lookahead
+}
+
+// Activation is what the kernel does to a finished sum, while that is in a register. The zero value does nothing.
+type Activation[T conv.Float] struct {
+	Slope  *T    // multiplies a negative sum
+	Bounds *[2]T // the least and the greatest number to store, after that
+}
+
+// Of returns what is stored for a sum.
+func (a Activation[T]) Of(sum T) T {
+	if a.Slope != nil {
+		sum = rectify(sum, *a.Slope)
+	}
+	if a.Bounds != nil {
+		sum = min(max(sum, a.Bounds[0]), a.Bounds[1])
+	}
+	return sum
 }
 
 // Mode is what a step of a Contraction multiplies.
@@ -72,7 +89,7 @@ const (
 	lineBytes    = 64
 )
 
-type tileRoutine[T conv.Float] func(a, b, c, bias, bounds *T, rows, columns, steps *Pair,
+type tileRoutine[T conv.Float] func(a, b, c, bias, slope, bounds *T, rows, columns, steps *Pair,
 	depth, tiles, rowBytes, columnBytes, add int, ahead, aheadEnd uintptr, aheadBytes, aheadGap, aheadRow, terms int)
 
 // tileRoutines has a routine for each count of rows and columns that fits the registers.
@@ -141,9 +158,9 @@ func (k *Kernels[T]) Contract(c *Contraction[T]) {
 	}
 	for part, rest := 0, c.Steps; len(rest) > 0; part++ {
 		s.steps, rest = rest[:depths.sizeOf(part)], rest[depths.sizeOf(part):]
-		s.Bounds = nil
+		s.Activation = Activation[T]{}
 		if len(rest) == 0 {
-			s.Bounds = c.Bounds
+			s.Activation = c.Activation
 		}
 		switch {
 		case k.asm == nil:
@@ -229,8 +246,8 @@ func (s *sweep[T]) tiles(row, column, height, width, count, rowStep, columnStep 
 		add = 1
 	}
 	var bias, bounds *T
-	if s.Bounds != nil {
-		bounds = &s.Bounds[0]
+	if s.Activation.Bounds != nil {
+		bounds = &s.Activation.Bounds[0]
 	}
 	if len(s.Bias) > 0 {
 		bias = &s.Bias[0]
@@ -253,8 +270,8 @@ func (s *sweep[T]) tiles(row, column, height, width, count, rowStep, columnStep 
 			}
 			n, aheadBytes = r.spend(rows, n, s.turns(depth), s.aheadBytes)
 		}
-		s.routines[height][width](&s.A[0], &s.B[0], &s.C[0], bias, bounds, &s.Rows[row], &s.Columns[column],
-			&s.steps[0], depth, n, rowStep*pairBytes, columnStep*pairBytes, add,
+		s.routines[height][width](&s.A[0], &s.B[0], &s.C[0], bias, s.Activation.Slope, bounds,
+			&s.Rows[row], &s.Columns[column], &s.steps[0], depth, n, rowStep*pairBytes, columnStep*pairBytes, add,
 			ahead, aheadEnd, aheadBytes, s.next.stride-s.next.bytes, s.next.bytes, s.terms)
 		row, column, count = row+n*rowStep, column+n*columnStep, count-n
 		yield()
@@ -279,19 +296,11 @@ func (s *sweep[T]) twin(lanes int) {
 					if s.add {
 						sums[i][0], sums[i][1] = sums[i][0]+home[0], sums[i][1]+home[1]
 					}
-					home[0], home[1] = Clamp(sums[i][0], s.Bounds), Clamp(sums[i][1], s.Bounds)
+					home[0], home[1] = s.Activation.Of(sums[i][0]), s.Activation.Of(sums[i][1])
 				}
 			}
 		}
 	}
-}
-
-// Clamp returns what a Contraction with some Bounds stores for a sum.
-func Clamp[T conv.Float](sum T, bounds *[2]T) T {
-	if bounds == nil {
-		return sum
-	}
-	return min(max(sum, bounds[0]), bounds[1])
 }
 
 func (s *sweep[T]) twinSums(rows []Pair, column, lane, lanes int) (sums [twinRows][2]T) {

@@ -282,287 +282,287 @@ var neonF32 = routines[float32]{
 	},
 }
 
-func neonF32Outer1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer1x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Outer1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer1x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Outer1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer1x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Outer1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer1x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Outer1x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer1x5(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Outer1x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer1x6(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Outer1x7(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer1x7(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Outer1x8(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer1x8(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Outer2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer2x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Outer2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer2x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Outer2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer2x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Outer2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer2x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Outer2x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer2x5(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Outer2x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer2x6(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Outer2x7(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer2x7(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Outer2x8(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer2x8(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Outer3x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer3x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Outer3x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer3x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Outer3x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer3x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Outer3x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer3x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Outer3x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer3x5(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Outer3x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer3x6(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Outer3x7(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer3x7(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Outer3x8(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer3x8(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Outer4x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer4x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Outer4x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer4x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Outer4x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer4x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Outer4x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer4x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Outer4x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer4x5(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Outer4x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer4x6(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Outer5x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer5x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Outer5x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer5x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Outer5x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer5x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Outer5x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer5x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Outer6x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer6x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Outer6x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer6x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Outer6x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer6x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Outer6x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer6x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Outer7x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer7x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Outer7x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer7x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Outer7x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer7x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Outer8x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer8x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Outer8x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer8x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Outer8x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Outer8x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Burst1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Burst1x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Burst1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Burst1x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Burst1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Burst1x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Burst1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Burst1x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Burst2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Burst2x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Burst2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Burst2x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Burst2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Burst2x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Burst2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Burst2x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Burst3x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Burst3x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Burst3x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Burst3x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Burst3x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Burst3x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Burst3x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Burst3x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Burst4x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Burst4x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Burst4x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Burst4x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Burst4x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Burst4x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Burst4x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Burst4x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Burst5x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Burst5x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Burst5x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Burst5x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Burst5x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Burst5x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Burst5x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Burst5x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Burst6x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Burst6x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Burst6x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Burst6x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Burst6x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Burst6x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Burst6x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Burst6x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Burst7x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Burst7x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Burst7x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Burst7x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Burst7x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Burst7x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Burst8x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Burst8x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Burst8x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Burst8x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Lanewise1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Lanewise1x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Lanewise1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Lanewise1x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Lanewise1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Lanewise1x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Lanewise1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Lanewise1x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Lanewise2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Lanewise2x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Lanewise2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Lanewise2x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Lanewise2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Lanewise2x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Lanewise2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Lanewise2x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Lanewise3x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Lanewise3x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Lanewise3x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Lanewise3x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Lanewise3x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Lanewise3x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Lanewise3x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Lanewise3x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Lanewise4x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Lanewise4x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Lanewise4x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Lanewise4x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Lanewise4x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Lanewise4x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Lanewise4x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Lanewise4x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Lanewise5x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Lanewise5x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Lanewise5x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Lanewise5x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Lanewise5x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Lanewise5x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Lanewise5x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Lanewise5x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Lanewise6x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Lanewise6x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Lanewise6x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Lanewise6x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Lanewise6x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Lanewise6x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Lanewise6x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Lanewise6x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Lanewise7x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Lanewise7x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Lanewise7x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Lanewise7x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Lanewise7x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Lanewise7x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Lanewise8x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Lanewise8x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Lanewise8x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Lanewise8x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Lanewise8x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Lanewise8x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Sliding1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Sliding1x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Sliding1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Sliding1x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Sliding1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Sliding1x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Sliding1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Sliding1x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Sliding1x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Sliding1x5(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Sliding1x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Sliding1x6(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Sliding1x7(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Sliding1x7(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Sliding2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Sliding2x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Sliding2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Sliding2x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Sliding2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Sliding2x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Sliding2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Sliding2x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Sliding2x5(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Sliding2x5(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Sliding2x6(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Sliding2x6(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Sliding2x7(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Sliding2x7(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Channelwise1x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Channelwise1x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Channelwise1x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Channelwise1x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Channelwise1x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Channelwise1x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Channelwise1x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Channelwise1x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Channelwise2x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Channelwise2x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Channelwise2x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Channelwise2x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Channelwise2x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Channelwise2x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Channelwise2x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Channelwise2x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Channelwise3x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Channelwise3x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Channelwise3x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Channelwise3x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Channelwise3x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Channelwise3x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Channelwise3x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Channelwise3x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Channelwise4x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Channelwise4x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Channelwise4x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Channelwise4x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Channelwise4x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Channelwise4x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Channelwise4x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Channelwise4x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Channelwise5x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Channelwise5x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Channelwise5x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Channelwise5x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Channelwise5x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Channelwise5x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Channelwise5x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Channelwise5x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Channelwise6x1(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Channelwise6x1(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Channelwise6x2(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Channelwise6x2(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Channelwise6x3(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Channelwise6x3(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF32Channelwise6x4(a *float32, b *float32, c *float32, bias *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF32Channelwise6x4(a *float32, b *float32, c *float32, bias *float32, slope *float32, bounds *float32, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
 func neonF32Peak(turns int)
 
@@ -934,287 +934,287 @@ var neonF64 = routines[float64]{
 	},
 }
 
-func neonF64Outer1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer1x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Outer1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer1x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Outer1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer1x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Outer1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer1x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Outer1x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer1x5(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Outer1x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer1x6(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Outer1x7(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer1x7(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Outer1x8(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer1x8(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Outer2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer2x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Outer2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer2x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Outer2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer2x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Outer2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer2x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Outer2x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer2x5(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Outer2x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer2x6(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Outer2x7(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer2x7(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Outer2x8(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer2x8(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Outer3x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer3x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Outer3x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer3x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Outer3x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer3x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Outer3x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer3x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Outer3x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer3x5(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Outer3x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer3x6(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Outer3x7(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer3x7(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Outer3x8(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer3x8(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Outer4x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer4x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Outer4x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer4x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Outer4x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer4x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Outer4x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer4x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Outer4x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer4x5(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Outer4x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer4x6(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Outer5x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer5x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Outer5x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer5x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Outer5x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer5x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Outer5x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer5x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Outer6x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer6x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Outer6x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer6x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Outer6x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer6x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Outer6x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer6x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Outer7x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer7x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Outer7x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer7x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Outer7x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer7x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Outer8x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer8x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Outer8x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer8x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Outer8x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Outer8x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Burst1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Burst1x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Burst1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Burst1x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Burst1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Burst1x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Burst1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Burst1x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Burst2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Burst2x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Burst2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Burst2x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Burst2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Burst2x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Burst2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Burst2x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Burst3x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Burst3x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Burst3x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Burst3x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Burst3x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Burst3x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Burst3x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Burst3x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Burst4x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Burst4x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Burst4x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Burst4x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Burst4x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Burst4x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Burst4x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Burst4x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Burst5x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Burst5x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Burst5x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Burst5x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Burst5x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Burst5x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Burst5x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Burst5x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Burst6x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Burst6x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Burst6x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Burst6x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Burst6x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Burst6x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Burst6x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Burst6x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Burst7x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Burst7x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Burst7x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Burst7x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Burst7x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Burst7x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Burst8x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Burst8x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Burst8x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Burst8x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Lanewise1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Lanewise1x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Lanewise1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Lanewise1x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Lanewise1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Lanewise1x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Lanewise1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Lanewise1x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Lanewise2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Lanewise2x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Lanewise2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Lanewise2x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Lanewise2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Lanewise2x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Lanewise2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Lanewise2x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Lanewise3x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Lanewise3x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Lanewise3x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Lanewise3x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Lanewise3x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Lanewise3x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Lanewise3x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Lanewise3x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Lanewise4x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Lanewise4x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Lanewise4x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Lanewise4x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Lanewise4x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Lanewise4x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Lanewise4x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Lanewise4x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Lanewise5x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Lanewise5x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Lanewise5x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Lanewise5x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Lanewise5x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Lanewise5x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Lanewise5x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Lanewise5x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Lanewise6x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Lanewise6x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Lanewise6x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Lanewise6x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Lanewise6x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Lanewise6x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Lanewise6x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Lanewise6x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Lanewise7x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Lanewise7x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Lanewise7x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Lanewise7x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Lanewise7x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Lanewise7x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Lanewise8x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Lanewise8x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Lanewise8x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Lanewise8x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Lanewise8x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Lanewise8x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Sliding1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Sliding1x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Sliding1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Sliding1x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Sliding1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Sliding1x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Sliding1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Sliding1x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Sliding1x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Sliding1x5(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Sliding1x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Sliding1x6(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Sliding1x7(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Sliding1x7(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Sliding2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Sliding2x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Sliding2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Sliding2x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Sliding2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Sliding2x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Sliding2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Sliding2x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Sliding2x5(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Sliding2x5(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Sliding2x6(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Sliding2x6(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Sliding2x7(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Sliding2x7(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Channelwise1x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Channelwise1x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Channelwise1x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Channelwise1x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Channelwise1x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Channelwise1x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Channelwise1x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Channelwise1x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Channelwise2x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Channelwise2x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Channelwise2x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Channelwise2x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Channelwise2x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Channelwise2x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Channelwise2x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Channelwise2x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Channelwise3x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Channelwise3x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Channelwise3x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Channelwise3x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Channelwise3x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Channelwise3x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Channelwise3x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Channelwise3x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Channelwise4x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Channelwise4x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Channelwise4x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Channelwise4x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Channelwise4x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Channelwise4x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Channelwise4x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Channelwise4x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Channelwise5x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Channelwise5x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Channelwise5x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Channelwise5x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Channelwise5x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Channelwise5x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Channelwise5x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Channelwise5x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Channelwise6x1(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Channelwise6x1(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Channelwise6x2(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Channelwise6x2(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Channelwise6x3(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Channelwise6x3(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
-func neonF64Channelwise6x4(a *float64, b *float64, c *float64, bias *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
+func neonF64Channelwise6x4(a *float64, b *float64, c *float64, bias *float64, slope *float64, bounds *float64, rows *Pair, columns *Pair, steps *Pair, depth int, tiles int, rowBytes int, columnBytes int, add int, ahead uintptr, aheadEnd uintptr, aheadBytes int, aheadGap int, aheadRow int, terms int)
 
 func neonF64Peak(turns int)
 

@@ -115,7 +115,10 @@ func contraction[T conv.Float](rows, columns, maxDepth int) kernelTest[T] {
 			c.Bias = src[77:]
 		}
 		if c.Mode != Sliding && c.Mode != Lanewise && rng.IntN(2) == 0 {
-			c.Bounds = &[2]T{-1, 2}
+			c.Activation.Bounds = &[2]T{-1, 2}
+		}
+		if c.Mode != Sliding && c.Mode != Lanewise && rng.IntN(2) == 0 {
+			c.Activation.Slope = new(T(0.25))
 		}
 		if c.Mode == Sliding || c.Mode == Channelwise {
 			for j := range c.Columns {

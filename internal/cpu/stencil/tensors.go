@@ -59,13 +59,6 @@ func (e *Epilogue[T]) slope() T {
 	return 1
 }
 
-// Activate applies the activation alone, if there is one, to sums that have their bias.
-func (e *Epilogue[T]) Activate(k *simd.Kernels[T], sums simd.Rows[T]) {
-	if e.Rectify {
-		k.Activate(sums, T(math.Copysign(0, -1)), T(e.Slope))
-	}
-}
-
 // FinishAcross is Finish for one sum of each channel, from the first on.
 func (e *Epilogue[T]) FinishAcross(k *simd.Kernels[T], sums []T, first int) {
 	if e.Bias {
@@ -73,5 +66,7 @@ func (e *Epilogue[T]) FinishAcross(k *simd.Kernels[T], sums []T, first int) {
 			sums[i] += bias
 		}
 	}
-	e.Activate(k, simd.Rows[T]{Dst: sums, Src: sums, Count: 1, Width: len(sums)})
+	if e.Rectify {
+		k.Activate(simd.Rows[T]{Dst: sums, Src: sums, Count: 1, Width: len(sums)}, T(math.Copysign(0, -1)), T(e.Slope))
+	}
 }

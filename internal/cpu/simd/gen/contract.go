@@ -9,7 +9,7 @@ import (
 const maxTileSide = 8
 
 var tileParameters = slices.Concat(
-	parameters("*T", "a", "b", "c", "bias", "bounds"),
+	parameters("*T", "a", "b", "c", "bias", "slope", "bounds"),
 	parameters("*Pair", "rows", "columns", "steps"),
 	parameters("int", "depth", "tiles", "rowBytes", "columnBytes", "add"),
 	parameters("uintptr", "ahead", "aheadEnd"),
@@ -272,6 +272,7 @@ func (t tile) storeSums() {
 	})
 	t.label("store")
 	if t.mode != lanewise && t.mode != sliding {
+		t.rectify()
 		t.clamp()
 	}
 	eachSum(func(sum vector, home address) { t.storeVector(home, sum) })
@@ -288,6 +289,17 @@ func (t tile) addBias() {
 		}
 	}
 	t.label("biased")
+}
+
+func (t tile) rectify() {
+	slope := vector(t.sums())
+	t.load(tileOffset, argument("slope"))
+	t.jumpIf(tileOffset, equal, 0, "rectified")
+	t.broadcast(slope, at(tileOffset, 0))
+	for v := range t.sums() {
+		t.scaleNegative(vector(v), slope, slope+1)
+	}
+	t.label("rectified")
 }
 
 func (t tile) clamp() {
