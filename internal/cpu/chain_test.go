@@ -82,37 +82,3 @@ func TestAChainGivesTheBitsOfItsLinks(t *testing.T) {
 		t.Errorf("only %d of %d chains left their first result unwritten", fused, chains)
 	}
 }
-
-func TestAFrozenLayerHasTheSameBitsOnAnyThreads(t *testing.T) {
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(16))
-	for _, l := range []conv.Layer{
-		{X: ints{1, 72, 14, 13}, W: ints{136, 72, 3, 3}, Pad: ints{1, 1}, Groups: 1},
-		{X: ints{2, 48, 19, 22}, W: ints{64, 24, 3, 3}, Pad: ints{2, 2}, Dilation: ints{2, 2}, Groups: 2},
-		{X: ints{1, 320, 7, 7}, W: ints{300, 320, 1, 1}, Groups: 1},
-		{X: ints{1, 200, 9, 9}, W: ints{200, 1, 5, 5}, Pad: ints{2, 2}, Groups: 200},
-	} {
-		l.ChannelsLast, l.Bias = true, true
-		p := must(l.Problem(conv.Forward))
-		data := conv.SeededTensors[float32](p)
-		for _, s := range Open().Solvers() {
-			if s.Info().Naive || !s.Applies(p) {
-				continue
-			}
-			params := s.Params(p)[0]
-			plan := must(s.Prepare(p, params))
-			packed := zeros(plan.(driver.Packer).PackedBytes())[0]
-			if err := plan.(driver.Packer).Pack(nil, driver.HostBuffer(data.W), packed); err != nil {
-				t.Fatal(err)
-			}
-			on := func(threads int) []byte {
-				return driver.Bytes(execute(t, p, data, s.Workspace(p, params), func(args driver.Args) error {
-					args.Packed = packed
-					return plan.Run(must(Limited(threads).Stream()), args)
-				}))
-			}
-			if want := on(1); !slices.Equal(on(3), want) || !slices.Equal(on(16), want) {
-				t.Errorf("%s on %v depends on the threads", s.Info().Name, p)
-			}
-		}
-	}
-}

@@ -23,8 +23,9 @@ const foreignShare = 0.5
 // cutting divides the result into units of work. It may follow the number of threads, since it changes no sum.
 type cutting struct {
 	slabs    grid.Slabs
-	channels grid.Blocks // in a group, or of a depthwise layer its whole vectors
+	channels grid.Blocks // of the width, leaving out a last vector that overlaps
 	groups   grid.Blocks
+	results  int // the channels of a typical unit, for estimates
 	// byChannels has a thread's units share their part of the filter, and not their part of the source.
 	byChannels bool
 }
@@ -57,9 +58,14 @@ func (c *blocking[T]) cutInto(pixels, columns int) cutting {
 	if columns%panel != 0 {
 		panel = c.k.Lanes
 	}
-	u.groups, u.channels = grid.Cut(c.Groups, columns/c.Results, 1), grid.Cut(c.Results, columns, panel)
-	if c.depthwise() {
-		u.groups, u.channels = grid.Cut(1, 1, 1), grid.Cut(c.Groups/c.k.Lanes*c.k.Lanes, columns, panel)
+	width := c.width()
+	if c.overlaps() {
+		width -= width % c.k.Lanes // the rest goes with the last block, so that no two threads write one channel
+	}
+	u.groups, u.channels = grid.Cut(c.channels()/c.width(), columns/c.width(), 1), grid.Cut(width, columns, panel)
+	u.results = u.channels.Size
+	if u.channels.Count == 1 {
+		u.results = c.width()
 	}
 	return u
 }
@@ -129,7 +135,7 @@ func (c *blocking[T]) unitCycles(u *cutting, finished bool) (cycles float64) {
 		if axis == len(c.runs) {
 			blocks := conv.CeilDiv(terms, c.termBlocks.Size)
 			cycles += float64(blocks) * cost.ContractCycles(c.k, cost.Contraction{
-				Rows: pixels, Columns: conv.CeilDiv(u.channels.Size, lanes), Terms: terms / blocks, Mode: c.mode,
+				Rows: pixels, Columns: conv.CeilDiv(u.results, lanes), Terms: terms / blocks, Mode: c.mode,
 			})
 			return
 		}
@@ -142,7 +148,7 @@ func (c *blocking[T]) unitCycles(u *cutting, finished bool) (cycles float64) {
 	visit(0, b.Images, c.Sources)
 	cycles = cycles*float64(u.groups.Size) + cost.CyclesPerBlock/2
 	if finished {
-		cycles += c.finishingCycles(b.Cells(), u.groups.Size*u.channels.Size)
+		cycles += c.finishingCycles(b.Cells(), u.groups.Size*u.results)
 	}
 	return cycles
 }
@@ -160,7 +166,7 @@ func (c *blocking[T]) finishingCycles(pixels, channels int) float64 {
 // estimateOf adds what the threads fetch to the time of the units.
 func (c *blocking[T]) estimateOf(u *cutting, unitCycles float64, threads int) cost.Estimate {
 	e := cost.Estimate{Cycles: unitCycles * float64(u.units()), Units: u.units()}
-	filter := cost.Block{Bytes: float64(cost.BytesOf[T](c.terms() * u.groups.Size * u.channels.Size))}
+	filter := cost.Block{Bytes: float64(cost.BytesOf[T](c.terms() * u.groups.Size * u.results))}
 	// Neighbouring slabs overlap, so a thread's run of them has only one margin.
 	share := float64(u.slabs.Full().Cells()) / grid.Times(c.N, c.Result.Volume())
 	source := cost.Block{Bytes: share * c.sourceBytes()}

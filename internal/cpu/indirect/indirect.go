@@ -97,8 +97,22 @@ func (c *blocking[T]) depthwise() bool { return c.mode == simd.Channelwise }
 func (c *blocking[T]) terms() int      { return c.Filter.Volume() * c.Sources }
 func (c *blocking[T]) channels() int   { return c.Groups * c.Results }
 
-// ragged reports whether a group's last vector would spill into other channels, so that the sums need scratch memory.
-func (c *blocking[T]) ragged() bool { return !c.depthwise() && c.Results%c.k.Lanes != 0 }
+// width returns the adjacent channels that are cut into vectors: a group's, or all of a depthwise layer's.
+func (c *blocking[T]) width() int {
+	if c.depthwise() {
+		return c.Groups
+	}
+	return c.Results
+}
+
+// overlaps reports whether a last vector that is not full starts early, and so computes some channels again.
+// That is right only for a sum of one block, which stores and never adds.
+func (c *blocking[T]) overlaps() bool {
+	return c.width()%c.k.Lanes != 0 && c.width() > c.k.Lanes && c.termBlocks.Count == 1
+}
+
+// ragged reports whether the last vector spills into other channels, so that the sums need scratch memory.
+func (c *blocking[T]) ragged() bool { return c.width()%c.k.Lanes != 0 && !c.overlaps() }
 
 // A packed filter is [group][block of terms][vector of results][term][lane]. A depthwise one is [tap][channel].
 func (c *blocking[T]) vectors() int  { return conv.CeilDiv(c.Results, c.k.Lanes) }
@@ -121,11 +135,9 @@ func (c *blocking[T]) Workspace() int        { return cost.BytesOf[T](c.packedLe
 
 func (c *blocking[T]) Estimate() cost.Estimate {
 	u := c.coarsest()
-	pixels, vectors := u.slabs.Full().Cells(), conv.CeilDiv(u.channels.Size, c.k.Lanes)
-	blocks := u.slabs.Filled() * u.channels.Filled() * c.termBlocks.Filled() * c.liveShare()
-	if !c.depthwise() {
-		blocks *= float64(c.Groups)
-	}
+	pixels, vectors := u.slabs.Full().Cells(), conv.CeilDiv(u.results, c.k.Lanes)
+	columns := float64(c.channels()) / float64(u.results)
+	blocks := u.slabs.Filled() * columns * c.termBlocks.Filled() * c.liveShare()
 	size := cost.Contraction{Rows: pixels, Columns: vectors, Terms: c.termBlocks.Size, Mode: c.mode}
 	filter := cost.BytesOf[T](c.packedLen())
 	t := cost.Tally{
@@ -135,7 +147,7 @@ func (c *blocking[T]) Estimate() cost.Estimate {
 	}
 	t.Expected += cost.Evicted(filter) * (u.slabs.Filled() - 1) * float64(filter)
 	if c.ragged() {
-		t.Moves += float64(u.units()*u.groups.Size) * cost.CopyCycles(c.k, pixels, u.channels.Size)
+		t.Moves += float64(u.units()*u.groups.Size) * cost.CopyCycles(c.k, pixels, u.results)
 	}
 	const leastPixels = 12
 	finest := c.cutInto(leastPixels, c.k.Panel*c.k.Lanes)

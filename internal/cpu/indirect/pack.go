@@ -59,15 +59,19 @@ type packVector[T conv.Float] struct {
 func (p packVector[T]) Do(unit int) {
 	group, vector := unit/p.vectors(), unit%p.vectors()
 	dst := p.packed[p.stripAt(group, 0, vector):]
-	if p.Filter != grid.Ones || p.Pass == conv.Forward || (vector+1)*p.k.Lanes > p.Results {
-		p.lanes.Gather(dst, p.filter, group, vector*p.k.Lanes, 0, p.Sources)
+	result := vector * p.k.Lanes
+	if p.overlaps() {
+		result = min(result, p.Results-p.k.Lanes)
+	}
+	if p.Filter != grid.Ones || p.Pass == conv.Forward || result+p.k.Lanes > p.Results {
+		p.lanes.Gather(dst, p.filter, group, result, 0, p.Sources)
 		return
 	}
 	// The results are adjacent already. Gather would copy them as if to one strip.
 	for block := range p.termBlocks.Count {
 		first, count := p.termBlocks.At(block)
 		p.k.Copy(simd.Rows[T]{
-			Dst: dst[p.stripAt(0, block, 0):], Src: p.filter[(group*p.Sources+first)*p.Results+vector*p.k.Lanes:],
+			Dst: dst[p.stripAt(0, block, 0):], Src: p.filter[(group*p.Sources+first)*p.Results+result:],
 			DstStride: p.k.Lanes, SrcStride: p.Results, Count: count, Width: p.k.Lanes,
 		})
 	}

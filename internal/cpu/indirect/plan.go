@@ -51,6 +51,9 @@ func (c *blocking[T]) Prepare() driver.Plan {
 	}
 	p.coarse, p.reach = c.coarsest(), span{slices.Min(shifts[1]), slices.Max(shifts[1]) + 1}
 	widest := p.coarse.channels.Size
+	if c.overlaps() {
+		widest += lanes
+	}
 	p.columns = grid.Strided(conv.CeilDiv(widest, lanes), c.stripLen(), lanes)
 	if c.depthwise() {
 		p.columns = grid.Strided(widest/lanes, lanes, lanes)

@@ -27,6 +27,7 @@ type worker[T conv.Float] struct {
 	sums, bias    []T // if the plan is ragged
 	activation    simd.Activation[T]
 	pixels, spare []simd.Pair
+	overlapping   []simd.Pair // the columns of a unit whose last vector overlaps
 	later         *simd.Lookahead
 	// The unit's pixels are listed by regions, or else are rows that start at an origin in the source.
 	listed, rows []simd.Pair
@@ -55,8 +56,8 @@ func (w *worker[T]) unitOf(slab grid.Slab, column int) unit {
 	u.pixel = u.slab.Image*w.Result.Volume() + grid.IndexOf(u.slab.Origin, w.Result)
 	u.group, u.groups = w.cutting.groups.At(column / w.cutting.channels.Count)
 	u.first, u.results = w.cutting.channels.At(column % w.cutting.channels.Count)
-	if w.depthwise() && w.Groups-u.first-u.results < w.k.Lanes {
-		u.results = w.Groups - u.first // the last block has the channels that fill no vector
+	if w.overlaps() && w.width()-u.first-u.results < w.k.Lanes {
+		u.results = w.width() - u.first // the last block has the channels that fill no vector
 	}
 	return u
 }
@@ -72,8 +73,9 @@ func (w worker[T]) Work(tiles work.Tiles[T], thread *work.Thread) {
 func (w *worker[T]) attach(tiles *work.Tiles[T], thread *work.Thread) {
 	// A region has a header, and at least one pixel.
 	most := 2 * w.slabs.Full().Cells()
-	thread.Pairs = slices.Grow(thread.Pairs[:0], most+w.termBlocks.Size)
-	w.pixels, w.spare = thread.Pairs[:0:most], thread.Pairs[most:most]
+	both := most + len(w.plan.columns)
+	thread.Pairs = slices.Grow(thread.Pairs[:0], both+w.termBlocks.Size)
+	w.pixels, w.overlapping, w.spare = thread.Pairs[:0:most], thread.Pairs[most:most:both], thread.Pairs[both:both]
 	w.bias, w.sums, w.later = tiles[0], tiles[2], &thread.Later
 	// Pointers into w would put it on the heap.
 	numbers := tiles[1]
@@ -136,6 +138,10 @@ func (w *worker[T]) sumGroup(sums, bias []T, u unit, group int, next unit) {
 		A: w.t.Source[w.origin+group*w.Sources:], C: sums, Columns: w.plan.columns[:vectors],
 		Mode: w.mode, Later: w.later,
 	}
+	if w.overlaps() && u.results%w.k.Lanes != 0 {
+		c.Columns = append(w.overlapping, c.Columns...)
+		c.Columns[vectors-1][1] = u.results - w.k.Lanes
+	}
 	for block := range w.termBlocks.Count {
 		first, count := w.termBlocks.At(block)
 		w.later.Reset()
@@ -182,7 +188,7 @@ func (w *worker[T]) expectSource(u unit, group, block int) {
 	simd.Expect(w.later, w.t.Source[u.pixel*channels+group*w.Sources+first:], u.slab.Cells(), count, channels)
 }
 
-// sumChannels computes a unit of a depthwise layer. A last vector that is not full overlaps the one before.
+// sumChannels computes a unit of a depthwise layer.
 func (w *worker[T]) sumChannels(sums, bias []T, u unit) {
 	from := func(channel, vectors int) {
 		c := simd.Contraction[T]{
@@ -231,8 +237,9 @@ func (w *worker[T]) contractRegion(c *simd.Contraction[T], r region, steps span,
 
 // fill gives the bias to pixels whose windows are all padding.
 func (w *worker[T]) fill(c *simd.Contraction[T], bias []T) {
+	width := c.Columns[len(c.Columns)-1][1] + w.k.Lanes
 	for _, row := range c.Rows {
-		sums := c.C[row[1]:][:len(c.Columns)*w.k.Lanes]
+		sums := c.C[row[1]:][:width]
 		clear(sums)
 		for i := range min(len(sums), len(bias)) {
 			sums[i] += bias[i]
