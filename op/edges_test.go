@@ -7,12 +7,17 @@ import (
 	"github.com/findconv/findconv/internal/conv"
 	"github.com/findconv/findconv/internal/testkit/cases"
 	"github.com/findconv/findconv/internal/testkit/graphtest"
+	"github.com/findconv/findconv/internal/testkit/testenv"
 )
 
 func TestEdgeCasesMatchPyTorch(t *testing.T) {
+	const mostFLOPOnTheDouble = 1e8 // which runs a GPU's threads one at a time
 	for _, c := range cases.Edges() {
 		for _, c.Type = range types {
 			t.Run(fmt.Sprint(c.Name, "/", c.Type), func(t *testing.T) {
+				if p, err := c.Problem(conv.Forward); err == nil && p.FLOP() > mostFLOPOnTheDouble && testenv.InChild() {
+					testenv.Slow(t)
+				}
 				m := newModel(t, c.Layer)
 				ok(t, m.Backpropagate())
 				ok(t, m.Run())
