@@ -103,14 +103,36 @@ func TestACastIsNotTakenForACopy(t *testing.T) {
 	b.checkOnGPU(y, nn.Resize(x, nn.Resizing{Sizes: []int{3, 3}, Linear: true}))
 }
 
-// Gorgonia's own ops, and its gradients of them, give other graphs than package nn does.
-func TestGorgoniasGraphsAreTheSameOnAGPU(t *testing.T) {
+// checkSeedsOnGPU compiles a graph for each seed, and wants one in every few to have a channels-last layer.
+// A nil builder skips the seed.
+func checkSeedsOnGPU(t *testing.T, oneIn int, draw func(seed int) (*builder, []*ir.Value)) {
+	t.Helper()
 	graphs, last := 25, 0
 	if testenv.Long() {
 		graphs = 2000
 	}
-	ops := slices.Concat(randomgraph.Everything(), slices.Repeat([]randomgraph.Op{randomgraph.Gorgonia["Conv2d"]}, 30))
 	for seed := range graphs {
+		b, outputs := draw(seed)
+		if b == nil {
+			continue
+		}
+		p, err := b.compileForGPU(outputs...)
+		if err != nil {
+			t.Fatalf("seed %d: %v:\n%v", seed, err, p)
+		}
+		if p.NeedsGPU {
+			last++
+		}
+	}
+	if last < graphs/oneIn {
+		t.Errorf("only %d of %d graphs have a channels-last layer", last, graphs)
+	}
+}
+
+// Gorgonia's own ops, and its gradients of them, give other graphs than package nn does.
+func TestGorgoniasGraphsAreTheSameOnAGPU(t *testing.T) {
+	ops := slices.Concat(randomgraph.Everything(), slices.Repeat([]randomgraph.Op{randomgraph.Gorgonia["Conv2d"]}, 30))
+	checkSeedsOnGPU(t, 4, func(seed int) (*builder, []*ir.Value) {
 		g := randomgraph.New(uint64(seed), tensor.Float32, 10, ops)
 		lowered, err := lower.Lower(lower.Sort(g.Roots()), &lower.Config{Precision: conv.BF16})
 		if err != nil {
@@ -124,39 +146,17 @@ func TestGorgoniasGraphsAreTheSameOnAGPU(t *testing.T) {
 			outputs = append(outputs, lowered.Dense(in.Deriv()))
 		}
 		if dependsOn[*engine.Host](outputs...) { // which the interpreter cannot run
-			continue
+			return nil, nil
 		}
-		p, err := b.compileForGPU(outputs...)
-		if err != nil {
-			t.Fatalf("seed %d: %v:\n%v", seed, err, p)
-		}
-		if p.NeedsGPU {
-			last++
-		}
-	}
-	if last < graphs/4 {
-		t.Errorf("only %d of %d graphs have a channels-last layer", last, graphs)
-	}
+		return b, outputs
+	})
 }
 
 func TestRandomNetworksAreTheSameOnAGPU(t *testing.T) {
-	networks, last := 25, 0
-	if testenv.Long() {
-		networks = 2000
-	}
-	for seed := range networks {
+	checkSeedsOnGPU(t, 2, func(seed int) (*builder, []*ir.Value) {
 		n, outputs := randomTraining(t, seed)
-		p, err := n.compileForGPU(outputs...)
-		if err != nil {
-			t.Fatalf("seed %d: %v:\n%v", seed, err, p)
-		}
-		if p.NeedsGPU {
-			last++
-		}
-	}
-	if last < networks/2 {
-		t.Errorf("only %d of %d networks have a channels-last layer", last, networks)
-	}
+		return n.builder, outputs
+	})
 }
 
 // randomTraining returns some values of a network at a reduced precision, and mostly their gradients too.
