@@ -11,7 +11,8 @@ import (
 )
 
 func TestEdgeCasesMatchPyTorch(t *testing.T) {
-	const mostFLOPOnTheDouble = 1e8 // which runs a GPU's threads one at a time
+	// TestEdgeCasesOnTheDouble reruns this test in a child, whose simulated GPU is slow on large layers.
+	const mostFLOPOnTheDouble = 1e8
 	for _, c := range cases.Edges() {
 		for _, c.Type = range types {
 			t.Run(fmt.Sprint(c.Name, "/", c.Type), func(t *testing.T) {

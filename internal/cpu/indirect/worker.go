@@ -72,12 +72,12 @@ func (w worker[T]) Work(tiles work.Tiles[T], thread *work.Thread) {
 // attach gives the worker a thread's scratch memory.
 func (w *worker[T]) attach(tiles *work.Tiles[T], thread *work.Thread) {
 	// A region has a header, and at least one pixel.
-	most := 2 * w.slabs.Full().Cells()
-	both := most + len(w.plan.columns)
-	thread.Pairs = slices.Grow(thread.Pairs[:0], both+w.termBlocks.Size)
-	w.pixels, w.overlapping, w.spare = thread.Pairs[:0:most], thread.Pairs[most:most:both], thread.Pairs[both:both]
+	listed, columns := 2*w.slabs.Full().Cells(), len(w.plan.columns)
+	thread.Pairs = slices.Grow(thread.Pairs[:0], listed+columns+w.termBlocks.Size)
+	rest := thread.Pairs[listed:listed]
+	w.pixels, w.overlapping, w.spare = thread.Pairs[:0:listed], rest[:0:columns], rest[columns:columns]
 	w.bias, w.sums, w.later = tiles[0], tiles[2], &thread.Later
-	// Pointers into w would put it on the heap.
+	// The activation points into scratch memory, since pointers to w's own fields would put w on the heap.
 	numbers := tiles[1]
 	numbers[0], numbers[1], numbers[2] = T(w.Slope), w.low, w.high
 	if w.Rectify {
@@ -237,7 +237,7 @@ func (w *worker[T]) contractRegion(c *simd.Contraction[T], r region, steps span,
 
 // fill gives the bias to pixels whose windows are all padding.
 func (w *worker[T]) fill(c *simd.Contraction[T], bias []T) {
-	width := c.Columns[len(c.Columns)-1][1] + w.k.Lanes
+	width := c.Columns[len(c.Columns)-1][1] + w.k.Lanes // the last vector may overlap the one before
 	for _, row := range c.Rows {
 		sums := c.C[row[1]:][:width]
 		clear(sums)
